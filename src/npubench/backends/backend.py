@@ -1,0 +1,60 @@
+"""What every backend provides.
+
+A backend's top module is imported while planning and in every timing process. It therefore
+imports its runtime and its graph code only inside the methods that need them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from npubench.records import Check, Probe
+from npubench.specs import Target
+
+if TYPE_CHECKING:
+    from npubench.graph.view import Graph
+    from npubench.runtime import Array, Feed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    """A model loaded for timing, with its buffers bound."""
+
+    # One inference, complete when it returns.
+    run: Callable[[], object]
+    threads: int | None = None
+    device_nodes: int = 0
+
+
+class Examination(Protocol):
+    """A model loaded with logging and profiling on, which makes it useless for timing."""
+
+    def run(self, feed: Feed) -> list[Array]: ...
+
+    def findings(self) -> Check:
+        """What is known so far. Asked once after loading, and once after the last run."""
+
+
+class Backend(Protocol):
+    # What the accelerator is called; None for the CPU.
+    accelerator: str | None
+    # The distributions whose version can change a result.
+    packages: Sequence[str]
+    default_modes: Sequence[str]
+
+    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+        """Check a device's settings and spell them out. Raises InputError."""
+
+    def settle_mode(self, mode: str) -> str:
+        """Raises InputError."""
+
+    def probe(self, target: Target, scratch: Path) -> Probe:
+        """Find out whether the device is there, and whether it is real. Raises CellError."""
+
+    def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
+        """Raises CellError."""
+
+    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner: ...

@@ -1,0 +1,60 @@
+"""ONNX Runtime's CPU provider."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from npubench.backends.backend import Examination, Runner
+from npubench.backends.options import settle_options, switch
+from npubench.errors import InputError, choose, whole_number
+from npubench.records import Probe
+from npubench.specs import Target
+
+if TYPE_CHECKING:
+    from npubench.graph.view import Graph
+    from npubench.runtime import Feed
+
+_OPTIONS = dict.fromkeys(
+    (
+        "session.x64quantprecision",
+        "session.qdqisint8allowed",
+        "session.intra_op.allow_spinning",
+        "session.set_denormal_as_zero",
+        "session.disable_prepacking",
+    ),
+    switch,
+)
+# Without this, products of unsigned and signed 8-bit numbers saturate on x86 that lacks VNNI.
+_DEFAULTS = {"session.x64quantprecision": "1"}
+
+
+class Cpu:
+    accelerator: str | None = None
+    packages: Sequence[str] = ("onnxruntime",)
+    default_modes: Sequence[str] = ("all",)
+
+    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+        if chip is not None:
+            raise InputError("the cpu backend runs on this machine's processor; remove `chip`.")
+        return Target(backend="cpu", options=_DEFAULTS | settle_options(options, _OPTIONS))
+
+    def settle_mode(self, mode: str) -> str:
+        number = mode.lower().removeprefix("threads_")
+        if number.lstrip("-").isdecimal():
+            return f"threads_{whole_number('a thread count', number)}"
+        return choose("mode", mode, ("single", "all", "threads_4"))
+
+    def probe(self, target: Target, scratch: Path) -> Probe:
+        return Probe(silicon=True)
+
+    def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
+        from npubench.backends.cpu.examine import CpuExamination
+
+        return CpuExamination(target, model, scratch)
+
+    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+        from npubench.backends.cpu.session import load
+
+        return load(target, mode, model, feed)

@@ -1,0 +1,79 @@
+"""What the CPU provider really runs: the kernels of its optimised graph, and their times."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+
+from npubench import runtime
+from npubench.backends import precision
+from npubench.backends.cpu.session import options_for
+from npubench.errors import CellError
+from npubench.graph.files import read_model
+from npubench.graph.macs import PRODUCTS
+from npubench.graph.view import Graph, attribute
+from npubench.profiles import ort_trace
+from npubench.profiles.kinds import work_kind
+from npubench.records import Check, Operator, Profile
+from npubench.runtime import Array, Feed
+from npubench.specs import Target
+
+_INTEGER_KERNELS = ("QLinear", "QGemm", "QAttention", "Integer", "DynamicQuantize")
+_MOST_PROFILED_RUNS, _PROFILE_SECONDS = 10, 0.2
+
+
+class CpuExamination:
+    def __init__(self, target: Target, model: Path, scratch: Path) -> None:
+        options = options_for(target, "all")
+        options.enable_profiling = True
+        options.profile_file_prefix = str(scratch / "trace")
+        runtime.save_optimized(options, scratch / "optimized.onnx")
+        try:
+            self._session = runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
+        except Exception as error:
+            message = f"The CPU provider can't load the model: {runtime.plain_message(error)}."
+            raise CellError("unsupported", message) from error
+        # Only this graph proves an integer kernel: the provider's own list predates fusion.
+        self._graph = Graph(read_model(scratch / "optimized.onnx"))
+        self._rerun: Callable[[], object] | None = None
+
+    def run(self, feed: Feed) -> list[Array]:
+        self._rerun = runtime.bound_run(self._session, feed)
+        return runtime.run_once(self._session, feed)
+
+    def findings(self) -> Check:
+        profile = self._profile(self._rerun) if self._rerun else None
+        shapes = {cost.name: cost.shapes for cost in profile.operators} if profile else {}
+        nodes = self._graph.operators
+        computing = [node for node in nodes if work_kind(node.op_type) == "compute"]
+        products = [node for node in computing if node.op_type in PRODUCTS]
+        return Check(
+            evidence="measured",
+            operators=tuple(
+                Operator(name=n.name, op_type=n.op_type, on_cpu=True, shapes=shapes.get(n.name, ""))
+                for n in nodes
+            ),
+            precision=precision.of_graph(self._precision(node) for node in products or computing),
+            profile=profile,
+        )
+
+    def _profile(self, run: Callable[[], object]) -> Profile:
+        deadline = time.perf_counter() + _PROFILE_SECONDS
+        for count in range(1, _MOST_PROFILED_RUNS + 1):
+            run()
+            if count >= 3 and time.perf_counter() > deadline:
+                break
+        trace = Path(self._session.end_profiling()).read_text(encoding="utf-8")
+        costs = ort_trace.operator_costs(json.loads(trace, strict=False))
+        return Profile(evidence="measured", unit="us", operators=costs)
+
+    def _precision(self, node: onnx.NodeProto) -> str:
+        if any(mark in node.op_type for mark in _INTEGER_KERNELS):
+            return "int8"
+        activations = self._graph.tensor(node.input[0] if node.input else node.output[0]).dtype
+        if node.op_type == "MatMulNBits":
+            activations = "int8" if attribute(node, "accuracy_level") == 4 else activations
+            return precision.of_operands(activations, f"int{attribute(node, 'bits', 4)}")
+        return precision.of_operands(activations)

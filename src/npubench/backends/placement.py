@@ -1,0 +1,75 @@
+"""From a provider's list of nodes to the operators that a user would count."""
+
+import re
+from collections.abc import Mapping
+
+import onnx
+
+from npubench.graph.view import DEQUANTIZE, QUANTIZE, Graph
+from npubench.records import Operator
+
+# What ONNX Runtime appends to a node's name when it rewrites, fuses or copies the node.
+_REWRITE = re.compile(r"(_token_\d+|_\d+|/\w+Fusion/?|/duplicated)$")
+
+Node = tuple[str, str]
+
+
+class Origins:
+    """Finds the model's node behind a name that the runtime reports."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._nodes = {node.name: node for node in graph.nodes}
+
+    def find(self, name: str) -> onnx.NodeProto | None:
+        while name not in self._nodes:
+            name, changes = _REWRITE.subn("", name)
+            if not changes:
+                return None
+        return self._nodes[name]
+
+    def shapes(self, name: str) -> str:
+        node = self.find(name)
+        return "" if node is None else self.graph.signature(node)
+
+
+def count_operators(
+    origins: Origins, on_device: list[Node], on_cpu: list[Node], reasons: Mapping[str, str]
+) -> tuple[Operator, ...]:
+    graph = origins.graph
+    position = {node.name: index for index, node in enumerate(graph.operators)}
+
+    def order(name: str) -> int | None:
+        node = origins.find(name)
+        return None if node is None else position.get(node.name)
+
+    def counted(nodes: list[Node]) -> list[Node]:
+        return [n for n in nodes if n[1] not in (QUANTIZE, DEQUANTIZE) or order(n[0]) is not None]
+
+    by_origin = {node.name: why for name, why in reasons.items() if (node := origins.find(name))}
+
+    def reason(name: str, op_type: str) -> str:
+        node = origins.find(name)
+        if why := reasons.get(name) or (node and by_origin.get(node.name)):
+            return why
+        if op_type in (QUANTIZE, DEQUANTIZE):
+            return "The provider left this conversion to the CPU (offload_graph_io_quantization)"
+        return "The provider gave no reason"
+
+    # A Q or DQ that is alone on the CPU has nothing to fold into, so there it is real work.
+    sides = ((counted(on_device), False), (counted(on_cpu) or on_cpu, True))
+    operators = [
+        Operator(
+            name=name,
+            op_type=op_type,
+            on_cpu=cpu,
+            shapes=origins.shapes(name),
+            reason=reason(name, op_type) if cpu else "",
+        )
+        for nodes, cpu in sides
+        for name, op_type in nodes
+    ]
+    # The runtime's own additions, such as layout Transposes, come last.
+    return tuple(
+        sorted(operators, key=lambda o: (i if (i := order(o.name)) is not None else len(position)))
+    )

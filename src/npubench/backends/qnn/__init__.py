@@ -1,0 +1,86 @@
+"""Qualcomm's NPU through the onnxruntime-qnn plugin: the chip, or its compiler and emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from npubench.backends.backend import Examination, Runner
+from npubench.backends.options import Rule, count, one_of, refused, settle_options, switch
+from npubench.chips import CHIPS
+from npubench.errors import InputError, choose
+from npubench.records import Probe
+from npubench.specs import Target
+
+if TYPE_CHECKING:
+    from npubench.graph.view import Graph
+    from npubench.runtime import Feed
+
+MODES = (
+    "burst",
+    "sustained_high_performance",
+    "high_performance",
+    "balanced",
+    "low_balanced",
+    "high_power_saver",
+    "power_saver",
+    "low_power_saver",
+    "extreme_power_saver",
+    "default",
+)
+DEFAULT_CHIP = "x_elite"
+
+_OPTIONS: dict[str, Rule] = {
+    "offload_graph_io_quantization": switch,
+    "htp_graph_finalization_optimization_mode": one_of("0", "1", "2", "3"),
+    "vtcm_mb": count,
+    "rpc_control_latency": count,
+    "qnn_context_priority": one_of("low", "normal", "normal_high", "high"),
+    "enable_htp_fp16_clamp_overflow": switch,
+    "enable_htp_monolithic_lstm": switch,
+    "skip_qnn_version_check": switch,
+    "backend_path": lambda _, path: str(Path(path).expanduser().absolute()),
+    "htp_performance_mode": refused("list it under `modes`."),
+    "soc_model": refused("name the chip under `chip`."),
+    "profiling_level": refused("every cell is profiled already, in a run that is not timed."),
+}
+# The provider's own default moves the conversions of float inputs and outputs to the CPU.
+_DEFAULTS = {"offload_graph_io_quantization": "0"}
+
+
+class Qnn:
+    accelerator: str | None = "NPU"
+    packages: Sequence[str] = ("onnxruntime", "onnxruntime-qnn")
+    default_modes: Sequence[str] = ("burst",)
+
+    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+        if chip is not None:
+            numbers = {str(known.soc_model): name for name, known in CHIPS.items()}
+            chip = numbers.get(chip) or choose("chip", chip, CHIPS)
+        settled = _DEFAULTS | settle_options(options, _OPTIONS)
+        limit = CHIPS[chip or DEFAULT_CHIP]
+        # The compiler would plan for memory that the chip doesn't have, and say nothing.
+        if int(settled.get("vtcm_mb", 0)) > limit.vtcm_mb:
+            raise InputError(
+                f"vtcm_mb is {settled['vtcm_mb']}, but the {limit.title} has {limit.vtcm_mb} MB."
+            )
+        return Target(backend="qnn", chip=chip, options=settled)
+
+    def settle_mode(self, mode: str) -> str:
+        return choose("mode", mode, MODES)
+
+    def probe(self, target: Target, scratch: Path) -> Probe:
+        from npubench.backends.qnn.probe import probe
+
+        return probe(target, scratch)
+
+    def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
+        from npubench.backends.qnn.examine import QnnExamination
+
+        return QnnExamination(target, model, graph, scratch)
+
+    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+        from npubench.backends.qnn.session import load
+
+        return load(target, mode, model, feed)

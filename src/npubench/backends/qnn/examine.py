@@ -1,0 +1,94 @@
+"""Placement, precision, traffic, estimate and profile of a model on the NPU or its emulator."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from npubench import runtime
+from npubench.backends.placement import Origins, count_operators
+from npubench.backends.qnn.compilation import Compilation
+from npubench.chips import CHIPS
+from npubench.errors import CellError
+from npubench.graph.view import Graph
+from npubench.profiles.kinds import work_kind
+from npubench.records import Check, Estimate, OperatorCost, Profile
+from npubench.runtime import Array, Feed
+from npubench.specs import Target
+
+# A chip's first runs include powering up, so the profile is taken from a later one.
+_SETTLING_RUNS = 2
+
+
+class QnnExamination:
+    def __init__(self, target: Target, model: Path, graph: Graph, scratch: Path) -> None:
+        self._target = target
+        self._origins = Origins(graph)
+        self._compiled = compiled = Compilation(target, model, scratch / "check", "detailed")
+        self._feed: Feed | None = None
+        on_npu = [node for part in compiled.on_npu for node in part]
+        self._check = Check(
+            evidence="compiled",
+            operators=count_operators(self._origins, on_npu, compiled.on_cpu, compiled.refusals),
+            device_nodes=len(on_npu),
+            partitions=len(compiled.on_npu),
+            precision=compiled.precision(),
+            traffic=compiled.traffic(),
+            estimate=None if target.silicon else self._estimate(model, scratch / "estimate"),
+        )
+
+    def run(self, feed: Feed) -> list[Array]:
+        self._feed = feed
+        return runtime.run_once(self._compiled.session, feed)
+
+    def findings(self) -> Check:
+        if self._feed is None:
+            return self._check
+        for _ in range(_SETTLING_RUNS if self._target.silicon else 0):
+            self.run(self._feed)
+        parsed = self._compiled.profile()
+        last_run = parsed.executions[-len(self._compiled.on_npu) :]
+        types = self._compiled.op_types()
+        costs = tuple(self._cost(name, cycles, types) for part in last_run for name, cycles in part)
+        # This run's own profile decides, so no setting can make an emulator count as a chip.
+        profile = Profile(
+            evidence="measured" if parsed.silicon else "emulated", unit="cycles", operators=costs
+        )
+        return replace(
+            self._check,
+            evidence=profile.evidence,
+            profile=profile,
+            vendor_profile=self._compiled.profile_text(),
+        )
+
+    def _cost(self, name: str, cycles: int, qnn_types: dict[str, str]) -> OperatorCost:
+        node = self._origins.find(name)
+        op_type = qnn_types.get(name, name) if node is None else node.op_type
+        shapes = self._origins.shapes(name)
+        return OperatorCost(
+            name=name, op_type=op_type, kind=work_kind(op_type), cost=cycles, shapes=shapes
+        )
+
+    def _estimate(self, model: Path, folder: Path) -> Estimate:
+        chip = CHIPS[self._target.chip or ""]
+        if self._compiled.on_cpu or not self._compiled.on_npu:
+            return Estimate(withheld="it would leave out the work on the CPU")
+        if chip.estimated_as is None:
+            return Estimate(withheld=f"the compiler has no cost model for the {chip.title}")
+        try:
+            stand_in = Compilation(
+                replace(self._target, chip=chip.estimated_as), model, folder, "basic"
+            )
+        except CellError:
+            return Estimate(withheld=f"the model does not compile for {chip.estimated_as}")
+        figures = stand_in.profile().estimates
+        if stand_in.on_cpu:
+            return Estimate(withheld=f"on {chip.estimated_as} some work is left to the CPU")
+        if missing := figures.get("missing_ops"):
+            return Estimate(withheld=f"the compiler has no cost for {missing} of its kernels")
+        if not figures.get("estimate_us"):
+            return Estimate(withheld="the compiler gave none")
+        return Estimate(
+            chip=chip.estimated_as,
+            ms=figures["estimate_us"] / 1000,
+            lo_ms=figures["estimate_lo_us"] / 1000,
+            hi_ms=figures["estimate_hi_us"] / 1000,
+        )

@@ -1,0 +1,46 @@
+"""The two kinds of expected trouble: input that we refuse, and a cell that can't be run."""
+
+import difflib
+from collections.abc import Collection
+from typing import Literal
+
+FailedStatus = Literal["unsupported", "unavailable", "failed"]
+
+
+class InputError(ValueError):
+    """Bad input. It ends a command with status 2 and this message alone."""
+
+
+class CellError(Exception):
+    """Why a cell has no result. It becomes the cell's row, and the study goes on."""
+
+    def __init__(self, status: FailedStatus, reason: str) -> None:
+        super().__init__(reason)
+        self.status: FailedStatus = status
+
+
+def unknown(what: str, word: str, choices: Collection[str]) -> str:
+    """Say that `word` is none of `choices`, and name the nearest."""
+    folded = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=0.45)
+    hint = f" Did you mean '{folded[near[0]]}'?" if near else ""
+    valid = f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."
+    return f"unknown {what} '{word}'.{hint} {valid}"
+
+
+def choose(what: str, word: str, choices: Collection[str]) -> str:
+    """Return the choice that `word` spells, in any letter case."""
+    for choice in choices:
+        if choice.lower() == word.strip().lower():
+            return choice
+    raise InputError(unknown(what, word, choices))
+
+
+def whole_number(what: str, text: str, least: int = 1) -> int:
+    try:
+        number = int(text)
+    except ValueError:
+        number = least - 1
+    if number < least:
+        raise InputError(f"{what} must be a whole number of {least} or more, not '{text}'.")
+    return number

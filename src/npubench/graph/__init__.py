@@ -1,0 +1,1 @@
+"""Facts about an ONNX graph: its files, shapes, operators, arithmetic and memory."""

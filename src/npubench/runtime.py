@@ -1,0 +1,76 @@
+"""ONNX Runtime without its silent defaults."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Feed = Mapping[str, Array]
+
+CPU_PROVIDER = "CPUExecutionProvider"
+_ERRORS_ONLY = 3
+
+
+def session_options(entries: Mapping[str, str] | None = None) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    for key, value in (entries or {}).items():
+        options.add_session_config_entry(key, value)
+    return options
+
+
+def open_session(model: Path, options: ort.SessionOptions, **more: Any) -> ort.InferenceSession:
+    # By default a failure on the device is answered by running again on the CPU, without a word.
+    return ort.InferenceSession(str(model), options, enable_fallback=0, **more)
+
+
+def open_literal(model: Path) -> ort.InferenceSession:
+    """A CPU session that runs the graph as written, with no fusion and no other rewrite."""
+    options = session_options()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = _ERRORS_ONLY
+    return open_session(model, options, providers=[CPU_PROVIDER])
+
+
+def save_optimized(options: ort.SessionOptions, path: Path) -> None:
+    """Have a session write the graph that it will really run."""
+    options.optimized_model_filepath = str(path)
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", f"{path.name}.data"
+    )
+
+
+def bound_run(session: ort.InferenceSession, feed: Feed) -> Callable[[], object]:
+    """One inference on buffers that stay in place: nothing is copied or allocated per run.
+
+    The first run makes the output buffers, and the binding hands them to every later one.
+    """
+    binding = session.io_binding()
+    for name, array in feed.items():
+        binding.bind_cpu_input(name, array)
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+    return functools.partial(session.run_with_iobinding, binding)
+
+
+def run_once(session: ort.InferenceSession, feed: Feed) -> list[Array]:
+    return [np.asarray(output) for output in session.run(None, dict(feed))]
+
+
+def plain_message(error: BaseException | str) -> str:
+    """A runtime's message on one line, without its codes, C++ signatures and folders."""
+    text = " ".join(str(error).split())
+    for noise in (
+        r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"Load model from .*? failed: ?",
+        r"\S+\.(?:cc|h):\d+ .*?onnxruntime::\S+?\(.*?\)(?: const)? ",
+        r"(?:(?<=[\s'\"(\[])|^)(?:[A-Za-z]:)?(?:[/\\][^\s/\\:'\"]+){3,}[/\\](?=[^\s/\\]+\.\w+)",
+    ):
+        text = re.sub(noise, "", text)
+    return text[:400].rstrip(". ") or type(error).__name__

@@ -1,0 +1,1 @@
+"""Numeric forms of a workload."""

@@ -1,0 +1,112 @@
+"""Static quantization to Q/DQ form, with min-max calibration, by ONNX Runtime's quantizer."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import numpy_helper
+from onnxruntime.quantization import QuantType, quantize as run_quantizer
+from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+
+from npubench.graph import edit, files
+from npubench.graph.view import DEQUANTIZE, QUANTIZE, Graph, attribute
+from npubench.runtime import Feed
+from npubench.schemes.apply import Conversion, Encodings
+
+Overrides = dict[str, list[dict[str, Any]]]
+
+
+class _Reader:
+    """Calibration inputs, as the quantizer reads them."""
+
+    def __init__(self, feeds: Iterator[Feed]) -> None:
+        self._feeds = feeds
+
+    def get_next(self) -> Feed | None:
+        return next(self._feeds, None)
+
+
+def quantize(
+    conversion: Conversion,
+    activations: str,
+    weights: str,
+    per_channel: bool = False,
+    integer_io: bool = False,
+) -> Encodings:
+    source = conversion.simplified()
+    model = files.read_model(source)
+    # Only the weights of products take an unusual type: the NPU has no other use for one.
+    eight_bits = weights.endswith("Int8") and not per_channel
+    config = get_qnn_qdq_config(
+        model,
+        _Reader(conversion.calibration()),
+        activation_type=QuantType[activations],
+        weight_type=QuantType[weights if eight_bits else activations],
+        init_overrides=_overrides(Graph(model), activations, weights, per_channel),
+    )
+    config.use_external_data_format = True
+    run_quantizer(source, conversion.target, config)
+    return _strip_float_io(conversion.target) if integer_io else {}
+
+
+def _overrides(graph: Graph, activations: str, weights: str, per_channel: bool) -> Overrides:
+    """The type of each product's second operand."""
+    overrides: Overrides = {}
+    for node in graph.operators:
+        if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
+            continue
+        name = node.input[1]
+        if graph.tensor(name).dtype not in ("float32", "?"):
+            continue
+        setting = {"quant_type": QuantType[weights], "symmetric": weights.startswith("QInt")}
+        if name in graph.constants:
+            axis = _channel_axis(graph, node) if per_channel else None
+            overrides[name] = [setting if axis is None else setting | {"axis": axis}]
+        elif node.op_type == "MatMul" and activations == "QUInt16":
+            # The NPU multiplies 16 bits by 8 unsigned or 16 signed ones, and narrows anything
+            # else in silence.
+            live = setting if weights == "QInt16" else {"quant_type": QuantType.QUInt8}
+            overrides[name] = [live]
+    return overrides
+
+
+def _channel_axis(graph: Graph, node: onnx.NodeProto) -> int | None:
+    if node.op_type == "MatMul":
+        return 1 if len(graph.tensor(node.input[1]).shape or ()) == 2 else None
+    return 0 if node.op_type == "Conv" or attribute(node, "transB") else 1
+
+
+def _strip_float_io(path: Path) -> Encodings:
+    """Remove the conversions at the graph's edge, so that the caller passes integers."""
+    model = files.read_model(path)
+    graph = Graph(model)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    edges = [
+        (value, users[0], users[0].output[0])
+        for value in model.graph.input
+        if [user.op_type for user in (users := graph.consumers[value.name])] == [QUANTIZE]
+    ]
+    edges += [
+        (value, node, node.input[0])
+        for value in model.graph.output
+        if (node := graph.producer.get(value.name)) and node.op_type == DEQUANTIZE
+    ]
+    encodings, names = {}, {}
+    for value, node, integers in edges:
+        if integers in names:
+            continue
+        scale, zero_point = (constants[name] for name in node.input[1:])
+        encodings[value.name] = (
+            numpy_helper.to_array(scale).item(),
+            numpy_helper.to_array(zero_point).item(),
+        )
+        value.type.tensor_type.elem_type = zero_point.data_type
+        names[integers] = value.name
+        if node.op_type == DEQUANTIZE and graph.consumers[value.name]:
+            names[value.name] = f"{value.name}_float"
+        else:
+            model.graph.node.remove(node)
+    edit.rename(model, names)
+    files.write_model(model, path)
+    return encodings

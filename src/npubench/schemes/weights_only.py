@@ -1,0 +1,40 @@
+"""Schemes that need no calibration: only the weights are quantized ahead of time."""
+
+import onnx
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+from npubench.errors import CellError
+from npubench.graph import files
+from npubench.schemes.apply import Conversion
+
+# MatMulNBits may round its activations to 8 bits, which is what makes it fast on a CPU.
+_INT8_ACTIVATIONS = 4
+
+
+def dynamic(conversion: Conversion) -> None:
+    # Unsigned weights: signed ones saturate on x86 without VNNI, and ConvInteger may lack them.
+    quantize_dynamic(
+        conversion.simplified("MatMulAddFusion"),
+        conversion.target,
+        weight_type=QuantType.QUInt8,
+        use_external_data_format=True,
+    )
+
+
+def four_bits(conversion: Conversion) -> None:
+    quantizer = MatMulNBitsQuantizer(
+        onnx.load(conversion.simplified("MatMulAddFusion")),
+        block_size=32,
+        is_symmetric=True,
+        accuracy_level=_INT8_ACTIVATIONS,
+    )
+    quantizer.process()
+    model = quantizer.model.model
+    if all(node.op_type != "MatMulNBits" for node in model.graph.node):
+        raise CellError(
+            "unsupported",
+            "w4 is for MatMuls with constant 2-D weights, and this model has none. "
+            "a16w4 also covers Conv and Gemm.",
+        )
+    onnx.save(model, conversion.target, save_as_external_data=True, location=files.WEIGHTS_FILE)

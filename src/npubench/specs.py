@@ -1,0 +1,63 @@
+"""What a study asks for, once its configuration has been checked and expanded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Value = int | str
+
+# The seed of usefulsensors/qc_npu_benchmark, so that the MatMul gets the same inputs as there.
+DEFAULT_SEED = 7528840384
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadSpec:
+    """A generator with its parameters, or a user's file with its dimensions."""
+
+    name: str
+    file: Path | None = None
+    revision: str | None = None
+    params: Mapping[str, Value] = field(default_factory=dict)
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    types: Mapping[str, str] = field(default_factory=dict)
+    inputs: tuple[Path, ...] = ()
+    calibration: tuple[Path, ...] = ()
+    seed: int = DEFAULT_SEED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """The settings of a device that can change a result."""
+
+    backend: str
+    chip: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    # True for real hardware, False for an emulator; a probe of the machine decides.
+    silicon: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    name: str
+    target: Target
+    # What the accelerator is called in "NPU operators = 4"; None for the CPU itself.
+    accelerator: str | None = None
+    peak_gops: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How one round times a cell."""
+
+    warmup: int = 2
+    iterations: int | None = None
+    seconds: float = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    workload: WorkloadSpec
+    scheme: str
+    device: Device
+    # None where modes have no meaning: on an emulator, or on a device that is not there.
+    mode: str | None

@@ -1,0 +1,1 @@
+"""The child processes that build, check and time. They import no Snakemake, pandas or plots."""

@@ -1,0 +1,80 @@
+"""Write a workload's model in one scheme, and find the error of the scheme alone."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from npubench import runtime
+from npubench.errors import CellError
+from npubench.graph import files, memory
+from npubench.graph.shapes import declared
+from npubench.graph.view import Graph
+from npubench.records import Model, Port
+from npubench.runtime import Feed
+from npubench.schemes.apply import Conversion, Encodings, apply_scheme
+from npubench.worker import taps, tensors
+from npubench.worker.accuracy import ErrorMeter, thinned
+from npubench.worker.jobs import MODEL_FILE, BuildJob
+
+
+def build_model(job: BuildJob) -> Iterator[Model]:
+    source, target = job.workload_folder / MODEL_FILE, job.folder / MODEL_FILE
+    graph = Graph(files.read_model(source))
+    names = graph.inputs
+
+    def calibration() -> Iterator[Feed]:
+        own = any(job.workload_folder.glob("calibration-*"))
+        for arrays in tensors.load_all(job.workload_folder, "calibration" if own else "inputs"):
+            yield dict(zip(names, arrays, strict=True))
+
+    conversion = Conversion(source=source, target=target, scratch=Path.cwd(), calibration=calibration)
+    try:
+        encodings = apply_scheme(job.scheme, graph, conversion)
+    except (CellError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        message = f"The model can't be converted to {job.scheme}: {runtime.plain_message(error)}."
+        raise CellError("unsupported", message) from error
+    if encodings is None:
+        yield _describe(graph, {})
+        return
+    graph = Graph(files.read_model(target))
+    model = replace(_describe(graph, encodings), converted=True)
+    yield model
+    # The CPU may lack a kernel that a device has. Then only the split of the error is lost.
+    with contextlib.suppress(Exception):
+        yield from _add_scheme_error(job, graph, model)
+
+
+def _describe(graph: Graph, encodings: Encodings) -> Model:
+    def port(name: str, dtype: str) -> Port:
+        scale, zero_point = encodings.get(name, (None, 0))
+        return Port(name=name, dtype=dtype, scale=scale, zero_point=zero_point)
+
+    body = graph.model.graph
+    return Model(
+        inputs=tuple(port(v.name, declared(v).dtype) for v in body.input if v.name in graph.inputs),
+        outputs=tuple(port(v.name, declared(v).dtype) for v in body.output),
+        least_bytes=memory.least_bytes(graph),
+    )
+
+
+def _add_scheme_error(job: BuildJob, graph: Graph, model: Model) -> Iterator[Model]:
+    """Run the model as written: each Q and DQ rounds, and all else is float arithmetic."""
+    path = job.folder / MODEL_FILE
+    session = runtime.open_literal(path)
+    meter = ErrorMeter()
+    for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
+        feed = tensors.encode(model.inputs, arrays)
+        outputs = tensors.decode(model.outputs, runtime.run_once(session, feed))
+        meter.add(outputs, tensors.load(job.workload_folder, "reference", index))
+        tensors.save(job.folder, "exact", index, thinned(outputs))
+    del session
+    model = replace(model, scheme_snr_db=meter.result().snr_db)
+    yield model
+    feed = tensors.encode(model.inputs, tensors.load(job.workload_folder, "inputs"))
+    steps = taps.trace(
+        job.workload_folder, graph, path, lambda p: runtime.run_once(runtime.open_literal(p), feed)
+    )
+    yield replace(model, error_steps=steps)

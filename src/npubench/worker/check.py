@@ -1,0 +1,69 @@
+"""One untimed look at a model on a device."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from npubench import runtime
+from npubench.backends.catalog import BACKENDS
+from npubench.errors import CellError
+from npubench.graph import files
+from npubench.graph.view import Graph
+from npubench.records import Check
+from npubench.runtime import Array
+from npubench.worker import taps, tensors
+from npubench.worker.accuracy import ErrorMeter, thinned
+from npubench.worker.jobs import CheckJob
+
+# Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
+# one that adds twice the scheme's own error (6 dB), and more than 3% of the signal (30 dB).
+_TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, 30.0
+
+
+def check_model(job: CheckJob) -> Iterator[Check]:
+    backend = BACKENDS[job.target.backend]
+    graph = Graph(files.read_model(job.model_file))
+    examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
+    compiled = examination.findings()
+    yield compiled
+    if backend.accelerator and not compiled.device_ops:
+        return
+
+    total, added = ErrorMeter(), ErrorMeter()
+    split = job.model.scheme_snr_db is not None
+    for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
+        try:
+            outputs = examination.run(tensors.encode(job.model.inputs, arrays))
+        except Exception as error:
+            raise CellError("failed", f"The run failed: {runtime.plain_message(error)}.") from error
+        outputs = tensors.decode(job.model.outputs, outputs)
+        total.add(outputs, tensors.load(job.workload_folder, "reference", index))
+        if split:
+            added.add(thinned(outputs), tensors.load(job.model_folder, "exact", index))
+    accuracy = total.result()
+    # A model that no scheme changed has no error of its own: all of it is the device's.
+    unsplit = None if job.model.converted else accuracy.snr_db
+    check = replace(
+        examination.findings(),
+        accuracy=accuracy,
+        device_snr_db=added.result().snr_db if split else unsplit,
+    )
+    del examination
+    yield check
+
+    expected = job.model.scheme_snr_db
+    limit = _TRACE_BELOW_DB if expected is None else expected - _TRACE_MARGIN_DB
+    if accuracy.snr_db < min(limit, _TRACE_BELOW_DB):
+        with contextlib.suppress(Exception):
+            steps = taps.trace(job.workload_folder, graph, job.model_file, lambda p: _run(job, p))
+            yield replace(check, error_steps=steps)
+
+
+def _run(job: CheckJob, model: Path) -> list[Array]:
+    scratch = Path.cwd() / "trace"
+    scratch.mkdir()
+    graph = Graph(files.read_model(model))
+    examination = BACKENDS[job.target.backend].examine(job.target, model, graph, scratch)
+    inputs = tensors.load(job.workload_folder, "inputs")
+    return examination.run(tensors.encode(job.model.inputs, inputs))

@@ -1,0 +1,111 @@
+"""Write a workload: its float model, its inputs and its right answers."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from npubench import runtime
+from npubench.errors import CellError
+from npubench.graph import files
+from npubench.graph.macs import total_macs
+from npubench.graph.view import Graph
+from npubench.records import Workload
+from npubench.runtime import Feed
+from npubench.specs import WorkloadSpec
+from npubench.worker import taps, tensors
+from npubench.worker.jobs import MODEL_FILE, PrepareJob
+from npubench.workloads import arrays, seeded
+from npubench.workloads.draft import Exact
+from npubench.workloads.load import load_draft
+from npubench.workloads.reference import answerer
+
+_SEEDED_CALIBRATION_SAMPLES = 4
+# Every test sample is one more run of every check, which on an emulator can take a minute.
+_MOST_TEST_SAMPLES = 8
+
+
+def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
+    draft = load_draft(job.spec)
+    graph = Graph(draft.model)
+    if all(name in graph.constants or name in graph.inputs for name in graph.outputs):
+        raise CellError(
+            "unsupported",
+            "No output is computed from an input, so the runtime would fold the graph into "
+            "constants and only its call overhead would be timed.",
+        )
+    path = job.folder / MODEL_FILE
+    draft.write_weights(job.folder)
+    files.write_model(draft.model, path)
+    if draft.exact:
+        answer, reference_from = draft.exact.answer, "numpy in float64"
+    else:
+        answer, reference_from = answerer(draft.model, path)
+
+    rng = np.random.default_rng(job.spec.seed)
+    tests, inputs_from = _test_inputs(job.spec, graph, draft.exact, rng)
+    for index, feed in enumerate(tests):
+        tensors.save(job.folder, "inputs", index, feed.values())
+        try:
+            outputs = answer(feed)
+        except Exception as error:
+            raise CellError(
+                "failed",
+                f"The model fails on inputs from {inputs_from}: {runtime.plain_message(error)}. "
+                "Check its dimensions, or give valid `inputs`.",
+            ) from error
+        if any(np.isnan(output).any() for output in outputs):
+            raise CellError(
+                "failed",
+                f"The model gives NaN on inputs from {inputs_from}, so no device can be checked "
+                "against it. Give valid `inputs`.",
+            )
+        tensors.save(job.folder, "reference", index, outputs)
+    del answer
+
+    calibration, calibration_from = _calibration_inputs(job.spec, graph, draft.exact, rng)
+    for index, feed in enumerate(calibration):
+        tensors.save(job.folder, "calibration", index, feed.values())
+    # Tracing the error is an extra: a graph that can't be tapped is still benchmarked.
+    with contextlib.suppress(Exception):
+        taps.record_reference(graph, path, tests[0])
+    yield Workload(
+        macs=total_macs(graph),
+        samples=len(tests),
+        inputs_from=inputs_from,
+        calibration_from=calibration_from,
+        reference_from=reference_from,
+    )
+
+
+def _test_inputs(
+    spec: WorkloadSpec, graph: Graph, exact: Exact | None, rng: np.random.Generator
+) -> tuple[list[Feed], str]:
+    if not spec.inputs:
+        return [exact.draw(rng) if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
+    feeds = list(itertools.islice(_read(spec.inputs, graph), _MOST_TEST_SAMPLES + 1))
+    first = f"the first {_MOST_TEST_SAMPLES} samples of " * (len(feeds) > _MOST_TEST_SAMPLES)
+    return feeds[:_MOST_TEST_SAMPLES], first + _names(spec.inputs)
+
+
+def _calibration_inputs(
+    spec: WorkloadSpec, graph: Graph, exact: Exact | None, rng: np.random.Generator
+) -> tuple[Iterable[Feed], str]:
+    """No feeds means that the test inputs calibrate."""
+    if spec.calibration:
+        return _read(spec.calibration, graph), _names(spec.calibration)
+    if spec.inputs or exact:
+        return (), "the test inputs"
+    feeds = (seeded.draw(graph, rng) for _ in range(_SEEDED_CALIBRATION_SAMPLES))
+    return feeds, f"{_SEEDED_CALIBRATION_SAMPLES} other samples from seed {spec.seed}"
+
+
+def _read(paths: tuple[Path, ...], graph: Graph) -> Iterator[Feed]:
+    return arrays.read_feeds(paths, {name: graph.tensor(name) for name in graph.inputs})
+
+
+def _names(paths: tuple[Path, ...]) -> str:
+    more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
+    return paths[0].name + more

@@ -1,0 +1,76 @@
+"""The generated workloads by name. Planning reads this table, so it imports no graph code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from npubench.errors import InputError, choose, whole_number
+from npubench.specs import Value
+
+
+@dataclass(frozen=True)
+class Generator:
+    # `module:function` in this package. The function takes a Builder and the parameters.
+    function: str
+    sizes: Mapping[str, int]
+    # Pairs of sizes where the first must be a multiple of the second.
+    multiples: tuple[tuple[str, str], ...] = ()
+    # Parameters that are words. The first word is the default.
+    words: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def defaults(self) -> dict[str, Value]:
+        return {**self.sizes, **{name: words[0] for name, words in self.words.items()}}
+
+    def parse(self, name: str, text: str) -> tuple[str, Value]:
+        name = choose("parameter", name, self.defaults)
+        if name in self.words:
+            return name, choose(name, text, self.words[name])
+        return name, whole_number(name, text)
+
+    def complete(self, given: Mapping[str, Value]) -> dict[str, Value]:
+        params = self.defaults | dict(given)
+        for whole, part in self.multiples:
+            if int(params[whole]) % int(params[part]):
+                raise InputError(
+                    f"{whole} ({params[whole]}) must be a multiple of {part} ({params[part]})."
+                )
+        return params
+
+
+NETWORKS = {
+    "squeezenet_v1_1": "mobile",
+    "mobilenet_v1": "mobile",
+    "mobilenet_v2": "mobile",
+    "mobilenet_v3": "mobile",
+    "shufflenet_v2": "mobile",
+    "mobilefacenet": "mobile",
+    "resnet18": "classic",
+    "resnet50": "classic",
+    "googlenet": "classic",
+    "inception_v3": "classic",
+    "vgg16": "classic",
+    "mobilenet_ssd": "detectors",
+    "retinaface": "detectors",
+    "yolov3_tiny": "detectors",
+}
+
+# The layers' default sizes are those of the Whisper-tiny encoder.
+_ATTENTION = {"batch": 1, "tokens": 1500, "width": 384, "heads": 6}
+WORKLOADS = {
+    "matmul": Generator("matmul:matmul", {"batch": 6, "m": 1500, "n": 1500, "k": 256}),
+    "linear": Generator("layers:linear", {"batch": 1, "m": 1500, "n": 384, "k": 384}),
+    "conv": Generator(
+        "layers:conv",
+        {"batch": 1, "height": 56, "width": 56, "channels": 64, "filters": 64}
+        | {"kernel": 3, "stride": 1, "groups": 1},
+        multiples=(("channels", "groups"), ("filters", "groups")),
+    ),
+    "attention": Generator("layers:attention", _ATTENTION, multiples=(("width", "heads"),)),
+    "transformer_block": Generator(
+        "layers:transformer_block", _ATTENTION | {"hidden": 1536}, multiples=(("width", "heads"),)
+    ),
+    **{
+        name: Generator(f"networks.{module}:{name}", {"batch": 1})
+        for name, module in NETWORKS.items()
+    },
+}

@@ -1,0 +1,61 @@
+"""The inputs of a user's model, and giving their open dimensions a size."""
+
+from collections.abc import Mapping
+
+import onnx
+
+from npubench.errors import CellError
+
+# Each input's dimensions: a size, or a name. None where the file doesn't give even the rank.
+Signature = Mapping[str, list[int | str] | None]
+
+
+def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller must feed. Old exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def signature(model: onnx.ModelProto) -> Signature:
+    for side, values in (("input", live_inputs(model)), ("output", model.graph.output)):
+        for value in values:
+            kind = str(value.type.WhichOneof("value")).removesuffix("_type")
+            text = value.type.tensor_type.elem_type == onnx.TensorProto.STRING
+            if text or kind not in ("tensor", "None"):
+                raise CellError(
+                    "unsupported",
+                    f"The {side} '{value.name}' is a {'string tensor' if text else kind}; "
+                    "only tensors of numbers can be benchmarked.",
+                )
+    return {value.name: _dimensions(value) for value in live_inputs(model)}
+
+
+def fix(
+    model: onnx.ModelProto, sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    """Write the sizes into the graph. An NPU compiler takes no graph with an open dimension."""
+    changed = False
+    for value in live_inputs(model):
+        old = _dimensions(value)
+        new = shapes.get(value.name) or [sizes.get(d, d) if isinstance(d, str) else d for d in old or ()]
+        if old is not None or value.name in shapes:
+            changed |= list(new) != old
+            fixed = onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, new)
+            value.type.CopyFrom(fixed)
+    if changed:
+        # Shapes recorded for other sizes would contradict what is inferred from these.
+        del model.graph.value_info[:]
+        for value in model.graph.output:
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
+
+
+def _dimensions(value: onnx.ValueInfoProto) -> list[int | str] | None:
+    if not value.type.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else dim.dim_param.strip("?") or f"{value.name}_{axis}"
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+    ]

@@ -1,0 +1,27 @@
+"""A workload before its weights are written: enough to inspect it, and the means to finish it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from npubench.runtime import Array, Feed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact:
+    """A workload's own inputs and right answers, where it has better ones than the general."""
+
+    # These inputs also calibrate the quantized schemes.
+    draw: Callable[[np.random.Generator], Feed]
+    answer: Callable[[Feed], list[Array]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    model: onnx.ModelProto
+    # Writes the weights into a folder, and leaves `model` pointing at them.
+    write_weights: Callable[[Path], None]
+    exact: Exact | None = None

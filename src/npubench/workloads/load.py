@@ -1,0 +1,17 @@
+"""From a workload's specification to its graph."""
+
+import pkgutil
+
+from npubench.specs import WorkloadSpec
+from npubench.workloads import user_model
+from npubench.workloads.builder import Builder
+from npubench.workloads.catalog import WORKLOADS
+from npubench.workloads.draft import Draft
+
+
+def load_draft(spec: WorkloadSpec) -> Draft:
+    if spec.file is not None:
+        return user_model.draft(spec, spec.file)
+    generate = pkgutil.resolve_name(f"npubench.workloads.{WORKLOADS[spec.name].function}")
+    draft: Draft = generate(Builder(spec.name, spec.seed), **spec.params)
+    return draft
