@@ -4,8 +4,9 @@ A field may be added if it has a default. Renaming or removing one raises FORMAT
 needs a migration, because stored results must open in every later release.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from npubench.errors import FailedStatus
 from npubench.specs import Cell
@@ -20,6 +21,8 @@ WorkKind = Literal["compute", "conversion", "io"]
 class Failure:
     status: FailedStatus
     reason: str
+    # The time limit that was reached. A study with a higher one tries again.
+    timed_out_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,3 +180,18 @@ class Result:
     model: Model
     check: Check
     rounds: tuple[Round, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """All that the tables, figures and report are made from."""
+
+    name: str
+    config: Mapping[str, Any]
+    machine: Mapping[str, str | int]
+    versions: Mapping[str, str | None]
+    results: Sequence[Result]
+
+    @property
+    def min_snr_db(self) -> float:
+        return float(self.config["accuracy"]["min_snr_db"])

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 Value = int | str
+# Each input's dimensions: a size, or a name. None where the file doesn't give even the rank.
+Signature = Mapping[str, list[int | str] | None]
 
 # The seed of usefulsensors/qc_npu_benchmark, so that the MatMul gets the same inputs as there.
 DEFAULT_SEED = 7528840384

@@ -71,5 +71,5 @@ def count_operators(
     ]
     # The runtime's own additions, such as layout Transposes, come last.
     return tuple(
-        sorted(operators, key=lambda o: (i if (i := order(o.name)) is not None else len(position)))
+        sorted(operators, key=lambda o: i if (i := order(o.name)) is not None else len(position))
     )

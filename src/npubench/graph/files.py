@@ -7,7 +7,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from npubench.errors import CellError
-from npubench.graph.skim import refer, skim
+from npubench.graph.shapes import stored
+from npubench.graph.skim import INLINE_BYTES, refer, skim
 
 WEIGHTS_FILE = "weights.bin"
 _CHUNK_BYTES = 1 << 24
@@ -35,15 +36,22 @@ def read_model(path: Path) -> onnx.ModelProto:
     raise CellError("failed", f"{path.name} is not an ONNX model. Export the model as ONNX.")
 
 
-def side_files(model: onnx.ModelProto, path: Path) -> list[Path]:
-    """The other files that hold the weights of the model at `path`, checked to be usable."""
+def side_file_names(model: onnx.ModelProto, path: Path) -> dict[str, int]:
+    """The other files that hold the weights of the model at `path`, and how long each must be."""
     needed: dict[str, int] = {}
     for tensor in stored_tensors(model):
         location, offset, length = _place(tensor)
         needed[location] = max(needed.get(location, 0), offset + (length or 0))
     needed.pop(path.name, None)
+    for location in needed:
+        _inside(path, location)
+    return needed
+
+
+def side_files(model: onnx.ModelProto, path: Path) -> list[Path]:
+    """The side files, checked to be there and whole."""
     files = []
-    for location, size in needed.items():
+    for location, size in side_file_names(model, path).items():
         file = _inside(path, location)
         if not file.is_file():
             raise CellError(
@@ -74,6 +82,21 @@ def copy_weights(model: onnx.ModelProto, source: Path, folder: Path) -> None:
                 weights.seek(offset)
                 while chunk := weights.read(min(left, _CHUNK_BYTES)):
                     left -= target.write(chunk)
+
+
+def inline_small_tensors(model: onnx.ModelProto, source: Path) -> None:
+    """Load the small tensors from the side files that are there: shape inference reads them."""
+    for tensor in stored_tensors(model):
+        location, offset, length = _place(tensor)
+        size = stored(tensor).nbytes or 0 if length is None else length
+        if size <= INLINE_BYTES and (file := _inside(source, location)).is_file():
+            with file.open("rb") as weights:
+                weights.seek(offset)
+                data = weights.read(size)
+            if len(data) == size:
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+                tensor.raw_data = data
 
 
 def write_model(model: onnx.ModelProto, path: Path) -> None:

@@ -7,6 +7,7 @@ from typing import cast
 import onnx
 
 from npubench.graph.files import all_graphs, subgraphs
+from npubench.graph.products import is_product
 from npubench.graph.view import Graph, attribute
 
 Shape = tuple[int, ...]
@@ -26,10 +27,10 @@ def total_macs(graph: Graph) -> int | None:
 
 def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
     bodies = (body for top in subgraphs(node) for body in all_graphs(top))
-    if any(inner.op_type in _COUNTERS for body in bodies for inner in body.node):
+    if any(is_product(inner.op_type) for body in bodies for inner in body.node):
         return None
     if node.op_type not in _COUNTERS:
-        return 0
+        return None if is_product(node.op_type) else 0
 
     def shape(name: str) -> Shape:
         if (known := graph.tensor(name).shape) is None:
@@ -85,10 +86,6 @@ def _attention(node: onnx.NodeProto, given: Callable[[int], Shape], output: Shap
     return (math.prod(given(0)) + math.prod(output)) * given(1)[-2]
 
 
-def _uncounted(_: onnx.NodeProto, __: Callable[[int], Shape], ___: Shape) -> int:
-    raise _UnknownError
-
-
 _COUNTERS: dict[str, Counter] = {
     **dict.fromkeys(("Conv", "ConvInteger", "FusedConv", "NhwcConv"), _conv(1)),
     "QLinearConv": _conv(3),
@@ -99,8 +96,4 @@ _COUNTERS: dict[str, Counter] = {
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
     "Einsum": _einsum,
     "Attention": _attention,
-    **dict.fromkeys(("MultiHeadAttention", "GroupQueryAttention", "QAttention"), _uncounted),
-    **dict.fromkeys(("DynamicQuantizeLSTM", "DeformConv", "MoE", "QMoE"), _uncounted),
 }
-
-PRODUCTS = frozenset(_COUNTERS)

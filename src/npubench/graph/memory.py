@@ -33,9 +33,7 @@ def by_role(graph: Graph) -> dict[str, list[Tensor]]:
 
 
 def total(tensors: list[Tensor]) -> Total:
-    return Total(
-        len(tensors), _sum(t.elements for t in tensors), _sum(t.nbytes for t in tensors)
-    )
+    return Total(len(tensors), _sum(t.elements for t in tensors), _sum(t.nbytes for t in tensors))
 
 
 def least_bytes(graph: Graph) -> int | None:

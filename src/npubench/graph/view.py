@@ -87,7 +87,9 @@ class Graph:
     def signature(self, node: onnx.NodeProto) -> str:
         """A node's shapes, as in `1x3x8x8, 4x3x1x1 -> 1x4x8x8`."""
         inputs = node.input[:1] if node.op_type in (QUANTIZE, DEQUANTIZE) else node.input
-        sides = (", ".join(str(self.tensor(n)) for n in side if n) for side in (inputs, node.output))
+        sides = (
+            ", ".join(str(self.tensor(n)) for n in side if n) for side in (inputs, node.output)
+        )
         return " -> ".join(sides)
 
 

@@ -10,7 +10,7 @@ import onnxruntime as ort
 from npubench import runtime
 from npubench.errors import CellError
 from npubench.graph import edit, files
-from npubench.graph.macs import PRODUCTS
+from npubench.graph.products import is_product
 from npubench.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.runtime import Feed
 from npubench.schemes.catalog import SCHEMES
@@ -54,7 +54,8 @@ def apply_scheme(name: str, graph: Graph, conversion: Conversion) -> Encodings |
     if name != "as_is":
         _require_float32(name, graph)
     if scheme.needs_weights and not any(
-        node.op_type in PRODUCTS and node.input[1] in graph.constants for node in graph.operators
+        is_product(node.op_type) and not graph.constants.isdisjoint(node.input[:2])
+        for node in graph.operators
     ):
         raise CellError("unsupported", f"{name} is for constant weights, and this model has none.")
     if scheme.function is None:
@@ -71,7 +72,7 @@ def _require_float32(scheme: str, graph: Graph) -> None:
 
     if any(mark in node.op_type for node in graph.nodes for mark in _QUANTIZED):
         raise refuse("is already quantized")
-    products = [node for node in graph.operators if node.op_type in PRODUCTS]
+    products = [node for node in graph.operators if is_product(node.op_type)]
     types = {graph.tensor(node.output[0]).dtype for node in products or graph.operators}
     if types and types.isdisjoint(("float32", "?")):
         raise refuse(f"computes in {', '.join(sorted(types))}")

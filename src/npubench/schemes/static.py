@@ -83,9 +83,10 @@ def _strip_float_io(path: Path) -> Encodings:
     graph = Graph(model)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     edges = [
-        (value, users[0], users[0].output[0])
+        (value, node, node.output[0])
         for value in model.graph.input
-        if [user.op_type for user in (users := graph.consumers[value.name])] == [QUANTIZE]
+        for node in graph.consumers[value.name]
+        if node.op_type == QUANTIZE and len(graph.consumers[value.name]) == 1
     ]
     edges += [
         (value, node, node.input[0])

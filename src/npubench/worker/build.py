@@ -28,7 +28,9 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         for arrays in tensors.load_all(job.workload_folder, "calibration" if own else "inputs"):
             yield dict(zip(names, arrays, strict=True))
 
-    conversion = Conversion(source=source, target=target, scratch=Path.cwd(), calibration=calibration)
+    conversion = Conversion(
+        source=source, target=target, scratch=Path.cwd(), calibration=calibration
+    )
     try:
         encodings = apply_scheme(job.scheme, graph, conversion)
     except (CellError, MemoryError, OSError):

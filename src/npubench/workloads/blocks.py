@@ -31,7 +31,8 @@ def conv(
         g.weight(filters, deviation=_BIAS),
         kernel_shape=window,
         strides=(stride, stride),
-        pads=[(size - 1) // 2 * padded for size in window] + [size // 2 * padded for size in window],
+        pads=[(size - 1) // 2 * padded for size in window]
+        + [size // 2 * padded for size in window],
         group=groups,
     )
     if act == "PRelu":

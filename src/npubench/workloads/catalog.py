@@ -21,11 +21,10 @@ class Generator:
     def defaults(self) -> dict[str, Value]:
         return {**self.sizes, **{name: words[0] for name, words in self.words.items()}}
 
-    def parse(self, name: str, text: str) -> tuple[str, Value]:
-        name = choose("parameter", name, self.defaults)
+    def parse(self, name: str, text: str) -> Value:
         if name in self.words:
-            return name, choose(name, text, self.words[name])
-        return name, whole_number(name, text)
+            return choose(name, text, self.words[name])
+        return whole_number(name, text)
 
     def complete(self, given: Mapping[str, Value]) -> dict[str, Value]:
         params = self.defaults | dict(given)

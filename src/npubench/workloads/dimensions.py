@@ -5,9 +5,7 @@ from collections.abc import Mapping
 import onnx
 
 from npubench.errors import CellError
-
-# Each input's dimensions: a size, or a name. None where the file doesn't give even the rank.
-Signature = Mapping[str, list[int | str] | None]
+from npubench.specs import Signature
 
 
 def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -17,6 +15,10 @@ def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 
 
 def signature(model: onnx.ModelProto) -> Signature:
+    return {value.name: _dimensions(value) for value in live_inputs(model)}
+
+
+def require_tensors(model: onnx.ModelProto) -> None:
     for side, values in (("input", live_inputs(model)), ("output", model.graph.output)):
         for value in values:
             kind = str(value.type.WhichOneof("value")).removesuffix("_type")
@@ -27,7 +29,6 @@ def signature(model: onnx.ModelProto) -> Signature:
                     f"The {side} '{value.name}' is a {'string tensor' if text else kind}; "
                     "only tensors of numbers can be benchmarked.",
                 )
-    return {value.name: _dimensions(value) for value in live_inputs(model)}
 
 
 def fix(
@@ -37,7 +38,9 @@ def fix(
     changed = False
     for value in live_inputs(model):
         old = _dimensions(value)
-        new = shapes.get(value.name) or [sizes.get(d, d) if isinstance(d, str) else d for d in old or ()]
+        new = shapes.get(value.name) or [
+            sizes.get(d, d) if isinstance(d, str) else d for d in old or ()
+        ]
         if old is not None or value.name in shapes:
             changed |= list(new) != old
             fixed = onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, new)

@@ -7,7 +7,17 @@ from npubench.runtime import Array, Feed
 
 # Operators through which an index reaches its table with its values unchanged.
 _PASSES_VALUES = frozenset(
-    ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Expand", "Transpose", "Slice")
+    (
+        "Cast",
+        "Identity",
+        "Reshape",
+        "Squeeze",
+        "Unsqueeze",
+        "Flatten",
+        "Expand",
+        "Transpose",
+        "Slice",
+    )
 )
 # In Microsoft's fused embedding, the table that each input indexes.
 _EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}
@@ -51,5 +61,7 @@ def _table_rows(graph: Graph, name: str) -> int | None:
                 shape, axis = graph.tensor(node.input[0]).shape, attribute(node, "axis", 0)
                 sizes.append(shape[axis] if shape and isinstance(axis, int) else 1)
             elif node.op_type.endswith("EmbedLayerNormalization") and position in _EMBEDDING_TABLES:
-                sizes.append((graph.tensor(node.input[_EMBEDDING_TABLES[position]]).shape or [1])[0])
+                sizes.append(
+                    (graph.tensor(node.input[_EMBEDDING_TABLES[position]]).shape or [1])[0]
+                )
     return min(sizes, default=None)

@@ -18,6 +18,7 @@ _OLDEST_OPSET, _NEWEST_OPSET = 7, 28
 
 def draft(spec: WorkloadSpec, file: Path) -> Draft:
     model = files.read_model(file)
+    files.inline_small_tensors(model, file)
     inputs = dimensions.live_inputs(model)
     # A weight that is also an input could be overridden, so the runtime won't fold or pack it.
     del model.graph.input[:]

@@ -12,7 +12,7 @@ from npubench.backends import precision
 from npubench.backends.cpu.session import options_for
 from npubench.errors import CellError
 from npubench.graph.files import read_model
-from npubench.graph.macs import PRODUCTS
+from npubench.graph.products import is_product
 from npubench.graph.view import Graph, attribute
 from npubench.profiles import ort_trace
 from npubench.profiles.kinds import work_kind
@@ -48,7 +48,7 @@ class CpuExamination:
         shapes = {cost.name: cost.shapes for cost in profile.operators} if profile else {}
         nodes = self._graph.operators
         computing = [node for node in nodes if work_kind(node.op_type) == "compute"]
-        products = [node for node in computing if node.op_type in PRODUCTS]
+        products = [node for node in computing if is_product(node.op_type)]
         return Check(
             evidence="measured",
             operators=tuple(

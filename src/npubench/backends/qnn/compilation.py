@@ -12,13 +12,13 @@ from npubench import native_log, runtime
 from npubench.backends import precision
 from npubench.backends.qnn import session as qnn
 from npubench.errors import CellError
+from npubench.graph.products import is_product
 from npubench.profiles import qnn_csv
 from npubench.profiles.kinds import work_kind
 from npubench.records import Traffic
 from npubench.specs import Target
 
 _VERBOSE, _INFO, _WARNING = 0, 1, 2
-_PRODUCTS = ("MatMul", "FullyConnected", "Conv2d", "Conv3d", "DepthWiseConv2d", "TransposeConv2d")
 _TRAFFIC = {
     "read_bytes": "read_total_bytes",
     "write_bytes": "write_total_bytes",
@@ -50,7 +50,9 @@ class Compilation:
         except Exception as error:
             # The exception often names only a consequence of the first node that was refused.
             cause = next(iter(self.refusals.values()), None) or runtime.plain_message(error)
-            raise CellError("unsupported", f"The NPU compiler rejects the model: {cause}.") from error
+            raise CellError(
+                "unsupported", f"The NPU compiler rejects the model: {cause}."
+            ) from error
         finally:
             ort.set_default_logger_severity(_WARNING)
         self._log = native_log.since(start)
@@ -88,7 +90,7 @@ class Compilation:
             for node in graph["nodes"].values()
             if work_kind(node["type"]) == "compute"
         ]
-        products = [operands for kind, operands in kernels if kind in _PRODUCTS]
+        products = [operands for kind, operands in kernels if is_product(kind)]
         chosen = products or [operands[:1] for _, operands in kernels]
         return precision.of_graph(precision.of_operands(*operands) for operands in chosen)
 

@@ -30,7 +30,9 @@ def resnet50(g: Builder, batch: int) -> Draft:
     """Version 1, which strides in the first convolution of a block."""
 
     def branch(x: Ref, width: int, stride: int) -> Ref:
-        return conv(g, conv(g, conv(g, x, width, 1, stride), width, 3), 4 * width, act=None, gain=0.7)
+        return conv(
+            g, conv(g, conv(g, x, width, 1, stride), width, 3), 4 * width, act=None, gain=0.7
+        )
 
     return _resnet(g, batch, (3, 4, 6, 3), branch)
 

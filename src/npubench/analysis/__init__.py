@@ -1,0 +1,1 @@
+"""Statistics and findings: records in, frames and sentences out."""

@@ -1,0 +1,199 @@
+"""The study's answers, as sentences computed from its rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis import details
+from npubench.analysis.status import DOUBLED_DB, other_precision
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, decibels, interval, listing, number
+from npubench.chips import CHIPS
+
+_MOST_WORKLOADS = 3
+_NOTABLE_SHARE_PCT = 20
+NO_RESULT = ("failed", "unsupported", "unavailable")
+
+
+@dataclass(frozen=True)
+class Headline:
+    question: str
+    answer: str
+
+
+def headlines(view: View, *, with_missing: bool = True) -> list[Headline]:
+    sections = {
+        "Did it run on the NPU?": _placement,
+        "Was it right?": _accuracy,
+        "How fast?": _speed,
+        "What does the compiler expect?": _estimates,
+        "Where does the time go?": _costs,
+        **({"What did not run?": _missing} if with_missing else {}),
+    }
+    answers = {question: " ".join(answer(view)) for question, answer in sections.items()}
+    return [Headline(question, answer) for question, answer in answers.items() if answer]
+
+
+def chip_title(chip: Any) -> str:
+    return CHIPS[chip].title if chip in CHIPS else "NPU"
+
+
+def _placement(view: View) -> Iterator[str]:
+    for name, rows in view.checks[view.checks["accelerated"]].groupby("device", sort=False):
+        placed = rows[rows["device_ops"].notna()]
+        if placed.empty:
+            yield f"No: nothing ran on {name}."
+            continue
+        target = view.devices[name].target
+        whole = ((placed["cpu_ops"] == 0) & (placed["device_ops"] > 0)).sum()
+        share = f"{whole} of {counted(len(rows), 'model')}"
+        if target.silicon:
+            yield f"On {name} ({chip_title(target.chip)}), {share} ran wholly on the NPU."
+        else:
+            yield (
+                f"Not on a chip: {name} is Qualcomm's compiler and emulator for the "
+                f"{chip_title(target.chip)}. The compiler puts {share} wholly on the NPU."
+            )
+        if not (split := placed[placed["cpu_ops"] > 0]).empty:
+            counts = (
+                f"{r.model} ({r.cpu_ops} of {r.cpu_ops + r.device_ops})" for r in split.itertuples()
+            )
+            yield f"Operators fall back to the CPU in {listing(counts)}."
+
+
+def _accuracy(view: View) -> Iterator[str]:
+    rows = view.checks[view.checks["snr_db"].notna()]
+    if rows.empty:
+        return
+    gate = view.study.min_snr_db
+    wrong, worst = rows[rows["snr_db"] < gate], rows.loc[rows["snr_db"].idxmin()]
+    passed = f"{len(rows) - len(wrong)} of {counted(len(rows), 'check')}"
+    yield (
+        f"{passed} passed the error gate of {gate:g} dB. The least accurate is {worst['model']} "
+        f"on {_where(worst)}, at {decibels(worst['snr_db'])} dB."
+    )
+    # Below 40 dB: a float scheme's tiny error can double without mattering.
+    lost = (rows["scheme_snr_db"] - rows["snr_db"])[rows["snr_db"] < 40].dropna()
+    if not lost.empty and lost.max() > DOUBLED_DB:
+        row = rows.loc[lost.idxmax()]
+        yield (
+            f"The device matters too: {_where(row)} loses {decibels(lost.max())} dB more on "
+            f"{row['model']} than the scheme's own rounding explains."
+        )
+    swaps: dict[str, dict[str, list[str]]] = {}
+    for key, result in details.checks(view.study, view.summary):
+        if used := other_precision(result):
+            swaps.setdefault(key["device"], {}).setdefault(used, []).append(key["scheme"])
+    for device, uses in swaps.items():
+        parts = (f"{listing(schemes)} in {used}" for used, schemes in uses.items())
+        yield f"Not every scheme is what it says: {device} computes {listing(parts)}."
+
+
+def _speed(view: View) -> Iterator[str]:
+    right = view.timed[view.timed["status"] != "inaccurate"]
+    workloads = list(view.in_focus(right).groupby("label", sort=False))
+    for label, rows in workloads[:_MOST_WORKLOADS]:
+        best = rows.loc[rows.groupby("device", sort=False)["latency_ms"].idxmin()]
+        times = [f"{row.scheme} on {row.series}, {_time(row)}" for row in best.itertuples()]
+        yield f"Measured best for {label}: {'; '.join(times)}."
+        yield from _verdict(best)
+    if len(workloads) > _MOST_WORKLOADS:
+        yield f"The tables have {counted(len(workloads) - _MOST_WORKLOADS, 'more workload')}."
+    emulated = view.cells[view.cells["evidence"] == "emulated"]["device"]
+    if not emulated.empty:
+        yield (
+            f"Whether {listing(emulated)} beats the CPU can't be told here: an emulator's "
+            "running time says nothing about the chip's. Run the same study on a Snapdragon."
+        )
+
+
+def _time(row: Any) -> str:
+    notes = [f"95% interval {interval(row)}"] if interval(row) else []
+    notes += [f"{number(row.gops)} GOPS"] if pd.notna(row.gops) else []
+    notes += [f"{number(row.peak_pct, 2)}% of peak"] if pd.notna(row.peak_pct) else []
+    notes += ["partly on the CPU"] if row.status == "fallback" else []
+    return f"{number(row.latency_ms)} ms" + (f" ({', '.join(notes)})" if notes else "")
+
+
+def _verdict(best: pd.DataFrame) -> Iterator[str]:
+    cpus = best[~best["accelerated"]]
+    if cpus.empty:
+        return
+    cpu = cpus.loc[cpus["latency_ms"].idxmin()]
+    for row in best[best["accelerated"]].itertuples():
+        ratio = cpu["latency_ms"] / row.latency_ms
+        if row.latency_hi_ms < cpu["latency_lo_ms"]:
+            yield f"So {row.device} is {number(ratio, 2)}x as fast as the CPU."
+        elif row.latency_lo_ms > cpu["latency_hi_ms"]:
+            yield f"So the CPU is {number(1 / ratio, 2)}x as fast as {row.device}."
+        else:
+            yield f"These rounds can't tell {row.device} from the CPU; raise timing.rounds."
+
+
+def _estimates(view: View) -> Iterator[str]:
+    rows = view.checks[view.checks["estimate_ms"].notna() & (view.checks["status"] == "ok")]
+    groups = list(view.in_focus(rows).groupby(["label", "device"], sort=False))
+    for (label, _), group in groups[:_MOST_WORKLOADS]:
+        best, worst = (
+            group.loc[i] for i in (group["estimate_ms"].idxmin(), group["estimate_ms"].idxmax())
+        )
+        text = (
+            f"For {label} on the {chip_title(best['estimate_for'])} it estimates "
+            f"{number(best['estimate_ms'])} ms in {best['scheme']}"
+        )
+        if len(group) > 1:
+            ratio = number(worst["estimate_ms"] / best["estimate_ms"], 2)
+            text += f" and {number(worst['estimate_ms'])} ms in {worst['scheme']}, {ratio}x as long"
+        yield f"{text}."
+    borrowed = rows[rows["estimate_for"] != rows["chip"]]
+    if not borrowed.empty:
+        first = borrowed.iloc[0]
+        yield (
+            f"That chip stands in for the {chip_title(first['chip'])}, which has the same NPU "
+            "architecture but no cost model."
+        )
+    if groups:
+        yield "Use estimates to rank set-ups: they are not measurements, nor predictions of one."
+
+
+def _costs(view: View) -> Iterator[str]:
+    profiles = view.in_focus(view.measured_profiles)
+    for device, rows in profiles.groupby("device", sort=False):
+        top = details.time_by(rows, ["device"], ["op_type"]).iloc[0]
+        labels = rows["label"].unique()
+        scope = f" for {labels[0]}" if len(labels) == 1 else ""
+        yield (
+            f"On {device}, {top['op_type']} takes the most: {top['share_pct']:.0f}% of the "
+            f"profiled time{scope}."
+        )
+        overhead = rows[rows["kind"] != "compute"].groupby(["label", "scheme"])["share_pct"].sum()
+        if not overhead.empty and overhead.max() > _NOTABLE_SHARE_PCT:
+            yield (
+                f"Converting and moving data takes {overhead.max():.0f}% of "
+                f"{' '.join(overhead.idxmax())}."
+            )
+    rows = view.in_focus(view.checks[view.checks["spill_bytes"].fillna(0) > 0])
+    if not rows.empty:
+        row = rows.loc[rows["spill_bytes"].idxmax()]
+        yield (
+            f"On {row['device']}, the compiler's plan for {row['model']} runs out of on-chip "
+            f"memory and spills {number(row['spill_bytes'] / 1e6)} MB per run."
+        )
+
+
+def _missing(view: View) -> Iterator[str]:
+    for status in NO_RESULT:
+        rows = view.cells[view.cells["status"] == status]
+        if not rows.empty:
+            first = rows.iloc[0]
+            example = "" if len(rows) == 1 else "first "
+            yield (
+                f"{counted(len(rows), 'cell')} {status}, {example}{first['model']} on "
+                f"{first['series']}: {first['reason']}"
+            )
+
+
+def _where(row: Any) -> str:
+    return f"{row['device']} (emulated)" if row["evidence"] == "emulated" else str(row["device"])

@@ -1,0 +1,72 @@
+"""A cell's status, and the reason in words."""
+
+from npubench.records import Check, ErrorStep, Result
+from npubench.schemes.catalog import SCHEMES
+
+# An operator's error counts as grown once it is half of the error at the output.
+_HALF_DB = 6.0
+# A device that lowers the scheme's own figure by this much has doubled the error's power.
+DOUBLED_DB = 3.0
+
+
+def judge(result: Result, min_snr_db: float) -> tuple[str, str]:
+    check, accelerator = result.check, result.cell.device.accelerator
+    if failure := check.failure or next((r.failure for r in result.rounds if r.failure), None):
+        return failure.status, failure.reason
+    status, reasons = "ok", []
+    if accelerator and (check.cpu_ops or not check.device_ops):
+        status = "fallback"
+        reasons.append(_fallback(check, accelerator))
+    if check.accuracy and check.accuracy.snr_db < min_snr_db:
+        status = "inaccurate"
+        reasons.insert(0, _inaccurate(result, check.accuracy.snr_db, min_snr_db))
+    if other := other_precision(result):
+        reasons.append(f"Computed in {other}, not {SCHEMES[result.cell.scheme].precision}.")
+    if check.estimate and check.estimate.withheld and check.device_ops:
+        reasons.append(f"No estimate: {check.estimate.withheld}.")
+    return status, " ".join(reasons)
+
+
+def other_precision(result: Result) -> str | None:
+    """What the kernels computed in, if that is not what the scheme is for."""
+    asked, used = SCHEMES[result.cell.scheme].precision, result.check.precision
+    return used if asked and used != asked else None
+
+
+def placement_line(check: Check, accelerator: str) -> str:
+    total = len(check.operators)
+    sides = (("CPU", check.cpu_ops), (accelerator, check.device_ops))
+    return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)
+
+
+def error_origin(result: Result) -> ErrorStep | None:
+    """The first operator whose output is about as wrong as the model's."""
+    check, model = result.check, result.model
+    if check.error_steps and check.accuracy:
+        steps, final = check.error_steps, check.accuracy.snr_db
+    else:
+        steps, final = model.error_steps, model.scheme_snr_db or 0.0
+    return next((step for step in steps if step.snr_db <= final + _HALF_DB), None)
+
+
+def _fallback(check: Check, accelerator: str) -> str:
+    first = next((operator for operator in check.operators if operator.on_cpu), None)
+    example = f" {first.op_type} '{first.name}': {first.reason}." if first else ""
+    if not check.device_ops:
+        return f"The {accelerator} took no operator, so nothing was run or timed.{example}"
+    return f"{placement_line(check, accelerator)}.{example}"
+
+
+def _inaccurate(result: Result, snr_db: float, min_snr_db: float) -> str:
+    if result.check.accuracy and result.check.accuracy.mae is None:
+        text = "The output holds NaN or infinity"
+    else:
+        text = f"The signal-to-error ratio is {snr_db:.1f} dB, below the gate of {min_snr_db:g} dB"
+    own = result.model.scheme_snr_db
+    if not result.model.converted:
+        text += "; the device adds all of the error"
+    elif own is not None:
+        cause = "the device" if own - snr_db > DOUBLED_DB else "the scheme"
+        text += f"; most of the error comes from {cause} (the scheme alone gives {own:.1f} dB)"
+    origin = error_origin(result)
+    return text + (f", and it first grows at {origin.op_type} '{origin.name}'." if origin else ".")

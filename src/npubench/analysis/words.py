@@ -1,0 +1,43 @@
+"""Numbers and lists as they read in a sentence or a table."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+
+def number(value: Any, digits: int = 3) -> str:
+    """With `digits` significant digits, but no whole digit rounded away. Empty if unknown."""
+    if pd.isna(value):
+        return ""
+    if value == 0:
+        return "0"
+    if abs(value) < 1e-4:
+        return f"{value:.1e}"
+    places = digits - 1 - math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
+    return f"{value:,.{max(places, 0)}f}"
+
+
+def decibels(value: Any) -> str:
+    return "" if pd.isna(value) else f"{value:.1f}"
+
+
+def text(value: Any) -> str:
+    return "" if pd.isna(value) else str(value)
+
+
+def interval(row: Any) -> str:
+    known = pd.notna(row.latency_lo_ms)
+    return f"{number(row.latency_lo_ms)} to {number(row.latency_hi_ms)}" if known else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listing(items: Iterable[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(items))
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,0 +1,43 @@
+"""The columns that the report's and the terminal's tables share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from npubench.analysis.words import decibels, interval, number, text
+from npubench.report.blocks import Column
+
+
+def words(title: str, field: str) -> Column:
+    return Column(title, lambda row: text(getattr(row, field)))
+
+
+def figures(title: str, field: str, form: Callable[[Any], str] = number) -> Column:
+    return Column(title, lambda row: form(getattr(row, field)), numeric=True)
+
+
+def megabytes(title: str, field: str) -> Column:
+    return figures(title, field, lambda value: number(value / 1e6))
+
+
+WORKLOAD = words("Workload", "label")
+SCHEME = words("Scheme", "scheme")
+DEVICE = words("Device", "device")
+SERIES = words("Device", "series")
+STATUS = words("Status", "status")
+EVIDENCE = words("Evidence", "evidence")
+PRECISION = words("Computed in", "precision")
+LATENCY = figures("Measured ms", "latency_ms")
+INTERVAL = Column("95% interval", interval, numeric=True)
+GOPS = figures("GOPS", "gops")
+PEAK = figures("% of peak", "peak_pct", lambda value: number(value, 2))
+ESTIMATE = figures("Estimated ms", "estimate_ms")
+SNR = figures("SNR dB", "snr_db", decibels)
+OPERATOR = words("Operator", "op_type")
+SHAPES = words("Shapes", "shapes")
+COSTS = (
+    # A row is a named tuple, whose own `count` method the column's name replaces.
+    figures("Count", "count", text),
+    figures("Profiled ms", "time_ms"),
+    figures("Cycles", "cycles"),
+    figures("Share %", "share_pct", decibels),
+)

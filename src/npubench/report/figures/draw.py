@@ -1,0 +1,34 @@
+"""Draw every figure that the study has data for."""
+
+import json
+import warnings
+from pathlib import Path
+
+from npubench.analysis.view import View
+from npubench.records import Study
+from npubench.report.figures import error, modes, shares, speed, style
+
+FIGURES = {
+    "throughput": speed.throughput,
+    "latency": speed.latency,
+    "error": error.error,
+    "modes": modes.modes,
+    "time": shares.time,
+    "placement": shares.placement,
+    "traffic": shares.traffic,
+}
+
+
+def draw_figures(study: Study, folder: Path) -> None:
+    view = View(study)
+    (folder / "figures").mkdir(exist_ok=True)
+    style.use_theme()
+    # A name in a script that the font lacks is drawn as boxes; the tables have it whole.
+    warnings.filterwarnings("ignore", "Glyph .* missing from")
+    captions = []
+    for name, draw in FIGURES.items():
+        if drawn := draw(view):
+            drawn.figure.savefig(folder / "figures" / f"{name}.png", dpi=150)
+            captions.append({"name": name, "title": drawn.title, "caption": drawn.caption})
+    text = json.dumps(captions, indent=2, ensure_ascii=False)
+    (folder / "figures" / "captions.json").write_text(text + "\n", encoding="utf-8")

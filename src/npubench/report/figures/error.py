@@ -1,0 +1,61 @@
+"""Error by scheme."""
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from npubench.analysis.view import View
+from npubench.analysis.words import decibels
+from npubench.report.figures import style
+from npubench.report.figures.style import Drawn
+
+# Wider than this, exact float answers and NaNs would squeeze the schemes that matter.
+_FLOOR_DB, _CEILING_DB = -10, 80
+
+
+def error(view: View) -> Drawn | None:
+    rows = view.checks[view.checks["snr_db"].notna()]
+    if rows.empty:
+        return None
+    schemes = [scheme for scheme in view.schemes if (rows["scheme"] == scheme).any()]
+    devices = list(rows["device"].unique())
+    sizes = view.sweep[1] if view.sweep else {}
+    labels = sorted(rows["label"].unique(), key=lambda label: sizes.get(label, np.inf))
+    place = dict(zip(labels, np.linspace(-0.3, 0.3, len(labels)) * (len(labels) > 1), strict=True))
+    figure, (ax,) = style.canvas(3.2)
+    colours, markers = style.device_colours(view), style.markers(view.devices)
+    legend: list[Artist] = []
+    for index, (device, own) in enumerate(rows.groupby("device", sort=False)):
+        evidence = own["evidence"].iloc[0]
+        look = style.dot(colours[device], markers[device], measured=evidence == "measured")
+        slot = (index + 0.5 + own["label"].map(place).astype(float)) / len(devices) - 0.5
+        x = own["scheme"].map(schemes.index).astype(float) + 0.9 * slot
+        ax.plot(x, own["snr_db"].clip(_FLOOR_DB, _CEILING_DB), linestyle="none", **look)
+        legend.append(style.key(f"{device}, {evidence}", **look))
+    gate = view.study.min_snr_db
+    line = {"color": style.INK, "linestyle": ":", "linewidth": 1.2}
+    ax.axhline(gate, **line)  # type: ignore[arg-type]
+    legend.append(style.key(f"error gate, {gate:g} dB", **line))
+    for boundary in range(1, len(schemes)):
+        ax.axvline(boundary - 0.5, color="#d5d9de", linewidth=0.8)
+    ax.set_xticks(range(len(schemes)), schemes, rotation=30 if len(schemes) > 8 else 0)
+    ax.grid(False, axis="x")
+    low = _FLOOR_DB if rows["snr_db"].min() < 0 else 0
+    ticks = range(low, _CEILING_DB + 1, 10)
+    ends = {_FLOOR_DB: f"≤ {_FLOOR_DB}", _CEILING_DB: f"≥ {_CEILING_DB}"}
+    ax.set_yticks(ticks, [ends.get(tick, str(tick)) for tick in ticks])
+    ax.set(xlim=(-0.5, len(schemes) - 0.5), ylim=(low - 3, max(_CEILING_DB, gate) + 4))
+    ax.set_ylabel("Signal to error, dB (higher is better)")
+
+    worst, wrong = rows.loc[rows["snr_db"].idxmin()], (rows["snr_db"] < gate).sum()
+    opening = (
+        f"{wrong} of {len(rows)} checks fail the error gate"
+        if wrong
+        else "Every check passes the error gate"
+    )
+    title = f"{opening}; the least accurate is {worst['scheme']} on {worst['device']}, at {decibels(worst['snr_db'])} dB"
+    caption = "Error against the float reference, one mark per workload"
+    caption += f", with {view.sweep[0]} rising to the right." if view.sweep else "."
+    caption += " A constant answer scores 0 dB at best."
+    if (rows["evidence"] != "measured").any():
+        caption += " Hollow marks come from the vendor's emulator."
+    return style.finish(figure, title, caption, legend)

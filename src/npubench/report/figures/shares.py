@@ -1,0 +1,107 @@
+"""Stacked bars: where the time goes, where the operators run, and what the compiler moves."""
+
+import pandas as pd
+from matplotlib import ticker
+
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, number
+from npubench.graph.products import is_product
+from npubench.report.figures import style
+from npubench.report.figures.style import Drawn
+
+_WORK = {
+    "convolutions and matrix products": "#33415c",
+    "other operators": "#a9b4c4",
+    "conversion": "#DDAA33",
+    "input and output": "#BB5566",
+}
+
+
+def time(view: View) -> Drawn | None:
+    rows = view.in_focus(view.measured_profiles)
+    if not rows["share_pct"].any():
+        return None
+    products, others, conversion, io = _WORK
+    computing = rows["op_type"].map(lambda op_type: products if is_product(op_type) else others)
+    rows = rows.assign(
+        work=rows["kind"].map({"conversion": conversion, "io": io}).fillna(computing),
+        bar=rows["label"] + " " + rows["scheme"] + " on " + rows["device"],
+    )
+    every = rows.pivot_table("share_pct", "bar", "work", aggfunc="sum", fill_value=0, sort=False)
+    parts = every.head(style.MOST_ROWS)
+    figure, (ax,) = style.canvas(style.rows_height(len(parts)))
+    legend = style.stacked_bars(ax, parts, _WORK, [False] * len(parts))
+    ax.set(xlim=(0, 100), xlabel="Share of the profiled time, % (measured)")
+    overhead = parts.reindex(columns=[conversion, io], fill_value=0).sum(axis=1)
+    title = "Next to no time goes to converting or moving data"
+    if overhead.max() >= 1:
+        title = f"Converting and moving data takes up to {overhead.max():.0f}% of the time ({overhead.idxmax()})"
+    caption = "Per-operator profiles from real hardware, taken in runs that were not timed."
+    return style.finish(figure, title, caption + style.cut_note(len(parts), len(every)), legend)
+
+
+def placement(view: View) -> Drawn | None:
+    placed = view.checks[view.checks["accelerated"] & view.checks["device_ops"].notna()]
+    if placed.empty:
+        return None
+    chosen = placed[(placed["cpu_ops"] > 0) | placed.index.isin(view.in_focus(placed).index)]
+    rows = chosen.head(style.MOST_ROWS)
+    counts = (
+        rows[["device_ops", "cpu_ops"]].astype(float).set_axis(["on the NPU", "on the CPU"], axis=1)
+    )
+    parts = (100 * counts.div(counts.sum(axis=1), axis=0)).set_axis(_names(rows))
+    colours = style.device_colours(view)
+    cpu = next((colours[n] for n, d in view.devices.items() if not d.accelerator), style.MUTED)
+    figure, (ax,) = style.canvas(style.rows_height(len(rows)))
+    hatched = list(rows["evidence"] != "measured")
+    pieces = {"on the NPU": colours[rows["device"].iloc[0]], "on the CPU": cpu}
+    legend = style.stacked_bars(ax, parts, pieces, hatched)
+    for position, row in enumerate(rows.itertuples()):
+        ax.text(101, position, f"NPU {row.device_ops}, CPU {row.cpu_ops}", va="center")
+    source = " (from the compiler, not a chip)" if all(hatched) else ""
+    ax.set(xlim=(0, 100), xlabel=f"Share of the operators, %{source}")
+    split = (placed["cpu_ops"] > 0).sum()
+    title = (
+        f"{split} of {counted(len(placed), 'model')} leave{'s' * (split == 1)} operators to the CPU"
+        if split
+        else "No operator falls back to the CPU"
+    )
+    caption = "Constants and folded Q/DQ pairs don't count; conversions at the model's edge do."
+    caption += " Hatched bars come from the compiler alone." * any(hatched)
+    return style.finish(figure, title, caption + style.cut_note(len(rows), len(chosen)), legend)
+
+
+def traffic(view: View) -> Drawn | None:
+    chosen = view.in_focus(view.checks[view.checks["read_bytes"].notna()])
+    rows = chosen.head(style.MOST_ROWS)
+    if rows.empty:
+        return None
+    megabytes = (
+        rows[["read_bytes", "write_bytes", "spill_bytes", "fill_bytes", "least_bytes"]].astype(
+            float
+        )
+        / 1e6
+    )
+    total = megabytes["read_bytes"] + megabytes["write_bytes"]
+    spilled = megabytes["spill_bytes"] + megabytes["fill_bytes"]
+    colours = {
+        "other reads and writes": "#33415c",
+        "spilled from on-chip memory and read back": "#BB5566",
+    }
+    parts = pd.concat([(total - spilled).clip(lower=0), spilled], axis=1, keys=list(colours))
+    figure, (ax,) = style.canvas(style.rows_height(len(rows)))
+    legend = style.stacked_bars(ax, parts.set_axis(_names(rows)), colours, [True] * len(rows))
+    mark = {"color": "black", "marker": "|", "ms": 15, "mew": 2.2, "linestyle": "none"}
+    ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)  # type: ignore[arg-type]
+    ax.set_xlabel("Main-memory traffic per run, MB (planned by the compiler, not measured)")
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+    most = total.idxmax()
+    title = f"The NPU's compiler plans to move up to {number(total[most])} MB per run ({rows['model'][most]})"
+    caption = "Bytes that the compiled graph reads and writes, beside the size of the model's own tensors."
+    legend.append(style.key("inputs, outputs and weights", **mark))
+    return style.finish(figure, title, caption + style.cut_note(len(rows), len(chosen)), legend)
+
+
+def _names(rows: pd.DataFrame) -> list[str]:
+    several = rows["device"].nunique() > 1
+    return list(rows["model"] + " on " + rows["device"] if several else rows["model"])

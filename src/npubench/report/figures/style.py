@@ -1,0 +1,144 @@
+"""What the figures share. Anything not measured is hollow, dashed or hatched, and says so."""
+
+import itertools
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from npubench.analysis.view import View
+
+WIDTH_IN = 9.5
+MOST_ROWS = 48
+INK, MUTED = "#1c2026", "#8a929c"
+# Okabe and Ito's colours for devices, and Paul Tol's muted ones for schemes.
+_DEVICE_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_SCHEME_COLOURS = ("#332288", "#44AA99", "#CC6677", "#882255", "#999933", "#117733", "#AA4499")
+_MARKERS = "osD^vPX<>ph*"
+
+
+@dataclass(frozen=True)
+class Drawn:
+    figure: Figure
+    title: str
+    caption: str
+
+
+def use_theme() -> None:
+    sns.set_theme(
+        context="paper",
+        style="whitegrid",
+        font="DejaVu Sans",
+        font_scale=1.1,
+        # Names are never mathematics, whatever dollar signs they hold.
+        rc={"text.parse_math": False, "grid.color": "#e6e9ec", "hatch.linewidth": 0.7},
+    )
+
+
+def canvas(
+    height_in: float, panels: int = 1, per_row: int = 3, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """`height_in` is that of one row of panels."""
+    columns = min(panels, per_row)
+    rows = -(-panels // columns)
+    figure = Figure((WIDTH_IN, 1 + rows * height_in), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[panels:]:
+        spare.remove()
+    return figure, axes[:panels]
+
+
+def rows_height(rows: int) -> float:
+    return 0.8 + 0.27 * rows
+
+
+def finish(figure: Figure, title: str, caption: str, legend: Sequence[Artist] = ()) -> Drawn:
+    figure.suptitle(textwrap.fill(title, 88), x=0.008, ha="left", weight="bold", size=12)
+    if legend:
+        longest = max(len(str(handle.get_label())) for handle in legend)
+        columns = max(1, min(len(legend), 105 // (longest + 7)))
+        figure.legend(handles=legend, loc="outside lower center", ncols=columns, frameon=False)
+    return Drawn(figure, title, caption)
+
+
+def device_colours(view: View) -> dict[str, str]:
+    return dict(zip(view.devices, itertools.cycle(_DEVICE_COLOURS)))
+
+
+def scheme_colours(view: View) -> dict[str, str]:
+    return dict(zip(view.schemes, itertools.cycle(_SCHEME_COLOURS)))
+
+
+def markers(names: Iterable[str]) -> dict[str, str]:
+    return dict(zip(names, itertools.cycle(_MARKERS)))
+
+
+def dot(colour: str, marker: str, *, measured: bool) -> dict[str, Any]:
+    face = colour if measured else "white"
+    return {"color": colour, "marker": marker, "mfc": face, "mec": colour, "mew": 1.2, "ms": 6}
+
+
+def key(label: str, **look: Any) -> Line2D:
+    # Matplotlib hides a legend entry whose label starts with an underscore.
+    return Line2D([], [], label=f" {shorten(label)}", **{"linestyle": "none", **look})
+
+
+def shorten(text: str, most: int = 44) -> str:
+    flat = " ".join(text.split())
+    return flat if len(flat) <= most else f"{flat[: most // 2 - 1]}…{flat[-most // 2 :]}"
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [shorten(name) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(False, axis="y")
+
+
+def log_axis(axes: Axes, which: str) -> None:
+    """With plain numbers, and enough of them when the range is under a decade."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = sorted(axis.get_view_interval())
+    if high / low < 4:
+        low, high = (low * high) ** 0.5 / 2.2, (low * high) ** 0.5 * 2.2
+        axes.set(**{f"{which}lim": (low, high)})
+    steps = (1.0,) if high / low > 100 else (1.0, 3.0) if high / low > 25 else (1.0, 2.0, 5.0)
+    axis.set_major_locator(ticker.LogLocator(subs=steps))
+    axis.set_major_formatter(lambda value, _: f"{value:,g}")
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def stacked_bars(
+    axes: Axes, parts: pd.DataFrame, colours: Mapping[str, str], hatched: Sequence[bool]
+) -> list[Artist]:
+    """One bar for each row of `parts`, in a piece for each column. Returns the legend."""
+    left = pd.Series(0.0, index=parts.index)
+    legend: list[Artist] = []
+    for name, colour in colours.items():
+        if name not in parts or not parts[name].any():
+            continue
+        bars = axes.barh(range(len(parts)), parts[name], 0.7, left, color=colour, edgecolor="white")
+        hollow = {
+            "facecolor": "white",
+            "edgecolor": colour,
+            "hatch": "////" if len(legend) % 2 else "\\\\\\\\",
+        }
+        for bar in itertools.compress(bars, hatched):
+            bar.set(**hollow, linewidth=1.0 if bar.get_width() else 0)
+        legend.append(Patch(label=f" {name}", **(hollow if all(hatched) else {"color": colour})))
+        left += parts[name]
+    name_rows(axes, list(parts.index))
+    return legend
+
+
+def cut_note(shown: int, total: int) -> str:
+    return f" The first {shown} of {total} are shown." if total > shown else ""

@@ -1,0 +1,95 @@
+"""The CSV files and the manifest."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis import details
+from npubench.analysis.view import View
+from npubench.records import FORMAT_VERSION, Study
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PATH_KEYS = ("model", "inputs", "calibration", "backend_path")
+
+
+def write_tables(study: Study, folder: Path) -> None:
+    view = View(study)
+    summary, profiles = view.summary, view.profiles
+    tables = {
+        "operators": details.operators(study, summary),
+        "time_by_type": details.time_by(profiles, details.KEY, ["op_type"]),
+        "time_by_shape": details.time_by(profiles, details.KEY, ["op_type", "shapes"]),
+        "total_time_by_type": details.time_by(profiles, ["device"], ["op_type"]),
+        "total_time_by_shape": details.time_by(profiles, ["device"], ["op_type", "shapes"]),
+        "error_growth": details.error_growth(study, summary),
+        "samples": details.samples(study, summary),
+    }
+    _write_csv(summary, folder / "summary.csv")
+    for name, table in tables.items():
+        _write_csv(table, folder / "tables" / f"{name}.csv")
+    _write_profiles(view, folder)
+    _write_manifest(view, folder / "manifest.json")
+
+
+def _write_profiles(view: View, folder: Path) -> None:
+    (folder / "profiles").mkdir(exist_ok=True)
+    groups = dict(iter(view.profiles.groupby(details.KEY)))
+    for row in view.checks[view.checks["profile"].notna()].itertuples():
+        path = folder / row.profile
+        rows = groups.get((row.label, row.scheme, row.device), view.profiles[:0])
+        _write_csv(rows.drop(columns=[*details.KEY, "weight"]), path)
+        if text := view.study.results[row.Index].check.vendor_profile:
+            # The folder says what the file can't: that an emulator's times are its host's.
+            raw = path.parent / f"{row.backend}-{row.evidence}" / path.name
+            raw.parent.mkdir(exist_ok=True)
+            raw.write_text(text, encoding="utf-8")
+
+
+def _write_manifest(view: View, path: Path) -> None:
+    study = view.study
+    workloads = {
+        label: {
+            "revision": result.cell.workload.revision,
+            "inputs": result.workload.inputs_from,
+            "calibration": result.workload.calibration_from,
+            "reference": result.workload.reference_from,
+        }
+        for label, result in zip(view.summary["label"], study.results, strict=True)
+        if result.workload.samples
+    }
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "name": study.name,
+        "cells": view.summary["status"].value_counts().to_dict(),
+        "machine": study.machine,
+        "versions": study.versions,
+        "workloads": workloads,
+        "config": _without_folders(study.config),
+    }
+    path.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _without_folders(value: Any, is_path: bool = False) -> Any:
+    """An absolute path often holds the user's name, and the manifest is made to be published."""
+    if isinstance(value, dict):
+        return {key: _without_folders(item, key in _PATH_KEYS) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_folders(item, is_path) for item in value]
+    return f".../{Path(value).name}" if is_path and Path(str(value)).is_absolute() else value
+
+
+def _write_csv(frame: pd.DataFrame, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    safe = frame.copy()
+    for column in (c for c in frame if not pd.api.types.is_numeric_dtype(frame[c])):
+        safe[column] = pd.Series(map(_as_text, frame[column]), index=frame.index, dtype=object)
+    safe.rename(columns=_as_text).to_csv(
+        path, index=False, float_format="%.7g", lineterminator="\n", encoding="utf-8"
+    )
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run a name such as `=cmd()` as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

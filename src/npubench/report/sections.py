@@ -1,0 +1,186 @@
+"""The report's content, findings first."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from npubench.analysis import details
+from npubench.analysis.headlines import headlines
+from npubench.analysis.status import placement_line
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, decibels, listing, text
+from npubench.chips import CHIPS
+from npubench.report import columns as c
+from npubench.report import operator_times
+from npubench.report.blocks import Block, Paragraph, Picture, Sections, table
+from npubench.schemes.catalog import SCHEMES
+
+_MOST_FOLDS = 120
+
+
+def sections(view: View, pictures: Mapping[str, Picture]) -> Sections:
+    def shown(*names: str) -> list[Block]:
+        return [pictures[name] for name in names if name in pictures]
+
+    content: dict[str, list[Block]] = {
+        "Findings": [Paragraph(line.answer, line.question) for line in headlines(view)],
+        "Speed": [*shown("throughput", "latency"), *_speed(view)],
+        "Accuracy": [*shown("error"), *_accuracy(view)],
+        "Placement": [*shown("placement"), *_placement(view)],
+        "Where the time goes": [*shown("time", "traffic"), *_time(view)],
+        "Modes": [*shown("modes"), *_modes(view)],
+        "Cells that need a look": _problems(view),
+        "Method": _method(view),
+    }
+    return {title: blocks for title, blocks in content.items() if blocks}
+
+
+def _speed(view: View) -> list[Block]:
+    key = [c.WORKLOAD, c.SCHEME, c.SERIES, c.STATUS, c.PRECISION]
+    estimates = view.checks[view.checks["estimate_ms"].notna()]
+    bounds = [c.figures("Lower", "estimate_lo_ms"), c.figures("Upper", "estimate_hi_ms")]
+    return [
+        *table(
+            "Measured times",
+            view.timed,
+            [*key, c.LATENCY, c.INTERVAL, c.GOPS, c.PEAK],
+            folded=len(view.timed) > 12,
+        ),
+        *table(
+            "The compiler's estimates, which are not measurements",
+            estimates,
+            [*key, c.ESTIMATE, *bounds, c.words("For chip", "estimate_for")],
+            folded=len(estimates) > 12,
+        ),
+    ]
+
+
+def _accuracy(view: View) -> list[Block]:
+    rows = view.checks[view.checks["snr_db"].notna()]
+    columns = [
+        *(c.WORKLOAD, c.SCHEME, c.DEVICE, c.EVIDENCE, c.PRECISION),
+        *(c.figures("Mean error", "mae"), c.figures("Max error", "max_error"), c.SNR),
+        c.figures("Scheme alone dB", "scheme_snr_db", decibels),
+        c.figures("Device alone dB", "device_snr_db", decibels),
+        c.words("Error first grows at", "error_origin"),
+    ]
+    return [*table("Error against the float reference", rows, columns, folded=len(rows) > 12)]
+
+
+def _placement(view: View) -> list[Block]:
+    everything = details.operators(view.study, view.summary)
+    operators = dict(iter(everything.groupby(details.KEY)))
+    columns = [c.OPERATOR, c.words("Name", "name"), c.SHAPES, c.words("Placed on", "ran_on")]
+    placed = view.checks[view.checks["device_ops"].notna() & view.checks["accelerated"]]
+    # Every model that falls back; of the rest, those in focus.
+    placed = placed[(placed["cpu_ops"] > 0) | placed.index.isin(view.in_focus(placed).index)]
+    blocks: list[Block] = []
+    for row in placed.head(_MOST_FOLDS).itertuples():
+        line = placement_line(view.study.results[row.Index].check, "NPU")
+        rows = operators[row.label, row.scheme, row.device].sort_values("ran_on", kind="stable")
+        title = f"{row.model} on {row.device}: {line}"
+        blocks += table(title, rows, [*columns, c.words("Why", "reason")], most=40, folded=True)
+    if not everything.empty:
+        blocks.append(Paragraph("tables/operators.csv lists every operator of every cell."))
+    return blocks
+
+
+def _time(view: View) -> list[Block]:
+    blocks: list[Block] = [*operator_times.totals(view, 8)]
+    focus = tuple(view.in_focus(view.checks)["label"].unique() + " ")
+    per_model = [t for t in operator_times.per_model(view, 15) if t.title.startswith(focus)]
+    blocks += per_model[:_MOST_FOLDS]
+    if not view.profiles.empty:
+        note = "Profiles come from separate runs, which profiling slows; they are all in profiles/."
+        if len(view.measured_profiles) < len(view.profiles):
+            note += " The emulator's are left out here, since they time its host and not the chip."
+        blocks.append(Paragraph(note))
+    return blocks
+
+
+def _modes(view: View) -> list[Block]:
+    emulated = view.cells[view.cells["evidence"] == "emulated"]["device"]
+    if emulated.empty:
+        return []
+    return [
+        Paragraph(
+            f"Performance modes set a real chip's clocks, so the emulated {listing(emulated)} has "
+            "one row per model and no mode. On a Snapdragon the same study times every mode."
+        )
+    ]
+
+
+def _problems(view: View) -> list[Block]:
+    rows = view.cells[view.cells["status"] != "ok"].drop_duplicates([*details.KEY, "reason"])
+    columns = [c.WORKLOAD, c.SCHEME, c.DEVICE, c.STATUS, c.words("Why", "reason")]
+    return [*table("", rows, columns)]
+
+
+def _method(view: View) -> list[Block]:
+    study, timing = view.study, view.study.config["timing"]
+    length = (
+        counted(timing["iterations"], "timed run")
+        if "iterations" in timing
+        else f"timed runs for {timing['seconds']:g} s (3 at least)"
+    )
+    peaks = {
+        f"{CHIPS[device.target.chip].title}: {CHIPS[device.target.chip].peak_source}"
+        for device in view.devices.values()
+        if device.target.chip in CHIPS and device.target.silicon and device.peak_gops
+    }
+    origins = pd.DataFrame(
+        (
+            label,
+            r.workload.inputs_from,
+            r.workload.calibration_from,
+            r.workload.reference_from,
+            r.cell.workload.revision,
+        )
+        for label, r in zip(view.summary["label"], study.results, strict=True)
+        if r.workload.samples
+    )
+    origins = origins.drop_duplicates().set_axis(
+        ["label", "inputs", "calibration", "reference", "revision"][: origins.shape[1]], axis=1
+    )
+    facts = {**study.machine, **study.versions}
+    return [
+        Paragraph(
+            "Measured figures come from real hardware. Emulated ones come from the vendor's "
+            "emulator, which gives the chip's placement and arithmetic but not its speed. "
+            "Estimates and memory traffic come from the vendor's compiler.",
+            "Evidence.",
+        ),
+        Paragraph(
+            f"Each cell is timed in {counted(timing['rounds'], 'round')}, interleaved with the "
+            f"other cells'. A round is a fresh process: {counted(timing['warmup'], 'warm-up run')}, "
+            f"then {length}, on bound buffers. The time is the median of the rounds' medians, and "
+            "the interval is taken across rounds. A multiply-add is two operations."
+            + "".join(f" Peak of the {peak}." for peak in sorted(peaks)),
+            "Timing.",
+        ),
+        Paragraph(
+            "SNR is the variance of the float reference over the mean squared error, for the "
+            "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
+            f"tenth of the output's spread. Below {study.min_snr_db:g} dB a cell is inaccurate. "
+            "Seeded inputs test the arithmetic, not a model's quality on real data.",
+            "Accuracy.",
+        ),
+        *table(
+            "Inputs",
+            origins,
+            [c.WORKLOAD, c.words("Test inputs", "inputs"), c.words("Calibration", "calibration")]
+            + [c.words("Reference", "reference"), c.words("Revision", "revision")],
+            folded=len(origins) > 6,
+        ),
+        *table(
+            "Schemes",
+            pd.DataFrame(
+                {"scheme": view.schemes, "what": [SCHEMES[s].summary for s in view.schemes]}
+            ),
+            [c.SCHEME, c.words("Meaning", "what")],
+        ),
+        Paragraph(
+            "; ".join(f"{name}: {text(value) or 'absent'}" for name, value in facts.items()) + ".",
+            "Machine and versions.",
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""From a study file to stored records: configuration, plan, store and workers."""

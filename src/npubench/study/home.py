@@ -1,0 +1,14 @@
+"""Where the workflow's own files are: inside an installed wheel, or at the top of a checkout."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+HOME = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parents[1]
+SNAKEFILE = HOME / "Snakefile"
+SCRIPTS = HOME / "scripts"
+STUDY_FILE = "config.yaml"
+
+
+def ready_studies() -> dict[str, Path]:
+    others = sorted((HOME / "workflow" / "studies").glob("*.yaml"))
+    return {"matmul": HOME / STUDY_FILE} | {path.stem: path for path in others}

@@ -1,0 +1,6 @@
+rule plan:
+    """Mark which plan the outputs belong to. Any change to the study changes this file's name."""
+    output:
+        RUN.plan_file,
+    run:
+        RUN.write_plan()
