@@ -7,6 +7,7 @@ min_version("9.27")
 
 # Reads config.yaml, or the file given with --configfile, and refuses any mistake before any work.
 RUN = start(workflow, config)
+OUTPUTS = "summary.csv manifest.json tables profiles figures report.html report.md".split()
 
 
 wildcard_constraints:
@@ -15,7 +16,10 @@ wildcard_constraints:
 
 rule all:
     input:
-        RUN.targets,
+        RUN.plan_file,
+        RUN.timed_file,
+        RUN.closed_file,
+        expand("{folder}/{name}", folder=RUN.folder, name=OUTPUTS),
 
 
 include: "workflow/rules/plan.smk"
@@ -23,6 +27,10 @@ include: "workflow/rules/build.smk"
 include: "workflow/rules/check.smk"
 include: "workflow/rules/time.smk"
 include: "workflow/rules/publish.smk"
+
+
+onstart:
+    RUN.begin()
 
 
 onsuccess:

@@ -162,6 +162,11 @@ class Check(Record):
     def device_ops(self) -> int:
         return len(self.operators) - self.cpu_ops
 
+    def placement(self, accelerator: str) -> str:
+        sides = (("CPU", self.cpu_ops), (accelerator, self.device_ops))
+        total = len(self.operators) or 1
+        return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Round(Record):

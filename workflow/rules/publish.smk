@@ -12,7 +12,7 @@ rule tabulate:
         tables=directory(f"{RUN.folder}/tables"),
         profiles=directory(f"{RUN.folder}/profiles"),
     run:
-        RUN.publish("tabulate")
+        RUN.publish("write_tables")
 
 
 rule plot:
@@ -23,7 +23,7 @@ rule plot:
     output:
         figures=directory(f"{RUN.folder}/figures"),
     run:
-        RUN.publish("plot")
+        RUN.publish("draw_figures")
 
 
 rule report:
@@ -38,15 +38,12 @@ rule report:
         closing=f"{RUN.folder}/summary.txt",
         operators=f"{RUN.folder}/operators.txt",
     run:
-        RUN.publish("report")
+        RUN.publish("write_report")
 
 
-rule require_no_failure:
-    """With `strict: true`, fail the run if any cell failed."""
+rule close:
+    """Mark the outputs as complete, for the Snakefile's `onsuccess` to print the results."""
     input:
-        manifest=rules.tabulate.output.manifest,
         report=rules.report.output,
     output:
-        RUN.passed_file,
-    run:
-        RUN.require_no_failure()
+        touch(RUN.closed_file),

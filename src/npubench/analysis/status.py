@@ -33,12 +33,6 @@ def other_precision(result: Result) -> str | None:
     return used if asked and used != asked else None
 
 
-def placement_line(check: Check, accelerator: str) -> str:
-    total = len(check.operators)
-    sides = (("CPU", check.cpu_ops), (accelerator, check.device_ops))
-    return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)
-
-
 def error_origin(result: Result) -> ErrorStep | None:
     """The first operator whose output is about as wrong as the model's."""
     check, model = result.check, result.model
@@ -54,7 +48,7 @@ def _fallback(check: Check, accelerator: str) -> str:
     example = f" {first.op_type} '{first.name}': {first.reason}." if first else ""
     if not check.device_ops:
         return f"The {accelerator} took no operator, so nothing was run or timed.{example}"
-    return f"{placement_line(check, accelerator)}.{example}"
+    return f"{check.placement(accelerator)}.{example}"
 
 
 def _inaccurate(result: Result, snr_db: float, min_snr_db: float) -> str:

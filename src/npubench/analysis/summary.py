@@ -90,7 +90,8 @@ def _speed(result: Result) -> dict[str, Any]:
         return {}
     times = latency.summarize([r.samples_ns for r in rounds])
     samples = sum(len(r.samples_ns) for r in rounds)
-    row = asdict(times) | {"threads": rounds[0].threads, "rounds": len(rounds), "samples": samples}
+    row: dict[str, Any] = asdict(times)
+    row |= {"threads": rounds[0].threads, "rounds": len(rounds), "samples": samples}
     if macs := result.workload.macs:
         row["gops"] = 2 * macs / times.latency_ms / 1e6
         # Only against the peak of the precision really used, and only for the device's own work.

@@ -7,6 +7,7 @@ from typing import cast
 import onnx
 
 from npubench.graph.files import all_graphs, subgraphs
+from npubench.graph.memory import known_sum
 from npubench.graph.products import is_product
 from npubench.graph.view import Graph, attribute
 
@@ -21,8 +22,7 @@ class _UnknownError(Exception):
 
 def total_macs(graph: Graph) -> int | None:
     """None where a count would be a guess: unknown shapes, or products in a loop or branch."""
-    counts = [node_macs(graph, node) for node in graph.operators]
-    return None if None in counts else sum(filter(None, counts))
+    return known_sum(node_macs(graph, node) for node in graph.operators)
 
 
 def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:

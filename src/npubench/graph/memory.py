@@ -33,7 +33,9 @@ def by_role(graph: Graph) -> dict[str, list[Tensor]]:
 
 
 def total(tensors: list[Tensor]) -> Total:
-    return Total(len(tensors), _sum(t.elements for t in tensors), _sum(t.nbytes for t in tensors))
+    return Total(
+        len(tensors), known_sum(t.elements for t in tensors), known_sum(t.nbytes for t in tensors)
+    )
 
 
 def least_bytes(graph: Graph) -> int | None:
@@ -85,6 +87,6 @@ def _constants(graph: Graph) -> list[Tensor]:
     return found
 
 
-def _sum(values: Iterable[int | None]) -> int | None:
+def known_sum(values: Iterable[int | None]) -> int | None:
     known = list(values)
     return None if None in known else sum(filter(None, known))

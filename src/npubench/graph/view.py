@@ -97,7 +97,7 @@ def reads(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, and the outer tensors that its loop or branch bodies use."""
     names = [name for name in node.input if name]
     for body in subgraphs(node):
-        local = {value.name for value in (*body.input, *body.initializer)}
+        local = {value.name for value in body.input} | {weight.name for weight in body.initializer}
         local.update(name for inner in body.node for name in inner.output)
         used = [name for inner in body.node for name in reads(inner)]
         names += [name for name in (*used, *(v.name for v in body.output)) if name not in local]

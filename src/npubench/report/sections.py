@@ -6,7 +6,6 @@ import pandas as pd
 
 from npubench.analysis import details
 from npubench.analysis.headlines import headlines
-from npubench.analysis.status import placement_line
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, decibels, listing, text
 from npubench.chips import CHIPS
@@ -76,7 +75,7 @@ def _placement(view: View) -> list[Block]:
     placed = placed[(placed["cpu_ops"] > 0) | placed.index.isin(view.in_focus(placed).index)]
     blocks: list[Block] = []
     for row in placed.head(_MOST_FOLDS).itertuples():
-        line = placement_line(view.study.results[row.Index].check, "NPU")
+        line = view.study.results[row.Index].check.placement("NPU")
         rows = operators[row.label, row.scheme, row.device].sort_values("ran_on", kind="stable")
         title = f"{row.model} on {row.device}: {line}"
         blocks += table(title, rows, [*columns, c.words("Why", "reason")], most=40, folded=True)

@@ -1,15 +1,7 @@
 """The report's essentials as plain text."""
 
-import io
-import re
-import textwrap
 from collections.abc import Iterable
 from pathlib import Path
-
-from rich import box
-from rich.console import Console
-from rich.table import Table as Grid
-from rich.text import Text
 
 from npubench.analysis.headlines import NO_RESULT, headlines
 from npubench.analysis.view import View
@@ -17,8 +9,8 @@ from npubench.analysis.words import counted
 from npubench.report import columns as c
 from npubench.report import operator_times
 from npubench.report.blocks import Table, table
+from npubench.report.plain import grid, paragraphs, printable
 
-_WIDTH = 110
 _MOST_ROWS, _MOST_REASONS = 30, 8
 
 
@@ -51,42 +43,21 @@ def closing(view: View, folder: Path) -> str:
         f"{counted(len(cells), 'cell')}: {tally}.",
         f"Report: {(folder / 'report.html').as_posix()}",
     ]
-    parts = [render(tables), _paragraphs(answers), _paragraphs(reasons), "\n".join(ending)]
+    parts = [render(tables), paragraphs(answers), paragraphs(reasons), "\n".join(ending)]
     return "\n" + "\n\n".join(filter(None, parts)) + "\n"
 
 
 def operators(view: View) -> str:
     models = operator_times.per_model(view, 6)
     several = len(view.measured_profiles.drop_duplicates(["label", "scheme"])) > 1
-    return render([*models, *(operator_times.totals(view, 6) if several else ())]) + "\n"
+    text = render([*models, *(operator_times.totals(view, 6) if several else ())])
+    return text and f"\n{text}\n"
 
 
 def render(tables: Iterable[Table]) -> str:
-    console = Console(file=(buffer := io.StringIO()), width=160, color_system=None)
-    for one in tables:
-        # ASCII lines, since a Windows pipe may take nothing else.
-        grid = Grid(
-            box=box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n"),
-            show_edge=False,
-            padding=(0, 1, 0, 0),
-        )
-        for column in one.columns:
-            grid.add_column(
-                Text(column.title), justify="right" if column.numeric else "left", overflow="fold"
-            )
-        for row in one.rows:
-            grid.add_row(*(Text(_printable(cell)) for cell in row))
-        console.print(*([Text(_printable(one.title))] if one.title else []), grid, "")
-    return "\n".join(line.rstrip() for line in buffer.getvalue().strip("\n").splitlines())
+    def one(table: Table) -> str:
+        right = [index for index, column in enumerate(table.columns) if column.numeric]
+        body = grid([column.title for column in table.columns], table.rows, right)
+        return f"{printable(table.title)}\n{body}" if table.title else body
 
-
-def _paragraphs(texts: Iterable[str]) -> str:
-    wrapper = textwrap.TextWrapper(
-        _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
-    )
-    return "\n".join(wrapper.fill(_printable(text)) for text in texts)
-
-
-def _printable(text: str) -> str:
-    """A name from a model must not be able to send the terminal escape codes."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+    return "\n\n".join(map(one, tables))

@@ -6,7 +6,8 @@ from typing import Any
 
 import onnx
 from onnx import numpy_helper
-from onnxruntime.quantization import QuantType, quantize as run_quantizer
+from onnxruntime.quantization import QuantType
+from onnxruntime.quantization import quantize as run_quantizer
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from npubench.graph import edit, files

@@ -1,6 +1,8 @@
 """Gather a plan's records from the store."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 from npubench.records import Check, Model, Result, Round, Study, Workload
 from npubench.study import store
@@ -8,7 +10,8 @@ from npubench.study.plan import Entry, Plan
 
 
 def load_study(plan: Plan) -> Study:
-    read = functools.cache(store.read)
+    # Cells share workloads, models and checks; so do their results, which keeps them small.
+    read: Callable[..., Any] = functools.cache(store.read)
 
     def result(entry: Entry) -> Result:
         if entry.refusal:
@@ -17,9 +20,9 @@ def load_study(plan: Plan) -> Study:
         workload, model, checked = plan.records(entry)
         return Result(
             cell=entry.cell,
-            workload=read(workload, Workload),  # type: ignore[arg-type]
-            model=read(model, Model),  # type: ignore[arg-type]
-            check=read(checked, Check),  # type: ignore[arg-type]
+            workload=read(workload, Workload),
+            model=read(model, Model),
+            check=read(checked, Check),
             rounds=tuple(store.read(path, Round) for path in plan.rounds(entry) if path.exists()),
         )
 

@@ -1,7 +1,6 @@
 """The raw records, shared by all studies and named by a hash of all that can change them."""
 
 import dataclasses
-import functools
 import hashlib
 import json
 import uuid
@@ -17,6 +16,8 @@ R = TypeVar("R", bound=Record)
 
 RESULTS = Path("results")
 STORE = RESULTS / "store"
+
+_adapters: dict[type, TypeAdapter[Any]] = {}
 
 
 def workload_record(key: str) -> Path:
@@ -54,7 +55,8 @@ def write_json(path: Path, value: object) -> None:
 
 def read(path: Path, kind: type[R]) -> R:
     try:
-        record: R = _adapter(kind).validate_json(path.read_bytes())
+        adapter = _adapters.get(kind) or _adapters.setdefault(kind, TypeAdapter(kind))
+        record: R = adapter.validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path} is damaged. Delete it, and it will be made again.") from error
     if record.format_version > FORMAT_VERSION:
@@ -71,8 +73,3 @@ def failure_in(path: Path) -> Failure | None:
     except FileNotFoundError:
         return None
     return read(path, Record).failure
-
-
-@functools.cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

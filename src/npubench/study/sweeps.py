@@ -17,7 +17,7 @@ from npubench.study.store import fingerprint
 from npubench.workloads.catalog import WORKLOADS
 
 _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
-_TYPES = ["float16", "float32", "float64", "bool", *_INTEGERS]
+TYPES = ["float16", "float32", "float64", "bool", *_INTEGERS]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class _Expansion:
             with self._document.at(*self._key, "params", dim):
                 sizes[dim] = [whole_number(dim, value) for value in values]
         with self._document.at(*self._key, "types"):
-            types = {name: choose("type", dtype, _TYPES) for name, dtype in sweep.types.items()}
+            types = {name: choose("type", dtype, TYPES) for name, dtype in sweep.types.items()}
 
         for source, found in read.items():
             failure = found.failure

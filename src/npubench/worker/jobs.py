@@ -44,3 +44,9 @@ class RoundJob:
     mode: str
     sampling: Sampling
     device_nodes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlaceJob:
+    spec: WorkloadSpec
+    target: Target

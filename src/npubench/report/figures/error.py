@@ -1,5 +1,7 @@
 """Error by scheme."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 
@@ -32,8 +34,8 @@ def error(view: View) -> Drawn | None:
         ax.plot(x, own["snr_db"].clip(_FLOOR_DB, _CEILING_DB), linestyle="none", **look)
         legend.append(style.key(f"{device}, {evidence}", **look))
     gate = view.study.min_snr_db
-    line = {"color": style.INK, "linestyle": ":", "linewidth": 1.2}
-    ax.axhline(gate, **line)  # type: ignore[arg-type]
+    line: dict[str, Any] = {"color": style.INK, "linestyle": ":", "linewidth": 1.2}
+    ax.axhline(gate, **line)
     legend.append(style.key(f"error gate, {gate:g} dB", **line))
     for boundary in range(1, len(schemes)):
         ax.axvline(boundary - 0.5, color="#d5d9de", linewidth=0.8)

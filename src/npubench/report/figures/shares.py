@@ -1,5 +1,7 @@
 """Stacked bars: where the time goes, where the operators run, and what the compiler moves."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib import ticker
 
@@ -91,8 +93,14 @@ def traffic(view: View) -> Drawn | None:
     parts = pd.concat([(total - spilled).clip(lower=0), spilled], axis=1, keys=list(colours))
     figure, (ax,) = style.canvas(style.rows_height(len(rows)))
     legend = style.stacked_bars(ax, parts.set_axis(_names(rows)), colours, [True] * len(rows))
-    mark = {"color": "black", "marker": "|", "ms": 15, "mew": 2.2, "linestyle": "none"}
-    ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)  # type: ignore[arg-type]
+    mark: dict[str, Any] = {
+        "color": "black",
+        "marker": "|",
+        "ms": 15,
+        "mew": 2.2,
+        "linestyle": "none",
+    }
+    ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)
     ax.set_xlabel("Main-memory traffic per run, MB (planned by the compiler, not measured)")
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     most = total.idxmax()

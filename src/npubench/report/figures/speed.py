@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import seaborn as sns
@@ -14,7 +15,13 @@ from npubench.analysis.words import number
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
-_FAILS_GATE = {"color": "black", "marker": "x", "ms": 10, "mew": 1.0, "linestyle": "none"}
+_FAILS_GATE: dict[str, Any] = {
+    "color": "black",
+    "marker": "x",
+    "ms": 10,
+    "mew": 1.0,
+    "linestyle": "none",
+}
 
 
 @dataclass(frozen=True)

@@ -127,14 +127,15 @@ def stacked_bars(
         if name not in parts or not parts[name].any():
             continue
         bars = axes.barh(range(len(parts)), parts[name], 0.7, left, color=colour, edgecolor="white")
-        hollow = {
+        hollow: dict[str, Any] = {
             "facecolor": "white",
             "edgecolor": colour,
             "hatch": "////" if len(legend) % 2 else "\\\\\\\\",
         }
         for bar in itertools.compress(bars, hatched):
             bar.set(**hollow, linewidth=1.0 if bar.get_width() else 0)
-        legend.append(Patch(label=f" {name}", **(hollow if all(hatched) else {"color": colour})))
+        look: dict[str, Any] = hollow if all(hatched) else {"color": colour}
+        legend.append(Patch(label=f" {name}", **look))
         left += parts[name]
     name_rows(axes, list(parts.index))
     return legend

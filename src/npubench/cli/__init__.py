@@ -1,0 +1,1 @@
+"""The `npubench` command. Nothing imports this package."""

@@ -1,0 +1,42 @@
+"""`npubench inspect`: a model in numbers, without running it."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npubench.cli import flags
+
+
+def inspect(
+    model: Annotated[
+        str, typer.Argument(help="An ONNX file, hf://owner/repo/file, or a workload's name.")
+    ],
+    dim: flags.Dims = None,
+    shape: flags.Shapes = None,
+    dtype: flags.Types = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    dot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the graph; also as SVG, with Graphviz."),
+    ] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="BACKEND[:CHIP]", help="Compile for it and show placement."),
+    ] = None,
+) -> None:
+    """Count a model's operators, parameters, arithmetic and memory."""
+    # Imported here, so that the other commands and --help start without onnx.
+    from npubench.cli import inspection
+    from npubench.cli.inspection_text import describe
+    from npubench.graph.statistics import statistics
+
+    spec, graph, notes = inspection.open_graph(model, dim, flags.shapes_and_types(shape, dtype))
+    facts = {"model": spec.name, **statistics(graph), "notes": notes}
+    placement = inspection.place(spec, graph, device) if device else None
+    if placement:
+        facts["placement"] = placement
+    if dot:
+        inspection.draw(spec, graph, placement, dot)
+    print(json.dumps(facts, indent=2) if as_json else describe(facts))

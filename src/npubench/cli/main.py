@@ -1,0 +1,32 @@
+"""The commands, and how bad input ends them."""
+
+import io
+import sys
+
+import typer
+
+from npubench.cli import bench, inspect, study
+from npubench.errors import CellError, InputError
+
+app = typer.Typer(
+    help="Did it run on the NPU, was it right, how fast, and why?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(study.init)
+app.command(context_settings={"ignore_unknown_options": True})(study.run)
+app.command()(bench.bench)
+app.command()(inspect.inspect)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A Windows pipe can't encode every name that a model may hold.
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app()
+    except (InputError, CellError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

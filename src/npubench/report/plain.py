@@ -1,0 +1,29 @@
+"""Plain ASCII text for a terminal, a pipe or a bug report."""
+
+import re
+import textwrap
+from collections.abc import Container, Iterable, Sequence
+
+from tabulate import tabulate
+
+_WIDTH, _CELL_WIDTH = 100, 70
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[str]], right: Container[int] = ()) -> str:
+    body = [
+        ["\n".join(textwrap.wrap(printable(cell), _CELL_WIDTH)) for cell in row] for row in rows
+    ]
+    aligns = ["right" if index in right else "left" for index in range(len(header))]
+    return tabulate(body, header, colalign=aligns if body else None, disable_numparse=True)
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
+    return "\n".join(wrapper.fill(printable(text)) for text in texts)
+
+
+def printable(text: str) -> str:
+    """A name from a model must not be able to send the terminal escape codes."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -1,0 +1,22 @@
+"""Compile a workload for a device without running it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from npubench.backends.catalog import BACKENDS
+from npubench.graph import files
+from npubench.graph.view import Graph
+from npubench.records import Check
+from npubench.worker.jobs import MODEL_FILE, PlaceJob
+from npubench.workloads.load import load_draft
+
+
+def place_workload(job: PlaceJob) -> Iterator[Check]:
+    backend, scratch = BACKENDS[job.target.backend], Path.cwd()
+    probe = backend.probe(job.target, scratch)
+    draft = load_draft(job.spec)
+    draft.write_weights(scratch)
+    files.write_model(draft.model, scratch / MODEL_FILE)
+    target = replace(job.target, silicon=probe.silicon, chip=probe.chip)
+    yield backend.examine(target, scratch / MODEL_FILE, Graph(draft.model), scratch).findings()
