@@ -4,5 +4,7 @@ rule check:
         lambda wildcards: ancient(RUN.needs(wildcards.key, stages=2)),
     output:
         store.check_record("{key}").as_posix(),
+    # A profile from real hardware is only worth having from a quiet machine.
+    threads: lambda wildcards: workflow.cores if RUN.stages.on_silicon(wildcards.key) else 1
     run:
         RUN.stages.check(wildcards.key)

@@ -17,6 +17,17 @@ def checks(study: Study, summary: pd.DataFrame) -> Iterator[tuple[dict[str, Any]
         yield key, study.results[index]
 
 
+def origins(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+    """Where each workload's inputs and right answers came from."""
+    rows = {
+        (label, w.inputs_from, w.calibration_from, w.reference_from, r.cell.workload.revision): None
+        for label, r in zip(summary["label"], study.results, strict=True)
+        if (w := r.workload).samples
+    }
+    columns = ["label", "inputs", "calibration", "reference", "revision"]
+    return pd.DataFrame(list(rows), columns=columns, dtype=object)
+
+
 def operators(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     rows = [
         key

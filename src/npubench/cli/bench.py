@@ -15,6 +15,8 @@ from npubench.errors import InputError
 from npubench.study.sources import HUB_PREFIX
 
 Words = list[str] | None
+# Shorter rounds than a study's, since someone is waiting at the terminal.
+_SECONDS = 0.1
 
 
 def bench(
@@ -71,7 +73,12 @@ def bench(
             "name": name or _name(models),
             "sweeps": sweeps,
             "devices": _devices(listed(device), listed(mode), listed(threads)),
-            "timing": {"rounds": rounds, "warmup": warmup, "iterations": iterations},
+            "timing": {
+                "rounds": rounds,
+                "warmup": warmup,
+                "iterations": iterations,
+                "seconds": _SECONDS,
+            },
             "limits": {"timeout_s": timeout},
             "strict": True,
         }

@@ -86,7 +86,10 @@ class Graph:
 
     def signature(self, node: onnx.NodeProto) -> str:
         """A node's shapes, as in `1x3x8x8, 4x3x1x1 -> 1x4x8x8`."""
-        inputs = node.input[:1] if node.op_type in (QUANTIZE, DEQUANTIZE) else node.input
+        inputs = list(node.input[:1] if node.op_type in (QUANTIZE, DEQUANTIZE) else node.input)
+        if node.op_type.startswith(("QLinear", "QGemm")):
+            # Each operand comes with a scale and a zero point.
+            inputs = inputs[:4:3] if len(inputs) > 5 else inputs[:1]
         sides = (
             ", ".join(str(self.tensor(n)) for n in side if n) for side in (inputs, node.output)
         )

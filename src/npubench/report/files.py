@@ -49,23 +49,13 @@ def _write_profiles(view: View, folder: Path) -> None:
 
 def _write_manifest(view: View, path: Path) -> None:
     study = view.study
-    workloads = {
-        label: {
-            "revision": result.cell.workload.revision,
-            "inputs": result.workload.inputs_from,
-            "calibration": result.workload.calibration_from,
-            "reference": result.workload.reference_from,
-        }
-        for label, result in zip(view.summary["label"], study.results, strict=True)
-        if result.workload.samples
-    }
     manifest = {
         "format_version": FORMAT_VERSION,
         "name": study.name,
         "cells": view.summary["status"].value_counts().to_dict(),
         "machine": study.machine,
         "versions": study.versions,
-        "workloads": workloads,
+        "workloads": details.origins(study, view.summary).to_dict("records"),
         "config": _without_folders(study.config),
     }
     path.write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

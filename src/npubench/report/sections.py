@@ -127,20 +127,7 @@ def _method(view: View) -> list[Block]:
         for device in view.devices.values()
         if device.target.chip in CHIPS and device.target.silicon and device.peak_gops
     }
-    origins = pd.DataFrame(
-        (
-            label,
-            r.workload.inputs_from,
-            r.workload.calibration_from,
-            r.workload.reference_from,
-            r.cell.workload.revision,
-        )
-        for label, r in zip(view.summary["label"], study.results, strict=True)
-        if r.workload.samples
-    )
-    origins = origins.drop_duplicates().set_axis(
-        ["label", "inputs", "calibration", "reference", "revision"][: origins.shape[1]], axis=1
-    )
+    origins = details.origins(study, view.summary)
     facts = {**study.machine, **study.versions}
     return [
         Paragraph(
@@ -151,7 +138,7 @@ def _method(view: View) -> list[Block]:
         ),
         Paragraph(
             f"Each cell is timed in {counted(timing['rounds'], 'round')}, interleaved with the "
-            f"other cells'. A round is a fresh process: {counted(timing['warmup'], 'warm-up run')}, "
+            f"others. A round is a fresh process: {counted(timing['warmup'], 'warm-up run')}, "
             f"then {length}, on bound buffers. The time is the median of the rounds' medians, and "
             "the interval is taken across rounds. A multiply-add is two operations."
             + "".join(f" Peak of the {peak}." for peak in sorted(peaks)),
@@ -167,8 +154,7 @@ def _method(view: View) -> list[Block]:
         *table(
             "Inputs",
             origins,
-            [c.WORKLOAD, c.words("Test inputs", "inputs"), c.words("Calibration", "calibration")]
-            + [c.words("Reference", "reference"), c.words("Revision", "revision")],
+            [c.WORKLOAD, *(c.words(name.capitalize(), name) for name in origins.columns[1:])],
             folded=len(origins) > 6,
         ),
         *table(

@@ -53,8 +53,12 @@ def _command(script: str) -> list[str]:
 
 
 def _supervise(script: str, job: object, folder: Path, timeout_s: float) -> Failure | None:
-    # Libraries' temporary files go with the folder, even if the worker is killed.
-    environment = os.environ | {"TMPDIR": str(folder)}
+    environment = os.environ | {
+        # Libraries' temporary files go with the folder, even if the worker is killed.
+        "TMPDIR": str(folder),
+        # numpy's idle threads spin for a while, on the cores that are being timed.
+        "OPENBLAS_NUM_THREADS": "1",
+    }
     with (folder / native_log.FILE).open("ab") as output:
         try:
             status = subprocess.run(

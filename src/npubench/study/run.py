@@ -105,6 +105,8 @@ def start(workflow: Any, config: Mapping[str, Any]) -> Run:
         if workflow.is_main_process and not workflow.output_settings.dryrun:
             _lock_store()
             run.reopen()
+            if shown:
+                run.begin()
             # Snakemake calls no handler when nothing is to be done, so leave it one small job.
             if shown or run.plan.config.strict:
                 Path(run.closed_file).unlink(missing_ok=True)

@@ -32,6 +32,9 @@ class Stages:
         """A cell that needs the record of this key."""
         return self._entries[key]
 
+    def on_silicon(self, key: str) -> bool:
+        return self.entry(key).cell.device.target.silicon
+
     def prepare(self, key: str) -> None:
         cell, path = self.entry(key).cell, store.workload_record(key)
         job = PrepareJob(spec=cell.workload, folder=path.parent.absolute())

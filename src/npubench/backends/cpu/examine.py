@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -66,7 +67,12 @@ class CpuExamination:
             if count >= 3 and time.perf_counter() > deadline:
                 break
         trace = Path(self._session.end_profiling()).read_text(encoding="utf-8")
-        costs = ort_trace.operator_costs(json.loads(trace, strict=False))
+        # The trace leaves out the weights that a kernel has packed; the graph knows them.
+        known = {node.name: self._graph.signature(node) for node in self._graph.nodes}
+        costs = tuple(
+            cost if "?" in known.get(cost.name, "?") else replace(cost, shapes=known[cost.name])
+            for cost in ort_trace.operator_costs(json.loads(trace, strict=False))
+        )
         return Profile(evidence="measured", unit="us", operators=costs)
 
     def _precision(self, node: onnx.NodeProto) -> str:

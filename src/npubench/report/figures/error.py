@@ -54,7 +54,8 @@ def error(view: View) -> Drawn | None:
         if wrong
         else "Every check passes the error gate"
     )
-    title = f"{opening}; the least accurate is {worst['scheme']} on {worst['device']}, at {decibels(worst['snr_db'])} dB"
+    where = f"{worst['scheme']} on {worst['device']} ({worst['evidence']})"
+    title = f"{opening}; the worst is {where}, at {decibels(worst['snr_db'])} dB"
     caption = "Error against the float reference, one mark per workload"
     caption += f", with {view.sweep[0]} rising to the right." if view.sweep else "."
     caption += " A constant answer scores 0 dB at best."

@@ -60,5 +60,5 @@ def modes(view: View) -> Drawn | None:
     )
     legend = [style.key(s, **style.dot(colours[s], markers[s], measured=True)) for s in schemes]
     legend.append(style.key("median", color=style.INK, marker="|", ms=12, mew=1.5))
-    caption = "Ratios of measured medians, one mark per model. Their scatter includes the machine's noise."
+    caption = "Ratios of measured medians, one mark per model. The scatter includes noise."
     return style.finish(figure, title, caption, legend)

@@ -37,7 +37,8 @@ def time(view: View) -> Drawn | None:
     overhead = parts.reindex(columns=[conversion, io], fill_value=0).sum(axis=1)
     title = "Next to no time goes to converting or moving data"
     if overhead.max() >= 1:
-        title = f"Converting and moving data takes up to {overhead.max():.0f}% of the time ({overhead.idxmax()})"
+        most = f"{overhead.max():.0f}% of the time ({overhead.idxmax()})"
+        title = f"Converting and moving data takes up to {most}"
     caption = "Per-operator profiles from real hardware, taken in runs that were not timed."
     return style.finish(figure, title, caption + style.cut_note(len(parts), len(every)), legend)
 
@@ -62,7 +63,7 @@ def placement(view: View) -> Drawn | None:
         ax.text(101, position, f"NPU {row.device_ops}, CPU {row.cpu_ops}", va="center")
     source = " (from the compiler, not a chip)" if all(hatched) else ""
     ax.set(xlim=(0, 100), xlabel=f"Share of the operators, %{source}")
-    split = (placed["cpu_ops"] > 0).sum()
+    split = int((placed["cpu_ops"] > 0).sum())
     title = (
         f"{split} of {counted(len(placed), 'model')} leave{'s' * (split == 1)} operators to the CPU"
         if split
@@ -103,9 +104,11 @@ def traffic(view: View) -> Drawn | None:
     ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)
     ax.set_xlabel("Main-memory traffic per run, MB (planned by the compiler, not measured)")
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
-    most = total.idxmax()
-    title = f"The NPU's compiler plans to move up to {number(total[most])} MB per run ({rows['model'][most]})"
-    caption = "Bytes that the compiled graph reads and writes, beside the size of the model's own tensors."
+    most = f"{number(total.max())} MB per run ({rows['model'][total.idxmax()]})"
+    title = f"The NPU's compiler plans to move up to {most}"
+    caption = (
+        "What the compiled graph reads and writes, beside the size of the model's own tensors."
+    )
     legend.append(style.key("inputs, outputs and weights", **mark))
     return style.finish(figure, title, caption + style.cut_note(len(rows), len(chosen)), legend)
 
