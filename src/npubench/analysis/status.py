@@ -1,5 +1,6 @@
 """A cell's status, and the reason in words."""
 
+from npubench.profiles.kinds import work_kind
 from npubench.records import Check, ErrorStep, Result
 from npubench.schemes.catalog import SCHEMES
 
@@ -44,7 +45,8 @@ def error_origin(result: Result) -> ErrorStep | None:
 
 
 def _fallback(check: Check, accelerator: str) -> str:
-    first = next((operator for operator in check.operators if operator.on_cpu), None)
+    fallen = (operator for operator in check.operators if operator.on_cpu)
+    first = min(fallen, key=lambda operator: work_kind(operator.op_type) != "compute", default=None)
     example = f" {first.op_type} '{first.name}': {first.reason}." if first else ""
     if not check.device_ops:
         return f"The {accelerator} took no operator, so nothing was run or timed.{example}"

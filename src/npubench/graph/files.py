@@ -104,6 +104,11 @@ def write_model(model: onnx.ModelProto, path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
+def write_with_weights(model: onnx.ModelProto, path: Path) -> None:
+    """Write a model whose weights are in memory. They go to a side file, which has no size limit."""
+    onnx.save(model, path, save_as_external_data=True, location=f"{path.name}.data")
+
+
 def aligned(offset: int) -> int:
     return -(-offset // _ALIGNMENT) * _ALIGNMENT
 

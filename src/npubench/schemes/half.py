@@ -12,6 +12,8 @@ def convert(conversion: Conversion) -> None:
     # Shapes are inferred before the weights are loaded: inference can't take more than 2 GB.
     model = onnx.shape_inference.infer_shapes(files.read_model(source))
     onnx.load_external_data_for_model(model, str(source.parent))
-    # By default the converter clamps small values up to 1e-7; rounding them is what a cast does.
-    half = convert_float_to_float16(model, min_positive_val=0.0, disable_shape_infer=True)
-    onnx.save(half, conversion.target, save_as_external_data=True, location=files.WEIGHTS_FILE)
+    # The whole range of the type: by default the converter clamps weights to 1e4.
+    half = convert_float_to_float16(
+        model, min_positive_val=5.96e-8, max_finite_val=65504.0, disable_shape_infer=True
+    )
+    files.write_with_weights(half, conversion.target)

@@ -37,18 +37,35 @@ def quantize(
 ) -> Encodings:
     source = conversion.simplified()
     model = files.read_model(source)
-    # Only the weights of products take an unusual type: the NPU has no other use for one.
-    eight_bits = weights.endswith("Int8") and not per_channel
+    _flatten_biases(model)
+    files.write_model(model, source)
     config = get_qnn_qdq_config(
         model,
         _Reader(conversion.calibration()),
         activation_type=QuantType[activations],
-        weight_type=QuantType[weights if eight_bits else activations],
+        # Only the weights of products are taken per channel or in 4 bits.
+        weight_type=QuantType["QUInt8" if per_channel else weights],
         init_overrides=_overrides(Graph(model), activations, weights, per_channel),
+        # Left on, it would narrow a whole MatMul to match the operand that we narrow.
+        add_qtype_converts=False,
     )
     config.use_external_data_format = True
     run_quantizer(source, conversion.target, config)
     return _strip_float_io(conversion.target) if integer_io else {}
+
+
+def _flatten_biases(model: onnx.ModelProto) -> None:
+    """The quantizer mishandles a 1xN bias beside weights that have a scale per channel."""
+    biases = {
+        name for node in model.graph.node if node.op_type == "Gemm" for name in node.input[2:]
+    }
+    biases -= {name for node in model.graph.node if node.op_type != "Gemm" for name in node.input}
+    for tensor in model.graph.initializer:
+        if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
+            del tensor.dims[0]
+    kept = [value for value in model.graph.value_info if value.name not in biases]
+    del model.graph.value_info[:]
+    model.graph.value_info.extend(kept)
 
 
 def _overrides(graph: Graph, activations: str, weights: str, per_channel: bool) -> Overrides:
@@ -68,7 +85,13 @@ def _overrides(graph: Graph, activations: str, weights: str, per_channel: bool) 
             # The NPU multiplies 16 bits by 8 unsigned or 16 signed ones, and narrows anything
             # else in silence.
             live = setting if weights == "QInt16" else {"quant_type": QuantType.QUInt8}
-            overrides[name] = [live]
+            users = graph.consumers[name]
+            if name in graph.inputs and len(users) == 1:
+                overrides[name] = [live]
+            else:
+                receivers = {u.name for u in users if u.op_type == "MatMul" and u.input[1] == name}
+                convert = live | {"recv_nodes": receivers}
+                overrides[name] = [{"quant_type": QuantType.QUInt16, "convert": convert}]
     return overrides
 
 

@@ -37,4 +37,4 @@ def four_bits(conversion: Conversion) -> None:
             "w4 is for MatMuls with constant 2-D weights, and this model has none. "
             "a16w4 also covers Conv and Gemm.",
         )
-    onnx.save(model, conversion.target, save_as_external_data=True, location=files.WEIGHTS_FILE)
+    files.write_with_weights(model, conversion.target)

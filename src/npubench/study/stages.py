@@ -1,6 +1,7 @@
 """What each rule does: describe a job, hand it to a worker, and store what comes back."""
 
 import random
+import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -115,6 +116,10 @@ class Stages:
             store.write(path, kind(failure=job))
             self.progress.drop([path])
             return
+        if isinstance(job, PrepareJob | BuildJob):
+            # onnx would append to the side file of an attempt that was cut short.
+            shutil.rmtree(job.folder, ignore_errors=True)
+            job.folder.mkdir(parents=True, exist_ok=True)
         record, failure = run_worker(
             script,
             job,

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,6 @@ from npubench.workloads.draft import Exact
 from npubench.workloads.load import load_draft
 from npubench.workloads.reference import answerer
 
-_SEEDED_CALIBRATION_SAMPLES = 4
 # Every test sample is one more run of every check, which on an emulator can take a minute.
 _MOST_TEST_SAMPLES = 8
 
@@ -44,8 +43,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     else:
         answer, reference_from = answerer(draft.model, path)
 
-    rng = np.random.default_rng(job.spec.seed)
-    tests, inputs_from = _test_inputs(job.spec, graph, draft.exact, rng)
+    tests, inputs_from = _test_inputs(job.spec, graph, draft.exact)
     for index, feed in enumerate(tests):
         tensors.save(job.folder, "inputs", index, feed.values())
         try:
@@ -65,8 +63,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
         tensors.save(job.folder, "reference", index, outputs)
     del answer
 
-    calibration, calibration_from = _calibration_inputs(job.spec, graph, draft.exact, rng)
-    for index, feed in enumerate(calibration):
+    for index, feed in enumerate(_read(job.spec.calibration, graph)):
         tensors.save(job.folder, "calibration", index, feed.values())
     # Tracing the error is an extra: a graph that can't be tapped is still benchmarked.
     with contextlib.suppress(Exception):
@@ -75,31 +72,18 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
         macs=total_macs(graph),
         samples=len(tests),
         inputs_from=inputs_from,
-        calibration_from=calibration_from,
+        calibration_from=_names(job.spec.calibration) or "the test inputs",
         reference_from=reference_from,
     )
 
 
-def _test_inputs(
-    spec: WorkloadSpec, graph: Graph, exact: Exact | None, rng: np.random.Generator
-) -> tuple[list[Feed], str]:
+def _test_inputs(spec: WorkloadSpec, graph: Graph, exact: Exact | None) -> tuple[list[Feed], str]:
     if not spec.inputs:
+        rng = np.random.default_rng(spec.seed)
         return [exact.draw(rng) if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
     feeds = list(itertools.islice(_read(spec.inputs, graph), _MOST_TEST_SAMPLES + 1))
     first = f"the first {_MOST_TEST_SAMPLES} samples of " * (len(feeds) > _MOST_TEST_SAMPLES)
     return feeds[:_MOST_TEST_SAMPLES], first + _names(spec.inputs)
-
-
-def _calibration_inputs(
-    spec: WorkloadSpec, graph: Graph, exact: Exact | None, rng: np.random.Generator
-) -> tuple[Iterable[Feed], str]:
-    """No feeds means that the test inputs calibrate."""
-    if spec.calibration:
-        return _read(spec.calibration, graph), _names(spec.calibration)
-    if spec.inputs or exact:
-        return (), "the test inputs"
-    feeds = (seeded.draw(graph, rng) for _ in range(_SEEDED_CALIBRATION_SAMPLES))
-    return feeds, f"{_SEEDED_CALIBRATION_SAMPLES} other samples from seed {spec.seed}"
 
 
 def _read(paths: tuple[Path, ...], graph: Graph) -> Iterator[Feed]:
@@ -108,4 +92,4 @@ def _read(paths: tuple[Path, ...], graph: Graph) -> Iterator[Feed]:
 
 def _names(paths: tuple[Path, ...]) -> str:
     more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
-    return paths[0].name + more
+    return paths[0].name + more if paths else ""

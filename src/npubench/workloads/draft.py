@@ -14,7 +14,6 @@ from npubench.runtime import Array, Feed
 class Exact:
     """A workload's own inputs and right answers, where it has better ones than the general."""
 
-    # These inputs also calibrate the quantized schemes.
     draw: Callable[[np.random.Generator], Feed]
     answer: Callable[[Feed], list[Array]]
 

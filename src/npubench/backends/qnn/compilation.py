@@ -71,7 +71,7 @@ class Compilation:
     def refusals(self) -> dict[str, str]:
         """Why the provider left each node to the CPU, by the node's name."""
         return {
-            node["node_name"]: runtime.plain_message(node["reason"])
+            node["node_name"]: _first_sentence(node["reason"])
             for node in self._trace.get("unsupported_nodes", ())
         }
 
@@ -116,10 +116,20 @@ class Compilation:
         return [dump["graph"] for dump in dumps if "graph" in dump]
 
 
+def _first_sentence(reason: str) -> str:
+    # A second one, glued on without a space, only says that the node won't be assigned.
+    return runtime.plain_message(re.sub(r"(?<=\.)\w+ node `.*will not be assigned.*", "", reason))
+
+
 def _dtype(tensor: dict[str, Any]) -> str:
     # QNN's type codes read as hex: a digit for the family, then the width in decimal digits.
     family, width = divmod(tensor["data_type"], 0x100)
     if family == 2:
         # The NPU has no 32-bit float arithmetic, whatever the graph says.
         return "float16"
+    # Narrower integers travel in bytes. Their width is in the encoding, where the dump misreads
+    # it as a float: the smallest 32-bit floats are whole multiples of 2**-149.
+    bits = (tensor["quant_params"]["scale_offset"]["scale"] or 0) * 2.0**149
+    if 0 < bits < 8:
+        return f"int{bits:.0f}"
     return "bool" if family == 5 else f"int{width:x}" if family < 5 else "?"
