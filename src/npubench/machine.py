@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sys
+import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,13 @@ def processor() -> str:
     return platform.processor() or platform.machine()
 
 
+def python_is_emulated() -> bool:
+    """Whether this is an x86 Python on a Windows ARM64 machine, whatever it claims to run on."""
+    x86 = sysconfig.get_platform() in ("win-amd64", "win32")
+    names = f"{processor()} {os.environ.get('PROCESSOR_IDENTIFIER', '')}"
+    return x86 and re.search(r"Snapdragon|Qualcomm|\bARMv\d", names) is not None
+
+
 def usable_cores() -> int:
     """Physical cores, or fewer where this process may use only some."""
     cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
@@ -44,5 +52,5 @@ def describe() -> dict[str, str | int]:
         "cores": usable_cores(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.release()}",
-        "architecture": platform.machine(),
+        "python_platform": sysconfig.get_platform(),
     }

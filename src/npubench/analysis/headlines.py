@@ -86,9 +86,12 @@ def _accuracy(view: View) -> Iterator[str]:
     for key, result in details.checks(view.study, view.summary):
         if used := other_precision(result):
             swaps.setdefault(key["device"], {}).setdefault(used, []).append(key["scheme"])
-    for device, uses in swaps.items():
-        parts = (f"{listing(schemes)} in {used}" for used, schemes in uses.items())
-        yield f"Not every scheme is what it says: {device} computes {listing(parts)}."
+    clauses = [
+        f"{device} computes " + ", ".join(f"{listing(names)} {how}" for how, names in uses.items())
+        for device, uses in swaps.items()
+    ]
+    if clauses:
+        yield f"Not every scheme is what it says: {'; '.join(clauses)}."
 
 
 def _speed(view: View) -> Iterator[str]:
@@ -159,11 +162,10 @@ def _estimates(view: View) -> Iterator[str]:
 
 
 def _costs(view: View) -> Iterator[str]:
-    profiles = view.in_focus(view.measured_profiles)
-    for device, rows in profiles.groupby("device", sort=False):
+    for device, rows in view.measured_profiles.groupby("device", sort=False):
         top = details.time_by(rows, ["device"], ["op_type"]).iloc[0]
-        labels = rows["label"].unique()
-        scope = f" for {labels[0]}" if len(labels) == 1 else ""
+        models = len(rows.drop_duplicates(["label", "scheme"]))
+        scope = f", summed over {models} models" if models > 1 else ""
         yield (
             f"On {device}, {top['op_type']} takes the most: {top['share_pct']:.0f}% of the "
             f"profiled time{scope}."

@@ -22,16 +22,19 @@ def judge(result: Result, min_snr_db: float) -> tuple[str, str]:
         status = "inaccurate"
         reasons.insert(0, _inaccurate(result, check.accuracy.snr_db, min_snr_db))
     if other := other_precision(result):
-        reasons.append(f"Computed in {other}, not {SCHEMES[result.cell.scheme].precision}.")
+        reasons.append(f"Computed {other}, not {SCHEMES[result.cell.scheme].precision}.")
     if check.estimate and check.estimate.withheld and check.device_ops:
         reasons.append(f"No estimate: {check.estimate.withheld}.")
     return status, " ".join(reasons)
 
 
 def other_precision(result: Result) -> str | None:
-    """What the kernels computed in, if that is not what the scheme is for."""
+    """`in fp32` or `partly in fp32`, where that is not what the scheme is for."""
     asked, used = SCHEMES[result.cell.scheme].precision, result.check.precision
-    return used if asked and used != asked else None
+    if not asked or not used or used == asked:
+        return None
+    others = [name for name in used.split("+") if name != asked]
+    return f"{'partly ' * (asked in used.split('+'))}in {'+'.join(others)}"
 
 
 def error_origin(result: Result) -> ErrorStep | None:

@@ -52,7 +52,10 @@ class Backend(Protocol):
         """Raises InputError."""
 
     def probe(self, target: Target, scratch: Path) -> Probe:
-        """Find out whether the device is there, and whether it is real. Raises CellError."""
+        """Find out whether the device is there, and whether it is real.
+
+        An accelerator's probe runs in a worker, and may raise CellError.
+        """
 
     def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
         """Raises CellError."""

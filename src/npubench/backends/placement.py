@@ -53,10 +53,7 @@ def count_operators(
         if why := reasons.get(name) or (node and by_origin.get(node.name)):
             return why
         if op_type in (QUANTIZE, DEQUANTIZE):
-            return (
-                "A conversion stays with an operator on the CPU, "
-                "or goes there when offload_graph_io_quantization is 1"
-            )
+            return "It converts for an operator on the CPU"
         return "The provider gave no reason"
 
     # A Q or DQ that is alone on the CPU has nothing to fold into, so there it is real work.

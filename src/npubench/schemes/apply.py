@@ -35,7 +35,7 @@ class Conversion:
         """The source with its constants and BatchNorms folded, as the quantizer wants it."""
         model = files.read_model(self.source)
         files.copy_weights(model, self.source, self.scratch)
-        if edit.opset(model) < _OPSET:
+        if edit.opset(model) != _OPSET:
             model = edit.with_opset(model, _OPSET)
         upgraded, simple = self.scratch / "upgraded.onnx", self.scratch / "simple.onnx"
         files.write_model(model, upgraded)

@@ -55,7 +55,7 @@ class Stages:
 
     def check(self, key: str) -> None:
         entry = self.entry(key)
-        job = self._check_job(entry)
+        job = self.check_job(entry)
         text = f"{self._labels.model(entry.cell)} on {entry.cell.device.name}"
         self._make(store.check_record(key), Check, "check", job.model.failure or job, text)
 
@@ -83,7 +83,7 @@ class Stages:
                     del jobs[key]
         return made
 
-    def _check_job(self, entry: Entry) -> CheckJob:
+    def check_job(self, entry: Entry) -> CheckJob:
         workload, model, _ = self._plan.records(entry)
         return CheckJob(
             target=entry.cell.device.target,
@@ -101,7 +101,7 @@ class Stages:
         if check.failure or check.evidence != "measured":
             return None
         return RoundJob(
-            checked=self._check_job(entry),
+            checked=self.check_job(entry),
             mode=entry.cell.mode,
             sampling=sampling(self._plan.config),
             device_nodes=check.device_nodes,

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from npubench import machine
 from npubench.backends.backend import Examination, Runner
 from npubench.backends.options import settle_options, switch
 from npubench.errors import InputError, choose, whole_number
-from npubench.records import Probe
+from npubench.records import Failure, Probe
 from npubench.specs import Target
 
 if TYPE_CHECKING:
@@ -47,6 +48,12 @@ class Cpu:
         return choose("mode", mode, ("single", "all", "threads_4"))
 
     def probe(self, target: Target, scratch: Path) -> Probe:
+        if machine.python_is_emulated():
+            reason = (
+                "This x64 Python is emulated on an ARM64 processor, so its CPU times would be the "
+                "emulator's. Run the study from an ARM64 Python to time the CPU."
+            )
+            return Probe(failure=Failure("unavailable", reason))
         return Probe(silicon=True)
 
     def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:

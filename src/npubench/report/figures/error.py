@@ -46,6 +46,9 @@ def error(view: View) -> Drawn | None:
     ends = {_FLOOR_DB: f"≤ {_FLOOR_DB}", _CEILING_DB: f"≥ {_CEILING_DB}"}
     ax.set_yticks(ticks, [ends.get(tick, str(tick)) for tick in ticks])
     ax.set(xlim=(-0.5, len(schemes) - 0.5), ylim=(low - 3, max(_CEILING_DB, gate) + 4))
+    if view.sweep and len(view.focus) == 1:
+        span = f"{view.sweep[0]} = {min(sizes.values())} to {max(sizes.values())}"
+        ax.set_xlabel(f"Scheme; within each group, {span} from left to right")
     ax.set_ylabel("Signal to error, dB (higher is better)")
 
     worst, wrong = rows.loc[rows["snr_db"].idxmin()], (rows["snr_db"] < gate).sum()

@@ -38,6 +38,7 @@ def modes(view: View) -> Drawn | None:
         palette=colours,
         markers=markers,
         s=45,
+        linewidth=0,
         legend=False,
         ax=ax,
     )

@@ -49,6 +49,9 @@ def throughput(view: View) -> Drawn | None:
     top = max((p.rows["mops"] / p.rows["ms"]).max() if p.measured else 0 for p in panels)
     for panel, ax in zip(panels, axes, strict=True):
         rows = panel.rows.assign(rate=panel.rows["mops"] / panel.rows["ms"]).sort_values("size")
+        # Nudged apart, so that schemes with the same figures don't hide each other.
+        nudge = rows["scheme"].map(view.schemes.index).astype(float) / len(view.schemes) - 0.42
+        rows["size"] = rows["size"] * (max(sizes.values()) / min(sizes.values())) ** (0.07 * nudge)
         for scheme, line in rows.groupby("scheme", sort=False):
             look = style.dot(colours[scheme], markers[scheme], measured=panel.measured)
             dashes = "-" if panel.measured else "--"
@@ -62,7 +65,7 @@ def throughput(view: View) -> Drawn | None:
         ticks = sorted(sizes.values())[:: len(sizes) // 7 + 1]
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         ax.minorticks_off()
-        ax.set(xlabel=name, ylabel="GOPS" if panel.measured else "Estimated GOPS (own, log scale)")
+        ax.set(xlabel=name, ylabel="GOPS" if panel.measured else "Estimated GOPS (log scale)")
         if panel.measured:
             ax.set_ylim(0, 1.2 * top)
         else:
@@ -76,7 +79,8 @@ def throughput(view: View) -> Drawn | None:
             f"Measured throughput peaks at {number(best['gops'])} GOPS: {best['scheme']} on "
             f"{best['series']} at {name}={sizes[best['label']]}"
         )
-    return style.finish(figure, title, _caption("Throughput", panels), _legend(view, panels))
+    caption = _caption("Throughput", panels) + f" Schemes are nudged apart along {name}."
+    return style.finish(figure, title, caption, _legend(view, panels))
 
 
 def latency(view: View) -> Drawn | None:

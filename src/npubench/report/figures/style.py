@@ -50,7 +50,8 @@ def canvas(
     """`height_in` is that of one row of panels."""
     columns = min(panels, per_row)
     rows = -(-panels // columns)
-    figure = Figure((WIDTH_IN, 1 + rows * height_in), layout="constrained")
+    figure = Figure((WIDTH_IN, 1 + rows * height_in))
+    figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[panels:]:
         spare.remove()
@@ -111,7 +112,7 @@ def log_axis(axes: Axes, which: str) -> None:
     if high / low < 4:
         low, high = (low * high) ** 0.5 / 2.2, (low * high) ** 0.5 * 2.2
         axes.set(**{f"{which}lim": (low, high)})
-    steps = (1.0,) if high / low > 100 else (1.0, 3.0) if high / low > 25 else (1.0, 2.0, 5.0)
+    steps = (1.0,) if high / low > 300 else (1.0, 3.0) if high / low > 25 else (1.0, 2.0, 5.0)
     axis.set_major_locator(ticker.LogLocator(subs=steps))
     axis.set_major_formatter(lambda value, _: f"{value:,g}")
     axis.set_minor_locator(ticker.NullLocator())

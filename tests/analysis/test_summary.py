@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+from made_up import CPU, NPU, result, study
+
+from npubench.analysis import details
+from npubench.analysis.headlines import headlines
+from npubench.analysis.view import View
+from npubench.records import Accuracy, Failure, Operator, Round
+
+WRONG = Accuracy(mae=1.0, max_error=2.0, snr_db=1.0)
+
+
+def row_of(one):
+    return View(study(one)).summary.iloc[0]
+
+
+def speed_answer(*results):
+    return next(h.answer for h in headlines(View(study(*results))) if h.question == "How fast?")
+
+
+def test_the_originals_time_gives_its_share_of_the_peak():
+    row = row_of(result(NPU, 12.05))
+    assert (row["gops"], row["peak_pct"]) == pytest.approx((573.6, 1.275), rel=1e-3)
+    assert row["max_ms"] < 13
+
+
+def test_no_peak_is_borrowed_from_another_precision_or_for_the_cpus_work():
+    split = tuple(Operator(name="n", op_type="Det", on_cpu=on_cpu) for on_cpu in (True, False))
+    for row in map(row_of, (result(NPU, 12, precision="fp16"), result(NPU, 12, operators=split))):
+        assert row["gops"] > 0
+        assert row[["peak_pct"]].isna().all()
+
+
+def test_rounds_give_no_time_unless_the_check_saw_real_hardware():
+    assert row_of(result(NPU, 12, evidence="emulated"))[["latency_ms", "gops"]].isna().all()
+
+
+def test_a_failed_round_fails_the_cell():
+    good = result(NPU, 12)
+    row = row_of(replace(good, rounds=(*good.rounds, Round(failure=Failure("failed", "Crashed.")))))
+    assert (row["status"], row["reason"]) == ("failed", "Crashed.")
+    assert row[["latency_ms"]].isna().all()
+
+
+def test_the_verdict_follows_the_intervals_and_ignores_wrong_answers():
+    cpu = result(CPU, 8.0, mode="all")
+    assert "npu is 4.0x as fast as the CPU" in speed_answer(cpu, result(NPU, 2.0))
+    assert "can't tell npu from the CPU" in speed_answer(cpu, result(NPU, 8.1))
+    fast_but_wrong = result(NPU, 1.0, scheme="s8", accuracy=WRONG)
+    assert "CPU is 1.5x as fast as npu" in speed_answer(cpu, result(NPU, 12.0), fast_but_wrong)
+
+
+def test_a_dimension_may_have_a_columns_name():
+    one = result(CPU, 1.0, mode="all")
+    spec = replace(one.cell.workload, params={"mode": 3})
+    row = row_of(replace(one, cell=replace(one.cell, workload=spec)))
+    assert (row["mode"], row["param_mode"]) == ("all", 3)
+
+
+def test_time_adds_up_by_type_over_models_but_not_over_modes():
+    results = [result(NPU, 1, k=k, mode=mode) for k in (1, 2) for mode in ("burst", "balanced")]
+    total = details.time_by(View(study(*results)).profiles, ["device"], ["op_type"])
+    assert total[["op_type", "count", "cycles", "share_pct"]].to_numpy().tolist() == [
+        ["MatMul", 2, 1200, 60],
+        ["Output", 2, 800, 40],
+    ]

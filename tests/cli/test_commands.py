@@ -1,0 +1,78 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from helpers import command, dense, needs_qnn, normal, parse, save
+
+
+def test_bench_takes_a_folder_to_a_table_and_fails_only_for_the_bad_model(own_folder):
+    save(own_folder / "my models/good.onnx", dense("rows"))
+    (own_folder / "my models/bad.onnx").write_bytes(b"\x08\x0a\x3a\x7f")
+    flags = ["--device", "cpu", "--dim", "rows=2,4", "--threads", 1, "--warmup", 1]
+    done = command("bench", "my models", *flags, "--iterations", 5, "--rounds", 2)
+    assert done.returncode == 1
+    for text in (
+        "rows=4 as_is on cpu, by type and shape",
+        "All models on cpu, by type",
+        "How fast?",
+    ):
+        assert text in done.stdout
+    summary = pd.read_csv(own_folder / "results/bench-my-models/summary.csv")
+    assert list(summary["status"]) == ["failed", "ok", "ok"]
+    assert summary[["rows", "threads", "samples"]][1:].to_numpy().tolist() == [
+        [2, 1, 10],
+        [4, 1, 10],
+    ]
+    again = command("bench", "my models", *flags, "--iterations", 5, "--rounds", 2)
+    assert (again.returncode, again.stdout) == (1, done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("bench resnet19", "Did you mean 'resnet18'?"),
+        ("bench matmul --scheme u9", "Did you mean 'u8'?"),
+        ("bench matmul --mode brust", "Did you mean 'burst'?"),
+        ("bench matmul --dim k", "--dim takes NAME=VALUE"),
+        ("bench attention --dim heads=5", "must be a multiple of heads"),
+        ("inspect absent.onnx", "absent.onnx"),
+        ("run quik", "Did you mean 'quick'?"),
+        ("run", "npubench init"),
+    ],
+)
+def test_bad_input_gives_one_message_and_status_2(arguments, message, own_folder):
+    done = command(*arguments.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+
+
+def test_inspect_counts_a_workload_by_name():
+    facts = json.loads(command("inspect", "matmul", "--json").stdout)
+    assert (facts["parameters"], facts["macs"]) == (0, 3_456_000_000)
+    assert facts["peak_bytes"] == 72_432_000
+    assert facts["arithmetic_intensity"] == pytest.approx(95.4, abs=0.1)
+
+
+def test_inspect_needs_no_weights_and_names_what_is_missing(tmp_path):
+    path = save(tmp_path / "m.onnx", dense("rows"), save_as_external_data=True, location="side")
+    (tmp_path / "side").unlink()
+    text = command("inspect", path).stdout
+    assert "Parameters     1,024" in text
+    assert "MACs           unknown" in text
+    assert "--dim rows=N" in text
+    assert "'side', which is missing" in text
+    assert json.loads(command("inspect", path, "--dim", "rows=3", "--json").stdout)["macs"] == 3072
+
+
+@needs_qnn
+def test_inspect_draws_the_placement(tmp_path):
+    graph = "g (float[2, 8, 8] x) => (float[2] y) { p = MatMul(x, w) y = Det(p) }"
+    path = save(tmp_path / "m.onnx", parse(graph, w=normal(8, 8)))
+    done = command("inspect", path, "--device", "qnn", "--dot", tmp_path / "m.dot")
+    assert "CPU operators = 1 (50.0%), NPU operators = 1 (50.0%)" in done.stdout
+    dot = (tmp_path / "m.dot").read_text()
+    assert r"MatMul_0\non the NPU" in dot
+    assert r"Det_1\non the CPU" in dot
+    assert (tmp_path / "m.svg").exists() == bool(shutil.which("dot"))

@@ -1,0 +1,78 @@
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+from npubench.analysis.view import View
+from npubench.study.document import from_values
+from npubench.study.plan import make_plan
+from npubench.study.results import load_study
+from npubench.study.stages import Stages
+
+ROOT = Path(__file__).resolve().parents[1]
+PUBLIC_DATA = ROOT.parent / "shared" / "data"
+
+CPU = {"name": "cpu", "backend": "cpu"}
+NPU = {"name": "npu", "backend": "qnn"}
+TINY = {"workload": "matmul", "params": {"batch": 2, "m": 32, "n": 32, "k": 64}}
+
+needs_public_data = pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="no public data folder")
+needs_qnn = pytest.mark.skipif(
+    importlib.util.find_spec("onnxruntime_qnn") is None, reason="no QNN plugin for this system"
+)
+
+
+def parse(graph, opset=21, ir=10, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: {ir}, opset_import: ["" : {opset}]> {graph}')
+    for name, values in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(values), name))
+    return model
+
+
+def save(path, model, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path, **options)
+    return str(path)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def dense(rows="4", seed=0):
+    graph = f"g (float[{rows}, 32] x) => (float[{rows}, 32] y) {{ p = MatMul(x, w) y = Relu(p) }}"
+    return parse(graph, w=normal(32, 32, seed=seed))
+
+
+def plan_of(sweeps, devices=(CPU,), **more):
+    return make_plan(from_values({"sweeps": sweeps, "devices": list(devices), **more}))
+
+
+def run_plan(plan, timed=False):
+    """The real stages and workers, without Snakemake's start-up or the figures."""
+    stages = Stages(plan)
+    for entry in plan.runnable:
+        keys = entry.workload_key, entry.model_key, entry.check_key
+        steps = stages.prepare, stages.build, stages.check
+        for path, step, key in zip(plan.records(entry), steps, keys, strict=True):
+            if not path.exists():
+                step(key)
+    if timed:
+        stages.time(again=False)
+    return View(load_study(plan))
+
+
+def rows_of(sweeps, devices=(CPU,), **more):
+    return list(run_plan(plan_of(sweeps, devices, **more)).summary.itertuples())
+
+
+def command(*arguments, **options):
+    program = [sys.executable, "-c", "from npubench.cli.main import main; main()"]
+    return subprocess.run(
+        [*program, *map(str, arguments)], capture_output=True, encoding="utf-8", **options
+    )

@@ -1,0 +1,56 @@
+"""Records such as a Snapdragon would leave, for the code that only a chip's results reach."""
+
+from dataclasses import replace
+
+from npubench.records import (
+    Accuracy,
+    Check,
+    Model,
+    Operator,
+    OperatorCost,
+    Profile,
+    Result,
+    Round,
+    Study,
+    Workload,
+)
+from npubench.specs import Cell, Device, Target, WorkloadSpec
+from npubench.study.config import Config
+
+CPU = Device(name="cpu", target=Target(backend="cpu", silicon=True))
+NPU = Device(
+    name="npu",
+    target=Target(backend="qnn", chip="x_elite", silicon=True),
+    accelerator="NPU",
+    peak_gops={"int8": 45_000},
+)
+
+
+def result(device, ms, *, mode="burst", scheme="u8_io", k=256, name="matmul", **check):
+    costs = (
+        OperatorCost(name=name, op_type="MatMul", kind="compute", cost=600),
+        OperatorCost(name="Output", op_type="Output", kind="io", cost=400),
+    )
+    good = Check(
+        evidence="measured",
+        operators=(Operator(name=name, op_type="MatMul", on_cpu=not device.accelerator),),
+        precision="int8",
+        accuracy=Accuracy(mae=0.006, max_error=0.03, snr_db=25.0),
+        profile=Profile(evidence="measured", unit="cycles", operators=costs),
+    )
+    spec = WorkloadSpec(name=name, params={"k": k})
+    return Result(
+        cell=Cell(workload=spec, scheme=scheme, device=device, mode=mode),
+        workload=Workload(macs=6 * 1500 * 1500 * k, samples=1, inputs_from="seed 1"),
+        model=Model(converted=True, scheme_snr_db=31.0),
+        check=replace(good, **check),
+        rounds=tuple(
+            Round(warmup_ns=(10**10,), samples_ns=(int(ms * drift * 1e6),) * 3)
+            for drift in (0.98, 0.99, 1.0, 1.01, 1.02)
+        ),
+    )
+
+
+def study(*results):
+    config = Config(sweeps=[{"workload": "matmul"}]).model_dump(exclude_none=True)
+    return Study(name="made-up", config=config, machine={}, versions={}, results=results)

@@ -1,0 +1,71 @@
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+from helpers import dense, plan_of, save
+
+from npubench.errors import InputError
+
+SIDE_FILE = {"save_as_external_data": True, "location": "weights.data"}
+
+
+def cells(sweep):
+    return [(e.cell.workload.name, dict(e.cell.workload.params)) for e in plan_of([sweep]).entries]
+
+
+def test_folders_and_globs_find_models_and_name_them_apart(own_folder):
+    for path in ("a/model.onnx", "b/deep/model.onnx", "b/Other.ONNX", "b/.venv/x.onnx"):
+        save(own_folder / "my [models]" / path, dense())
+    expected = ["a/model.onnx", "Other.ONNX", "deep/model.onnx"]
+    assert [name for name, _ in cells({"model": "my [models]"})] == expected
+    assert [name for name, _ in cells({"model": "**/model.onnx"})] == expected[::2]
+
+
+def test_a_dimension_is_an_axis_only_for_the_models_that_have_it(own_folder):
+    save(own_folder / "m/fixed.onnx", dense())
+    save(own_folder / "m/open.onnx", dense("rows"))
+    assert cells({"model": "m", "params": {"rows": [1, 2]}}) == [
+        ("fixed.onnx", {}),
+        ("open.onnx", {"rows": 1}),
+        ("open.onnx", {"rows": 2}),
+    ]
+    with pytest.raises(InputError, match="Did you mean 'rows'"):
+        cells({"model": "m", "params": {"rwos": 1}})
+    fixed, left_open = plan_of([{"model": "m"}]).entries
+    assert fixed.refusal is None
+    assert "'rows' open" in left_open.refusal.reason
+
+
+def test_a_changed_side_file_measures_again_and_a_touched_one_does_not(tmp_path):
+    sweep = {"model": save(tmp_path / "m.onnx", dense(), **SIDE_FILE)}
+    side = tmp_path / "weights.data"
+
+    def key():
+        return plan_of([sweep]).entries[0].timing_key
+
+    first = key()
+    os.utime(side, ns=(10**9, 10**9))
+    assert key() == first
+    side.write_bytes(side.read_bytes()[::-1])
+    assert key() != first
+
+
+def test_a_hub_model_comes_with_its_side_file_and_revision(tmp_path, monkeypatch):
+    snapshot, fetched = tmp_path / "snapshots" / "0123abc", []
+    save(snapshot / "onnx/m.onnx", dense(), **SIDE_FILE)
+
+    def download(repo, name, revision):
+        fetched.append((repo, name, revision))
+        return str(snapshot / name)
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=download))
+    spec = plan_of([{"model": "hf://owner/repo@v2/onnx/m.onnx"}]).entries[0].cell.workload
+    assert (spec.name, spec.revision) == ("owner/repo/onnx/m.onnx", "0123abc")
+    assert fetched == [
+        ("owner/repo", "onnx/m.onnx", "v2"),
+        ("owner/repo", "onnx/weights.data", "0123abc"),
+    ]
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(InputError, match="hub extra"):
+        plan_of([{"model": "hf://owner/repo/m.onnx"}])
