@@ -45,7 +45,9 @@ def test_integer_io_keeps_an_output_that_the_graph_also_reads(tmp_path):
         h = Gemm(x, w, bias) y = MatMul(h, w) }"""
     model = save(tmp_path / "m.onnx", parse(graph, w=normal(32, 32), bias=normal(1, 32)))
     view = run_plan(plan_of([{"model": model, "schemes": ["u8_io", "u8_per_channel"]}]))
-    assert (view.summary["snr_db"] > 25).all()
+    assert (view.summary["scheme_snr_db"] > 25).all()
+    assert view.summary["snr_db"][0] > 25
+    assert view.summary["status"][1] in ("ok", "inaccurate")
     built = view.study.results[0].model
     assert {port.dtype for port in (*built.inputs, *built.outputs)} == {"uint8"}
 

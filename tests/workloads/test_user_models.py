@@ -134,7 +134,7 @@ def test_awkward_models_run_and_quantize(make, macs, tmp_path):
     sweep = {"model": save(tmp_path / "m.onnx", make()), "schemes": ["as_is", "u8"]}
     view = run_plan(plan_of([sweep]))
     assert list(view.summary["status"]) == ["ok", "ok"], list(view.summary["reason"])
-    assert "int8" in view.summary["precision"][1]
+    assert 25 < view.summary["snr_db"][1] < 55
     assert view.study.results[0].workload.macs == macs
 
 

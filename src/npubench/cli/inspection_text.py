@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from npubench.graph.shapes import shape_text
-from npubench.report.plain import grid, printable
+from npubench.report.plain import grid, paragraphs, printable
 
 _MOST_ROWS = 15
 
@@ -50,7 +50,7 @@ def describe(facts: Mapping[str, Any]) -> str:
         fallen = [o for o in placement["operators"] if o["reason"]]
         rows = [(o["op_type"], o["name"], o["reason"]) for o in fallen]
         parts += [_some(("On the CPU", "Name", "Why"), rows)] if rows else []
-    return "\n\n".join([*parts, *map(printable, facts["notes"])])
+    return "\n\n".join(filter(None, [*parts, paragraphs(facts["notes"])]))
 
 
 def _some(header: tuple[str, ...], rows: list[Any]) -> str:

@@ -18,6 +18,7 @@ def dynamic(conversion: Conversion) -> None:
         conversion.simplified("MatMulAddFusion"),
         conversion.target,
         weight_type=QuantType.QUInt8,
+        per_channel=True,
         use_external_data_format=True,
     )
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
+import onnxruntime as ort
 
 from npubench import runtime
 from npubench.backends import precision
-from npubench.backends.cpu.session import options_for
+from npubench.backends.cpu.session import open_session
 from npubench.errors import CellError
 from npubench.graph.files import read_model
 from npubench.graph.products import is_product
@@ -27,12 +28,13 @@ _MOST_PROFILED_RUNS, _PROFILE_SECONDS = 10, 0.2
 
 class CpuExamination:
     def __init__(self, target: Target, model: Path, scratch: Path) -> None:
-        options = options_for(target, "all")
-        options.enable_profiling = True
-        options.profile_file_prefix = str(scratch / "trace")
-        runtime.save_optimized(options, scratch / "optimized.onnx")
+        def diagnose(options: ort.SessionOptions) -> None:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(scratch / "trace")
+            runtime.save_optimized(options, scratch / "optimized.onnx")
+
         try:
-            self._session = runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
+            self._session = open_session(target, "all", model, diagnose)
         except Exception as error:
             message = f"The CPU provider can't load the model: {runtime.plain_message(error)}."
             raise CellError("unsupported", message) from error

@@ -1,5 +1,6 @@
 """The CPU session that is both checked and timed."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import onnxruntime as ort
@@ -10,16 +11,35 @@ from npubench.runtime import Feed
 from npubench.specs import Target
 
 
-def options_for(target: Target, mode: str) -> ort.SessionOptions:
-    options = runtime.session_options(target.options)
-    # The runtime ignores OMP_NUM_THREADS and Snakemake's --cores, so the count is always set.
-    named = {"single": 1, "all": machine.usable_cores()}
-    options.intra_op_num_threads = named.get(mode) or int(mode.removeprefix("threads_"))
-    options.inter_op_num_threads = 1
-    return options
+def open_session(
+    target: Target,
+    mode: str,
+    model: Path,
+    adjust: Callable[[ort.SessionOptions], None] = lambda _: None,
+) -> ort.InferenceSession:
+    def attempt(entries: dict[str, str]) -> ort.InferenceSession:
+        options = runtime.session_options({**target.options, **entries})
+        # The runtime ignores OMP_NUM_THREADS and Snakemake's --cores, so the count is always set.
+        options.intra_op_num_threads = _threads(mode)
+        options.inter_op_num_threads = 1
+        adjust(options)
+        return runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
+
+    try:
+        return attempt({})
+    except Exception as error:
+        # The cure for saturation trips over a signed weight that two operators share. Without
+        # it the model loads, and the error gate says whether it saturated.
+        if "replace the existing tensor" not in str(error):
+            raise
+        return attempt({"session.x64quantprecision": "0"})
 
 
 def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
-    options = options_for(target, mode)
-    session = runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
-    return Runner(run=runtime.bound_run(session, feed), threads=options.intra_op_num_threads)
+    session = open_session(target, mode, model)
+    return Runner(run=runtime.bound_run(session, feed), threads=_threads(mode))
+
+
+def _threads(mode: str) -> int:
+    named = {"single": 1, "all": machine.usable_cores()}
+    return named.get(mode) or int(mode.removeprefix("threads_"))
