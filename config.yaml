@@ -9,6 +9,19 @@ sweeps:
     params: {batch: 6, m: 1500, n: 1500, k: [64, 128, 256, 512, 1024]}
     schemes: [fp32, fp16, u8, u8_io, s8, a16w8]
 
+  # From the set-up of the benchmark that found 1.3% to the best one known, a change at a time.
+  - workload: matmul
+    params: {batch: 6, m: 1500, n: 1500, k: 256}
+    devices: [npu]
+    ladder:
+      - {label: "The original: u8, float I/O", scheme: u8, mode: sustained_high_performance}
+      - {label: 8-bit inputs and outputs, scheme: u8_io}
+      - {label: Burst mode, mode: burst}
+      - {label: Longest compile, options: {htp_graph_finalization_optimization_mode: 3}}
+      - {label: Sizes padded to 32, params: {pad: 32}}
+      - {label: Constant weights, params: {weights: constant}}
+      - {label: As 1x1 convolutions, params: {form: conv}}
+
   # Your own model: a file, a folder or a glob. Its params are its symbolic dimensions.
   # - model: models/encoder.onnx
   #   params: {sequence_length: [128, 256]}
@@ -25,6 +38,20 @@ devices:
     backend: qnn
     chip: x_elite
     modes: [burst, sustained_high_performance, balanced, power_saver]
+
+# What that benchmark published, to show beside ours. An entry may also be a profile: `file: x.csv`.
+imported:
+  - &original
+    source: usefulsensors/qc_npu_benchmark, October 2024
+    workload: matmul
+    params: {batch: 6, m: 1500, n: 1500, k: 256}
+    macs: 3456000000
+    device: Surface Pro 11 CPU
+    scheme: fp32
+    latency_ms: 8.42
+  - {<<: *original, device: Surface Pro 11 NPU, scheme: u8, latency_ms: 30.63, mae: 0.0100}
+  - {<<: *original, device: Surface Pro 11 NPU, scheme: u8_io, latency_ms: 12.05, mae: 0.0060}
+  - {<<: *original, device: RTX 4080 Laptop GPU, scheme: fp32, latency_ms: 3.2}
 
 timing:
   rounds: 5 # fresh processes for each cell; the interval is taken across them

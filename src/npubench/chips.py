@@ -17,6 +17,7 @@ class Chip:
     # The chip whose cost model gives time estimates for this one: itself, or a near relative.
     estimated_as: str | None = None
     peak_gops: Mapping[str, float] = field(default_factory=dict)
+    memory_gb_per_s: float | None = None
     peak_source: str = ""
 
 
@@ -29,7 +30,8 @@ CHIPS = {
         # The same NPU architecture (v73) and the same on-chip memory.
         estimated_as="sa8255",
         peak_gops={"int8": 45_000},
-        peak_source="Qualcomm's advertised 45 TOPS",
+        memory_gb_per_s=135,
+        peak_source="Qualcomm's advertised 45 TOPS and 135 GB/s",
     ),
     "x2_elite": Chip(
         title="Snapdragon X2 Elite",

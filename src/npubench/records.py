@@ -5,11 +5,11 @@ needs a migration, because stored results must open in every later release.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from npubench.errors import FailedStatus
-from npubench.specs import Cell
+from npubench.specs import Cell, Value
 
 FORMAT_VERSION = 1
 
@@ -40,8 +40,20 @@ class Probe(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Crop:
+    """Stacked and reshaped to `whole`, a model's outputs hold the answer in their first corner."""
+
+    whole: tuple[int, ...]
+    useful: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Workload(Record):
+    # Useful ones only: never those spent on padding.
     macs: int | None = None
+    crop: Crop | None = None
+    # What this form of the workload asks of its caller.
+    demands: tuple[str, ...] = ()
     samples: int = 0
     # Where the test inputs, the calibration inputs and the right answers came from, in words.
     inputs_from: str = ""
@@ -104,6 +116,7 @@ class OperatorCost:
     kind: WorkKind
     cost: float
     shapes: str = ""
+    on_cpu: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,17 +176,71 @@ class Check(Record):
         return len(self.operators) - self.cpu_ops
 
     def placement(self, accelerator: str) -> str:
-        sides = (("CPU", self.cpu_ops), (accelerator, self.device_ops))
-        total = len(self.operators) or 1
-        return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)
+        return placement_line(accelerator, self.device_ops, self.cpu_ops)
+
+
+def placement_line(accelerator: str, device_ops: int, cpu_ops: int) -> str:
+    sides, total = (("CPU", cpu_ops), (accelerator, device_ops)), cpu_ops + device_ops or 1
+    return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Round(Record):
     started_unix_s: float | None = None
     threads: int | None = None
+    load_ns: int | None = None
     warmup_ns: tuple[int, ...] = ()
     samples_ns: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ceiling(Record):
+    """The most seen from a device in one mode: measured on hardware, or else estimated."""
+
+    gops: dict[str, float] = field(default_factory=dict)
+    gb_per_s: float | None = None
+    # The size of the largest stream that was tried.
+    stream_bytes: int = 0
+    floor_ms: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What another tool's file, or a publication, says. None where it doesn't say."""
+
+    format: str
+    name: str = ""
+    evidence: Evidence = "imported"
+    runs: int | None = None
+    latency_ms: float | None = None
+    # The part of it in which the accelerator was busy.
+    accelerator_ms: float | None = None
+    estimate_ms: float | None = None
+    estimate_for: str | None = None
+    accelerator: str | None = None
+    device_ops: int | None = None
+    cpu_ops: int | None = None
+    partitions: int | None = None
+    macs: int | None = None
+    # Of the cycles, those in which the accelerator waits for memory.
+    waiting_share: float | None = None
+    operators: tuple[OperatorCost, ...] = ()
+    # A log's several models or delegates.
+    parts: tuple["Reading", ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imported:
+    """A row of the summary that this study did not run."""
+
+    workload: str
+    params: Mapping[str, Value]
+    device: str
+    scheme: str | None
+    source: str
+    mae: float | None
+    reading: Reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,6 +263,13 @@ class Study:
     machine: Mapping[str, str | int]
     versions: Mapping[str, str | None]
     results: Sequence[Result]
+    # By the device's name and the mode.
+    ceilings: Mapping[tuple[str, str | None], Ceiling] = field(default_factory=dict)
+    # Each step's label, and the position of its result.
+    ladder: Sequence[tuple[str, int]] = ()
+    # The positions of the results that only the ladder asked for.
+    ladder_only: frozenset[int] = frozenset()
+    imported: Sequence[Imported] = ()
 
     @property
     def min_snr_db(self) -> float:

@@ -32,7 +32,8 @@ def test_constants_pairs_and_dead_nodes_are_no_operators():
 
 
 def test_peak_memory_reuses_dead_tensors_and_order_in_the_file_does_not_matter():
-    graph = "g (float[100] x) => (float[100] y) { y = Neg(d) a = Neg(x) b = Neg(a) c = Neg(b) d = Neg(c) }"
+    graph = """g (float[100] x) => (float[100] y) {
+        y = Neg(d) a = Neg(x) b = Neg(a) c = Neg(b) d = Neg(c) }"""
     facts = statistics(Graph(parse(graph)))
     assert facts["tensors"]["temporaries"]["bytes"] == 4 * 400
     assert facts["peak_bytes"] == (2 + 2) * 400

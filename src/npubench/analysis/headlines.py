@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import details
+from npubench.analysis import ceilings, details
 from npubench.analysis.status import DOUBLED_DB, other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, decibels, interval, listing, number
@@ -14,6 +14,7 @@ from npubench.chips import CHIPS
 
 _MOST_WORKLOADS = 3
 _NOTABLE_SHARE_PCT = 20
+_ACTIONABLE = ("too_fast", "unused", "fallback", "conversion", "io", "spill")
 NO_RESULT = ("failed", "unsupported", "unavailable")
 
 
@@ -29,7 +30,9 @@ def headlines(view: View, *, with_missing: bool = True) -> list[Headline]:
         "Was it right?": _accuracy,
         "How fast?": _speed,
         "What does the compiler expect?": _estimates,
+        "What is the most that it can do?": _ceilings,
         "Where does the time go?": _costs,
+        "What should change?": _advice,
         **({"What did not run?": _missing} if with_missing else {}),
     }
     answers = {question: " ".join(answer(view)) for question, answer in sections.items()}
@@ -41,19 +44,20 @@ def chip_title(chip: Any) -> str:
 
 
 def _placement(view: View) -> Iterator[str]:
-    for name, rows in view.checks[view.checks["accelerated"]].groupby("device", sort=False):
-        placed = rows[rows["device_ops"].notna()]
+    accelerated = view.checks[view.checks["accelerated"]]
+    for _, rows in accelerated.groupby(accelerated["chip"].map(str), sort=False):
+        name, placed = listing(rows["device"], 2), rows[rows["device_ops"].notna()]
         if placed.empty:
             yield f"No: nothing ran on {name}."
             continue
-        target = view.devices[name].target
+        target = view.devices[placed["device"].iloc[0]].target
         whole = ((placed["cpu_ops"] == 0) & (placed["device_ops"] > 0)).sum()
         share = f"{whole} of {counted(len(rows), 'model')}"
         if target.silicon:
             yield f"On {name} ({chip_title(target.chip)}), {share} ran wholly on the NPU."
         else:
             yield (
-                f"Not on a chip: {name} is Qualcomm's compiler and emulator for the "
+                f"Not on a chip: {name} used Qualcomm's compiler and emulator for the "
                 f"{chip_title(target.chip)}. The compiler puts {share} wholly on the NPU."
             )
         if not (split := placed[placed["cpu_ops"] > 0]).empty:
@@ -83,7 +87,7 @@ def _accuracy(view: View) -> Iterator[str]:
             f"{row['model']} than the scheme's own rounding explains."
         )
     swaps: dict[str, dict[str, list[str]]] = {}
-    for key, result in details.checks(view.study, view.summary):
+    for key, result in details.checks(view.study, view.cells):
         if used := other_precision(result):
             swaps.setdefault(key["device"], {}).setdefault(used, []).append(key["scheme"])
     clauses = [
@@ -116,6 +120,8 @@ def _time(row: Any) -> str:
     notes = [f"95% interval {interval(row)}"] if interval(row) else []
     notes += [f"{number(row.gops)} GOPS"] if pd.notna(row.gops) else []
     notes += [f"{number(row.peak_pct, 2)}% of peak"] if pd.notna(row.peak_pct) else []
+    notes += [f"{number(row.ceiling_pct, 2)}% of its ceiling"] if pd.notna(row.ceiling_pct) else []
+    notes += [f"needs {row.demands}"] if pd.notna(row.demands) else []
     notes += ["partly on the CPU"] if row.status == "fallback" else []
     return f"{number(row.latency_ms)} ms" + (f" ({', '.join(notes)})" if notes else "")
 
@@ -176,18 +182,40 @@ def _costs(view: View) -> Iterator[str]:
                 f"Converting and moving data takes {overhead.max():.0f}% of "
                 f"{' '.join(overhead.idxmax())}."
             )
-    rows = view.in_focus(view.checks[view.checks["spill_bytes"].fillna(0) > 0])
-    if not rows.empty:
-        row = rows.loc[rows["spill_bytes"].idxmax()]
-        yield (
-            f"On {row['device']}, the compiler's plan for {row['model']} runs out of on-chip "
-            f"memory and spills {number(row['spill_bytes'] / 1e6)} MB per run."
-        )
+
+
+def _ceilings(view: View) -> Iterator[str]:
+    shown = view.cells.drop_duplicates("series")
+    for row in shown.head(2 * _MOST_WORKLOADS).itertuples():
+        if ceiling := ceilings.of(view.study, view.study.results[row.Index]):
+            parts = [
+                f"{number(gops)} GOPS in {precision}" for precision, gops in ceiling.gops.items()
+            ]
+            parts += [f"{number(ceiling.gb_per_s)} GB/s"] * bool(ceiling.gb_per_s)
+            parts += [f"{number(ceiling.floor_ms)} ms for a trivial call"] * bool(ceiling.floor_ms)
+            how = "Measured on" if row.mode else "Estimated, not measured, for"
+            yield f"{how} {row.series}: {listing(parts, 6) or 'nothing'}."
+
+
+def _advice(view: View) -> Iterator[str]:
+    found = view.in_focus(view.findings)
+    actionable = found[found["kind"].isin(_ACTIONABLE) & (found["cost_pct"].fillna(100) >= 20)]
+    # The dearest example of each kind, doubts about a figure first.
+    worst = actionable.sort_values("cost_pct", ascending=False, na_position="first", kind="stable")
+    for row in worst.drop_duplicates("kind").head(_MOST_WORKLOADS).itertuples():
+        yield f"For {row.model} on {row.series}: {row.detail} {row.next_step}"
+    steps = view.ladder.dropna(subset="ms")
+    if len(steps) > 1:
+        first, best = steps.iloc[0], steps.iloc[steps["ms"].argmin()]
+        clock = "time" if pd.notna(best["latency_ms"]) else "estimate"
+        asks = f", which asks for: {best['demands']}" if pd.notna(best["demands"]) else ""
+        span = f"from {number(first['ms'])} to {number(best['ms'])} ms"
+        yield f"The ladder takes the {clock} {span}{asks}."
 
 
 def _missing(view: View) -> Iterator[str]:
     for status in NO_RESULT:
-        rows = view.cells[view.cells["status"] == status]
+        rows = view.all_cells[view.all_cells["status"] == status]
         if not rows.empty:
             first = rows.iloc[0]
             example = "" if len(rows) == 1 else "first "

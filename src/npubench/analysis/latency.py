@@ -9,6 +9,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from npubench.records import Result
+
 CONFIDENCE = 0.95
 # Student's t at 97.5%, by the number of rounds. From six rounds on, ranks need no such table.
 _T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
@@ -22,6 +24,21 @@ class Latency:
     min_ms: float
     max_ms: float
     mean_ms: float
+
+
+def measured(result: Result) -> Latency | None:
+    """None unless the check saw real hardware and every round ended well."""
+    rounds = result.rounds
+    if result.check.evidence != "measured" or not rounds or any(r.failure for r in rounds):
+        return None
+    return summarize([r.samples_ns for r in rounds])
+
+
+def time_of(result: Result) -> float | None:
+    """Milliseconds: measured on real hardware, and otherwise the compiler's estimate."""
+    if result.check.evidence == "measured":
+        return times.latency_ms if (times := measured(result)) else None
+    return result.check.estimate.ms if result.check.estimate else None
 
 
 def summarize(rounds_ns: Sequence[Sequence[int]]) -> Latency:

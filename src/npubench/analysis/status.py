@@ -47,13 +47,17 @@ def error_origin(result: Result) -> ErrorStep | None:
     return next((step for step in steps if step.snr_db <= final + _HALF_DB), None)
 
 
-def _fallback(check: Check, accelerator: str) -> str:
-    fallen = (operator for operator in check.operators if operator.on_cpu)
+def fallback_example(check: Check) -> str:
+    """An operator that fell back, with its reason. A conversion only follows another there."""
+    fallen = (operator for operator in check.operators if operator.reason)
     first = min(fallen, key=lambda operator: work_kind(operator.op_type) != "compute", default=None)
-    example = f" {first.op_type} '{first.name}': {first.reason}." if first else ""
-    if not check.device_ops:
-        return f"The {accelerator} took no operator, so nothing was run or timed.{example}"
-    return f"{check.placement(accelerator)}.{example}"
+    return f"{first.op_type} '{first.name}': {first.reason}." if first else ""
+
+
+def _fallback(check: Check, accelerator: str) -> str:
+    nothing = f"The {accelerator} took no operator, so nothing was run or timed"
+    opening = check.placement(accelerator) if check.device_ops else nothing
+    return f"{opening}. {fallback_example(check)}".strip()
 
 
 def _inaccurate(result: Result, snr_db: float, min_snr_db: float) -> str:

@@ -2,26 +2,29 @@
 
 import hashlib
 import re
+import statistics
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import latency, status
+from npubench.analysis import ceilings, latency, status
 from npubench.labels import Labels
-from npubench.records import Result, Study
+from npubench.records import Imported, Result, Study
 
 _AFTER_PARAMETERS = (
     *("scheme", "device", "mode", "status", "reason", "evidence"),
     *("latency_ms", "latency_lo_ms", "latency_hi_ms", "min_ms", "max_ms", "mean_ms"),
-    *("gops", "peak_pct", "estimate_ms", "estimate_for", "estimate_lo_ms", "estimate_hi_ms"),
+    *("gops", "peak_pct", "ceiling_pct", "load_ms", "imported_ms", "imported_gops"),
+    *("estimate_ms", "estimate_for", "estimate_lo_ms", "estimate_hi_ms"),
     *("device_ops", "cpu_ops", "partitions", "precision"),
     *("mae", "max_error", "snr_db", "scheme_snr_db", "device_snr_db", "error_origin"),
     *("read_bytes", "write_bytes", "spill_bytes", "fill_bytes", "least_bytes", "macs"),
-    *("backend", "chip", "threads", "rounds", "samples", "label", "profile"),
+    *("demands", "backend", "chip", "options", "threads", "rounds", "samples", "label", "profile"),
 )
 _COUNTS = re.compile(r".*_(ops|bytes)|partitions|macs|threads|rounds|samples")
-_REALS = re.compile(r".*_(ms|db|pct)|gops|mae|max_error")
+_REALS = re.compile(r".*_(ms|db|pct)|.*gops|mae|max_error")
 
 
 def parameter_column(name: str) -> str:
@@ -30,16 +33,13 @@ def parameter_column(name: str) -> str:
 
 
 def summary_frame(study: Study) -> pd.DataFrame:
-    """Row i is `study.results[i]`."""
+    """Row i is `study.results[i]`. The imported rows come after those."""
     labels = Labels(result.cell for result in study.results)
-    params = [
-        {parameter_column(name): value for name, value in result.cell.workload.params.items()}
-        for result in study.results
-    ]
-    rows = [
-        own | _row(result, labels, study.min_snr_db)
-        for own, result in zip(params, study.results, strict=True)
-    ]
+    given = [r.cell.workload.params for r in study.results] + [i.params for i in study.imported]
+    params = [{parameter_column(name): value for name, value in one.items()} for one in given]
+    rest = [_row(study, result, labels) for result in study.results]
+    rest += map(_imported_row, study.imported)
+    rows = [own | row for own, row in zip(params, rest, strict=True)]
     names = dict.fromkeys(name for own in params for name in own)
     # As objects first: a column with gaps would otherwise turn its whole numbers into floats.
     frame = pd.DataFrame(rows, columns=["workload", *names, *_AFTER_PARAMETERS], dtype=object)
@@ -47,9 +47,9 @@ def summary_frame(study: Study) -> pd.DataFrame:
     return frame.astype(types | {c: "float64" for c in _AFTER_PARAMETERS if _REALS.fullmatch(c)})
 
 
-def _row(result: Result, labels: Labels, min_snr_db: float) -> dict[str, Any]:
+def _row(study: Study, result: Result, labels: Labels) -> dict[str, Any]:
     cell, check = result.cell, result.check
-    state, reason = status.judge(result, min_snr_db)
+    state, reason = status.judge(result, study.min_snr_db)
     row: dict[str, Any] = {
         "workload": cell.workload.name,
         "label": labels.workload(cell),
@@ -58,6 +58,10 @@ def _row(result: Result, labels: Labels, min_snr_db: float) -> dict[str, Any]:
         "mode": cell.mode,
         "backend": cell.device.target.backend,
         "chip": cell.device.target.chip,
+        "options": " ".join(
+            f"{name}={Path(value).name}" for name, value in cell.device.target.options.items()
+        ),
+        "demands": "; ".join(demands(result)) or None,
         "status": state,
         "reason": reason or None,
         "macs": result.workload.macs,
@@ -81,24 +85,56 @@ def _row(result: Result, labels: Labels, min_snr_db: float) -> dict[str, Any]:
         row |= {"estimate_lo_ms": estimate.lo_ms, "estimate_hi_ms": estimate.hi_ms}
     if check.profile:
         row["profile"] = f"profiles/{_file_name(labels.model(cell), cell.device.name)}.csv"
-    return row | _speed(result)
+    return row | _speed(study, result)
 
 
-def _speed(result: Result) -> dict[str, Any]:
+def demands(result: Result) -> list[str]:
+    """What the cell's form and scheme ask of a caller, beyond plain float buffers."""
+    ports = (*result.model.inputs, *result.model.outputs)
+    quantized = ["8-bit buffers"] * any(port.scale is not None for port in ports)
+    halved = ["16-bit float buffers"] * (result.cell.scheme == "fp16")
+    return [*quantized, *halved, *result.workload.demands]
+
+
+def _speed(study: Study, result: Result) -> dict[str, Any]:
     check, rounds, device = result.check, result.rounds, result.cell.device
-    if check.evidence != "measured" or not rounds or any(r.failure for r in rounds):
+    if (times := latency.measured(result)) is None:
         return {}
-    times = latency.summarize([r.samples_ns for r in rounds])
-    samples = sum(len(r.samples_ns) for r in rounds)
     row: dict[str, Any] = asdict(times)
-    row |= {"threads": rounds[0].threads, "rounds": len(rounds), "samples": samples}
+    row |= {"threads": rounds[0].threads, "rounds": len(rounds)}
+    row["samples"] = sum(len(r.samples_ns) for r in rounds)
+    if loads := [r.load_ns / 1e6 for r in rounds if r.load_ns]:
+        row["load_ms"] = statistics.median(loads)
     if macs := result.workload.macs:
         row["gops"] = 2 * macs / times.latency_ms / 1e6
-        # Only against the peak of the precision really used, and only for the device's own work.
-        peak = device.peak_gops.get(check.precision or "")
-        if peak and not (device.accelerator and check.cpu_ops):
-            row["peak_pct"] = 100 * row["gops"] / peak
+        ceiling = ceilings.of(study, result)
+        tops = {"peak_pct": device.peak_gops, "ceiling_pct": ceiling.gops if ceiling else {}}
+        # Only against the top of the precision really used, and only for the device's own work.
+        for column, by_precision in tops.items():
+            top = by_precision.get(check.precision or "")
+            if top and not (device.accelerator and check.cpu_ops):
+                row[column] = 100 * row["gops"] / top
     return row
+
+
+def _imported_row(item: Imported) -> dict[str, Any]:
+    reading = item.reading
+    fallen = reading.accelerator and (reading.cpu_ops or reading.device_ops == 0)
+    ms, macs = reading.latency_ms, reading.macs
+    return {
+        "workload": item.workload,
+        "label": " ".join([item.workload, *(f"{k}={v}" for k, v in item.params.items())]),
+        "scheme": item.scheme,
+        "device": item.device,
+        "status": "fallback" if fallen else "ok",
+        "reason": " ".join([f"From {item.source.rstrip('.')}.", *reading.notes]),
+        "evidence": "imported",
+        "imported_ms": ms,
+        "imported_gops": 2 * macs / ms / 1e6 if ms and macs else None,
+        "mae": item.mae,
+        **{name: getattr(reading, name) for name in ("estimate_ms", "estimate_for", "macs")},
+        **{name: getattr(reading, name) for name in ("device_ops", "cpu_ops", "partitions")},
+    }
 
 
 def _file_name(model: str, device: str) -> str:

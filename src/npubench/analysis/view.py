@@ -1,10 +1,12 @@
 """A study's frames, computed once, and the cuts of them that text and figures share."""
 
+from dataclasses import astuple, fields
 from functools import cached_property
 
 import pandas as pd
 
-from npubench.analysis import details
+from npubench.analysis import details, facts
+from npubench.analysis.findings import Finding, findings
 from npubench.analysis.summary import parameter_column, summary_frame
 from npubench.labels import device_label
 from npubench.records import Study
@@ -14,12 +16,14 @@ from npubench.specs import Device
 class View:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.summary = summary_frame(study)
+        self.with_imported = summary_frame(study)
+        self.summary = self.with_imported[: len(study.results)]
+        self.imported = self.with_imported[len(study.results) :]
         self.devices: dict[str, Device] = {r.cell.device.name: r.cell.device for r in study.results}
         self.schemes: list[str] = list(self.summary["scheme"].unique())
 
     @cached_property
-    def cells(self) -> pd.DataFrame:
+    def all_cells(self) -> pd.DataFrame:
         """The summary's fixed columns, and names to show."""
         own = {parameter_column(p) for r in self.study.results for p in r.cell.workload.params}
         frame = self.summary.drop(columns=list(own))
@@ -29,6 +33,33 @@ class View:
             series=[device_label(cell.device.name, cell.mode) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
         )
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Without those that only the ladder asked for: they have their own figure."""
+        swept = self.all_cells.drop(index=list(self.study.ladder_only))
+        return self.all_cells if swept.empty else swept
+
+    @cached_property
+    def ladder(self) -> pd.DataFrame:
+        """A row for each step, with its time as `ms`: measured, or else estimated."""
+        rows = self.all_cells.loc[[position for _, position in self.study.ladder]]
+        steps = [label for label, _ in self.study.ladder]
+        return rows.assign(step=steps, ms=rows["latency_ms"].fillna(rows["estimate_ms"]))
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        """Each cell's findings in their order, under the cell's index."""
+        rows = [
+            (position, rank, *astuple(finding))
+            for position, known in enumerate(facts.of_cells(self.study))
+            if not self.study.results[position].check.failure
+            for rank, finding in enumerate(findings(known), 1)
+        ]
+        columns = ["cell", "rank", *(field.name for field in fields(Finding))]
+        found = pd.DataFrame(rows, columns=columns).astype({"cell": int, "cost_pct": float})
+        names = self.all_cells[[*details.KEY, "mode", "model", "series"]]
+        return names.join(found.set_index("cell"), how="inner")
 
     @cached_property
     def checks(self) -> pd.DataFrame:
@@ -51,11 +82,11 @@ class View:
     def sweep(self) -> tuple[str, dict[str, int]] | None:
         """The longest sweep of one size with all else fixed: its name, and each label's size."""
         lines: dict[tuple[str, ...], dict[str, int]] = {}
-        for label, result in zip(self.summary["label"], self.study.results, strict=True):
-            spec = result.cell.workload
+        for position, label in self.cells["label"].items():
+            spec = self.study.results[position].cell.workload
             for name, value in spec.params.items():
                 rest = [word for word in label.split(" ") if word != f"{name}={value}"]
-                if isinstance(value, int):
+                if isinstance(value, int) and name != "pad":
                     lines.setdefault((name, *rest), {})[label] = value
         key = max(lines, key=lambda key: len(lines[key]), default=None)
         return (key[0], lines[key]) if key and len(lines[key]) > 1 else None
@@ -65,9 +96,9 @@ class View:
         """The workloads to show in detail: a sweep's middle one stands for the sweep."""
         sizes = self.sweep[1] if self.sweep else {}
         middle = sorted(sizes, key=sizes.__getitem__)[len(sizes) // 2 :][:1]
-        return middle + [label for label in self.summary["label"].unique() if label not in sizes]
+        return middle + [label for label in self.cells["label"].unique() if label not in sizes]
 
     def in_focus(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows of the workloads in focus, or all of them where those have none."""
-        chosen = frame[frame["label"].isin(self.focus)]
+        chosen = frame[frame["label"].isin(self.focus) & frame["device"].isin(self.cells["device"])]
         return frame if chosen.empty else chosen

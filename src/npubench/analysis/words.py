@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import pandas as pd
+
+def missing(value: Any) -> bool:
+    """None, NaN or pandas' NA, told without importing pandas."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
 
 
 def number(value: Any, digits: int = 3) -> str:
     """With `digits` significant digits, but no whole digit rounded away. Empty if unknown."""
-    if pd.isna(value):
+    if missing(value):
         return ""
     if value == 0:
         return "0"
@@ -20,15 +23,15 @@ def number(value: Any, digits: int = 3) -> str:
 
 
 def decibels(value: Any) -> str:
-    return "" if pd.isna(value) else f"{value:.1f}"
+    return "" if missing(value) else f"{value:.1f}"
 
 
 def text(value: Any) -> str:
-    return "" if pd.isna(value) else str(value)
+    return "" if missing(value) else str(value)
 
 
 def interval(row: Any) -> str:
-    known = pd.notna(row.latency_lo_ms)
+    known = not missing(row.latency_lo_ms)
     return f"{number(row.latency_lo_ms)} to {number(row.latency_hi_ms)}" if known else ""
 
 

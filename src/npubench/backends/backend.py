@@ -44,6 +44,11 @@ class Backend(Protocol):
     # The distributions whose version can change a result.
     packages: Sequence[str]
     default_modes: Sequence[str]
+    # Shorter names for options, to use in a device's name.
+    short_names: Mapping[str, str]
+    # What `tune` tries: modes, and values of options.
+    tuned_modes: Sequence[str]
+    tuned_options: Mapping[str, Sequence[str]]
 
     def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
         """Check a device's settings and spell them out. Raises InputError."""
@@ -61,3 +66,6 @@ class Backend(Protocol):
         """Raises CellError."""
 
     def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner: ...
+
+    def program(self, target: Target, mode: str) -> str:
+        """Python lines that set `options` up as `load` does, for a user's own program."""

@@ -1,20 +1,15 @@
 """`npubench bench`: a study from the command line."""
 
-import re
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import yaml
 
 from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
-from npubench.cli.flags import listed, repeated
-from npubench.cli.study import run_snakemake
+from npubench.cli.flags import Words, listed, repeated
 from npubench.errors import InputError
-from npubench.study.sources import HUB_PREFIX
+from npubench.study import snake
 
-Words = list[str] | None
 # Shorter rounds than a study's, since someone is waiting at the terminal.
 _SECONDS = 0.1
 
@@ -35,16 +30,14 @@ def bench(
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
-    inputs: Annotated[Words, repeated("--inputs", "FILE", "Test inputs, .npz or .npy.")] = None,
-    calibration: Annotated[
-        Words, repeated("--calibration", "FILE", "Inputs to quantize by.")
-    ] = None,
+    inputs: flags.Inputs = None,
+    calibration: flags.Calibration = None,
     threads: Annotated[Words, repeated("--threads", "N", "CPU threads. [default: all]")] = None,
     warmup: Annotated[int | None, typer.Option(min=0, help="Untimed runs per round.")] = None,
     iterations: Annotated[int | None, typer.Option(min=1, help="Timed runs per round.")] = None,
     rounds: Annotated[int | None, typer.Option(min=1, help="Fresh processes per cell.")] = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds for any one step.")] = None,
-    name: Annotated[str | None, typer.Option(help="The folder under results/.")] = None,
+    name: flags.Name = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try stored failures again.")
     ] = False,
@@ -57,21 +50,11 @@ def bench(
     from npubench.study.document import from_values
     from npubench.study.plan import make_plan
 
-    generated = [model for model in models if flags.is_workload(model)]
-    files = [_anchored(model) for model in models if model not in generated]
-    common = {
-        "params": flags.pairs("--dim", dim),
-        "schemes": listed(scheme),
-        "inputs": [_anchored(path) for path in inputs or ()],
-        "calibration": [_anchored(path) for path in calibration or ()],
-    }
-    sweeps = [{"workload": generated, **common}] if generated else []
-    sweeps += [{"model": files, **common}] if files else []
-    sweeps[-1] |= flags.shapes_and_types(shape, dtype)
-    study = _without_gaps(
+    sweeps = flags.sweeps(models, dim, shape, dtype, inputs, calibration)
+    study = snake.without_gaps(
         {
-            "name": name or _name(models),
-            "sweeps": sweeps,
+            "name": name or flags.folder_name("bench", models),
+            "sweeps": [sweep | {"schemes": listed(scheme)} for sweep in sweeps],
             "devices": _devices(listed(device), listed(mode), listed(threads)),
             "timing": {
                 "rounds": rounds,
@@ -84,10 +67,9 @@ def bench(
         }
     )
     # Planned here first, so that a mistake is reported without naming a file that we wrote.
-    file = make_plan(from_values(study)).folder / "study.yaml"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(yaml.safe_dump(study, sort_keys=False, allow_unicode=True), encoding="utf-8")
-    run_snakemake(file, ["--config", "retry_failed=true"] * retry_failed, ["operators", "summary"])
+    file = snake.write_study(study, make_plan(from_values(study)).folder)
+    retry = ["--config", "retry_failed=true"] * retry_failed
+    raise typer.Exit(snake.run(file, retry, ["operators", "summary"]))
 
 
 def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:
@@ -105,26 +87,3 @@ def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dic
         if len(errors) == len(devices):
             raise InputError(" ".join(errors))
     return devices
-
-
-def _anchored(path: str) -> str:
-    """So that the study means the same files wherever it is stored."""
-    if path.startswith(HUB_PREFIX) or not path:
-        return path
-    return Path(path).expanduser().absolute().as_posix() if Path(path).exists() else path
-
-
-def _name(models: list[str]) -> str:
-    first = models[0]
-    stem = first.split("/")[3:4] if first.startswith(HUB_PREFIX) else [Path(first).absolute().stem]
-    words = re.findall(r"\w+", " ".join(stem) if len(models) == 1 else "")
-    return "-".join(["bench", *words])[:40].rstrip("-")
-
-
-def _without_gaps(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_gaps(item) for item in value]
-    if isinstance(value, dict):
-        kept = {key: _without_gaps(item) for key, item in value.items()}
-        return {key: item for key, item in kept.items() if item not in (None, [], {})}
-    return value

@@ -1,4 +1,4 @@
-"""The flags that describe a workload, which `bench` and `inspect` share."""
+"""The flags that describe a workload, which the commands share."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,10 @@ import typer
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose, unknown
+from npubench.study.home import HUB_PREFIX
 from npubench.workloads.catalog import WORKLOADS
+
+Words = list[str] | None
 
 
 def repeated(flag: str, metavar: str, text: str) -> Any:
@@ -16,23 +19,24 @@ def repeated(flag: str, metavar: str, text: str) -> Any:
 
 
 Dims = Annotated[
-    list[str] | None,
+    Words,
     repeated("--dim", "NAME=N", "A symbolic dimension, or a workload's parameter."),
 ]
 Shapes = Annotated[
-    list[str] | None, repeated("--shape", "INPUT=1x3x224x224", "Replace an input's whole shape.")
+    Words, repeated("--shape", "INPUT=1x3x224x224", "Replace an input's whole shape.")
 ]
-Types = Annotated[
-    list[str] | None, repeated("--type", "INPUT=TYPE", "Take an input in another element type.")
-]
+Types = Annotated[Words, repeated("--type", "INPUT=TYPE", "Take an input in another element type.")]
+Inputs = Annotated[Words, repeated("--inputs", "FILE", "Test inputs, .npz or .npy.")]
+Calibration = Annotated[Words, repeated("--calibration", "FILE", "Inputs to quantize by.")]
+Name = Annotated[str | None, typer.Option("--name", help="The folder under results/.")]
 
 
-def listed(values: list[str] | None) -> list[str]:
+def listed(values: Words) -> list[str]:
     """A flag may be repeated, or hold several values with commas between them."""
     return [item.strip() for value in values or () for item in value.split(",")]
 
 
-def pairs(flag: str, values: list[str] | None, separators: str = ",") -> dict[str, list[str]]:
+def pairs(flag: str, values: Words, separators: str = ",") -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for value in values or ():
         name, _, items = value.rpartition("=")
@@ -42,7 +46,7 @@ def pairs(flag: str, values: list[str] | None, separators: str = ",") -> dict[st
     return found
 
 
-def shapes_and_types(shapes: list[str] | None, types: list[str] | None) -> dict[str, Any]:
+def shapes_and_types(shapes: Words, types: Words) -> dict[str, Any]:
     return {
         "shapes": pairs("--shape", shapes, "x,"),
         "types": {name: values[-1] for name, values in pairs("--type", types).items()},
@@ -64,3 +68,36 @@ def is_workload(model: str) -> bool:
             f"there is no such file, and it is an {unknown('workload', model, WORKLOADS)}"
         )
     return model.lower() in WORKLOADS
+
+
+def sweeps(
+    models: list[str], dims: Words, shapes: Words, types: Words, inputs: Words, calibration: Words
+) -> list[dict[str, Any]]:
+    """One sweep for the generated workloads among `models`, and one for the files."""
+    generated = [model for model in models if is_workload(model)]
+    files = [_anchored(model) for model in models if model not in generated]
+    common = {
+        "params": pairs("--dim", dims),
+        "inputs": [_anchored(path) for path in inputs or ()],
+        "calibration": [_anchored(path) for path in calibration or ()],
+    }
+    found = [
+        {key: names, **common}
+        for key, names in (("workload", generated), ("model", files))
+        if names
+    ]
+    found[-1] |= shapes_and_types(shapes, types)
+    return found
+
+
+def folder_name(command: str, models: list[str]) -> str:
+    first = models[0]
+    stem = first.split("/")[3:4] if first.startswith(HUB_PREFIX) else [Path(first).absolute().stem]
+    words = re.findall(r"\w+", " ".join(stem) if len(models) == 1 else "")
+    return "-".join([command, *words])[:40].rstrip("-")
+
+
+def _anchored(path: str) -> str:
+    """So that the study means the same files wherever it is stored."""
+    here = path and not path.startswith(HUB_PREFIX) and Path(path).exists()
+    return Path(path).absolute().as_posix() if here else path

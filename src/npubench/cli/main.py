@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from npubench.cli import bench, inspect, study
+from npubench.cli import bench, explain, inspect, study, tune
 from npubench.errors import CellError, InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(study.init)
 app.command(context_settings={"ignore_unknown_options": True})(study.run)
 app.command()(bench.bench)
 app.command()(inspect.inspect)
+app.command()(explain.explain)
+app.command()(tune.tune)
 
 
 def main() -> None:

@@ -105,7 +105,7 @@ def write_model(model: onnx.ModelProto, path: Path) -> None:
 
 
 def write_with_weights(model: onnx.ModelProto, path: Path) -> None:
-    """Write a model whose weights are in memory. They go to a side file, which has no size limit."""
+    """Write a model whose weights are in memory. A side file has no size limit."""
     onnx.save(model, path, save_as_external_data=True, location=f"{path.name}.data")
 
 

@@ -51,7 +51,8 @@ def infer(model: onnx.ModelProto) -> dict[str, Tensor]:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     tensors = _listed(model.graph)
     produced = (name for node in model.graph.node for name in node.output if name)
-    if any(tensors.get(name, Tensor()).shape is None for name in produced):
+    fixed = all(declared(value).shape is not None for value in model.graph.input)
+    if fixed and any(tensors.get(name, Tensor()).shape is None for name in produced):
         with suppress(Exception):
             tensors |= {n: t for n, t in _listed(_infer_harder(model)).items() if t.bits}
     return tensors

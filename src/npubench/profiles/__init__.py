@@ -1,1 +1,1 @@
-"""Readers of other tools' profiles."""
+"""One reader for each of other tools' formats, all giving a `Reading`."""

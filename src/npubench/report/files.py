@@ -11,13 +11,14 @@ from npubench.analysis.view import View
 from npubench.records import FORMAT_VERSION, Study
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_PATH_KEYS = ("model", "inputs", "calibration", "backend_path")
+_PATH_KEYS = ("model", "inputs", "calibration", "backend_path", "file")
 
 
 def write_tables(study: Study, folder: Path) -> None:
     view = View(study)
     summary, profiles = view.summary, view.profiles
     tables = {
+        "findings": view.findings.drop(columns=["model", "series"]),
         "operators": details.operators(study, summary),
         "time_by_type": details.time_by(profiles, details.KEY, ["op_type"]),
         "time_by_shape": details.time_by(profiles, details.KEY, ["op_type", "shapes"]),
@@ -26,7 +27,7 @@ def write_tables(study: Study, folder: Path) -> None:
         "error_growth": details.error_growth(study, summary),
         "samples": details.samples(study, summary),
     }
-    _write_csv(summary, folder / "summary.csv")
+    _write_csv(view.with_imported, folder / "summary.csv")
     for name, table in tables.items():
         _write_csv(table, folder / "tables" / f"{name}.csv")
     _write_profiles(view, folder)
@@ -36,7 +37,7 @@ def write_tables(study: Study, folder: Path) -> None:
 def _write_profiles(view: View, folder: Path) -> None:
     (folder / "profiles").mkdir(exist_ok=True)
     groups = dict(iter(view.profiles.groupby(details.KEY)))
-    for row in view.checks[view.checks["profile"].notna()].itertuples():
+    for row in view.summary.dropna(subset="profile").drop_duplicates("profile").itertuples():
         path = folder / row.profile
         rows = groups.get((row.label, row.scheme, row.device), view.profiles[:0])
         _write_csv(rows.drop(columns=[*details.KEY, "weight"]), path)
@@ -55,6 +56,11 @@ def _write_manifest(view: View, path: Path) -> None:
         "cells": view.summary["status"].value_counts().to_dict(),
         "machine": study.machine,
         "versions": study.versions,
+        "ceilings": [
+            {"device": device, "mode": mode, "evidence": "measured" if mode else "compiled"}
+            | {"gops": ceiling.gops, "gb_per_s": ceiling.gb_per_s, "floor_ms": ceiling.floor_ms}
+            for (device, mode), ceiling in study.ceilings.items()
+        ],
         "workloads": details.origins(study, view.summary).to_dict("records"),
         "config": _without_folders(study.config),
     }

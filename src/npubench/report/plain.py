@@ -6,6 +6,8 @@ from collections.abc import Container, Iterable, Sequence
 
 from tabulate import tabulate
 
+from npubench.analysis.findings import Finding
+
 _WIDTH, _CELL_WIDTH = 100, 70
 
 
@@ -22,6 +24,17 @@ def paragraphs(texts: Iterable[str]) -> str:
         _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
     )
     return "\n".join(wrapper.fill(printable(text)) for text in texts)
+
+
+def ranked(findings: Iterable[Finding]) -> str:
+    return paragraphs(
+        f"{rank}. {cost_words(finding)}{finding.detail} {finding.next_step}"
+        for rank, finding in enumerate(findings, 1)
+    )
+
+
+def cost_words(finding: Finding) -> str:
+    return "" if finding.cost_pct is None else f"[{finding.cost_pct:.0f}% of {finding.cost_of}] "
 
 
 def printable(text: str) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from npubench.analysis import details
 from npubench.analysis.headlines import headlines
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, decibels, listing, text
+from npubench.analysis.words import counted, decibels, listing, number, text
 from npubench.chips import CHIPS
 from npubench.report import columns as c
 from npubench.report import operator_times
@@ -23,10 +23,12 @@ def sections(view: View, pictures: Mapping[str, Picture]) -> Sections:
 
     content: dict[str, list[Block]] = {
         "Findings": [Paragraph(line.answer, line.question) for line in headlines(view)],
-        "Speed": [*shown("throughput", "latency"), *_speed(view)],
+        "Speed": [*shown("throughput", "latency", "frontier"), *_speed(view)],
         "Accuracy": [*shown("error"), *_accuracy(view)],
         "Placement": [*shown("placement"), *_placement(view)],
         "Where the time goes": [*shown("time", "traffic"), *_time(view)],
+        "What to change": [*shown("ladder"), *_ladder(view), *shown("roofline"), *_findings(view)],
+        "Imported results": _imported(view),
         "Modes": [*shown("modes"), *_modes(view)],
         "Cells that need a look": _problems(view),
         "Method": _method(view),
@@ -42,13 +44,13 @@ def _speed(view: View) -> list[Block]:
         *table(
             "Measured times",
             view.timed,
-            [*key, c.LATENCY, c.INTERVAL, c.GOPS, c.PEAK],
+            [*key, c.LATENCY, c.INTERVAL, c.GOPS, c.PEAK, c.CEILING, c.DEMANDS],
             folded=len(view.timed) > 12,
         ),
         *table(
             "The compiler's estimates, which are not measurements",
             estimates,
-            [*key, c.ESTIMATE, *bounds, c.words("For chip", "estimate_for")],
+            [*key, c.ESTIMATE, *bounds, c.words("For chip", "estimate_for"), c.DEMANDS],
             folded=len(estimates) > 12,
         ),
     ]
@@ -97,6 +99,44 @@ def _time(view: View) -> list[Block]:
     return blocks
 
 
+def _ladder(view: View) -> list[Block]:
+    columns = [c.words("Step", "step"), c.STATUS, c.LATENCY, c.INTERVAL, c.PEAK, c.ESTIMATE]
+    return [*table("The ladder", view.ladder, [*columns, c.SNR, c.DEMANDS])]
+
+
+def _imported(view: View) -> list[Block]:
+    columns = [
+        *(
+            c.WORKLOAD,
+            c.SCHEME,
+            c.DEVICE,
+            c.figures("Their ms", "imported_ms", lambda v: number(v, 4)),
+        ),
+        *(c.figures("Their GOPS", "imported_gops"), c.ESTIMATE, c.figures("Mean error", "mae")),
+        c.words("Source", "reason"),
+    ]
+    return [
+        *table("Other people's figures, which this study did not measure", view.imported, columns)
+    ]
+
+
+def _findings(view: View) -> list[Block]:
+    # A model's modes mostly share their findings, so one mode stands for them.
+    rows = view.in_focus(view.findings)
+    rows = rows[rows.index.isin(view.checks.index)]
+    columns = [
+        *(
+            c.words("Model", "model"),
+            c.SERIES,
+            c.figures("Cost %", "cost_pct", lambda v: number(v, 2)),
+        ),
+        *(c.words("Of", "cost_of"), c.EVIDENCE, c.words("Finding", "detail")),
+        c.words("Next step", "next_step"),
+    ]
+    title = "Findings for each model, the dearest first (all are in tables/findings.csv)"
+    return [*table(title, rows, columns, folded=len(rows) > 8)]
+
+
 def _modes(view: View) -> list[Block]:
     emulated = view.cells[view.cells["evidence"] == "emulated"]["device"]
     if emulated.empty:
@@ -110,7 +150,9 @@ def _modes(view: View) -> list[Block]:
 
 
 def _problems(view: View) -> list[Block]:
-    rows = view.cells[view.cells["status"] != "ok"].drop_duplicates([*details.KEY, "reason"])
+    rows = view.all_cells[view.all_cells["status"] != "ok"].drop_duplicates(
+        [*details.KEY, "reason"]
+    )
     columns = [c.WORKLOAD, c.SCHEME, c.DEVICE, c.STATUS, c.words("Why", "reason")]
     return [*table("", rows, columns)]
 

@@ -27,11 +27,16 @@ def closing(view: View, folder: Path) -> str:
         c.LATENCY,
         c.GOPS,
         c.PEAK,
+        c.CEILING,
         c.ESTIMATE,
         c.SNR,
     ]
     tables = table(one, rows, columns if one else [c.WORKLOAD, *columns], most=2 * _MOST_ROWS)
 
+    steps = [c.words("Step", "step"), c.STATUS, c.LATENCY, c.PEAK, c.ESTIMATE, c.SNR]
+    tables += table("The ladder", view.ladder, steps)
+
+    cells = view.all_cells
     answers = [f"{h.question} {h.answer}" for h in headlines(view, with_missing=False)]
     problems = cells[cells["status"].isin([*NO_RESULT, "inaccurate"])].drop_duplicates("reason")
     reasons = [f"{r.model} on {r.series}: {r.status}. {r.reason}" for r in problems.itertuples()]

@@ -29,6 +29,11 @@ SCHEMES = {
         "int8",
         *_qdq("QUInt8", "QUInt8", integer_io=True),
     ),
+    "u8s7_io": Scheme(
+        "As u8_io, but with signed 7-bit weights, whose faster x86 kernels can't saturate",
+        "int8",
+        *_qdq("QUInt8", "QInt8", integer_io=True, seven_bits=True),
+    ),
     "s8": Scheme("Signed 8 bits, float inputs and outputs", "int8", *_qdq("QInt8", "QInt8")),
     "u8_per_channel": Scheme(
         "Unsigned 8-bit activations, signed 8-bit weights with a scale per channel",

@@ -1,19 +1,18 @@
 """Static quantization to Q/DQ form, with min-max calibration, by ONNX Runtime's quantizer."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import numpy_helper
 from onnxruntime.quantization import QuantType
 from onnxruntime.quantization import quantize as run_quantizer
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
-from npubench.graph import edit, files
-from npubench.graph.view import DEQUANTIZE, QUANTIZE, Graph, attribute
+from npubench.graph import files
+from npubench.graph.view import Graph, attribute
 from npubench.runtime import Feed
 from npubench.schemes.apply import Conversion, Encodings
+from npubench.schemes.edges import narrow_live_operands, strip_float_io
 
 Overrides = dict[str, list[dict[str, Any]]]
 
@@ -34,6 +33,7 @@ def quantize(
     weights: str,
     per_channel: bool = False,
     integer_io: bool = False,
+    seven_bits: bool = False,
 ) -> Encodings:
     source = conversion.simplified()
     model = files.read_model(source)
@@ -43,15 +43,17 @@ def quantize(
         model,
         _Reader(conversion.calibration()),
         activation_type=QuantType[activations],
-        # Only the weights of products are taken per channel or in 4 bits.
-        weight_type=QuantType["QUInt8" if per_channel else weights],
-        init_overrides=_overrides(Graph(model), activations, weights, per_channel),
+        # Only the weights of products are taken per channel or in fewer bits.
+        weight_type=QuantType["QUInt8" if per_channel or seven_bits else weights],
+        init_overrides=_overrides(Graph(model), activations, weights, per_channel, seven_bits),
         # Left on, it would narrow a whole MatMul to match the operand that we narrow.
         add_qtype_converts=False,
     )
     config.use_external_data_format = True
     run_quantizer(source, conversion.target, config)
-    return _strip_float_io(conversion.target) if integer_io else {}
+    if seven_bits:
+        narrow_live_operands(conversion.target)
+    return strip_float_io(conversion.target) if integer_io else {}
 
 
 def _flatten_biases(model: onnx.ModelProto) -> None:
@@ -68,7 +70,9 @@ def _flatten_biases(model: onnx.ModelProto) -> None:
     model.graph.value_info.extend(kept)
 
 
-def _overrides(graph: Graph, activations: str, weights: str, per_channel: bool) -> Overrides:
+def _overrides(
+    graph: Graph, activations: str, weights: str, per_channel: bool, seven_bits: bool
+) -> Overrides:
     """The type of each product's second operand."""
     overrides: Overrides = {}
     for node in graph.operators:
@@ -78,20 +82,25 @@ def _overrides(graph: Graph, activations: str, weights: str, per_channel: bool) 
         if graph.tensor(name).dtype not in ("float32", "?"):
             continue
         setting = {"quant_type": QuantType[weights], "symmetric": weights.startswith("QInt")}
+        if seven_bits:
+            setting["symmetric"] = False
         if name in graph.constants:
+            setting |= {"reduce_range": True} if seven_bits else {}
             axis = _channel_axis(graph, node) if per_channel else None
             overrides[name] = [setting if axis is None else setting | {"axis": axis}]
-        elif node.op_type == "MatMul" and activations == "QUInt16":
+        elif node.op_type == "MatMul" and (activations == "QUInt16" or seven_bits):
             # The NPU multiplies 16 bits by 8 unsigned or 16 signed ones, and narrows anything
             # else in silence.
-            live = setting if weights == "QInt16" else {"quant_type": QuantType.QUInt8}
+            live = (
+                setting if weights == "QInt16" or seven_bits else {"quant_type": QuantType.QUInt8}
+            )
             users = graph.consumers[name]
             if name in graph.inputs and len(users) == 1:
                 overrides[name] = [live]
             else:
                 receivers = {u.name for u in users if u.op_type == "MatMul" and u.input[1] == name}
                 convert = live | {"recv_nodes": receivers}
-                overrides[name] = [{"quant_type": QuantType.QUInt16, "convert": convert}]
+                overrides[name] = [{"quant_type": QuantType[activations], "convert": convert}]
     return overrides
 
 
@@ -99,39 +108,3 @@ def _channel_axis(graph: Graph, node: onnx.NodeProto) -> int | None:
     if node.op_type == "MatMul":
         return 1 if len(graph.tensor(node.input[1]).shape or ()) == 2 else None
     return 0 if node.op_type == "Conv" or attribute(node, "transB") else 1
-
-
-def _strip_float_io(path: Path) -> Encodings:
-    """Remove the conversions at the graph's edge, so that the caller passes integers."""
-    model = files.read_model(path)
-    graph = Graph(model)
-    constants = {tensor.name: tensor for tensor in model.graph.initializer}
-    edges = [
-        (value, node, node.output[0])
-        for value in model.graph.input
-        for node in graph.consumers[value.name]
-        if node.op_type == QUANTIZE and len(graph.consumers[value.name]) == 1
-    ]
-    edges += [
-        (value, node, node.input[0])
-        for value in model.graph.output
-        if (node := graph.producer.get(value.name)) and node.op_type == DEQUANTIZE
-    ]
-    encodings, names = {}, {}
-    for value, node, integers in edges:
-        if integers in names:
-            continue
-        scale, zero_point = (constants[name] for name in node.input[1:])
-        encodings[value.name] = (
-            numpy_helper.to_array(scale).item(),
-            numpy_helper.to_array(zero_point).item(),
-        )
-        value.type.tensor_type.elem_type = zero_point.data_type
-        names[integers] = value.name
-        if node.op_type == DEQUANTIZE and graph.consumers[value.name]:
-            names[value.name] = f"{value.name}_float"
-        else:
-            model.graph.node.remove(node)
-    edit.rename(model, names)
-    files.write_model(model, path)
-    return encodings

@@ -1,6 +1,8 @@
 """The keys of a study file, with their types and defaults."""
 
+import itertools
 import typing
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -23,12 +25,23 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class Step(Section):
+    label: str
+    scheme: str | None = None
+    mode: str | None = None
+    params: dict[str, str] = {}
+    options: dict[str, str] = {}
+
+
 class Sweep(Section):
     workload: Axis[str] | None = None
     model: Axis[str] | None = None
     params: dict[str, Axis[str]] = {}
     schemes: Axis[str] | None = None
     devices: Axis[str] | None = None
+    modes: Axis[str] | None = None
+    options: dict[str, Axis[str]] = {}
+    ladder: Axis[Step] | None = None
     shapes: dict[str, Axis[Count]] = {}
     types: dict[str, str] = {}
     inputs: Axis[str] | None = None
@@ -39,10 +52,22 @@ class Sweep(Section):
 class DeviceEntry(Section):
     name: Annotated[str, Field(min_length=1)] | None = None
     backend: str
-    chip: str | None = None
+    chip: Axis[str] | None = None
     modes: Axis[str] | None = None
-    options: dict[str, str] = {}
+    options: dict[str, Axis[str]] = {}
     peak_gops: dict[str, Positive] = {}
+
+
+class ImportEntry(Section):
+    file: str | None = None
+    source: str | None = None
+    workload: str | None = None
+    params: dict[str, str] = {}
+    device: str | None = None
+    scheme: str | None = None
+    latency_ms: Positive | None = None
+    macs: Count | None = None
+    mae: Annotated[float, Field(ge=0)] | None = None
 
 
 class Timing(Section):
@@ -68,11 +93,17 @@ class Config(Section):
         DeviceEntry(name="cpu", backend="cpu"),
         DeviceEntry(name="npu", backend="qnn"),
     ]
+    imported: Axis[ImportEntry] | None = None
     timing: Timing = Timing()
     accuracy: Gate = Gate()
     limits: Limits = Limits()
     strict: bool = False
     retry_failed: bool = False
+
+
+def points(axes: Mapping[str, Sequence[T]]) -> Iterator[dict[str, T]]:
+    """Every combination of one value from each axis."""
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
 def parse_config(document: Document) -> Config:

@@ -9,13 +9,13 @@ from importlib import metadata
 from npubench import machine
 from npubench.backends.catalog import BACKENDS
 from npubench.chips import CHIPS
-from npubench.errors import InputError, choose
+from npubench.errors import choose
 from npubench.records import Failure, Probe
 from npubench.schemes.catalog import SCHEMES
 from npubench.specs import Device
 from npubench.study import store
-from npubench.study.config import DeviceEntry
-from npubench.study.document import Document
+from npubench.study.config import DeviceEntry, Sweep, points
+from npubench.study.document import Document, Key
 from npubench.study.launch import run_worker
 
 _PROBE_TIMEOUT_S = 120
@@ -29,22 +29,53 @@ class Listed:
     failure: Failure | None = None
 
 
-def settle_devices(entries: Sequence[DeviceEntry], document: Document) -> dict[str, Listed]:
-    listed: dict[str, Listed] = {}
+def by_name(entries: Sequence[DeviceEntry], document: Document) -> dict[str, DeviceEntry]:
+    """The study's devices, each checked."""
+    named: dict[str, DeviceEntry] = {}
     for index, entry in enumerate(entries):
-        with document.at("devices", index, "backend"):
-            kind = choose("backend", entry.backend, BACKENDS)
-        backend, name = BACKENDS[kind], entry.name or kind
-        with document.at("devices", index, "modes"):
-            modes = [backend.settle_mode(mode) for mode in entry.modes or backend.default_modes]
-        with document.at("devices", index, "peak_gops"):
+        key = "devices", index
+        with document.at(*key, "backend"):
+            backend = choose("backend", entry.backend, BACKENDS)
+        name = entry.name or backend
+        if name.lower() in map(str.lower, named):
+            raise document.error(key, f"two devices are called '{name}'. Give each its own `name`.")
+        with document.at(*key, "peak_gops"):
             peaks = {choose("precision", p, _PRECISIONS): g for p, g in entry.peak_gops.items()}
-        with document.at("devices", index):
-            if name.lower() in map(str.lower, listed):
-                raise InputError(f"two devices are called '{name}'. Give each its own `name`.")
-            target = backend.settle(entry.chip, entry.options)
-        device = Device(name=name, target=target, accelerator=backend.accelerator, peak_gops=peaks)
-        listed[name] = Listed(device, list(dict.fromkeys(modes)))
+        named[name] = entry.model_copy(
+            update={"name": name, "backend": backend, "peak_gops": peaks}
+        )
+        variants(named[name], Sweep(), document, key)
+    return named
+
+
+def variants(entry: DeviceEntry, sweep: Sweep, document: Document, key: Key) -> list[Listed]:
+    """The device with each combination of its settings, named after those that differ."""
+    backend = BACKENDS[entry.backend]
+    with document.at(*key, "modes"):
+        asked = sweep.modes or entry.modes or backend.default_modes
+        modes = list(dict.fromkeys(map(backend.settle_mode, asked)))
+    with document.at(*key):
+        own = [backend.settle(None, options).options for options in points(entry.options)]
+        targets = [
+            backend.settle(chip, options)
+            for chip in entry.chip or (None,)
+            for options in points(entry.options | sweep.options)
+        ]
+    listed = []
+    for target in targets:
+        words = [str(entry.name), *([str(target.chip)] if len(entry.chip or ()) > 1 else [])]
+        words += [
+            f"{backend.short_names.get(name, name)}={value}"
+            for name, value in target.options.items()
+            if any(options.get(name) != value for options in own)
+        ]
+        device = Device(
+            name=" ".join(words),
+            target=target,
+            accelerator=backend.accelerator,
+            peak_gops=entry.peak_gops,
+        )
+        listed.append(Listed(device, modes))
     return listed
 
 
@@ -79,13 +110,16 @@ def version(package: str) -> str | None:
 def _probe(device: Device) -> Probe:
     if device.accelerator is None:
         return BACKENDS[device.target.backend].probe(device.target, store.STORE)
-    key = store.fingerprint(device.target, environment(device.target.backend))
+    # Of the options, only another library can change what is found.
+    library = {k: v for k, v in device.target.options.items() if k.endswith("_path")}
+    target = replace(device.target, options=library)
+    key = store.fingerprint(target, environment(target.backend))
     path = store.STORE / "probes" / f"{key}.json"
     if path.exists():
         return store.read(path, Probe)
     probe, failure = run_worker(
         "probe",
-        device.target,
+        target,
         scratch=store.STORE / "tmp",
         timeout_s=_PROBE_TIMEOUT_S,
         log=store.STORE / "logs" / f"probe-{key}.log",

@@ -7,6 +7,7 @@ HOME = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.pare
 SNAKEFILE = HOME / "Snakefile"
 SCRIPTS = HOME / "scripts"
 STUDY_FILE = "config.yaml"
+HUB_PREFIX = "hf://"
 # Two `--config` keys that are no part of a study. The commands use them to name a study file
 # without having Snakemake parse it, and to say which of the texts beside the report to print.
 STUDY_KEY, SHOW_KEY = "study", "show"

@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from npubench import machine
+from npubench.analysis.ceilings import WORKLOADS as CEILING_WORKLOADS
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose
-from npubench.records import Failure
+from npubench.records import Failure, Imported
 from npubench.schemes.catalog import SCHEMES
 from npubench.specs import Cell, Sampling
-from npubench.study import devices, store
-from npubench.study.config import Config, parse_config
+from npubench.study import ceilings, devices, store
+from npubench.study.config import Config, DeviceEntry, parse_config
 from npubench.study.document import Document
 from npubench.study.home import PACKAGE
+from npubench.study.imports import read_imports
+from npubench.study.ladder import Located, unrolled
 from npubench.study.sweeps import Expanded, expand_sweeps
 
 # Raise one of these when a change to the code changes what that stage, or a later one, stores.
@@ -43,6 +46,10 @@ class Plan:
     name: str
     config: Config
     entries: Sequence[Entry]
+    # For each sweep, and each step of a ladder: its cells' positions, and the step's label.
+    by_sweep: Sequence[Sequence[int]]
+    step_labels: Sequence[str | None]
+    imported: Sequence[Imported]
     machine: Mapping[str, str | int]
     versions: Mapping[str, str | None]
 
@@ -78,7 +85,11 @@ class Plan:
             code.update(path.read_bytes())
         cells = [(e.cell.workload.name, e.timing_key, e.refusal) for e in self.entries]
         revisions = sorted({entry.cell.workload.revision or "" for entry in self.entries})
-        return store.fingerprint(self.settings(), cells, revisions, self.versions, code.hexdigest())
+        # A study that finds ceilings changes them, and must not make itself stale by that.
+        finds = any(entry.cell.workload.name in CEILING_WORKLOADS for entry in self.entries)
+        known = [] if finds else list(ceilings.stored(e.cell for e in self.entries).values())
+        shown = cells, revisions, self.imported, known, self.versions
+        return store.fingerprint(self.settings(), *shown, code.hexdigest())
 
 
 def sampling(config: Config) -> Sampling:
@@ -90,33 +101,55 @@ def make_plan(document: Document) -> Plan:
     config = parse_config(document)
     with document.at("name"):
         name = _folder_name(config.name or (document.file.stem if document.file else "study"))
-    listed = devices.settle_devices(config.devices, document)
-    axes = []
-    for index, sweep in enumerate(config.sweeps):
-        with document.at("sweeps", index, "schemes"):
-            default = ["as_is" if sweep.model else "fp32"]
-            schemes = [choose("scheme", scheme, SCHEMES) for scheme in sweep.schemes or default]
-        with document.at("sweeps", index, "devices"):
-            axes.append((schemes, [choose("device", n, listed) for n in sweep.devices or listed]))
-    workloads = expand_sweeps(config.sweeps, document)
+    named = devices.by_name(config.devices, document)
+    sweeps = list(unrolled(config.sweeps))
+    axes = [_axes(one, named, document) for one in sweeps]
+    workloads = expand_sweeps(sweeps, document)
+    imported = list(read_imports(config.imported or (), document))
+    for one, group, (schemes, listed) in zip(sweeps, workloads, axes, strict=True):
+        if one.label and len(group) * len(schemes) * sum(len(d.modes) for d in listed) != 1:
+            message = "a step must be one cell: one size, scheme, device and mode."
+            raise document.error(one.key, message)
 
-    used = dict.fromkeys(device for _, names in axes for device in names)
-    found = {device: devices.probed(listed[device]) for device in used}
-    entries = {
-        (entry.cell.workload.name, entry.timing_key): entry
-        for group, (schemes, names) in zip(workloads, axes, strict=True)
-        for workload, scheme, device in itertools.product(group, schemes, names)
-        for entry in _entries(workload, scheme, found[device], sampling(config))
-    }
-    backends = (BACKENDS[one.device.target.backend] for one in found.values())
-    packages = ["npubench", *_BUILD_PACKAGES, *(p for b in backends for p in b.packages)]
+    entries: list[Entry] = []
+    positions: dict[tuple[str, str], int] = {}
+    by_sweep: list[list[int]] = [[] for _ in sweeps]
+    # The ladder's steps come last, so that a cell which a sweep also has goes by the sweep's name.
+    for index in sorted(range(len(sweeps)), key=lambda index: sweeps[index].label is not None):
+        schemes, listed = axes[index]
+        for parts in itertools.product(workloads[index], schemes, map(devices.probed, listed)):
+            for entry in _entries(*parts, sampling(config)):
+                identity = entry.cell.workload.name, entry.timing_key
+                if identity not in positions:
+                    positions[identity] = len(entries)
+                    entries.append(entry)
+                by_sweep[index].append(positions[identity])
+    backends = dict.fromkeys(entry.cell.device.target.backend for entry in entries)
+    packages = ["npubench", *_BUILD_PACKAGES, *(p for b in backends for p in BACKENDS[b].packages)]
     return Plan(
         name=name,
         config=config,
-        entries=list(entries.values()),
+        entries=entries,
+        by_sweep=by_sweep,
+        step_labels=[one.label for one in sweeps],
+        imported=imported,
         machine=machine.describe(),
         versions={"python": platform.python_version()} | {p: devices.version(p) for p in packages},
     )
+
+
+def _axes(
+    located: Located, named: Mapping[str, DeviceEntry], document: Document
+) -> tuple[list[str], list[devices.Listed]]:
+    sweep, key = located.sweep, located.key
+    with document.at(*key, "schemes"):
+        default = ["as_is" if sweep.model else "fp32"]
+        schemes = [choose("scheme", scheme, SCHEMES) for scheme in sweep.schemes or default]
+    with document.at(*key, "devices"):
+        chosen = [named[choose("device", name, named)] for name in sweep.devices or named]
+    return schemes, [
+        one for entry in chosen for one in devices.variants(entry, sweep, document, key)
+    ]
 
 
 def _entries(
@@ -143,8 +176,9 @@ def _entries(
 def _folder_name(name: str) -> str:
     if name.lower() == store.STORE.name:
         raise InputError(f"'{name}' is the folder of the raw records. Choose another name.")
-    if not re.fullmatch(r"\w([\w .,+=()@-]{0,58}[\w)])?", name):
+    # What Windows forbids, and the braces that Snakemake would take for a wildcard.
+    if not re.fullmatch(r'(?![. ])[^<>:"/\\|?*{}\x00-\x1f]{1,60}(?<![. ])', name):
         raise InputError(
-            f"'{name}' can't name a folder. Use up to 60 letters, digits, spaces, '-' and '_'."
+            f"'{name}' can't name a folder. Use up to 60 characters, without < > : / \\ | ? * {{ }}."
         )
     return name

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from npubench.records import Check, Model, Result, Round, Study, Workload
-from npubench.study import store
+from npubench.study import ceilings, store
 from npubench.study.plan import Entry, Plan
 
 
@@ -26,10 +26,16 @@ def load_study(plan: Plan) -> Study:
             rounds=tuple(store.read(path, Round) for path in plan.rounds(entry) if path.exists()),
         )
 
+    sweeps = list(zip(plan.step_labels, plan.by_sweep, strict=True))
+    swept = {position for label, positions in sweeps if label is None for position in positions}
     return Study(
         name=plan.name,
         config=plan.settings(),
         machine=plan.machine,
         versions=plan.versions,
         results=[result(entry) for entry in plan.entries],
+        ceilings=ceilings.stored(entry.cell for entry in plan.entries),
+        ladder=[(label, positions[0]) for label, positions in sweeps if label is not None],
+        ladder_only=frozenset(range(len(plan.entries))) - swept,
+        imported=plan.imported,
     )

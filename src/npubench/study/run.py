@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from npubench.errors import InputError
-from npubench.study import store
+from npubench.study import ceilings, store
 from npubench.study.document import Document, from_values, read_document
 from npubench.study.home import SHOW_KEY, STUDY_FILE, STUDY_KEY
 from npubench.study.launch import run_script
@@ -74,6 +74,7 @@ class Run:
     def time(self) -> None:
         asked = self._workflow.dag_settings
         rounds = self.stages.time(again=asked.forceall or "time" in asked.forcerun)
+        ceilings.update(load_study(self.plan))
         checks = [store.check_record(entry.check_key) for entry in self.plan.runnable]
         store.write_json(Path(self.timed_file), [path.as_posix() for path in (*checks, *rounds)])
 
@@ -99,13 +100,15 @@ def start(workflow: Any, config: Mapping[str, Any]) -> Run:
     values = dict(workflow.config_settings.config if paths else config)
     if isinstance(values.get(STUDY_KEY), list):
         paths[:0] = map(Path, values.pop(STUDY_KEY))
-    shown = str(values.pop(SHOW_KEY, ""))
+    shown = values.pop(SHOW_KEY) if isinstance(values.get(SHOW_KEY), list) else None
     try:
-        run = Run(make_plan(_document(paths, values)), workflow, (shown or "summary").split(","))
+        run = Run(
+            make_plan(_document(paths, values)), workflow, ["summary"] if shown is None else shown
+        )
         if workflow.is_main_process and not workflow.output_settings.dryrun:
             _lock_store()
             run.reopen()
-            if shown:
+            if shown is not None:
                 run.begin()
             # Snakemake calls no handler when nothing is to be done, so leave it one small job.
             if shown or run.plan.config.strict:
@@ -115,7 +118,8 @@ def start(workflow: Any, config: Mapping[str, Any]) -> Run:
         sys.exit(2)
     total = len(run.plan.entries)
     left = total - run.stages.progress.cells_done
-    say(f"Study {run.plan.name}: {left} of {total} cells to run. Report: {run.folder}/report.html")
+    report = f"{run.folder}/report.html"
+    say(f"Study {run.plan.name}: {left} of {total} cells to run. Report: {report}")
     return run
 
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npubench.errors import InputError, unknown
+from npubench.study.home import HUB_PREFIX
 from npubench.study.store import STORE
-
-HUB_PREFIX = "hf://"
 
 
 @dataclass(frozen=True)

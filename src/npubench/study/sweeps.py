@@ -1,6 +1,5 @@
 """Expand a study's sweeps into workloads."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,10 @@ from npubench.errors import choose, unknown, whole_number
 from npubench.records import Failure
 from npubench.specs import Signature, Value, WorkloadSpec
 from npubench.study import sources
-from npubench.study.config import Sweep
+from npubench.study.config import points
 from npubench.study.contents import contents
 from npubench.study.document import Document
+from npubench.study.ladder import Located
 from npubench.study.sources import Source
 from npubench.study.store import fingerprint
 from npubench.workloads.catalog import WORKLOADS
@@ -28,19 +28,19 @@ class Expanded:
     failure: Failure | None = None
 
 
-def expand_sweeps(sweeps: Sequence[Sweep], document: Document) -> list[list[Expanded]]:
+def expand_sweeps(sweeps: Sequence[Located], document: Document) -> list[list[Expanded]]:
     """Each sweep's workloads."""
     models: list[list[Source]] = []
-    for index, sweep in enumerate(sweeps):
-        if (sweep.workload is None) == (sweep.model is None):
-            raise document.error(("sweeps", index), "give either `workload` or `model`.")
-        with document.at("sweeps", index, "model"):
-            found = [sources.find_models(text, document.file) for text in sweep.model or ()]
+    for one in sweeps:
+        if (one.sweep.workload is None) == (one.sweep.model is None):
+            raise document.error(one.key, "give either `workload` or `model`.")
+        with document.at(*one.key, "model"):
+            found = [sources.find_models(text, document.file) for text in one.sweep.model or ()]
         models.append([source for group in found for source in group])
     names = sources.short_names(source for group in models for source in group)
     return [
-        list(_Expansion(sweep, index, document).workloads(found, names))
-        for index, (sweep, found) in enumerate(zip(sweeps, models, strict=True))
+        list(_Expansion(one, document).workloads(found, names))
+        for one, found in zip(sweeps, models, strict=True)
     ]
 
 
@@ -51,8 +51,8 @@ def open_dimensions(signature: Signature, shapes: Iterable[str] = ()) -> list[st
 
 
 class _Expansion:
-    def __init__(self, sweep: Sweep, index: int, document: Document) -> None:
-        self._sweep, self._document, self._key = sweep, document, ("sweeps", index)
+    def __init__(self, located: Located, document: Document) -> None:
+        self._sweep, self._document, self._key = located.sweep, document, located.key
 
     def workloads(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         inputs, calibration = self._arrays("inputs"), self._arrays("calibration")
@@ -62,7 +62,7 @@ class _Expansion:
         found = self._from_files(models, names) if models else self._generated()
         for one in found:
             spec = replace(one.spec, inputs=inputs, calibration=calibration, seed=self._sweep.seed)
-            digest = fingerprint(one.digest, spec.params, spec.shapes, spec.types, spec.seed, data)
+            digest = fingerprint(one.digest, spec.shapes, spec.types, spec.seed, data)
             yield Expanded(spec, digest, one.failure)
 
     def _arrays(self, key: str) -> tuple[Path, ...]:
@@ -85,10 +85,11 @@ class _Expansion:
                 with self._document.at(*self._key, "params", given):
                     if (param := choose("parameter", given, known)) in generator.defaults:
                         axes[param] = [generator.parse(param, value) for value in values]
-            for point in _points(axes):
+            for point in points(axes):
                 with self._document.at(*self._key, "params"):
                     params = generator.complete(point)
-                yield Expanded(WorkloadSpec(name=name, params=params), name)
+                digest = fingerprint(name, generator.defaults | params)
+                yield Expanded(WorkloadSpec(name=name, params=params), digest)
 
     def _from_files(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         sweep = self._sweep
@@ -120,8 +121,10 @@ class _Expansion:
                 types={n: dtype for n, dtype in types.items() if n in found.signature},
             )
             own = open_dimensions(found.signature, sweep.shapes)
-            for point in _points({dim: sizes[dim] for dim in sizes if dim in own}):
-                yield Expanded(replace(spec, params=point), found.digest, failure)
+            for point in points({dim: sizes[dim] for dim in sizes if dim in own}):
+                yield Expanded(
+                    replace(spec, params=point), fingerprint(found.digest, point), failure
+                )
 
     def _require_known(self, key: str, what: str, known: list[str]) -> None:
         for name in getattr(self._sweep, key):
@@ -144,7 +147,3 @@ class _Expansion:
             f"{model} leaves the dimension{'s' * (len(left) > 1)} {', '.join(map(repr, left))} "
             f"open. Give a size under `params`, or with {' '.join(f'--dim {d}=N' for d in left)}."
         )
-
-
-def _points(axes: Mapping[str, Sequence[Value]]) -> Iterator[dict[str, Value]]:
-    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))

@@ -69,7 +69,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, model: Model) -> Iterator[Mod
     meter = ErrorMeter()
     for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
         feed = tensors.encode(model.inputs, arrays)
-        outputs = tensors.decode(model.outputs, runtime.run_once(session, feed))
+        outputs = tensors.decode(model.outputs, job.workload.crop, runtime.run_once(session, feed))
         meter.add(outputs, tensors.load(job.workload_folder, "reference", index))
         tensors.save(job.folder, "exact", index, thinned(outputs))
     del session

@@ -37,7 +37,7 @@ def check_model(job: CheckJob) -> Iterator[Check]:
             outputs = examination.run(tensors.encode(job.model.inputs, arrays))
         except Exception as error:
             raise CellError("failed", f"The run failed: {runtime.plain_message(error)}.") from error
-        outputs = tensors.decode(job.model.outputs, outputs)
+        outputs = tensors.decode(job.model.outputs, job.workload.crop, outputs)
         total.add(outputs, tensors.load(job.workload_folder, "reference", index))
         if split:
             added.add(thinned(outputs), tensors.load(job.model_folder, "exact", index))

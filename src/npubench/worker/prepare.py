@@ -69,7 +69,9 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     with contextlib.suppress(Exception):
         taps.record_reference(graph, path, tests[0])
     yield Workload(
-        macs=total_macs(graph),
+        macs=draft.exact.macs if draft.exact else total_macs(graph),
+        crop=draft.exact.crop if draft.exact else None,
+        demands=draft.demands,
         samples=len(tests),
         inputs_from=inputs_from,
         calibration_from=_names(job.spec.calibration) or "the test inputs",
@@ -80,7 +82,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
 def _test_inputs(spec: WorkloadSpec, graph: Graph, exact: Exact | None) -> tuple[list[Feed], str]:
     if not spec.inputs:
         rng = np.random.default_rng(spec.seed)
-        return [exact.draw(rng) if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
+        return [exact.draw() if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
     feeds = list(itertools.islice(_read(spec.inputs, graph), _MOST_TEST_SAMPLES + 1))
     first = f"the first {_MOST_TEST_SAMPLES} samples of " * (len(feeds) > _MOST_TEST_SAMPLES)
     return feeds[:_MOST_TEST_SAMPLES], first + _names(spec.inputs)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from npubench.records import Port
+from npubench.records import Crop, Port
 from npubench.runtime import Array, Feed
 
 Role = Literal["inputs", "calibration", "reference", "exact", "taps"]
@@ -41,9 +41,12 @@ def encode(ports: Sequence[Port], arrays: Sequence[Array]) -> Feed:
     return feed
 
 
-def decode(ports: Sequence[Port], arrays: Sequence[Array]) -> list[Array]:
-    """A model's outputs as the numbers that they stand for."""
-    return [
+def decode(ports: Sequence[Port], crop: Crop | None, arrays: Sequence[Array]) -> list[Array]:
+    """A model's outputs as the answer that they stand for."""
+    values = [
         array if port.scale is None else (array.astype(np.float32) - port.zero_point) * port.scale
         for port, array in zip(ports, arrays, strict=True)
     ]
+    if crop is None:
+        return values
+    return [np.stack(values).reshape(crop.whole)[tuple(map(slice, crop.useful))]]

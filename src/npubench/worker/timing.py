@@ -18,7 +18,9 @@ def time_round(job: RoundJob) -> Iterator[Round]:
     checked = job.checked
     feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
     backend = BACKENDS[checked.target.backend]
+    loading = time.perf_counter_ns()
     runner = backend.load(checked.target, job.mode, checked.model_file, feed)
+    load_ns = time.perf_counter_ns() - loading
     if runner.device_nodes != job.device_nodes:
         raise CellError(
             "failed",
@@ -31,6 +33,7 @@ def time_round(job: RoundJob) -> Iterator[Round]:
     yield Round(
         started_unix_s=started,
         threads=runner.threads,
+        load_ns=load_ns,
         warmup_ns=tuple(warmup),
         samples_ns=tuple(sample(runner.run, job.sampling)),
     )

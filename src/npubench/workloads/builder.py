@@ -1,7 +1,7 @@
 """Write a graph one operator at a time. Weights are described here and drawn only when needed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from npubench.graph.files import WEIGHTS_FILE, aligned
 from npubench.graph.shapes import declared
 from npubench.graph.skim import INLINE_BYTES, refer
 from npubench.runtime import Array
-from npubench.workloads.draft import Draft, Exact
+from npubench.workloads.draft import Draft
 
 OPSET = 21
 _FLOAT = onnx.TensorProto.FLOAT
@@ -32,27 +32,13 @@ class Ref:
         return self.shape[1]
 
 
-@dataclass(frozen=True)
-class _Weight:
-    shape: tuple[int, ...]
-    mean: float
-    deviation: float
-    seed: tuple[int, int]
-
-    def draw(self) -> Array:
-        values = np.random.default_rng(self.seed).standard_normal(self.shape, np.float32)
-        values *= self.deviation
-        values += self.mean
-        return values
-
-
 class Builder:
     def __init__(self, name: str, seed: int) -> None:
-        self._seed = seed
+        self.seed = seed
         self._graph = onnx.GraphProto(name=name)
         self._types: dict[str, onnx.TypeProto] = {}
         self._literals: dict[str, onnx.TensorProto] = {}
-        self._stored: dict[int, _Weight] = {}
+        self._stored: dict[int, Callable[[], Array]] = {}
         self._stored_bytes = 0
 
     def input(self, name: str, *shape: int) -> Ref:
@@ -68,15 +54,26 @@ class Builder:
 
     def weight(self, *shape: int, deviation: float, mean: float = 0.0) -> Ref:
         """Normal values. Each weight has its own random stream, so it can be drawn at any time."""
-        index = len(self._graph.initializer)
-        weight = _Weight(shape, mean, deviation, (self._seed, index + 1))
+        stream = self.seed, len(self._graph.initializer) + 1
+
+        def draw() -> Array:
+            values = np.random.default_rng(stream).standard_normal(shape, np.float32)
+            values *= deviation
+            values += mean
+            return values
+
+        return self.stored(shape, draw)
+
+    def stored(self, shape: tuple[int, ...], draw: Callable[[], Array]) -> Ref:
+        """A float32 constant whose values, unless they are few, are made when it is written."""
         size = 4 * math.prod(shape)
         if size <= INLINE_BYTES:
-            return self.constant(weight.draw(), np.float32)
-        tensor = self._graph.initializer.add(name=f"w{index}", data_type=_FLOAT, dims=shape)
+            return self.constant(draw(), np.float32)
+        name = f"w{len(self._graph.initializer)}"
+        tensor = self._graph.initializer.add(name=name, data_type=_FLOAT, dims=shape)
         offset = aligned(self._stored_bytes)
         refer(tensor, WEIGHTS_FILE, offset, size)
-        self._stored[offset] = weight
+        self._stored[offset] = draw
         self._stored_bytes = offset + size
         return self._declare(tensor.name, _FLOAT, shape)
 
@@ -103,18 +100,18 @@ class Builder:
     def reshape(self, x: Ref, *shape: int) -> Ref:
         return self.op("Reshape", x, self.constant(shape))
 
-    def finish(self, *outputs: Ref, exact: Exact | None = None) -> Draft:
+    def finish(self, *outputs: Ref) -> Draft:
         self._graph.output.extend(self._value(ref.name) for ref in outputs)
         model = helper.make_model_gen_version(
             self._graph, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="npubench"
         )
-        return Draft(model=model, write_weights=self._write_weights, exact=exact)
+        return Draft(model=model, write_weights=self._write_weights)
 
     def _write_weights(self, folder: Path) -> None:
         with (folder / WEIGHTS_FILE).open("wb") as file:
-            for offset, weight in self._stored.items():
+            for offset, draw in self._stored.items():
                 file.seek(offset)
-                file.write(weight.draw().data)
+                file.write(draw().data)
 
     def _value(self, name: str) -> onnx.ValueInfoProto:
         return helper.make_value_info(name, self._types[name])

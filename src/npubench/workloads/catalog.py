@@ -14,20 +14,23 @@ class Generator:
     sizes: Mapping[str, int]
     # Pairs of sizes where the first must be a multiple of the second.
     multiples: tuple[tuple[str, str], ...] = ()
-    # Parameters that are words. The first word is the default.
-    words: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Parameters that change how the work is laid out, but not the work: a size with its default,
+    # or words with the default first. They show in the outputs only where a study gives them.
+    forms: Mapping[str, int | tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def defaults(self) -> dict[str, Value]:
-        return {**self.sizes, **{name: words[0] for name, words in self.words.items()}}
+        forms = {
+            name: form if isinstance(form, int) else form[0] for name, form in self.forms.items()
+        }
+        return {**self.sizes, **forms}
 
     def parse(self, name: str, text: str) -> Value:
-        if name in self.words:
-            return choose(name, text, self.words[name])
-        return whole_number(name, text)
+        words = self.forms.get(name)
+        return choose(name, text, words) if isinstance(words, tuple) else whole_number(name, text)
 
     def complete(self, given: Mapping[str, Value]) -> dict[str, Value]:
-        params = self.defaults | dict(given)
+        params = {**self.sizes, **given}
         for whole, part in self.multiples:
             if int(params[whole]) % int(params[part]):
                 raise InputError(
@@ -56,7 +59,22 @@ NETWORKS = {
 # The layers' default sizes are those of the Whisper-tiny encoder.
 _ATTENTION = {"batch": 1, "tokens": 1500, "width": 384, "heads": 6}
 WORKLOADS = {
-    "matmul": Generator("matmul:matmul", {"batch": 6, "m": 1500, "n": 1500, "k": 256}),
+    "matmul": Generator(
+        "matmul:matmul",
+        {"batch": 6, "m": 1500, "n": 1500, "k": 256},
+        forms={
+            "pad": 1,
+            "weights": ("live", "constant"),
+            "form": ("batched", "heads_first", "flat", "transposed", "split", "conv"),
+        },
+    ),
+    "chain": Generator(
+        "ceiling:chain",
+        {"width": 512, "layers": 8, "rows": 1024},
+        forms={"form": ("conv", "matmul")},
+    ),
+    "stream": Generator("ceiling:stream", {"mega_elements": 16}),
+    "dispatch": Generator("ceiling:dispatch", {}),
     "linear": Generator("layers:linear", {"batch": 1, "m": 1500, "n": 384, "k": 384}),
     "conv": Generator(
         "layers:conv",

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx
 
+from npubench.records import Crop
 from npubench.runtime import Array, Feed
 
 
@@ -14,8 +14,10 @@ from npubench.runtime import Array, Feed
 class Exact:
     """A workload's own inputs and right answers, where it has better ones than the general."""
 
-    draw: Callable[[np.random.Generator], Feed]
+    draw: Callable[[], Feed]
     answer: Callable[[Feed], list[Array]]
+    macs: int
+    crop: Crop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +26,4 @@ class Draft:
     # Writes the weights into a folder, and leaves `model` pointing at them.
     write_weights: Callable[[Path], None]
     exact: Exact | None = None
+    demands: tuple[str, ...] = ()

@@ -12,6 +12,7 @@ from npubench.workloads.draft import Draft
 def load_draft(spec: WorkloadSpec) -> Draft:
     if spec.file is not None:
         return user_model.draft(spec, spec.file)
-    generate = pkgutil.resolve_name(f"npubench.workloads.{WORKLOADS[spec.name].function}")
-    draft: Draft = generate(Builder(spec.name, spec.seed), **spec.params)
+    generator = WORKLOADS[spec.name]
+    generate = pkgutil.resolve_name(f"npubench.workloads.{generator.function}")
+    draft: Draft = generate(Builder(spec.name, spec.seed), **{**generator.defaults, **spec.params})
     return draft

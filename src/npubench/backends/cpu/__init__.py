@@ -29,12 +29,17 @@ _OPTIONS = dict.fromkeys(
 )
 # Without this, products of unsigned and signed 8-bit numbers saturate on x86 that lacks VNNI.
 _DEFAULTS = {"session.x64quantprecision": "1"}
+_SHORT_NAMES = {name: name.rpartition(".")[2] for name in _OPTIONS}
+_TUNED = {"session.x64quantprecision": ("0",), "session.qdqisint8allowed": ("1",)}
 
 
 class Cpu:
     accelerator: str | None = None
     packages: Sequence[str] = ("onnxruntime",)
     default_modes: Sequence[str] = ("all",)
+    short_names: Mapping[str, str] = _SHORT_NAMES
+    tuned_modes: Sequence[str] = ("all", "single")
+    tuned_options: Mapping[str, Sequence[str]] = _TUNED
 
     def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
@@ -65,3 +70,8 @@ class Cpu:
         from npubench.backends.cpu.session import load
 
         return load(target, mode, model, feed)
+
+    def program(self, target: Target, mode: str) -> str:
+        from npubench.backends.cpu.session import program
+
+        return program(target, mode)

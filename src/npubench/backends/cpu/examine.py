@@ -1,6 +1,5 @@
 """What the CPU provider really runs: the kernels of its optimised graph, and their times."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +17,7 @@ from npubench.graph.products import is_product
 from npubench.graph.view import Graph, attribute
 from npubench.profiles import ort_trace
 from npubench.profiles.kinds import work_kind
+from npubench.profiles.text import open_text
 from npubench.records import Check, Operator, Profile
 from npubench.runtime import Array, Feed
 from npubench.specs import Target
@@ -68,12 +68,13 @@ class CpuExamination:
             run()
             if count >= 3 and time.perf_counter() > deadline:
                 break
-        trace = Path(self._session.end_profiling()).read_text(encoding="utf-8")
+        with open_text(Path(self._session.end_profiling())) as trace:
+            traced = ort_trace.read(trace).operators
         # The trace leaves out the weights that a kernel has packed; the graph knows them.
         known = {node.name: self._graph.signature(node) for node in self._graph.nodes}
         costs = tuple(
             cost if "?" in known.get(cost.name, "?") else replace(cost, shapes=known[cost.name])
-            for cost in ort_trace.operator_costs(json.loads(trace, strict=False))
+            for cost in traced
         )
         return Profile(evidence="measured", unit="us", operators=costs)
 

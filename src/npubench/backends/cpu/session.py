@@ -40,6 +40,15 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
     return Runner(run=runtime.bound_run(session, feed), threads=_threads(mode))
 
 
+def program(target: Target, mode: str) -> str:
+    lines = [f"options.add_session_config_entry({k!r}, {v!r})" for k, v in target.options.items()]
+    lines += [
+        f"options.intra_op_num_threads = {_threads(mode)}",
+        "options.inter_op_num_threads = 1",
+    ]
+    return "\n".join(lines)
+
+
 def _threads(mode: str) -> int:
     named = {"single": 1, "all": machine.usable_cores()}
     return named.get(mode) or int(mode.removeprefix("threads_"))

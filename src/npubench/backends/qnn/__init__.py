@@ -30,11 +30,14 @@ MODES = (
     "default",
 )
 DEFAULT_CHIP = "x_elite"
+# Our own option: compile once, and load the compiled graph from then on.
+CONTEXT_CACHE = "context_cache"
 
 _OPTIONS: dict[str, Rule] = {
     "offload_graph_io_quantization": switch,
     "htp_graph_finalization_optimization_mode": one_of("0", "1", "2", "3"),
     "vtcm_mb": count,
+    CONTEXT_CACHE: switch,
     "rpc_control_latency": count,
     "qnn_context_priority": one_of("low", "normal", "normal_high", "high"),
     "enable_htp_fp16_clamp_overflow": switch,
@@ -47,12 +50,23 @@ _OPTIONS: dict[str, Rule] = {
 }
 # The provider's own default moves the conversions of float inputs and outputs to the CPU.
 _DEFAULTS = {"offload_graph_io_quantization": "0"}
+_SHORT_NAMES = {
+    "htp_graph_finalization_optimization_mode": "finalization",
+    "offload_graph_io_quantization": "offload",
+}
+_TUNED = {
+    "htp_graph_finalization_optimization_mode": ("3", "2"),
+    "offload_graph_io_quantization": ("1",),
+}
 
 
 class Qnn:
     accelerator: str | None = "NPU"
     packages: Sequence[str] = ("onnxruntime", "onnxruntime-qnn")
     default_modes: Sequence[str] = ("burst",)
+    short_names: Mapping[str, str] = _SHORT_NAMES
+    tuned_modes: Sequence[str] = MODES[:2]
+    tuned_options: Mapping[str, Sequence[str]] = _TUNED
 
     def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
@@ -84,3 +98,8 @@ class Qnn:
         from npubench.backends.qnn.session import load
 
         return load(target, mode, model, feed)
+
+    def program(self, target: Target, mode: str) -> str:
+        from npubench.backends.qnn.session import program
+
+        return program(target, mode)

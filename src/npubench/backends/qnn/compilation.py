@@ -103,7 +103,7 @@ class Compilation:
         return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
     def profile(self) -> qnn_csv.QnnProfile:
-        return qnn_csv.read(self.profile_text().splitlines())
+        return qnn_csv.parse(self.profile_text().splitlines())
 
     @cached_property
     def _trace(self) -> dict[str, Any]:

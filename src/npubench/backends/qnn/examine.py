@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npubench import runtime
 from npubench.backends.placement import Origins, count_operators
+from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.compilation import Compilation
 from npubench.chips import CHIPS
 from npubench.errors import CellError
@@ -24,11 +25,14 @@ class QnnExamination:
         self._origins = Origins(graph)
         self._compiled = compiled = Compilation(target, model, scratch / "check", "detailed")
         self._feed: Feed | None = None
+        # With a context cache, the answer that is judged must come from what will be timed.
+        from_cache = qnn.uses_cache(target) and compiled.on_npu
+        self._session = qnn.open_timed(target, "burst", model) if from_cache else compiled.session
         on_npu = [node for part in compiled.on_npu for node in part]
         self._check = Check(
             evidence="compiled",
             operators=count_operators(self._origins, on_npu, compiled.on_cpu, compiled.refusals),
-            device_nodes=len(on_npu),
+            device_nodes=qnn.npu_nodes(self._session),
             partitions=len(compiled.on_npu),
             precision=compiled.precision(),
             traffic=compiled.traffic(),
@@ -37,17 +41,21 @@ class QnnExamination:
 
     def run(self, feed: Feed) -> list[Array]:
         self._feed = feed
-        return runtime.run_once(self._compiled.session, feed)
+        return runtime.run_once(self._session, feed)
 
     def findings(self) -> Check:
         if self._feed is None:
             return self._check
-        for _ in range(_SETTLING_RUNS if self._target.silicon else 0):
-            self.run(self._feed)
+        unprofiled = self._session is not self._compiled.session
+        for _ in range(unprofiled + (_SETTLING_RUNS if self._target.silicon else 0)):
+            runtime.run_once(self._compiled.session, self._feed)
         parsed = self._compiled.profile()
-        last_run = parsed.executions[-len(self._compiled.on_npu) :]
         types = self._compiled.op_types()
-        costs = tuple(self._cost(name, cycles, types) for part in last_run for name, cycles in part)
+        costs = tuple(
+            self._cost(name, cycles, types)
+            for graph in parsed.graphs.values()
+            for name, cycles in zip(graph.names, graph.last_cycles, strict=True)
+        )
         # This run's own profile decides, so no setting can make an emulator count as a chip.
         profile = Profile(
             evidence="measured" if parsed.silicon else "emulated", unit="cycles", operators=costs

@@ -1,20 +1,37 @@
 """The QNN session that is both checked and timed."""
 
 import functools
+import hashlib
+import uuid
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 
-from npubench import runtime
+from npubench import machine, runtime
 from npubench.backends.backend import Runner
+from npubench.backends.qnn import CONTEXT_CACHE
 from npubench.chips import CHIPS
 from npubench.errors import CellError
 from npubench.runtime import Feed
 from npubench.specs import Target
 
 PROVIDER = "QNNExecutionProvider"
+_RECORD_PLACEMENT = "session.record_ep_graph_assignment_info"
+_PROGRAM = """\
+import onnxruntime_qnn as qnn
+
+ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path())
+devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.get_ep_name()]
+npus = [device for device in devices if device.device.type == ort.OrtHardwareDeviceType.NPU]
+if not npus:
+    print("No NPU is listed. On the emulator, the times below say nothing about a chip.")
+settings = {{
+    'backend_path': qnn.get_qnn_htp_path(),
+{settings}}}
+options.add_provider_for_devices(npus or devices[:1], settings)"""
 
 
 @functools.cache
@@ -37,20 +54,48 @@ def _plugin() -> tuple[list[Any], str]:
     return npus or devices[:1], onnxruntime_qnn.get_qnn_htp_path()
 
 
-def open_session(
-    target: Target, model: Path, extra: Mapping[str, str], log_level: int | None = None
-) -> ort.InferenceSession:
-    devices, library = _plugin()
-    settings = {"backend_path": library}
+def _settings(target: Target) -> dict[str, str]:
+    settings = {}
     # A real chip describes itself; only the compiler on another machine needs telling.
     if target.chip and not target.silicon:
         chip = CHIPS[target.chip]
-        settings |= {"soc_model": str(chip.soc_model), "vtcm_mb": str(chip.vtcm_mb)}
-    options = runtime.session_options({"session.record_ep_graph_assignment_info": "1"})
+        settings = {"soc_model": str(chip.soc_model), "vtcm_mb": str(chip.vtcm_mb)}
+    return settings | {name: v for name, v in target.options.items() if name != CONTEXT_CACHE}
+
+
+def open_session(
+    target: Target,
+    model: Path,
+    extra: Mapping[str, str],
+    log_level: int | None = None,
+    entries: Mapping[str, str] | None = None,
+) -> ort.InferenceSession:
+    devices, library = _plugin()
+    options = runtime.session_options({_RECORD_PLACEMENT: "1", **(entries or {})})
     if log_level is not None:
         options.log_severity_level = log_level
-    options.add_provider_for_devices(devices, {**settings, **target.options, **extra})
+    options.add_provider_for_devices(
+        devices, {"backend_path": library, **_settings(target), **extra}
+    )
     return runtime.open_session(model, options)
+
+
+def uses_cache(target: Target) -> bool:
+    return target.options.get(CONTEXT_CACHE) == "1"
+
+
+def cached(target: Target, model: Path) -> Path:
+    """The model compiled ahead of time, made on first use."""
+    # The runtime accepts a cache for another chip in silence, so the name holds all that matters.
+    identity = repr((target, machine.processor(), metadata.version("onnxruntime-qnn"), model.name))
+    path = model.with_name(f"ctx-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.onnx")
+    if not path.exists():
+        # Whole or not at all, since the runtime refuses to overwrite a cache.
+        partial = path.with_name(f"{uuid.uuid4().hex[:8]}.onnx")
+        entries = {"ep.context_enable": "1", "ep.context_embed_mode": "1"}
+        open_session(target, model, {}, entries=entries | {"ep.context_file_path": str(partial)})
+        partial.replace(path)
+    return path
 
 
 def partitions(session: ort.InferenceSession, *, on_npu: bool) -> list[list[tuple[str, str]]]:
@@ -62,8 +107,21 @@ def partitions(session: ort.InferenceSession, *, on_npu: bool) -> list[list[tupl
     ]
 
 
-def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+def open_timed(target: Target, mode: str, model: Path) -> ort.InferenceSession:
     # Set for the session: the run option that some docs name, `qnn.perf_mode`, is ignored.
-    session = open_session(target, model, {"htp_performance_mode": mode})
-    nodes = sum(map(len, partitions(session, on_npu=True)))
-    return Runner(run=runtime.bound_run(session, feed), device_nodes=nodes)
+    source = cached(target, model) if uses_cache(target) else model
+    return open_session(target, source, {"htp_performance_mode": mode})
+
+
+def npu_nodes(session: ort.InferenceSession) -> int:
+    return sum(map(len, partitions(session, on_npu=True)))
+
+
+def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+    session = open_timed(target, mode, model)
+    return Runner(run=runtime.bound_run(session, feed), device_nodes=npu_nodes(session))
+
+
+def program(target: Target, mode: str) -> str:
+    settings = _settings(target) | {"htp_performance_mode": mode}
+    return _PROGRAM.format(settings="".join(f"    {k!r}: {v!r},\n" for k, v in settings.items()))

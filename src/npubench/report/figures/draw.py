@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npubench.analysis.view import View
 from npubench.records import Study
-from npubench.report.figures import error, modes, shares, speed, style
+from npubench.report.figures import error, frontier, ladder, modes, roofline, shares, speed, style
 
 FIGURES = {
     "throughput": speed.throughput,
@@ -16,6 +16,9 @@ FIGURES = {
     "time": shares.time,
     "placement": shares.placement,
     "traffic": shares.traffic,
+    "ladder": ladder.ladder,
+    "roofline": roofline.roofline,
+    "frontier": frontier.frontier,
 }
 
 

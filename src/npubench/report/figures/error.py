@@ -1,7 +1,5 @@
 """Error by scheme."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.artist import Artist
 
@@ -34,9 +32,7 @@ def error(view: View) -> Drawn | None:
         ax.plot(x, own["snr_db"].clip(_FLOOR_DB, _CEILING_DB), linestyle="none", **look)
         legend.append(style.key(f"{device}, {evidence}", **look))
     gate = view.study.min_snr_db
-    line: dict[str, Any] = {"color": style.INK, "linestyle": ":", "linewidth": 1.2}
-    ax.axhline(gate, **line)
-    legend.append(style.key(f"error gate, {gate:g} dB", **line))
+    legend.append(style.gate(ax, gate))
     for boundary in range(1, len(schemes)):
         ax.axvline(boundary - 0.5, color="#d5d9de", linewidth=0.8)
     ax.set_xticks(range(len(schemes)), schemes, rotation=30 if len(schemes) > 8 else 0)
@@ -57,7 +53,7 @@ def error(view: View) -> Drawn | None:
         if wrong
         else "Every check passes the error gate"
     )
-    where = f"{worst['scheme']} on {worst['device']} ({worst['evidence']})"
+    where = f"{style.shorten(worst['model'])} on {worst['device']} ({worst['evidence']})"
     title = f"{opening}; the worst is {where}, at {decibels(worst['snr_db'])} dB"
     caption = "Error against the float reference, one mark per workload"
     caption += f", with {view.sweep[0]} rising to the right." if view.sweep else "."

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import seaborn as sns
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 
 from npubench.analysis.headlines import chip_title
 from npubench.analysis.view import View
@@ -25,7 +24,7 @@ _FAILS_GATE: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class _Panel:
+class Panel:
     title: str
     measured: bool
     # With the columns `ms`, `lo` and `hi`.
@@ -38,7 +37,7 @@ def throughput(view: View) -> Drawn | None:
     name, sizes = view.sweep
     cells = view.cells[view.cells["label"].isin(sizes) & (view.cells["macs"].fillna(0) > 0)]
     panels = list(
-        _panels(
+        panels_of(
             cells.assign(size=cells["label"].map(sizes), mops=cells["macs"].astype(float) * 2e-6)
         )
     )
@@ -70,7 +69,7 @@ def throughput(view: View) -> Drawn | None:
             ax.set_ylim(0, 1.2 * top)
         else:
             style.log_axis(ax, "y")
-        _head(ax, panel)
+        style.head(ax, panel.title, measured=panel.measured)
     title = f"Throughput against {name}"
     timed = cells[cells["gops"].notna() & (cells["status"] != "inaccurate")]
     if not timed.empty:
@@ -90,7 +89,7 @@ def latency(view: View) -> Drawn | None:
     cells = cells[cells["latency_ms"].notna() | cells["estimate_ms"].notna()]
     every = list(cells["label"].unique())
     labels = every[: style.MOST_ROWS]
-    panels = list(_panels(cells[cells["label"].isin(labels)]))
+    panels = list(panels_of(cells[cells["label"].isin(labels)]))
     if not panels:
         return None
     schemes = list(cells["scheme"].unique())
@@ -111,7 +110,7 @@ def latency(view: View) -> Drawn | None:
         if panel.measured:
             ax.sharex(first := first or ax)
         ax.set_xlabel("ms per run" if panel.measured else "Estimated ms per run (own scale)")
-        _head(ax, panel)
+        style.head(ax, panel.title, measured=panel.measured)
         for boundary in range(1, len(labels)):
             ax.axhline(boundary - 0.5, color="#e6e9ec", linewidth=0.6)
     for ax in axes:
@@ -126,25 +125,19 @@ def latency(view: View) -> Drawn | None:
     return style.finish(figure, title, caption, _legend(view, panels))
 
 
-def _panels(cells: pd.DataFrame) -> Iterator[_Panel]:
+def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:
     for series, rows in cells[cells["latency_ms"].notna()].groupby("series", sort=False):
         times = rows.assign(
             ms=rows["latency_ms"], lo=rows["latency_lo_ms"], hi=rows["latency_hi_ms"]
         )
-        yield _Panel(f"{style.shorten(series, 36)}\nmeasured", True, times)
+        yield Panel(f"{style.shorten(series, 36)}\nmeasured", True, times)
     for device, rows in cells[cells["estimate_ms"].notna()].groupby("device", sort=False):
         chip = chip_title(rows["estimate_for"].iloc[0])
-        title = f"{style.shorten(device, 14)}: not measured\ncompiler's estimate for {chip}"
-        yield _Panel(title, False, rows.assign(ms=rows["estimate_ms"]))
+        title = f"{style.shorten(device, 20)}: not measured\ncompiler's estimate for {chip}"
+        yield Panel(title, False, rows.assign(ms=rows["estimate_ms"]))
 
 
-def _head(ax: Axes, panel: _Panel) -> None:
-    ax.set_title(panel.title, style="normal" if panel.measured else "italic")
-    if not panel.measured:
-        ax.set_facecolor("#f6f4ee")
-
-
-def _legend(view: View, panels: list[_Panel]) -> list[Artist]:
+def _legend(view: View, panels: list[Panel]) -> list[Artist]:
     rows = pd.concat(panel.rows for panel in panels)
     colours, markers = style.scheme_colours(view), style.markers(view.schemes)
     measured = any(panel.measured for panel in panels)
@@ -157,7 +150,7 @@ def _legend(view: View, panels: list[_Panel]) -> list[Artist]:
     return [*keys, style.key("fails the error gate", **_FAILS_GATE)] if wrong else keys
 
 
-def _caption(what: str, panels: list[_Panel]) -> str:
+def _caption(what: str, panels: list[Panel]) -> str:
     text = f"{what} by scheme."
     if any(panel.measured for panel in panels):
         text += " Filled marks are measured medians, with 95% intervals across rounds."

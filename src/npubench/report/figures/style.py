@@ -76,7 +76,11 @@ def device_colours(view: View) -> dict[str, str]:
 
 
 def scheme_colours(view: View) -> dict[str, str]:
-    return dict(zip(view.schemes, itertools.cycle(_SCHEME_COLOURS)))
+    return colours_of(view.schemes)
+
+
+def colours_of(names: Iterable[str]) -> dict[str, str]:
+    return dict(zip(names, itertools.cycle(_SCHEME_COLOURS)))
 
 
 def markers(names: Iterable[str]) -> dict[str, str]:
@@ -96,6 +100,19 @@ def key(label: str, **look: Any) -> Line2D:
 def shorten(text: str, most: int = 44) -> str:
     flat = " ".join(text.split())
     return flat if len(flat) <= most else f"{flat[: most // 2 - 1]}…{flat[-most // 2 :]}"
+
+
+def gate(axes: Axes, min_snr_db: float) -> Line2D:
+    """Draw the error gate. Returns its legend entry."""
+    line: dict[str, Any] = {"color": INK, "linestyle": ":", "linewidth": 1.2}
+    axes.axhline(min_snr_db, **line)
+    return key(f"error gate, {min_snr_db:g} dB", **line)
+
+
+def head(axes: Axes, title: str, *, measured: bool) -> None:
+    axes.set_title(title, style="normal" if measured else "italic")
+    if not measured:
+        axes.set_facecolor("#f6f4ee")
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:

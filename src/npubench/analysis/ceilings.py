@@ -1,0 +1,39 @@
+"""What a device can really reach, from the workloads of the `ceiling` study."""
+
+from collections.abc import Iterable
+
+from npubench.analysis.latency import time_of
+from npubench.records import Ceiling, Result, Study
+
+WORKLOADS = ("chain", "stream", "dispatch")
+
+
+def of(study: Study, result: Result) -> Ceiling | None:
+    return study.ceilings.get((result.cell.device.name, result.cell.mode))
+
+
+def raised(known: Ceiling, results: Iterable[Result], min_snr_db: float) -> Ceiling:
+    """The best of what is known and of these results, which are from one device in one mode."""
+    gops, floors = dict(known.gops), [known.floor_ms]
+    streams = [(known.stream_bytes, known.gb_per_s)]
+    for result in results:
+        check, name, ms = result.check, result.cell.workload.name, time_of(result)
+        fallen = result.cell.device.accelerator and check.cpu_ops
+        if not ms or fallen or not check.accuracy or check.accuracy.snr_db < min_snr_db:
+            continue
+        if name == "chain" and check.precision and result.workload.macs:
+            rate = 2 * result.workload.macs / ms / 1e6
+            gops[check.precision] = max(rate, gops.get(check.precision, 0))
+        elif name == "stream" and (moved := result.model.least_bytes):
+            streams.append((moved, moved / ms / 1e6))
+        elif name == "dispatch":
+            floors.append(ms)
+    # Only the largest streams: a small one measures a cache.
+    largest = max(size for size, _ in streams)
+    rates = [rate for size, rate in streams if rate and 4 * size >= largest]
+    return Ceiling(
+        gops=gops,
+        gb_per_s=max(rates, default=None),
+        stream_bytes=largest,
+        floor_ms=min(filter(None, floors), default=None),
+    )

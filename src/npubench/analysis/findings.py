@@ -1,0 +1,265 @@
+"""Why a run is slow and what to change, from whatever is known about it.
+
+Each rule looks at the facts and gives a finding or nothing. A finding's cost is a percentage of
+something that it names, since only a profile from real hardware can put it in terms of time.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from npubench.analysis.words import counted, number
+from npubench.records import Evidence, OperatorCost, Traffic
+
+TIME, ESTIMATED_TIME = "time", "estimated time"
+_NOTABLE = 0.05
+# Of the time, what the known causes may leave over before that is a finding itself.
+_UNEXPLAINED = 0.3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roof:
+    """The most that a device can do, and who says so."""
+
+    source: str
+    gops: float | None = None
+    gb_per_s: float | None = None
+    floor_ms: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    # How `ms` and `costs` are known: "compiled" makes them estimates.
+    evidence: Evidence
+    ms: float | None = None
+    accelerator_ms: float | None = None
+    costs: tuple[OperatorCost, ...] = ()
+    accelerator: str | None = None
+    device_ops: int | None = None
+    cpu_ops: int | None = None
+    partitions: int | None = None
+    fallback_example: str = ""
+    other_precision: str = ""
+    traffic: Traffic | None = None
+    waiting_share: float | None = None
+    macs: int | None = None
+    least_bytes: int | None = None
+    peak_gops: float | None = None
+    roof: Roof | None = None
+    off_tile: tuple[int, ...] = ()
+    # The time of the same cell with one thing changed: `integer_io`, `padded` or `smaller`.
+    siblings_ms: Mapping[str, float] = field(default_factory=dict)
+    # How many times less work the `smaller` sibling has.
+    smaller_by: float = 1.0
+
+    @property
+    def clock(self) -> str:
+        return ESTIMATED_TIME if self.evidence == "compiled" else TIME
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    cost_pct: float | None
+    cost_of: str | None
+    evidence: Evidence
+    detail: str
+    next_step: str
+
+
+def shares(costs: Iterable[OperatorCost]) -> dict[str, float] | None:
+    sums = dict.fromkeys(("compute", "conversion", "io"), 0.0)
+    for cost in costs:
+        sums[cost.kind] += cost.cost
+    total = sum(sums.values())
+    return {kind: value / total for kind, value in sums.items()} if total else None
+
+
+def findings(facts: Facts) -> list[Finding]:
+    """Doubts about the figure first, then what costs the most time, then the rest."""
+
+    def rank(finding: Finding) -> tuple[bool, bool, float]:
+        timed = finding.cost_of in (TIME, ESTIMATED_TIME)
+        return finding.kind not in ("too_fast", "unused"), not timed, -(finding.cost_pct or 0)
+
+    return sorted((finding for rule in _RULES for finding in rule(facts)), key=rank)
+
+
+def _timed(facts: Facts, kind: str, share: float, detail: str, step: str) -> Finding:
+    return Finding(kind, 100 * share, facts.clock, facts.evidence, detail, step)
+
+
+def _saving(facts: Facts, sibling: str) -> float | None:
+    other = facts.siblings_ms.get(sibling)
+    return 1 - other / facts.ms if other and facts.ms else None
+
+
+def _breakdown(facts: Facts) -> Iterator[Finding]:
+    to_integers = "Pass 8-bit inputs and outputs (scheme u8_io), so that no conversion is needed."
+    split = shares(facts.costs) or {}
+    if split.get("conversion", 0) >= _NOTABLE:
+        detail = (
+            f"Converting between number formats takes {split['conversion']:.1%} of the profile."
+        )
+        step = (
+            to_integers
+            if facts.accelerator
+            else ("Use a scheme that the CPU has kernels for throughout: u8_io, dynamic or fp32.")
+        )
+        yield _timed(facts, "conversion", split["conversion"], detail, step)
+    elif not split and (saved := _saving(facts, "integer_io") or 0) >= _NOTABLE:
+        detail = f"With 8-bit inputs and outputs the {facts.clock} is {saved:.0%} shorter."
+        yield _timed(facts, "conversion", saved, detail, to_integers)
+    if split.get("io", 0) >= _NOTABLE:
+        detail = f"Moving inputs and outputs takes {split['io']:.1%} of the profile."
+        step = (
+            "Keep large tensors on the device: put the operators that make and use them in the "
+            "same graph, so that its inputs and outputs are small."
+        )
+        yield _timed(facts, "io", split["io"], detail, step)
+    computing = [cost for cost in facts.costs if cost.kind == "compute"]
+    if split.get("compute", 0) >= _NOTABLE:
+        top = max(computing, key=lambda cost: cost.cost)
+        part = split["compute"] * top.cost / sum(cost.cost for cost in computing)
+        detail = (
+            f"Computing takes {split['compute']:.1%} of the profile; the dearest operator is "
+            f"'{top.name}', with {part:.1%}."
+        )
+        step = "This is the work itself: try fewer bits or another form, as `npubench tune` does."
+        yield _timed(facts, "compute", split["compute"], detail, step)
+
+
+def _dispatch(facts: Facts) -> Iterator[Finding]:
+    step = "Do more work in each call: a larger batch, or more of the model in one graph."
+    floor = facts.roof and facts.roof.floor_ms
+    if facts.ms and floor and floor / facts.ms >= _NOTABLE:
+        detail = f"Even a trivial model takes {number(floor)} ms, of these {number(facts.ms)}."
+        yield _timed(facts, "dispatch", min(floor / facts.ms, 1), detail, step)
+    elif facts.ms and facts.accelerator_ms and facts.accelerator_ms < (1 - _NOTABLE) * facts.ms:
+        # Not ranked as time: collecting the profile is itself much of this.
+        detail = (
+            f"The accelerator was busy for {number(facts.accelerator_ms)} of the "
+            f"{number(facts.ms)} ms. The rest is the call and the collecting of this profile."
+        )
+        step = "Time it with profiling off. If a gap remains, do more work in each call."
+        share = 100 * (1 - facts.accelerator_ms / facts.ms)
+        yield Finding("dispatch", share, "the profiled call", facts.evidence, detail, step)
+
+
+def _placement(facts: Facts) -> Iterator[Finding]:
+    place = facts.accelerator
+    step = "Replace or remove the operators that fall back, or move them to the graph's ends."
+    if facts.device_ops == 0 and (place or facts.evidence == "imported"):
+        detail = f"No operator ran on {f'the {place}' if place else 'an accelerator'}."
+        step = "If one was meant to be used, check that its library loads and the model is 8-bit."
+        example = f"{detail} {facts.fallback_example}".strip()
+        yield Finding("unused", 100, "operators", facts.evidence, example, step)
+    elif place and facts.cpu_ops and facts.device_ops:
+        total = facts.cpu_ops + facts.device_ops
+        pieces = facts.partitions or 1
+        cut = f", which cuts the {place}'s work into {pieces} parts" if pieces > 1 else ""
+        detail = f"{facts.cpu_ops} of {counted(total, 'operator')} ran on the CPU{cut}."
+        detail = f"{detail} {facts.fallback_example}".strip()
+        if on_cpu := sum(cost.cost for cost in facts.costs if cost.on_cpu):
+            yield _timed(facts, "fallback", on_cpu / sum(c.cost for c in facts.costs), detail, step)
+        else:
+            yield Finding(
+                "fallback", 100 * facts.cpu_ops / total, "operators", facts.evidence, detail, step
+            )
+    elif place and (facts.partitions or 1) > 1:
+        detail = f"The {place} ran {facts.partitions} graphs; the CPU may run between them."
+        yield Finding("fallback", None, None, facts.evidence, detail, step)
+
+
+def _memory(facts: Facts) -> Iterator[Finding]:
+    if (traffic := facts.traffic) and traffic.spill_bytes:
+        share = (traffic.spill_bytes + traffic.fill_bytes) / (
+            traffic.read_bytes + traffic.write_bytes
+        )
+        if share >= _NOTABLE:
+            detail = f"On-chip memory runs out, and {number(traffic.spill_bytes / 1e6)} MB spill per run."
+            step = (
+                "Shrink the intermediate tensors with fewer bits or smaller pieces, and try "
+                "htp_graph_finalization_optimization_mode 3."
+            )
+            yield Finding("spill", 100 * min(share, 1), "memory traffic", "compiled", detail, step)
+    if (waiting := facts.waiting_share or 0) >= _NOTABLE:
+        detail = f"The NPU waits for memory in {waiting:.0%} of its cycles."
+        step = "Put weights and tensors in faster memory, or make them smaller."
+        yield _timed(facts, "memory_bound", waiting, detail, step)
+
+
+def _precision(facts: Facts) -> Iterator[Finding]:
+    if facts.other_precision:
+        step = "Choose a scheme that the device computes in, and save the conversions."
+        yield Finding("precision", None, None, facts.evidence, facts.other_precision, step)
+
+
+def _tile(facts: Facts) -> Iterator[Finding]:
+    if facts.off_tile:
+        sizes = ", ".join(map(str, facts.off_tile))
+        detail = (
+            f"A matrix product has sizes that are no multiple of the NPU's tile of 32: {sizes}."
+        )
+        step = "Pad them in the caller's buffers (pad: 32); padding inside the graph costs more."
+        saved = _saving(facts, "padded")
+        if saved is None:
+            yield Finding("off_tile", None, None, "compiled", detail, step)
+        elif saved >= _NOTABLE:
+            yield _timed(
+                facts, "off_tile", saved, f"{detail} Padded, it is {saved:.0%} shorter.", step
+            )
+
+
+def _too_fast(facts: Facts) -> Iterator[Finding]:
+    if facts.evidence == "compiled" or not facts.ms or not facts.macs:
+        return
+    step = (
+        "Don't trust this rate until `npubench inspect` and the profile show the work being done."
+    )
+    rate = 2 * facts.macs / facts.ms / 1e6
+    smaller = facts.siblings_ms.get("smaller")
+    if facts.peak_gops and rate > facts.peak_gops:
+        detail = f"{number(rate)} GOPS is above the peak of {number(facts.peak_gops)}."
+    elif smaller and facts.ms < 1.1 * smaller:
+        detail = f"With {number(facts.smaller_by, 2)}x less work it takes as long."
+    else:
+        return
+    cause = " Either the work was optimised away, or something else sets the time."
+    yield Finding("too_fast", None, None, facts.evidence, detail + cause, step)
+
+
+def _roofline(facts: Facts) -> Iterator[Finding]:
+    roof, macs, moved = facts.roof, facts.macs, facts.least_bytes
+    if not (roof and roof.gops and roof.gb_per_s and macs and moved and facts.ms):
+        return
+    computing, moving = 2 * macs / roof.gops / 1e6, moved / roof.gb_per_s / 1e6
+    bound = max(computing, moving)
+    kind, step = (
+        (
+            "memory_bound",
+            "Move fewer bytes: fewer bits, or more work on each tensor while it is there.",
+        )
+        if moving > computing
+        else ("compute_bound", "Do less arithmetic, or use a precision with a higher ceiling.")
+    )
+    detail = (
+        f"By {roof.source}, the arithmetic needs {number(computing)} ms and moving the "
+        f"tensors {number(moving)} ms."
+    )
+    yield Finding(kind, None, None, facts.evidence, detail, step)
+    causes = (finding for rule in (_breakdown, _dispatch, _tile) for finding in rule(facts))
+    known = sum(f.cost_pct or 0 for f in causes if f.cost_of == facts.clock and f.kind != "compute")
+    rest = 1 - bound / facts.ms - known / 100
+    if rest >= _UNEXPLAINED:
+        detail = (
+            f"The evidence doesn't explain {rest:.0%} of the {facts.clock}: it is "
+            f"{number(facts.ms)} ms, and by {roof.source} {number(bound)} ms would do."
+        )
+        step = "Let `npubench tune` try other forms and options."
+        yield _timed(facts, "unexplained", rest, detail, step)
+
+
+_RULES: tuple[Callable[[Facts], Iterator[Finding]], ...] = (
+    *(_too_fast, _placement, _breakdown, _dispatch),
+    *(_memory, _tile, _precision, _roofline),
+)

@@ -1,0 +1,74 @@
+"""`npubench tune`: find a workload's best set-up on one device."""
+
+from typing import Annotated
+
+import typer
+
+from npubench.backends.catalog import BACKENDS
+from npubench.cli import flags
+from npubench.cli.flags import listed, repeated
+from npubench.errors import CellError, InputError, choose
+from npubench.schemes.catalog import SCHEMES
+from npubench.workloads.catalog import WORKLOADS
+
+
+def tune(
+    model: Annotated[
+        str, typer.Argument(help="An ONNX file, hf://owner/repo/file, or a workload's name.")
+    ],
+    device: Annotated[str, typer.Option(metavar="BACKEND[:CHIP]")] = "qnn",
+    min_snr_db: Annotated[
+        float, typer.Option(help="The error budget: the least signal to error.")
+    ] = 10,
+    budget: Annotated[
+        float, typer.Option(help="Seconds after which no new set-up is tried.")
+    ] = 600,
+    scheme: Annotated[flags.Words, repeated("--scheme", "SCHEME", "Try only these.")] = None,
+    mode: Annotated[flags.Words, repeated("--mode", "MODE", "Try only these.")] = None,
+    dim: flags.Dims = None,
+    shape: flags.Shapes = None,
+    dtype: flags.Types = None,
+    inputs: flags.Inputs = None,
+    calibration: flags.Calibration = None,
+    name: flags.Name = None,
+) -> None:
+    """Search schemes, forms, options and modes, and write the winner with a program that runs it.
+
+    A form given with --dim stays fixed. The matmul's B stays live unless --dim weights=constant.
+    """
+    # Imported here, so that the other commands and --help start without them.
+    from npubench.study.document import from_values
+    from npubench.study.plan import make_plan
+    from npubench.study.snake import without_gaps
+    from npubench.tuning.space import Space
+    from npubench.tuning.tuner import Tuner
+
+    backend, chip = flags.device(device)
+    (base,) = without_gaps(flags.sweeps([model], dim, shape, dtype, inputs, calibration))
+    entry = without_gaps({"name": backend, "backend": backend, "chip": chip})
+    if len(make_plan(from_values({"sweeps": [base], "devices": [entry]})).entries) != 1:
+        raise InputError("tune takes one model, with one value of each dimension.")
+    # A float model is the same in both, and only `as_is` takes one that is already quantized.
+    every = [name for name in SCHEMES if name != ("fp32" if "model" in base else "as_is")]
+    forms = {} if "model" in base else WORKLOADS[model.lower()].forms
+    fixed = {given.lower() for given in base.get("params", ())}
+    space = Space(
+        schemes=[choose("scheme", one, SCHEMES) for one in listed(scheme)] or every,
+        modes=list(map(BACKENDS[backend].settle_mode, listed(mode)))
+        or BACKENDS[backend].tuned_modes,
+        forms={key: form for key, form in forms.items() if key not in fixed},
+        backend=BACKENDS[backend],
+    )
+    tuner = Tuner(
+        name=name or flags.folder_name("tune", [model]),
+        base=base,
+        device=entry,
+        space=space,
+        min_snr_db=min_snr_db,
+        budget_s=budget,
+    )
+    try:
+        print(tuner.run())
+    except CellError as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(1) from error

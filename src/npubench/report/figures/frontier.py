@@ -1,0 +1,47 @@
+"""Speed against error, where every cell does the same work."""
+
+from matplotlib.artist import Artist
+
+from npubench.analysis.frontier import unbeaten
+from npubench.analysis.view import View
+from npubench.analysis.words import number
+from npubench.report.figures import style
+from npubench.report.figures.style import Drawn
+
+_FEWEST_CELLS = 4
+
+
+def frontier(view: View) -> Drawn | None:
+    cells = view.cells[view.cells["snr_db"].notna()]
+    measured = bool(cells["latency_ms"].notna().any())
+    cells = cells.assign(ms=cells["latency_ms" if measured else "estimate_ms"]).dropna(subset="ms")
+    same_work = cells["workload"].nunique() == 1 and cells["macs"].nunique() <= 1
+    if not same_work or len(cells) < _FEWEST_CELLS:
+        return None
+    best = cells.iloc[unbeaten(list(zip(cells["ms"], cells["snr_db"], strict=True)))]
+    figure, (ax,) = style.canvas(3.6)
+    colours, markers = style.scheme_colours(view), style.markers(view.schemes)
+    ax.step(best["ms"], best["snr_db"], "-" if measured else "--", where="post", color=style.MUTED)
+    legend: list[Artist] = []
+    for scheme, rows in cells.groupby("scheme", sort=False):
+        look = style.dot(colours[scheme], markers[scheme], measured=measured)
+        ax.plot(rows["ms"], rows["snr_db"], linestyle="none", **look)
+        legend.append(style.key(scheme, **look))
+    legend.append(style.gate(ax, view.study.min_snr_db))
+    style.log_axis(ax, "x")
+    ax.set(
+        xlabel="ms per run" if measured else "Estimated ms per run", ylabel="Signal to error, dB"
+    )
+    style.head(
+        ax, "measured" if measured else "not measured: the compiler's estimates", measured=measured
+    )
+    right = best[best["snr_db"] >= view.study.min_snr_db]
+    title = "No set-up passes the error gate"
+    if not right.empty:
+        first = right.iloc[0]
+        time = f"{number(first['ms'])} ms" if measured else f"an estimated {number(first['ms'])} ms"
+        title = f"Fastest within the error gate, at {time}: {first['model']} on {first['series']}"
+    caption = (
+        "One mark per set-up. The line joins those that no other beats in both speed and error."
+    )
+    return style.finish(figure, title, caption, legend)

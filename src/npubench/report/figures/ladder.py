@@ -1,0 +1,85 @@
+"""The ladder, step by step, above any imported times."""
+
+import textwrap
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from npubench.analysis.headlines import chip_title
+from npubench.analysis.view import View
+from npubench.analysis.words import number
+from npubench.report.figures import style
+from npubench.report.figures.style import Drawn
+
+_MOST_IMPORTED = 8
+
+
+def ladder(view: View) -> Drawn | None:
+    steps = view.ladder.reset_index(drop=True)
+    known = steps.dropna(subset="ms")
+    if known.empty:
+        return None
+    imported = view.imported.dropna(subset="imported_ms").head(_MOST_IMPORTED)
+    heights = [0.7 + 0.42 * len(steps), *([0.6 + 0.3 * len(imported)] if len(imported) else [])]
+    figure = Figure((style.WIDTH_IN, 1.3 + sum(heights)), layout="constrained")
+    axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    measured = bool(known["latency_ms"].notna().all())
+    colour = style.device_colours(view)[known["device"].iloc[0]]
+    look = style.dot(colour, "o", measured=measured)
+    axes[0].plot(known["ms"], known.index, linestyle="-" if measured else "--", **look)
+    axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], color=colour)
+    _finish_rows(axes[0], list(steps["step"]), steps["ms"], steps["demands"])
+    chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
+    heading = (
+        "This study: measured"
+        if measured
+        else f"This study: not measured; the compiler's estimate for {chip}"
+    )
+    style.head(axes[0], heading, measured=measured)
+    axes[0].set_xlabel("ms per run" if measured else "Estimated ms per run")
+    caption = (
+        "Each step keeps the changes above it. Grey text is what a step newly asks of the caller."
+    )
+    if not measured:
+        caption += " Estimates rank set-ups but don't predict times, and they ignore the mode."
+    if len(imported):
+        other = style.dot(style.MUTED, "D", measured=False)
+        axes[1].plot(imported["imported_ms"], range(len(imported)), linestyle="none", **other)
+        names = imported["device"] + ", " + imported["scheme"].fillna(imported["workload"])
+        _finish_rows(axes[1], list(names), imported["imported_ms"], [None] * len(imported))
+        style.head(
+            axes[1], "Imported: other people's measurements, on their machines", measured=False
+        )
+        axes[1].set_xlabel("Their ms per run")
+        axes[1].sharex(axes[0])
+    times = pd.concat([known["ms"], imported["imported_ms"]])
+    axes[0].set_xlim(times.min() / 1.5, times.max() * 2.5)
+    style.log_axis(axes[0], "x")
+    gain = number(known["ms"].iloc[0] / known["ms"].min(), 2)
+    title = (
+        f"The best step's {'time' if measured else 'estimate'} is {gain}x shorter than the first's"
+    )
+    return style.finish(figure, title, caption)
+
+
+def _finish_rows(ax: Axes, names: list[str], times: pd.Series, demands: pd.Series) -> None:
+    style.name_rows(ax, names)
+    asked: set[str] = set()
+    for row, (ms, text) in enumerate(zip(times, demands, strict=True)):
+        new = [part for part in text.split("; ") if part not in asked] if pd.notna(text) else []
+        asked.update(new)
+        if pd.notna(ms):
+            ax.annotate(
+                f"{number(ms)} ms", (ms, row), (9, 1), textcoords="offset points", va="bottom"
+            )
+        note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no figure"
+        ax.text(
+            1.015,
+            row,
+            note,
+            transform=ax.get_yaxis_transform(),
+            va="center",
+            color="#5c6570",
+            size=9,
+        )

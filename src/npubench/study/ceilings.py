@@ -1,0 +1,34 @@
+"""Keep each device's ceilings in the store, where every later study finds them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from npubench.analysis import ceilings
+from npubench.records import Ceiling, Study
+from npubench.specs import Cell
+from npubench.study import devices, store
+
+
+def stored(cells: Iterable[Cell]) -> dict[tuple[str, str | None], Ceiling]:
+    examples = {(cell.device.name, cell.mode): cell for cell in cells}
+    paths = {key: _path(cell) for key, cell in examples.items()}
+    return {key: store.read(path, Ceiling) for key, path in paths.items() if path.exists()}
+
+
+def update(study: Study) -> None:
+    groups = defaultdict(list)
+    for result in study.results:
+        if result.cell.workload.name in ceilings.WORKLOADS and not result.check.failure:
+            groups[_path(result.cell)].append(result)
+    for path, results in groups.items():
+        known = store.read(path, Ceiling) if path.exists() else Ceiling()
+        store.write(path, ceilings.raised(known, results, study.min_snr_db))
+
+
+def _path(cell: Cell) -> Path:
+    # Without the options: a ceiling is the most that any of them reaches.
+    target = cell.device.target
+    parts = target.backend, target.chip, target.silicon, cell.mode
+    key = store.fingerprint(*parts, devices.environment(target.backend))
+    return store.STORE / "ceilings" / f"{key}.json"
