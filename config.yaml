@@ -19,6 +19,7 @@ sweeps:
       - {label: Burst mode, mode: burst}
       - {label: Longest compile, options: {htp_graph_finalization_optimization_mode: 3}}
       - {label: Sizes padded to 32, params: {pad: 32}}
+      - {label: One product per head, params: {form: split}}
       - {label: Constant weights, params: {weights: constant}}
       - {label: As 1x1 convolutions, params: {form: conv}}
 

@@ -37,6 +37,8 @@ def test_bench_takes_a_folder_to_a_table_and_fails_only_for_the_bad_model(own_fo
         ("bench matmul --dim k", "--dim takes NAME=VALUE"),
         ("bench attention --dim heads=5", "must be a multiple of heads"),
         ("inspect absent.onnx", "absent.onnx"),
+        ("explain absent.csv", "absent.csv: can't be read"),
+        ("tune matmul --dim k=1,2 --device cpu", "one value of each dimension"),
         ("run quik", "Did you mean 'quick'?"),
         ("run", "npubench init"),
     ],
@@ -76,3 +78,12 @@ def test_inspect_draws_the_placement(tmp_path):
     assert r"MatMul_0\non the NPU" in dot
     assert r"Det_1\non the CPU" in dot
     assert (tmp_path / "m.svg").exists() == bool(shutil.which("dot"))
+
+
+def test_explain_gives_the_promised_keys_with_null_for_the_unknown(tmp_path):
+    line = "I tflite : Replacing 0 out of 31 node(s) with delegate (TfLiteGpuDelegateV2) node\n"
+    (tmp_path / "log.txt").write_text(line, encoding="utf-16")
+    facts = json.loads(command("explain", tmp_path / "log.txt", "--json").stdout)
+    keys = ("format", "runs", "latency_ms", "estimate_ms", "device_ops", "cpu_ops", "shares")
+    assert [facts[key] for key in keys] == ["litert_log", None, None, None, 0, 31, None]
+    assert "No operator ran on the GPU" in command("explain", tmp_path / "log.txt").stdout

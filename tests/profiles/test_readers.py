@@ -1,48 +1,236 @@
+# ruff: noqa: E501  (samples keep their real line lengths)
+import codecs
+import csv
+import io
+import json
+
+import onnxruntime as ort
 import pytest
-from helpers import PUBLIC_DATA, needs_public_data
+from helpers import PUBLIC_DATA, dense, needs_public_data, normal, save
 
-from npubench.profiles import ort_trace, qnn_csv
+from npubench.analysis import facts
+from npubench.analysis.findings import findings, shares
+from npubench.errors import InputError
+from npubench.profiles.formats import read_file
 
-RUN = """\
-0,BACKEND,{threads},COUNT,BACKEND,ROOT,Number of HVX threads used,
-0,NODE,5,CYCLES,BACKEND,SUB-EVENT,Input OpId_2 (cycles),
-UNKNOWN,NODE,70,CYCLES,BACKEND,SUB-EVENT,a,"b":OpId_16 (cycles),x;y
-0,EXECUTE,99,US,BACKEND,ROOT,QNN (execute) time,
+HEADER = (
+    "Msg Timestamp,Message,Time,Unit of Measurement,Timing Source,Event Level,Event Identifier\n"
+)
+
+
+def qnn_run(us, convert, threads=4):
+    return f"""\
+0,BACKEND,{threads},COUNT,BACKEND,ROOT,Number of HVX threads used
+0,NODE,10,CYCLES,BACKEND,SUB-EVENT,Input OpId_2 (cycles)
+0,NODE,{convert},CYCLES,BACKEND,SUB-EVENT,x_QuantizeLinear_token_1_2:OpId_3 (cycles)
+UNKNOWN,NODE,30,CYCLES,BACKEND,SUB-EVENT,/quant/é,"b"/Conv_quant:OpId_16 (cycles)
+0,EXECUTE,{us},US,BACKEND,ROOT,QNN (execute) time
 """
 
 
-@pytest.mark.parametrize(("threads", "silicon"), [(0, False), (4, True)])
-def test_vector_threads_tell_a_chip_from_the_emulator(threads, silicon):
-    profile = qnn_csv.read((2 * RUN.format(threads=threads)).splitlines())
-    assert profile.silicon is silicon
-    assert profile.executions == [[("Input", 5), ('a,"b"', 70)]] * 2
+COMPILE = """\
+0,FINALIZE,5000,US,BACKEND,ROOT,QNN (finalize) time
+0,UNKNOWN,999,US,BACKEND,SUB-EVENT,Graph Optimizations
+"""
+QNN = HEADER + COMPILE + qnn_run(90_000, 9000) + qnn_run(2000, 60) + qnn_run(4000, 60)
+VIEWER = """\
+Log File Created: Mon
+Backend version: 2.40
+Time Scale: 1e-06
+
+Msg Timestamp, Message, Time, Unit of Measurement, Timing Source, Event Level, Event Identifier
+1, INIT, text, US, NETRUN, ROOT, null
+2, EXECUTE, 3300, US, NETRUN, ROOT, Graph 0: g
+2, EXECUTE, 25, CYCLES, BACKEND, SUB-EVENT, Output OpId_3 (cycles)
+2, EXECUTE, 75, CYCLES, BACKEND, SUB-EVENT, _Softmax:OpId_127 (cycles)
+2, EXECUTE, 70, CYCLES, BACKEND, SUB-SUB-EVENT, inner:OpId_127 (cycles)
+2, EXECUTE, 3000, US, BACKEND, ROOT, QNN (execute) time
+3, EXECUTE IPS, , INF/SEC, NETRUN, ROOT, numInferences
+"""
+VELA_SUMMARY = """\
+experiment,network,accelerator_configuration,system_config,inference_time,nn_macs,nn_tops,cycles_npu,cycles_total
+default,net,Ethos_U55_256,High_End,0.0125,1000,nan,600.0,1000.0
+"""
+VELA_LAYERS = """\
+Original Operator,NNG Operator,Target,Op Cycles,Network% (cycles),NPU,MAC Count,Name
+Conv2D,Conv2DBias,NPU,750.0,75,700,5000,first;second
+Quantize,AvgPool,NPU,250.0,25,100,0,rescale
+ArgMax,ArgMax,CPU,0,0,0,0,last
+"""
+OLD_VELA_LAYERS = """\
+TFLite_operator,NNG Operator,SRAM Usage,Peak%,Op Cycles,Network%,NPU,MAC Count,Network%,Util%,Name
+CONV_2D,Conv2DBias,100,50,200.0,100,200,1000,100,40,conv
+"""
+VELA_CONSOLE = """\
+Network summary for net
+Accelerator configuration               Ethos_U85_256
+CPU operators = 0 (0.0%)
+NPU operators = 7 (100.0%)
+Neural network macs                        3456000 MACs/batch
+Batch Inference time                71.80 ms,   13.93 inferences/s (batch size 1)
+"""
+LOGCAT = """\
+12-25 10:00:00.1  77  77 I tflite  : Initialized TensorFlow Lite runtime.
+12-25 10:00:00.2  77  77 I tflite  : TfLiteQnnDelegate delegate: 10 nodes delegated out of 13 nodes with 2 partitions.
+12-25 10:00:00.3  77  77 I tflite  : Replacing 10 out of 13 node(s) with delegate (TfLiteQnnDelegate) node, yielding 3 partitions.
+12-25 10:00:00.4  77  77 I tflite  : Replacing 3 out of 5 node(s) with delegate (TfLiteXNNPackDelegate) node
+INFO: count=50 first=9 curr=9 min=8 max=9 avg=8 std=1
+INFO: Inference timings in us: Init: 9, First inference: 9, Warmup (avg): 9, Inference (avg): 1.5e+04
+"""
+REFUSED = "TfLiteQnnDelegate delegate: 0 nodes delegated out of 31 nodes with 0 partitions.\n"
+TENGINE = (
+    "loop_counts: 10\n  squeezenet_v1.1  min =   89.81 ms   max =   93.23 ms   avg =   90.62 ms\n"
+)
+NCNN = "loop_count = 4\n a  min =    1.00  max =    3.00  avg =    2.00\n b  min = 4.00  max = 6.00  avg = 5.00\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(tmp_path / "file")
+
+    return read
+
+
+# The format, runs, latency, estimate, and operators on the device and on the CPU.
+SAMPLES = [
+    (QNN, ("qnn_profile", 3, 3.0, None, 2, None)),
+    (VIEWER, ("qnn_profile", 1, 3.0, None, 1, None)),
+    (HEADER + qnn_run(5000, 1, threads=0), ("qnn_profile", 1, None, None, 2, None)),
+    (VELA_SUMMARY, ("vela_summary", None, None, 12.5, None, None)),
+    (VELA_SUMMARY.replace("0.0125", "0.0"), ("vela_summary", None, None, None, 0, None)),
+    (VELA_LAYERS, ("vela_layers", None, None, None, 2, 1)),
+    (OLD_VELA_LAYERS, ("vela_layers", None, None, None, 1, None)),
+    (VELA_CONSOLE, ("vela_console", None, None, 71.8, 7, 0)),
+    (VELA_CONSOLE.replace("= 0 (", "= 2 ("), ("vela_console", None, None, None, 7, 2)),
+    ("3/10 (30.0%) operations falling back to the CPU\n", ("vela_console", None, None, None, 7, 3)),
+    (LOGCAT, ("litert_log", 50, 15.0, None, 10, 3)),
+    (REFUSED, ("litert_log", None, None, None, 0, 31)),
+    (LOGCAT.splitlines()[3], ("litert_log", None, None, None, 0, 5)),
+    (LOGCAT.splitlines()[0], ("litert_log", None, None, None, None, None)),
+    (
+        "Replacing 4 node(s) with delegate (TfLiteGpuDelegateV2) node",
+        ("litert_log", None, None, None, 4, None),
+    ),
+    (TENGINE, ("tengine_log", 10, 90.62, None, None, None)),
+    (NCNN, ("ncnn_log", 4, None, None, None, None)),
+]
+
+
+@pytest.mark.parametrize(("text", "expected"), SAMPLES, ids=[e[0] for _, e in SAMPLES])
+def test_each_format_is_recognised_however_it_was_saved(read, text, expected):
+    r = read(text)
+    assert (r.format, r.runs, r.latency_ms, r.estimate_ms, r.device_ops, r.cpu_ops) == expected
+    windows = text.replace("\n", "\r\n")
+    for saved in (windows.encode("utf-16"), codecs.BOM_UTF8 + windows.encode()):
+        assert read(saved) == r
+
+
+@pytest.mark.parametrize("text", [QNN.replace(',"b"', ""), VELA_SUMMARY, VELA_LAYERS])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_spreadsheets_semicolons_and_decimal_commas_change_nothing(read, text, quoting):
+    saved = io.StringIO()
+    rows = ([cell.replace(".", ",") for cell in row] for row in csv.reader(text.splitlines()))
+    csv.writer(saved, delimiter=";", quoting=quoting).writerows(rows)
+    assert read(saved.getvalue()) == read(text)
+
+
+def test_qnn_shares_leave_out_the_first_run_and_earlier_sessions(read):
+    expected = {"compute": 0.3, "conversion": 0.6, "io": 0.1}
+    assert shares(read(QNN).operators) == pytest.approx(expected)
+    appended = read(HEADER + qnn_run(1, 1) + QNN.removeprefix(HEADER))
+    assert (appended.runs, shares(appended.operators)) == (3, pytest.approx(expected))
+    assert shares(read(QNN.replace("/Conv_quant", "\nConv")).operators) == pytest.approx(expected)
+
+
+def test_the_emulators_profile_gives_neither_time_nor_shares(read):
+    reading = read(HEADER + qnn_run(5000, 60, threads=0))
+    assert (reading.evidence, shares(reading.operators)) == ("emulated", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("name,age\nAda,36\n", "unknown format"),
+        (b"\x89PNG\x00\xff", "unknown format"),
+        (HEADER + COMPILE, "holds no run"),
+        (HEADER + qnn_run(1, 1)[:150], "cut off"),
+        (VELA_SUMMARY[:-30], "cut off"),
+        (VELA_LAYERS[:100], "cut off"),
+        (VELA_CONSOLE[:60], "cut off"),
+        ('[{"cat": "Session", "name": "model_lo', "cut off"),
+        ("Replacing 10 out of 1", "cut off"),
+        (TENGINE[:-8], "cut off"),
+    ],
+)
+def test_a_file_with_nothing_to_read_says_so(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_file_cut_after_whole_runs_keeps_those_and_says_so(read):
+    reading = read(QNN[:-70])
+    assert (reading.runs, reading.latency_ms) == (2, 2.0)
+    assert any("cut off" in note for note in reading.notes)
+
+
+def test_a_real_trace_is_read_in_any_layout(read, tmp_path):
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    session = ort.InferenceSession(save(tmp_path / "m.onnx", dense()), options)
+    for _ in range(200):
+        session.run(None, {"x": normal(4, 32)})
+    text = (tmp_path / session.end_profiling()).read_text()
+    reading = read(text)
+    assert (reading.format, reading.runs, reading.device_ops) == ("ort_trace", 200, 0)
+    assert reading.cpu_ops == len(reading.operators) > 0
+    assert read(json.dumps({"traceEvents": json.loads(text)}, indent=1)) == reading
+    assert 0 < read(text[: len(text) // 2]).runs < 200
+
+
+def test_a_trace_skips_the_first_run_and_counts_a_branch_once(read):
+    def run(branch):
+        def kernel(name, start, duration, provider="CPUExecutionProvider"):
+            event = {"cat": "Node", "name": f"{name}_kernel_time", "ts": start, "dur": duration}
+            return event | {"args": {"op_name": name, "provider": provider}}
+
+        on_npu = kernel("Fused", 500, 5, "QNNExecutionProvider")
+        return [
+            kernel("Neg", 2, branch - 2),
+            kernel("If", 1, branch),
+            on_npu,
+            {"name": "model_run", "dur": 600},
+        ]
+
+    reading = read(json.dumps(run(400) + run(10) + run(20)))
+    assert [(c.op_type, c.cost, c.on_cpu) for c in reading.operators] == [
+        ("If", 15, True),
+        ("Fused", 5, False),
+    ]
+    fallback = next(f for f in findings(facts.of_reading(reading)) if f.kind == "fallback")
+    assert (fallback.cost_pct, fallback.cost_of) == (75, "time")
 
 
 @needs_public_data
-def test_a_real_chips_profile_is_recognised():
-    with (PUBLIC_DATA / "qnn-profiles/npu_quant_profile.csv").open() as file:
-        profile = qnn_csv.read(file)
-    assert profile.silicon
-    cycles = dict(profile.executions[-1])
-    assert cycles["matmul_node"] / sum(cycles.values()) == pytest.approx(0.214, abs=0.001)
+def test_the_published_profiles_get_their_shares_and_advice():
+    def advice(name):
+        reading = read_file(PUBLIC_DATA / "qnn-profiles" / name)
+        assert reading.evidence == "imported"
+        return {finding.kind: finding for finding in findings(facts.of_reading(reading))}
+
+    float_io, integer_io = advice("npu_quant_profile.csv"), advice("npu_quant_io_profile.csv")
+    assert next(iter(float_io)) == "conversion"
+    assert float_io["conversion"].cost_pct == pytest.approx(72.3, abs=0.05)
+    assert float_io["compute"].cost_pct == pytest.approx(21.4, abs=0.05)
+    assert "u8_io" in float_io["conversion"].next_step
+    assert "conversion" not in integer_io
+    assert integer_io["io"].cost_pct == pytest.approx(41.1, abs=0.05)
+    assert "same graph" in integer_io["io"].next_step
 
 
-def test_a_trace_skips_the_first_run_and_counts_a_branch_once():
-    def run(start, branch):
-        def kernel(name, at, duration):
-            event = {"name": f"{name}_kernel_time", "ts": start + at, "dur": duration}
-            return event | {"args": {"op_name": name}}
-
-        inner = kernel("Neg", 2, branch - 2)
-        return [
-            inner,
-            kernel("If", 1, branch),
-            kernel("Cast", 500, 3),
-            {"name": "model_run", "ts": start},
-        ]
-
-    costs = ort_trace.operator_costs(run(0, 400) + run(1000, 10) + run(2000, 20))
-    assert [(c.op_type, c.kind, c.cost) for c in costs] == [
-        ("If", "compute", 15),
-        ("Cast", "conversion", 3),
-    ]
+@needs_public_data
+def test_a_published_vela_summary():
+    reading = read_file(next((PUBLIC_DATA / "vela").glob("*.csv")))
+    assert (reading.estimate_ms, reading.macs) == (pytest.approx(38.365, abs=1e-3), 126_200_800)

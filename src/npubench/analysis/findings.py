@@ -176,7 +176,8 @@ def _memory(facts: Facts) -> Iterator[Finding]:
             traffic.read_bytes + traffic.write_bytes
         )
         if share >= _NOTABLE:
-            detail = f"On-chip memory runs out, and {number(traffic.spill_bytes / 1e6)} MB spill per run."
+            spilled = number(traffic.spill_bytes / 1e6)
+            detail = f"On-chip memory runs out, and {spilled} MB spill in each run."
             step = (
                 "Shrink the intermediate tensors with fewer bits or smaller pieces, and try "
                 "htp_graph_finalization_optimization_mode 3."

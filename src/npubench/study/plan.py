@@ -179,6 +179,6 @@ def _folder_name(name: str) -> str:
     # What Windows forbids, and the braces that Snakemake would take for a wildcard.
     if not re.fullmatch(r'(?![. ])[^<>:"/\\|?*{}\x00-\x1f]{1,60}(?<![. ])', name):
         raise InputError(
-            f"'{name}' can't name a folder. Use up to 60 characters, without < > : / \\ | ? * {{ }}."
+            f"'{name}' can't name a folder. Use up to 60 characters, and no < > : / \\ | ? * {{ }}."
         )
     return name
