@@ -158,6 +158,8 @@ def test_the_emulators_profile_gives_neither_time_nor_shares(read):
         (HEADER + COMPILE, "holds no run"),
         (HEADER + qnn_run(1, 1)[:150], "cut off"),
         (VELA_SUMMARY[:-30], "cut off"),
+        (VELA_SUMMARY.replace("0.0125", "#VALUE!"), "inference_time is '#VALUE!'"),
+        (VELA_LAYERS.replace("750.0", ""), "Op Cycles of Conv2D"),
         (VELA_LAYERS[:100], "cut off"),
         (VELA_CONSOLE[:60], "cut off"),
         ('[{"cat": "Session", "name": "model_lo', "cut off"),
@@ -234,3 +236,9 @@ def test_the_published_profiles_get_their_shares_and_advice():
 def test_a_published_vela_summary():
     reading = read_file(next((PUBLIC_DATA / "vela").glob("*.csv")))
     assert (reading.estimate_ms, reading.macs) == (pytest.approx(38.365, abs=1e-3), 126_200_800)
+
+
+def test_grouped_digits_and_pasted_spaces_change_nothing(read):
+    assert read(VELA_LAYERS.replace("5000", '"5,000"')) == read(VELA_LAYERS)
+    assert read(QNN.replace(",4000,", ',"4,000",')) == read(QNN)
+    assert read(VELA_CONSOLE.replace("Inference time", "Inference\xa0time")) == read(VELA_CONSOLE)

@@ -40,6 +40,19 @@ def test_a_scheme_that_does_not_apply_says_why(tmp_path):
     assert "computes in float16" in not_float.reason
 
 
+def test_batched_weights_quantize_dynamically():
+    (row,) = rows_of(
+        [TINY | {"params": TINY["params"] | {"weights": "constant"}, "schemes": "dynamic"}]
+    )
+    assert (row.status, row.precision) == ("ok", "int8")
+
+
+def test_integer_io_reaches_an_input_behind_a_transpose():
+    sweep = TINY | {"params": TINY["params"] | {"form": "transposed"}, "schemes": "u8_io"}
+    (result,) = run_plan(plan_of([sweep])).study.results
+    assert [port.dtype for port in result.model.inputs] == ["uint8", "uint8"]
+
+
 def test_integer_io_keeps_an_output_that_the_graph_also_reads(tmp_path):
     graph = """g (float[4, 32] x) => (float[4, 32] h, float[4, 32] y) {
         h = Gemm(x, w, bias) y = MatMul(h, w) }"""

@@ -95,7 +95,11 @@ def _siblings(result: Result, family: Sequence[Result]) -> tuple[dict[str, float
             continue
         ratio = (result.workload.macs or 0) / (other.workload.macs or float("inf"))
         if not same_scheme:
-            found |= {"integer_io": ms} if other.cell.scheme == "u8_io" else {}
+            found |= (
+                {"integer_io": ms}
+                if scheme in ("u8", "s8") and other.cell.scheme == "u8_io"
+                else {}
+            )
         elif changed == {"pad"} and theirs["pad"] == _TILE:
             found["padded"] = ms
         elif ratio >= _MUCH_MORE_WORK and ratio > smaller_by:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from npubench.errors import InputError
+from npubench.profiles.text import plain
 from npubench.records import Reading
 
 _ROW = re.compile(
@@ -15,7 +16,7 @@ _LOOPS = re.compile(r"loop.counts?\s*[=:]\s*(\d+)")
 
 def read(lines: Iterable[str]) -> Reading:
     parts, runs, notes = [], None, []
-    for line in lines:
+    for line in plain(lines):
         if found := _LOOPS.search(line):
             runs = int(found[1])
         elif found := _ROW.search(line):

@@ -15,8 +15,8 @@ from npubench.records import Reading
 _FORMATS: dict[str, Callable[[TextIO], Reading]] = {
     r"(?i:Msg Timestamp\W+Message)": qnn_csv.read,
     r'"cat"\s*:\s*"(?:Session|Node)"': ort_trace.read,
-    r"(?i:accelerator_configuration\W+system_config)": vela.read_summary,
-    r"(?i:NNG Operator\W*[,;\t].*Op Cycles)": vela.read_layers,
+    r"(?i:accelerator_configuration\W*[,;\t])": vela.read_summary,
+    r"(?i:NNG Operator\W?[,;\t])": vela.read_layers,
     r"Network summary for|CPU operators = \d|operations falling back to the CPU": vela.read_console,
     r"Replacing \d+ (?:out of|node)|nodes delegated out of|Inference timings in us": litert.read,
     r"\smin =\s*\d": benchmark_log.read,

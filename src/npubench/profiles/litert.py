@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from npubench.errors import InputError
+from npubench.profiles.text import plain
 from npubench.records import Reading
 
 _REPLACED = re.compile(
@@ -24,7 +25,7 @@ def read(lines: Iterable[str]) -> Reading:
     parts: list[Reading] = []
     latencies, runs, notes = [], None, []
     announced = None
-    for line in lines:
+    for line in plain(lines):
         if found := _DELEGATED.search(line):
             parts.append(announced := _part(found))
         elif found := _REPLACED.search(line):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from npubench.errors import InputError
 from npubench.profiles.kinds import work_kind
-from npubench.profiles.text import delimiter_of
+from npubench.profiles.text import delimiter_of, to_number
 from npubench.records import OperatorCost, Reading
 
 _NODE = re.compile(r"(.*?)[: ]OpId_\d+ \(cycles\)", re.DOTALL)
@@ -68,7 +68,7 @@ def parse(lines: Iterable[str]) -> QnnProfile:
             cycles.append(value)
             profile.cut_off = True
             continue
-        event = identifier.strip(' ,;\t"')
+        event = re.split(r"[,;\t]", identifier)[0].strip()
         if event.endswith("(finalize) time") and profile.graphs:
             profile = QnnProfile(earlier_sessions=profile.earlier_sessions + 1)
         elif event == _END_OF_RUN:
@@ -143,11 +143,13 @@ def _rows(lines: Iterable[str]) -> Iterator[tuple[str, int, str, str]]:
     for line in lines:
         line = line.rstrip("\r\n")
         fields = line.split(delimiter, 6)
-        if '"' in line[:1] or (len(fields) == 7 and fields[6].startswith('"')):
+        if len(fields) == 7 and any(cell.startswith('"') for cell in fields[::2]):
             fields = next(csv.reader([line], delimiter=delimiter))
             fields[6:] = [",".join(fields[6:])]
-        if len(fields) == 7 and fields[2].strip().isdecimal():
-            row = fields[1].strip(), int(fields[2]), fields[5].strip(), fields[6].strip()
+        if len(fields) == 7 and fields[2].strip()[:1].isdecimal():
+            time, identifier = fields[2].strip(), fields[6].strip()
+            value = int(time) if time.isdecimal() else to_number(time, identifier, whole=True)
+            row = fields[1].strip(), round(value), fields[5].strip(), identifier
         elif held:
             row = (*held[:3], f"{held[3]} {line}"[:4096])
         else:

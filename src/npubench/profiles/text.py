@@ -3,9 +3,13 @@
 import codecs
 import csv
 import math
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
+
+from npubench.errors import InputError
 
 
 def open_text(path: Path) -> TextIO:
@@ -18,23 +22,32 @@ def delimiter_of(header: str) -> str:
     return max(",;\t", key=header.count)
 
 
-def csv_rows(lines: Iterable[str], column: str) -> Iterator[dict[str, str]]:
-    """The rows below the header that holds `column`, by lower-case names. Short rows are kept."""
-    lines = iter(lines)
+def plain(lines: Iterable[str]) -> Iterator[str]:
+    """Text pasted from a web page has no-break spaces where the tool printed spaces."""
+    return (unicodedata.normalize("NFKC", line) for line in lines)
+
+
+def csv_rows(lines: Iterable[str], column: str) -> tuple[list[dict[str, str]], bool]:
+    """The rows that have `column` filled, by lower-case names; and whether the last is cut off."""
+    lines = plain(lines)
     header = next((line for line in lines if column in line.lower()), "")
     delimiter = delimiter_of(header)
-    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter))]
-    for cells in csv.reader(lines, delimiter=delimiter):
-        if any(cell.strip() for cell in cells):
-            row = dict(zip(names, (cell.strip() for cell in cells), strict=False))
-            yield row | {"": "whole" if len(cells) >= len([n for n in names if n]) else "cut"}
+    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter), [])]
+    width = sum(map(bool, names))
+    rows = [row for row in csv.reader(lines, delimiter=delimiter) if any(map(str.strip, row))]
+    whole = [dict(zip(names, map(str.strip, r), strict=False)) for r in rows if len(r) >= width]
+    return [row for row in whole if row.get(column)], bool(rows) and len(rows[-1]) < width
 
 
-def to_number(text: str | None) -> float | None:
-    """None for an empty cell or `nan`. A spreadsheet may have written a decimal comma."""
-    text = (text or "").strip()
+def to_number(text: str, what: str, *, whole: bool = False) -> float:
+    """A spreadsheet may have written a decimal comma, or grouped a whole number's digits."""
+    digits = text.strip()
+    if whole and re.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+", digits):
+        digits = re.sub(r"\D", "", digits)
     try:
-        value = float(text.replace(",", ".") if text.count(",") == 1 and "." not in text else text)
+        value = float(digits.replace(",", "."))
     except ValueError:
-        return None
-    return value if math.isfinite(value) else None
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{what} is '{text}', which is no number. Use the tool's own file.")
+    return value

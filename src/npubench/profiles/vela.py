@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from npubench.errors import InputError
 from npubench.profiles.kinds import work_kind
-from npubench.profiles.text import csv_rows, to_number
+from npubench.profiles.text import csv_rows, plain, to_number
 from npubench.records import OperatorCost, Reading
 
 _UNCOUNTED = "Vela gives operators on the CPU no cycles, so the estimate is withheld."
@@ -18,16 +18,16 @@ _CONSOLE = {
     "macs": r"Neural network macs\s+(\d+) MACs",
     "compute": r"NPU cycles\s+(\d+) cycles",
     "cycles": r"Total cycles\s+(\d+) cycles",
-    "ms": r"Batch Inference time\s+([\d.]+) ms",
+    "ms": r"Batch Inference time\s+(\d+\.\d+) ms",
 }
 _TYPES = {"QUANTIZE": "QuantizeLinear", "DEQUANTIZE": "DequantizeLinear", "CAST": "Cast"}
 
 
 def read_summary(lines: Iterable[str]) -> Reading:
-    row = next(csv_rows(lines, "accelerator_configuration"), {"": "cut"})
-    if row[""] == "cut":
+    rows, _ = csv_rows(lines, "accelerator_configuration")
+    if not rows:
         raise InputError("the Vela summary is cut off before the end of its row. Copy it again.")
-    seconds, macs = to_number(row.get("inference_time")), to_number(row.get("nn_macs"))
+    seconds = to_number(rows[-1].get("inference_time", ""), "inference_time")
     note = (
         "The summary doesn't say whether operators were left to the CPU, whose time it would "
         "leave out. Vela's console text does."
@@ -38,20 +38,17 @@ def read_summary(lines: Iterable[str]) -> Reading:
         format="vela_summary",
         evidence="compiled",
         estimate_ms=1000 * seconds if seconds else None,
-        estimate_for=row["accelerator_configuration"],
+        estimate_for=rows[-1]["accelerator_configuration"],
         accelerator="NPU",
         device_ops=None if seconds else 0,
-        macs=int(macs) if macs else None,
-        waiting_share=_waiting(
-            to_number(row.get("cycles_npu")), to_number(row.get("cycles_total"))
-        ),
+        macs=_total(rows[-1:], "nn_macs") or None,
+        waiting_share=_waiting(_total(rows[-1:], "cycles_npu"), _total(rows[-1:], "cycles_total")),
         notes=(note,),
     )
 
 
 def read_layers(lines: Iterable[str]) -> Reading:
-    rows = list(csv_rows(lines, "op cycles"))
-    whole = [row for row in rows if row[""] == "whole"]
+    whole, cut_off = csv_rows(lines, "nng operator")
     if not whole:
         raise InputError("the Vela layer table is cut off before its first row ends, or has none.")
     costs = []
@@ -62,17 +59,13 @@ def read_layers(lines: Iterable[str]) -> Reading:
                 name=row.get("name", source),
                 op_type=source,
                 kind=work_kind(_TYPES.get(source.upper(), source)),
-                cost=to_number(row["op cycles"]) or 0,
+                cost=to_number(row.get("op cycles", ""), f"Op Cycles of {source}", whole=True),
                 on_cpu=row.get("target", "").upper() == "CPU",
             )
         )
     on_cpu = sum(cost.on_cpu for cost in costs)
     notes = ["The shares are of estimated cycles, in which operators on the CPU count for nothing."]
-    notes += ["The file is cut off; its unfinished row is left out."] * (len(whole) < len(rows))
-
-    def total(column: str) -> float:
-        return sum(to_number(row.get(column)) or 0 for row in whole)
-
+    notes += ["The file is cut off; its unfinished row is left out."] * cut_off
     return Reading(
         format="vela_layers",
         evidence="compiled",
@@ -80,8 +73,8 @@ def read_layers(lines: Iterable[str]) -> Reading:
         device_ops=len(costs) - on_cpu,
         # Older tables list the NPU's operators only.
         cpu_ops=on_cpu if "target" in whole[0] else None,
-        macs=int(total("mac count")) or None,
-        waiting_share=_waiting(total("npu"), total("op cycles")),
+        macs=_total(whole, "mac count") or None,
+        waiting_share=_waiting(_total(whole, "npu"), _total(whole, "op cycles")),
         operators=tuple(cost for cost in costs if not cost.on_cpu),
         notes=tuple(notes),
     )
@@ -90,7 +83,7 @@ def read_layers(lines: Iterable[str]) -> Reading:
 def read_console(lines: Iterable[str]) -> Reading:
     found: dict[str, str] = {}
     networks = 0
-    for line in lines:
+    for line in plain(lines):
         if "Network summary for" in line:
             networks += 1
             found = found if networks == 1 else {}
@@ -99,9 +92,9 @@ def read_console(lines: Iterable[str]) -> Reading:
         found |= {"cpu": found["fallen"], "npu": str(int(found["all"]) - int(found["fallen"]))}
     if not {"cpu", "npu"} <= found.keys():
         raise InputError("Vela's text is cut off before its operator counts. Copy all of it.")
-    cpu_ops, estimate = int(found["cpu"]), to_number(found.get("ms"))
+    cpu_ops, estimate = int(found["cpu"]), float(found.get("ms", 0))
     notes = [_UNCOUNTED] if cpu_ops else []
-    notes += ["The text has no estimate; pass Vela --verbose-cycle-estimate."] * (estimate is None)
+    notes += ["The text has no estimate; pass Vela --verbose-cycle-estimate."] * ("ms" not in found)
     notes += ["The text holds several networks; only the last is read."] * (networks > 1)
     return Reading(
         format="vela_console",
@@ -112,10 +105,17 @@ def read_console(lines: Iterable[str]) -> Reading:
         device_ops=int(found["npu"]),
         cpu_ops=cpu_ops,
         macs=int(found.get("macs", 0)) or None,
-        waiting_share=_waiting(to_number(found.get("compute")), to_number(found.get("cycles"))),
+        waiting_share=_waiting(int(found.get("compute", 0)), int(found.get("cycles", 0))),
         notes=tuple(notes),
     )
 
 
-def _waiting(computing: float | None, total: float | None) -> float | None:
+def _total(rows: list[dict[str, str]], column: str) -> int:
+    """Vela leaves `nan` or nothing where it has no figure."""
+    cells = (row.get(column, "") for row in rows)
+    known = (cell for cell in cells if cell.lower() not in ("", "nan"))
+    return round(sum(to_number(cell, column, whole=True) for cell in known))
+
+
+def _waiting(computing: int, total: int) -> float | None:
     return max(1 - computing / total, 0) if computing and total else None

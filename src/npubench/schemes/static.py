@@ -50,6 +50,8 @@ def quantize(
         add_qtype_converts=False,
     )
     config.use_external_data_format = True
+    # Otherwise an input that first meets a Transpose or a Reshape would stay a float.
+    config.extra_options["ForceQuantizeNoInputCheck"] = integer_io
     run_quantizer(source, conversion.target, config)
     if seven_bits:
         narrow_live_operands(conversion.target)

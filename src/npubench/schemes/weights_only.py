@@ -6,6 +6,7 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 from npubench.errors import CellError
 from npubench.graph import files
+from npubench.graph.view import Graph
 from npubench.schemes.apply import Conversion
 
 # MatMulNBits may round its activations to 8 bits, which is what makes it fast on a CPU.
@@ -13,12 +14,17 @@ _INT8_ACTIVATIONS = 4
 
 
 def dynamic(conversion: Conversion) -> None:
+    source = conversion.simplified("MatMulAddFusion")
+    graph = Graph(files.read_model(source))
+    weights = [n.input[1] for n in graph.operators if n.op_type == "MatMul"]
+    ranks = {len(graph.tensor(name).shape or ()) for name in weights if name in graph.constants}
     # Unsigned weights: signed ones saturate on x86 without VNNI, and ConvInteger may lack them.
     quantize_dynamic(
-        conversion.simplified("MatMulAddFusion"),
+        source,
         conversion.target,
         weight_type=QuantType.QUInt8,
-        per_channel=True,
+        # The runtime takes a scale per column only for two-dimensional weights.
+        per_channel=ranks <= {2},
         use_external_data_format=True,
     )
 

@@ -17,8 +17,8 @@ from npubench.worker.accuracy import ErrorMeter, thinned
 from npubench.worker.jobs import CheckJob
 
 # Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
-# one that adds twice the scheme's own error (6 dB), and more than 3% of the signal (30 dB).
-_TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, 30.0
+# one that adds twice the scheme's own error (6 dB), and a tenth of the signal (20 dB).
+_TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, 20.0
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
