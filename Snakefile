@@ -35,3 +35,7 @@ onstart:
 
 onsuccess:
     RUN.close()
+
+
+onerror:
+    RUN.stop()

@@ -51,6 +51,16 @@ def test_the_verdict_follows_the_intervals_and_ignores_wrong_answers():
     assert "CPU is 1.5x as fast as npu" in speed_answer(cpu, result(NPU, 12.0), fast_but_wrong)
 
 
+def test_one_round_is_called_that_and_a_wrong_ladder_is_not_recommended():
+    one = result(CPU, 8.0, mode="all")
+    assert "one round, so no interval" in speed_answer(replace(one, rounds=one.rounds[:1]))
+    results = result(NPU, 9.0, scheme="u8"), result(NPU, 1.0, accuracy=WRONG)
+    steps = {"ladder": [("a", 0), ("b", 1)], "ladder_only": frozenset([1])}
+    text = " ".join(h.answer for h in headlines(View(replace(study(*results), **steps))))
+    assert "1 of 2 checks passed" in text
+    assert "The ladder takes" not in text
+
+
 def test_a_dimension_may_have_a_columns_name():
     one = result(CPU, 1.0, mode="all")
     spec = replace(one.cell.workload, params={"mode": 3})

@@ -240,5 +240,6 @@ def test_a_published_vela_summary():
 
 def test_grouped_digits_and_pasted_spaces_change_nothing(read):
     assert read(VELA_LAYERS.replace("5000", '"5,000"')) == read(VELA_LAYERS)
+    assert read("".join(f"7,{line}\n" for line in QNN.splitlines())) == read(QNN)
     assert read(QNN.replace(",4000,", ',"4,000",')) == read(QNN)
     assert read(VELA_CONSOLE.replace("Inference time", "Inference\xa0time")) == read(VELA_CONSOLE)

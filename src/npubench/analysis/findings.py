@@ -103,7 +103,7 @@ def _breakdown(facts: Facts) -> Iterator[Finding]:
         step = (
             to_integers
             if facts.accelerator
-            else ("Use a scheme that the CPU has kernels for throughout: u8_io, dynamic or fp32.")
+            else ("Run the float32 model in a scheme that the CPU has: fp32, u8_io or dynamic.")
         )
         yield _timed(facts, "conversion", split["conversion"], detail, step)
     elif not split and (saved := _saving(facts, "integer_io") or 0) >= _NOTABLE:
@@ -150,7 +150,10 @@ def _placement(facts: Facts) -> Iterator[Finding]:
     step = "Replace or remove the operators that fall back, or move them to the graph's ends."
     if facts.device_ops == 0 and (place or facts.evidence == "imported"):
         detail = f"No operator ran on {f'the {place}' if place else 'an accelerator'}."
-        step = "If one was meant to be used, check that its library loads and the model is 8-bit."
+        unexplained = "If it should have, check that the delegate or provider loads, and its log."
+        step = (
+            f"{step} Some chips take only 8-bit schemes." if facts.fallback_example else unexplained
+        )
         example = f"{detail} {facts.fallback_example}".strip()
         yield Finding("unused", 100, "operators", facts.evidence, example, step)
     elif place and facts.cpu_ops and facts.device_ops:

@@ -9,7 +9,7 @@ import pandas as pd
 from npubench.analysis import ceilings, details
 from npubench.analysis.status import DOUBLED_DB, other_precision
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, decibels, interval, listing, number
+from npubench.analysis.words import counted, decibels, estimate, interval, listing, number
 from npubench.chips import CHIPS
 
 _MOST_WORKLOADS = 3
@@ -44,9 +44,9 @@ def chip_title(chip: Any) -> str:
 
 
 def _placement(view: View) -> Iterator[str]:
-    accelerated = view.checks[view.checks["accelerated"]]
+    accelerated = view.all_checks[view.all_checks["accelerated"]]
     for _, rows in accelerated.groupby(accelerated["chip"].map(str), sort=False):
-        name, placed = listing(rows["device"], 2), rows[rows["device_ops"].notna()]
+        name, placed = rows["device"].iloc[0], rows[rows["device_ops"].notna()]
         if placed.empty:
             yield f"No: nothing ran on {name}."
             continue
@@ -68,7 +68,7 @@ def _placement(view: View) -> Iterator[str]:
 
 
 def _accuracy(view: View) -> Iterator[str]:
-    rows = view.checks[view.checks["snr_db"].notna()]
+    rows = view.all_checks[view.all_checks["snr_db"].notna()]
     if rows.empty:
         return
     gate = view.study.min_snr_db
@@ -111,13 +111,13 @@ def _speed(view: View) -> Iterator[str]:
     emulated = view.cells[view.cells["evidence"] == "emulated"]["device"]
     if not emulated.empty:
         yield (
-            f"Whether {listing(emulated)} beats the CPU can't be told here: an emulator's "
+            "Whether the NPU beats the CPU can't be told here: an emulator's "
             "running time says nothing about the chip's. Run the same study on a Snapdragon."
         )
 
 
 def _time(row: Any) -> str:
-    notes = [f"95% interval {interval(row)}"] if interval(row) else []
+    notes = [f"95% interval {interval(row)}"] if interval(row) else ["one round, so no interval"]
     notes += [f"{number(row.gops)} GOPS"] if pd.notna(row.gops) else []
     notes += [f"{number(row.peak_pct, 2)}% of peak"] if pd.notna(row.peak_pct) else []
     notes += [f"{number(row.ceiling_pct, 2)}% of its ceiling"] if pd.notna(row.ceiling_pct) else []
@@ -150,18 +150,20 @@ def _estimates(view: View) -> Iterator[str]:
         )
         text = (
             f"For {label} on the {chip_title(best['estimate_for'])} it estimates "
-            f"{number(best['estimate_ms'])} ms in {best['scheme']}"
+            f"{estimate(best['estimate_ms'])} ms in {best['scheme']}"
         )
         if len(group) > 1:
             ratio = number(worst["estimate_ms"] / best["estimate_ms"], 2)
-            text += f" and {number(worst['estimate_ms'])} ms in {worst['scheme']}, {ratio}x as long"
+            text += (
+                f" and {estimate(worst['estimate_ms'])} ms in {worst['scheme']}, {ratio}x as long"
+            )
         yield f"{text}."
     borrowed = rows[rows["estimate_for"] != rows["chip"]]
     if not borrowed.empty:
-        first = borrowed.iloc[0]
+        stand_in, chip = map(chip_title, borrowed.iloc[0][["estimate_for", "chip"]])
         yield (
-            f"That chip stands in for the {chip_title(first['chip'])}, which has the same NPU "
-            "architecture but no cost model."
+            f"The {stand_in} stands in for the {chip}, "
+            "which has the same NPU architecture but no cost model."
         )
     if groups:
         yield "Use estimates to rank set-ups: they are not measurements, nor predictions of one."
@@ -191,25 +193,27 @@ def _ceilings(view: View) -> Iterator[str]:
             parts = [
                 f"{number(gops)} GOPS in {precision}" for precision, gops in ceiling.gops.items()
             ]
+            floor = (number if row.mode else estimate)(ceiling.floor_ms)
             parts += [f"{number(ceiling.gb_per_s)} GB/s"] * bool(ceiling.gb_per_s)
-            parts += [f"{number(ceiling.floor_ms)} ms for a trivial call"] * bool(ceiling.floor_ms)
+            parts += [f"{floor} ms for a trivial call"] * bool(ceiling.floor_ms)
             how = "Measured on" if row.mode else "Estimated, not measured, for"
             yield f"{how} {row.series}: {listing(parts, 6) or 'nothing'}."
 
 
 def _advice(view: View) -> Iterator[str]:
-    found = view.in_focus(view.findings)
+    found = view.in_focus(view.findings[view.findings["status"] != "inaccurate"])
     actionable = found[found["kind"].isin(_ACTIONABLE) & (found["cost_pct"].fillna(100) >= 20)]
     # The dearest example of each kind, doubts about a figure first.
     worst = actionable.sort_values("cost_pct", ascending=False, na_position="first", kind="stable")
     for row in worst.drop_duplicates("kind").head(_MOST_WORKLOADS).itertuples():
         yield f"For {row.model} on {row.series}: {row.detail} {row.next_step}"
-    steps = view.ladder.dropna(subset="ms")
+    steps = view.ladder[view.ladder["status"] != "inaccurate"].dropna(subset="ms")
     if len(steps) > 1:
         first, best = steps.iloc[0], steps.iloc[steps["ms"].argmin()]
         clock = "time" if pd.notna(best["latency_ms"]) else "estimate"
         asks = f", which asks for: {best['demands']}" if pd.notna(best["demands"]) else ""
-        span = f"from {number(first['ms'])} to {number(best['ms'])} ms"
+        form = number if clock == "time" else estimate
+        span = f"from {form(first['ms'])} to {form(best['ms'])} ms"
         yield f"The ladder takes the {clock} {span}{asks}."
 
 

@@ -65,6 +65,8 @@ def _inaccurate(result: Result, snr_db: float, min_snr_db: float) -> str:
         text = "The output holds NaN or infinity"
     else:
         text = f"The signal-to-error ratio is {snr_db:.1f} dB, below the gate of {min_snr_db:g} dB"
+    if any(port.dtype == "int64" for port in result.model.outputs):
+        text += " (integer outputs are judged as numbers, which is harsh on indices)"
     own = result.model.scheme_snr_db
     if not result.model.converted:
         text += "; the device adds all of the error"

@@ -58,13 +58,17 @@ class View:
         ]
         columns = ["cell", "rank", *(field.name for field in fields(Finding))]
         found = pd.DataFrame(rows, columns=columns).astype({"cell": int, "cost_pct": float})
-        names = self.all_cells[[*details.KEY, "mode", "model", "series"]]
+        names = self.all_cells[[*details.KEY, "mode", "model", "series", "status"]]
         return names.join(found.set_index("cell"), how="inner")
 
     @cached_property
     def checks(self) -> pd.DataFrame:
         """Each model on each device once."""
         return self.cells.drop_duplicates(details.KEY)
+
+    @cached_property
+    def all_checks(self) -> pd.DataFrame:
+        return self.all_cells.drop_duplicates(details.KEY)
 
     @cached_property
     def timed(self) -> pd.DataFrame:

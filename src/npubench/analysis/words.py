@@ -22,6 +22,11 @@ def number(value: Any, digits: int = 3) -> str:
     return f"{value:,.{max(places, 0)}f}"
 
 
+def estimate(ms: Any) -> str:
+    """A compiler's estimate, which comes in whole microseconds."""
+    return number(ms) if missing(ms) or ms >= 0.1 else f"{ms:.3f}"
+
+
 def decibels(value: Any) -> str:
     return "" if missing(value) else f"{value:.1f}"
 

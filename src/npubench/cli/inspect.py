@@ -31,9 +31,12 @@ def inspect(
     from npubench.cli import inspection
     from npubench.cli.inspection_text import describe
     from npubench.graph.statistics import statistics
+    from npubench.workloads.dimensions import signature
 
     spec, graph, notes = inspection.open_graph(model, dim, flags.shapes_and_types(shape, dtype))
     facts = {"model": spec.name, **statistics(graph), "notes": notes}
+    named = signature(graph.model)
+    facts["inputs"] = [port | {"shape": named[port["name"]]} for port in facts["inputs"]]
     placement = inspection.place(spec, graph, device) if device else None
     if placement:
         facts["placement"] = placement

@@ -137,11 +137,13 @@ def read(lines: Iterable[str]) -> Reading:
 
 
 def _rows(lines: Iterable[str]) -> Iterator[tuple[str, int, str, str]]:
-    delimiter = ","
+    delimiter, skipped = ",", 0
     # An operator's row whose name goes on in the next line.
     held: tuple[str, int, str, str] | None = None
     for line in lines:
         line = line.rstrip("\r\n")
+        # A program that saved the file again may have put an index in front.
+        line = line.split(delimiter, skipped)[-1] if not held else line
         fields = line.split(delimiter, 6)
         if len(fields) == 7 and any(cell.startswith('"') for cell in fields[::2]):
             fields = next(csv.reader([line], delimiter=delimiter))
@@ -153,7 +155,9 @@ def _rows(lines: Iterable[str]) -> Iterator[tuple[str, int, str, str]]:
         elif held:
             row = (*held[:3], f"{held[3]} {line}"[:4096])
         else:
-            delimiter = delimiter_of(line) if "msg timestamp" in line.lower() else delimiter
+            if (start := line.lower().find("msg timestamp")) >= 0 and not skipped:
+                delimiter = delimiter_of(line)
+                skipped = line[:start].count(delimiter)
             continue
         held = row if row[0] == "NODE" and "OpId_" not in row[3] else None
         if held is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from npubench.analysis.words import decibels, interval, number, text
+from npubench.analysis.words import decibels, estimate, interval, number, text
 from npubench.report.blocks import Column
 
 
@@ -32,7 +32,7 @@ GOPS = figures("GOPS", "gops")
 PEAK = figures("% of peak", "peak_pct", lambda value: number(value, 2))
 CEILING = figures("% of ceiling", "ceiling_pct", lambda value: number(value, 2))
 DEMANDS = words("Asks the caller for", "demands")
-ESTIMATE = figures("Estimated ms", "estimate_ms")
+ESTIMATE = figures("Estimated ms", "estimate_ms", estimate)
 SNR = figures("SNR dB", "snr_db", decibels)
 OPERATOR = words("Operator", "op_type")
 SHAPES = words("Shapes", "shapes")

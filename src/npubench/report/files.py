@@ -18,7 +18,7 @@ def write_tables(study: Study, folder: Path) -> None:
     view = View(study)
     summary, profiles = view.summary, view.profiles
     tables = {
-        "findings": view.findings.drop(columns=["model", "series"]),
+        "findings": view.findings.drop(columns=["model", "series", "status"]),
         "operators": details.operators(study, summary),
         "time_by_type": details.time_by(profiles, details.KEY, ["op_type"]),
         "time_by_shape": details.time_by(profiles, details.KEY, ["op_type", "shapes"]),

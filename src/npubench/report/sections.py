@@ -7,7 +7,7 @@ import pandas as pd
 from npubench.analysis import details
 from npubench.analysis.headlines import headlines
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, decibels, listing, number, text
+from npubench.analysis.words import counted, decibels, estimate, listing, number, text
 from npubench.chips import CHIPS
 from npubench.report import columns as c
 from npubench.report import operator_times
@@ -39,7 +39,10 @@ def sections(view: View, pictures: Mapping[str, Picture]) -> Sections:
 def _speed(view: View) -> list[Block]:
     key = [c.WORKLOAD, c.SCHEME, c.SERIES, c.STATUS, c.PRECISION]
     estimates = view.checks[view.checks["estimate_ms"].notna()]
-    bounds = [c.figures("Lower", "estimate_lo_ms"), c.figures("Upper", "estimate_hi_ms")]
+    bounds = [
+        c.figures("Lower", "estimate_lo_ms", estimate),
+        c.figures("Upper", "estimate_hi_ms", estimate),
+    ]
     return [
         *table(
             "Measured times",
@@ -101,7 +104,11 @@ def _time(view: View) -> list[Block]:
 
 def _ladder(view: View) -> list[Block]:
     columns = [c.words("Step", "step"), c.STATUS, c.LATENCY, c.INTERVAL, c.PEAK, c.ESTIMATE]
-    return [*table("The ladder", view.ladder, [*columns, c.SNR, c.DEMANDS])]
+    return [
+        *table(
+            "The ladder", view.ladder, [*columns, c.SNR, c.DEMANDS, c.words("Remarks", "reason")]
+        )
+    ]
 
 
 def _imported(view: View) -> list[Block]:

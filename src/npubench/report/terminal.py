@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
+
 from npubench.analysis.headlines import NO_RESULT, headlines
 from npubench.analysis.view import View
 from npubench.analysis.words import counted
@@ -38,8 +40,8 @@ def closing(view: View, folder: Path) -> str:
 
     cells = view.all_cells
     answers = [f"{h.question} {h.answer}" for h in headlines(view, with_missing=False)]
-    problems = cells[cells["status"].isin([*NO_RESULT, "inaccurate"])].drop_duplicates("reason")
-    reasons = [f"{r.model} on {r.series}: {r.status}. {r.reason}" for r in problems.itertuples()]
+    problems = cells[cells["status"].isin([*NO_RESULT, "inaccurate"])]
+    reasons = [_reason(alike) for _, alike in problems.groupby("reason", sort=False)]
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"The report has {len(reasons) - _MOST_REASONS} more reasons."]
     counts = {"failed": 0} | cells["status"].value_counts().to_dict()
@@ -50,6 +52,12 @@ def closing(view: View, folder: Path) -> str:
     ]
     parts = [render(tables), paragraphs(answers), paragraphs(reasons), "\n".join(ending)]
     return "\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _reason(alike: pd.DataFrame) -> str:
+    first = alike.iloc[0]
+    others = f" and {counted(len(alike) - 1, 'more cell')}" if len(alike) > 1 else ""
+    return f"{first['model']} on {first['series']}{others}: {first['status']}. {first['reason']}"
 
 
 def operators(view: View) -> str:

@@ -73,6 +73,6 @@ def _require_float32(scheme: str, graph: Graph) -> None:
     if any(mark in node.op_type for node in graph.nodes for mark in _QUANTIZED):
         raise refuse("is already quantized")
     products = [node for node in graph.operators if is_product(node.op_type)]
-    types = {graph.tensor(node.output[0]).dtype for node in products or graph.operators}
+    types = {graph.tensor(n).dtype for node in products or graph.operators for n in node.input if n}
     if types and types.isdisjoint(("float32", "?")):
         raise refuse(f"computes in {', '.join(sorted(types))}")

@@ -9,7 +9,7 @@ from importlib import metadata
 from npubench import machine
 from npubench.backends.catalog import BACKENDS
 from npubench.chips import CHIPS
-from npubench.errors import choose
+from npubench.errors import InputError, choose
 from npubench.records import Failure, Probe
 from npubench.schemes.catalog import SCHEMES
 from npubench.specs import Device
@@ -53,7 +53,10 @@ def variants(entry: DeviceEntry, sweep: Sweep, document: Document, key: Key) -> 
     backend = BACKENDS[entry.backend]
     with document.at(*key, "modes"):
         asked = sweep.modes or entry.modes or backend.default_modes
-        modes = list(dict.fromkeys(map(backend.settle_mode, asked)))
+        try:
+            modes = list(dict.fromkeys(map(backend.settle_mode, asked)))
+        except InputError as error:
+            raise InputError(f"{error} (That is for the device '{entry.name}'.)") from error
     with document.at(*key):
         own = [backend.settle(None, options).options for options in points(entry.options)]
         targets = [

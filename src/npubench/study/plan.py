@@ -108,7 +108,7 @@ def make_plan(document: Document) -> Plan:
     imported = list(read_imports(config.imported or (), document))
     for one, group, (schemes, listed) in zip(sweeps, workloads, axes, strict=True):
         if one.label and len(group) * len(schemes) * sum(len(d.modes) for d in listed) != 1:
-            message = "a step must be one cell: one size, scheme, device and mode."
+            message = "a step must be one cell: one size, scheme, device, chip and mode."
             raise document.error(one.key, message)
 
     entries: list[Entry] = []

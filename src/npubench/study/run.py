@@ -81,6 +81,9 @@ class Run:
     def publish(self, script: str) -> None:
         run_script(script, (load_study(self.plan), self.plan.folder))
 
+    def stop(self) -> None:
+        say("The run stopped early. What was finished is stored, and the same command goes on.")
+
     def close(self) -> None:
         """Print the results, if the run went as far as them, and enforce `strict`."""
         if not Path(self.closed_file).exists():

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from npubench.analysis import latency
 from npubench.analysis.frontier import unbeaten
 from npubench.analysis.status import judge
 from npubench.analysis.summary import demands
-from npubench.analysis.words import counted, decibels, number
+from npubench.analysis.words import counted, decibels, estimate, number
 from npubench.errors import CellError
 from npubench.labels import Labels
 from npubench.records import Result
@@ -31,6 +31,7 @@ _SEARCH_TIMING = {"rounds": 2, "seconds": 0.1}
 _CONFIRM_TIMING = {"rounds": 6}
 _FINALISTS = 3
 _LEAST_TIMEOUT_S = 30.0
+_COARSE_MS = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +62,14 @@ class Tuner:
             return _Run(study | more, publish)
 
         def times(candidates: Sequence[Candidate]) -> list[float | None]:
-            found = [self._time(result) for result in results(candidates).results]
+            run = results(candidates)
+            found = [self._time(result) for result in run.results]
             best = min(filter(None, found), default=None)
-            so_far = f"best figure so far {number(best)} ms" if best else "none is usable yet"
+            so_far = (
+                f"the best {run.clock} so far is {run.form(best)} ms"
+                if best
+                else "none is usable yet"
+            )
             say(f"{counted(len(found), 'set-up')} tried; {so_far}")
             return found
 
@@ -77,7 +83,7 @@ class Tuner:
                 f"budget. The first: {reason} See {searched.report}.",
             )
         final, candidates = searched, outcome.tried
-        if searched.results[0].cell.device.target.silicon:
+        if searched.measured:
             # The search's own rounds favour whichever set-up was lucky. A new name gets new ones.
             candidates = [outcome.tried[0]]
             candidates += [one for one in outcome.ranked[:_FINALISTS] if one not in candidates]
@@ -103,13 +109,14 @@ class Tuner:
             f"Model and program: {(folder / 'run.py').as_posix()}",
             f"Report: {searched.report}",
         ]
-        return f"\n{self._frontier(searched.results)}\n\n{paragraphs(lines)}"
+        return f"\n{self._frontier(searched)}\n\n{paragraphs(lines)}"
 
     def _time(self, result: Result) -> float | None:
         usable = judge(result, self.min_snr_db)[0] in ("ok", "fallback")
         return latency.time_of(result) if usable else None
 
-    def _frontier(self, results: Sequence[Result]) -> str:
+    def _frontier(self, run: "_Run") -> str:
+        results = run.results
         labels = Labels(result.cell for result in results)
         points = [
             (ms, result.check.accuracy.snr_db, labels.cell(result.cell))
@@ -117,10 +124,10 @@ class Tuner:
             if (ms := latency.time_of(result)) and result.check.accuracy
         ]
         rows = [
-            (label, number(ms), decibels(snr_db), "yes" if snr_db >= self.min_snr_db else "no")
+            (label, run.form(ms), decibels(snr_db), "yes" if snr_db >= self.min_snr_db else "no")
             for ms, snr_db, label in (points[i] for i in unbeaten([p[:2] for p in points]))
         ]
-        clock = "Search ms" if results[0].cell.device.target.silicon else "Estimated ms"
+        clock = "Search ms" if run.measured else "Estimated ms"
         return grid(("Frontier of speed and error", clock, "SNR dB", "In budget"), rows, (1, 2))
 
 
@@ -136,6 +143,9 @@ class _Run:
         self.positions = [positions[0] for positions in self.plan.by_sweep]
         every = load_study(self.plan).results
         self.results = [every[position] for position in self.positions]
+        self.measured = self.results[0].cell.device.target.silicon
+        self.clock = "time" if self.measured else "estimate"
+        self.form: Callable[[Any], str] = number if self.measured else estimate
         self.report = (self.plan.folder / "report.html").as_posix()
 
 
@@ -149,14 +159,17 @@ def _verdict(winner: Result, start: Result) -> list[str]:
     else:
         chip = winner.check.estimate and winner.check.estimate.chip
         lines = [
-            f"Winner: {name}, an estimated {number(ms)} ms on {chip}.",
+            f"Winner: {name}, an estimated {estimate(ms)} ms on {chip}.",
             "There is no chip here, so this ranks by the compiler's estimate, not by time.",
         ]
+    if not times and ms < _COARSE_MS:
+        lines.append("Estimates come in whole microseconds, too coarse to rank a model this small.")
     if before and winner is not start:
         overlap = times and first and (times.latency_hi_ms or 0) >= (first.latency_lo_ms or 0)
+        theirs = (number if times else estimate)(before)
         doubt = ", but their intervals overlap" if overlap else ""
         lines.append(
-            f"The starting point, {start.cell.scheme}, has {number(before)} ms: "
+            f"The starting point, {start.cell.scheme}, has {theirs} ms: "
             f"{number(before / ms, 2)}x as long{doubt}."
         )
     asks = demands(winner)

@@ -50,7 +50,7 @@ for _ in range({runs}):
     times.append(time.perf_counter() - start)
 outputs = binding.copy_outputs_to_cpu()
 print("Outputs:", [(output.dtype.name, output.shape) for output in outputs])
-print(f"Median of {{len(times)}} runs: {{1000 * statistics.median(times):.3g}} ms")
+print(f"{clock}: {{1000 * statistics.median(times):.4g}} ms")
 '''
 
 
@@ -72,5 +72,6 @@ def write_winner(job: CheckJob, result: Result, mode: str, folder: Path) -> None
         model=MODEL_FILE,
         # One run of an emulator can take a minute.
         runs=20 if job.target.silicon else 1,
+        clock="Median" if job.target.silicon else "One run (on an emulator, no measure of speed)",
     )
     (folder / "run.py").write_text(program, encoding="utf-8")

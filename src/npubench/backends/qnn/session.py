@@ -27,7 +27,7 @@ ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path(
 devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.get_ep_name()]
 npus = [device for device in devices if device.device.type == ort.OrtHardwareDeviceType.NPU]
 if not npus:
-    print("No NPU is listed. On the emulator, the times below say nothing about a chip.")
+    print("No NPU is listed, so this runs on the emulator if anywhere.")
 settings = {{
     'backend_path': qnn.get_qnn_htp_path(),
 {settings}}}

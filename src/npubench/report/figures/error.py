@@ -39,7 +39,7 @@ def error(view: View) -> Drawn | None:
     ax.grid(False, axis="x")
     low = _FLOOR_DB if rows["snr_db"].min() < 0 else 0
     ticks = range(low, _CEILING_DB + 1, 10)
-    ends = {_FLOOR_DB: f"≤ {_FLOOR_DB}", _CEILING_DB: f"≥ {_CEILING_DB}"}
+    ends = {_FLOOR_DB: f"{_FLOOR_DB}\nor less", _CEILING_DB: f"{_CEILING_DB}+"}
     ax.set_yticks(ticks, [ends.get(tick, str(tick)) for tick in ticks])
     ax.set(xlim=(-0.5, len(schemes) - 0.5), ylim=(low - 3, max(_CEILING_DB, gate) + 4))
     if view.sweep and len(view.focus) == 1:

@@ -20,7 +20,8 @@ def ladder(view: View) -> Drawn | None:
     known = steps.dropna(subset="ms")
     if known.empty:
         return None
-    imported = view.imported.dropna(subset="imported_ms").head(_MOST_IMPORTED)
+    same_work = view.imported["workload"].isin(steps["workload"])
+    imported = view.imported[same_work].dropna(subset="imported_ms").head(_MOST_IMPORTED)
     heights = [0.7 + 0.42 * len(steps), *([0.6 + 0.3 * len(imported)] if len(imported) else [])]
     figure = Figure((style.WIDTH_IN, 1.3 + sum(heights)), layout="constrained")
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
@@ -29,7 +30,8 @@ def ladder(view: View) -> Drawn | None:
     look = style.dot(colour, "o", measured=measured)
     axes[0].plot(known["ms"], known.index, linestyle="-" if measured else "--", **look)
     axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], color=colour)
-    _finish_rows(axes[0], list(steps["step"]), steps["ms"], steps["demands"])
+    names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
+    _finish_rows(axes[0], list(names), steps["ms"], steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
     heading = (
         "This study: measured"
@@ -56,7 +58,10 @@ def ladder(view: View) -> Drawn | None:
     times = pd.concat([known["ms"], imported["imported_ms"]])
     axes[0].set_xlim(times.min() / 1.5, times.max() * 2.5)
     style.log_axis(axes[0], "x")
-    gain = number(known["ms"].iloc[0] / known["ms"].min(), 2)
+    right = known[known["status"] != "inaccurate"]
+    if right.empty:
+        return style.finish(figure, "Every step fails the error gate", caption)
+    gain = number(known["ms"].iloc[0] / right["ms"].min(), 2)
     title = (
         f"The best step's {'time' if measured else 'estimate'} is {gain}x shorter than the first's"
     )
@@ -73,7 +78,7 @@ def _finish_rows(ax: Axes, names: list[str], times: pd.Series, demands: pd.Serie
             ax.annotate(
                 f"{number(ms)} ms", (ms, row), (9, 1), textcoords="offset points", va="bottom"
             )
-        note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no figure"
+        note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no figure; see the table"
         ax.text(
             1.015,
             row,

@@ -59,6 +59,8 @@ def modes(view: View) -> Drawn | None:
         f"On {one['device']}, mode {one['mode']} runs at {number(largest['ratio'].median(), 2)}x "
         f"the speed of {one['base']}"
     )
+    if rows["latency_lo_ms"].isna().any():
+        title = "One round can't rank the modes: these ratios may be noise"
     legend = [style.key(s, **style.dot(colours[s], markers[s], measured=True)) for s in schemes]
     legend.append(style.key("median", color=style.INK, marker="|", ms=12, mew=1.5))
     caption = "Ratios of measured medians, one mark per model. The scatter includes noise."

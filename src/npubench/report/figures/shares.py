@@ -63,9 +63,10 @@ def placement(view: View) -> Drawn | None:
         ax.text(101, position, f"NPU {row.device_ops}, CPU {row.cpu_ops}", va="center")
     source = " (from the compiler, not a chip)" if all(hatched) else ""
     ax.set(xlim=(0, 100), xlabel=f"Share of the operators, %{source}")
+    total = counted(len(placed), "compiled model")
     split = int((placed["cpu_ops"] > 0).sum())
     title = (
-        f"{split} of {counted(len(placed), 'model')} leave{'s' * (split == 1)} operators to the CPU"
+        f"{split} of {total} leave{'s' * (split == 1)} operators to the CPU"
         if split
         else "No operator falls back to the CPU"
     )
@@ -109,6 +110,8 @@ def traffic(view: View) -> Drawn | None:
     caption = (
         "What the compiled graph reads and writes, beside the size of the model's own tensors."
     )
+    if (total < megabytes["least_bytes"]).any():
+        caption += " A bar can be the shorter: the NPU stores float weights in 16 bits."
     legend.append(style.key("inputs, outputs and weights", **mark))
     return style.finish(figure, title, caption + style.cut_note(len(rows), len(chosen)), legend)
 

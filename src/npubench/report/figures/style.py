@@ -129,7 +129,13 @@ def log_axis(axes: Axes, which: str) -> None:
     if high / low < 4:
         low, high = (low * high) ** 0.5 / 2.2, (low * high) ** 0.5 * 2.2
         axes.set(**{f"{which}lim": (low, high)})
-    steps = (1.0,) if high / low > 300 else (1.0, 3.0) if high / low > 25 else (1.0, 2.0, 5.0)
+    steps = (
+        (1.0,)
+        if high / low > (100 if which == "x" else 300)
+        else (1.0, 3.0)
+        if high / low > 25
+        else (1.0, 2.0, 5.0)
+    )
     axis.set_major_locator(ticker.LogLocator(subs=steps))
     axis.set_major_formatter(lambda value, _: f"{value:,g}")
     axis.set_minor_locator(ticker.NullLocator())
