@@ -105,6 +105,10 @@ SAMPLES = [
     (VELA_CONSOLE, ("vela_console", None, None, 71.8, 7, 0)),
     (VELA_CONSOLE.replace("= 0 (", "= 2 ("), ("vela_console", None, None, None, 7, 2)),
     ("3/10 (30.0%) operations falling back to the CPU\n", ("vela_console", None, None, None, 7, 3)),
+    (
+        VELA_CONSOLE.replace("71.80", "0.00").replace("13.93", "250000.00"),
+        ("vela_console", None, None, 0.004, 7, 0),
+    ),
     (LOGCAT, ("litert_log", 50, 15.0, None, 10, 3)),
     (REFUSED, ("litert_log", None, None, None, 0, 31)),
     (LOGCAT.splitlines()[3], ("litert_log", None, None, None, 0, 5)),

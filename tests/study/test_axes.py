@@ -39,7 +39,13 @@ def test_a_ladder_keeps_its_changes_shares_cells_and_is_drawn_above_imported_row
     ]
     (tmp_path / "run.log").write_text(" net  min = 1.00  max = 3.00  avg = 2.00\n")
     imported = [
-        {"source": "a paper", "workload": "w", "device": "theirs", "latency_ms": 4, "macs": 10**9},
+        {
+            "source": "a paper",
+            "workload": "matmul",
+            "device": "theirs",
+            "latency_ms": 4,
+            "macs": 10**9,
+        },
         {"file": str(tmp_path / "run.log")},
     ]
     view = run_plan(

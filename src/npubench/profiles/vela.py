@@ -19,6 +19,7 @@ _CONSOLE = {
     "compute": r"NPU cycles\s+(\d+) cycles",
     "cycles": r"Total cycles\s+(\d+) cycles",
     "ms": r"Batch Inference time\s+(\d+\.\d+) ms",
+    "rate": r"Batch Inference time.* (\d+\.\d+) inferences/s \(batch size 1\)",
 }
 _TYPES = {"QUANTIZE": "QuantizeLinear", "DEQUANTIZE": "DequantizeLinear", "CAST": "Cast"}
 
@@ -93,6 +94,9 @@ def read_console(lines: Iterable[str]) -> Reading:
     if not {"cpu", "npu"} <= found.keys():
         raise InputError("Vela's text is cut off before its operator counts. Copy all of it.")
     cpu_ops, estimate = int(found["cpu"]), float(found.get("ms", 0))
+    # The time has two decimals, so for a quick model the rate is the finer figure.
+    if estimate < 1 and float(found.get("rate", 0)):
+        estimate = 1000 / float(found["rate"])
     notes = [_UNCOUNTED] if cpu_ops else []
     notes += ["The text has no estimate; pass Vela --verbose-cycle-estimate."] * ("ms" not in found)
     notes += ["The text holds several networks; only the last is read."] * (networks > 1)

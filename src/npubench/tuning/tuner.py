@@ -98,7 +98,9 @@ class Tuner:
         figures = {i: ms for i, result in enumerate(final.results) if (ms := self._time(result))}
         if not figures:
             raise CellError("failed", f"No finalist ran again. See {final.report}.")
-        index = min(figures, key=figures.__getitem__)
+        # Of equal figures, as estimates often are, the more accurate one wins.
+        errors = {i: -(a.snr_db if (a := final.results[i].check.accuracy) else 0) for i in figures}
+        index = min(figures, key=lambda i: (figures[i], errors[i]))
         folder = searched.plan.folder / "winner"
         job = Stages(final.plan).check_job(final.plan.entries[final.positions[index]])
         write_winner(job, final.results[index], candidates[index].mode, folder)

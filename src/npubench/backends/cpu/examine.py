@@ -81,7 +81,9 @@ class CpuExamination:
     def _precision(self, node: onnx.NodeProto) -> str:
         if any(mark in node.op_type for mark in _INTEGER_KERNELS):
             return "int8"
-        activations = self._graph.tensor(node.input[0] if node.input else node.output[0]).dtype
+        # The graph has no types for the runtime's own layouts, but it has for their weights.
+        types = (self._graph.tensor(name).dtype for name in (*node.input, *node.output))
+        activations = next((dtype for dtype in types if dtype != "?"), "?")
         if node.op_type == "MatMulNBits":
             activations = "int8" if attribute(node, "accuracy_level") == 4 else activations
             return precision.of_operands(activations, f"int{attribute(node, 'bits', 4)}")
