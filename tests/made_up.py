@@ -9,11 +9,10 @@ from npubench.records import (
     Operator,
     OperatorCost,
     Profile,
-    Result,
     Round,
-    Study,
     Workload,
 )
+from npubench.results import Result, Study
 from npubench.specs import Cell, Device, Target, WorkloadSpec
 from npubench.study.config import Config
 

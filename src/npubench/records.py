@@ -4,12 +4,10 @@ A field may be added if it has a default. Renaming or removing one raises FORMAT
 needs a migration, because stored results must open in every later release.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from npubench.errors import FailedStatus
-from npubench.specs import Cell, Value
 
 FORMAT_VERSION = 1
 
@@ -202,75 +200,3 @@ class Ceiling(Record):
     # The size of the largest stream that was tried.
     stream_bytes: int = 0
     floor_ms: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """What another tool's file, or a publication, says. None where it doesn't say."""
-
-    format: str
-    name: str = ""
-    evidence: Evidence = "imported"
-    runs: int | None = None
-    latency_ms: float | None = None
-    # The part of it in which the accelerator was busy.
-    accelerator_ms: float | None = None
-    estimate_ms: float | None = None
-    estimate_for: str | None = None
-    accelerator: str | None = None
-    device_ops: int | None = None
-    cpu_ops: int | None = None
-    partitions: int | None = None
-    macs: int | None = None
-    # Of the cycles, those in which the accelerator waits for memory.
-    waiting_share: float | None = None
-    operators: tuple[OperatorCost, ...] = ()
-    # A log's several models or delegates.
-    parts: tuple["Reading", ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Imported:
-    """A row of the summary that this study did not run."""
-
-    workload: str
-    params: Mapping[str, Value]
-    device: str
-    scheme: str | None
-    source: str
-    mae: float | None
-    reading: Reading
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """A cell with all that is stored about it."""
-
-    cell: Cell
-    workload: Workload
-    model: Model
-    check: Check
-    rounds: tuple[Round, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Study:
-    """All that the tables, figures and report are made from."""
-
-    name: str
-    config: Mapping[str, Any]
-    machine: Mapping[str, str | int]
-    versions: Mapping[str, str | None]
-    results: Sequence[Result]
-    # By the device's name and the mode.
-    ceilings: Mapping[tuple[str, str | None], Ceiling] = field(default_factory=dict)
-    # Each step's label, and the position of its result.
-    ladder: Sequence[tuple[str, int]] = ()
-    # The positions of the results that only the ladder asked for.
-    ladder_only: frozenset[int] = frozenset()
-    imported: Sequence[Imported] = ()
-
-    @property
-    def min_snr_db(self) -> float:
-        return float(self.config["accuracy"]["min_snr_db"])

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from npubench.analysis.latency import time_of
-from npubench.records import Ceiling, Result, Study
+from npubench.records import Ceiling
+from npubench.results import Result, Study
 
 WORKLOADS = ("chain", "stream", "dispatch")
 

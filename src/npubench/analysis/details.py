@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.records import Result, Study
+from npubench.results import Result, Study
 
 KEY = ["label", "scheme", "device"]
 

@@ -9,7 +9,7 @@ from npubench.analysis.findings import Facts, Roof
 from npubench.analysis.latency import time_of
 from npubench.analysis.status import fallback_example, other_precision
 from npubench.chips import CHIPS
-from npubench.records import Reading, Result, Study
+from npubench.results import Reading, Result, Study
 from npubench.schemes.catalog import SCHEMES
 
 _TILE = 32

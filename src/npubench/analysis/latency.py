@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from npubench.records import Result
+from npubench.results import Result
 
 CONFIDENCE = 0.95
 # Student's t at 97.5%, by the number of rounds. From six rounds on, ranks need no such table.

@@ -1,7 +1,8 @@
 """A cell's status, and the reason in words."""
 
 from npubench.profiles.kinds import work_kind
-from npubench.records import Check, ErrorStep, Result
+from npubench.records import Check, ErrorStep
+from npubench.results import Result
 from npubench.schemes.catalog import SCHEMES
 
 # An operator's error counts as grown once it is half of the error at the output.

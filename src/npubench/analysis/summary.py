@@ -11,7 +11,7 @@ import pandas as pd
 
 from npubench.analysis import ceilings, latency, status
 from npubench.labels import Labels
-from npubench.records import Imported, Result, Study
+from npubench.results import Imported, Result, Study
 
 _AFTER_PARAMETERS = (
     *("scheme", "device", "mode", "status", "reason", "evidence"),

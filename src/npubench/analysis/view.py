@@ -9,7 +9,7 @@ from npubench.analysis import details, facts
 from npubench.analysis.findings import Finding, findings
 from npubench.analysis.summary import parameter_column, summary_frame
 from npubench.labels import device_label
-from npubench.records import Study
+from npubench.results import Study
 from npubench.specs import Device
 
 

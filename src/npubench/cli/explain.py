@@ -11,8 +11,9 @@ from npubench.analysis import facts
 from npubench.analysis.findings import Finding, findings, shares
 from npubench.analysis.words import number
 from npubench.profiles.formats import read_file
-from npubench.records import Reading, placement_line
+from npubench.records import placement_line
 from npubench.report.plain import grid, paragraphs, ranked
+from npubench.results import Reading
 
 _FIGURES = ("runs", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
 _COUNTS = ("device_ops", "cpu_ops", "partitions", "macs")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from npubench.errors import InputError
 from npubench.profiles.text import plain
-from npubench.records import Reading
+from npubench.results import Reading
 
 _ROW = re.compile(
     r"(\S+)\s+min =\s*[\d.]+( ms)?\s+max =\s*[\d.]+(?: ms)?\s+avg =\s*(\d+\.\d\d+)(?(2) ms)"

@@ -9,7 +9,7 @@ from typing import TextIO
 from npubench.errors import InputError
 from npubench.profiles import benchmark_log, litert, ort_trace, qnn_csv, vela
 from npubench.profiles.text import open_text
-from npubench.records import Reading
+from npubench.results import Reading
 
 # A mark that only the format has, and its reader.
 _FORMATS: dict[str, Callable[[TextIO], Reading]] = {

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from npubench.errors import InputError
 from npubench.profiles.text import plain
-from npubench.records import Reading
+from npubench.results import Reading
 
 _REPLACED = re.compile(
     r"Replacing (?P<taken>\d+)(?: out of (?P<all>\d+))? node\(s\) with delegate \((?P<name>[^)]+)\)"

@@ -10,7 +10,8 @@ from typing import Any, TextIO
 
 from npubench.errors import InputError
 from npubench.profiles.kinds import work_kind
-from npubench.records import OperatorCost, Reading
+from npubench.records import OperatorCost
+from npubench.results import Reading
 
 Event = Mapping[str, Any]
 _SUFFIX = "_kernel_time"

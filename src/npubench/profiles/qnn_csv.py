@@ -14,7 +14,8 @@ from dataclasses import dataclass, field
 from npubench.errors import InputError
 from npubench.profiles.kinds import work_kind
 from npubench.profiles.text import delimiter_of, to_number
-from npubench.records import OperatorCost, Reading
+from npubench.records import OperatorCost
+from npubench.results import Reading
 
 _NODE = re.compile(r"(.*?)[: ]OpId_\d+ \(cycles\)", re.DOTALL)
 _END_OF_RUN, _ON_ACCELERATOR = "QNN (execute) time", "Accelerator (execute) time"

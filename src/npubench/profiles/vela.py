@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from npubench.errors import InputError
 from npubench.profiles.kinds import work_kind
 from npubench.profiles.text import csv_rows, plain, to_number
-from npubench.records import OperatorCost, Reading
+from npubench.records import OperatorCost
+from npubench.results import Reading
 
 _UNCOUNTED = "Vela gives operators on the CPU no cycles, so the estimate is withheld."
 _CONSOLE = {

@@ -8,7 +8,8 @@ import pandas as pd
 
 from npubench.analysis import details
 from npubench.analysis.view import View
-from npubench.records import FORMAT_VERSION, Study
+from npubench.records import FORMAT_VERSION
+from npubench.results import Study
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PATH_KEYS = ("model", "inputs", "calibration", "backend_path", "file")

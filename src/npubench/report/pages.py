@@ -8,10 +8,10 @@ from pathlib import Path
 import jinja2
 
 from npubench.analysis.view import View
-from npubench.records import Study
 from npubench.report import terminal
 from npubench.report.blocks import Picture
 from npubench.report.sections import sections
+from npubench.results import Study
 
 
 def write_pages(study: Study, folder: Path) -> None:

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-
 from npubench.analysis import details
 from npubench.analysis.headlines import headlines
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, decibels, estimate, listing, number, text
-from npubench.chips import CHIPS
+from npubench.analysis.words import decibels, estimate, listing, number
 from npubench.report import columns as c
 from npubench.report import operator_times
 from npubench.report.blocks import Block, Paragraph, Picture, Sections, table
-from npubench.schemes.catalog import SCHEMES
+from npubench.report.method import method
 
 _MOST_FOLDS = 120
 
@@ -31,7 +28,7 @@ def sections(view: View, pictures: Mapping[str, Picture]) -> Sections:
         "Imported results": _imported(view),
         "Modes": [*shown("modes"), *_modes(view)],
         "Cells that need a look": _problems(view),
-        "Method": _method(view),
+        "Method": method(view),
     }
     return {title: blocks for title, blocks in content.items() if blocks}
 
@@ -162,59 +159,3 @@ def _problems(view: View) -> list[Block]:
     )
     columns = [c.WORKLOAD, c.SCHEME, c.DEVICE, c.STATUS, c.words("Why", "reason")]
     return [*table("", rows, columns)]
-
-
-def _method(view: View) -> list[Block]:
-    study, timing = view.study, view.study.config["timing"]
-    length = (
-        counted(timing["iterations"], "timed run")
-        if "iterations" in timing
-        else f"timed runs for {timing['seconds']:g} s (3 at least)"
-    )
-    peaks = {
-        f"{CHIPS[device.target.chip].title}: {CHIPS[device.target.chip].peak_source}"
-        for device in view.devices.values()
-        if device.target.chip in CHIPS and device.target.silicon and device.peak_gops
-    }
-    origins = details.origins(study, view.summary)
-    facts = {**study.machine, **study.versions}
-    return [
-        Paragraph(
-            "Measured figures come from real hardware. Emulated ones come from the vendor's "
-            "emulator, which gives the chip's placement and arithmetic but not its speed. "
-            "Estimates and memory traffic come from the vendor's compiler.",
-            "Evidence.",
-        ),
-        Paragraph(
-            f"Each cell is timed in {counted(timing['rounds'], 'round')}, interleaved with the "
-            f"others. A round is a fresh process: {counted(timing['warmup'], 'warm-up run')}, "
-            f"then {length}, on bound buffers. The time is the median of the rounds' medians, and "
-            "the interval is taken across rounds. A multiply-add is two operations."
-            + "".join(f" Peak of the {peak}." for peak in sorted(peaks)),
-            "Timing.",
-        ),
-        Paragraph(
-            "SNR is the variance of the float reference over the mean squared error, for the "
-            "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
-            f"tenth of the output's spread. Below {study.min_snr_db:g} dB a cell is inaccurate. "
-            "Seeded inputs test the arithmetic, not a model's quality on real data.",
-            "Accuracy.",
-        ),
-        *table(
-            "Inputs",
-            origins,
-            [c.WORKLOAD, *(c.words(name.capitalize(), name) for name in origins.columns[1:])],
-            folded=len(origins) > 6,
-        ),
-        *table(
-            "Schemes",
-            pd.DataFrame(
-                {"scheme": view.schemes, "what": [SCHEMES[s].summary for s in view.schemes]}
-            ),
-            [c.SCHEME, c.words("Meaning", "what")],
-        ),
-        Paragraph(
-            "; ".join(f"{name}: {text(value) or 'absent'}" for name, value in facts.items()) + ".",
-            "Machine and versions.",
-        ),
-    ]

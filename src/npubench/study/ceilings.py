@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from npubench.analysis import ceilings
-from npubench.records import Ceiling, Study
+from npubench.records import Ceiling
+from npubench.results import Study
 from npubench.specs import Cell
 from npubench.study import devices, store
 

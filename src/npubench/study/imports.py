@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from npubench.errors import InputError
-from npubench.records import Imported, Reading
+from npubench.results import Imported, Reading
 from npubench.study import sources
 from npubench.study.config import ImportEntry
 from npubench.study.document import Document

@@ -14,7 +14,8 @@ from npubench import machine
 from npubench.analysis.ceilings import WORKLOADS as CEILING_WORKLOADS
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose
-from npubench.records import Failure, Imported
+from npubench.records import Failure
+from npubench.results import Imported
 from npubench.schemes.catalog import SCHEMES
 from npubench.specs import Cell, Sampling
 from npubench.study import ceilings, devices, store
@@ -81,7 +82,7 @@ class Plan:
     def digest(self) -> str:
         """Changes with anything that the tables, figures or report could show."""
         code = hashlib.sha256()
-        for path in sorted(p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".j2", ".css")):
+        for path in sorted(p for p in PACKAGE.rglob("*") if p.suffix in (".py", ".j2")):
             code.update(path.read_bytes())
         cells = [(e.cell.workload.name, e.timing_key, e.refusal) for e in self.entries]
         revisions = sorted({entry.cell.workload.revision or "" for entry in self.entries})

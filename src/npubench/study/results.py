@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from npubench.records import Check, Model, Result, Round, Study, Workload
+from npubench.records import Check, Model, Round, Workload
+from npubench.results import Result, Study
 from npubench.study import ceilings, store
 from npubench.study.plan import Entry, Plan
 

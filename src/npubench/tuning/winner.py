@@ -8,7 +8,7 @@ import numpy as np
 from npubench.analysis.summary import demands
 from npubench.backends.catalog import BACKENDS
 from npubench.graph import files
-from npubench.records import Result
+from npubench.results import Result
 from npubench.worker import tensors
 from npubench.worker.jobs import MODEL_FILE, CheckJob
 

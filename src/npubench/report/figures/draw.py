@@ -5,8 +5,8 @@ import warnings
 from pathlib import Path
 
 from npubench.analysis.view import View
-from npubench.records import Study
 from npubench.report.figures import error, frontier, ladder, modes, roofline, shares, speed, style
+from npubench.results import Study
 
 FIGURES = {
     "throughput": speed.throughput,
