@@ -55,7 +55,7 @@ imported:
   - {<<: *original, device: RTX 4080 Laptop GPU, scheme: fp32, latency_ms: 3.2}
 
 timing:
-  rounds: 5 # fresh processes for each cell; the interval is taken across them
+  rounds: 4 # fresh processes for each cell; more of them narrow the interval
 
 accuracy:
   min_snr_db: 10 # a cell below this is `inaccurate`; a constant answer scores 0 at best

@@ -16,7 +16,7 @@ def method(view: View) -> list[Block]:
     length = (
         counted(timing["iterations"], "timed run")
         if "iterations" in timing
-        else f"timed runs for {timing['seconds']:g} s (3 at least)"
+        else f"timed runs for {timing['seconds']:g} s"
     )
     peaks = {
         f"{CHIPS[device.target.chip].title}: {CHIPS[device.target.chip].peak_source}"

@@ -11,7 +11,7 @@ from npubench.specs import Sampling
 from npubench.worker import tensors
 from npubench.worker.jobs import RoundJob
 
-_FEWEST_SAMPLES, _MOST_SAMPLES = 3, 2000
+_MOST_SAMPLES = 2000
 
 
 def time_round(job: RoundJob) -> Iterator[Round]:
@@ -43,7 +43,8 @@ def sample(run: Callable[[], object], sampling: Sampling) -> list[int]:
     if sampling.iterations is not None:
         return _times(run, sampling.iterations)
     deadline = time.perf_counter() + sampling.seconds
-    samples = _times(run, _FEWEST_SAMPLES)
+    # One run may be all: for a slow model, another round tells more than another sample.
+    samples = _times(run, 1)
     while len(samples) < _MOST_SAMPLES and time.perf_counter() < deadline:
         samples += _times(run, 1)
     return samples

@@ -22,14 +22,14 @@ def ladder(view: View) -> Drawn | None:
         return None
     same_work = view.imported["workload"].isin(steps["workload"])
     imported = view.imported[same_work].dropna(subset="imported_ms").head(_MOST_IMPORTED)
-    heights = [0.7 + 0.42 * len(steps), *([0.6 + 0.3 * len(imported)] if len(imported) else [])]
+    heights = [0.7 + 0.36 * len(steps), *([0.6 + 0.3 * len(imported)] if len(imported) else [])]
     figure = Figure((style.WIDTH_IN, 1.3 + sum(heights)), layout="constrained")
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     measured = bool(known["latency_ms"].notna().all())
     colour = style.device_colours(view)[known["device"].iloc[0]]
     look = style.dot(colour, "o", measured=measured)
-    axes[0].plot(known["ms"], known.index, linestyle="-" if measured else "--", **look)
-    axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], color=colour)
+    axes[0].plot(known["ms"], known.index, linestyle="none", **look)
+    axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4)
     names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
     _finish_rows(axes[0], list(names), steps["ms"], steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
@@ -56,15 +56,17 @@ def ladder(view: View) -> Drawn | None:
         axes[1].set_xlabel("Their ms per run")
         axes[1].sharex(axes[0])
     times = pd.concat([known["ms"], imported["imported_ms"]])
-    axes[0].set_xlim(times.min() / 1.5, times.max() * 2.5)
+    left = times.min() / 1.5
+    axes[0].hlines(
+        known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1
+    )
+    axes[0].set_xlim(left, times.max() * 2.5)
     style.log_axis(axes[0], "x")
     right = known[known["status"] != "inaccurate"]
     if right.empty:
         return style.finish(figure, "Every step fails the error gate", caption)
     gain = number(known["ms"].iloc[0] / right["ms"].min(), 2)
-    title = (
-        f"The best step's {'time' if measured else 'estimate'} is {gain}x shorter than the first's"
-    )
+    title = f"These changes cut the {'time' if measured else 'estimate'} by a factor of {gain}"
     return style.finish(figure, title, caption)
 
 
@@ -76,7 +78,7 @@ def _finish_rows(ax: Axes, names: list[str], times: pd.Series, demands: pd.Serie
         asked.update(new)
         if pd.notna(ms):
             ax.annotate(
-                f"{number(ms)} ms", (ms, row), (9, 1), textcoords="offset points", va="bottom"
+                f"{number(ms)} ms", (ms, row), (9, 0), textcoords="offset points", va="center"
             )
         note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no figure; see the table"
         ax.text(

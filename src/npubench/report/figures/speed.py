@@ -66,7 +66,7 @@ def throughput(view: View) -> Drawn | None:
         ax.minorticks_off()
         ax.set(xlabel=name, ylabel="GOPS" if panel.measured else "Estimated GOPS (log scale)")
         if panel.measured:
-            ax.set_ylim(0, 1.2 * top)
+            ax.set_ylim(0, 1.35 * top)
         else:
             style.log_axis(ax, "y")
         style.head(ax, panel.title, measured=panel.measured)
