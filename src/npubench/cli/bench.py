@@ -10,8 +10,10 @@ from npubench.cli.flags import Words, listed, repeated
 from npubench.errors import InputError
 from npubench.study import snake
 
-# Shorter rounds than a study's, since someone is waiting at the terminal.
-_SECONDS = 0.1
+# Fewer and shorter rounds than a study's, since someone is waiting at the terminal.
+_ROUNDS, _SECONDS = 4, 0.1
+# Tables and figures are made side by side. Models are not, since each may fill the memory.
+_CORES = ["--cores", "2", "--set-threads", "prepare=2", "build=2", "check=2"]
 
 
 def bench(
@@ -57,7 +59,7 @@ def bench(
             "sweeps": [sweep | {"schemes": listed(scheme)} for sweep in sweeps],
             "devices": _devices(listed(device), listed(mode), listed(threads)),
             "timing": {
-                "rounds": rounds,
+                "rounds": rounds or _ROUNDS,
                 "warmup": warmup,
                 "iterations": iterations,
                 "seconds": _SECONDS,
@@ -69,7 +71,7 @@ def bench(
     # Planned here first, so that a mistake is reported without naming a file that we wrote.
     file = snake.write_study(study, make_plan(from_values(study)).folder)
     retry = ["--config", "retry_failed=true"] * retry_failed
-    raise typer.Exit(snake.run(file, retry, ["operators", "summary"]))
+    raise typer.Exit(snake.run(file, [*_CORES, *retry], ["operators", "summary"]))
 
 
 def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:
