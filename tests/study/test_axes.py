@@ -21,6 +21,11 @@ def test_chips_and_options_are_axes_and_name_their_devices():
     assert {device.target.options[FINALIZATION] for device in devices} == {"3"}
 
 
+def test_on_chip_memory_is_checked_against_the_devices_own_chip():
+    (entry,) = plan_of([TINY], [NPU | {"chip": "sa8797", "options": {"vtcm_mb": 16}}]).entries
+    assert entry.cell.device.target.options["vtcm_mb"] == "16"
+
+
 @needs_qnn
 def test_the_context_cache_gives_the_same_answer():
     sweep = TINY | {"schemes": "u8", "options": {"context_cache": [0, 1]}}

@@ -58,10 +58,11 @@ def variants(entry: DeviceEntry, sweep: Sweep, document: Document, key: Key) -> 
         except InputError as error:
             raise InputError(f"{error} (That is for the device '{entry.name}'.)") from error
     with document.at(*key):
-        own = [backend.settle(None, options).options for options in points(entry.options)]
+        chips = entry.chip or (None,)
+        own = [backend.settle(chips[0], options).options for options in points(entry.options)]
         targets = [
             backend.settle(chip, options)
-            for chip in entry.chip or (None,)
+            for chip in chips
             for options in points(entry.options | sweep.options)
         ]
     listed = []
