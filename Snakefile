@@ -1,7 +1,7 @@
 from snakemake.utils import min_version
 
-from npubench.study import store
-from npubench.study.run import Captions, start
+from npubench.store import store
+from npubench.workflow.run import Captions, start
 
 min_version("9.27")
 

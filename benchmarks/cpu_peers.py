@@ -15,9 +15,9 @@ import tempfile
 from pathlib import Path
 
 from npubench.analysis.latency import median_interval
-from npubench.graph import files
+from npubench.models.graph import files
+from npubench.models.workloads.load import load_draft
 from npubench.specs import WorkloadSpec
-from npubench.workloads.load import load_draft
 
 ROUNDS = 12
 TUNED = {"tuned": [], "tuned-fp32": ["--scheme", "fp32"]}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from npubench.workloads.catalog import NETWORKS
+from npubench.models.workloads.catalog import NETWORKS
 
 COLUMNS = ("workload", "status", "device_ops", "cpu_ops", "estimate_ms", "scheme_snr_db", "snr_db")
 

@@ -15,13 +15,14 @@ from pathlib import Path
 
 from study_cost import run
 
-from npubench.home import SCRIPTS, SNAKEFILE
-from npubench.study import index, snake
-from npubench.study.document import from_values
-from npubench.study.plan import make_plan
-from npubench.study.results import index_of
-from npubench.study.rounds import Rounds
-from npubench.study.stages import Stages
+from npubench.config.document import from_values
+from npubench.execution.schedule import Rounds
+from npubench.paths import SCRIPTS, SNAKEFILE
+from npubench.planning.plan import make_plan
+from npubench.planning.results import index_of
+from npubench.store import index
+from npubench.workflow import invoke
+from npubench.workflow.steps import Stages
 
 REPEATS = 3
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "1", "--dry-run"]
@@ -70,7 +71,7 @@ def main() -> None:
     for cells in (1_000, 10_000):
         Path(str(cells)).mkdir()
         with contextlib.chdir(str(cells)):
-            file = snake.write_study(study_of(cells), Path())
+            file = invoke.write_study(study_of(cells), Path())
             seconds, peak = cost(
                 [*SNAKEMAKE, "-s", str(SNAKEFILE), "--configfile", str(file)], Path()
             )

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from npubench.home import SNAKEFILE, ready_studies
-from npubench.study import store
+from npubench.paths import SNAKEFILE, ready_studies
+from npubench.store import store
 
 REPEATS = 7
 

@@ -14,13 +14,13 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-from npubench import machine
 from npubench.analysis import latency
-from npubench.study.document import from_values
-from npubench.study.plan import make_plan
-from npubench.study.results import load_study
-from npubench.study.rounds import Rounds
-from npubench.study.stages import Stages
+from npubench.config.document import from_values
+from npubench.execution.schedule import Rounds
+from npubench.hardware import machine
+from npubench.planning.plan import make_plan
+from npubench.planning.results import load_study
+from npubench.workflow.steps import Stages
 
 MATMUL = {"workload": "matmul", "params": {"batch": 1, "m": 512, "n": 512, "k": 512}}
 # The sweep, the mode, and the runs in one of the bare loop's batches.

@@ -18,12 +18,12 @@ import tempfile
 from collections.abc import Iterator
 
 from npubench.analysis import verdicts
-from npubench.study.document import from_values
-from npubench.study.plan import Entry, make_plan
-from npubench.study.results import load_study
-from npubench.study.rounds import Rounds
-from npubench.study.stages import Stages
+from npubench.config.document import from_values
+from npubench.execution.schedule import Rounds
+from npubench.planning.plan import Entry, make_plan
+from npubench.planning.results import load_study
 from npubench.worker.jobs import CheckJob
+from npubench.workflow.steps import Stages
 
 BATCH, PLANTED_PCT, TRIALS_PER_PLANT = 20, (25, 10, 5), 10
 MODES = ("all", "single")

@@ -6,6 +6,6 @@ import sys
 sys.modules.update(dict.fromkeys(["scipy.cluster", "scipy.stats"]))  # type: ignore[arg-type]
 
 from npubench.report.figures.draw import draw_figures  # noqa: E402
-from npubench.study.publishing import publish  # noqa: E402
+from npubench.workflow.publishing import publish  # noqa: E402
 
 publish(draw_figures)

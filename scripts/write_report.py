@@ -1,6 +1,6 @@
 """Write a study's report."""
 
 from npubench.report.pages import write_pages
-from npubench.study.publishing import publish
+from npubench.workflow.publishing import publish
 
 publish(write_pages)

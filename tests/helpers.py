@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 from npubench.analysis.view import View
-from npubench.study.document import from_values
-from npubench.study.plan import make_plan
-from npubench.study.results import load_study
-from npubench.study.rounds import Rounds
-from npubench.study.stages import Stages
+from npubench.config.document import from_values
+from npubench.execution.schedule import Rounds
+from npubench.planning.plan import make_plan
+from npubench.planning.results import load_study
+from npubench.workflow.steps import Stages
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC_DATA = ROOT.parent / "shared" / "data"

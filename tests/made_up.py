@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from npubench.records import (
+from npubench.config.schema import Config
+from npubench.specs import Cell, Device, Target, WorkloadSpec
+from npubench.store.records import (
     Accuracy,
     Check,
     Model,
@@ -12,9 +14,7 @@ from npubench.records import (
     Round,
     Workload,
 )
-from npubench.results import Result, Study
-from npubench.specs import Cell, Device, Target, WorkloadSpec
-from npubench.study.config import Config
+from npubench.store.results import Result, Study
 
 CPU = Device(name="cpu", target=Target(backend="cpu", silicon=True))
 NPU = Device(

@@ -15,24 +15,24 @@ from helpers import ROOT, dense
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from npubench import scenarios
 from npubench.analysis import facts
 from npubench.analysis.findings import findings
 from npubench.backends.cpu import modes
-from npubench.comparison.changes import compare
-from npubench.comparison.folder import read_folder
+from npubench.commands.archive import read_archive
+from npubench.commands.compare.changes import compare
+from npubench.commands.compare.folder import read_folder
+from npubench.config import scenarios
+from npubench.config.document import read_document
+from npubench.config.schema import parse_config
 from npubench.errors import CellError, InputError
-from npubench.exchange.archive import read_archive
-from npubench.graph.shapes import Tensor
-from npubench.profiles.formats import read_file
-from npubench.records import Check, Round
-from npubench.study import store
-from npubench.study.config import parse_config
-from npubench.study.contents import contents
-from npubench.study.document import read_document
-from npubench.study.plan import make_plan
-from npubench.tflite import sample
-from npubench.workloads.arrays import read_feeds
+from npubench.importers.formats import read_file
+from npubench.models.graph.shapes import Tensor
+from npubench.models.tflite import sample
+from npubench.models.workloads.arrays import read_feeds
+from npubench.planning.contents import contents
+from npubench.planning.plan import make_plan
+from npubench.store import store
+from npubench.store.records import Check, Round
 
 EXAMPLES = 60
 seeded = settings(
@@ -42,7 +42,7 @@ seeded = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-STORES = ROOT / "tests/stores"
+STORES = ROOT / "tests/store"
 STUDY = """\
 name: demo
 sweeps:
@@ -144,7 +144,7 @@ def test_any_profile_gives_sane_figures_or_is_refused(name, data):
 @pytest.mark.parametrize(
     ("parse", "example"),
     [
-        (modes.settle, "cores_0-3+6_threads_2"),
+        (modes.validate, "cores_0-3+6_threads_2"),
         (lambda text: scenarios.parse(text).name, "paced_1.5s"),
     ],
 )

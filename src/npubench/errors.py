@@ -14,9 +14,11 @@ class InputError(ValueError):
 class CellError(Exception):
     """Why a cell has no result. It becomes the cell's row, and the study goes on."""
 
-    def __init__(self, status: FailedStatus, reason: str) -> None:
+    def __init__(self, status: FailedStatus, reason: str, *, transient: bool = False) -> None:
         super().__init__(reason)
         self.status: FailedStatus = status
+        # The cause lies outside the cell, so the next run tries again.
+        self.transient = transient
 
 
 class StoppedError(Exception):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from npubench.scenarios import BACK_TO_BACK
+from npubench.config.scenarios import BACK_TO_BACK
 
 Value = int | str
 # Each input's dimensions: a size, or a name. None where the file doesn't give even the rank.
@@ -12,6 +12,8 @@ Signature = Mapping[str, list[int | str] | None]
 
 # The seed of usefulsensors/qc_npu_benchmark, so that the MatMul gets the same inputs as there.
 DEFAULT_SEED = 7528840384
+# Every test sample is one more run of every check, which on an emulator can take a minute.
+MAX_SAMPLES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,8 @@ class WorkloadSpec:
     inputs: tuple[Path, ...] = ()
     calibration: tuple[Path, ...] = ()
     seed: int = DEFAULT_SEED
+    # Set by planning: a hash of the float model and its inputs, the same on any machine.
+    digest: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +59,20 @@ HERE = Host()
 
 
 @dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What the analysis must know of a backend. They are stored, so it needs no backend's code."""
+
+    # The distributions whose version can change a result.
+    packages: tuple[str, ...] = ()
+    # What answers for the hardware where there is none, as in "npu used ...".
+    stand_in: str = "a stand-in"
+    # True where a mode is a choice of the compiler's, so that each mode has its own check.
+    compiles_each_mode: bool = False
+    # Matrix sizes that are no multiple of this waste part of the accelerator.
+    tile: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Device:
     name: str
     # The study's own name for it, which the combinations of its settings share.
@@ -66,6 +84,7 @@ class Device:
     # True for the CPU itself, and where the "accelerator" is a library for it.
     on_cpu: bool = False
     peak_gops: Mapping[str, float] = field(default_factory=dict)
+    traits: Traits = Traits()
 
 
 @dataclass(frozen=True, kw_only=True)

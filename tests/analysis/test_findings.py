@@ -5,7 +5,7 @@ from made_up import CPU, NPU, result, study
 
 from npubench.analysis import ceilings
 from npubench.analysis.view import View
-from npubench.records import Accuracy, Ceiling, Estimate, Operator, Traffic
+from npubench.store.records import Accuracy, Ceiling, Estimate, Operator, Traffic
 
 
 def found(*results, cell=0, **more):

@@ -6,7 +6,7 @@ from made_up import CPU, NPU, result, study
 from npubench.analysis import details
 from npubench.analysis.headlines import headlines
 from npubench.analysis.view import View
-from npubench.records import Accuracy, Failure, Operator, Round
+from npubench.store.records import Accuracy, Failure, Operator, Round
 
 WRONG = Accuracy(mae=1.0, max_error=2.0, snr_db=1.0)
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from made_up import CPU, NPU, result, study
 
-from npubench.analysis import doubts, verdicts
+from npubench.analysis import timing_warnings, verdicts
 from npubench.analysis.headlines import headlines
 from npubench.analysis.latency import summarize
 from npubench.analysis.view import View
-from npubench.records import Accuracy, Energy, Estimate, Round
+from npubench.store.records import Accuracy, Energy, Estimate, Round
 
 WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
 
@@ -83,7 +83,7 @@ def warned(times, **fields):
         )
         for turns in times
     )
-    return doubts.doubts(replace(result(CPU, 1), rounds=rounds))
+    return timing_warnings.doubts(replace(result(CPU, 1), rounds=rounds))
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,6 +1,7 @@
 from helpers import TINY, dense, normal, plan_of, run_plan, save
 
-from npubench import machine, runtime
+from npubench.hardware import machine
+from npubench.models import runtime
 
 
 def test_precision_is_that_of_the_kernels_that_ran():

@@ -19,5 +19,5 @@ def test_without_a_gpu_cuda_is_unavailable_with_the_cure_and_the_rest_runs():
 
 def test_fp32_is_not_rounded_to_tf32_unless_asked():
     backend = BACKENDS["cuda"]
-    plain, asked = (backend.request(backend.settle(None, o)) for o in ({}, {"use_tf32": "true"}))
+    plain, asked = (backend.request(backend.validate(None, o)) for o in ({}, {"use_tf32": "true"}))
     assert (plain.settings, asked.settings) == ({"use_tf32": "0"}, {"use_tf32": "1"})

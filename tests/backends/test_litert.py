@@ -10,11 +10,11 @@ import pytest
 pytest.importorskip("ai_edge_litert")
 
 from helpers import normal, plan_of, run_plan
-from tflite.small_models import in_scheme, one_input, own_file, small_network
+from small_models import in_scheme, one_input, own_file, small_network
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError, InputError
-from npubench.tflite.files import written_file
+from npubench.models.tflite.files import written_file
 
 LITERT = BACKENDS["litert"]
 LITE = {"name": "lite", "backend": "litert"}
@@ -104,7 +104,7 @@ def three_tanhs():
 
 
 def target_of(**options):
-    return replace(LITERT.settle(None, options), silicon=True)
+    return replace(LITERT.validate(None, options), silicon=True)
 
 
 @pytest.mark.parametrize("scheme", ["fp16", "u8_io"])
@@ -166,7 +166,7 @@ def test_an_external_delegate_is_credited_with_the_nodes_that_it_took(delegate, 
 def test_an_emulator_behind_a_delegate_is_not_silicon(delegate, tmp_path):
     real = LITERT.probe(target_of(delegate=delegate, device="present"), tmp_path)
     assert (real.silicon, real.seen[1]) == (True, "libtanh.so, which left an 8-bit ADD")
-    target = LITERT.settle(None, {"delegate": delegate, "device": "present", "emulated": "true"})
+    target = LITERT.validate(None, {"delegate": delegate, "device": "present", "emulated": "true"})
     assert not LITERT.probe(target, tmp_path).silicon
     path, graph, feed = in_scheme(three_tanhs(), "fp32", tmp_path)
     examination = LITERT.examine(target, path, graph, tmp_path)

@@ -101,15 +101,15 @@ def test_a_mistake_in_a_device_is_refused(entry, message):
 
 
 def test_a_providers_spellings_are_one_target_and_a_rebuilt_library_is_another(tmp_path):
-    settle = BACKENDS["ort"].settle
+    validate = BACKENDS["ort"].validate
     spellings = "DirectML", "dml", "DmlExecutionProvider"
-    assert [settle(None, {"provider": s}).options for s in spellings] == [{"provider": "Dml"}] * 3
+    assert [validate(None, {"provider": s}).options for s in spellings] == [{"provider": "Dml"}] * 3
     library = tmp_path / "ep.so"
     library.write_text("one")
-    before = settle(None, {"library": str(library)})
-    assert settle(None, before.options) == before
+    before = validate(None, {"library": str(library)})
+    assert validate(None, before.options) == before
     library.write_text("and another")
-    assert settle(None, {"library": str(library)}) != before
+    assert validate(None, {"library": str(library)}) != before
 
 
 @needs_qnn
@@ -118,7 +118,8 @@ def test_the_program_for_a_user_sets_up_the_same_provider(tmp_path):
 import sys, npubench, onnxruntime as ort
 from npubench.backends.catalog import BACKENDS
 ort_backend = BACKENDS["ort"]
-print(ort_backend.program(ort_backend.settle(None, {"provider": "qnn", "backend_type": "htp"}), ""))
+target = ort_backend.validate(None, {"provider": "qnn", "backend_type": "htp"})
+print(ort_backend.program(target, ""))
 """
     setup = subprocess.check_output([sys.executable, "-c", script], text=True)
     model = save(tmp_path / "m.onnx", dense())

@@ -6,12 +6,12 @@ from helpers import NPU, TINY, needs_qnn, normal, parse, plan_of, rows_of, run_p
 
 from npubench.backends.qnn.probe import real_chip
 from npubench.errors import CellError
-from npubench.records import Probe
+from npubench.execution.launcher import run_worker
+from npubench.planning import environments
 from npubench.specs import Sampling
-from npubench.study import sites
-from npubench.study.launch import run_worker
-from npubench.study.stages import Stages
+from npubench.store.records import Probe
 from npubench.worker.jobs import RoundJob
+from npubench.workflow.steps import Stages
 
 pytestmark = needs_qnn
 U8 = TINY | {"schemes": "u8"}
@@ -72,7 +72,7 @@ def test_an_estimate_is_withheld_with_the_reason(emulator):
 def test_a_chip_gets_a_cell_per_mode_but_an_emulator_posing_as_one_gets_no_time(
     emulator, monkeypatch
 ):
-    monkeypatch.setattr(sites, "probe", lambda _: Probe(silicon=True, chip="x_elite"))
+    monkeypatch.setattr(environments, "probe", lambda _: Probe(silicon=True, chip="x_elite"))
     plan = plan_of([TINY | {"schemes": "u8_io"}], [NPU | {"modes": ["burst", "balanced"]}])
     summary = run_plan(plan, timed=True).summary
     assert list(summary["mode"]) == ["burst", "balanced"]

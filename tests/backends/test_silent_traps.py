@@ -12,12 +12,12 @@ import pytest
 from helpers import NPU, TINY, dense, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
 from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
 
-from npubench import runtime
 from npubench.backends.qnn import MODES
 from npubench.errors import InputError
+from npubench.models import runtime
 from npubench.specs import Sampling
-from npubench.study.stages import Stages
 from npubench.worker.jobs import RoundJob
+from npubench.workflow.steps import Stages
 
 
 @needs_qnn

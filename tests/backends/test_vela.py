@@ -13,16 +13,16 @@ pytest.importorskip("ethosu")
 pytest.importorskip("ai_edge_litert")
 
 from helpers import plan_of, rows_of
-from tflite.small_models import in_scheme, one_input, own_file, small_network
+from small_models import in_scheme, one_input, own_file, small_network
 
-from npubench import native_log
+from npubench.backends import native_log
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError, InputError
-from npubench.graph import files
-from npubench.graph.view import Graph
+from npubench.models.graph import files
+from npubench.models.graph.view import Graph
+from npubench.models.tflite.files import written_file
+from npubench.models.workloads.load import load_draft
 from npubench.specs import WorkloadSpec
-from npubench.tflite.files import written_file
-from npubench.workloads.load import load_draft
 
 VELA = BACKENDS["vela"]
 ARM = {"name": "arm", "backend": "vela"}
@@ -30,7 +30,7 @@ ARM = {"name": "arm", "backend": "vela"}
 
 def examined(path, graph, chip="ethos-u85-256", mode="Performance", **options):
     Path(native_log.FILE).touch()
-    target = VELA.settle(chip, options)
+    target = VELA.validate(chip, options)
     target = replace(target, options={**target.options, "optimise": mode})
     return VELA.examine(target, path, graph, path.parent / f"{chip}-{mode}").findings()
 
@@ -166,5 +166,5 @@ def test_what_vela_would_take_in_silence_is_refused(settings, words):
 def test_a_missing_extra_is_unavailable_with_the_cure(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "ethosu", None)
     with pytest.raises(CellError, match=r'pip install "\.\[ethos\]"') as caught:
-        VELA.probe(VELA.settle(None, {}), tmp_path)
+        VELA.probe(VELA.validate(None, {}), tmp_path)
     assert caught.value.status == "unavailable"

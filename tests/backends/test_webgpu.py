@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from helpers import TINY, parse, plan_of, run_plan, save
 
-from npubench.records import Probe
+from npubench.execution.launcher import run_worker
+from npubench.planning import environments
 from npubench.specs import Sampling
-from npubench.study import sites
-from npubench.study.launch import run_worker
-from npubench.study.stages import Stages
+from npubench.store.records import Probe
 from npubench.worker.jobs import RoundJob
+from npubench.workflow.steps import Stages
 
 ALLOW = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 GPU = {"name": "gpu", "backend": "webgpu"}
@@ -47,7 +47,7 @@ def test_a_software_adapter_is_emulated_and_its_partial_fallback_is_reported():
 
 @needs_software_vulkan
 def test_a_software_adapter_that_poses_as_a_gpu_gets_no_time(monkeypatch, tmp_path):
-    monkeypatch.setattr(sites, "probe", lambda _: Probe(silicon=True))
+    monkeypatch.setattr(environments, "probe", lambda _: Probe(silicon=True))
     plan = plan_of([TINY | {"schemes": "fp16"}], [CAPTURED])
     view = run_plan(plan, timed=True)
     (row,) = view.summary.itertuples()
@@ -76,7 +76,7 @@ ort.copy_tensors = lambda *arguments: waits.append(copy_tensors(*arguments))
 backend = BACKENDS["webgpu"]
 for capture in "01":
     feed = {"x": np.eye(8, dtype=np.float32), "k": np.array(3, np.float32)}
-    target = backend.settle(None, {"enableGraphCapture": capture})
+    target = backend.validate(None, {"enableGraphCapture": capture})
     runner = backend.load(target, "high_performance", Path(sys.argv[1]), feed)
     assert runner.device_nodes == 2
     calls = [runner.bind() for _ in range(3)]
@@ -107,7 +107,7 @@ def test_bound_calls_stay_on_the_device_and_wait_for_it_and_copying_ones_transfe
 @pytest.fixture
 def new_run(own_folder, monkeypatch):
     """A run remembers what it has probed."""
-    monkeypatch.setattr(sites, "_unstored", {})
+    monkeypatch.setattr(environments, "_unstored", {})
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Vulkan's drivers can be hidden")

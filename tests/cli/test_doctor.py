@@ -10,10 +10,10 @@ import pytest
 from helpers import command, needs_qnn
 
 from npubench.backends.catalog import BACKENDS
-from npubench.cli.doctor_hardware import Driver, system_drivers
-from npubench.cli.doctor_privacy import scrub
-from npubench.cli.doctor_survey import conclude, survey
-from npubench.cli.doctor_text import text
+from npubench.commands.doctor.privacy import scrub
+from npubench.commands.doctor.survey import conclude, survey
+from npubench.commands.doctor.text import text
+from npubench.hardware.drivers import Driver, system_drivers
 
 
 def test_every_backend_runs_a_model_or_says_why_not_and_nothing_is_left_or_leaked(own_folder):

@@ -54,13 +54,13 @@ def test_windows_clusters_come_from_efficiency_classes():
     ],
 )
 def test_modes_as_people_spell_them(given, settled):
-    assert modes.settle(given) == settled
+    assert modes.validate(given) == settled
 
 
 @pytest.mark.parametrize("given", ["cores_", "mask_0", "cores_a", "all_threads_2", "0", "huge", ""])
 def test_a_mode_that_means_nothing_is_refused(given):
     with pytest.raises(InputError):
-        modes.settle(given)
+        modes.validate(given)
 
 
 _THREADS_CORES = """

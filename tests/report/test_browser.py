@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from made_up import CPU, NPU, result, study
 
-from npubench.records import Check, Failure, Operator
 from npubench.report.figures.draw import draw_figures
 from npubench.report.pages import write_pages
+from npubench.store.records import Check, Failure, Operator
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 HOSTILE = "</script><img src=x onerror=alert(1)>"

@@ -6,11 +6,11 @@ from made_up import CPU, NPU, result, study
 from markdown_it import MarkdownIt
 
 from npubench.analysis.view import View
-from npubench.records import Check, Estimate, Failure
 from npubench.report.figures import speed, style
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
+from npubench.store.records import Check, Estimate, Failure
 
 
 def publish(folder, *results):

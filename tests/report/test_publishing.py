@@ -13,10 +13,10 @@ import npubench
 from npubench.analysis.view import View
 from npubench.analysis.words import uncertain
 from npubench.errors import InputError
-from npubench.records import Estimate
 from npubench.report.figures import own, style
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
+from npubench.store.records import Estimate
 
 ODD_NAME = '=a_b & 100% $x$ #1 {\\input{nofile}} ~^ [*] <|> é 中文 ß -- `q` "r"'
 _PUBLISH = """
@@ -32,7 +32,7 @@ def test_the_same_records_give_the_same_bytes_in_every_format(tmp_path):
     runs = []
     for name in ("a", "b"):
         (tmp_path / name).mkdir()
-        command = [sys.executable, "-c", _PUBLISH, ROOT / "tests/stores/format-1-export.zip"]
+        command = [sys.executable, "-c", _PUBLISH, ROOT / "tests/store/format-1-export.zip"]
         runs.append(subprocess.Popen(command, cwd=tmp_path / name))
     assert [run.wait() for run in runs] == [0, 0]
     a, b = (

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from npubench.study.config import Gate
+from npubench.config.schema import Gate
 from npubench.worker.accuracy import SNR_LIMIT_DB, ErrorMeter, snr_db
 
 

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from npubench import scenarios
+from npubench.config import scenarios
 from npubench.errors import InputError
 from npubench.specs import Sampling
-from npubench.worker import stretches
+from npubench.worker import loops
 from npubench.worker.sampling import state, warm_up
 
 
@@ -54,7 +54,7 @@ def test_sampling_ends_on_the_noise_target_or_on_its_bound():
 
 def test_a_pipeline_has_its_requests_in_flight_at_once():
     together = threading.Barrier(3, timeout=20)
-    assert len(stretches.pipelined([together.wait] * 3)(0, None)) == 12
+    assert len(loops.pipelined([together.wait] * 3)(0, None)) == 12
 
 
 @pytest.mark.parametrize(

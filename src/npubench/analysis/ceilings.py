@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from npubench.analysis.latency import time_of
-from npubench.records import Ceiling
-from npubench.results import Result, Study
+from npubench.store.records import Ceiling
+from npubench.store.results import Result, Study
 
 WORKLOADS = ("chain", "stream", "dispatch")
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from npubench.analysis import latency
 from npubench.analysis.ratios import rounds_of
-from npubench.records import Round
-from npubench.results import Result, Study
+from npubench.store.records import Round
+from npubench.store.results import Result, Study
 
 # What tells two checks apart.
 KEY = ["label", "scheme", "device", "compile_mode"]

@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from npubench.analysis import latency
-from npubench.results import Result
+from npubench.store.results import Result
 
 # Idle power that moved by more than this share of what the runs add leaves little of a net figure.
 _UNSTEADY = 0.2

@@ -7,10 +7,10 @@ from npubench.analysis import ceilings
 from npubench.analysis.findings import Facts, Roof
 from npubench.analysis.latency import time_of
 from npubench.analysis.status import fallback_example, other_precision
-from npubench.chips import CHIPS
-from npubench.results import Reading, Result, Study
-from npubench.scenarios import BACK_TO_BACK
-from npubench.schemes.catalog import SCHEMES
+from npubench.config.scenarios import BACK_TO_BACK
+from npubench.hardware.chips import CHIPS
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.store.results import Reading, Result, Study
 
 _TILE = 32
 # A time that stays the same while the work grows this much is suspect.

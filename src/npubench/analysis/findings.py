@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from npubench.analysis.words import counted, number
-from npubench.records import Evidence, OperatorCost, Traffic
+from npubench.store.records import Evidence, OperatorCost, Traffic
 
 TIME, ESTIMATED_TIME = "time", "estimated time"
 _NOTABLE = 0.05

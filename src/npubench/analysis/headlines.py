@@ -12,7 +12,7 @@ from npubench.analysis.status import DOUBLED_DB, other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, decibels, estimate, listing, number
 from npubench.backends.catalog import BACKENDS
-from npubench.chips import CHIPS
+from npubench.hardware.chips import CHIPS
 
 _NOTABLE_SHARE_PCT = 20
 _ACTIONABLE = ("too_fast", "unused", "fallback", "conversion", "io", "spill")

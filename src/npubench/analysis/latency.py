@@ -11,9 +11,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from npubench.records import Round
-from npubench.results import Result
-from npubench.scenarios import BACK_TO_BACK
+from npubench.config.scenarios import BACK_TO_BACK
+from npubench.store.records import Round
+from npubench.store.results import Result
 
 CONFIDENCE = 0.95
 # The extremes of fewer values cover less than 95%.

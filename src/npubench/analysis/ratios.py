@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from npubench.analysis import latency
-from npubench.analysis.noise import median_error
-from npubench.results import Result
+from npubench.store.results import Result
+from npubench.store.samples import median_error
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 # How the rounds were matched: in alternate turns, one after another, or not at all.

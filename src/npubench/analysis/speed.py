@@ -8,7 +8,7 @@ import pandas as pd
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, latency_words, listing, number, rate_words, ratio_words
 from npubench.backends.catalog import BACKENDS
-from npubench.scenarios import BACK_TO_BACK
+from npubench.config.scenarios import BACK_TO_BACK
 
 MOST_WORKLOADS = 3
 

@@ -1,9 +1,9 @@
 """A cell's status, and the reason in words."""
 
-from npubench.profiles.kinds import work_kind
-from npubench.records import Check, ErrorStep
-from npubench.results import Result
-from npubench.schemes.catalog import SCHEMES
+from npubench.importers.kinds import work_kind
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.store.records import Check, ErrorStep
+from npubench.store.results import Result
 
 # An operator's error counts as grown once it is half of the error at the output.
 _HALF_DB = 6.0

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import ceilings, doubts, energy, latency, status
+from npubench.analysis import ceilings, energy, latency, status, timing_warnings
+from npubench.analysis.columns import AFTER_PARAMETERS, COUNTS, REALS, parameter_column
 from npubench.backends.catalog import BACKENDS
-from npubench.columns import AFTER_PARAMETERS, COUNTS, REALS, parameter_column
-from npubench.results import Imported, Result, Study
-from npubench.settings import placeless_path
+from npubench.privacy import placeless_path
+from npubench.store.results import Imported, Result, Study
 
 
 def summary_frame(study: Study) -> pd.DataFrame:
@@ -102,7 +102,7 @@ def _speed(study: Study, result: Result) -> dict[str, Any]:
     if rates := [r.runs / r.elapsed_s for r in rounds if r.runs and r.elapsed_s]:
         row["runs_per_s"] = statistics.median(rates)
     row["peak_memory_bytes"] = max(r.peak_memory_bytes or 0 for r in rounds) or None
-    row["warnings"] = " ".join(doubts.doubts(result).values()) or None
+    row["warnings"] = " ".join(timing_warnings.doubts(result).values()) or None
     if (macs := result.workload.macs) and result.cell.scenario != "cold":
         per_s = row["runs_per_s"] if latency.is_pipelined(result) else 1000 / times.latency_ms
         row["gops"] = 2 * macs * per_s / 1e9

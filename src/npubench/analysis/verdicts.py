@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from npubench.analysis import latency, ratios
+from npubench.analysis.columns import parameter_column
 from npubench.analysis.status import judge
 from npubench.analysis.words import counted
-from npubench.columns import parameter_column
 from npubench.grouping import grouped
-from npubench.results import Result, Study
+from npubench.store.results import Result, Study
 
 _FIGURES = ("ratio", "ratio_lo", "ratio_hi", "latency_ms", "baseline_ms")
 _COLUMNS = (

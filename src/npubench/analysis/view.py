@@ -6,14 +6,14 @@ from functools import cached_property
 import pandas as pd
 
 from npubench.analysis import details, facts, verdicts
-from npubench.analysis.doubts import doubts
 from npubench.analysis.findings import Finding, findings
 from npubench.analysis.summary import summary_frame
 from npubench.analysis.sweeps import Sweep, sweeps
-from npubench.labels import device_label
-from npubench.results import Study
-from npubench.scenarios import BACK_TO_BACK
+from npubench.analysis.timing_warnings import doubts
+from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Device
+from npubench.store.labels import device_label
+from npubench.store.results import Study
 
 
 class View:

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from npubench.records import Check, Probe
-from npubench.specs import Target
+from npubench.specs import Target, Traits
+from npubench.store.records import Check, Probe
 
 if TYPE_CHECKING:
-    from npubench.graph.view import Graph
-    from npubench.runtime import Array, Feed
+    from npubench.models.graph.view import Graph
+    from npubench.models.runtime import Array, Feed
 
 Call = Callable[[], object]
 
@@ -65,6 +65,17 @@ class Backend(Protocol):
     tuned_modes: Sequence[str] = ()
     tuned_options: Mapping[str, Sequence[str]] = {}
 
+    # Matrix sizes that are no multiple of this waste part of the accelerator.
+    tile: int | None = None
+
+    def traits(self) -> Traits:
+        return Traits(
+            packages=tuple(self.packages),
+            stand_in=self.stand_in,
+            compiles_each_mode=self.mode_option is not None,
+            tile=self.tile,
+        )
+
     def accelerator(self, target: Target) -> str | None:
         """What it is called in "NPU operators = 4". None where the CPU is all there is."""
 
@@ -72,10 +83,10 @@ class Backend(Protocol):
         """Also where its "accelerator" is only a faster library for the CPU."""
         return self.accelerator(target) is None
 
-    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         """Check a device's settings and spell them out. Raises InputError."""
 
-    def settle_mode(self, mode: str) -> str:
+    def validate_mode(self, mode: str) -> str:
         """Raises InputError."""
 
     def probed_as(self, target: Target) -> Target:

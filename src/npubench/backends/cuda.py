@@ -4,13 +4,13 @@ import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from npubench.backends.options import Rule, count, one_of, settle_options, switch
+from npubench.backends.options import Rule, count, one_of, switch, validate_options
 from npubench.backends.providers import drivers, installed, known
 from npubench.backends.providers.base import ProviderBackend
 from npubench.backends.providers.request import Request
 from npubench.errors import CellError
-from npubench.records import Probe
 from npubench.specs import Target
+from npubench.store.records import Probe
 
 _OPTIONS: dict[str, Rule] = {
     "device_id": count,
@@ -38,8 +38,8 @@ class Cuda(ProviderBackend):
     def packages(self) -> Sequence[str]:  # type: ignore[override]
         return ["onnxruntime-gpu", *installed.distributions("nvidia-cudnn", "nvidia-cublas")]
 
-    def settle_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return _DEFAULTS | settle_options(options, _OPTIONS)
+    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
+        return _DEFAULTS | validate_options(options, _OPTIONS)
 
     def request(self, target: Target) -> Request:
         return Request(provider=known.CUDA.name, options=target.options)

@@ -9,8 +9,8 @@ from npubench.backends.providers import installed, known
 from npubench.backends.providers.base import ProviderBackend
 from npubench.backends.providers.request import HARDWARE, Request
 from npubench.errors import InputError, choose
-from npubench.hashing import file_sha256
 from npubench.specs import Target
+from npubench.store.keys import file_sha256
 
 # Our own options. All others go to the runtime as they are.
 _PROVIDER, _LIBRARY, _HARDWARE = "provider", "library", "hardware"
@@ -36,7 +36,7 @@ class Ort(ProviderBackend):
             request.hardware if request.hardware in ("NPU", "GPU") else request.provider or "plugin"
         )
 
-    def settle_options(self, options: Mapping[str, str]) -> dict[str, str]:
+    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
         settled = {name: value for name, value in options.items() if name != _DIGEST}
         if not any(settled.get(name, "").strip() for name in (_PROVIDER, _LIBRARY)):
             raise InputError(

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 
 import onnx
 
-from npubench.graph.view import DEQUANTIZE, QUANTIZE, Graph
-from npubench.records import Operator
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
+from npubench.store.records import Operator
 
 # What ONNX Runtime appends to a node's name when it rewrites, fuses or copies the node.
 _REWRITE = re.compile(r"(_token_\d+|_\d+|/\w+Fusion/?|/duplicated)$")

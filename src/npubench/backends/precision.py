@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import onnx
 
-from npubench.graph.view import attribute
+from npubench.models.graph.view import attribute
 
 _NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float64": "fp64"}
 _INTEGER_KERNELS = ("QLinear", "QGemm", "QAttention", "Integer", "DynamicQuantize")

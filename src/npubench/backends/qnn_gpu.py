@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from npubench.backends.options import settle_options, switch
+from npubench.backends.options import switch, validate_options
 from npubench.backends.providers import known
 from npubench.backends.providers.base import ProviderBackend
 from npubench.backends.providers.request import Request
@@ -13,8 +13,8 @@ class QnnGpu(ProviderBackend):
     name = "qnn_gpu"
     packages: Sequence[str] = ("onnxruntime", "onnxruntime-qnn")
 
-    def settle_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return settle_options(options, {"skip_qnn_version_check": switch})
+    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
+        return validate_options(options, {"skip_qnn_version_check": switch})
 
     def request(self, target: Target) -> Request:
         options = {"backend_type": "gpu", **target.options}

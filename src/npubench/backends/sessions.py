@@ -4,9 +4,9 @@ import functools
 
 import onnxruntime as ort
 
-from npubench import runtime
 from npubench.backends.backend import Runner
-from npubench.runtime import Feed
+from npubench.models import runtime
+from npubench.models.runtime import Feed
 
 # The session entry without which `assigned` has nothing to tell.
 RECORD_PLACEMENT = "session.record_ep_graph_assignment_info"

@@ -1,8 +1,8 @@
 """What a TFLite file computes in."""
 
 from npubench.backends import precision
-from npubench.graph.view import Graph
-from npubench.tflite.outline import PRODUCTS
+from npubench.models.graph.view import Graph
+from npubench.models.tflite.outline import PRODUCTS
 
 
 def precision_of(outline: Graph) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 
-from npubench.runtime import Array, Feed
+from npubench.models.runtime import Array, Feed
 
 
 @dataclass(frozen=True)

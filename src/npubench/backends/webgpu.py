@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from npubench.backends.options import Rule, one_of, refused, settle_options, switch
+from npubench.backends.options import Rule, one_of, refused, switch, validate_options
 from npubench.backends.providers import known
 from npubench.backends.providers.base import ProviderBackend
 from npubench.backends.providers.request import Request
@@ -34,10 +34,10 @@ class WebGpu(ProviderBackend):
     tuned_modes: Sequence[str] = default_modes
     tuned_options: Mapping[str, Sequence[str]] = _TUNED
 
-    def settle_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return settle_options(options, _OPTIONS)
+    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
+        return validate_options(options, _OPTIONS)
 
-    def settle_mode(self, mode: str) -> str:
+    def validate_mode(self, mode: str) -> str:
         return choose("mode", mode.replace("-", "_"), _MODES)
 
     def probed_as(self, target: Target) -> Target:

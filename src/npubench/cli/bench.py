@@ -9,9 +9,9 @@ from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.errors import InputError
-from npubench.settings import without_gaps
-from npubench.study import snake
-from npubench.tflite.files import is_tflite
+from npubench.models.tflite.files import is_tflite
+from npubench.privacy import without_gaps
+from npubench.workflow import invoke
 
 # Fewer and shorter rounds than a study's, since someone is waiting at the terminal.
 _ROUNDS, _SECONDS = 4, 0.1
@@ -59,8 +59,8 @@ def bench(
     Flags may be repeated or hold lists, as in --scheme fp32,u8 --dim batch=1,8.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.study.document import from_values
-    from npubench.study.plan import make_plan
+    from npubench.config.document import from_values
+    from npubench.planning.plan import make_plan
 
     sweeps = flags.sweeps(models, dim, shape, dtype, inputs, calibration)
     study = without_gaps(
@@ -84,9 +84,9 @@ def bench(
         }
     )
     # Planned here first, so that a mistake is reported without naming a file that we wrote.
-    file = snake.write_study(study, make_plan(from_values(study)).folder)
+    file = invoke.write_study(study, make_plan(from_values(study)).folder)
     retry = ["--config", "retry_failed=true"] * retry_failed
-    raise typer.Exit(snake.run(file, [*_CORES, *retry], ["operators", "summary"]))
+    raise typer.Exit(invoke.run(file, [*_CORES, *retry], ["operators", "summary"]))
 
 
 def _usual(models: list[str]) -> list[str]:
@@ -102,7 +102,7 @@ def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dic
         errors = []
         for device in devices:
             try:
-                device["modes"].append(BACKENDS[device["backend"]].settle_mode(mode))
+                device["modes"].append(BACKENDS[device["backend"]].validate_mode(mode))
             except InputError as error:
                 errors.append(f"{device['backend']}: {error}")
         if len(errors) == len(devices):

@@ -24,8 +24,8 @@ def compare(
     Exits with 1 if B is worse than A in any cell, and with 2 on bad input.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.comparison import changes, text
-    from npubench.comparison.folder import read_folder
+    from npubench.commands.compare import changes, text
+    from npubench.commands.compare.folder import read_folder
 
     found = changes.compare(read_folder(a), read_folder(b), tolerance_pct, tolerance_db)
     facts = {"regressions": found.regressions, **asdict(found)}

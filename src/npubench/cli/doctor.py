@@ -8,7 +8,7 @@ import typer
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose
-from npubench.home import PYTHON_VARIABLE
+from npubench.paths import PYTHON_VARIABLE
 
 
 def doctor(
@@ -28,9 +28,9 @@ def doctor(
     It names no user, host or folder, so its output can go into a bug report.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.cli.doctor_survey import survey
-    from npubench.cli.doctor_text import text
-    from npubench.study.sites import local_host
+    from npubench.commands.doctor.survey import survey
+    from npubench.commands.doctor.text import text
+    from npubench.planning.environments import local_host
 
     if not 0 < timeout <= 3600:
         raise InputError(f"--timeout must be above 0 and at most 3600 seconds, not {timeout:g}.")

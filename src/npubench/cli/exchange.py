@@ -30,8 +30,8 @@ def export(
     Name the file after the machine: `merge` puts that name before each device's.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.exchange import archive
-    from npubench.study import index, store
+    from npubench.commands import archive
+    from npubench.store import index, store
 
     finished = sorted(path.parents[1] for path in store.RESULTS.glob(f"*/{index.FILE}"))
     if study is None and len(finished) != 1:
@@ -56,9 +56,9 @@ def merge(
 ) -> None:
     """Make one report from several machines' files. Nothing is run, and no runtime is needed."""
     # Imported here, so that the other commands and --help start without them.
-    from npubench.exchange import merge as merging
-    from npubench.exchange.archive import read_archive
-    from npubench.study import store
+    from npubench.commands import merge as merging
+    from npubench.commands.archive import read_archive
+    from npubench.store import store
 
     folder = store.study_folder(name)
     files = list({file.resolve(): file for file in files}.values())

@@ -16,6 +16,6 @@ def explain(
     output, and Tengine and ncnn logs.
     """
     # Imported here, so that the other commands and --help start without the readers.
-    from npubench.cli.explanation import explanation
+    from npubench.commands.explain import explanation
 
     print(explanation(file, as_json=as_json))

@@ -8,8 +8,8 @@ import typer
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose, unknown
-from npubench.home import HUB_PREFIX
-from npubench.workloads.catalog import WORKLOADS
+from npubench.models.workloads.catalog import WORKLOADS
+from npubench.paths import HUB_PREFIX
 
 Words = list[str] | None
 

@@ -29,9 +29,9 @@ def inspect(
 ) -> None:
     """Count a model's operators, parameters, arithmetic and memory."""
     # Imported here, so that the other commands and --help start without onnx.
-    from npubench.cli import inspection
-    from npubench.cli.inspection_text import describe
-    from npubench.workloads.dimensions import signature
+    from npubench.commands.inspect import facts as inspection
+    from npubench.commands.inspect.text import describe
+    from npubench.models.workloads.dimensions import signature
 
     spec, graph, notes = inspection.open_graph(model, dim, flags.shapes_and_types(shape, dtype))
     facts = {"model": spec.name, **inspection.figures(spec, graph), "notes": notes}

@@ -8,8 +8,8 @@ import typer
 
 from npubench.analysis.words import counted
 from npubench.errors import InputError, choose, unknown
-from npubench.home import STUDY_FILE, ready_studies
-from npubench.study import snake
+from npubench.paths import STUDY_FILE, ready_studies
+from npubench.workflow import invoke
 
 
 def init(
@@ -40,7 +40,7 @@ def run(
     """Run a study, by default config.yaml. Its outputs go to results/ in this folder."""
     flags = list(arguments or ())
     name = flags.pop(0) if flags and not flags[0].startswith("-") else STUDY_FILE
-    raise typer.Exit(snake.run(_study_file(name), flags, ["summary"]))
+    raise typer.Exit(invoke.run(_study_file(name), flags, ["summary"]))
 
 
 def plan(
@@ -48,9 +48,9 @@ def plan(
 ) -> None:
     """Check a study, and show its cells and their rough cost in disk and time. Nothing is run."""
     # Imported here, so that the other commands and --help start without them.
-    from npubench.study.document import layered, read_document
-    from npubench.study.plan import make_plan
-    from npubench.study.preview import preview
+    from npubench.config.document import layered, read_document
+    from npubench.planning.cost import preview
+    from npubench.planning.plan import make_plan
 
     print(preview(make_plan(layered([read_document(_study_file(name))]))))
 
@@ -62,18 +62,18 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say how much.")] = False,
 ) -> None:
     """Delete the built models that no study in results/ uses. Measurements always stay."""
-    from npubench.study import cleaning
+    from npubench.commands import clean
 
-    count, size = cleaning.clean(everything=everything, dry_run=dry_run)
+    count, size = clean.clean(everything=everything, dry_run=dry_run)
     verb = "Would delete" if dry_run else "Deleted"
     print(f"{verb} {counted(count, 'built model')}, {size / 1e6:,.0f} MB.")
 
 
 def schema() -> None:
     """Print the JSON Schema of a study file, for an editor."""
-    from npubench.study import schema
+    from npubench.planning import json_schema
 
-    print(json.dumps(schema.schema(), indent=1))
+    print(json.dumps(json_schema.schema(), indent=1))
 
 
 def _study_file(name: str) -> Path:

@@ -8,8 +8,8 @@ from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import listed, repeated
 from npubench.errors import CellError, InputError, choose
-from npubench.schemes.catalog import SCHEMES
-from npubench.workloads.catalog import WORKLOADS
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.workloads.catalog import WORKLOADS
 
 
 def tune(
@@ -37,11 +37,11 @@ def tune(
     A form given with --dim stays fixed. The matmul's B stays live unless --dim weights=constant.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.settings import without_gaps
-    from npubench.study.document import from_values
-    from npubench.study.plan import make_plan
-    from npubench.tuning.space import Space
-    from npubench.tuning.tuner import Tuner
+    from npubench.commands.tune.space import Space
+    from npubench.commands.tune.tuner import Tuner
+    from npubench.config.document import from_values
+    from npubench.planning.plan import make_plan
+    from npubench.privacy import without_gaps
 
     backend, chip = flags.device(device)
     if not BACKENDS[backend].tuned_modes:
@@ -56,7 +56,7 @@ def tune(
     fixed = {given.lower() for given in base.get("params", ())}
     space = Space(
         schemes=[choose("scheme", one, SCHEMES) for one in listed(scheme)] or every,
-        modes=list(map(BACKENDS[backend].settle_mode, listed(mode)))
+        modes=list(map(BACKENDS[backend].validate_mode, listed(mode)))
         or BACKENDS[backend].tuned_modes,
         forms={key: form for key, form in forms.items() if key not in fixed},
         backend=BACKENDS[backend],

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from npubench.analysis.words import decibels, estimate, latency_words, number, rate_words, text
-from npubench.labels import place_label
+from npubench.config.scenarios import BACK_TO_BACK
 from npubench.report.blocks import Column
-from npubench.scenarios import BACK_TO_BACK
+from npubench.store.labels import place_label
 
 
 def words(title: str, field: str) -> Column:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from npubench.analysis import details
-from npubench.analysis.noise import thinned
 from npubench.analysis.view import View
 from npubench.analysis.words import missing, text
 from npubench.report import columns as c
 from npubench.report.blocks import Column, Table, table
 from npubench.report.plain import cost_words
+from npubench.store.samples import thinned
 
 # Beyond these a page would be slow to open, and tables/ has everything.
 _ALL_SAMPLES, _ALL_OPERATORS, _MOST_OPERATORS = 400_000, 60_000, 1000

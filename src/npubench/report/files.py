@@ -5,13 +5,13 @@ from pathlib import Path
 
 from npubench.analysis import details
 from npubench.analysis.view import View
-from npubench.records import FORMAT_VERSION
 from npubench.report import markup
 from npubench.report.blocks import Table
 from npubench.report.csv_files import write_csv
 from npubench.report.method import REPRODUCE_FILE, settings_text
 from npubench.report.tables import Sheet, Sheets
-from npubench.results import Study
+from npubench.store.records import FORMAT_VERSION
+from npubench.store.results import Study
 
 # The CSV file has them all.
 _MOST_TYPESET_ROWS = 400

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from npubench.errors import unknown
-from npubench.outputs import study_folder
 from npubench.report.csv_files import read_csv
+from npubench.report.folders import study_folder
 
 
 class Tables(dict[str, pd.DataFrame]):

@@ -9,12 +9,12 @@ import yaml
 from npubench.analysis import details
 from npubench.analysis.view import View
 from npubench.analysis.words import counted
-from npubench.chips import CHIPS
+from npubench.hardware.chips import CHIPS
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.privacy import without_gaps
 from npubench.report import columns as c
 from npubench.report.blocks import Block, Code, Paragraph, table
-from npubench.results import Study
-from npubench.schemes.catalog import SCHEMES
-from npubench.settings import without_gaps
+from npubench.store.results import Study
 
 REPRODUCE_FILE = "reproduce.yaml"
 

@@ -13,7 +13,7 @@ from npubench.report import markup, terminal
 from npubench.report.blocks import Picture
 from npubench.report.explorer import explorer
 from npubench.report.sections import sections
-from npubench.results import Study
+from npubench.store.results import Study
 
 
 def write_pages(study: Study, folder: Path, shown_as: Path | None = None) -> None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from npubench.errors import CellError
-from npubench.graph.shapes import shape_text
-from npubench.records import Accuracy
-from npubench.runtime import Array
+from npubench.models.graph.shapes import shape_text
+from npubench.models.runtime import Array
+from npubench.store.records import Accuracy
 
 # Beyond what 32-bit floats resolve. An exact answer gets this, and NaN or infinity its negative.
 SNR_LIMIT_DB = 150.0

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from npubench import runtime
 from npubench.errors import CellError
-from npubench.graph import files, memory
-from npubench.graph.shapes import declared
-from npubench.graph.view import Graph
-from npubench.records import Model, Port
-from npubench.runtime import Feed
-from npubench.schemes.apply import Conversion, Encodings, apply_scheme
-from npubench.tflite.files import own_file
-from npubench.worker import taps, tensors
+from npubench.models import runtime
+from npubench.models.graph import files, memory
+from npubench.models.graph.shapes import declared
+from npubench.models.graph.view import Graph
+from npubench.models.runtime import Feed
+from npubench.models.schemes.apply import Conversion, Encodings, apply_scheme
+from npubench.models.tflite.files import own_file
+from npubench.store.records import Model, Port
+from npubench.worker import layer_errors, tensors
 from npubench.worker.accuracy import ErrorMeter, thinned
 from npubench.worker.jobs import MODEL_FILE, BuildJob
 
@@ -82,7 +82,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, model: Model) -> Iterator[Mod
     model = replace(model, scheme_snr_db=meter.result().snr_db)
     yield model
     feed = tensors.encode(model.inputs, tensors.load(job.workload_folder, "inputs"))
-    steps = taps.trace(
+    steps = layer_errors.trace(
         job.workload_folder, graph, path, lambda p: runtime.run_once(runtime.open_literal(p), feed)
     )
     yield replace(model, error_steps=steps)

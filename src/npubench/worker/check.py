@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from npubench import runtime
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
-from npubench.graph import files
-from npubench.graph.view import Graph
-from npubench.records import Check
-from npubench.runtime import Array
-from npubench.tflite.files import own_file
-from npubench.worker import taps, tensors
+from npubench.models import runtime
+from npubench.models.graph import files
+from npubench.models.graph.view import Graph
+from npubench.models.runtime import Array
+from npubench.models.tflite.files import own_file
+from npubench.store.records import Check
+from npubench.worker import layer_errors, tensors
 from npubench.worker.accuracy import ErrorMeter, thinned
 from npubench.worker.jobs import CheckJob
 
@@ -61,7 +61,9 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     limit = _TRACE_BELOW_DB if expected is None else expected - _TRACE_MARGIN_DB
     if accuracy.snr_db < min(limit, _TRACE_BELOW_DB):
         with contextlib.suppress(Exception):
-            steps = taps.trace(job.workload_folder, graph, job.model_file, lambda p: _run(job, p))
+            steps = layer_errors.trace(
+                job.workload_folder, graph, job.model_file, lambda p: _run(job, p)
+            )
             yield replace(check, error_steps=steps)
 
 

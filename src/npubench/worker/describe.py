@@ -4,10 +4,10 @@ import importlib.util
 import platform
 from collections.abc import Iterator, Sequence
 
-from npubench import machine
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
-from npubench.records import Site
+from npubench.hardware import machine
+from npubench.store.records import Site
 
 _NEEDED = ("numpy", "onnx", "onnx_shape_inference", "onnxruntime")
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from npubench import scenarios
+from npubench.config import scenarios
 from npubench.errors import CellError
 from npubench.hardware import sensors
 from npubench.hardware.rail import Meter, Rail, Reach
-from npubench.records import Energy
 from npubench.specs import Metering
-from npubench.worker import sampling, stretches, timing
+from npubench.store.records import Energy
+from npubench.worker import loops, sampling, timing
 from npubench.worker.jobs import EnergyJob
 
 
@@ -18,7 +18,7 @@ def measure_energy(job: EnergyJob) -> Iterator[Energy]:
     scenario = scenarios.parse(job.timed.scenario)
 
     def prepare() -> Callable[[], int]:
-        stretch = stretches.stretch_of(scenario, timing.load(job.timed)[0])
+        stretch = loops.stretch_of(scenario, timing.load(job.timed)[0])
         sampling.warm_up(stretch, job.timed.sampling)
         turn, turn_s, _ = timing.turn_of(stretch, scenario, job.timed.sampling)
         return lambda: len(turn(turn_s, None))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from npubench import scenarios
-from npubench.records import Model, Workload
-from npubench.specs import Metering, Sampling, Target, WorkloadSpec
+from npubench.config import scenarios
+from npubench.specs import MAX_SAMPLES, Metering, Sampling, Target, WorkloadSpec
+from npubench.store.records import Model, Workload
 
 MODEL_FILE = "model.onnx"
 # In a worker's working directory: its job, its latest record, and the reason why it stopped.
@@ -43,6 +43,7 @@ def unpacked(data: bytes, path: Callable[[str], Path] = Path) -> Any:
 class PrepareJob:
     spec: WorkloadSpec
     folder: Path
+    max_samples: int = MAX_SAMPLES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,8 @@ class CheckJob:
     workload_folder: Path
     model: Model
     model_folder: Path
+    # With 0, the model is compiled and not run.
+    max_samples: int = MAX_SAMPLES
 
     @property
     def model_file(self) -> Path:

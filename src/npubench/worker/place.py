@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from npubench.backends.catalog import BACKENDS
-from npubench.graph import files
-from npubench.graph.view import Graph
-from npubench.records import Check
+from npubench.models.graph import files
+from npubench.models.graph.view import Graph
+from npubench.models.workloads.load import load_draft
+from npubench.store.records import Check
 from npubench.worker.check import require_readable
 from npubench.worker.jobs import MODEL_FILE, PlaceJob
-from npubench.workloads.load import load_draft
 
 
 def place_workload(job: PlaceJob) -> Iterator[Check]:

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from npubench import runtime
 from npubench.errors import CellError
-from npubench.graph import files
-from npubench.graph.macs import total_macs
-from npubench.graph.view import Graph
-from npubench.records import Workload
-from npubench.runtime import Feed
+from npubench.models import runtime
+from npubench.models.graph import files
+from npubench.models.graph.macs import total_macs
+from npubench.models.graph.view import Graph
+from npubench.models.runtime import Feed
+from npubench.models.tflite import outline
+from npubench.models.tflite.files import own_file
+from npubench.models.workloads import arrays, seeded, tflite_model
+from npubench.models.workloads.draft import Exact
+from npubench.models.workloads.load import load_draft
+from npubench.models.workloads.reference import Answer, answerer
 from npubench.specs import WorkloadSpec
-from npubench.tflite import outline
-from npubench.tflite.files import own_file
-from npubench.worker import taps, tensors
+from npubench.store.records import Workload
+from npubench.worker import layer_errors, tensors
 from npubench.worker.jobs import MODEL_FILE, PrepareJob
-from npubench.workloads import arrays, seeded, tflite_model
-from npubench.workloads.draft import Exact
-from npubench.workloads.load import load_draft
-from npubench.workloads.reference import Answer, answerer
 
 # Every test sample is one more run of every check, which on an emulator can take a minute.
 _MOST_TEST_SAMPLES = 8
@@ -77,7 +77,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
         tensors.save(job.folder, "calibration", index, feed.values())
     # Tracing the error is an extra: a graph that can't be tapped is still benchmarked.
     with contextlib.suppress(Exception):
-        taps.record_reference(graph, path, tests[0])
+        layer_errors.record_reference(graph, path, tests[0])
     yield Workload(
         macs=macs,
         crop=draft.exact.crop if draft.exact else None,

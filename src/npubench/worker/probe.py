@@ -7,8 +7,8 @@ from pathlib import Path
 from npubench.backends.backend import Backend
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
-from npubench.records import Check, Probe, Record
 from npubench.specs import Target
+from npubench.store.records import Check, Probe, Record
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def probe_device(job: Target | TrialJob) -> Iterator[Probe | Trial]:
 def _try_device(job: TrialJob) -> Iterator[Trial]:
     backend = BACKENDS[job.backend]
     options, *others = backend.survey() if job.options is None else [job.options]
-    target = backend.settle(None, options)
+    target = backend.validate(None, options)
     trial = Trial(options=options, others=tuple(others), accelerator=backend.accelerator(target))
     yield trial
     probe = backend.probe(backend.probed_as(target), Path.cwd())
@@ -62,8 +62,8 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
     """Some devices take only integers and some only floats, so it goes to the one that suits."""
     # Imported here, so that a backend which is not there costs no import of onnx.
     from npubench.backends import tiny
-    from npubench.graph.files import read_model
-    from npubench.graph.view import Graph
+    from npubench.models.graph.files import read_model
+    from npubench.models.graph.view import Graph
 
     accelerator = backend.accelerator(target)
     refusal = (

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from npubench.analysis.noise import median_error
 from npubench.specs import Sampling
+from npubench.store.samples import median_error
 
 # Runs for at least this many seconds and at most this many times, and gives each run's time in ns.
 Stretch = Callable[[float, int | None], list[int]]

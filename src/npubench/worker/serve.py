@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from npubench.errors import CellError
-from npubench.records import Failure, Record
+from npubench.store.records import Failure, Record
 from npubench.worker.jobs import FAILURE_FILE, JOB_FILE, KIND_KEY, RECORD_FILE, unpacked
 
 _PR_SET_PDEATHSIG = 1
@@ -40,12 +40,12 @@ def serve(work: Callable[[Any], Iterable[Record]]) -> None:
             _leave(RECORD_FILE, asdict(record) | {KIND_KEY: type(record).__name__})
     except CellError as error:
         traceback.print_exc()
-        _fail(Failure(error.status, str(error)))
+        _fail(Failure(error.status, str(error), passing=error.transient))
     except MemoryError:
         reason = "It ran out of memory. Close other programs, or use smaller sizes."
         _fail(Failure("failed", reason, passing=True))
     except Exception as error:
-        from npubench.runtime import plain_message
+        from npubench.models.runtime import plain_message
 
         traceback.print_exc()
         reason = f"{type(error).__name__}: {plain_message(error)}."

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from npubench.records import Crop, Port
-from npubench.runtime import Array, Feed
+from npubench.models.runtime import Array, Feed
+from npubench.store.records import Crop, Port
 
 Role = Literal["inputs", "calibration", "reference", "exact", "taps"]
 

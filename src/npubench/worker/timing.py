@@ -9,19 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from npubench import machine, scenarios
-from npubench.analysis.noise import thinned
 from npubench.backends.backend import Runner
 from npubench.backends.catalog import BACKENDS
+from npubench.config import scenarios
+from npubench.config.scenarios import Scenario
 from npubench.errors import CellError
-from npubench.hardware import power, usage
-from npubench.records import Round
-from npubench.scenarios import Scenario
+from npubench.hardware import machine, power, usage
 from npubench.specs import Sampling
-from npubench.worker import sampling, stretches, tensors
+from npubench.store.records import Round
+from npubench.store.samples import thinned
+from npubench.worker import loops, sampling, tensors
 from npubench.worker.jobs import RoundJob
 from npubench.worker.sampling import Stretch
-from npubench.worker.turns import Turns
+from npubench.worker.time_slices import Turns
 
 # Shorter than most bursts of other work, so that partners in a heat meet the same ones.
 _TURN_S = 0.02
@@ -38,10 +38,10 @@ def time_round(job: RoundJob) -> Iterator[Round]:
     runner, load_ns = load(job)
     gc.disable()
     if scenario.kind == "cold":
-        (first_ns,) = stretches.back_to_back(lambda: runner.bind()())(0, 1)
+        (first_ns,) = loops.back_to_back(lambda: runner.bind()())(0, 1)
         timed = Round(samples_ns=(load_ns + first_ns,))
     else:
-        timed = _sample(stretches.stretch_of(scenario, runner), scenario, job, turns)
+        timed = _sample(loops.stretch_of(scenario, runner), scenario, job, turns)
     yield replace(
         timed,
         started_unix_s=started,
@@ -82,7 +82,7 @@ def turn_of(stretch: Stretch, scenario: Scenario, how: Sampling) -> tuple[Stretc
         least_s = _FEWEST_GAPS * scenario.seconds
         seconds = how.seconds and max(how.seconds, least_s)
         longer = replace(how, seconds=seconds, max_seconds=max(how.max_seconds, least_s))
-        return stretches.paced(stretch, scenario.seconds), 0, longer
+        return loops.paced(stretch, scenario.seconds), 0, longer
     return stretch, _PIPELINED_TURN_S if scenario.kind == "pipelined" else _TURN_S, how
 
 
@@ -132,4 +132,4 @@ def _yardstick() -> Stretch:
     """A fixed piece of arithmetic, whose time shows how fast the machine itself is just now."""
     square = np.ones((160, 160), np.float32)
     product = np.empty_like(square)
-    return stretches.back_to_back(lambda: np.matmul(square, square, out=product), fewest=3)
+    return loops.back_to_back(lambda: np.matmul(square, square, out=product), fewest=3)

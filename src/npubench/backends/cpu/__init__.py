@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npubench import machine
 from npubench.backends.backend import Backend, Examination, Runner
 from npubench.backends.cpu import modes
-from npubench.backends.options import settle_options, switch
+from npubench.backends.options import switch, validate_options
 from npubench.errors import InputError
-from npubench.records import Failure, Probe
+from npubench.hardware import machine
 from npubench.specs import Target
+from npubench.store.records import Failure, Probe
 
 if TYPE_CHECKING:
-    from npubench.graph.view import Graph
-    from npubench.runtime import Feed
+    from npubench.models.graph.view import Graph
+    from npubench.models.runtime import Feed
 
 _OPTIONS = dict.fromkeys(
     (
@@ -45,13 +45,13 @@ class Cpu(Backend):
     def accelerator(self, target: Target) -> str | None:
         return None
 
-    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
             raise InputError("the cpu backend runs on this machine's processor; remove `chip`.")
-        return Target(backend="cpu", options=_DEFAULTS | settle_options(options, _OPTIONS))
+        return Target(backend="cpu", options=_DEFAULTS | validate_options(options, _OPTIONS))
 
-    def settle_mode(self, mode: str) -> str:
-        return modes.settle(mode)
+    def validate_mode(self, mode: str) -> str:
+        return modes.validate(mode)
 
     def probe(self, target: Target, scratch: Path) -> Probe:
         if machine.python_is_emulated():

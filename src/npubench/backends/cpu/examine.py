@@ -8,19 +8,19 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
-from npubench import runtime
 from npubench.backends import precision
 from npubench.backends.cpu.session import open_session
 from npubench.errors import CellError
-from npubench.graph.files import read_model
-from npubench.graph.products import is_product
-from npubench.graph.view import Graph
-from npubench.profiles import ort_trace
-from npubench.profiles.kinds import work_kind
-from npubench.profiles.text import open_text
-from npubench.records import Check, Operator, Profile
-from npubench.runtime import Array, Feed
+from npubench.importers import ort_trace
+from npubench.importers.kinds import work_kind
+from npubench.importers.text import open_text
+from npubench.models import runtime
+from npubench.models.graph.files import read_model
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import Graph
+from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
+from npubench.store.records import Check, Operator, Profile
 
 _MOST_PROFILED_RUNS, _PROFILE_SECONDS = 10, 0.2
 

@@ -2,15 +2,14 @@
 
 import re
 
-from npubench import machine
 from npubench.errors import InputError, choose, whole_number
-from npubench.hardware import cores
+from npubench.hardware import cores, machine
 
 _EXAMPLES = ("single", "all", "threads_4", *cores.CLUSTERS, "cores_0-3", "mask_0xf0")
 _HIGHEST_CORE = 4095
 
 
-def settle(mode: str) -> str:
+def validate(mode: str) -> str:
     """Raises InputError."""
     place, threads = _parts(mode.strip().lower())
     if threads is not None:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import onnxruntime as ort
 
-from npubench import runtime
 from npubench.backends.backend import Runner
 from npubench.backends.cpu import modes
 from npubench.backends.sessions import runner_of
 from npubench.hardware import cores
-from npubench.runtime import Feed
+from npubench.models import runtime
+from npubench.models.runtime import Feed
 from npubench.specs import Target
 
 

@@ -11,13 +11,13 @@ from npubench.backends.cpu import modes
 from npubench.backends.options import library as whole_path
 from npubench.backends.options import switch
 from npubench.errors import InputError, unknown
-from npubench.records import Probe
+from npubench.models.tflite.files import require_litert
 from npubench.specs import Target
-from npubench.tflite.files import require_litert
+from npubench.store.records import Probe
 
 if TYPE_CHECKING:
-    from npubench.graph.view import Graph
-    from npubench.runtime import Feed
+    from npubench.models.graph.view import Graph
+    from npubench.models.runtime import Feed
 
 # Our own options. Any other goes to an external delegate.
 DELEGATE, EMULATED = "delegate", "emulated"
@@ -42,7 +42,7 @@ class LiteRt(Backend):
     def runs_on_cpu(self, target: Target) -> bool:
         return library(target) is None
 
-    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
             raise InputError("the litert backend has no `chip`; choose with the option `delegate`.")
         settled = {DELEGATE: "xnnpack", **options}
@@ -62,8 +62,8 @@ class LiteRt(Backend):
             settled[EMULATED] = switch(EMULATED, settled[EMULATED])
         return Target(backend="litert", options=settled)
 
-    def settle_mode(self, mode: str) -> str:
-        return modes.settle(mode)
+    def validate_mode(self, mode: str) -> str:
+        return modes.validate(mode)
 
     def probe(self, target: Target, scratch: Path) -> Probe:
         require_litert()

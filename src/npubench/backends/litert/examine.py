@@ -6,12 +6,12 @@ from pathlib import Path
 from npubench.backends.litert import library
 from npubench.backends.litert.session import delegated, open_interpreter
 from npubench.backends.tflite_precision import precision_of
-from npubench.graph.view import Graph
-from npubench.records import Check, Operator
-from npubench.runtime import Array, Feed
+from npubench.models.graph.view import Graph
+from npubench.models.runtime import Array, Feed
+from npubench.models.tflite.convert import tflite_of
+from npubench.models.tflite.outline import read_outline
 from npubench.specs import Target
-from npubench.tflite.convert import tflite_of
-from npubench.tflite.outline import read_outline
+from npubench.store.records import Check, Operator
 
 _UNTAKEN = "The option `delegate: builtin` times it on LiteRT's own kernels."
 _UNTOLD = "The precision is the file's: a delegate doesn't say what it computes in."

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from npubench import machine, runtime
 from npubench.backends.litert import DELEGATE, EMULATED, library
 from npubench.backends.litert.session import delegated, open_interpreter
 from npubench.errors import CellError
-from npubench.records import Probe
+from npubench.hardware import machine
+from npubench.models import runtime
+from npubench.models.tflite import sample
 from npubench.specs import Target
-from npubench.tflite import sample
+from npubench.store.records import Probe
 
 
 def probe(target: Target, scratch: Path) -> Probe:

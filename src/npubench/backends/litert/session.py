@@ -5,16 +5,16 @@ from typing import Any
 
 from ai_edge_litert.interpreter import load_delegate
 
-from npubench import runtime
 from npubench.backends.backend import Call, Runner
 from npubench.backends.cpu import modes
 from npubench.backends.litert import DELEGATE, EMULATED, library
 from npubench.errors import CellError
 from npubench.hardware import cores
-from npubench.runtime import Feed
+from npubench.models import runtime
+from npubench.models.runtime import Feed
+from npubench.models.tflite import files
+from npubench.models.tflite.interpreter import Interpreter, Kernels
 from npubench.specs import Target
-from npubench.tflite import files
-from npubench.tflite.interpreter import Interpreter, Kernels
 
 
 def open_interpreter(target: Target, mode: str, file: Path) -> Interpreter:
@@ -51,9 +51,9 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
     file = files.own_file(model) or files.written_file(model, integer_edges=False)
     if not file.exists():
         # The store's models may have been cleared since the check wrote it.
-        from npubench.graph.files import read_model
-        from npubench.graph.view import Graph
-        from npubench.tflite.convert import tflite_of
+        from npubench.models.graph.files import read_model
+        from npubench.models.graph.view import Graph
+        from npubench.models.tflite.convert import tflite_of
 
         tflite_of(model, Graph(read_model(model)), integer_edges=False)
     threads, chosen = modes.resolve(mode)

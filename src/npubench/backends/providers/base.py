@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from npubench.backends.backend import Backend, Examination, Runner
 from npubench.backends.providers.request import Request
 from npubench.errors import InputError, choose
-from npubench.records import Probe
 from npubench.specs import Target
+from npubench.store.records import Probe
 
 if TYPE_CHECKING:
-    from npubench.graph.view import Graph
-    from npubench.runtime import Feed
+    from npubench.models.graph.view import Graph
+    from npubench.models.runtime import Feed
 
 
 class ProviderBackend(Backend):
@@ -25,7 +25,7 @@ class ProviderBackend(Backend):
     tuned_modes: Sequence[str] = default_modes
 
     @abstractmethod
-    def settle_options(self, options: Mapping[str, str]) -> dict[str, str]:
+    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
         """Raises InputError."""
 
     @abstractmethod
@@ -34,12 +34,12 @@ class ProviderBackend(Backend):
     def accelerator(self, target: Target) -> str | None:
         return "GPU"
 
-    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
             raise InputError(f"the {self.name} backend uses this machine's device; remove `chip`.")
-        return Target(backend=self.name, options=self.settle_options(options))
+        return Target(backend=self.name, options=self.validate_options(options))
 
-    def settle_mode(self, mode: str) -> str:
+    def validate_mode(self, mode: str) -> str:
         return choose("mode", mode, self.default_modes)
 
     def probe(self, target: Target, scratch: Path) -> Probe:

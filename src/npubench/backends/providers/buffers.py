@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime as ort
 
 from npubench.backends.backend import Call
-from npubench.runtime import Array, Feed
+from npubench.models.runtime import Array, Feed
 
 _GRAPH_ID, _NO_CAPTURE = "gpu_graph_id", -1
 

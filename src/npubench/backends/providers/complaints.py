@@ -2,7 +2,7 @@
 
 import re
 
-from npubench import runtime
+from npubench.models import runtime
 
 _ERROR = re.compile(r"\[E:onnxruntime:[^\]]*\] ([^\n\x1b]+)")
 _RETREAT = re.compile(

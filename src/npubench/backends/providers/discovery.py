@@ -12,11 +12,12 @@ from typing import Any
 
 import onnxruntime as ort
 
-from npubench import machine, runtime
 from npubench.backends.providers import drivers, installed, known
 from npubench.backends.providers.known import SUFFIX, Known
 from npubench.backends.providers.request import HARDWARE, Request
 from npubench.errors import CellError
+from npubench.hardware import machine
+from npubench.models import runtime
 
 # Taken before any plugin is registered, since those join the list.
 _BUILT_IN = tuple(ort.get_available_providers())

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from npubench import native_log, runtime
-from npubench.backends import precision
+from npubench.backends import native_log, precision
 from npubench.backends.placement import Node, Origins, count_operators
 from npubench.backends.providers import complaints, known
 from npubench.backends.providers.discovery import find
@@ -17,14 +16,15 @@ from npubench.backends.providers.session import device_buffers, open_session
 from npubench.backends.qnn import op_trace
 from npubench.backends.sessions import assigned, nodes_on_device
 from npubench.errors import CellError
-from npubench.graph.products import is_product
-from npubench.graph.view import DEQUANTIZE, QUANTIZE, Graph
-from npubench.profiles import ort_trace
-from npubench.profiles.kinds import work_kind
-from npubench.profiles.text import open_text
-from npubench.records import Check, Evidence, Operator, Profile
-from npubench.runtime import Array, Feed
+from npubench.importers import ort_trace
+from npubench.importers.kinds import work_kind
+from npubench.importers.text import open_text
+from npubench.models import runtime
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
+from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
+from npubench.store.records import Check, Evidence, Operator, Profile
 
 _INFO, _WARNING = 1, 2
 _PROFILED_RUNS = 3

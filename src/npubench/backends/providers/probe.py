@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from npubench import native_log, runtime
+from npubench.backends import native_log
 from npubench.backends.providers import complaints
 from npubench.backends.providers.discovery import find
 from npubench.backends.providers.request import Request
 from npubench.backends.providers.session import open_session
 from npubench.backends.sessions import nodes_on_device
 from npubench.errors import CellError
-from npubench.records import Probe
+from npubench.models import runtime
+from npubench.store.records import Probe
 
 
 def probe(request: Request, scratch: Path) -> Probe:

@@ -1,8 +1,8 @@
 """The lines with which a user's own program sets a provider up as we do."""
 
-from npubench import machine
 from npubench.backends.providers.discovery import find
 from npubench.backends.providers.request import Request
+from npubench.hardware import machine
 
 
 def program(request: Request) -> str:

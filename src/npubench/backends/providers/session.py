@@ -6,7 +6,6 @@ from pathlib import Path
 
 import onnxruntime as ort
 
-from npubench import machine, runtime
 from npubench.backends.backend import Runner
 from npubench.backends.providers import known
 from npubench.backends.providers.buffers import DeviceBuffers, off_host
@@ -14,7 +13,9 @@ from npubench.backends.providers.discovery import Provider, find
 from npubench.backends.providers.request import Request
 from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of
 from npubench.errors import CellError
-from npubench.runtime import Feed
+from npubench.hardware import machine
+from npubench.models import runtime
+from npubench.models.runtime import Feed
 from npubench.specs import Target
 
 

@@ -8,15 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npubench.backends.backend import Backend, Examination, Runner
-from npubench.backends.options import Rule, count, library, one_of, refused, settle_options, switch
-from npubench.chips import SNAPDRAGONS
+from npubench.backends.options import (
+    Rule,
+    count,
+    library,
+    one_of,
+    refused,
+    switch,
+    validate_options,
+)
 from npubench.errors import InputError, choose
-from npubench.records import Probe
+from npubench.hardware.chips import SNAPDRAGONS
 from npubench.specs import Target
+from npubench.store.records import Probe
 
 if TYPE_CHECKING:
-    from npubench.graph.view import Graph
-    from npubench.runtime import Feed
+    from npubench.models.graph.view import Graph
+    from npubench.models.runtime import Feed
 
 MODES = (
     "burst",
@@ -66,6 +74,7 @@ class Qnn(Backend):
     default_modes: Sequence[str] = ("burst",)
     stand_in: str = "Qualcomm's compiler and emulator"
     options_choose_hardware: bool = False
+    tile: int | None = 32
     short_names: Mapping[str, str] = _SHORT_NAMES
     tuned_modes: Sequence[str] = MODES[:2]
     tuned_options: Mapping[str, Sequence[str]] = _TUNED
@@ -73,11 +82,11 @@ class Qnn(Backend):
     def accelerator(self, target: Target) -> str | None:
         return "NPU"
 
-    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
             numbers = {str(known.soc_model): name for name, known in SNAPDRAGONS.items()}
             chip = numbers.get(chip) or choose("chip", chip, SNAPDRAGONS)
-        settled = _DEFAULTS | settle_options(options, _OPTIONS)
+        settled = _DEFAULTS | validate_options(options, _OPTIONS)
         limit = SNAPDRAGONS[chip or DEFAULT_CHIP]
         # The compiler would plan for memory that the chip doesn't have, and say nothing.
         if int(settled.get("vtcm_mb", 0)) > limit.vtcm_mb:
@@ -86,7 +95,7 @@ class Qnn(Backend):
             )
         return Target(backend="qnn", chip=chip, options=settled)
 
-    def settle_mode(self, mode: str) -> str:
+    def validate_mode(self, mode: str) -> str:
         return choose("mode", mode, MODES)
 
     def probed_as(self, target: Target) -> Target:

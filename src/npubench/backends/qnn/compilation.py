@@ -8,17 +8,17 @@ from typing import Any
 
 import onnxruntime as ort
 
-from npubench import native_log, runtime
-from npubench.backends import precision
+from npubench.backends import native_log, precision
 from npubench.backends.qnn import op_trace
 from npubench.backends.qnn import session as qnn
 from npubench.backends.sessions import assigned
 from npubench.errors import CellError
-from npubench.graph.products import is_product
-from npubench.profiles import qnn_csv
-from npubench.profiles.kinds import work_kind
-from npubench.records import Traffic
+from npubench.importers import qnn_csv
+from npubench.importers.kinds import work_kind
+from npubench.models import runtime
+from npubench.models.graph.products import is_product
 from npubench.specs import Target
+from npubench.store.records import Traffic
 
 _VERBOSE, _INFO, _WARNING = 0, 1, 2
 _TRAFFIC = {

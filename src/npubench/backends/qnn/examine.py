@@ -3,18 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-from npubench import runtime
 from npubench.backends.placement import Origins, count_operators
 from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.compilation import Compilation
 from npubench.backends.sessions import nodes_on_device
-from npubench.chips import SNAPDRAGONS
 from npubench.errors import CellError
-from npubench.graph.view import Graph
-from npubench.profiles.kinds import work_kind
-from npubench.records import Check, Estimate, OperatorCost, Profile
-from npubench.runtime import Array, Feed
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.importers.kinds import work_kind
+from npubench.models import runtime
+from npubench.models.graph.view import Graph
+from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
+from npubench.store.records import Check, Estimate, OperatorCost, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _SETTLING_RUNS = 2

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from npubench import runtime
+from npubench.models import runtime
 
 
 def settings(folder: Path) -> dict[str, str]:

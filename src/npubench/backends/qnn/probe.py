@@ -3,15 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from npubench import chips, machine, runtime
 from npubench.backends import tiny
 from npubench.backends.providers.discovery import describe
 from npubench.backends.qnn import DEFAULT_CHIP
 from npubench.backends.qnn.compilation import Compilation
 from npubench.backends.qnn.session import plugin
 from npubench.errors import CellError
-from npubench.records import Probe
+from npubench.hardware import chips, machine
+from npubench.models import runtime
 from npubench.specs import Target
+from npubench.store.records import Probe
 
 
 def probe(target: Target, scratch: Path) -> Probe:

@@ -10,13 +10,14 @@ from typing import Any
 
 import onnxruntime as ort
 
-from npubench import machine, runtime
 from npubench.backends.backend import Runner
 from npubench.backends.qnn import CONTEXT_CACHE
 from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of
-from npubench.chips import SNAPDRAGONS
 from npubench.errors import CellError
-from npubench.runtime import Feed
+from npubench.hardware import machine
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models import runtime
+from npubench.models.runtime import Feed
 from npubench.specs import Target
 
 PROVIDER = "QNNExecutionProvider"

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npubench.backends.backend import Backend, Examination, Runner
-from npubench.backends.options import settle_options
+from npubench.backends.options import validate_options
 from npubench.backends.vela import systems
-from npubench.chips import ETHOS_US
 from npubench.errors import CellError, InputError, choose
-from npubench.records import Probe
+from npubench.hardware.chips import ETHOS_US
+from npubench.models.tflite.files import require_litert, require_package
 from npubench.specs import Target
-from npubench.tflite.files import require_litert, require_package
+from npubench.store.records import Probe
 
 if TYPE_CHECKING:
-    from npubench.graph.view import Graph
-    from npubench.runtime import Feed
+    from npubench.models.graph.view import Graph
+    from npubench.models.runtime import Feed
 
 DEFAULT_CHIP = "ethos-u85-256"
 
@@ -34,14 +34,14 @@ class Vela(Backend):
     def accelerator(self, target: Target) -> str | None:
         return "NPU"
 
-    def settle(self, chip: str | None, options: Mapping[str, str]) -> Target:
+    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         chip = choose("chip", (chip or DEFAULT_CHIP).replace("_", "-"), ETHOS_US)
-        settled = settle_options(options, systems.rules(chip))
+        settled = validate_options(options, systems.rules(chip))
         target = Target(backend="vela", chip=chip, options=settled)
         systems.system_of(target)
         return target
 
-    def settle_mode(self, mode: str) -> str:
+    def validate_mode(self, mode: str) -> str:
         return choose("mode", mode, systems.MODES)
 
     def probed_as(self, target: Target) -> Target:

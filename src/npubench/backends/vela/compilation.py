@@ -6,10 +6,11 @@ from pathlib import Path
 
 from ethosu.vela import vela
 
-from npubench import native_log, runtime
+from npubench.backends import native_log
 from npubench.backends.vela.systems import System
 from npubench.errors import CellError
-from npubench.profiles.vela import Compiled, read_compiled
+from npubench.importers.vela import Compiled, read_compiled
+from npubench.models import runtime
 
 _REPORTS = ("--verbose-performance", "--verbose-cycle-estimate", "--show-cpu-operations")
 

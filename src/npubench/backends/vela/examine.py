@@ -9,15 +9,15 @@ from npubench.backends.tflite_precision import precision_of
 from npubench.backends.vela.compilation import compile_file
 from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
-from npubench.graph.view import DEQUANTIZE, Graph
-from npubench.profiles.vela import Compiled
-from npubench.records import Check, Estimate, MemoryArea, Operator, Profile
-from npubench.runtime import Array, Feed
+from npubench.importers.vela import Compiled
+from npubench.models.graph.view import DEQUANTIZE, Graph
+from npubench.models.runtime import Array, Feed
+from npubench.models.tflite import files
+from npubench.models.tflite.convert import tflite_of
+from npubench.models.tflite.interpreter import Interpreter
+from npubench.models.tflite.outline import read_outline
 from npubench.specs import Target
-from npubench.tflite import files
-from npubench.tflite.convert import tflite_of
-from npubench.tflite.interpreter import Interpreter
-from npubench.tflite.outline import read_outline
+from npubench.store.records import Check, Estimate, MemoryArea, Operator, Profile
 
 _ACCURACY = "The accuracy is that of the same file in LiteRT's reference kernels."
 _COMPILED_ALREADY = "ethos-u"

@@ -6,9 +6,9 @@ from pathlib import Path
 from npubench.backends.vela.compilation import compile_file
 from npubench.backends.vela.systems import system_of
 from npubench.errors import CellError
-from npubench.records import Probe
+from npubench.models.tflite.sample import write_sample
 from npubench.specs import Target
-from npubench.tflite.sample import write_sample
+from npubench.store.records import Probe
 
 
 def probe(target: Target, scratch: Path) -> Probe:

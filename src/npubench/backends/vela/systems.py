@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from npubench.backends.options import Rule, one_of, refused
-from npubench.chips import ETHOS_US
 from npubench.errors import InputError, whole_number
+from npubench.hardware.chips import ETHOS_US
 from npubench.specs import Target
 
 MODES = ("Performance", "Size")

@@ -25,7 +25,7 @@ from npubench.report.figures import (
     verdicts,
 )
 from npubench.report.figures.style import Drawn
-from npubench.results import Study
+from npubench.store.results import Study
 
 Draw = Callable[[View], Drawn | None]
 

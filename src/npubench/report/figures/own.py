@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from npubench import columns
+from npubench.analysis import columns
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, text
 from npubench.report.figures import style

@@ -5,13 +5,13 @@ import statistics
 import pandas as pd
 from matplotlib.artist import Artist
 
-from npubench.analysis import doubts, latency
+from npubench.analysis import latency, timing_warnings
 from npubench.analysis.view import View
 from npubench.analysis.words import number
-from npubench.labels import device_label
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
+from npubench.store.labels import device_label
 
 _MOST_PANELS = 9
 _TIMES = ("latency_ms", "latency_lo_ms", "latency_hi_ms")
@@ -88,7 +88,7 @@ def sustained(view: View) -> Drawn | None:
         place = device_label(result.cell, scenario=False)
         ax.set(xlabel="Seconds", ylabel="Measured ms per run", ylim=(0, 1.1 * top), xlim=(0, None))
         style.head(ax, style.wrapped(f"{row.model}\n{place}", len(cells)), measured=True)
-        if found := list(filter(None, map(doubts.slowdown, result.rounds))):
+        if found := list(filter(None, map(timing_warnings.slowdown, result.rounds))):
             changes[f"{row.model} on {place}"] = statistics.median(found)
     title = "Time per run under a sustained load"
     if changes:

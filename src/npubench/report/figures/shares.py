@@ -7,7 +7,7 @@ from matplotlib import ticker
 
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, number
-from npubench.graph.products import is_product
+from npubench.models.graph.products import is_product
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 

@@ -7,10 +7,10 @@ from matplotlib.artist import Artist
 
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing, ratio_words
+from npubench.config.scenarios import BACK_TO_BACK
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
-from npubench.scenarios import BACK_TO_BACK
 
 # Two rounds can give an interval so wide that it would squeeze all else into a line.
 _WIDEST = 3.0

@@ -1,0 +1,130 @@
+"""Plain warnings about a cell's times."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from npubench.analysis import latency
+from npubench.analysis.words import number
+from npubench.store.records import Round
+from npubench.store.results import Result
+
+_DRIFT = 1.1
+# Long enough that one or two rounds can show a drift.
+_LONG_S = 10
+_FEWEST_TURNS, _FEWEST_ROUNDS, _FEWEST_SAMPLES = 6, 4, 60
+# A second peak holds this share of the samples, and lies this far from the first.
+_PEAK_SHARE, _PEAK_RATIO = 0.2, 1.25
+# The system counts in hundredths of a second, so a shorter look can't tell a busy machine.
+_SHORTEST_LOOK_S = 0.3
+_BUSY_CORES, _BUSY_SHARE = 0.3, 0.1
+
+
+def doubts(result: Result) -> dict[str, str]:
+    """A sentence for each kind of doubt."""
+    if not latency.is_measured(result):
+        return {}
+    rules: dict[str, Callable[[Sequence[Round]], Iterator[str]]] = {
+        "busy": _busy,
+        "machines": _machines,
+        "battery": _battery,
+        "plan": _plan,
+        "emulated": _emulated,
+        "drift": _drift,
+        "peaks": _peaks,
+        "warmup": _warmup,
+    }
+    found = {kind: next(rule(result.rounds), "") for kind, rule in rules.items()}
+    return {kind: text for kind, text in found.items() if text}
+
+
+def slowdown(timed: Round) -> float | None:
+    """The time in the round's last third over that in its first."""
+    turns = latency.turn_medians_ms(timed)
+    if len(turns) < _FEWEST_TURNS:
+        return None
+    third = len(turns) // 3
+    return statistics.median(turns[-third:]) / statistics.median(turns[:third])
+
+
+def two_peaks(times: Sequence[float]) -> tuple[float, float] | None:
+    """Two crowds of times with few between them, if there are such."""
+    if len(times) < _FEWEST_SAMPLES:
+        return None
+    logs = np.sort(np.log(np.asarray(times, float)))
+    for share in np.linspace(_PEAK_SHARE, 1 - _PEAK_SHARE, 7):
+        low, high = (float(np.median(part)) for part in np.split(logs, [int(share * len(logs))]))
+        width = (high - low) / 6
+        first, valley, second = (
+            np.sum(abs(logs - at) < width) for at in (low, low + 3 * width, high)
+        )
+        crowded = min(first, second) >= _PEAK_SHARE / 2 * len(logs)
+        if high - low > math.log(_PEAK_RATIO) and crowded and 5 * valley < min(first, second):
+            return math.exp(low), math.exp(high)
+    return None
+
+
+def _machines(rounds: Sequence[Round]) -> Iterator[str]:
+    if len({r.machine.tag for r in rounds if r.machine}) > 1:
+        yield "Its rounds ran on different machines. `--forcerun time` times them all on one."
+
+
+def _busy(rounds: Sequence[Round]) -> Iterator[str]:
+    cores = rounds[0].machine.cores if rounds[0].machine else 1
+    seconds = sum(r.elapsed_s or 0 for r in rounds)
+    if seconds >= _SHORTEST_LOOK_S:
+        busy = sum((r.busy_cores or 0) * (r.elapsed_s or 0) for r in rounds) / seconds
+        if busy > max(_BUSY_CORES, _BUSY_SHARE * cores):
+            yield f"The machine was busy: other work took {busy:.1f} cores. Close other programs."
+
+
+def _battery(rounds: Sequence[Round]) -> Iterator[str]:
+    if any(r.on_battery for r in rounds):
+        yield "The machine was on battery, which often lowers its clocks. Plug it in."
+
+
+def _plan(rounds: Sequence[Round]) -> Iterator[str]:
+    for plan in filter(None, (r.saving_plan for r in rounds)):
+        yield f"The machine was saving energy, with {plan}. Choose its best performance."
+
+
+def _emulated(rounds: Sequence[Round]) -> Iterator[str]:
+    if any(r.emulated_python for r in rounds):
+        yield (
+            "Python was an emulated x64 one, which slows each call and any operator on the CPU. "
+            "Give the device an ARM64 `python`."
+        )
+
+
+def _drift(rounds: Sequence[Round]) -> Iterator[str]:
+    # In every round, or it is only the machine's wandering, which the interval already holds.
+    changes = [change for r in rounds if (change := slowdown(r))]
+    telling = len(changes) >= _FEWEST_ROUNDS - 1 or sum(r.elapsed_s or 0 for r in rounds) > _LONG_S
+    changes = changes if telling else []
+    if changes and min(changes) > _DRIFT:
+        rise = statistics.median(changes) - 1
+        yield f"Times rose by {rise:.0%} within each round, as when a chip heats and throttles."
+    if changes and max(changes) < 1 / _DRIFT:
+        fall = 1 - statistics.median(changes)
+        yield f"Times fell by {fall:.0%} within each round. Raise timing.warmup."
+    medians = [statistics.median(r.samples_ns) for r in rounds]
+    steps = {after > before for before, after in itertools.pairwise(medians)}
+    change = medians[-1] / medians[0]
+    if len(rounds) >= _FEWEST_ROUNDS and len(steps) == 1 and not _DRIFT**-2 < change < _DRIFT**2:
+        yield f"Times drifted by {change - 1:+.0%} from the first round to the last."
+
+
+def _peaks(rounds: Sequence[Round]) -> Iterator[str]:
+    if peaks := two_peaks([ns / 1e6 for r in rounds for ns in r.samples_ns]):
+        yield (
+            f"Times have two peaks, at {' and '.join(map(number, peaks))} ms, so one median "
+            "describes them badly. Look for other work, or for unlike cores."
+        )
+
+
+def _warmup(rounds: Sequence[Round]) -> Iterator[str]:
+    if 2 * sum(r.settled is False for r in rounds) > len(rounds):
+        yield "Times were still falling when the warm-up ended. Raise timing.max_warmup_seconds."

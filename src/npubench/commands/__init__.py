@@ -1,0 +1,1 @@
+"""The work behind the commands that do more than run a study."""

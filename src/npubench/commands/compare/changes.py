@@ -1,0 +1,201 @@
+"""What differs between two studies' cells, and between the places where they ran."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from npubench.analysis import ratios
+from npubench.analysis.words import decibels, estimate, number, times
+from npubench.commands.compare.folder import Folder, Identity, Published
+from npubench.errors import InputError
+
+_STATUS_RANKS = {"ok": 0, "fallback": 1, "inaccurate": 2}
+_NO_RESULT = 3
+# Above this, a change is float rounding in another order.
+_EXACT_DB = 80.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    cell: str
+    # status, evidence, speed, estimate, accuracy, placement or precision
+    aspect: str
+    before: str
+    after: str
+    verdict: str
+    regression: bool = False
+    # A's time over B's.
+    ratio: float | None = None
+    ratio_lo: float | None = None
+    ratio_hi: float | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    cells: int
+    # Every speed that was compared, and each other aspect that changed.
+    changes: list[Change] = field(default_factory=list)
+    only_in_a: list[str] = field(default_factory=list)
+    only_in_b: list[str] = field(default_factory=list)
+    environment: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+    @property
+    def regressions(self) -> int:
+        return sum(change.regression for change in self.changes)
+
+
+def compare(a: Folder, b: Folder, tolerance_pct: float, tolerance_db: float) -> Comparison:
+    """Raises InputError if there is nothing to compare, since a gate must not pass on that."""
+    keys = list(_matches(a, b))
+    pairs = [(a.cells[old], b.cells[new]) for old, new in keys]
+    if not pairs:
+        raise InputError(
+            "the two have no cell in common. Cells are matched by workload, parameters, scheme, "
+            "device name, mode and scenario."
+        )
+    environment = _differences(_environment(a), _environment(b))
+    timed = sum(bool(old.rounds and new.rounds) for old, new in pairs)
+    changes: list[Change] = []
+    for old, new in pairs:
+        changes += _standing(old, new)
+        changes += _speed(old, new, tolerance_pct, timed, "machine.processor" not in environment)
+        changes += _estimate(old, new, tolerance_pct)
+        changes += _accuracy(old, new, tolerance_db)
+        changes += _placement(old, new)
+    matched = [set(side) for side in zip(*keys, strict=True)]
+    return Comparison(
+        cells=len(pairs),
+        changes=changes,
+        only_in_a=[cell.name for key, cell in a.cells.items() if key not in matched[0]],
+        only_in_b=[cell.name for key, cell in b.cells.items() if key not in matched[1]],
+        environment=environment,
+    )
+
+
+def _matches(a: Folder, b: Folder) -> Iterator[tuple[Identity, Identity]]:
+    """A device that is gone, or only emulated, has one row for all of its modes and scenarios."""
+    for key in a.cells:
+        if match := next((k for k in (key, key.untimed) if k in b.cells), None):
+            yield key, match
+    yield from (
+        (key.untimed, key) for key in b.cells if key not in a.cells and key.untimed in a.cells
+    )
+
+
+def _change(new: Published, aspect: str, before: str, after: str, worse: bool | None) -> Change:
+    verdict = {True: "worse", False: "better", None: "changed"}[worse]
+    return Change(
+        cell=new.name,
+        aspect=aspect,
+        before=before,
+        after=after,
+        verdict=verdict,
+        regression=bool(worse),
+    )
+
+
+def _standing(old: Published, new: Published) -> Iterator[Change]:
+    before, after = (_STATUS_RANKS.get(cell.row["status"], _NO_RESULT) for cell in (old, new))
+    if old.row["status"] != new.row["status"]:
+        worse = None if before == after else after > before
+        yield _change(new, "status", old.row["status"], new.row["status"], worse)
+    for aspect in ("evidence", "precision"):
+        was, now = old.row.get(aspect), new.row.get(aspect)
+        if was and now and was != now:
+            lost = aspect == "evidence" and was == "measured"
+            yield _change(new, aspect, was, now, lost or None)
+
+
+def _speed(
+    old: Published, new: Published, tolerance_pct: float, looks: int, same_machine: bool
+) -> Iterator[Change]:
+    before, after = old.number("latency_ms"), new.number("latency_ms")
+    if not before or not after:
+        return
+    shown = f"{number(before)} ms", f"{number(after)} ms"
+    known: dict[str, Any] = {"verdict": "inconclusive", "ratio": before / after}
+    if not old.rounds or not new.rounds:
+        known["note"] = "A folder lacks its tables/, which hold the rounds."
+    elif [timed.ms for timed in old.rounds] == [timed.ms for timed in new.rounds]:
+        known |= {"verdict": "same", "note": "The same stored rounds: it was not timed again."}
+    else:
+        # On another processor, the machine's own speed is what is being compared.
+        kinds = {cell.row.get("machine", "").rpartition(" #")[0] for cell in (old, new)}
+        alike = same_machine if "" in kinds else len(kinds) == 1
+        ratio = ratios.unpaired(old.rounds, new.rounds, same_machine=alike)
+        # Bonferroni: all of the intervals hold at once, 95 times in 100.
+        low, high = ratio.bounds((looks, looks)) or (None, None)
+        known |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high}
+        known["verdict"] = ratio.verdict(tolerance_pct, (looks, looks))
+        notes = [
+            f"{side} had warnings."
+            for side, c in zip("AB", (old, new), strict=True)
+            if c.row.get("warnings")
+        ]
+        if abs(ratio.machine - 1) > tolerance_pct / 100:
+            notes.insert(0, f"The machine itself ran at {times(ratio.machine)}x.")
+        known["note"] = " ".join(notes)
+    slower = known["verdict"] == "slower"
+    yield Change(
+        cell=new.name, aspect="speed", before=shown[0], after=shown[1], regression=slower, **known
+    )
+
+
+def _estimate(old: Published, new: Published, tolerance_pct: float) -> Iterator[Change]:
+    before, after = old.number("estimate_ms"), new.number("estimate_ms")
+    same_chip = old.row.get("estimate_for") == new.row.get("estimate_for")
+    if before and after and max(before / after, after / before) > 1 + tolerance_pct / 100:
+        was, now = (f"{estimate(ms)} ms" for ms in (before, after))
+        yield _change(new, "estimate", was, now, after > before if same_chip else None)
+
+
+def _accuracy(old: Published, new: Published, tolerance_db: float) -> Iterator[Change]:
+    before, after = old.number("snr_db"), new.number("snr_db")
+    if before is None or after is None:
+        return
+    if abs(min(after, _EXACT_DB) - min(before, _EXACT_DB)) > tolerance_db:
+        yield _change(
+            new, "accuracy", f"{decibels(before)} dB", f"{decibels(after)} dB", after < before
+        )
+
+
+def _placement(old: Published, new: Published) -> Iterator[Change]:
+    counts = [(cell.number("cpu_ops"), cell.number("device_ops")) for cell in (old, new)]
+    (cpu_was, device_was), (cpu_now, device_now) = counts
+    if (
+        cpu_was is None
+        or cpu_now is None
+        or counts[0] == counts[1]
+        or not (device_was or device_now)
+    ):
+        return
+    was, now = (
+        f"{cpu:g} of {cpu + (rest or 0):g} on the CPU"
+        for cpu, rest in ((cpu_was, device_was), (cpu_now, device_now))
+    )
+    yield _change(new, "placement", was, now, None if cpu_now == cpu_was else cpu_now > cpu_was)
+
+
+def _environment(folder: Folder) -> dict[str, Any]:
+    config = folder.manifest.get("config")
+    settings = config if isinstance(config, dict) else {}
+    parts = {key: folder.manifest.get(key) for key in ("machine", "versions")}
+    parts |= {key: settings.get(key) for key in ("timing", "accuracy")}
+    options = {cell.row["device"]: cell.row.get("options", "") for cell in folder.cells.values()}
+    chips = {cell.row["device"]: cell.row.get("chip", "") for cell in folder.cells.values()}
+    ran_on = {cell.row["device"]: cell.row.get("machine", "") for cell in folder.cells.values()}
+    parts |= {"options": options, "chip": chips, "machine of": ran_on}
+    return dict(_flat(parts, ""))
+
+
+def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _flat(item, f"{key}.{name}".lstrip("."))
+    elif value not in (None, ""):
+        yield key, value
+
+
+def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    return {key: (a.get(key), b.get(key)) for key in {**a, **b} if a.get(key) != b.get(key)}

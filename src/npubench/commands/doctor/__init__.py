@@ -1,0 +1,1 @@
+"""`npubench doctor`: try a tiny model on every backend."""

@@ -1,0 +1,1 @@
+"""`npubench inspect`: a model in numbers, without running it."""

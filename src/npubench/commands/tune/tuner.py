@@ -1,0 +1,123 @@
+"""The search, and then the confirmation of its winner."""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from npubench.analysis import latency
+from npubench.analysis.status import judge
+from npubench.analysis.words import counted
+from npubench.commands.tune.search import search
+from npubench.commands.tune.space import Candidate, Space
+from npubench.commands.tune.trial import Trial
+from npubench.commands.tune.verdict import beats, frontier, verdict
+from npubench.commands.tune.winner import write_winner
+from npubench.config.schema import Limits
+from npubench.console import say
+from npubench.errors import CellError
+from npubench.report.plain import paragraphs
+from npubench.store.results import Result
+from npubench.workflow.steps import Stages
+
+# Enough to drop the clear losers. The few that are left then get rounds enough for an interval.
+_SEARCH_TIMING = {"rounds": 2, "seconds": 0.1}
+_CONFIRM_TIMING = {"rounds": 6}
+_FINALISTS = 3
+_LEAST_TIMEOUT_S = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuner:
+    name: str
+    # What every candidate's sweep starts from, and the one device.
+    base: Mapping[str, Any]
+    device: Mapping[str, Any]
+    space: Space
+    min_snr_db: float
+    budget_s: float
+
+    def run(self) -> str:
+        """Returns the closing text. Raises CellError if there is nothing to recommend."""
+        deadline = time.monotonic() + self.budget_s
+        # No one compile may eat much more than the budget.
+        timeout_s = min(Limits().timeout_s, max(self.budget_s, _LEAST_TIMEOUT_S))
+
+        def trial(candidates: Sequence[Candidate], *, publish: bool = False, **more: Any) -> Trial:
+            study = {
+                "name": self.name,
+                "sweeps": [candidate.sweep(self.base) for candidate in candidates],
+                "devices": [dict(self.device)],
+                "timing": _SEARCH_TIMING,
+                "accuracy": {"min_snr_db": self.min_snr_db},
+                "limits": {"timeout_s": timeout_s},
+            }
+            return Trial(study | more, publish)
+
+        def times(candidates: Sequence[Candidate]) -> list[float | None]:
+            run = trial(candidates)
+            found = [self._time(result) for result in run.results]
+            best = min(filter(None, found), default=None)
+            so_far = (
+                f"the best {run.clock} so far is {run.form(best)} ms"
+                if best
+                else "none is usable yet"
+            )
+            say(f"{counted(len(found), 'set-up')} tried; {so_far}")
+            return found
+
+        outcome = search(self.space, times, lambda: time.monotonic() < deadline)
+        searched = trial(outcome.tried, publish=True)
+        if not outcome.ranked:
+            _, reason = judge(searched.results[0], self.min_snr_db)
+            raise CellError(
+                "failed",
+                f"None of {counted(len(outcome.tried), 'set-up')} has a figure within the error "
+                f"budget. The first: {reason} See {searched.report}.",
+            )
+        final, candidates = searched, outcome.tried
+        if searched.measured:
+            # The search's own rounds favour whichever set-up was lucky. A new name gets new ones.
+            candidates = [outcome.tried[0]]
+            candidates += [one for one in outcome.ranked[:_FINALISTS] if one not in candidates]
+            plain = replace(outcome.ranked[0], params={}, options={})
+            candidates += [plain] * (plain not in candidates)
+            fresh = {**self.device, "name": f"{self.device['name']}-{uuid.uuid4().hex[:4]}"}
+            final = trial(
+                candidates,
+                publish=True,
+                name=f"{self.name}-confirm",
+                devices=[fresh],
+                timing=_CONFIRM_TIMING,
+            )
+        figures = {i: ms for i, result in enumerate(final.results) if (ms := self._time(result))}
+        if not figures:
+            raise CellError("failed", f"No finalist ran again. See {final.report}.")
+        # Of equal figures, as estimates often are, the more accurate one wins.
+        errors = {i: -(a.snr_db if (a := final.results[i].check.accuracy) else 0) for i in figures}
+        index = min(figures, key=lambda i: (figures[i], errors[i]))
+        if final.measured:
+            # An option that does nothing wins half of the time, so it has to prove itself.
+            best, scheme = final.results[index], candidates[index].scheme
+            equals = [
+                i
+                for i in figures
+                if candidates[i].scheme == scheme and not beats(best, final.results[i])
+            ]
+            index = min(equals, key=lambda i: (candidates[i].changes, figures[i]))
+        folder = searched.plan.folder / "winner"
+        job = Stages(final.plan).check_job(final.plan.entries[final.positions[index]])
+        write_winner(job, final.results[index], candidates[index].mode, folder)
+        ending = "nothing more helped" if outcome.finished else "the time budget ran out"
+        lines = [
+            f"Tried {counted(len(outcome.tried), 'set-up')}, until {ending}.",
+            *verdict(final.results[index], final.results[0]),
+            f"Model and program: {(folder / 'run.py').as_posix()}",
+            f"Report: {searched.report}",
+        ]
+        return f"\n{frontier(searched, self.min_snr_db)}\n\n{paragraphs(lines)}"
+
+    def _time(self, result: Result) -> float | None:
+        usable = judge(result, self.min_snr_db)[0] in ("ok", "fallback")
+        return latency.time_of(result) if usable else None

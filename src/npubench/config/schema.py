@@ -1,0 +1,242 @@
+"""The keys of a study file, with their types and defaults."""
+
+import contextlib
+import itertools
+import re
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from npubench.config.document import Document, Key
+from npubench.config.limits import MOST_ROUNDS
+from npubench.errors import unknown
+from npubench.specs import DEFAULT_SEED, MAX_SAMPLES, Metering, Sampling
+
+_LONGEST_S = 7 * 24 * 3600
+
+
+def _whole(value: Any) -> Any:
+    """As in `macs: 3.4e9`."""
+    power = isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?(\d|1[0-7])", value)
+    return float(value) if power else value
+
+
+def _switched(value: Any) -> Any:
+    """`true` for a section with its defaults, and `false` for none."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValidationError):
+            return {} if TypeAdapter(bool).validate_python(value) else None
+    return value
+
+
+def _key(about: str, default: Any = None) -> Any:
+    return Field(default, description=about)
+
+
+T = TypeVar("T")
+# One value or several.
+Axis = Annotated[
+    list[T], Field(min_length=1), BeforeValidator(lambda v: v if isinstance(v, list) else [v])
+]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Positive = Annotated[float, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, le=_LONGEST_S)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        folded: dict[str, Any] = {}
+        for key, value in given.items():
+            if (name := key.strip().lower()) in folded:
+                raise ValueError(f"'{key}' is given twice. Keep one.")
+            folded[name] = value
+        return folded
+
+
+class Step(Section):
+    label: str = _key("What the report calls this step.", ...)
+    scheme: str | None = _key("The scheme from this step on.")
+    mode: str | None = _key("The mode from this step on.")
+    params: dict[str, str] = _key("Parameters that change at this step.", {})
+    options: dict[str, str] = _key("Options that change at this step.", {})
+
+
+class Sweep(Section):
+    workload: Axis[str] | None = _key("Generated workloads, by name.")
+    model: Axis[str] | None = _key("Your own files, folders, globs or hf:// addresses.")
+    params: dict[str, Axis[str]] = _key("Sizes, or a model's symbolic dimensions.", {})
+    schemes: Axis[str] | None = _key("Numeric forms. By default fp32, or as_is for a model.")
+    devices: Axis[str] | None = _key("Names from `devices`. By default all.")
+    modes: Axis[str] | None = _key("Replace the devices' modes for this sweep.")
+    options: dict[str, Axis[str]] = _key("Replace some of the devices' options.", {})
+    scenarios: Axis[str] | None = _key("How the model is called. By default back_to_back.")
+    ladder: Axis[Step] | None = _key("One cell, changed a step at a time.")
+    shapes: dict[str, Axis[Count]] = _key("Replace the shapes of a model's inputs.", {})
+    types: dict[str, str] = _key("Replace the element types of a model's inputs.", {})
+    inputs: Axis[str] | None = _key("Test inputs, as .npz or .npy files.")
+    calibration: Axis[str] | None = _key("Inputs to quantize by, as .npz or .npy files.")
+    seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
+
+
+class DeviceEntry(Section):
+    name: Text | None = _key("By default the backend's.")
+    backend: str = _key("The runtime or compiler.", ...)
+    chip: Axis[str] | None = _key("The chip to compile for, where there is no real one.")
+    modes: Axis[str] | None = _key("Performance modes, or a CPU's threads and cores.")
+    options: dict[str, Axis[str]] = _key("The backend's own options. A list is an axis.", {})
+    peak_gops: dict[str, Positive] = _key("Peaks by precision, to fill peak_pct.", {})
+    python: Text | None = _key("The interpreter that its workers run in.")
+    ssh: Text | None = _key("The machine that it is on, as ssh names it.")
+    ssh_options: Axis[str] | None = _key("More arguments for ssh, such as [-p, 2222].")
+    folder: Text | None = _key("Where that machine keeps what is sent to it.")
+
+
+class ImportEntry(Section):
+    file: str | None = _key("A profile or log that `npubench explain` reads.")
+    source: str | None = _key("Who published the figure.")
+    workload: str | None = _key("What was run.")
+    params: dict[str, str] = _key("Its parameters.", {})
+    device: str | None = _key("What it ran on.")
+    scheme: str | None = _key("Its numeric form.")
+    latency_ms: Positive | None = _key("The published time.")
+    macs: Count | None = _key("Multiply-adds in one run.")
+    mae: Annotated[float, Field(ge=0)] | None = _key("The published mean absolute error.")
+
+
+class Timing(Section):
+    rounds: Annotated[Count, Field(le=MOST_ROUNDS)] = _key("Fresh processes for each cell.", 5)
+    warmup: Annotated[int, Field(ge=0)] | None = _key("A fixed number of warm-up runs.")
+    iterations: Count | None = _key("A fixed number of timed runs in a round.")
+    seconds: Seconds | None = _key("A fixed length of sampling in a round.")
+    max_warmup_seconds: Seconds = _key("The bound on a warm-up.", Sampling.max_warmup_seconds)
+    noise_pct: Positive = _key("A round ends when its median is this steady.", Sampling.noise_pct)
+    min_seconds: Seconds = _key("The least sampling in a round.", Sampling.min_seconds)
+    max_seconds: Seconds = _key("The most sampling in a round.", Sampling.max_seconds)
+    turns: bool = _key("Whether a workload's CPU cells alternate in short turns.", Sampling.turns)
+    same_within_pct: Positive = _key("A smaller difference counts as none.", 3.0)
+
+
+class EnergySection(Section):
+    seconds: Seconds = _key("How long each cell runs.", Metering.seconds)
+    idle_seconds: Seconds = _key("How long idle power is watched.", Metering.idle_seconds)
+    rail: str | None = _key("The sensor. By default the widest.")
+
+
+class Gate(Section):
+    # Above 0, which is what a constant answer scores at best.
+    min_snr_db: Positive = _key("A cell with less signal to error is inaccurate.", 10.0)
+    max_samples: Count = _key("How many test samples each check runs, at most.", MAX_SAMPLES)
+
+
+class Limits(Section):
+    timeout_s: Positive = _key("For any one build, check or round.", 300.0)
+
+
+class FigureEntry(Section):
+    name: str | None = _key("Of its files.")
+    title: str | None = _key("Above it.")
+    x: str = _key("A column of summary.csv.", ...)
+    y: str = _key("A column of summary.csv that holds numbers.", ...)
+    hue: str | None = _key("The column that colours the marks.")
+    facets: Axis[str] | None = _key("Columns whose values get a panel each.")
+    filter: dict[str, Axis[str]] = _key("Keep only the cells with these values.", {})
+    log_x: bool = _key("A logarithmic x axis.", False)
+    log_y: bool = _key("A logarithmic y axis.", False)
+
+
+class Report(Section):
+    title: str | None = _key("The report's heading.")
+    width_in: Annotated[float, Field(ge=3, le=30)] = _key("Of every figure, in inches.", 9.5)
+    height_scale: Annotated[float, Field(ge=0.5, le=4)] = _key(
+        "Makes figures taller or flatter.", 1.0
+    )
+    font: str = _key("A font on this machine, or serif, sans-serif or monospace.", "DejaVu Sans")
+    font_size: Annotated[float, Field(ge=4, le=30)] = _key("In points.", 10.0)
+    theme: str = _key("whitegrid, white, ticks or darkgrid.", "whitegrid")
+    formats: Axis[str] = _key("Of png, svg and pdf.", ["png", "svg", "pdf"])
+    dpi: Annotated[int, Field(ge=30, le=600)] = _key("For png.", 150)
+    figures: Axis[FigureEntry] | None = _key("More figures, from the summary's columns.")
+    names: bool = _key("Keep host names and absolute paths in the outputs.", False)
+
+
+class Config(Section):
+    name: str | None = _key("Outputs go to results/NAME. By default the file's name.")
+    sweeps: Axis[Sweep] = _key("What to run. Every list is an axis.", ...)
+    devices: Axis[DeviceEntry] = _key(
+        "Where to run it.",
+        [DeviceEntry(name="cpu", backend="cpu"), DeviceEntry(name="npu", backend="qnn")],
+    )
+    python: Text | None = _key("The interpreter for this machine's devices that name none.")
+    imported: Axis[ImportEntry] | None = _key("Results from elsewhere, to show beside these.")
+    baseline: str | None = _key("The device that the others are compared with.")
+    timing: Timing = _key("How cells are timed.", Timing())
+    energy: Annotated[EnergySection | None, BeforeValidator(_switched)] = _key("Measure energy.")
+    accuracy: Gate = _key("The error gate.", Gate())
+    limits: Limits = _key("When to give up on a step.", Limits())
+    report: Report = _key("How the outputs look. A change here measures nothing.", Report())
+    compile_only: bool = _key("Compile for each device, and run nothing on it.", False)
+    strict: bool = _key("Exit with status 1 if a cell failed.", False)
+    retry_failed: bool = _key("Run stored failures again.", False)
+
+
+def points(axes: Mapping[str, Sequence[T]]) -> Iterator[dict[str, T]]:
+    """Every combination of one value from each axis."""
+    return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+
+
+def parse_config(document: Document) -> Config:
+    try:
+        return Config.model_validate(document.data)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one; the misspelling is the cause.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        raise document.error(first["loc"], _message(first)) from error
+
+
+def _message(details: ErrorDetails) -> str:
+    key = details["loc"]
+    match details["type"]:
+        case "extra_forbidden":
+            return unknown("key", str(key[-1]), _section_at(key[:-1]).model_fields)
+        case "missing":
+            return f"'{key[-1]}' is missing. Add it."
+        case "value_error":
+            return str(details["ctx"]["error"])
+        case "too_short":
+            return "the list is empty. Give at least one value."
+        case "model_type" | "dict_type":
+            return f"must hold `key: value` pairs, not '{details['input']}'."
+        case "string_type":
+            return "must be a single value."
+    rule = details["msg"].removeprefix("Input ").split(", unable")[0].replace("should", "must")
+    return f"{rule}, not '{details['input']}'."
+
+
+def _section_at(key: Key) -> type[Section]:
+    def section_in(annotation: Any) -> Any:
+        if isinstance(annotation, type) and issubclass(annotation, Section):
+            return annotation
+        return next(filter(None, map(section_in, typing.get_args(annotation))), None)
+
+    section: type[Section] = Config
+    for part in (part for part in key if isinstance(part, str)):
+        section = section_in(section.model_fields[part].annotation)
+    return section

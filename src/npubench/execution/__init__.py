@@ -1,0 +1,1 @@
+"""Start and supervise workers, on this machine or over ssh."""

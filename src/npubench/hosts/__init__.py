@@ -1,1 +1,0 @@
-"""Starting and supervising workers, here or on another machine."""

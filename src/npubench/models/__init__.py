@@ -1,0 +1,1 @@
+"""Workloads, quantization schemes, and ONNX and TFLite files."""

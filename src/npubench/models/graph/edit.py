@@ -1,0 +1,47 @@
+"""Small changes to a graph that keep its meaning."""
+
+from collections.abc import Mapping
+
+import onnx
+from onnx import version_converter
+
+from npubench.models.graph.files import all_graphs
+
+
+def opset(model: onnx.ModelProto) -> int:
+    return next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
+
+
+def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
+    """The model in another opset, or unchanged where onnx can't convert it."""
+    try:
+        converted = version_converter.convert_version(model, version)
+    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
+        return model
+    converted.ir_version = onnx.helper.find_min_ir_version_for(converted.opset_import, True)
+    name_nodes(converted)
+    return converted
+
+
+def name_nodes(model: onnx.ModelProto) -> None:
+    """Give every node a name of its own: runtimes report placement and time by name alone."""
+    nodes = [node for graph in all_graphs(model.graph) for node in graph.node]
+    taken = {node.name for node in nodes}
+    seen = {""}
+    for index, node in enumerate(nodes):
+        if node.name in seen:
+            node.name = f"{node.name or node.op_type}_{index}"
+            while node.name in taken:
+                node.name += "_"
+        seen.add(node.name)
+
+
+def rename(model: onnx.ModelProto, names: Mapping[str, str]) -> None:
+    """Rename tensors wherever a node reads or writes them."""
+    for graph in all_graphs(model.graph):
+        for node in graph.node:
+            for side in (node.input, node.output):
+                side[:] = [names.get(name, name) for name in side]
+        kept = [value for value in graph.value_info if value.name not in names]
+        del graph.value_info[:]
+        graph.value_info.extend(kept)

@@ -1,0 +1,178 @@
+"""Read and write ONNX files, leaving their weights on disk."""
+
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from npubench.errors import CellError
+from npubench.models.graph.shapes import stored
+from npubench.models.graph.skim import INLINE_BYTES, refer, skim
+
+WEIGHTS_FILE = "weights.bin"
+_CHUNK_BYTES = 1 << 24
+# Page-aligned weights can be mapped into memory by the runtime instead of being copied.
+_ALIGNMENT = 4096
+_LFS_HEADER = b"version https://git-lfs"
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """The model, with each large tensor as a reference to a file in the model's folder."""
+    head = _head(path)
+    if not head:
+        raise CellError("failed", f"{path.name} is empty.")
+    try:
+        model = skim(path)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if model.graph.output and model.opset_import:
+        return model
+    # Every ONNX writer starts with the IR version, which is field 1.
+    if head.startswith(b"\x08"):
+        raise CellError(
+            "failed", f"{path.name} is truncated or corrupt. Copy or download it again."
+        )
+    raise CellError("failed", f"{path.name} is not an ONNX model. Export the model as ONNX.")
+
+
+def side_file_names(model: onnx.ModelProto, path: Path) -> dict[str, int]:
+    """The other files that hold the weights of the model at `path`, and how long each must be."""
+    needed: dict[str, int] = {}
+    for tensor in stored_tensors(model):
+        location, offset, length = _place(tensor)
+        needed[location] = max(needed.get(location, 0), offset + (length or 0))
+    needed.pop(path.name, None)
+    for location in needed:
+        _inside(path, location)
+    return needed
+
+
+def side_files(model: onnx.ModelProto, path: Path) -> list[Path]:
+    """The side files, checked to be there and whole."""
+    files = []
+    for location, size in side_file_names(model, path).items():
+        file = _inside(path, location)
+        if not file.is_file():
+            raise CellError(
+                "failed",
+                f"{path.name} keeps its weights in the side file '{location}', which is missing. "
+                "Put it beside the model.",
+            )
+        _head(file)
+        if file.stat().st_size < size:
+            raise CellError(
+                "failed",
+                f"The side file '{location}' of {path.name} is truncated: it has "
+                f"{file.stat().st_size:,} bytes of {size:,}. Copy or download it again.",
+            )
+        files.append(file)
+    return files
+
+
+def copy_weights(model: onnx.ModelProto, source: Path, folder: Path) -> None:
+    """Gather the weights of the model read from `source` in `folder`, and point it at them."""
+    with (folder / WEIGHTS_FILE).open("wb") as target:
+        for tensor in stored_tensors(model):
+            location, offset, length = _place(tensor)
+            file = source if location == source.name else _inside(source, location)
+            left = file.stat().st_size - offset if length is None else length
+            refer(tensor, WEIGHTS_FILE, target.seek(aligned(target.tell())), left)
+            with file.open("rb") as weights:
+                weights.seek(offset)
+                while chunk := weights.read(min(left, _CHUNK_BYTES)):
+                    left -= target.write(chunk)
+
+
+def inline_small_tensors(model: onnx.ModelProto, source: Path) -> None:
+    """Load the small tensors from the side files that are there: shape inference reads them."""
+    for tensor in stored_tensors(model):
+        location, offset, length = _place(tensor)
+        size = stored(tensor).nbytes or 0 if length is None else length
+        if size <= INLINE_BYTES and (file := _inside(source, location)).is_file():
+            with file.open("rb") as weights:
+                weights.seek(offset)
+                data = weights.read(size)
+            if len(data) == size:
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+                tensor.raw_data = data
+
+
+def write_model(model: onnx.ModelProto, path: Path) -> None:
+    """Write the graph alone. Its references must hold in the folder of `path`."""
+    path.write_bytes(model.SerializeToString())
+
+
+def write_with_weights(model: onnx.ModelProto, path: Path) -> None:
+    """Write a model whose weights are in memory. A side file has no size limit."""
+    onnx.save(model, path, save_as_external_data=True, location=f"{path.name}.data")
+
+
+def aligned(offset: int) -> int:
+    return -(-offset // _ALIGNMENT) * _ALIGNMENT
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """A graph, and the bodies of its loops and branches at any depth."""
+    yield graph
+    for node in graph.node:
+        for subgraph in subgraphs(node):
+            yield from all_graphs(subgraph)
+
+
+def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """The tensors whose bytes are in a file."""
+    function_bodies = [onnx.GraphProto(node=function.node) for function in model.functions]
+    for top in (model.graph, *function_bodies):
+        for graph in all_graphs(top):
+            tensors = [*graph.initializer]
+            tensors += [a.t for node in graph.node for a in node.attribute if a.HasField("t")]
+            yield from (t for t in tensors if t.data_location == onnx.TensorProto.EXTERNAL)
+
+
+def _place(tensor: onnx.TensorProto) -> tuple[str, int, int | None]:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    offset, length = entries.get("offset", "0"), entries.get("length")
+    if not (offset + (length or "")).isdecimal():
+        raise CellError("failed", f"The tensor '{tensor.name}' has a corrupt side-file reference.")
+    return entries.get("location", ""), int(offset), int(length) if length else None
+
+
+def _inside(model: Path, location: str) -> Path:
+    """Where a side file is. A model from elsewhere must not make us read any other file."""
+    parts = PureWindowsPath(location)
+    file = model.parent.joinpath(*parts.parts)
+    # A model may be a link with its side files linked to the same place, as in a hub's cache.
+    homes = (model.parent.resolve(), model.resolve().parent)
+    if (
+        parts.anchor
+        or ".." in parts.parts
+        or not any(file.resolve().is_relative_to(home) for home in homes)
+    ):
+        raise CellError(
+            "failed",
+            f"{model.name} names the side file '{location}', which is outside the model's folder, "
+            "so it was refused. Save the model again with its weights beside it.",
+        )
+    return file
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            head = file.read(len(_LFS_HEADER))
+    except OSError as error:
+        raise CellError("failed", f"{path.name} can't be read: {error.strerror}.") from error
+    if head == _LFS_HEADER:
+        raise CellError(
+            "failed", f"{path.name} is a Git LFS pointer, not the file itself. Run `git lfs pull`."
+        )
+    return head

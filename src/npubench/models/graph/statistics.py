@@ -1,0 +1,53 @@
+"""A graph in numbers."""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict
+from typing import Any
+
+from npubench.models.graph import edit, memory
+from npubench.models.graph.files import all_graphs
+from npubench.models.graph.macs import node_macs, total_macs
+from npubench.models.graph.view import Graph
+
+
+def statistics(graph: Graph) -> dict[str, Any]:
+    """Ready for JSON. What can't be known without running the model is None."""
+    roles = memory.by_role(graph)
+    totals = {role: memory.total(tensors) for role, tensors in roles.items()}
+    macs, least = total_macs(graph), memory.least_bytes(graph)
+    by_shape: dict[tuple[str, str], list[int | None]] = defaultdict(list)
+    by_type: dict[str, list[int | None]] = defaultdict(list)
+    for node in graph.operators:
+        count = node_macs(graph, node)
+        by_shape[node.op_type, graph.signature(node)].append(count)
+        by_type[node.op_type].append(count)
+
+    def ports(names: list[str]) -> list[dict[str, Any]]:
+        tensors = {name: graph.tensor(name) for name in names}
+        return [{"name": name, "type": t.dtype, "shape": t.shape} for name, t in tensors.items()]
+
+    return {
+        "opset": edit.opset(graph.model),
+        "nodes": sum(len(body.node) for body in all_graphs(graph.model.graph)),
+        "operators": len(graph.operators),
+        "parameters": totals["constants"].elements,
+        "macs": macs,
+        "peak_bytes": memory.peak_bytes(graph),
+        "arithmetic_intensity": 2 * macs / least if macs is not None and least else None,
+        "inputs": ports(graph.inputs),
+        "outputs": ports(graph.outputs),
+        "tensors": {role: asdict(total) for role, total in totals.items()},
+        "element_types": dict(Counter(t.dtype for ts in roles.values() for t in ts).most_common()),
+        "operators_by_type": _ranked([{"op_type": op, **_sum(c)} for op, c in by_type.items()]),
+        "operators_by_shape": _ranked(
+            [{"op_type": op, "shapes": shapes, **_sum(c)} for (op, shapes), c in by_shape.items()]
+        ),
+    }
+
+
+def _sum(macs: list[int | None]) -> dict[str, int | None]:
+    return {"count": len(macs), "macs": memory.known_sum(macs)}
+
+
+def _ranked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: (-(row["macs"] or 0), -row["count"]))

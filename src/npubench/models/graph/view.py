@@ -1,0 +1,137 @@
+"""A graph as a device sees it: the operators that do work at run time."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import onnx
+
+from npubench.models.graph import shapes
+from npubench.models.graph.files import subgraphs
+from npubench.models.graph.shapes import Tensor
+
+QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+class Graph:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model = model
+        weights = {tensor.name for tensor in model.graph.initializer}
+        self.inputs = [value.name for value in model.graph.input if value.name not in weights]
+        self.outputs = [value.name for value in model.graph.output]
+        self._outputs = set(self.outputs)
+        self.nodes = _reaching(model.graph)
+        self.producer = {name: node for node in self.nodes for name in node.output if name}
+        self.consumers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        for node in self.nodes:
+            for name in reads(node):
+                self.consumers[name].append(node)
+
+    def tensor(self, name: str) -> Tensor:
+        return self._tensors.get(name) or Tensor()
+
+    @cached_property
+    def _tensors(self) -> dict[str, Tensor]:
+        return shapes.infer(self.model)
+
+    @cached_property
+    def constants(self) -> set[str]:
+        """The tensors that are known before the first run."""
+        known = {tensor.name for tensor in self.model.graph.initializer}
+        for node in self.nodes:
+            if node.op_type in ("Shape", "Size"):
+                fixed = self.tensor(node.input[0]).shape is not None
+            else:
+                fixed = not node.op_type.startswith(_RANDOM) and known.issuperset(reads(node))
+            if fixed:
+                known.update(name for name in node.output if name)
+        return known
+
+    @cached_property
+    def operators(self) -> list[onnx.NodeProto]:
+        """The nodes that count: neither constants nor Q/DQ that fold into a neighbour."""
+        return [
+            node
+            for node in self.nodes
+            if self.constants.isdisjoint(node.output) and not self.is_folded(node)
+        ]
+
+    def is_folded(self, node: onnx.NodeProto) -> bool:
+        """Whether a Q or DQ node only marks the precision of the operator beside it.
+
+        The Q on a float input and the DQ on a float output are real conversions.
+        """
+        if node.op_type == QUANTIZE:
+            users = self.consumers[node.output[0]]
+            return node.input[0] in self.producer and all(u.op_type == DEQUANTIZE for u in users)
+        if node.op_type == DEQUANTIZE:
+            source = self.producer.get(node.input[0])
+            marked = source is None or source.op_type in (QUANTIZE, "Constant")
+            return marked and node.output[0] not in self._outputs
+        return False
+
+    def source(self, name: str) -> str:
+        """The tensor that is really read when an operator reads `name`."""
+        node = self.producer.get(name)
+        if node is not None and node.op_type == DEQUANTIZE and self.is_folded(node):
+            return str(node.input[0])
+        return name
+
+    def result(self, name: str) -> str:
+        """The tensor that is really written when an operator writes `name`."""
+        users = self.consumers[name]
+        if len(users) == 1 and users[0].op_type == QUANTIZE and self.is_folded(users[0]):
+            return str(users[0].output[0])
+        return name
+
+    def signature(self, node: onnx.NodeProto) -> str:
+        """A node's shapes, as in `1x3x8x8, 4x3x1x1 -> 1x4x8x8`."""
+        inputs = list(node.input[:1] if node.op_type in (QUANTIZE, DEQUANTIZE) else node.input)
+        if node.op_type.startswith(("QLinear", "QGemm")):
+            # Each operand comes with a scale and a zero point.
+            inputs = inputs[:4:3] if len(inputs) > 5 else inputs[:1]
+        sides = (
+            ", ".join(str(self.tensor(n)) for n in side if n) for side in (inputs, node.output)
+        )
+        return " -> ".join(sides)
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """A node's inputs, and the outer tensors that its loop or branch bodies use."""
+    names = [name for name in node.input if name]
+    for body in subgraphs(node):
+        local = {value.name for value in body.input} | {weight.name for weight in body.initializer}
+        local.update(name for inner in body.node for name in inner.output)
+        used = [name for inner in body.node for name in reads(inner)]
+        names += [name for name in (*used, *(v.name for v in body.output)) if name not in local]
+    return names
+
+
+def attribute(node: onnx.NodeProto, name: str, default: object = None) -> object:
+    found = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
+    return next(found, default)
+
+
+def _reaching(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that an output depends on, each after those that it reads."""
+    nodes = list(graph.node)
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    sources = [[producer[n] for n in reads(node) if n in producer] for node in nodes]
+    needed = {producer[value.name] for value in graph.output if value.name in producer}
+    pending = list(needed)
+    while pending:
+        new = set(sources[pending.pop()]) - needed
+        needed |= new
+        pending += new
+    # The file's own order is kept where it is valid; some converters don't keep it valid.
+    order: dict[int, None] = {}
+    entered: set[int] = set()
+    stack = sorted(needed, reverse=True)
+    while stack:
+        index = stack[-1]
+        if index in entered:
+            order[stack.pop()] = None
+        else:
+            entered.add(index)
+            stack += [source for source in sources[index] if source not in entered]
+    return [nodes[index] for index in order]

@@ -1,0 +1,78 @@
+"""Turn a float model into a scheme's model."""
+
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnxruntime as ort
+
+from npubench.errors import CellError
+from npubench.models import runtime
+from npubench.models.graph import edit, files
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
+from npubench.models.runtime import Feed
+from npubench.models.schemes.catalog import SCHEMES
+
+# The first opset with 16-bit and 4-bit Q/DQ. It also has LayerNormalization and Gelu, so that
+# their spelled-out forms are fused instead of being quantized step by step.
+_OPSET = 21
+_QUANTIZED = ("QLinear", "Integer", "NBits", "DynamicQuantize", "QGemm", QUANTIZE, DEQUANTIZE)
+
+# The scale and zero point of each input or output that a scheme turned into integers.
+Encodings = Mapping[str, tuple[float, int]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    source: Path
+    target: Path
+    scratch: Path
+    calibration: Callable[[], Iterator[Feed]]
+
+    def simplified(self, *disabled: str) -> Path:
+        """The source with its constants and BatchNorms folded, as the quantizer wants it."""
+        model = files.read_model(self.source)
+        files.copy_weights(model, self.source, self.scratch)
+        if edit.opset(model) != _OPSET:
+            model = edit.with_opset(model, _OPSET)
+        upgraded, simple = self.scratch / "upgraded.onnx", self.scratch / "simple.onnx"
+        files.write_model(model, upgraded)
+        options = runtime.session_options({"session.disable_prepacking": "1"})
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        runtime.save_optimized(options, simple)
+        runtime.open_session(
+            upgraded, options, providers=[runtime.CPU_PROVIDER], disabled_optimizers=list(disabled)
+        )
+        return simple
+
+
+def apply_scheme(name: str, graph: Graph, conversion: Conversion) -> Encodings | None:
+    """Write the scheme's model, or return None where the source already is that model."""
+    scheme = SCHEMES[name]
+    if name != "as_is":
+        _require_float32(name, graph)
+    if scheme.needs_weights and not any(
+        is_product(node.op_type) and not graph.constants.isdisjoint(node.input[:2])
+        for node in graph.operators
+    ):
+        raise CellError("unsupported", f"{name} is for constant weights, and this model has none.")
+    if scheme.function is None:
+        return None
+    convert = pkgutil.resolve_name(f"npubench.models.schemes.{scheme.function}")
+    return convert(conversion, **scheme.settings) or {}
+
+
+def _require_float32(scheme: str, graph: Graph) -> None:
+    def refuse(why: str) -> CellError:
+        return CellError(
+            "unsupported", f"{scheme} needs a float32 model, and this one {why}. Use as_is."
+        )
+
+    if any(mark in node.op_type for node in graph.nodes for mark in _QUANTIZED):
+        raise refuse("is already quantized")
+    products = [node for node in graph.operators if is_product(node.op_type)]
+    types = {graph.tensor(n).dtype for node in products or graph.operators for n in node.input if n}
+    if types and types.isdisjoint(("float32", "?")):
+        raise refuse(f"computes in {', '.join(sorted(types))}")

@@ -1,0 +1,42 @@
+"""The TFLite file that stands for a stored model."""
+
+import os
+from pathlib import Path
+
+from npubench.errors import CellError
+from npubench.models.graph.view import Graph
+from npubench.models.tflite import files
+from npubench.models.tflite.agreement import differences
+from npubench.models.tflite.writer import Written, write
+
+
+def tflite_of(model: Path, graph: Graph, *, integer_edges: bool) -> tuple[Path, tuple[str, ...]]:
+    """The user's own file, or else a checked conversion; and what must be said of it."""
+    if own := files.own_file(model):
+        return own, ()
+    written = _checked(model, graph, integer_edges)
+    path = files.written_file(model, integer_edges=integer_edges)
+    # Other workers write the same bytes, and one of them may be reading the file.
+    if not path.exists() or path.read_bytes() != written.content:
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(written.content)
+        partial.replace(path)
+    return path, written.remarks
+
+
+def _checked(model: Path, graph: Graph, integer_edges: bool) -> Written:
+    # Only a run tells where the cheapest form is not exact enough.
+    suspects: set[str] = set()
+    while True:
+        written = write(graph, model.parent, integer_edges=integer_edges, suspects=suspects)
+        faults = [found for found in differences(graph, model, written) if not found.agrees]
+        if not faults:
+            return written
+        more = set()
+        for fault in faults:
+            # The cheaper cure first.
+            names = [fault.tensor, *([fault.node.name] if fault.node else [])]
+            if suspects.issuperset(names):
+                raise CellError("unsupported", str(fault))
+            more.add(next(name for name in names if name not in suspects))
+        suspects |= more

@@ -1,0 +1,29 @@
+"""A workload before its weights are written: enough to inspect it, and the means to finish it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from npubench.models.runtime import Array, Feed
+from npubench.store.records import Crop
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact:
+    """A workload's own inputs and right answers, where it has better ones than the general."""
+
+    draw: Callable[[], Feed]
+    answer: Callable[[Feed], list[Array]]
+    macs: int
+    crop: Crop
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    model: onnx.ModelProto
+    # Writes the weights into a folder, and leaves `model` pointing at them.
+    write_weights: Callable[[Path], None]
+    exact: Exact | None = None
+    demands: tuple[str, ...] = ()

@@ -1,0 +1,109 @@
+"""The batched MatMul of usefulsensors/qc_npu_benchmark, with the same inputs, in several forms.
+
+Every form computes the same product, and is credited with that product's operations only.
+"""
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from npubench.errors import CellError
+from npubench.models.runtime import Array, Feed
+from npubench.models.workloads.builder import Builder, Ref
+from npubench.models.workloads.draft import Draft, Exact
+from npubench.store.records import Crop
+
+_INPUT_RANGE = 0.2
+# The NPU convolves fastest on images of this width.
+_BEST_WIDTH = 32
+_DEMANDS = {
+    "heads_first": "heads on the first axis",
+    "flat": "three-dimensional buffers",
+    "transposed": "B transposed",
+    "split": "a buffer for each head",
+    "conv": "a buffer for each head",
+}
+
+
+def matmul(
+    g: Builder, batch: int, m: int, n: int, k: int, pad: int, weights: str, form: str
+) -> Draft:
+    if form == "conv" and weights == "live":
+        # With live weights the NPU's compiler never finishes.
+        raise CellError("unsupported", "The conv form needs `weights: constant`.")
+    rows, columns = (math.ceil(size / pad) * pad for size in (m, n))
+    pieces = batch if form in ("split", "conv") else 1
+    a_shape, b_shape = _shapes(form, batch, rows, columns, k)
+    turned = form in ("transposed", "conv")
+
+    @functools.cache
+    def operands() -> tuple[Array, Array]:
+        """Padded, and with a first axis over the pieces."""
+        rng = np.random.default_rng(g.seed)
+        a, b = (
+            rng.random(s).astype(np.float32) * _INPUT_RANGE for s in ((batch, m, k), (batch, k, n))
+        )
+        a, b = (
+            np.pad(a, ((0, 0), (0, rows - m), (0, 0))),
+            np.pad(b, ((0, 0), (0, 0), (0, columns - n))),
+        )
+        b = np.ascontiguousarray(b.swapaxes(1, 2) if turned else b)
+        return a.reshape(pieces, *a_shape), b.reshape(pieces, *b_shape)
+
+    suffixes = [str(piece) if pieces > 1 else "" for piece in range(pieces)]
+    outputs = []
+    for piece, suffix in enumerate(suffixes):
+        a = g.input(f"a{suffix}", *a_shape)
+        if weights == "live":
+            b = g.input(f"b{suffix}", *b_shape)
+        else:
+            b = g.stored(b_shape, functools.partial(lambda piece: operands()[1][piece], piece))
+        outputs.append(_product(g, form, a, b))
+
+    def draw() -> Feed:
+        sides = dict(zip("ab" if weights == "live" else "a", operands(), strict=False))
+        return {f"{side}{s}": sides[side][i] for i, s in enumerate(suffixes) for side in sides}
+
+    def answer(feed: Feed) -> list[Array]:
+        a = np.stack([feed[f"a{s}"] for s in suffixes]).reshape(batch, rows, k)
+        b = np.stack([feed[f"b{s}"] for s in suffixes]) if weights == "live" else operands()[1]
+        b = b.reshape(batch, columns, k).swapaxes(1, 2) if turned else b.reshape(batch, k, columns)
+        heads = (
+            x[:m].astype(np.float64) @ y[:, :n].astype(np.float64)
+            for x, y in zip(a, b, strict=True)
+        )
+        return [np.stack([head.astype(np.float32) for head in heads])]
+
+    demands = ["B fixed when the model is built"] * (weights == "constant")
+    demands += [f"buffers padded to {rows} rows and {columns} columns"] * (
+        (rows, columns) != (m, n)
+    )
+    demands += [_DEMANDS[form]] if form in _DEMANDS else []
+    exact = Exact(
+        draw=draw,
+        answer=answer,
+        macs=batch * m * n * k,
+        crop=Crop(whole=(batch, rows, columns), useful=(batch, m, n)),
+    )
+    return replace(g.finish(*outputs), exact=exact, demands=tuple(demands))
+
+
+def _shapes(
+    form: str, batch: int, m: int, n: int, k: int
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if form == "conv":
+        widths = [width for width in range(1, m + 1) if m % width == 0]
+        width = min(widths, key=lambda width: (width < _BEST_WIDTH, abs(width - _BEST_WIDTH)))
+        return (1, m // width, width, k), (n, k, 1, 1)
+    lead = {"heads_first": (batch, 1), "flat": (batch,), "split": ()}.get(form, (1, batch))
+    return (*lead, m, k), (*lead, n, k) if form == "transposed" else (*lead, k, n)
+
+
+def _product(g: Builder, form: str, a: Ref, b: Ref) -> Ref:
+    if form == "conv":
+        # The NPU keeps channels last, so for it these two Transposes cancel its own.
+        image = g.op("Conv", g.op("Transpose", a, perm=(0, 3, 1, 2)), b, kernel_shape=(1, 1))
+        return g.op("Transpose", image, perm=(0, 2, 3, 1))
+    return g.op("MatMul", a, g.op("Transpose", b, perm=(0, 1, 3, 2)) if form == "transposed" else b)

@@ -1,0 +1,37 @@
+"""A user's TFLite file as a workload. It is copied as it is, beside an outline of its graph."""
+
+import shutil
+from pathlib import Path
+
+from npubench.models import runtime
+from npubench.models.tflite import files
+from npubench.models.tflite.outline import read_outline
+from npubench.models.workloads import dimensions
+from npubench.models.workloads.draft import Draft
+from npubench.models.workloads.reference import Answer
+
+
+def draft(file: Path) -> Draft:
+    outline = read_outline(file)
+    dimensions.require_tensors(outline)
+
+    def copy(folder: Path) -> None:
+        shutil.copyfile(file, folder / files.OWN_FILE)
+
+    return Draft(model=outline, write_weights=copy)
+
+
+def answerer(file: Path) -> tuple[Answer | None, str]:
+    """The right outputs and their source in words, or else None and why there are none."""
+    from npubench.models.tflite.interpreter import Interpreter
+
+    try:
+        lite = Interpreter(file, "reference")
+    except (RuntimeError, ValueError) as error:
+        return None, f"none, since LiteRT alone can't run the file ({runtime.plain_message(error)})"
+
+    def answer(feed: runtime.Feed) -> list[runtime.Array]:
+        lite.native.reset_all_variables()
+        return lite.run(feed.values())
+
+    return answer, "LiteRT's reference kernels"

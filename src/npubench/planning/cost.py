@@ -1,0 +1,122 @@
+"""What a plan will cost, roughly, before anything runs."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from npubench.analysis.words import counted, listing, number
+from npubench.config import scenarios
+from npubench.errors import CellError, InputError
+from npubench.planning.plan import Entry, Plan
+from npubench.specs import WorkloadSpec
+from npubench.workflow.progress import Progress, duration
+
+# From the default and `zoo` studies on two x86 cores. Another machine may be several times off.
+_START_S = {"prepare": 0.8, "build": 0.9, "check": 0.7, "compile": 2.0, "round": 0.5}
+_FILE_BYTES_PER_S, _MACS_PER_S, _EMULATED_MACS_PER_S = 1e8, 2e10, 8e8
+_RECORD_BYTES = 20_000
+# A scheme's model against the float one.
+_SHRINK = 0.35
+# Of more workloads than this, the rest are taken to be like the last one that was looked at.
+_MOST_SIZED = 200
+
+
+@dataclass(frozen=True)
+class _Size:
+    macs: int = 0
+    weights_bytes: int = 0
+    edge_bytes: int = 0
+
+
+def opening(plan: Plan, progress: Progress) -> str:
+    total = len(plan.entries)
+    report = (plan.folder / "report.html").as_posix()
+    left = total - progress.cells_done
+    return f"Study {plan.name}: {left} of {total} cells to run. Report: {report}"
+
+
+def preview(plan: Plan) -> str:
+    sizes: dict[str, _Size] = {}
+    costs: dict[Path, tuple[float, float]] = {}
+    size = _Size()
+    for entry in plan.runnable:
+        if entry.workload_key not in sizes:
+            size = _size(entry.cell.workload) if len(sizes) < _MOST_SIZED else size
+            sizes[entry.workload_key] = size
+        paths = [*plan.records(entry), *plan.timings(entry)]
+        costs |= zip(paths, _costs(plan, entry, sizes[entry.workload_key]), strict=True)
+    new = [cost for path, cost in costs.items() if not path.exists()]
+    seconds, disk = (sum(cost[part] for cost in new) for part in (0, 1))
+    free = shutil.disk_usage(Path()).free
+    lines = [opening(plan, Progress(plan)), *_devices(plan)]
+    if not new:
+        return "\n".join([*lines, "Everything is stored, so a run only writes the outputs."])
+    short = " That will not fit: see `npubench clean`." * (disk > free)
+    lines.append(f"Disk: about {_gigabytes(disk)} more, of {_gigabytes(free)} free.{short}")
+    lines.append(f"Time: {duration(seconds)}. This is a rough guess, for a small two-core machine.")
+    return "\n".join(lines)
+
+
+def _devices(plan: Plan) -> list[str]:
+    counts = Counter(entry.cell.device.name for entry in plan.entries)
+    lines = []
+    for name, entry in {entry.cell.device.name: entry for entry in plan.entries}.items():
+        how = "timed" if entry.cell.scenario else "checked, but not timed: no real hardware"
+        if entry.refusal:
+            how = f"{entry.refusal.status}. {entry.refusal.reason}"
+        lines.append(f"  {name}: {counted(counts[name], 'cell')}, {how}")
+    schemes = listing((entry.cell.scheme for entry in plan.entries), 8)
+    workloads = counted(len({entry.workload_key for entry in plan.entries}), "workload")
+    return [f"  {workloads} in {schemes}", *lines]
+
+
+def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
+    """Seconds and bytes of each of the cell's records."""
+    cell, timing, energy = entry.cell, plan.config.timing, plan.config.energy
+    run_s = size.macs / _MACS_PER_S
+    files_s = (size.weights_bytes + size.edge_bytes) / _FILE_BYTES_PER_S
+    converted = cell.scheme not in ("fp32", "as_is")
+    compile_s = _START_S["compile"] + 3 * files_s if cell.device.accelerator else 0
+    check_s = 5 * run_s if cell.scenario else size.macs / _EMULATED_MACS_PER_S
+    costs = [
+        (_START_S["prepare"] + files_s + 3 * run_s, size.weights_bytes + size.edge_bytes),
+        (
+            _START_S["build"] + converted * (files_s + 4 * run_s),
+            converted * _SHRINK * size.weights_bytes,
+        ),
+        (_START_S["check"] + compile_s + files_s + check_s, _RECORD_BYTES),
+    ]
+    if cell.scenario:
+        way = scenarios.parse(cell.scenario)
+        gap_s = way.seconds if way.kind == "paced" else 0
+        sampling_s = max(timing.seconds or timing.max_seconds, run_s, 5 * gap_s)
+        if timing.iterations:
+            sampling_s = timing.iterations * (run_s + gap_s)
+        sampling_s = {"sustained": way.seconds, "cold": 0}.get(way.kind, sampling_s)
+        round_s = _START_S["round"] + compile_s + 2 * run_s + sampling_s
+        costs += [(round_s, _RECORD_BYTES)] * timing.rounds
+    if energy and plan.energy(entry):
+        costs.append((energy.seconds + 3 * energy.idle_seconds, _RECORD_BYTES))
+    return costs
+
+
+def _size(spec: WorkloadSpec) -> _Size:
+    # Imported here, so that a run doesn't wait for onnx to load.
+    from npubench.models.graph import memory
+    from npubench.models.graph.macs import total_macs
+    from npubench.models.graph.view import Graph
+    from npubench.models.workloads.load import load_draft
+
+    try:
+        graph = Graph(load_draft(spec).model)
+    except (CellError, InputError):
+        return _Size()
+    weights = memory.total(memory.by_role(graph)["constants"]).bytes or 0
+    return _Size(
+        total_macs(graph) or 0, weights, max((memory.least_bytes(graph) or 0) - weights, 0)
+    )
+
+
+def _gigabytes(count: float) -> str:
+    return f"{number(count / 1e9, 2)} GB" if count >= 1e8 else f"{max(count / 1e6, 1):.0f} MB"

@@ -1,0 +1,123 @@
+"""Check a study's devices, and find out what this machine has for each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from npubench.backends.catalog import BACKENDS
+from npubench.config import limits
+from npubench.config.document import Document, Key
+from npubench.config.schema import Config, DeviceEntry, Sweep, points
+from npubench.errors import InputError, choose
+from npubench.hardware.chips import CHIPS
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.planning import environments
+from npubench.privacy import placeless_path
+from npubench.specs import Device, Host
+from npubench.store import keys
+from npubench.store.records import Failure
+
+_PRECISIONS = sorted({s.precision for s in SCHEMES.values() if s.precision})
+
+
+@dataclass(frozen=True)
+class Listed:
+    device: Device
+    modes: Sequence[str | None]
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Placed:
+    entry: DeviceEntry
+    host: Host
+
+
+def by_name(config: Config, document: Document) -> dict[str, Placed]:
+    """The study's devices, each checked."""
+    named: dict[str, Placed] = {}
+    for index, entry in enumerate(config.devices):
+        key = "devices", index
+        with document.at(*key, "backend"):
+            backend = choose("backend", entry.backend, BACKENDS)
+        name = entry.name or backend
+        if name.lower() in map(str.lower, named):
+            raise document.error(key, f"two devices are called '{name}'. Give each its own `name`.")
+        with document.at(*key, "peak_gops"):
+            peaks = {choose("precision", p, _PRECISIONS): g for p, g in entry.peak_gops.items()}
+        with document.at(*(key if entry.python or not config.python else ["python"])):
+            host = environments.host_of(entry, config.python, document.file)
+        settled = {"name": name, "backend": backend, "peak_gops": peaks}
+        named[name] = Placed(entry.model_copy(update=settled), host)
+        variants(named[name], Sweep(), document, key)
+    return named
+
+
+def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list[Listed]:
+    """The device with each combination of its settings, named after those that differ."""
+    entry, backend = placed.entry, BACKENDS[placed.entry.backend]
+    with document.at(*key, "modes"):
+        asked = sweep.modes or entry.modes or backend.default_modes
+        try:
+            modes = list(dict.fromkeys(map(backend.validate_mode, asked)))
+        except InputError as error:
+            raise InputError(f"{error} (That is for the device '{entry.name}'.)") from error
+    with document.at(*key):
+        chips = entry.chip or (None,)
+        for options in (entry.options, entry.options | sweep.options):
+            count = len(chips) * math.prod(map(len, options.values()))
+            limits.require(count, limits.MOST_CELLS, "its settings make {} devices", "List fewer.")
+        own = [backend.validate(chips[0], options).options for options in points(entry.options)]
+        targets = [
+            backend.validate(chip, options)
+            for chip in chips
+            for options in points(entry.options | sweep.options)
+        ]
+    listed = []
+    for target in targets:
+        words = [str(entry.name), *([str(target.chip)] if len(entry.chip or ()) > 1 else [])]
+        words += [
+            f"{backend.short_names.get(name, name)}={_shown(value)}"
+            for name, value in target.options.items()
+            if any(options.get(name) != value for options in own)
+        ]
+        device = Device(
+            name=" ".join(words),
+            family=str(entry.name),
+            target=target,
+            host=placed.host,
+            accelerator=backend.accelerator(target),
+            on_cpu=backend.runs_on_cpu(target),
+            peak_gops=entry.peak_gops,
+            traits=backend.traits(),
+        )
+        listed.append(Listed(device, modes))
+    return listed
+
+
+def _shown(value: str) -> str:
+    """A device's name is published, so of a path it keeps only enough to tell two apart."""
+    short = placeless_path(value)
+    return value if short == value else f"{short}#{keys.fingerprint(value)[:4]}"
+
+
+def probed(listed: Listed) -> Listed:
+    """The device as it is here. Only real hardware has modes, unless they are a compiler's."""
+    device = listed.device
+    probe = environments.probe(device)
+    peaks = CHIPS[probe.chip].peak_gops if probe.chip else {}
+    found = replace(
+        device,
+        target=replace(device.target, silicon=probe.silicon, chip=probe.chip or device.target.chip),
+        peak_gops={**peaks, **device.peak_gops},
+    )
+    compiled = BACKENDS[device.target.backend].mode_option and not probe.failure
+    return Listed(found, listed.modes if probe.silicon or compiled else [None], probe.failure)
+
+
+def in_mode(device: Device, mode: str | None) -> Device:
+    option = BACKENDS[device.target.backend].mode_option
+    if option is None or mode is None:
+        return device
+    options = {**device.target.options, option: mode}
+    return replace(device, target=replace(device.target, options=options))

@@ -1,0 +1,91 @@
+"""Find the files that a study names."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from npubench.config import limits
+from npubench.errors import InputError, unknown
+from npubench.models.tflite.files import SUFFIX, is_tflite
+from npubench.paths import HUB_PREFIX
+from npubench.store.store import STORE
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    # Named by the user, not found in a folder or by a pattern.
+    direct: bool
+    hub_name: str | None = None
+    revision: str | None = None
+
+
+def find_models(pattern: str, beside: Path | None, *, tflite: bool = True) -> list[Source]:
+    """Without `tflite`, such files are found only where there is no ONNX model."""
+    if pattern.startswith(HUB_PREFIX):
+        from npubench.planning.hub import download
+
+        path, name, revision = download(pattern.removeprefix(HUB_PREFIX))
+        return [Source(path, True, name, revision)]
+    found = find_files(pattern, beside, (".onnx", SUFFIX))
+    return [source for source in found if tflite or not is_tflite(source.path)] or found
+
+
+def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> list[Source]:
+    """A file, a folder or a glob: beside the study file, or else in the working directory."""
+    if not pattern.strip():
+        raise InputError("the path is empty. Give a file, a folder or a glob.")
+    given = Path(pattern.replace("\\", "/")).expanduser()
+    for base in ([beside.parent] if beside else []) + [Path()]:
+        if (base / given).is_file():
+            return _limited([Source(_absolute(base / given), True)])
+        # Path.glob takes no absolute pattern.
+        matches = glob.glob(str(given), root_dir=base, recursive=True)  # noqa: PTH207
+        roots = [base / given] if (base / given).is_dir() else [base / match for match in matches]
+        found = {_absolute(file) for root in roots for file in _walk(root)}
+        store = _absolute(STORE)
+        found = {f for f in found if f.suffix.lower() in suffixes and not f.is_relative_to(store)}
+        if found:
+            return _limited([Source(file, False) for file in sorted(found)])
+    kinds = " or ".join(suffixes)
+    if given.is_dir() or any(mark in pattern for mark in "*?["):
+        raise InputError(f"there is no {kinds} file in '{pattern}'.")
+    near = sorted(f.name for f in given.parent.glob("*") if f.suffix.lower() in suffixes)[:20]
+    raise InputError(unknown("file", given.name, near) if near else f"'{pattern}' does not exist.")
+
+
+def _limited(sources: list[Source]) -> list[Source]:
+    for path in (source.path for source in sources if source.path.exists()):
+        what = f"{path.name} has {{}} bytes"
+        limits.require(path.stat().st_size, limits.MOST_FILE_BYTES, what, "Use a smaller file.")
+    return sources
+
+
+def short_names(sources: Iterable[Source]) -> dict[Path, str]:
+    """Each file's name, with as much of its path as tells it from the others."""
+    by_path = {source.path: source for source in sources}
+    tails = {
+        p: [Path(*p.parts[-n:]).as_posix() for n in range(1, len(p.parts) + 1)] for p in by_path
+    }
+    uses = Counter(tail for options in tails.values() for tail in options)
+    return {
+        path: source.hub_name or next(tail for tail in tails[path] if uses[tail] == 1)
+        for path, source in by_path.items()
+    }
+
+
+def _walk(root: Path) -> Iterable[Path]:
+    if root.is_file():
+        yield root
+    for folder, folders, names in os.walk(root):
+        # A hidden folder is usually an environment, full of its packages' test models.
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (Path(folder, name) for name in names if not name.startswith("."))
+
+
+def _absolute(path: Path) -> Path:
+    # The file itself stays unresolved: its side files are beside the link, not its target.
+    return path.parent.resolve() / path.name

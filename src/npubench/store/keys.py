@@ -1,0 +1,110 @@
+"""The keys that name records: each is a hash of everything that can change the record.
+
+Every field is listed by name, so that adding one to a dataclass can't orphan stored results. A new
+setting may join a key only where it differs from its default. tests/store/test_keys.py pins these.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from npubench.specs import MAX_SAMPLES, Cell, Host, Metering, Sampling, Target, Value, WorkloadSpec
+
+# Raise one of these when a change to the code changes what that step, or a later one, stores.
+_BUILD_PROTOCOL, _CHECK_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
+
+
+def fingerprint(*parts: object) -> str:
+    """A short hash of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def files_digest(paths: Sequence[Path]) -> str:
+    """The content of a file and its side files. Their names are no part of it."""
+    return fingerprint(*map(file_sha256, paths))
+
+
+def graph_digest(source: str, params: Mapping[str, Value], *versions: str | None) -> str:
+    """`source` is a generator's name, or the digest of a user's files."""
+    return fingerprint(source, params, *versions)
+
+
+def workload_digest(
+    graph: str, spec: WorkloadSpec, inputs: Sequence[str], calibration: Sequence[str]
+) -> str:
+    """The float model and its inputs. It is the same on any machine."""
+    return fingerprint(graph, spec.shapes, spec.types, spec.seed, [inputs, calibration])
+
+
+def workload(digest: str, versions: Sequence[str | None], max_samples: int = MAX_SAMPLES) -> str:
+    # A lower limit is applied by the check, so it shares the workload and its calibration.
+    more = [max_samples] if max_samples > MAX_SAMPLES else []
+    return fingerprint(_BUILD_PROTOCOL, digest, versions, *more)
+
+
+def model(workload_key: str, scheme: str) -> str:
+    return fingerprint(workload_key, scheme)
+
+
+def environment(
+    machine: Mapping[str, str | int], node: str, packages: Mapping[str, str | None] | None
+) -> str:
+    """A machine and a backend's versions on it. If either changes, all is measured again."""
+    return fingerprint(machine, node, packages)
+
+
+def check(model_key: str, target: Target, environment: str, max_samples: int = MAX_SAMPLES) -> str:
+    """A check of no samples only compiles."""
+    fewer = [max_samples] if max_samples < MAX_SAMPLES else []
+    return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, *fewer)
+
+
+def timing(check_key: str, cell: Cell, how: Sampling) -> str:
+    settings = {
+        "warmup": how.warmup,
+        "iterations": how.iterations,
+        "seconds": how.seconds,
+        "max_warmup_seconds": how.max_warmup_seconds,
+        "noise_pct": how.noise_pct,
+        "min_seconds": how.min_seconds,
+        "max_seconds": how.max_seconds,
+        "turns": how.turns,
+    }
+    # With the device's name, so that two devices with the same settings are timed separately.
+    name = cell.device.name
+    return fingerprint(_TIMING_PROTOCOL, check_key, name, cell.mode, cell.scenario, settings)
+
+
+def energy(timing_key: str, how: Metering) -> str:
+    settings = {"seconds": how.seconds, "idle_seconds": how.idle_seconds, "rail": how.rail}
+    return fingerprint(timing_key, settings)
+
+
+def probe(target: Target, environment: str) -> str:
+    return fingerprint(_target(target), environment)
+
+
+def site(host: Host, backend: str) -> str:
+    login = {"ssh": host.ssh, "ssh_options": host.ssh_options}
+    return fingerprint({"python": host.python, "folder": host.folder, **login}, backend)
+
+
+def ceiling(target: Target, mode: str | None, environment: str, *, per_options: bool) -> str:
+    """Without `per_options`, a ceiling is the most that any of the device's options reaches."""
+    options = [target.options] if per_options else []
+    return fingerprint(target.backend, target.chip, target.silicon, mode, *options, environment)
+
+
+def _target(target: Target) -> dict[str, object]:
+    return {
+        "backend": target.backend,
+        "chip": target.chip,
+        "options": target.options,
+        "silicon": target.silicon,
+    }

@@ -1,0 +1,51 @@
+"""Find what earlier releases stored, so that an upgrade measures nothing again."""
+
+from dataclasses import replace
+
+from npubench.config.scenarios import BACK_TO_BACK
+from npubench.specs import Cell, Sampling, Traits
+from npubench.store import store
+
+# Format 1 first stored no traits. These are the ones that its backends had.
+_PLUGIN = ("onnxruntime", "onnxruntime-qnn")
+_FIRST_TRAITS = {
+    "cpu": Traits(packages=("onnxruntime",)),
+    "qnn": Traits(packages=_PLUGIN, stand_in="Qualcomm's compiler and emulator", tile=32),
+    "qnn_gpu": Traits(packages=_PLUGIN),
+    "vela": Traits(
+        packages=("ethos-u-vela", "ai-edge-litert"),
+        stand_in="Arm's Vela compiler",
+        compiles_each_mode=True,
+    ),
+    "litert": Traits(packages=("ai-edge-litert",), stand_in="a delegate's emulator"),
+    "cuda": Traits(packages=("onnxruntime-gpu",)),
+    "webgpu": Traits(
+        packages=("onnxruntime", "onnxruntime-ep-webgpu"),
+        stand_in="a software adapter",
+        compiles_each_mode=True,
+    ),
+    "ort": Traits(packages=("onnxruntime",), stand_in="the CPU in place of a device"),
+}
+
+
+def completed(cell: Cell, workload_digest: str) -> Cell:
+    """Fill in what older indexes left out of a cell, or kept beside it."""
+    if cell.device.traits.packages:
+        return cell
+    device = replace(cell.device, traits=_FIRST_TRAITS.get(cell.device.target.backend, Traits()))
+    return replace(cell, device=device, workload=replace(cell.workload, digest=workload_digest))
+
+
+def stored_timing_key(cell: Cell, check_key: str, how: Sampling) -> str | None:
+    """The key of the cell's rounds of timing protocol 1, if the store has any.
+
+    That had three settings, and fixed counts where a study gave none.
+    """
+    fixed = {"warmup": how.warmup, "iterations": how.iterations, "seconds": how.seconds}
+    only_those = replace(how, warmup=None, iterations=None, seconds=None) == Sampling()
+    if cell.scenario != BACK_TO_BACK or not only_those:
+        return None
+    settings = fixed | {"warmup": 2 if how.warmup is None else how.warmup}
+    settings["seconds"] = how.seconds or 0.25
+    key = store.fingerprint(1, check_key, cell.device.name, cell.mode, settings)
+    return key if store.round_record(key, 1).exists() else None

@@ -1,0 +1,337 @@
+"""What the store keeps. Every table and figure is a pure function of these records.
+
+A field may be added if it has a default. Renaming or removing one raises FORMAT_VERSION and
+needs a migration, because stored results must open in every later release.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from npubench.errors import FailedStatus
+
+FORMAT_VERSION = 1
+
+Evidence = Literal["measured", "emulated", "compiled", "imported"]
+WorkKind = Literal["compute", "conversion", "io"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: FailedStatus
+    reason: str
+    # The time limit that was reached. A study with a higher one tries again.
+    timed_out_s: float | None = None
+    # Its cause lay outside the cell, as a lost link's does. The next run tries again.
+    passing: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    # Tells machines apart without naming them.
+    tag: str
+    host: str
+    processor: str
+    cores: int
+    memory_gib: int
+    system: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.processor} #{self.tag}"
+
+    def facts(self, *, with_host: bool) -> dict[str, str | int]:
+        hidden = ("tag",) if with_host else ("tag", "host")
+        return {key: value for key, value in vars(self).items() if key not in hidden}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    format_version: int = FORMAT_VERSION
+    failure: Failure | None = None
+    # The one that the worker really ran on.
+    machine: Machine | None = None
+    # When its worker was launched, had its imports done, and left this record.
+    span_unix_s: tuple[float, float, float] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds what its kind must, given that it is no failure."""
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site(Record):
+    """A host as its workers see it."""
+
+    described: dict[str, str | int] = field(default_factory=dict)
+    node: str = ""
+    python: str = ""
+    # For each backend, the version of each of its packages.
+    packages: dict[str, dict[str, str | None]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe(Record):
+    """What a backend found on this machine."""
+
+    silicon: bool = False
+    chip: str | None = None
+    # The devices and drivers that it saw, in words that are safe to publish.
+    seen: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crop:
+    """Stacked and reshaped to `whole`, a model's outputs hold the answer in their first corner."""
+
+    whole: tuple[int, ...]
+    useful: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload(Record):
+    # Useful ones only: never those spent on padding.
+    macs: int | None = None
+    crop: Crop | None = None
+    # What this form of the workload asks of its caller.
+    demands: tuple[str, ...] = ()
+    samples: int = 0
+    # Where the test inputs, the calibration inputs and the right answers came from, in words.
+    inputs_from: str = ""
+    calibration_from: str = ""
+    reference_from: str = ""
+    # The size of each file beside the record, to tell when one is lost or cut short.
+    file_bytes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.samples > 0 or bool(self.reference_from)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Port:
+    """A model's input or output. With a scale, its integers stand for the workload's floats."""
+
+    name: str
+    dtype: str
+    scale: float | None = None
+    zero_point: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accuracy:
+    mae: float | None
+    max_error: float | None
+    snr_db: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorStep:
+    """How wrong the tensor is that one operator produces."""
+
+    name: str
+    op_type: str
+    snr_db: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Record):
+    # False where the scheme changes nothing, and the workload's own file is run.
+    converted: bool = False
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
+    # Inputs, outputs and constants: what any device must move at least once.
+    least_bytes: int | None = None
+    # The error of the scheme alone, with exact arithmetic and no device.
+    scheme_snr_db: float | None = None
+    error_steps: tuple[ErrorStep, ...] = ()
+    file_bytes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.outputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator:
+    name: str
+    op_type: str
+    on_cpu: bool
+    shapes: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OperatorCost:
+    name: str
+    op_type: str
+    kind: WorkKind
+    cost: float
+    shapes: str = ""
+    on_cpu: bool = False
+    # Where a compiler gives them.
+    macs: int | None = None
+    estimate_ms: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """The cost of each operator in one run."""
+
+    evidence: Evidence
+    unit: Literal["us", "cycles"]
+    operators: tuple[OperatorCost, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traffic:
+    """Bytes that the compiler plans to move between main and on-chip memory in one run."""
+
+    read_bytes: int
+    write_bytes: int
+    spill_bytes: int
+    fill_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A vendor compiler's estimate, or the reason why there is none."""
+
+    chip: str | None = None
+    ms: float | None = None
+    lo_ms: float | None = None
+    hi_ms: float | None = None
+    withheld: str = ""
+    cycles: int | None = None
+    # As the compiler counts them, which may take in pooling and transposes.
+    macs: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryArea:
+    """What the compiler plans for one of the system's memories."""
+
+    name: str
+    used_bytes: int
+    # None where the system doesn't limit it.
+    capacity_bytes: int | None = None
+    # In one run.
+    read_bytes: int | None = None
+    write_bytes: int | None = None
+    gb_per_s: float | None = None
+
+    @property
+    def fits(self) -> bool:
+        return self.capacity_bytes is None or self.used_bytes <= self.capacity_bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Record):
+    evidence: Evidence | None = None
+    operators: tuple[Operator, ...] = ()
+    # Nodes that the runtime gave to the accelerator. Every round must find the same number.
+    device_nodes: int = 0
+    partitions: int | None = None
+    precision: str | None = None
+    accuracy: Accuracy | None = None
+    # The device's outputs against the scheme's exact ones.
+    device_snr_db: float | None = None
+    error_steps: tuple[ErrorStep, ...] = ()
+    profile: Profile | None = None
+    # The vendor's own profile, as text.
+    vendor_profile: str | None = None
+    traffic: Traffic | None = None
+    estimate: Estimate | None = None
+    memory: tuple[MemoryArea, ...] = ()
+    # As the device stores them.
+    weights_bytes: int | None = None
+    # Whole sentences that a reader of the row must know, for its `reason`.
+    remarks: tuple[str, ...] = ()
+    # The study asked for no run.
+    compile_only: bool = False
+    # How many test samples were compared. None in older records, which compared all.
+    samples: int | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.evidence is not None
+
+    @property
+    def cpu_ops(self) -> int:
+        return sum(operator.on_cpu for operator in self.operators)
+
+    @property
+    def device_ops(self) -> int:
+        return len(self.operators) - self.cpu_ops
+
+    def placement(self, accelerator: str) -> str:
+        return placement_line(accelerator, self.device_ops, self.cpu_ops)
+
+
+def placement_line(accelerator: str, device_ops: int, cpu_ops: int) -> str:
+    sides, total = (("CPU", cpu_ops), (accelerator, device_ops)), cpu_ops + device_ops or 1
+    return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round(Record):
+    started_unix_s: float | None = None
+    threads: int | None = None
+    load_ns: int | None = None
+    warmup_ns: tuple[int, ...] = ()
+    # Whether the warm-up's times stopped falling. None if that was not looked at.
+    settled: bool | None = None
+    # Of a very short run, an even part of those that were timed.
+    samples_ns: tuple[int, ...] = ()
+    # How many of the samples each turn has, and the seconds of sampling at its end.
+    turn_sizes: tuple[int, ...] = ()
+    turn_ends_s: tuple[float, ...] = ()
+    runs: int | None = None
+    # Of all runs, kept or not.
+    extremes_ns: tuple[int, ...] = ()
+    elapsed_s: float | None = None
+    # Rounds of one batch were timed one after another, and those of one heat in alternate turns.
+    batch: str = ""
+    heat: str = ""
+    # The time of a fixed piece of arithmetic between the turns.
+    yardstick_ns: int | None = None
+    # What other processes used meanwhile.
+    busy_cores: float | None = None
+    peak_memory_bytes: int | None = None
+    on_battery: bool = False
+    saving_plan: str = ""
+    emulated_python: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        turns = self.turn_sizes or [len(self.samples_ns)]
+        divided = min(turns) > 0 and sum(turns) == len(self.samples_ns)
+        return (
+            divided and min(self.samples_ns) > 0 and len(self.turn_sizes) == len(self.turn_ends_s)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Energy(Record):
+    rail: str = ""
+    whole_system: bool = False
+    joules: float = 0.0
+    seconds: float = 0.0
+    runs: int = 0
+    # Before the runs, and after them.
+    idle_watts: tuple[float, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return self.runs > 0 and self.seconds > 0 and len(self.idle_watts) == 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ceiling(Record):
+    """The most seen from a device in one mode: measured on hardware, or else estimated."""
+
+    gops: dict[str, float] = field(default_factory=dict)
+    gb_per_s: float | None = None
+    # The size of the largest stream that was tried.
+    stream_bytes: int = 0
+    floor_ms: float | None = None

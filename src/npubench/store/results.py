@@ -1,0 +1,117 @@
+"""Records gathered for the analysis, and results from elsewhere. None of these is stored."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from npubench.specs import Cell, Sampling, Value
+from npubench.store.labels import Labels
+from npubench.store.records import (
+    Ceiling,
+    Check,
+    Energy,
+    Evidence,
+    Machine,
+    Model,
+    OperatorCost,
+    Round,
+    Workload,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What another tool's file, or a publication, says. None where it doesn't say."""
+
+    format: str
+    name: str = ""
+    evidence: Evidence = "imported"
+    runs: int | None = None
+    latency_ms: float | None = None
+    # The part of it in which the accelerator was busy.
+    accelerator_ms: float | None = None
+    estimate_ms: float | None = None
+    estimate_for: str | None = None
+    accelerator: str | None = None
+    device_ops: int | None = None
+    cpu_ops: int | None = None
+    partitions: int | None = None
+    macs: int | None = None
+    # Of the cycles, those in which the accelerator waits for memory.
+    waiting_share: float | None = None
+    operators: tuple[OperatorCost, ...] = ()
+    # A log's several models or delegates.
+    parts: tuple["Reading", ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imported:
+    """A row of the summary that this study did not run."""
+
+    workload: str
+    params: Mapping[str, Value]
+    device: str
+    scheme: str | None
+    source: str
+    mae: float | None
+    reading: Reading
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A cell with all that is stored about it."""
+
+    cell: Cell
+    workload: Workload
+    model: Model
+    check: Check
+    rounds: tuple[Round, ...] = ()
+    energy: Energy | None = None
+    # What the study that timed it asked of a round. Merged studies may differ in this.
+    sampling: Sampling = field(default_factory=Sampling)
+
+    @property
+    def machines(self) -> list[Machine]:
+        """Those that timed it, or else the one that checked it."""
+        records = self.rounds or [self.check]
+        return list(dict.fromkeys(record.machine for record in records if record.machine))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """All that the tables, figures and report are made from."""
+
+    name: str
+    config: Mapping[str, Any]
+    machine: Mapping[str, str | int]
+    versions: Mapping[str, str | None]
+    results: Sequence[Result]
+    # By the device's name and the mode.
+    ceilings: Mapping[tuple[str, str | None], Ceiling] = field(default_factory=dict)
+    # Each step's label, and the position of its result.
+    ladder: Sequence[tuple[str, int]] = ()
+    # The positions of the results that only the ladder asked for.
+    ladder_only: frozenset[int] = frozenset()
+    imported: Sequence[Imported] = ()
+    # The names of the devices that the others are compared with.
+    baseline: Sequence[str] = ()
+    # What makes the study again, if that is not `npubench run`.
+    command: str = ""
+
+    @property
+    def min_snr_db(self) -> float:
+        return float(self.config["accuracy"]["min_snr_db"])
+
+    @property
+    def same_within_pct(self) -> float:
+        return float(self.config["timing"]["same_within_pct"])
+
+    @functools.cached_property
+    def labels(self) -> Labels:
+        return Labels(result.cell for result in self.results)
+
+    @functools.cached_property
+    def machines(self) -> dict[str, Machine]:
+        return {machine.name: machine for r in self.results for machine in r.machines}

@@ -1,1 +1,0 @@
-"""From a study file to stored records: configuration, plan, store and workers."""

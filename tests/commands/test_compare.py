@@ -1,0 +1,96 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import command
+from made_up import CPU, NPU, result, study
+
+from npubench.commands.compare.changes import compare
+from npubench.commands.compare.folder import read_folder
+from npubench.errors import InputError
+from npubench.report.files import write_tables
+from npubench.store.records import Accuracy, Failure, Operator, Round
+
+
+def published(folder, *results, **changes):
+    write_tables(replace(study(*results), **changes), folder)
+    return folder
+
+
+def found(a, b):
+    return compare(read_folder(a), read_folder(b), 10, 1)
+
+
+def test_each_kind_of_regression_is_named_and_fails_the_gate(tmp_path):
+    sizes = (1, 2, 3, 4, 5)
+    a = published(tmp_path / "a", *(result(NPU, 5, k=k) for k in sizes), versions={"onnx": "1"})
+    split = (Operator(name="a", op_type="Add", on_cpu=side) for side in (True, False))
+    b = published(
+        tmp_path / "b",
+        result(NPU, 7, k=1),
+        result(NPU, 3, k=2, accuracy=Accuracy(mae=1, max_error=1, snr_db=20)),
+        result(NPU, 5.01, k=3, operators=tuple(split)),
+        replace(result(NPU, 5, k=4, failure=Failure("failed", "It crashed.")), rounds=()),
+        result(NPU, 5, k=6),
+        versions={"onnx": "2"},
+    )
+    run = command("compare", a, b, "--json")
+    facts = json.loads(run.stdout)
+    worse = {(c["cell"].split()[1], c["aspect"]) for c in facts["changes"] if c["regression"]}
+    assert run.returncode == 1
+    assert worse == {
+        *(("k=1", "speed"), ("k=2", "accuracy"), ("k=3", "placement")),
+        *(("k=3", "status"), ("k=4", "status")),
+    }
+    speeds = [c["verdict"] for c in facts["changes"] if c["aspect"] == "speed"]
+    assert speeds == ["slower", "faster", "same"]
+    assert facts["environment"] == {"versions.onnx": ["1", "2"]}
+    assert [len(facts[side]) for side in ("only_in_a", "only_in_b")] == [1, 1]
+    same = command("compare", a, a)
+    assert (same.returncode, same.stdout.splitlines()[-1]) == (0, "0 regressions.")
+
+
+def test_many_unchanged_cells_raise_no_alarm(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def noisy(name):
+        def rounds():
+            return tuple(Round(samples_ns=(int(t),)) for t in 1e6 * rng.lognormal(0, 0.2, 5))
+
+        cells = (replace(result(CPU, 1, k=k), rounds=rounds()) for k in range(1, 201))
+        return published(tmp_path / name, *cells)
+
+    speeds = found(noisy("a"), noisy("b")).changes
+    assert sum(abs(np.log(change.ratio)) > 0.25 for change in speeds) >= 5
+    assert not [change for change in speeds if change.verdict in ("faster", "slower")]
+
+
+def test_cells_match_whatever_else_each_study_swept_and_however_it_was_saved(tmp_path):
+    a = published(tmp_path / "a", result(CPU, 5))
+    b = published(tmp_path / "b", result(CPU, 9), result(CPU, 1, k=8))
+    (b / "tables" / "rounds.csv").unlink()
+    text = (b / "summary.csv").read_text().replace(",", ";").replace("\n", "\r\n")
+    (b / "summary.csv").write_bytes(text.encode("utf-16"))
+    (change,) = found(a, b).changes
+    assert (change.verdict, change.ratio) == ("slower", pytest.approx(5 / 9))
+
+
+def test_nothing_to_compare_is_an_error(tmp_path):
+    a, b = published(tmp_path / "a", result(CPU, 5)), published(tmp_path / "b", result(NPU, 5))
+    with pytest.raises(InputError, match="no cell in common"):
+        found(a, b)
+    with pytest.raises(InputError, match=r"holds no summary\.csv\. Did you mean .*/a\?"):
+        read_folder(tmp_path)
+    (a / "summary.csv").write_bytes((a / "summary.csv").read_bytes()[:-40])
+    with pytest.raises(InputError, match="cut short"):
+        read_folder(a)
+
+
+def test_a_device_that_is_gone_fails_the_gate_although_its_row_has_no_mode(tmp_path):
+    modes = [result(NPU, 5, mode=mode) for mode in ("burst", "balanced")]
+    gone = result(NPU, 5, mode=None, failure=Failure("unavailable", "No driver."))
+    gone = replace(gone, rounds=(), cell=replace(gone.cell, scenario=None))
+    a = published(tmp_path / "a", result(CPU, 5), *modes)
+    b = published(tmp_path / "b", result(CPU, 5), gone)
+    assert (found(a, b).regressions, found(a, b).only_in_a, found(b, a).regressions) == (2, [], 0)

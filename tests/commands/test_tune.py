@@ -1,0 +1,64 @@
+import runpy
+
+import numpy as np
+import pandas as pd
+from helpers import command, dense, needs_qnn, normal, save
+
+from npubench.backends.catalog import BACKENDS
+from npubench.commands.tune.search import search
+from npubench.commands.tune.space import Space
+
+SPACE = Space(
+    schemes=["fp32", "fp16", "u8_io", "hopeless", "wrong"],
+    modes=["burst"],
+    forms={"pad": 1, "weights": ("live", "constant"), "form": ("batched", "conv")},
+    backend=BACKENDS["qnn"],
+)
+
+
+def judge(candidates):
+    """The best scheme depends on the form, so one pass over the axes is not enough."""
+    batched = {"fp32": 30, "fp16": 10, "u8_io": 20, "hopeless": 500, "wrong": None}
+    conv = {"fp32": 9, "fp16": 5, "u8_io": 1}
+    return [(conv if c.params.get("form") else batched)[c.scheme] for c in candidates]
+
+
+def test_the_search_goes_round_again_and_drops_losers():
+    outcome = search(SPACE, judge, lambda: True)
+    assert outcome.finished
+    assert (outcome.ranked[0].scheme, outcome.ranked[0].params) == ("u8_io", {"form": "conv"})
+    schemes = [candidate.scheme for candidate in outcome.tried]
+    assert schemes.count("hopeless") == schemes.count("wrong") == 1
+    assert all("weights" not in candidate.params for candidate in outcome.tried)
+
+
+def test_the_search_stops_with_its_time_budget():
+    outcome = search(SPACE, judge, iter([True, False]).__next__)
+    assert (outcome.finished, len(outcome.tried), outcome.ranked[0].scheme) == (False, 5, "fp16")
+
+
+def test_the_winner_keeps_the_error_budget_is_confirmed_and_runs_alone(own_folder):
+    save(own_folder / "m.onnx", dense())
+    flags = ["--device", "cpu", "--scheme", "u8_io,as_is", "--mode", "single", "--min-snr-db", 60]
+    done = command("tune", "m.onnx", *flags)
+    assert done.returncode == 0, done.stderr
+    assert "as_is" in done.stdout.split("Winner:")[1].split("ms in fresh")[0]
+    confirmed = pd.read_csv(own_folder / "results/tune-m-confirm/summary.csv")
+    assert set(confirmed["rounds"]) == {6}
+    program = runpy.run_path(str(own_folder / "results/tune-m/winner/run.py"))
+    assert program["options"].intra_op_num_threads == 1
+    expected = np.maximum(program["inputs"][0] @ normal(32, 32), 0)
+    np.testing.assert_allclose(program["outputs"][0], expected, atol=1e-4)
+
+
+@needs_qnn
+def test_the_npus_program_runs_the_winner(own_folder):
+    sizes = [f"--dim={size}" for size in ("batch=2", "m=32", "n=32", "k=64")]
+    done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
+    assert "the time budget ran out" in done.stdout
+    assert "in fresh rounds" in done.stdout or "ranks by the compiler's estimate" in done.stdout
+    program = runpy.run_path(str(own_folder / "results/tune-matmul/winner/run.py"))
+    (a, b), (y,) = program["inputs"], program["outputs"]
+    scales = [scale for scale, _ in program["SCALE_AND_ZERO_POINT"].values()]
+    np.testing.assert_allclose(y * scales[2], (a * scales[0]) @ (b * scales[1]), atol=0.01)
+    assert program["session"].get_providers()[0] == "QNNExecutionProvider"
