@@ -1,6 +1,26 @@
-"""Check one model on one device: placement, precision, accuracy and profile."""
+"""Look at a model on a device, untimed: placement, precision, accuracy and profile.
 
-from npubench.worker.check import check_model
-from npubench.worker.serve import serve
+python scripts/check.py PLAN results/store/checks/KEY.json
+"""
 
-serve(check_model)
+from dataclasses import replace
+
+from npubench.worker.jobs import CHECK
+from npubench.workflow.context import Context, check_job, run_by_hand
+
+
+def main(context: Context, output: str) -> None:
+    entry = context.entry(output)
+    device, job = entry.cell.device, check_job(context.plan, context.store, entry)
+    if job.model.failure:
+        context.pass_on(entry.check, job.model.failure)
+        return
+    if device.target.silicon:
+        # A profile from real hardware is only worth having from a quiet machine.
+        context.launcher.pool.wait_until_quiet()
+    task = replace(context.task(CHECK, job, device.host), emulates=not device.target.silicon)
+    context.save(entry.check, context.run(entry.check, task, device.host))
+
+
+if __name__ == "__main__":
+    run_by_hand(main)

@@ -1,11 +1,15 @@
-"""Draw a study's figures."""
+"""Draw the figures.
 
-import sys
+python scripts/draw_figures.py PLAN
+"""
 
-# seaborn loads these if it can, which takes over a second, for kinds of plot that we never draw.
-sys.modules.update(dict.fromkeys(["scipy.cluster", "scipy.stats"]))  # type: ignore[arg-type]
+from npubench.report.figures.draw import draw_figures
+from npubench.workflow.context import Context, run_by_hand
 
-from npubench.report.figures.draw import draw_figures  # noqa: E402
-from npubench.workflow.publishing import publish  # noqa: E402
 
-publish(draw_figures)
+def main(context: Context) -> None:
+    context.publish(draw_figures)
+
+
+if __name__ == "__main__":
+    run_by_hand(main)

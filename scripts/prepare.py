@@ -1,6 +1,34 @@
-"""Write one workload: its float model, inputs and right answers."""
+"""Write a workload: its float model, its inputs and its right answers.
 
-from npubench.worker.prepare import prepare_workload
-from npubench.worker.serve import serve
+python scripts/prepare.py PLAN results/store/workloads/KEY/workload.json
+"""
 
-serve(prepare_workload)
+from dataclasses import replace
+
+from npubench.specs import MAX_SAMPLES
+from npubench.store.records import Failure, Workload
+from npubench.worker.jobs import PREPARE, PrepareJob
+from npubench.workflow.context import Context, run_by_hand
+from npubench.workflow.todo import file_names
+
+
+def main(context: Context, output: str) -> None:
+    plan, entry = context.plan, context.entry(output)
+    spec = entry.cell.workload
+    job = PrepareJob(
+        spec=spec,
+        folder=context.empty_folder(entry.workload),
+        max_samples=max(plan.settings.checked_samples, MAX_SAMPLES),
+    )
+    record = context.run(entry.workload, context.task(PREPARE, job))
+    assert isinstance(record, Workload)
+    # The record's key is a hash of the files as planning read them.
+    for path in spec.files:
+        if not plan.files[str(path)].is_current:
+            reason = f"{path.name} changed after the study was planned. Run the study again."
+            record = Workload(failure=Failure("failed", reason, passing=True))
+    context.save(entry.workload, replace(record, file_names=file_names(entry)))
+
+
+if __name__ == "__main__":
+    run_by_hand(main)

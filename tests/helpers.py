@@ -1,6 +1,8 @@
 import importlib.util
+import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +13,14 @@ import yaml
 
 from npubench.analysis.view import View
 from npubench.config.document import from_values
-from npubench.execution.schedule import Rounds
-from npubench.planning.plan import make_plan
-from npubench.planning.results import load_study
-from npubench.workflow.steps import Stages
+from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task
+from npubench.planning.planner import make_plan
+from npubench.store.index import kind_of, study_of
+from npubench.store.store import Store
+from npubench.workflow.context import RULE_OF, Context
+from npubench.workflow.progress import Progress
+from npubench.workflow.todo import find_todo
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC_DATA = ROOT.parent / "shared" / "data"
@@ -52,17 +58,41 @@ def dense(rows="4", seed=0):
     return parse(graph, w=normal(32, 32, seed=seed))
 
 
+def plan_document(document):
+    store = Store()
+    with Launcher() as launcher:
+        plan = make_plan(document, store, launcher)
+    store.flush()
+    return plan
+
+
 def plan_of(sweeps, devices=(CPU,), **more):
-    return make_plan(from_values({"sweeps": sweeps, "devices": list(devices), **more}))
+    return plan_document(from_values({"sweeps": sweeps, "devices": list(devices), **more}))
 
 
-def run_plan(plan, timed=False):
-    """The real stages and workers, without Snakemake's start-up or the figures."""
-    stages = Stages(plan)
-    stages.make_missing()
-    if timed:
-        Rounds(stages, again=False).run()
-    return View(load_study(plan))
+def run_scripts(plan, *later, forced=()):
+    """The rules' real scripts and workers, without Snakemake's start-up."""
+    store = Store()
+    plan = replace(plan, todo=find_todo(plan, store, forced))
+    steps = [(RULE_OF[kind_of(name)], store.root / name) for name in plan.todo]
+    with Launcher() as launcher:
+        context = Context(plan, store, launcher, Progress(plan), sys.stderr)
+        for script, *arguments in [*(s for s in steps if s[0] != "time"), *([s] for s in later)]:
+            runpy.run_path(str(ROOT / f"scripts/{script}.py"))["main"](context, *arguments)
+
+
+def stored_study(plan):
+    return study_of(plan.stored_index(Store()), Store().read)
+
+
+def run_plan(plan, timed=False, forced=()):
+    run_scripts(plan, *(["time_cells"] if timed else []), forced=forced)
+    return View(stored_study(plan))
+
+
+def run_worker(function, job, kind, timeout_s=60):
+    with Launcher() as launcher:
+        return launcher.run(Task(function, job, timeout_s), kind)[0]
 
 
 def rows_of(sweeps, devices=(CPU,), **more):

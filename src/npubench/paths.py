@@ -1,20 +1,41 @@
-"""Where the workflow's own files are: inside an installed wheel, or at the top of a checkout."""
+"""Where things are: the workflow's own files, and the results in the working directory."""
 
+import os
+import re
 from pathlib import Path
 
+from npubench.errors import InputError
+
 PACKAGE = Path(__file__).resolve().parent
+# Inside an installed wheel, or at the top of a checkout.
 HOME = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parents[1]
 SNAKEFILE = HOME / "Snakefile"
-SCRIPTS = HOME / "scripts"
 STUDY_FILE = "config.yaml"
+RESULTS = Path("results")
+STORE = RESULTS / "store"
 # Names the Python for the workers of every device that names none.
 PYTHON_VARIABLE = "NPUBENCH_PYTHON"
 HUB_PREFIX = "hf://"
-# Two `--config` keys that are no part of a study. The commands use them to name a study file
-# without having Snakemake parse it, and to say which of the texts beside the report to print.
-STUDY_KEY, SHOW_KEY = "study", "show"
 
 
 def ready_studies() -> dict[str, Path]:
     others = sorted((HOME / "workflow" / "studies").glob("*.yaml"))
     return {"matmul": HOME / STUDY_FILE} | {path.stem: path for path in others}
+
+
+def study_folder(name: str) -> Path:
+    """Raises InputError."""
+    if name.lower() == STORE.name:
+        raise InputError(f"'{name}' is the folder of the raw records. Choose another name.")
+    # What Windows forbids, and the braces that Snakemake would take for a wildcard.
+    if not re.fullmatch(r'(?![. ])[^<>:"/\\|?*{}\x00-\x1f]{1,60}(?<![. ])', name):
+        raise InputError(
+            f"'{name}' can't name a folder. Use up to 60 characters, and no < > : / \\ | ? * {{ }}."
+        )
+    try:
+        os.fsencode(name)
+    except UnicodeError as error:
+        raise InputError(
+            f"this system's locale can't name a folder {name!a}. Set PYTHONUTF8=1."
+        ) from error
+    return RESULTS / name

@@ -1,38 +1,97 @@
-"""A study's settings as plain values, tidied to be written out or published."""
+"""Keep folders, users and hosts out of what may be published. A user's prose is never changed."""
 
-from pathlib import PurePosixPath, PureWindowsPath
+import getpass
+import platform
+import re
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-_HOST_KEYS = ("ssh", "ssh_options", "folder")
+# The keys of a study whose values are paths, and those that tell how to log in to a machine.
+FILE_KEYS = ("model", "inputs", "calibration", "file")
+_PATH_KEYS = (*FILE_KEYS, "python", "options")
+_LOGIN_KEYS = ("ssh", "ssh_options", "folder")
+# The user chooses the keys under these, so they may be any word.
+_FREE_KEYS = ("params", "shapes", "types", "report")
+
+_START = r"(?<![\w/\\.~])"
+_PART = r"[^\s/\\:;,'\"`()\[\]]+"
+# A folder's name may hold spaces. A word that starts the next path, or follows a file, ends it.
+_FOLDER = rf"{_PART}(?:(?<![.])(?<!\.so)(?<!\.dll) {_PART}){{0,3}}?"
+_FOLDERS = rf"{_START}(?<!http:)(?<!https:)(?:[A-Za-z]:|~)?[/\\]+(?:{_FOLDER}[/\\]+)*(?=\S)"
 
 
-def without_gaps(value: Any) -> Any:
-    if isinstance(value, list):
-        return [without_gaps(item) for item in value]
-    if isinstance(value, dict):
-        kept = {key: without_gaps(item) for key, item in value.items()}
-        return {key: item for key, item in kept.items() if item not in (None, [], {})}
-    return value
+def redact_path(text: str) -> str:
+    """Keep only the last name of a path, of any system, that leads out of the working directory."""
+    path = PureWindowsPath(text)
+    leads_out = path.root or text.startswith("~") or ".." in path.parts
+    return f".../{path.name}" if leads_out else text
 
 
-def without_places(config: Any, key: str = "") -> Any:
-    """A study's settings, with only the last name of each absolute path, and no login."""
-    if isinstance(config, dict):
-        return {name: without_places(item, name) for name, item in config.items()}
+def map_paths(
+    config: Any, change: Callable[[str], str], keys: Container[str], key: str = ""
+) -> Any:
+    """A study's settings, with `change` applied to the values of these keys at any depth."""
     if isinstance(config, list):
-        return [without_places(item, key) for item in config]
-    if key in _HOST_KEYS:
-        return "..."
-    return placeless_path(config) if isinstance(config, str) else config
+        return [map_paths(item, change, keys, key) for item in config]
+    if isinstance(config, dict) and key not in _FREE_KEYS:
+        return {
+            name: map_paths(item, change, keys, key if key == "options" else name)
+            for name, item in config.items()
+        }
+    return change(config) if key in keys and isinstance(config, str) else config
 
 
-def placeless_path(text: str) -> str:
-    """For a path of either system, since it may be another machine's."""
-    windows = PureWindowsPath(text)
-    if (
-        PurePosixPath(text).is_absolute()
-        or windows.is_absolute()
-        or text.startswith(("~", "../../../"))
-    ):
-        return f".../{windows.name}"
-    return text
+def redact_config(config: dict[str, Any]) -> dict[str, Any]:
+    devices = [
+        device | {key: "..." for key in _LOGIN_KEYS if key in device}
+        for device in config["devices"]
+    ]
+    return dict(map_paths(config | {"devices": devices}, redact_path, _PATH_KEYS))
+
+
+def shortest_names(paths: Iterable[Path]) -> dict[Path, str]:
+    """Each file's name, with as much of its path as tells it from the others."""
+    tails = {
+        path: [Path(*path.parts[-n:]).as_posix() for n in range(1, len(path.parts) + 1)]
+        for path in paths
+    }
+    uses = Counter(tail for own in tails.values() for tail in own)
+    return {path: next((t for t in own if uses[t] == 1), own[-1]) for path, own in tails.items()}
+
+
+def redact_files(message: str) -> str:
+    """Drop the folders of files that a library's message names.
+
+    Nodes in a model have names such as /encoder/layer.0/Add, so a bare slash is not enough.
+    """
+    start = r"(?:(?<=[\s'\"(\[])|^)"
+    name = r"(?:[/\\][^\s/\\:'\"]+)"
+    folders = rf"{start}(?:\.\.\.{name}*|(?:[A-Za-z]:)?{name}{{3,}})[/\\]"
+    return re.sub(rf"{folders}(?=[^\s/\\]+\.\w+)", "", redact_known_folders(message))
+
+
+def redact_all(message: str) -> str:
+    """Drop every folder, the user and the host from a library's message that is about no model."""
+    message = re.sub(_FOLDERS, "", redact_known_folders(message, "/<folder>"))
+    names = {"<host>": {platform.node(), platform.node().partition(".")[0]}, "<user>": set()}
+    with suppress(OSError, ImportError, KeyError):
+        names["<user>"].add(getpass.getuser())
+    for mark, words in names.items():
+        for word in sorted(filter(None, words), key=len, reverse=True):
+            message = re.sub(rf"(?<![\w<]){re.escape(word)}(?![\w>])", mark, message)
+    return message
+
+
+def redact_known_folders(message: str, mark: str = "...") -> str:
+    """Replace the home folder and its like. No pattern finds them: they may hold anything."""
+    known = {sys.prefix, sys.base_prefix, tempfile.gettempdir()}
+    with suppress(OSError, RuntimeError, KeyError):
+        known |= {str(Path.home()), str(Path.cwd())}
+    for folder in sorted((folder for folder in known if Path(folder).name), key=len, reverse=True):
+        message = re.sub(rf"{_START}{re.escape(folder)}(?![\w-])", mark, message)
+    return message

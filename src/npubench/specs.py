@@ -32,6 +32,10 @@ class WorkloadSpec:
     # Set by planning: a hash of the float model and its inputs, the same on any machine.
     digest: str = ""
 
+    @property
+    def files(self) -> list[Path]:
+        return [*filter(None, [self.file]), *self.inputs, *self.calibration]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Target:

@@ -11,7 +11,7 @@ import pandas as pd
 from npubench.analysis import ceilings, energy, latency, status, timing_warnings
 from npubench.analysis.columns import AFTER_PARAMETERS, COUNTS, REALS, parameter_column
 from npubench.backends.catalog import BACKENDS
-from npubench.privacy import placeless_path
+from npubench.privacy import redact_path
 from npubench.store.results import Imported, Result, Study
 
 
@@ -47,7 +47,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         "backend": cell.device.target.backend,
         "chip": cell.device.target.chip,
         "options": " ".join(
-            f"{name}={placeless_path(value).removeprefix('.../')}"
+            f"{name}={redact_path(value).removeprefix('.../')}"
             for name, value in cell.device.target.options.items()
         ),
         "demands": "; ".join(demands(result)) or None,

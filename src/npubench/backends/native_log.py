@@ -1,17 +1,16 @@
-"""Read back what native code has printed in a worker, whose output goes to a file."""
+"""Read back what native code has printed in a worker, whose standard error is a temporary file."""
 
-from pathlib import Path
+import os
 
-# In the worker's working directory.
-FILE = "worker.log"
+_STANDARD_ERROR = 2
 
 
 def position() -> int:
-    return Path(FILE).stat().st_size
+    return os.lseek(_STANDARD_ERROR, 0, os.SEEK_END)
 
 
 def since(start: int) -> str:
-    with Path(FILE).open("rb") as log:
+    with open(_STANDARD_ERROR, "rb", closefd=False) as log:
         log.seek(start)
         # On Windows, ONNX Runtime logs in UTF-16, between other libraries' single-byte lines.
         return log.read().replace(b"\0", b"").decode(errors="replace")

@@ -10,13 +10,9 @@ from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.errors import InputError
 from npubench.models.tflite.files import is_tflite
-from npubench.privacy import without_gaps
-from npubench.workflow import invoke
 
 # Fewer and shorter rounds than a study's, since someone is waiting at the terminal.
 _ROUNDS, _SECONDS = 4, 0.1
-# Tables and figures are made side by side. Models are not, since each may fill the memory.
-_CORES = ["--cores", "2", "--set-threads", "prepare=2", "build=2", "check=2"]
 
 
 def bench(
@@ -49,6 +45,12 @@ def bench(
     iterations: Annotated[int | None, typer.Option(min=1, help="Timed runs per round.")] = None,
     rounds: Annotated[int | None, typer.Option(min=1, help="Fresh processes per cell.")] = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds for any one step.")] = None,
+    compile_only: Annotated[
+        bool, typer.Option("--compile-only", help="Placement and estimate, with no run.")
+    ] = False,
+    max_samples: Annotated[
+        int | None, typer.Option(min=1, help="Test samples in each check. [default: 8]")
+    ] = None,
     name: flags.Name = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try stored failures again.")
@@ -59,34 +61,33 @@ def bench(
     Flags may be repeated or hold lists, as in --scheme fp32,u8 --dim batch=1,8.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.config.document import from_values
-    from npubench.planning.plan import make_plan
+    from npubench.commands.studies import run_study
+    from npubench.execution.launcher import Launcher
 
     sweeps = flags.sweeps(models, dim, shape, dtype, inputs, calibration)
-    study = without_gaps(
-        {
-            "name": name or flags.folder_name("bench", models),
-            "sweeps": [
-                sweep | {"schemes": listed(scheme), "scenarios": listed(scenario)}
-                for sweep in sweeps
-            ],
-            "devices": _devices(listed(device) or _usual(models), listed(mode), listed(threads)),
-            "timing": {
-                "rounds": rounds or _ROUNDS,
-                "warmup": warmup,
-                "iterations": iterations,
-                "seconds": _SECONDS,
-            },
-            "energy": energy or None,
-            "limits": {"timeout_s": timeout},
-            "report": {"formats": ["png"]},
-            "strict": True,
-        }
-    )
-    # Planned here first, so that a mistake is reported without naming a file that we wrote.
-    file = invoke.write_study(study, make_plan(from_values(study)).folder)
-    retry = ["--config", "retry_failed=true"] * retry_failed
-    raise typer.Exit(invoke.run(file, [*_CORES, *retry], ["operators", "summary"]))
+    study = {
+        "name": name or flags.folder_name("bench", models),
+        "sweeps": [
+            sweep | {"schemes": listed(scheme), "scenarios": listed(scenario)} for sweep in sweeps
+        ],
+        "devices": _devices(listed(device) or _usual(models), listed(mode), listed(threads)),
+        "timing": {
+            "rounds": rounds or _ROUNDS,
+            "warmup": warmup,
+            "iterations": iterations,
+            "seconds": _SECONDS,
+        },
+        "energy": energy or None,
+        "limits": {"timeout_s": timeout},
+        "report": {"formats": ["png"]},
+        "accuracy": {"max_samples": max_samples},
+        "compile_only": compile_only or None,
+        "strict": True,
+        "retry_failed": retry_failed or None,
+    }
+    with Launcher() as launcher:
+        _, status = run_study(study, launcher, [], ["operators", "summary"])
+    raise typer.Exit(status)
 
 
 def _usual(models: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from npubench.errors import InputError
+from npubench.paths import RESULTS, study_folder
 
 
 def export(
@@ -30,19 +31,18 @@ def export(
     Name the file after the machine: `merge` puts that name before each device's.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.commands import archive
-    from npubench.store import index, store
+    from npubench.commands import export as exporting
+    from npubench.store import archive
 
-    finished = sorted(path.parents[1] for path in store.RESULTS.glob(f"*/{index.FILE}"))
+    copies = (archive.FILE, exporting.OLDER_INDEX)
+    finished = sorted({path.parents[1] for name in copies for path in RESULTS.glob(f"*/{name}")})
     if study is None and len(finished) != 1:
         there = ", ".join(folder.as_posix() for folder in finished) or "none"
         raise InputError(f"name the study to export. The finished ones here are: {there}.")
     folder = study or finished[0]
-    folder = store.RESULTS / folder if (store.RESULTS / folder).is_dir() else folder
+    folder = RESULTS / folder if (RESULTS / folder).is_dir() else folder
     target = output or file or Path(f"{folder.absolute().name}.zip")
-    if target.exists() and not archive.is_export(target):
-        raise InputError(f"{target} is there already, and is no export. Choose another --output.")
-    cells = archive.export(folder, target, keep_names=keep_names)
+    cells = exporting.export(folder, target, keep_names=keep_names)
     print(f"Wrote {target}: {cells} cells, {target.stat().st_size / 1000:,.0f} kB.")
 
 
@@ -57,10 +57,9 @@ def merge(
     """Make one report from several machines' files. Nothing is run, and no runtime is needed."""
     # Imported here, so that the other commands and --help start without them.
     from npubench.commands import merge as merging
-    from npubench.commands.archive import read_archive
-    from npubench.store import store
+    from npubench.commands.export import read_export
 
-    folder = store.study_folder(name)
+    folder = study_folder(name)
     files = list({file.resolve(): file for file in files}.values())
     stems = [file.stem for file in files]
     sources = [
@@ -69,7 +68,7 @@ def merge(
     ]
     if len(set(sources)) < len(sources):
         raise InputError("two files have the same name. Call each after its machine.")
-    archives = dict(zip(sources, map(read_archive, files), strict=True))
+    archives = dict(zip(sources, map(read_export, files), strict=True))
     words = ["npubench", "merge", *(file.name for file in files), "--name", name]
     command = shlex.join(words + (["--baseline", baseline] if baseline else []))
     merging.publish(replace(merging.merged(archives, name, baseline), command=command), folder)

@@ -75,11 +75,11 @@ def sweeps(
 ) -> list[dict[str, Any]]:
     """One sweep for the generated workloads among `models`, and one for the files."""
     generated = [model for model in models if is_workload(model)]
-    files = [_anchored(model) for model in models if model not in generated]
+    files = [model for model in models if model not in generated]
     common = {
         "params": pairs("--dim", dims),
-        "inputs": [_anchored(path) for path in inputs or ()],
-        "calibration": [_anchored(path) for path in calibration or ()],
+        "inputs": inputs,
+        "calibration": calibration,
     }
     found = [
         {key: names, **common}
@@ -95,9 +95,3 @@ def folder_name(command: str, models: list[str]) -> str:
     stem = first.split("/")[3:4] if first.startswith(HUB_PREFIX) else [Path(first).absolute().stem]
     words = re.findall(r"\w+", " ".join(stem) if len(models) == 1 else "")
     return "-".join([command, *words])[:40].rstrip("-")
-
-
-def _anchored(path: str) -> str:
-    """So that the study means the same files wherever it is stored."""
-    here = path and not path.startswith(HUB_PREFIX) and Path(path).exists()
-    return Path(path).absolute().as_posix() if here else path

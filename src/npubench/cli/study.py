@@ -1,6 +1,7 @@
 """The commands about a study file and its store."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,6 @@ import typer
 from npubench.analysis.words import counted
 from npubench.errors import InputError, choose, unknown
 from npubench.paths import STUDY_FILE, ready_studies
-from npubench.workflow import invoke
 
 
 def init(
@@ -38,9 +38,17 @@ def run(
     ] = None,
 ) -> None:
     """Run a study, by default config.yaml. Its outputs go to results/ in this folder."""
+    # Imported here, so that the other commands and --help start without them.
+    from npubench.execution.launcher import Launcher
+    from npubench.store.store import Store
+    from npubench.workflow.invoke import Request, invoke
+
     flags = list(arguments or ())
-    name = flags.pop(0) if flags and not flags[0].startswith("-") else STUDY_FILE
-    raise typer.Exit(invoke.run(_study_file(name), flags, ["summary"]))
+    file = _study_file(flags.pop(0) if flags and not flags[0].startswith("-") else STUDY_FILE)
+    with Launcher() as launcher:
+        # Whoever passes Snakemake's flags gets Snakemake's own output.
+        status = invoke(Request(Store(), launcher), file, flags, quiet=not flags)
+    raise typer.Exit(status)
 
 
 def plan(
@@ -49,10 +57,18 @@ def plan(
     """Check a study, and show its cells and their rough cost in disk and time. Nothing is run."""
     # Imported here, so that the other commands and --help start without them.
     from npubench.config.document import layered, read_document
+    from npubench.execution.launcher import Launcher
     from npubench.planning.cost import preview
-    from npubench.planning.plan import make_plan
+    from npubench.planning.planner import make_plan
+    from npubench.store.store import Store
+    from npubench.workflow.todo import find_todo
 
-    print(preview(make_plan(layered([read_document(_study_file(name))]))))
+    store = Store()
+    with Launcher() as launcher:
+        plan = make_plan(layered([read_document(_study_file(name))]), store, launcher)
+    # The files' hashes and the devices' probes, which the run then need not repeat.
+    store.flush()
+    print(preview(replace(plan, todo=find_todo(plan, store))))
 
 
 def clean(
@@ -62,9 +78,10 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say how much.")] = False,
 ) -> None:
     """Delete the built models that no study in results/ uses. Measurements always stay."""
-    from npubench.commands import clean
+    from npubench.commands.clean import clean
+    from npubench.store.store import Store
 
-    count, size = clean.clean(everything=everything, dry_run=dry_run)
+    count, size = clean(Store(), everything=everything, dry_run=dry_run)
     verb = "Would delete" if dry_run else "Deleted"
     print(f"{verb} {counted(count, 'built model')}, {size / 1e6:,.0f} MB.")
 

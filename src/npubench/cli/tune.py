@@ -13,6 +13,7 @@ from npubench.models.workloads.catalog import WORKLOADS
 
 
 def tune(
+    context: typer.Context,
     model: Annotated[
         str, typer.Argument(help="An ONNX file, hf://owner/repo/file, or a workload's name.")
     ],
@@ -39,16 +40,19 @@ def tune(
     # Imported here, so that the other commands and --help start without them.
     from npubench.commands.tune.space import Space
     from npubench.commands.tune.tuner import Tuner
-    from npubench.config.document import from_values
-    from npubench.planning.plan import make_plan
-    from npubench.privacy import without_gaps
+    from npubench.config.document import from_values, without_empty
+    from npubench.execution.launcher import Launcher
+    from npubench.planning.planner import make_plan
+    from npubench.store.store import Store
 
     backend, chip = flags.device(device)
     if not BACKENDS[backend].tuned_modes:
         raise InputError(f"tune can't search {backend}. Sweep its schemes and options in a study.")
-    (base,) = without_gaps(flags.sweeps([model], dim, shape, dtype, inputs, calibration))
-    entry = without_gaps({"name": backend, "backend": backend, "chip": chip})
-    if len(make_plan(from_values({"sweeps": [base], "devices": [entry]})).entries) != 1:
+    (base,) = without_empty(flags.sweeps([model], dim, shape, dtype, inputs, calibration))
+    entry = without_empty({"name": backend, "backend": backend, "chip": chip})
+    launcher = context.with_resource(Launcher())
+    plan = make_plan(from_values({"sweeps": [base], "devices": [entry]}), Store(), launcher)
+    if len(plan.cells) != 1:
         raise InputError("tune takes one model, with one value of each dimension.")
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
     every = [name for name in SCHEMES if name != ("fp32" if "model" in base else "as_is")]
@@ -68,6 +72,7 @@ def tune(
         space=space,
         min_snr_db=min_snr_db,
         budget_s=budget,
+        launcher=launcher,
     )
     try:
         print(tuner.run())

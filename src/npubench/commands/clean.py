@@ -4,32 +4,25 @@ import contextlib
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from npubench.store import store
-from npubench.store.locking import lock_store
+from npubench.store.index import kind_of
 from npubench.store.records import Model, Workload
-from npubench.workflow import recovery
+from npubench.store.store import Store
 
 
-def clean(*, everything: bool, dry_run: bool) -> tuple[int, int]:
+def clean(store: Store, *, everything: bool, dry_run: bool) -> tuple[int, int]:
     """How many folders that is, and their bytes."""
-    if not store.STORE.is_dir():
+    if not store.root.is_dir():
         return 0, 0
-    lock_store()
-    used = set() if everything else _used()
-    folders = [
-        folder
-        for kind in ("workloads", "models")
-        for folder in (store.STORE / kind).glob("*")
-        if folder.name not in used
-    ]
-    found = {folder: files for folder in folders if (files := _large_files(folder))}
+    store.lock()
+    used = set() if everything else _used(store)
+    folders = [*store.root.glob("workloads/*"), *store.root.glob("models/*")]
+    found = {f: files for f in folders if f.name not in used and (files := _large_files(f))}
     size = sum(file.stat().st_size for files in found.values() for file in files)
     if not dry_run:
-        recovery.sweep_up()
+        store.remove_leftovers()
         for folder, files in found.items():
-            _empty(folder, files)
+            _empty(store, folder, files)
     return len(found), size
 
 
@@ -37,21 +30,20 @@ def _large_files(folder: Path) -> list[Path]:
     return [file for file in folder.rglob("*") if file.is_file() and file.suffix != ".json"]
 
 
-def _empty(folder: Path, files: list[Path]) -> None:
-    """The record stays, for `export`. Its list of files tells the next run to build them again."""
-    for name, kind in (("workload.json", Workload), ("model.json", Model)):
-        record: Any = store.recall(folder / name, kind)
-        if record and not record.file_bytes:
-            sizes = {file.name: file.stat().st_size for file in files}
-            store.write(folder / name, replace(record, file_bytes=sizes))
+def _empty(store: Store, folder: Path, files: list[Path]) -> None:
+    """The record stays. Its list of files tells the next run to build them again."""
+    name = f"{folder.parent.name}/{folder.name}/{folder.parent.name.removesuffix('s')}.json"
+    record = store.recall(name, kind_of(name))
+    if isinstance(record, Workload | Model) and not record.file_bytes:
+        store.write(name, replace(record, file_bytes={f.name: f.stat().st_size for f in files}))
     for file in files:
         file.unlink()
 
 
-def _used() -> set[str]:
+def _used(store: Store) -> set[str]:
     """The keys in each study's latest plan."""
     used: set[str] = set()
-    for mark in store.RESULTS.glob("*/.run/plan-*"):
+    for marker in store.root.parent.glob("*/.run/plan-*"):
         with contextlib.suppress(OSError, ValueError):
-            used.update(key for key in json.loads(mark.read_bytes()) if isinstance(key, str))
+            used.update(key for key in json.loads(marker.read_bytes()) if isinstance(key, str))
     return used

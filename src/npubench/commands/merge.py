@@ -1,26 +1,24 @@
 """One study from several machines' archives."""
 
-import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from npubench.commands.archive import Archive
 from npubench.errors import InputError, choose
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
+from npubench.store import outputs
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study
 
 _MARK = ".merged"
 
 
-def merged(archives: Mapping[str, Archive], name: str, baseline: str | None) -> Study:
+def merged(archives: Mapping[str, Study], name: str, baseline: str | None) -> Study:
     """Each device goes by its archive's name and its own. The first archive's settings hold."""
-    first = next(iter(archives.values())).study
+    first = next(iter(archives.values()))
     workload_name = _workload_namer(archives)
 
     def device_name(source: str, device: str) -> str:
@@ -30,18 +28,16 @@ def merged(archives: Mapping[str, Archive], name: str, baseline: str | None) -> 
     ladder: list[tuple[str, int]] = []
     ladder_only: set[int] = set()
     ceilings: dict[tuple[str, str | None], Ceiling] = {}
-    for source, archive in archives.items():
-        study, offset = archive.study, len(results)
-        for listing, result in zip(archive.index.cells, study.results, strict=True):
+    for source, study in archives.items():
+        offset = len(results)
+        for result in study.results:
             cell = result.cell
             device = replace(
                 cell.device,
                 name=device_name(source, cell.device.name),
                 family=device_name(source, cell.device.family),
             )
-            workload = replace(
-                cell.workload, name=workload_name(source, result, listing.workload_digest)
-            )
+            workload = replace(cell.workload, name=workload_name(source, result))
             results.append(replace(result, cell=replace(cell, device=device, workload=workload)))
         ceilings |= {(device_name(source, d), m): c for (d, m), c in study.ceilings.items()}
         ladder_only |= {offset + position for position in study.ladder_only}
@@ -51,9 +47,9 @@ def merged(archives: Mapping[str, Archive], name: str, baseline: str | None) -> 
     bases = [device_name(next(iter(archives)), device) for device in first.baseline]
     versions: dict[str, dict[str, str | None]] = defaultdict(dict)
     for source, archive in archives.items():
-        for package, version in archive.study.versions.items():
+        for package, version in archive.versions.items():
             versions[package][source] = version
-    imported = {repr(item): item for a in archives.values() for item in a.study.imported}
+    imported = {repr(item): item for a in archives.values() for item in a.imported}
     return replace(
         first,
         name=name,
@@ -69,25 +65,27 @@ def merged(archives: Mapping[str, Archive], name: str, baseline: str | None) -> 
 
 
 def publish(study: Study, folder: Path) -> None:
-    """Whole or not at all. Raises InputError."""
+    """Raises InputError, and then has written nothing."""
     if folder.exists() and not (folder / _MARK).exists():
         raise InputError(f"{folder} is there already, and is no merge. Choose another --name.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        draft = Path(scratch, folder.name)
-        draft.mkdir()
+    with outputs.draft_in(folder.parent) as draft:
         try:
             write_tables(study, draft)
             draw_figures(study, draft)
             write_pages(study, draft, shown_as=folder)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"an archive holds figures that no run gives ({error!r}).") from error
-        (draft / _MARK).touch()
-        shutil.rmtree(folder, ignore_errors=True)
-        draft.replace(folder)
+            raise InputError(f"an archive holds numbers that no run gives ({error!r}).") from error
+        for path in outputs.in_the_way(draft, folder):
+            raise InputError(
+                f"{path.as_posix()} was changed since the last merge. Move it away, or choose "
+                "another --name."
+            )
+        folder.mkdir(exist_ok=True)
+        (folder / _MARK).touch()
+        outputs.publish(draft, folder)
 
 
-def _workload_namer(archives: Mapping[str, Archive]) -> Callable[[str, Result, str], str]:
+def _workload_namer(archives: Mapping[str, Study]) -> Callable[[str, Result], str]:
     """Two machines' `model.onnx` may be different models, and those must not be compared."""
 
     def identity(result: Result) -> str:
@@ -106,11 +104,11 @@ def _workload_namer(archives: Mapping[str, Archive]) -> Callable[[str, Result, s
 
     digests: dict[str, set[str]] = defaultdict(set)
     for archive in archives.values():
-        for listing, result in zip(archive.index.cells, archive.study.results, strict=True):
-            digests[identity(result)] |= {listing.workload_digest} - {""}
+        for result in archive.results:
+            digests[identity(result)] |= {result.cell.workload.digest} - {""}
 
-    def name(source: str, result: Result, digest: str) -> str:
-        own = result.cell.workload.name
+    def name(source: str, result: Result) -> str:
+        own, digest = result.cell.workload.name, result.cell.workload.digest
         return f"{own} ({digest[:4] or source})" if len(digests[identity(result)]) > 1 else own
 
     return name

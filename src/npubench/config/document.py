@@ -14,7 +14,7 @@ from npubench.config.yaml_tree import Key, Tree, folded
 from npubench.errors import InputError
 from npubench.paths import STUDY_FILE
 
-__all__ = ["Document", "Key", "from_values", "layered", "read_document"]
+__all__ = ["Document", "Key", "from_values", "layered", "read_document", "without_empty"]
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,16 @@ def from_values(values: Mapping[str, Any], place: str | None = None) -> Document
         return [text(item) for item in value] if isinstance(value, list | tuple) else str(value)
 
     return Document(text(values), {(str(key).lower(),): place for key in values} if place else {})
+
+
+def without_empty(value: Any) -> Any:
+    """Settings with the unset and empty ones left out."""
+    if isinstance(value, list):
+        return [without_empty(item) for item in value]
+    if isinstance(value, dict):
+        kept = {key: without_empty(item) for key, item in value.items()}
+        return {key: item for key, item in kept.items() if item not in (None, [], {})}
+    return value
 
 
 def _merged(base: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Scenario:
     in_flight: int = 1
 
     @property
-    def takes_turns(self) -> bool:
+    def can_interleave(self) -> bool:
         """Whether pausing it for another cell leaves what it measures alone."""
         return self.kind in (BACK_TO_BACK, "copied")
 

@@ -130,7 +130,7 @@ class Timing(Section):
     noise_pct: Positive = _key("A round ends when its median is this steady.", Sampling.noise_pct)
     min_seconds: Seconds = _key("The least sampling in a round.", Sampling.min_seconds)
     max_seconds: Seconds = _key("The most sampling in a round.", Sampling.max_seconds)
-    turns: bool = _key("Whether a workload's CPU cells alternate in short turns.", Sampling.turns)
+    turns: bool = _key("Whether a workload's CPU cells alternate in time slices.", Sampling.turns)
     same_within_pct: Positive = _key("A smaller difference counts as none.", 3.0)
 
 
@@ -143,7 +143,7 @@ class EnergySection(Section):
 class Gate(Section):
     # Above 0, which is what a constant answer scores at best.
     min_snr_db: Positive = _key("A cell with less signal to error is inaccurate.", 10.0)
-    max_samples: Count = _key("How many test samples each check runs, at most.", MAX_SAMPLES)
+    max_samples: Count | None = _key(f"Test samples in a check. By default up to {MAX_SAMPLES}.")
 
 
 class Limits(Section):
@@ -195,6 +195,18 @@ class Config(Section):
     compile_only: bool = _key("Compile for each device, and run nothing on it.", False)
     strict: bool = _key("Exit with status 1 if a cell failed.", False)
     retry_failed: bool = _key("Run stored failures again.", False)
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(**self.timing.model_dump(exclude={"rounds", "same_within_pct"}))
+
+    @property
+    def metering(self) -> Metering | None:
+        return Metering(**self.energy.model_dump()) if self.energy else None
+
+    @property
+    def checked_samples(self) -> int:
+        return 0 if self.compile_only else self.accuracy.max_samples or MAX_SAMPLES
 
 
 def points(axes: Mapping[str, Sequence[T]]) -> Iterator[dict[str, T]]:

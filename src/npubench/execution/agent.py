@@ -1,4 +1,4 @@
-"""The far end of an ssh link: it takes files and orders on its input, and answers on its output.
+"""The far end of an ssh link: it takes files and tasks on its input, and answers on its output.
 
 A request is a line of JSON, followed by `size` bytes.
 """
@@ -11,14 +11,15 @@ import shutil
 import sys
 import threading
 import time
-import uuid
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO, Any
 
 from npubench.errors import StoppedError
-from npubench.execution import local
-from npubench.worker.jobs import unpacked
+from npubench.execution.children import Children
+from npubench.execution.pool import Pool
+from npubench.store import atomic
+from npubench.worker.protocol import unpacked
 
 # Starts each answer, since a login script may print anything.
 MARK = "npubench-agent "
@@ -26,14 +27,14 @@ _HASHES = ".hashes.json"
 _CHUNK, _STALE_S = 1 << 20, 7 * 24 * 3600
 
 
-def serve(root: Path, code: Path) -> None:
-    """`root` keeps the files that were sent, and `code` is this package."""
+def serve(root: Path) -> None:
+    """`root` keeps the files that were sent."""
     for old in root.glob("tmp/*"):
         if time.time() - old.stat().st_mtime > _STALE_S:
             shutil.rmtree(old, ignore_errors=True)
-    orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    # Orders run beside the reading, so that the end of the link is seen at once.
-    threading.Thread(target=_work, args=(orders, root, code), daemon=True).start()
+    batches: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    # Batches run beside the reading, so that the end of the link is seen at once.
+    threading.Thread(target=_work, args=(batches, root), daemon=True).start()
     _answer(ready=True)
     source = sys.stdin.buffer
     for line in source:
@@ -43,8 +44,8 @@ def serve(root: Path, code: Path) -> None:
                 _answer(held=_held(root / request["folder"]))
             elif request["do"] == "put":
                 _answer(whole=_put(source, root / request["folder"], request))
-            elif len(order := source.read(request["size"])) == request["size"]:
-                orders.put(order)
+            elif len(batch := source.read(request["size"])) == request["size"]:
+                batches.put(batch)
         except OSError as error:
             _answer(refused=f"It can't write to its folder: {error.strerror}.")
             break
@@ -52,22 +53,17 @@ def serve(root: Path, code: Path) -> None:
     os._exit(0)
 
 
-def _work(orders: queue.SimpleQueue[bytes], root: Path, code: Path) -> None:
-    def path(text: str) -> Path:
-        kind, _, rest = text.partition("/")
-        return code / rest if kind == "code" else root / text
-
+def _work(batches: queue.SimpleQueue[bytes], root: Path) -> None:
+    pool = Pool(Children())
     while True:
         try:
-            for position, heat, outcome in local.perform(
-                unpacked(orders.get(), path), root / "tmp"
-            ):
-                _answer(position=position, heat=heat, outcome=asdict(outcome))
+            for outcome in pool.run(unpacked(batches.get(), root.joinpath), root / "tmp"):
+                _answer(**asdict(outcome))
             _answer(done=True)
         except StoppedError as error:
             _answer(refused=str(error))
         except Exception as error:
-            _answer(refused=f"{type(error).__name__}: {error}.")
+            _answer(refused=f"It failed with {type(error).__name__}.", detail=f"{error!r}.")
 
 
 def _held(folder: Path) -> dict[str, str]:
@@ -80,23 +76,15 @@ def _held(folder: Path) -> dict[str, str]:
 
 
 def _put(source: IO[bytes], folder: Path, request: dict[str, Any]) -> bool:
-    folder.mkdir(parents=True, exist_ok=True)
-    partial, digest, left = (
-        folder / f"{uuid.uuid4().hex[:8]}.part",
-        hashlib.sha256(),
-        request["size"],
-    )
-    try:
-        with partial.open("wb") as file:
-            while left and (chunk := source.read(min(left, _CHUNK))):
-                file.write(chunk)
-                digest.update(chunk)
-                left -= len(chunk)
-        if digest.hexdigest() != request["sha256"]:
-            return False
-        partial.replace(folder / request["name"])
-    finally:
-        partial.unlink(missing_ok=True)
+    digest, left = hashlib.sha256(), request["size"]
+    with atomic.replacing(folder / request["name"]) as partial, partial.open("wb") as file:
+        while left and (chunk := source.read(min(left, _CHUNK))):
+            file.write(chunk)
+            digest.update(chunk)
+            left -= len(chunk)
+    # A damaged file gets no hash, so it is sent again before any job reads it.
+    if digest.hexdigest() != request["sha256"]:
+        return False
     held = _held(folder) | {request["name"]: request["sha256"]}
     known = {name: (sha, _stamp(folder / name)) for name, sha in held.items()}
     (folder / _HASHES).write_text(json.dumps(known), encoding="utf-8")

@@ -1,7 +1,6 @@
-"""The run's child processes, none of which may outlive it."""
+"""A launcher's child processes, none of which may outlive it."""
 
 import contextlib
-import functools
 import os
 import subprocess
 import sys
@@ -10,64 +9,75 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from npubench.errors import StoppedError
 from npubench.execution import reaper
 
 STOPPED = "The run was stopped."
 
-_stopping = threading.Event()
-_telling = threading.Lock()
-_alive: set[subprocess.Popen[bytes]] = set()
+
+class Children:
+    def __init__(self) -> None:
+        self._alive: set[psutil.Process] = set()
+        self._stopping = False
+        self._reaper: subprocess.Popen[bytes] | None = None
+        self._telling = threading.Lock()
+
+    def start(self, command: Sequence[str], **options: Any) -> psutil.Popen:
+        """Raises StoppedError, and OSError."""
+        self.require_running()
+        child = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+        self.adopt(child)
+        return child
+
+    def adopt(self, process: psutil.Process) -> None:
+        self._alive.add(process)
+        self._tell_reaper(f"+{process.pid}")
+        if self._stopping:
+            kill(process)
+
+    def end(self, process: psutil.Process) -> None:
+        kill(process)
+        self._alive.discard(process)
+        self._tell_reaper(f"-{process.pid}")
+        if isinstance(process, psutil.Popen):
+            process.wait()
+            with contextlib.suppress(OSError):
+                process.stdin.close()
+
+    def stop(self) -> None:
+        """Kill every child, and start no other. A signal handler may call this."""
+        self._stopping = True
+        for process in list(self._alive):
+            kill(process)
+
+    def close(self) -> None:
+        for process in list(self._alive):
+            self.end(process)
+        if self._reaper:
+            self._reaper.communicate()
+            self._reaper = None
+
+    def require_running(self) -> None:
+        if self._stopping:
+            raise StoppedError(STOPPED)
+
+    def _tell_reaper(self, line: str) -> None:
+        # Under a lock, or two threads would each start a reaper that hears only half.
+        with self._telling, contextlib.suppress(OSError):
+            self._reaper = self._reaper or subprocess.Popen(
+                [sys.executable, "-I", "-S", reaper.__file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                # On Windows, a process keeps its working directory from being deleted.
+                cwd=Path(sys.executable).parent,
+            )
+            assert self._reaper.stdin
+            os.write(self._reaper.stdin.fileno(), f"{line}\n".encode())
 
 
-def start(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Raises StoppedError, and OSError."""
-    require_running()
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, **options)
-    _alive.add(child)
-    _tell_reaper(f"+{child.pid}")
-    if _stopping.is_set():
-        child.kill()
-    return child
-
-
-def end(child: subprocess.Popen[bytes]) -> None:
-    child.kill()
-    child.wait()
-    _alive.discard(child)
-    _tell_reaper(f"-{child.pid}")
-    with contextlib.suppress(OSError):
-        assert child.stdin
-        child.stdin.close()
-
-
-def stop() -> None:
-    """End every child, and start no other."""
-    _stopping.set()
-    for child in list(_alive):
-        child.kill()
-
-
-def require_running() -> None:
-    if _stopping.is_set():
-        raise StoppedError(STOPPED)
-
-
-@functools.cache
-def _reaper() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-I", "-S", reaper.__file__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        # On Windows, a process keeps its working directory from being deleted.
-        cwd=Path(sys.executable).parent,
-    )
-
-
-def _tell_reaper(line: str) -> None:
-    # Under a lock, or two threads would each start a reaper that hears only half.
-    with _telling, contextlib.suppress(OSError):
-        pipe = _reaper().stdin
-        assert pipe
-        os.write(pipe.fileno(), f"{line}\n".encode())
+def kill(process: psutil.Process) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.kill()

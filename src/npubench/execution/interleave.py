@@ -1,88 +1,76 @@
-"""Time several cells in the same seconds: each in its own process, in short turns.
+"""Time several cells in the same seconds: each in its own process, in short time slices.
 
 A machine's speed drifts within a second, by more than most differences that are worth finding.
-Cells that alternate every few hundredths of a second meet the same drift, so it leaves their ratio.
+Cells that alternate every few hundredths of a second meet the same drift, so their ratio is free
+of it.
 """
 
 import contextlib
 import random
 import uuid
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 import psutil
 
 from npubench.execution.process import Outcome, Process, Task
-from npubench.worker.jobs import GO, TURN_MARK
+from npubench.worker import protocol
 
-# A heat takes no further group once its workers hold this much.
+# An interleaved group takes no further model once its workers hold this much.
 _ENOUGH_BYTES = 600_000_000
 
-# A task's position among all of them, the name of its heat, and what came of it.
-Timed = tuple[int, str, Outcome]
+# The tasks of each model. All of them are interleaved, as far as memory allows.
+Batch = Sequence[Sequence[Task]]
 
 
-def run_heats(groups: Sequence[Sequence[Task]], scratch: Path) -> Iterator[Timed]:
-    """As many tasks to a heat as memory allows. A group is split only if memory is short."""
-    waiting = [(task, not rank) for group in groups for rank, task in enumerate(group)]
-    position = 0
-    while position < len(waiting):
-        name, first = uuid.uuid4().hex[:8], position
-        room = psutil.virtual_memory().available / 3
-        with contextlib.ExitStack() as stack:
-            heat: list[_Runner] = []
-            for task, opens_group in waiting[position:]:
-                held = sum(runner.held_bytes for runner in heat)
-                if heat and held > (min(room, _ENOUGH_BYTES) if opens_group else room):
-                    break
-                heat.append(_Runner(stack.enter_context(Process(task, scratch, talks=True))))
-                position += 1
-            _race(heat)
-            outcomes = [runner.finish() for runner in heat]
-        yield from ((first + rank, name, outcome) for rank, outcome in enumerate(outcomes))
+def run_interleaved(batch: Batch, begin: Callable[[Task], Process]) -> Iterator[Outcome]:
+    """Yield the outcomes in the tasks' order. A model's tasks are split only if memory is short."""
+    group: list[_Member] = []
+    room = psutil.virtual_memory().available / 3
+    for tasks in batch:
+        for rank, task in enumerate(tasks):
+            limit = room if rank else min(room, _ENOUGH_BYTES)
+            if sum(member.held_bytes for member in group) > limit:
+                yield from _run_group(group)
+                group = []
+            group.append(_Member(begin(task)))
+    yield from _run_group(group)
 
 
-def _race(heat: list["_Runner"]) -> None:
+def _run_group(group: list["_Member"]) -> list[Outcome]:
     # In a new order each time, so that no cell falls in step with some periodic work.
     order = random.Random()
-    while any(runner.state == "wanting" for runner in heat):
-        for runner in order.sample(heat, len(heat)):
-            if runner.state in ("wanting", "content"):
-                runner.take_turn()
+    while any(member.state == "needs_samples" for member in group):
+        for member in order.sample(group, len(group)):
+            if member.state in ("needs_samples", "converged"):
+                member.run_slice()
+    name = uuid.uuid4().hex[:8] if len(group) > 1 else ""
+    outcomes = [member.finish() for member in group]
+    return [Outcome(outcome.record | {"heat": name}, outcome.log) for outcome in outcomes]
 
 
-class _Runner:
-    """A worker that is paused between its turns, since a runtime's idle threads spin."""
+class _Member:
+    """A worker that is paused between its time slices, since a runtime's idle threads spin."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._paused: psutil.Process | None = None
-        self._outcome: Outcome | None = None
-        self.state, self.held_bytes = "ended", 0
-        self._hear()
+        self._await_slice_end()
 
-    def take_turn(self) -> None:
-        self._process.send(GO)
-        self._resume()
-        self._hear()
+    def run_slice(self) -> None:
+        self._process.send(protocol.GO)
+        self._signal(psutil.Process.resume)
+        self._await_slice_end()
 
     def finish(self) -> Outcome:
-        self._resume()
-        return self._outcome or self._process.finish()
+        self._process.send(protocol.STOP)
+        self._signal(psutil.Process.resume)
+        return self._process.finish()
 
-    def _hear(self) -> None:
-        while (line := self._process.receive()) is not None:
-            if line.startswith(TURN_MARK):
-                _, self.state, pid, held = line.split()
-                self.held_bytes = int(held)
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    self._paused = self._paused or psutil.Process(int(pid))
-                    self._paused.suspend()
-                return
-        self.state, self.held_bytes, self._paused = "ended", 0, None
-        self._outcome = self._process.finish()
+    def _await_slice_end(self) -> None:
+        self.state, held = self._process.receive() or ("ended", "0")
+        self.held_bytes = int(held)
+        self._signal(psutil.Process.suspend)
 
-    def _resume(self) -> None:
-        if self._paused:
+    def _signal(self, send: Callable[[psutil.Process], None]) -> None:
+        if self._process.worker:
             with contextlib.suppress(psutil.NoSuchProcess):
-                self._paused.resume()
+                send(self._process.worker)

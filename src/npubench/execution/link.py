@@ -5,24 +5,30 @@ import functools
 import hashlib
 import io
 import json
-import re
 import shutil
-import subprocess
 import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
 
-from npubench.execution import children
+import psutil
+
 from npubench.execution.agent import MARK
-from npubench.paths import PACKAGE, SCRIPTS
+from npubench.execution.children import Children
+from npubench.paths import PACKAGE
 from npubench.specs import Host
 
 # After the user's own, since ssh takes the first value that it is given.
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=10", "ServerAliveCountMax=3")
-# What ssh exits with when the fault is its own or the network's, and what no second try mends.
+# What ssh exits with when the fault is its own or the network's.
 _SSH_FAULT = 255
-_HOPELESS = re.compile(r"Permission denied|Host key verification|Bad configuration|Bad port")
+# Its messages name hosts, addresses and users in too many ways to take out. So a row gets only the
+# known phrase, and the terminal gets the message. Trying again can't mend the first of these.
+_LASTING = ("Permission denied", "Host key verification failed", "Bad configuration", "Bad port")
+_TRANSIENT = (
+    *("Connection refused", "timed out", "Could not resolve hostname", "No route to host"),
+    *("Network is unreachable", "Connection reset", "Connection closed"),
+)
 # It unpacks the package, and hands over to it. Any Python must get as far as the first check.
 _START = """
 import io, os, sys, tempfile, zipfile
@@ -42,22 +48,24 @@ if not code.is_dir():
         pass
 sys.path[0] = str(code)
 from npubench.execution.agent import serve
-serve(root, code)
+serve(root)
 """
 
 
 class LinkError(Exception):
-    def __init__(self, reason: str, *, passing: bool) -> None:
+    """Its reason is safe to publish. Its detail is for the terminal only."""
+
+    def __init__(self, reason: str, detail: str = "", *, transient: bool = False) -> None:
         super().__init__(reason)
-        # Whether another try may succeed.
-        self.passing = passing
+        self.detail, self.transient = detail, transient
 
 
 class Link:
     """Every method may raise LinkError, after which the link is closed."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, children: Children) -> None:
         assert host.ssh and host.python
+        self._children = children
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         # This much reads the same in sh, cmd.exe and PowerShell. The rest comes on the input.
         remote = f'"{host.python}"' if " " in host.python else host.python
@@ -65,10 +73,10 @@ class Link:
         command += [word for option in _OPTIONS for word in ("-o", option)]
         command += ["--", host.ssh, f'{remote} -c "exec(input())"']
         try:
-            self._ssh = children.start(command, stdout=subprocess.PIPE, stderr=self._errors)
+            self._ssh = children.start(command, stderr=self._errors)
         except OSError as error:
             self._errors.close()
-            raise LinkError("There is no ssh here. Install OpenSSH.", passing=False) from error
+            raise LinkError("There is no ssh here. Install OpenSSH.") from error
         code = _code()
         digest = hashlib.sha256(code).hexdigest()[:8]
         start = _START.format(folder=host.folder, digest=digest, mark=MARK, size=len(code))
@@ -85,24 +93,21 @@ class Link:
                 self._write(chunk)
 
     def receive(self) -> dict[str, Any]:
-        assert self._ssh.stdout
         for line in self._ssh.stdout:
             if line.startswith(MARK.encode()) and line.endswith(b"\n"):
                 answer: dict[str, Any] = json.loads(line[len(MARK) :])
                 if "refused" in answer:
                     self.close()
-                    raise LinkError(answer["refused"], passing=False)
+                    raise LinkError(answer["refused"], answer.get("detail", ""))
                 return answer
         raise self._lost()
 
     def close(self) -> None:
-        children.end(self._ssh)
+        self._children.end(self._ssh)
         self._errors.close()
-        assert self._ssh.stdout
         self._ssh.stdout.close()
 
     def _write(self, data: bytes) -> None:
-        assert self._ssh.stdin
         try:
             self._ssh.stdin.write(data)
             self._ssh.stdin.flush()
@@ -112,31 +117,28 @@ class Link:
                 self.receive()
 
     def _lost(self) -> LinkError:
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        with contextlib.suppress(psutil.TimeoutExpired):
             self._ssh.wait(5)
         status = self._ssh.returncode
         self._errors.seek(0)
-        lines = self._errors.read().decode(errors="replace").strip().splitlines()
+        said = self._errors.read().decode(errors="replace").strip()
         self.close()
-        children.require_running()
-        said = lines[-1].strip().rstrip(".") if lines else "the link dropped"
-        if status is None or status < 0 or status == _SSH_FAULT or not lines:
-            hopeless = _HOPELESS.search(said)
-            cure = " Make sure that ssh logs in with no question asked." if hopeless else ""
-            return LinkError(f"ssh failed: {said}.{cure}", passing=not hopeless)
-        cure = "Set `python` to an interpreter there that has the packages of envs/worker.txt."
-        return LinkError(f"Its Python didn't start: {said}. {cure}", passing=False)
-
-
-def code_name(script: Path) -> str:
-    return f"code/scripts/{script.name}"
+        self._children.require_running()
+        detail = f"{said.splitlines()[-1].rstrip('.')}." if said else ""
+        if status and status > 0 and status != _SSH_FAULT and said:
+            cure = "Set `python` to one of version 3.11 or later there that has envs/worker.txt."
+            return LinkError(f"Its Python didn't start. {cure}", f"{detail} {cure}")
+        cause = next((text for text in (*_LASTING, *_TRANSIENT) if text in said), None)
+        if cause in _LASTING:
+            cure = "Make sure that ssh logs in with no question asked."
+            return LinkError(f"ssh failed: {cause}. {cure}", f"{detail} {cure}")
+        return LinkError(f"ssh failed: {cause or 'the link dropped'}.", detail, transient=True)
 
 
 @functools.cache
 def _code() -> bytes:
-    """The package and its scripts, in bytes that change only with them."""
+    """The package as a zip file, whose bytes change only with the code."""
     files = {f"npubench/{p.relative_to(PACKAGE).as_posix()}": p for p in PACKAGE.rglob("*.py")}
-    files |= {f"scripts/{path.name}": path for path in SCRIPTS.glob("*.py")}
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for name in sorted(files):

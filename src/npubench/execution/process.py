@@ -1,4 +1,4 @@
-"""One worker in a child process, so that a crash or a hang in native code costs one record."""
+"""One worker process, so that a crash or a hang in native code costs only one record."""
 
 import contextlib
 import json
@@ -7,24 +7,25 @@ import queue
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from npubench.backends import native_log
+import psutil
+
 from npubench.errors import StoppedError
-from npubench.execution import boot, children
+from npubench.execution.children import STOPPED, Children, kill
 from npubench.hardware import machine
+from npubench.paths import PACKAGE
 from npubench.store.records import Failure
-from npubench.worker import jobs
+from npubench.worker import protocol
 
 _KEPT_LOG_BYTES, _LEAST_FREE_BYTES = 100_000, 1_000_000
-# A month. Windows can't wait much longer.
-_LONGEST_WAIT_S = 3e6
+# A worker's imports don't count against its job's time limit. Windows can't wait over a month.
+_LONGEST_START_S, _LONGEST_WAIT_S = 300, 3e6
 _NO_ROOM = re.compile(
     "No space left on device|Disk quota exceeded|File too large|not enough space on the disk"
 )
@@ -33,113 +34,142 @@ _NO_START = re.compile(r"(?<=^ModuleNotFoundError: ).*\w'|^npubench needs Python
 _STOPPED = (-signal.SIGINT, -signal.SIGTERM, 0xC000013A)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Task:
-    script: Path
+    # As `module:function`. It takes the job, and yields ever fuller records.
+    function: str
     job: object
     timeout_s: float
     # None for this one.
     python: str | None = None
+    # A measurement gets a new interpreter, and never runs beside another on the machine.
+    measures: bool = False
+    # An emulator's threads spin on every core that they may use, so emulators split the cores.
+    emulates: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Outcome:
-    """As JSON values: the last record that the worker left, and why it stopped short."""
-
-    record: dict[str, Any] | None = None
-    failure: dict[str, Any] | None = None
+    # As JSON values: the worker's last record, with its machine and any failure.
+    record: dict[str, Any]
     log: str = ""
-    machine: dict[str, Any] | None = None
-
-
-def run_task(task: Task, scratch: Path) -> Outcome:
-    with Process(task, scratch) as process:
-        return process.finish()
 
 
 class Process:
-    def __init__(self, task: Task, scratch: Path, *, talks: bool = False) -> None:
-        """A worker that `talks` sends lines on its standard output."""
-        scratch.mkdir(parents=True, exist_ok=True)
-        self._timeout_s, self._timed_out = task.timeout_s, False
-        self._folder = Path(tempfile.mkdtemp(dir=scratch, prefix="")).absolute()
-        environment = os.environ | {
-            # Libraries' temporary files go with the folder, even if the worker is killed.
-            "TMPDIR": str(self._folder),
-            # numpy's idle threads spin for a while, on the cores that are being timed.
-            "OPENBLAS_NUM_THREADS": "1",
-        }
-        if task.python:
+    """It starts at once, imports what it will need, and waits for a job."""
+
+    def __init__(self, children: Children, python: str | None, mode: str) -> None:
+        # numpy's idle threads spin for a while, on the cores that are being timed.
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        if python:
             # They are this interpreter's, and would hand the other one its packages.
-            environment = {
-                k: v for k, v in environment.items() if k not in ("PYTHONPATH", "PYTHONHOME")
-            }
-        (self._folder / jobs.JOB_FILE).write_bytes(jobs.packed(task.job))
-        with (self._folder / native_log.FILE).open("ab") as log:
-            output = subprocess.PIPE if talks else log
-            self._child = children.start(
-                _command(task), stdout=output, stderr=log, cwd=self._folder, env=environment
-            )
-        self._lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        if self._child.stdout:
-            threading.Thread(target=self._listen, args=[self._child.stdout], daemon=True).start()
+            environment.pop("PYTHONPATH", None)
+            environment.pop("PYTHONHOME", None)
+            python = interpreter(python, Path()) or python
+        # No shell, since cmd.exe breaks quoting.
+        command = [python or sys.executable, str(PACKAGE / "worker/__main__.py"), mode]
+        self._children = children
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._child = children.start(command, stderr=self._log, env=environment)
+        self._messages: queue.SimpleQueue[list[str]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+        self._status: int | None = None
+        self._timed_out = False
+        # The process that does the job. It is a fork of the child, or on Windows its own child.
+        self.worker: psutil.Process | None = None
 
-    def __enter__(self) -> "Process":
-        return self
+    @property
+    def is_alive(self) -> bool:
+        return not self._log.closed and self._child.poll() is None
 
-    def __exit__(self, *_: object) -> None:
-        children.end(self._child)
-        shutil.rmtree(self._folder, ignore_errors=True)
+    def wait_until_ready(self) -> None:
+        if self.worker is None and self._status is None:
+            for pid in self._receive(_LONGEST_START_S)[:1]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    self.worker = psutil.Process(int(pid))
+                    self._children.adopt(self.worker)
 
-    def send(self, word: bytes) -> None:
+    def begin(self, task: Task, scratch: Path) -> None:
+        self.wait_until_ready()
+        scratch.mkdir(parents=True, exist_ok=True)
+        self._task = task
+        self._folder = Path(tempfile.mkdtemp(dir=scratch, prefix="")).absolute()
+        (self._folder / protocol.JOB_FILE).write_bytes(protocol.packed((task.function, task.job)))
+        self.send(json.dumps(str(self._folder)))
+
+    def send(self, line: str) -> None:
         with contextlib.suppress(OSError):
-            assert self._child.stdin
-            os.write(self._child.stdin.fileno(), word)
+            os.write(self._child.stdin.fileno(), f"{line}\n".encode())
 
-    def receive(self) -> str | None:
-        """The next line, or None if the worker has ended or is out of time."""
-        try:
-            line = self._lines.get(timeout=min(self._timeout_s, _LONGEST_WAIT_S))
-        except queue.Empty:
-            self._time_out()
-            return None
-        return line.decode(errors="replace") if line else None
+    def receive(self) -> list[str]:
+        """The words of the worker's next message, or none if its job has ended."""
+        return self._receive(self._task.timeout_s) if self._status is None else []
 
     def finish(self) -> Outcome:
-        """Wait for the worker's end. Raises StoppedError."""
-        self._close_input()
-        # `wait(timeout)` would poll, and so wake up on the cores that are being timed.
-        alarm = threading.Timer(min(self._timeout_s, _LONGEST_WAIT_S), self._time_out)
-        alarm.daemon = True
-        alarm.start()
-        status = self._child.wait()
-        alarm.cancel()
-        children.require_running()
+        """Wait for the job's end, and get ready for another. Raises StoppedError."""
+        while self.receive():
+            self.send(protocol.STOP)
+        try:
+            return self._outcome(self._status or 0)
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            if self.worker:
+                self._children.end(self.worker)
+            self.worker, self._status = None, None
+            self._log.truncate(0)
+            if self._timed_out or not self.is_alive:
+                self.close()
+
+    def close(self) -> None:
+        for process in filter(None, (self.worker, self._child)):
+            self._children.end(process)
+        self._log.close()
+
+    def _receive(self, timeout_s: float) -> list[str]:
+        try:
+            word, *rest = self._messages.get(timeout=min(timeout_s, _LONGEST_WAIT_S))
+        except queue.Empty:
+            self._timed_out = True
+            for process in filter(None, (self.worker, self._child)):
+                kill(process)
+            word, rest = protocol.EXIT, []
+        if word != protocol.EXIT:
+            return rest
+        self._status = int(rest[0]) if rest else int(self._child.wait() or 0)
+        return []
+
+    def _listen(self) -> None:
+        with self._child.stdout as lines:
+            for line in lines:
+                # Whatever else an interpreter prints as it starts is no message.
+                if line.startswith(protocol.MARK):
+                    self._messages.put(line.decode().split()[1:])
+        self._messages.put([protocol.EXIT])
+
+    def _outcome(self, status: int) -> Outcome:
+        self._children.require_running()
         if status in _STOPPED:
-            raise StoppedError(children.STOPPED)
-        record, stated = (
-            json.loads(file.read_bytes()) if (file := self._folder / left).exists() else None
-            for left in (jobs.RECORD_FILE, jobs.FAILURE_FILE)
-        )
-        log = ""
-        if stated or status:
-            with (self._folder / native_log.FILE).open("rb") as output:
-                output.seek(max(output.seek(0, os.SEEK_END) - _KEPT_LOG_BYTES, 0))
-                log = output.read().decode(errors="replace")
+            raise StoppedError(STOPPED)
+        file = self._folder / protocol.RECORD_FILE
+        record = json.loads(file.read_bytes()) if file.exists() else {}
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - _KEPT_LOG_BYTES, 0))
+        log = self._log.read().decode(errors="replace")
+        self._log.seek(0)
         # Also after a success, which may have gone without some extra that it couldn't write.
-        room = shutil.disk_usage(self._folder).free
-        if room < _LEAST_FREE_BYTES or (found := _NO_ROOM.search(log)):
-            cause = "The disk is full" if room < _LEAST_FREE_BYTES or not found else found[0]
+        full = shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
+        found = _NO_ROOM.search(log) if status or record.get("failure") else None
+        if found or full:
+            cause = found[0] if found else "The disk is full"
             raise StoppedError(f"{cause}. Make room, for example with `npubench clean`.")
-        failure = stated or (asdict(self._failure(status, log)) if status else None)
-        return Outcome(record=record, failure=failure, log=log, machine=asdict(machine.identity()))
+        if status and not record.get("failure"):
+            record["failure"] = asdict(self._failure(status, log))
+        return Outcome(record | {"machine": asdict(machine.identity())}, log)
 
     def _failure(self, status: int, log: str) -> Failure:
         if self._timed_out:
-            reason = (
-                f"It timed out after {self._timeout_s:g} s. Raise limits.timeout_s to try again."
-            )
-            return Failure("failed", reason, self._timeout_s)
+            limit_s = self._task.timeout_s
+            reason = f"It timed out after {limit_s:g} s. Raise limits.timeout_s to try again."
+            return Failure("failed", reason, limit_s)
         if found := _NO_START.search(log):
             reason = (
                 f"The device's Python can't run a worker: {found[0]}. It needs envs/worker.txt."
@@ -148,21 +178,6 @@ class Process:
         # Another time, with less else running, the memory may well be there.
         killed = status == -getattr(signal, "SIGKILL", 0)
         return Failure("failed", f"The worker crashed with {_cause(status)}.", passing=killed)
-
-    def _time_out(self) -> None:
-        self._timed_out = True
-        self._child.kill()
-
-    def _close_input(self) -> None:
-        with contextlib.suppress(OSError):
-            assert self._child.stdin
-            self._child.stdin.close()
-
-    def _listen(self, output: IO[bytes]) -> None:
-        with output:
-            for line in output:
-                self._lines.put(line)
-        self._lines.put(None)
 
 
 def interpreter(text: str, base: Path) -> str | None:
@@ -175,12 +190,6 @@ def interpreter(text: str, base: Path) -> str | None:
             return str(path.absolute())
     found = shutil.which(text)
     return found and str(Path(found).absolute())
-
-
-def _command(task: Task) -> list[str]:
-    python = (interpreter(task.python, Path()) or task.python) if task.python else sys.executable
-    # No shell, since cmd.exe breaks quoting.
-    return [python, boot.__file__, str(task.script)]
 
 
 def _cause(status: int) -> str:

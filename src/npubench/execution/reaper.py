@@ -1,8 +1,8 @@
 """End the workers of a run that was killed.
 
 This file runs by itself, beside the run. It reads `+ID` and `-ID` lines, and when its input ends
-it kills what is left. A worker can't watch for that itself: it may be paused, or hang in native
-code, and only Linux has a signal for a parent's death.
+it kills what is left. A worker can't watch for that itself, since it may be paused or hang in
+native code.
 """
 
 import contextlib

@@ -1,5 +1,6 @@
 """The processor's cores, their clusters, and keeping a process on some of them."""
 
+import contextlib
 import ctypes
 import struct
 import sys
@@ -74,6 +75,19 @@ def pin(cores: Sequence[Core]) -> None:
     """On Linux this holds for the calling thread and those that it starts later."""
     if sys.platform != "darwin":
         psutil.Process().cpu_affinity([core.number for core in cores])
+
+
+def divide(processes: Sequence[psutil.Process]) -> None:
+    """Give each process its own share of the cores that this one may use."""
+    if sys.platform != "darwin":
+        numbers, count = psutil.Process().cpu_affinity(), len(processes)
+        for rank, process in enumerate(processes):
+            share = numbers[len(numbers) * rank // count : len(numbers) * (rank + 1) // count]
+            with contextlib.suppress(psutil.NoSuchProcess):
+                # Linux sets affinity for each thread, and Windows for the whole process.
+                threads = process.threads() if sys.platform == "linux" else ()
+                for one in [psutil.Process(thread.id) for thread in threads] or [process]:
+                    one.cpu_affinity(share or numbers)
 
 
 def spelled(numbers: Iterator[int]) -> str:

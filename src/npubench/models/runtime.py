@@ -10,6 +10,8 @@ import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
+from npubench import privacy
+
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
 
@@ -70,7 +72,6 @@ def plain_message(error: BaseException | str) -> str:
         r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
         r"Load model from .*? failed: ?",
         r"\S+\.(?:cc|h):\d+ .*?onnxruntime::\S+?\(.*?\)(?: const)? ",
-        r"(?:(?<=[\s'\"(\[])|^)(?:[A-Za-z]:)?(?:[/\\][^\s/\\:'\"]+){3,}[/\\](?=[^\s/\\]+\.\w+)",
     ):
         text = re.sub(noise, "", text)
-    return text[:400].rstrip(". ") or type(error).__name__
+    return privacy.redact_files(text)[:400].rstrip(". ") or type(error).__name__

@@ -1,38 +1,31 @@
-"""Keep each device's ceilings in the store, where every later study finds them."""
+"""Each device's ceilings are kept in the store, where every later study finds them."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Mapping
 
 from npubench.analysis import ceilings
-from npubench.backends.catalog import BACKENDS
-from npubench.planning import environments
-from npubench.specs import Cell
-from npubench.store import store
+from npubench.grouping import grouped
 from npubench.store.records import Ceiling
 from npubench.store.results import Study
+from npubench.store.store import Store
+
+# A device's name, a mode, and the name of the record of their ceilings.
+Names = list[tuple[str, str | None, str]]
 
 
-def stored(cells: Iterable[Cell]) -> dict[tuple[str, str | None], Ceiling]:
-    examples = {(cell.device.name, cell.mode): cell for cell in cells}
-    found = {key: store.recall(_path(cell), Ceiling) for key, cell in examples.items()}
-    return {key: ceiling for key, ceiling in found.items() if ceiling}
+def stored(names: Names, store: Store) -> list[tuple[str, str | None, Ceiling]]:
+    found = ((device, mode, store.recall(name, Ceiling)) for device, mode, name in names)
+    return [(device, mode, ceiling) for device, mode, ceiling in found if ceiling]
 
 
-def update(study: Study) -> None:
-    groups = defaultdict(list)
-    for result in study.results:
-        if result.cell.workload.name in ceilings.WORKLOADS and not result.check.failure:
-            groups[_path(result.cell)].append(result)
-    for path, results in groups.items():
-        known = store.recall(path, Ceiling) or Ceiling()
-        store.write(path, ceilings.raised(known, results, study.min_snr_db))
-
-
-def _path(cell: Cell) -> Path:
-    target = cell.device.target
-    parts: list[object] = [target.backend, target.chip, target.silicon, cell.mode]
-    # Otherwise a ceiling is the most that any of the options reaches.
-    parts += [target.options] * BACKENDS[target.backend].options_choose_hardware
-    key = store.fingerprint(*parts, environments.environment(cell.device.host, target.backend))
-    return store.STORE / "ceilings" / f"{key}.json"
+def update(names: Names, study: Study, store: Store) -> None:
+    """Raise the stored ceilings to whatever the study's own ceiling workloads reached."""
+    name_of: Mapping[tuple[str, str | None], str] = {(d, mode): name for d, mode, name in names}
+    usable = [
+        (name_of[result.cell.device.name, result.cell.mode], result)
+        for result in study.results
+        if result.cell.workload.name in ceilings.WORKLOADS and not result.check.failure
+    ]
+    for group in grouped(usable, lambda pair: pair[0]):
+        name, results = group[0][0], [result for _, result in group]
+        known = store.recall(name, Ceiling) or Ceiling()
+        store.write(name, ceilings.raised(known, results, study.min_snr_db))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from npubench.errors import CellError
 from npubench.models.tflite.files import is_tflite, require_identifier
-from npubench.store import store
-from npubench.store.keys import file_sha256
+from npubench.store import keys
 from npubench.store.records import Failure, Record
+from npubench.store.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,23 +17,40 @@ class Contents(Record):
     signature: dict[str, list[int | str] | None] = field(default_factory=dict)
     stamps: dict[str, list[int]] = field(default_factory=dict)
 
+    @property
+    def is_current(self) -> bool:
+        return all(_stamp(Path(file)) == stamp for file, stamp in self.stamps.items())
 
-def contents(path: Path, *, is_model: bool) -> Contents:
-    memo = store.STORE / "files" / f"{store.fingerprint(str(path), is_model)}.json"
-    if memo.exists():
-        known = store.read(memo, Contents)
-        if all(_stamp(Path(file)) == stamp for file, stamp in known.stamps.items()):
-            return known
+
+class Files:
+    """The user's files that a study names."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.seen: dict[str, Contents] = {}
+
+    def contents(self, path: Path, *, is_model: bool) -> Contents:
+        memo = f"files/{keys.fingerprint(str(path), is_model)}.json"
+        found = self._store.recall(memo, Contents)
+        if found is None or not found.stamps or not found.is_current:
+            found = read_contents(path, is_model=is_model)
+            if not found.failure:
+                self._store.write_later(memo, found)
+        self.seen[str(path)] = found
+        return found
+
+
+def read_contents(path: Path, *, is_model: bool) -> Contents:
+    # Each stamp is taken before its file is read, so that a change meanwhile is noticed.
+    first = {str(path): _stamp(path)}
     try:
         found, paths = _read_model(path) if is_model else (Contents(), [path])
-        stamps = {str(file): _stamp(file) for file in paths}
-        found = replace(found, stamps=stamps, digest=store.fingerprint(*map(file_sha256, paths)))
+        stamps = {str(file): _stamp(file) for file in paths} | first
+        return replace(found, stamps=stamps, digest=keys.files_digest(paths))
     except CellError as error:
         return Contents(failure=Failure(error.status, str(error)))
     except OSError as error:
         return Contents(failure=Failure("failed", f"{path.name} can't be read: {error.strerror}."))
-    store.write(memo, found)
-    return found
 
 
 def _read_model(path: Path) -> tuple[Contents, list[Path]]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from npubench.analysis.words import counted, listing, number
 from npubench.config import scenarios
 from npubench.errors import CellError, InputError
-from npubench.planning.plan import Entry, Plan
+from npubench.planning.plan import Plan
 from npubench.specs import WorkloadSpec
-from npubench.workflow.progress import Progress, duration
+from npubench.store.index import Entry
 
 # From the default and `zoo` studies on two x86 cores. Another machine may be several times off.
-_START_S = {"prepare": 0.8, "build": 0.9, "check": 0.7, "compile": 2.0, "round": 0.5}
-_FILE_BYTES_PER_S, _MACS_PER_S, _EMULATED_MACS_PER_S = 1e8, 2e10, 8e8
+_START_S = {"prepare": 0.2, "build": 0.3, "check": 0.2, "compile": 1.0, "round": 0.4}
+_FILE_BYTES_PER_S, _MACS_PER_S, _EMULATED_MACS_PER_S = 1e8, 2e10, 1.2e9
 _RECORD_BYTES = 20_000
 # A scheme's model against the float one.
 _SHRINK = 0.35
@@ -27,58 +27,67 @@ class _Size:
     macs: int = 0
     weights_bytes: int = 0
     edge_bytes: int = 0
+    warning: str | None = None
 
 
-def opening(plan: Plan, progress: Progress) -> str:
-    total = len(plan.entries)
-    report = (plan.folder / "report.html").as_posix()
-    left = total - progress.cells_done
-    return f"Study {plan.name}: {left} of {total} cells to run. Report: {report}"
+def opening(plan: Plan) -> str:
+    left, report = plan.cells_needing(plan.todo), (plan.folder / "report.html").as_posix()
+    return f"Study {plan.name}: {left} of {len(plan.cells)} cells to run. Report: {report}"
 
 
 def preview(plan: Plan) -> str:
     sizes: dict[str, _Size] = {}
-    costs: dict[Path, tuple[float, float]] = {}
-    size = _Size()
-    for entry in plan.runnable:
-        if entry.workload_key not in sizes:
-            size = _size(entry.cell.workload) if len(sizes) < _MOST_SIZED else size
-            sizes[entry.workload_key] = size
-        paths = [*plan.records(entry), *plan.timings(entry)]
-        costs |= zip(paths, _costs(plan, entry, sizes[entry.workload_key]), strict=True)
-    new = [cost for path, cost in costs.items() if not path.exists()]
-    seconds, disk = (sum(cost[part] for cost in new) for part in (0, 1))
-    free = shutil.disk_usage(Path()).free
-    lines = [opening(plan, Progress(plan)), *_devices(plan)]
-    if not new:
+    costs: dict[str, tuple[float, float]] = {}
+    lines, size = [opening(plan), *_devices(plan)], _Size()
+    for entry in (entry for entry in plan.cells if not entry.refusal):
+        if entry.workload not in sizes:
+            if len(sizes) < _MOST_SIZED:
+                size = _size(entry.cell.workload)
+                if size.warning:
+                    lines.append(f"Warning: {plan.label(entry.workload)}: {size.warning}")
+            sizes[entry.workload] = size
+        costs |= zip(entry.names, _costs(plan, entry, sizes[entry.workload]), strict=True)
+    if not plan.todo:
         return "\n".join([*lines, "Everything is stored, so a run only writes the outputs."])
-    short = " That will not fit: see `npubench clean`." * (disk > free)
+    seconds, disk = (sum(costs[name][part] for name in plan.todo) for part in (0, 1))
+    free = shutil.disk_usage(Path()).free
+    short = " That will not fit: see `npubench clean`." if disk > free else ""
     lines.append(f"Disk: about {_gigabytes(disk)} more, of {_gigabytes(free)} free.{short}")
     lines.append(f"Time: {duration(seconds)}. This is a rough guess, for a small two-core machine.")
     return "\n".join(lines)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"about {seconds:.0f} s"
+    return f"about {seconds / 60:.0f} min" if seconds < 7200 else f"about {seconds / 3600:.0f} h"
+
+
 def _devices(plan: Plan) -> list[str]:
-    counts = Counter(entry.cell.device.name for entry in plan.entries)
+    counts = Counter(entry.cell.device.name for entry in plan.cells)
     lines = []
-    for name, entry in {entry.cell.device.name: entry for entry in plan.entries}.items():
+    for name, entry in {entry.cell.device.name: entry for entry in plan.cells}.items():
         how = "timed" if entry.cell.scenario else "checked, but not timed: no real hardware"
+        if plan.settings.compile_only:
+            how = "compiled, but not run"
         if entry.refusal:
             how = f"{entry.refusal.status}. {entry.refusal.reason}"
         lines.append(f"  {name}: {counted(counts[name], 'cell')}, {how}")
-    schemes = listing((entry.cell.scheme for entry in plan.entries), 8)
-    workloads = counted(len({entry.workload_key for entry in plan.entries}), "workload")
+    schemes = listing((entry.cell.scheme for entry in plan.cells), 8)
+    workloads = counted(len({entry.cell.workload.digest for entry in plan.cells}), "workload")
     return [f"  {workloads} in {schemes}", *lines]
 
 
 def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
     """Seconds and bytes of each of the cell's records."""
-    cell, timing, energy = entry.cell, plan.config.timing, plan.config.energy
+    cell, timing, energy = entry.cell, plan.settings.timing, plan.settings.energy
     run_s = size.macs / _MACS_PER_S
     files_s = (size.weights_bytes + size.edge_bytes) / _FILE_BYTES_PER_S
     converted = cell.scheme not in ("fp32", "as_is")
     compile_s = _START_S["compile"] + 3 * files_s if cell.device.accelerator else 0
     check_s = 5 * run_s if cell.scenario else size.macs / _EMULATED_MACS_PER_S
+    if plan.settings.compile_only:
+        check_s = 0
     costs = [
         (_START_S["prepare"] + files_s + 3 * run_s, size.weights_bytes + size.edge_bytes),
         (
@@ -96,7 +105,7 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
         sampling_s = {"sustained": way.seconds, "cold": 0}.get(way.kind, sampling_s)
         round_s = _START_S["round"] + compile_s + 2 * run_s + sampling_s
         costs += [(round_s, _RECORD_BYTES)] * timing.rounds
-    if energy and plan.energy(entry):
+    if energy and entry.energy:
         costs.append((energy.seconds + 3 * energy.idle_seconds, _RECORD_BYTES))
     return costs
 

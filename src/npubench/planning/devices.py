@@ -12,7 +12,7 @@ from npubench.errors import InputError, choose
 from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.planning import environments
-from npubench.privacy import placeless_path
+from npubench.privacy import redact_path
 from npubench.specs import Device, Host
 from npubench.store import keys
 from npubench.store.records import Failure
@@ -21,7 +21,9 @@ _PRECISIONS = sorted({s.precision for s in SCHEMES.values() if s.precision})
 
 
 @dataclass(frozen=True)
-class Listed:
+class Variant:
+    """A device with one combination of its settings."""
+
     device: Device
     modes: Sequence[str | None]
     failure: Failure | None = None
@@ -29,6 +31,8 @@ class Listed:
 
 @dataclass(frozen=True)
 class Placed:
+    """A study's device, and where its workers run."""
+
     entry: DeviceEntry
     host: Host
 
@@ -53,7 +57,7 @@ def by_name(config: Config, document: Document) -> dict[str, Placed]:
     return named
 
 
-def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list[Listed]:
+def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list[Variant]:
     """The device with each combination of its settings, named after those that differ."""
     entry, backend = placed.entry, BACKENDS[placed.entry.backend]
     with document.at(*key, "modes"):
@@ -73,7 +77,7 @@ def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list
             for chip in chips
             for options in points(entry.options | sweep.options)
         ]
-    listed = []
+    found = []
     for target in targets:
         words = [str(entry.name), *([str(target.chip)] if len(entry.chip or ()) > 1 else [])]
         words += [
@@ -91,28 +95,29 @@ def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list
             peak_gops=entry.peak_gops,
             traits=backend.traits(),
         )
-        listed.append(Listed(device, modes))
-    return listed
+        found.append(Variant(device, modes))
+    return found
 
 
 def _shown(value: str) -> str:
     """A device's name is published, so of a path it keeps only enough to tell two apart."""
-    short = placeless_path(value)
+    short = redact_path(value)
     return value if short == value else f"{short}#{keys.fingerprint(value)[:4]}"
 
 
-def probed(listed: Listed) -> Listed:
-    """The device as it is here. Only real hardware has modes, unless they are a compiler's."""
-    device = listed.device
-    probe = environments.probe(device)
+def probed(variant: Variant, found: environments.Environments, *, timed: bool) -> Variant:
+    """The device as it really is. Only timed hardware has modes, unless they are a compiler's."""
+    device = variant.device
+    probe = found.probe(device)
     peaks = CHIPS[probe.chip].peak_gops if probe.chip else {}
-    found = replace(
+    there = replace(
         device,
         target=replace(device.target, silicon=probe.silicon, chip=probe.chip or device.target.chip),
         peak_gops={**peaks, **device.peak_gops},
     )
     compiled = BACKENDS[device.target.backend].mode_option and not probe.failure
-    return Listed(found, listed.modes if probe.silicon or compiled else [None], probe.failure)
+    has_modes = (probe.silicon and timed) or compiled
+    return Variant(there, variant.modes if has_modes else [None], probe.failure)
 
 
 def in_mode(device: Device, mode: str | None) -> Device:

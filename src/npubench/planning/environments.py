@@ -1,26 +1,76 @@
-"""Where each device's workers run, and what is there."""
+"""What each device's machine has: its packages, and whether the hardware is real."""
 
-import functools
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import DeviceEntry
 from npubench.errors import InputError
-from npubench.execution.launcher import run_worker
-from npubench.execution.process import interpreter
+from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task, interpreter
 from npubench.paths import PYTHON_VARIABLE
 from npubench.specs import HERE, Device, Host
-from npubench.store import store
+from npubench.store import keys
 from npubench.store.records import Failure, Probe, Site
-from npubench.worker import describe
+from npubench.store.store import Store
+from npubench.worker import describe, jobs
 
 _TIMEOUT_S = 120
-_unstored: dict[str, Probe] = {}
+
+
+class Environments:
+    """Each question is put to a machine once."""
+
+    def __init__(self, store: Store, launcher: Launcher) -> None:
+        self._store, self._launcher = store, launcher
+        self._sites: dict[tuple[Host, str], Site] = {}
+        self._probes: dict[str, Probe] = {}
+
+    def site(self, device: Device) -> Site:
+        """A machine that can't be reached is as it last was, so that its results still show."""
+        host, backend = device.host, device.target.backend
+        if (host, backend) not in self._sites:
+            found = described(self._launcher, host, [backend])
+            name = f"sites/{keys.site(host, backend)}.json"
+            if host.ssh and found.failure:
+                found = self._store.recall(name, Site) or found
+            elif host.ssh:
+                self._store.write_later(name, found)
+            self._sites[host, backend] = found
+        return self._sites[host, backend]
+
+    def key(self, device: Device) -> str:
+        site = self.site(device)
+        return keys.environment(site.described, site.node, site.packages.get(device.target.backend))
+
+    def probe(self, device: Device) -> Probe:
+        backend = BACKENDS[device.target.backend]
+        if failure := self.site(device).failure:
+            return Probe(failure=failure)
+        if device.target.backend == "cpu" and device.host == HERE:
+            return backend.probe(device.target, self._store.root)
+        target = backend.probed_as(device.target)
+        name = f"probes/{keys.probe(target, self.key(device))}.json"
+        if found := self._probes.get(name) or self._store.recall(name, Probe):
+            return self._probes.setdefault(name, found)
+        task = Task(jobs.PROBE, target, _TIMEOUT_S, device.host.python)
+        found, _ = self._launcher.run(task, Probe, device.host)
+        if found.failure:
+            found = Probe(failure=Failure("unavailable", found.failure.reason))
+        # What a new driver could change is not stored, so that installing one is cure enough.
+        elif found.silicon or not backend.stand_in_yields:
+            self._store.write_later(name, found)
+        return self._probes.setdefault(name, found)
+
+
+def described(launcher: Launcher, host: Host, backends: Sequence[str]) -> Site:
+    if host == HERE:
+        return describe.site(backends)
+    site, _ = launcher.run(Task(jobs.DESCRIBE, list(backends), _TIMEOUT_S, host.python), Site, host)
+    return Site(failure=replace(site.failure, status="unavailable")) if site.failure else site
 
 
 def host_of(entry: DeviceEntry, python: str | None, beside: Path | None) -> Host:
@@ -55,54 +105,3 @@ def local_host(python: str | None = None, beside: Path | None = None) -> Host:
     raise InputError(
         f"there is no Python at '{text}'{source}. Give an interpreter, or an environment's folder."
     )
-
-
-def described(host: Host, backends: Sequence[str]) -> Site:
-    if host == HERE:
-        return describe.site(backends)
-    found, failure = run_worker("describe", list(backends), timeout_s=_TIMEOUT_S, host=host)
-    return Site(failure=replace(failure, status="unavailable")) if failure else cast(Site, found)
-
-
-@functools.cache
-def site(host: Host, backend: str) -> Site:
-    """A machine that can't be reached is as it last was, so that its results still show."""
-    found = described(host, [backend])
-    path = store.STORE / "sites" / f"{store.fingerprint(host, backend)}.json"
-    if host.ssh and found.failure:
-        return store.recall(path, Site) or found
-    if host.ssh:
-        store.write(path, found)
-    return found
-
-
-@functools.cache
-def environment(host: Host, backend: str) -> str:
-    """A hash of the machine and the backend's versions. If it changes, all is measured again."""
-    there = site(host, backend)
-    return store.fingerprint(there.described, there.node, there.packages.get(backend))
-
-
-def probe(device: Device) -> Probe:
-    name, host = device.target.backend, device.host
-    backend = BACKENDS[name]
-    if failure := site(host, name).failure:
-        return Probe(failure=failure)
-    if name == "cpu" and host == HERE:
-        return backend.probe(device.target, store.STORE)
-    target = backend.probed_as(device.target)
-    key = store.fingerprint(target, environment(host, name))
-    path = store.STORE / "probes" / f"{key}.json"
-    if known := store.recall(path, Probe) or _unstored.get(key):
-        return known
-    log = store.STORE / "logs" / f"probe-{key}.log"
-    found: Probe
-    found, failure = run_worker("probe", target, timeout_s=_TIMEOUT_S, log=log, host=host)
-    if failure:
-        found = Probe(failure=Failure("unavailable", failure.reason))
-    # Neither is remembered from run to run, so that installing a driver is cure enough.
-    if found.failure or (backend.stand_in_yields and not found.silicon):
-        _unstored[key] = found
-    else:
-        store.write(path, found)
-    return found

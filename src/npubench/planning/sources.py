@@ -10,8 +10,7 @@ from pathlib import Path
 from npubench.config import limits
 from npubench.errors import InputError, unknown
 from npubench.models.tflite.files import SUFFIX, is_tflite
-from npubench.paths import HUB_PREFIX
-from npubench.store.store import STORE
+from npubench.paths import HUB_PREFIX, STORE
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from npubench.hardware.machine import version
 from npubench.models.tflite.files import is_tflite
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning import sources
-from npubench.planning.contents import contents
+from npubench.planning.contents import Files
 from npubench.planning.ladder import Located
 from npubench.planning.sources import Source
 from npubench.specs import Signature, Value, WorkloadSpec
@@ -29,13 +29,13 @@ TAKEN_AS_IS = "a TFLite file is taken as it is: its dimensions, shapes and types
 @dataclass(frozen=True)
 class Expanded:
     spec: WorkloadSpec
-    # A hash of all that decides the float model and its inputs. A file's name is no part of it.
+    # A hash of the graph alone, until the inputs are added.
     digest: str
     failure: Failure | None = None
 
 
 def expand_sweeps(
-    sweeps: Sequence[Located], document: Document, *, tflite: bool
+    sweeps: Sequence[Located], document: Document, files: Files, *, tflite: bool
 ) -> list[list[Expanded]]:
     """Each sweep's workloads. `tflite` says whether any device takes such files."""
     models: list[list[Source]] = []
@@ -50,7 +50,7 @@ def expand_sweeps(
         models.append([source for group in found for source in group])
     names = sources.short_names(source for group in models for source in group)
     return [
-        list(_Expansion(one, document).workloads(found, names))
+        list(_Expansion(one, document, files).workloads(found, names))
         for one, found in zip(sweeps, models, strict=True)
     ]
 
@@ -66,13 +66,15 @@ def _limit_size(elements: int) -> None:
 
 
 class _Expansion:
-    def __init__(self, located: Located, document: Document) -> None:
+    def __init__(self, located: Located, document: Document, files: Files) -> None:
+        self._files = files
         self._sweep, self._document, self._key = located.sweep, document, located.key
 
     def workloads(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         inputs, calibration = self._arrays("inputs"), self._arrays("calibration")
         data = [
-            [contents(f, is_model=False).digest for f in side] for side in (inputs, calibration)
+            [self._files.contents(f, is_model=False).digest for f in side]
+            for side in (inputs, calibration)
         ]
         found = self._from_files(models, names) if models else self._generated()
         for one in found:
@@ -114,7 +116,7 @@ class _Expansion:
         if all(is_tflite(source.path) for source in models):
             for key in (key for key in ("params", "shapes", "types") if getattr(sweep, key)):
                 raise self._document.error((*self._key, key), TAKEN_AS_IS)
-        read = {source: contents(source.path, is_model=True) for source in models}
+        read = {source: self._files.contents(source.path, is_model=True) for source in models}
         signatures = [found.signature for found in read.values() if not found.failure]
         if signatures:
             dims = [dim for s in signatures for dim in open_dimensions(s, sweep.shapes)]

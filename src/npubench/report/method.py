@@ -9,9 +9,9 @@ import yaml
 from npubench.analysis import details
 from npubench.analysis.view import View
 from npubench.analysis.words import counted
+from npubench.config.document import without_empty
 from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import SCHEMES
-from npubench.privacy import without_gaps
 from npubench.report import columns as c
 from npubench.report.blocks import Block, Code, Paragraph, table
 from npubench.store.results import Study
@@ -113,5 +113,5 @@ def reproduction(view: View) -> list[Block]:
 
 
 def settings_text(study: Study) -> str:
-    settings = without_gaps({"name": None, **study.config} | {"name": study.name})
+    settings = without_empty({"name": None, **study.config} | {"name": study.name})
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None)

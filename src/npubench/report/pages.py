@@ -17,12 +17,13 @@ from npubench.store.results import Study
 
 
 def write_pages(study: Study, folder: Path, shown_as: Path | None = None) -> None:
+    figures = next(f / "figures" for f in (folder, shown_as or folder) if (f / "figures").exists())
     view = View(study)
-    captions = json.loads((folder / "figures" / "captions.json").read_bytes())
+    captions = json.loads((figures / "captions.json").read_bytes())
     content = sections(view, [Picture(**entry) for entry in captions])
 
     def embedded(file: str) -> str:
-        image = base64.b64encode((folder / "figures" / file).read_bytes()).decode()
+        image = base64.b64encode((figures / file).read_bytes()).decode()
         return f"data:{'image/png' if file.endswith('.png') else 'image/svg+xml'};base64,{image}"
 
     templates = jinja2.Environment(

@@ -1,6 +1,6 @@
-"""A finished study without its plan: its cells, and which records are theirs.
+"""A study's cells, and the names of their records.
 
-With the records, this is all that a report needs, on any machine and with no runtime.
+With those records, this is all that a report needs, on any machine and with no runtime.
 """
 
 import functools
@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from npubench import privacy
 from npubench.errors import InputError
-from npubench.privacy import placeless_path, without_places
 from npubench.specs import HERE, Cell, Sampling
 from npubench.store import migrations, store
 from npubench.store.records import (
@@ -28,19 +28,27 @@ from npubench.store.records import (
 )
 from npubench.store.results import Imported, Result, Study
 
-# In a study's folder.
-FILE = ".run/index.json"
-# Gives the record of that kind which has that name in the store.
-Reader = Callable[[str, type[Record]], Any]
+# The kind of record in each of the store's folders.
+_KINDS: dict[str, type[Record]] = {
+    "workloads": Workload,
+    "models": Model,
+    "checks": Check,
+    "rounds": Round,
+    "energy": Energy,
+}
+
+
+def kind_of(name: str) -> type[Record]:
+    return _KINDS[name.partition("/")[0]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listing:
+class Entry:
     """A cell, and the names of its records."""
 
     cell: Cell
-    # The same on any machine, for the same model and inputs.
     workload_digest: str = ""
+    # Set where planning already knows that the cell can't run. It then has no records.
     refusal: Failure | None = None
     workload: str = ""
     model: str = ""
@@ -49,10 +57,16 @@ class Listing:
     energy: str | None = None
 
     @property
+    def untimed(self) -> list[str]:
+        return [] if self.refusal else [self.workload, self.model, self.check]
+
+    @property
+    def timings(self) -> list[str]:
+        return [*self.rounds, self.energy] if self.energy else list(self.rounds)
+
+    @property
     def names(self) -> list[str]:
-        return list(
-            filter(None, (self.workload, self.model, self.check, *self.rounds, self.energy))
-        )
+        return [*self.untimed, *self.timings]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,73 +76,56 @@ class Index:
     config: dict[str, Any]
     machine: Mapping[str, str | int]
     versions: Mapping[str, str | None]
-    cells: list[Listing]
+    cells: list[Entry]
+    # With the device's name and the mode.
     ceilings: list[tuple[str, str | None, Ceiling]] = field(default_factory=list)
+    # Each step's label and the position of its cell, and the cells that no sweep has.
     ladder: list[tuple[str, int]] = field(default_factory=list)
     ladder_only: list[int] = field(default_factory=list)
     imported: list[Imported] = field(default_factory=list)
     baseline: list[str] = field(default_factory=list)
 
-
-@functools.cache
-def _adapter() -> TypeAdapter[Index]:
-    return TypeAdapter(Index)
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for entry in self.cells for name in entry.names))
 
 
 def encoded(index: Index) -> bytes:
-    return _adapter().dump_json(index)
+    return store.adapter(Index).dump_json(index)
 
 
 def decoded(data: bytes, name: str) -> Index:
     """Raises InputError."""
     store.require_known_format(data, name)
     try:
-        return _adapter().validate_json(data)
+        index: Index = store.adapter(Index).validate_json(data)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{name} is damaged: {where and f'{where}: '}{first['msg']}.") from error
+    cells = [replace(e, cell=migrations.completed(e.cell, e.workload_digest)) for e in index.cells]
+    return replace(index, cells=cells)
 
 
-def write(index: Index, path: Path) -> None:
-    store.write_bytes(path, encoded(index))
-
-
-def read(folder: Path) -> Index:
-    """Raises InputError."""
-    try:
-        return decoded((folder / FILE).read_bytes(), (folder / FILE).as_posix())
-    except OSError as error:
-        raise InputError(
-            f"{folder} holds no finished study. Run it again: nothing is measured twice."
-        ) from error
-
-
-def load(folder: Path) -> Study:
-    """The study in that folder, from the store beside it."""
-    records = folder.absolute().parent / store.STORE.name
-    return study_of(read(folder), lambda name, kind: store.read(records / name, kind))
-
-
-def study_of(index: Index, reader: Reader) -> Study:
-    # Cells share workloads, models and checks; so do their results, which keeps them small.
-    shared: Callable[..., Any] = functools.cache(reader)
+def study_of(index: Index, read: Callable[[str, type[Record]], Any]) -> Study:
+    """Join the index with its records. `read` takes a record's name and kind."""
+    # Cells share workloads, models and checks. So do their results, which keeps them small.
+    cached: Callable[..., Any] = functools.cache(read)
     timing = index.config["timing"]
     sampling = Sampling(**{name: timing[name] for name in vars(Sampling()) if name in timing})
 
-    def result(listing: Listing) -> Result:
-        cell = migrations.completed(listing.cell, listing.workload_digest)
-        if listing.refusal:
-            check = Check(failure=listing.refusal)
-            return Result(cell=cell, workload=Workload(), model=Model(), check=check)
+    def result(entry: Entry) -> Result:
+        if entry.refusal:
+            check = Check(failure=entry.refusal)
+            return Result(cell=entry.cell, workload=Workload(), model=Model(), check=check)
         return Result(
-            cell=cell,
+            cell=entry.cell,
+            workload=cached(entry.workload, Workload),
+            model=cached(entry.model, Model),
+            check=cached(entry.check, Check),
+            rounds=tuple(cached(name, Round) for name in entry.rounds),
+            energy=cached(entry.energy, Energy) if entry.energy else None,
             sampling=sampling,
-            workload=shared(listing.workload, Workload),
-            model=shared(listing.model, Model),
-            check=shared(listing.check, Check),
-            rounds=tuple(reader(name, Round) for name in listing.rounds),
-            energy=reader(listing.energy, Energy) if listing.energy else None,
         )
 
     return Study(
@@ -145,20 +142,22 @@ def study_of(index: Index, reader: Reader) -> Study:
     )
 
 
-def placeless(index: Index) -> Index:
-    """With no folder and no login, since it lies in a folder that may be published."""
-    cells = [replace(listing, cell=_placeless(listing.cell)) for listing in index.cells]
-    return replace(index, cells=cells, config=without_places(index.config))
+def redacted(index: Index) -> Index:
+    """With no folder and no login, so that it can be published."""
+    specs = [entry.cell.workload for entry in index.cells]
+    names = privacy.shortest_names(p for spec in specs for p in (*spec.inputs, *spec.calibration))
 
+    def public(cell: Cell) -> Cell:
+        spec, target = cell.workload, cell.device.target
+        workload = replace(
+            spec,
+            file=spec.file and Path(spec.file.name),
+            inputs=tuple(Path(names[path]) for path in spec.inputs),
+            calibration=tuple(Path(names[path]) for path in spec.calibration),
+        )
+        options = {name: privacy.redact_path(value) for name, value in target.options.items()}
+        device = replace(cell.device, host=HERE, target=replace(target, options=options))
+        return replace(cell, workload=workload, device=device)
 
-def _placeless(cell: Cell) -> Cell:
-    spec, target = cell.workload, cell.device.target
-    workload = replace(
-        spec,
-        file=spec.file and Path(spec.file.name),
-        inputs=tuple(Path(path.name) for path in spec.inputs),
-        calibration=tuple(Path(path.name) for path in spec.calibration),
-    )
-    options = {name: placeless_path(value) for name, value in target.options.items()}
-    device = replace(cell.device, host=HERE, target=replace(target, options=options))
-    return replace(cell, workload=workload, device=device)
+    cells = [replace(entry, cell=public(entry.cell)) for entry in index.cells]
+    return replace(index, cells=cells, config=privacy.redact_config(index.config))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Cell, Sampling, Traits
-from npubench.store import store
+from npubench.store.keys import fingerprint
 
 # Format 1 first stored no traits. These are the ones that its backends had.
 _PLUGIN = ("onnxruntime", "onnxruntime-qnn")
@@ -36,16 +36,17 @@ def completed(cell: Cell, workload_digest: str) -> Cell:
     return replace(cell, device=device, workload=replace(cell.workload, digest=workload_digest))
 
 
-def stored_timing_key(cell: Cell, check_key: str, how: Sampling) -> str | None:
-    """The key of the cell's rounds of timing protocol 1, if the store has any.
+def first_timing_key(cell: Cell, check_key: str, how: Sampling) -> str | None:
+    """The key that timing protocol 1 gave the cell's rounds, if it could have timed them so.
 
-    That had three settings, and fixed counts where a study gave none.
+    That protocol had three settings, and fixed values where a study gave none.
     """
-    fixed = {"warmup": how.warmup, "iterations": how.iterations, "seconds": how.seconds}
     only_those = replace(how, warmup=None, iterations=None, seconds=None) == Sampling()
     if cell.scenario != BACK_TO_BACK or not only_those:
         return None
-    settings = fixed | {"warmup": 2 if how.warmup is None else how.warmup}
-    settings["seconds"] = how.seconds or 0.25
-    key = store.fingerprint(1, check_key, cell.device.name, cell.mode, settings)
-    return key if store.round_record(key, 1).exists() else None
+    settings = {
+        "warmup": 2 if how.warmup is None else how.warmup,
+        "iterations": how.iterations,
+        "seconds": how.seconds or 0.25,
+    }
+    return fingerprint(1, check_key, cell.device.name, cell.mode, settings)

@@ -21,7 +21,7 @@ class Failure:
     reason: str
     # The time limit that was reached. A study with a higher one tries again.
     timed_out_s: float | None = None
-    # Its cause lay outside the cell, as a lost link's does. The next run tries again.
+    # Transient: its cause lay outside the cell, as a lost link's does. The next run tries again.
     passing: bool = False
 
 
@@ -48,9 +48,9 @@ class Machine:
 class Record:
     format_version: int = FORMAT_VERSION
     failure: Failure | None = None
-    # The one that the worker really ran on.
+    # The machine that the worker really ran on.
     machine: Machine | None = None
-    # When its worker was launched, had its imports done, and left this record.
+    # When its worker was given the job, had finished its imports, and wrote this record.
     span_unix_s: tuple[float, float, float] | None = None
 
     @property
@@ -100,6 +100,8 @@ class Workload(Record):
     inputs_from: str = ""
     calibration_from: str = ""
     reference_from: str = ""
+    # The user's files. A failure's reason may name them, though the record's key doesn't.
+    file_names: tuple[str, ...] = ()
     # The size of each file beside the record, to tell when one is lost or cut short.
     file_bytes: dict[str, int] = field(default_factory=dict)
 
@@ -257,6 +259,11 @@ class Check(Record):
         return self.evidence is not None
 
     @property
+    def can_be_timed(self) -> bool:
+        """Whether it proved that real hardware ran the model."""
+        return not self.failure and self.evidence == "measured"
+
+    @property
     def cpu_ops(self) -> int:
         return sum(operator.on_cpu for operator in self.operators)
 
@@ -281,19 +288,19 @@ class Round(Record):
     warmup_ns: tuple[int, ...] = ()
     # Whether the warm-up's times stopped falling. None if that was not looked at.
     settled: bool | None = None
-    # Of a very short run, an even part of those that were timed.
+    # If runs are very short, an evenly spaced part of those that were timed.
     samples_ns: tuple[int, ...] = ()
-    # How many of the samples each turn has, and the seconds of sampling at its end.
+    # How many of the samples each time slice has, and the seconds of sampling at its end.
     turn_sizes: tuple[int, ...] = ()
     turn_ends_s: tuple[float, ...] = ()
     runs: int | None = None
     # Of all runs, kept or not.
     extremes_ns: tuple[int, ...] = ()
     elapsed_s: float | None = None
-    # Rounds of one batch were timed one after another, and those of one heat in alternate turns.
+    # Rounds of one batch were timed one after another. Those of one heat were interleaved.
     batch: str = ""
     heat: str = ""
-    # The time of a fixed piece of arithmetic between the turns.
+    # The time of a fixed piece of arithmetic between the time slices.
     yardstick_ns: int | None = None
     # What other processes used meanwhile.
     busy_cores: float | None = None

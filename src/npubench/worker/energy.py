@@ -18,10 +18,10 @@ def measure_energy(job: EnergyJob) -> Iterator[Energy]:
     scenario = scenarios.parse(job.timed.scenario)
 
     def prepare() -> Callable[[], int]:
-        stretch = loops.stretch_of(scenario, timing.load(job.timed)[0])
-        sampling.warm_up(stretch, job.timed.sampling)
-        turn, turn_s, _ = timing.turn_of(stretch, scenario, job.timed.sampling)
-        return lambda: len(turn(turn_s, None))
+        loop = loops.loop_of(scenario, timing.load(job.timed)[0])
+        sampling.warm_up(loop, job.timed.sampling)
+        run_slice, slice_s, _ = timing.slice_of(loop, scenario, job.timed.sampling)
+        return lambda: len(run_slice(slice_s, None))
 
     yield metered(rails, job.metering, prepare)
 

@@ -1,42 +1,22 @@
-"""What a worker is told. Jobs are pickled: they only pass from a run to its own workers."""
+"""What a worker is told to do."""
 
-import io
-import pickle
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from npubench.config import scenarios
 from npubench.specs import MAX_SAMPLES, Metering, Sampling, Target, WorkloadSpec
 from npubench.store.records import Model, Workload
 
 MODEL_FILE = "model.onnx"
-# In a worker's working directory: its job, its latest record, and the reason why it stopped.
-JOB_FILE, RECORD_FILE, FAILURE_FILE = "job.pickle", "record.json", "failure.json"
-KIND_KEY = "kind"
-# What starts a worker's line when its turn is over, and the answer that gives it another.
-TURN_MARK, GO = "npubench-turn", b"g"
-
-
-def packed(job: object, spell: Callable[[Path], str] = str) -> bytes:
-    """With paths as text, since their classes differ between systems and Python versions."""
-
-    class Packer(pickle.Pickler):
-        def persistent_id(self, value: object) -> str | None:
-            return spell(value) if isinstance(value, Path) else None
-
-    data = io.BytesIO()
-    Packer(data, protocol=5).dump(job)
-    return data.getvalue()
-
-
-def unpacked(data: bytes, path: Callable[[str], Path] = Path) -> Any:
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, text: str) -> Path:
-            return path(text)
-
-    return Unpacker(io.BytesIO(data)).load()
+# The workers' functions, by name, so that starting one doesn't import it here.
+PREPARE = "npubench.worker.prepare:prepare_workload"
+BUILD = "npubench.worker.build:build_model"
+CHECK = "npubench.worker.check:check_model"
+ROUND = "npubench.worker.timing:time_round"
+ENERGY = "npubench.worker.energy:measure_energy"
+DESCRIBE = "npubench.worker.describe:describe_site"
+PROBE = "npubench.worker.probe:probe_device"
+PLACE = "npubench.worker.place:place_workload"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,14 +57,11 @@ class RoundJob:
     device_nodes: int
     scenario: str = scenarios.BACK_TO_BACK
     on_cpu: bool = False
-    takes_turns: bool = False
-
-    def alone(self) -> "RoundJob":
-        return replace(self, takes_turns=False)
+    interleaved: bool = False
 
     @property
     def planned_s(self) -> float:
-        """The time that the study itself asks for, beyond any usual round's. It is no hang."""
+        """The seconds that the study asks for beyond a usual round. They extend the time limit."""
         scenario, how = scenarios.parse(self.scenario), self.sampling
         gaps = (how.iterations or 6) if scenario.kind == "paced" else 1
         longer_s = (how.seconds or how.max_seconds) - Sampling.max_seconds

@@ -1,7 +1,7 @@
 """Ask a backend what this machine has and, for `doctor`, have it prove that with a tiny model."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npubench.backends.backend import Backend
@@ -22,7 +22,7 @@ class TrialJob:
 class Trial(Record):
     """How far a tiny model got on one device. It is never stored."""
 
-    options: Mapping[str, str]
+    options: Mapping[str, str] = field(default_factory=dict)
     # The backend's other devices. Each is tried in a worker of its own, since any may crash.
     others: tuple[Mapping[str, str], ...] = ()
     accelerator: str | None = None

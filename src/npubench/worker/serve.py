@@ -1,66 +1,97 @@
-"""A worker's life: read the job, do it, and leave the record or the reason why there is none."""
+"""A worker's life: import, wait for a job, do it, and leave the record."""
 
 import contextlib
-import ctypes
 import faulthandler
+import gc
+import importlib
 import json
 import logging
 import os
+import pkgutil
 import signal
 import sys
+import tempfile
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from npubench import privacy
 from npubench.errors import CellError
-from npubench.store.records import Failure, Record
-from npubench.worker.jobs import FAILURE_FILE, JOB_FILE, KIND_KEY, RECORD_FILE, unpacked
+from npubench.store import atomic
+from npubench.store.records import Failure
+from npubench.worker import channel, protocol
 
-_PR_SET_PDEATHSIG = 1
+# What most jobs of each mode need. Importing these starts no thread, so it is safe to fork after.
+_IMPORTS = {
+    protocol.UNTIMED: ("worker.prepare", "worker.build", "worker.check", "worker.probe"),
+    protocol.MEASURING: ("worker.timing", "backends.cpu.session"),
+}
+_LAUNCHER_GONE = 75
 
 
-def serve(work: Callable[[Any], Iterable[Record]]) -> None:
-    """`work` yields ever fuller records, so that a crash or a time-out keeps what was learned."""
+def serve(mode: str) -> NoReturn:
     # Python would hold back Ctrl-C until a native call returns, and a compile may never return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    faulthandler.enable()
+    logging.basicConfig(level=logging.WARNING)
+    gc.disable()
+    # The job that needs a missing or broken package reports it.
+    with contextlib.suppress(Exception):
+        for module in _IMPORTS[mode]:
+            importlib.import_module(f"npubench.{module}")
+    gc.freeze()
+    gc.enable()
+    # Windows has no fork, and macOS's system libraries don't survive one.
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        while mode == protocol.UNTIMED and (pid := os.fork()):
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            if status == _LAUNCHER_GONE:
+                os._exit(0)
+            channel.tell(protocol.EXIT, status)
         # If memory runs out, the system is to end this process, and not the run or an editor.
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
-    faulthandler.enable()
-    logging.basicConfig(level=logging.WARNING)
+    channel.tell(protocol.READY, os.getpid())
+    if line := channel.listen():
+        _work(json.loads(line))
+    sys.stdout.flush()
+    # The record is written, and unloading the runtimes takes as long as a small job.
+    os._exit(0 if line else _LAUNCHER_GONE)
+
+
+def _work(folder: str) -> None:
+    """The function yields ever fuller records, so that a crash keeps what was learned."""
+    os.chdir(folder)
+    # Libraries' temporary files go with the folder, even if the worker is killed.
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    given_s, record = time.time(), {}
     try:
-        launched, ready = Path(JOB_FILE).stat().st_mtime, time.time()
-        for found in work(unpacked(Path(JOB_FILE).read_bytes())):
-            record = replace(found, span_unix_s=(launched, ready, time.time()))
-            _leave(RECORD_FILE, asdict(record) | {KIND_KEY: type(record).__name__})
-    except CellError as error:
-        traceback.print_exc()
-        _fail(Failure(error.status, str(error), passing=error.transient))
-    except MemoryError:
-        reason = "It ran out of memory. Close other programs, or use smaller sizes."
-        _fail(Failure("failed", reason, passing=True))
+        name, job = protocol.unpacked(Path(protocol.JOB_FILE).read_bytes())
+        function, ready_s = pkgutil.resolve_name(name), time.time()
+        for found in function(job):
+            record = asdict(found) | {"span_unix_s": (given_s, ready_s, time.time())}
+            _leave(record)
+    except ModuleNotFoundError:
+        # The launcher knows which Python this is, and explains.
+        raise
     except Exception as error:
-        from npubench.models.runtime import plain_message
-
         traceback.print_exc()
-        reason = f"{type(error).__name__}: {plain_message(error)}."
-        _fail(Failure("failed", reason))
+        _leave(record | {"failure": asdict(_failure(error))})
 
 
-def _fail(failure: Failure) -> None:
-    """Its reason is published, and the home folder holds the user's name."""
-    reason = failure.reason
-    with contextlib.suppress(RuntimeError):
-        reason = reason.replace(f"{Path.home()}{os.sep}", f"~{os.sep}")
-    _leave(FAILURE_FILE, asdict(replace(failure, reason=reason)))
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, CellError):
+        reason = privacy.redact_known_folders(str(error))
+        return Failure(error.status, reason, passing=error.transient)
+    if isinstance(error, MemoryError):
+        reason = "It ran out of memory. Close other programs, or use smaller sizes."
+        return Failure("failed", reason, passing=True)
+    from npubench.models.runtime import plain_message
+
+    return Failure("failed", f"{type(error).__name__}: {plain_message(error)}.")
 
 
-def _leave(name: str, value: dict[str, Any]) -> None:
-    partial = Path(f"{name}.part")
-    partial.write_text(json.dumps(value), encoding="utf-8")
-    partial.replace(name)
+def _leave(record: dict[str, Any]) -> None:
+    atomic.write_bytes(Path(protocol.RECORD_FILE), json.dumps(record).encode())

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import psutil
 
 from npubench.backends.backend import Runner
 from npubench.backends.catalog import BACKENDS
@@ -18,21 +19,19 @@ from npubench.hardware import machine, power, usage
 from npubench.specs import Sampling
 from npubench.store.records import Round
 from npubench.store.samples import thinned
-from npubench.worker import loops, sampling, tensors
+from npubench.worker import loops, protocol, sampling, tensors
 from npubench.worker.jobs import RoundJob
-from npubench.worker.sampling import Stretch
-from npubench.worker.time_slices import Turns
+from npubench.worker.sampling import TimingLoop
 
-# Shorter than most bursts of other work, so that partners in a heat meet the same ones.
-_TURN_S = 0.02
-_PIPELINED_TURN_S = 0.1
+# Shorter than most bursts of other work, so that interleaved cells meet the same ones.
+_SLICE_S = 0.02
+_PIPELINED_SLICE_S = 0.1
 _LEAD_IN_S = 0.002
-_SUSTAINED_TURNS, _FEWEST_GAPS = 120, 5
-_KEPT_PER_TURN, _KEPT_WARMUP = 50, 50
+_SUSTAINED_SLICES, _FEWEST_GAPS = 120, 5
+_KEPT_PER_SLICE, _KEPT_WARMUP = 50, 50
 
 
 def time_round(job: RoundJob) -> Iterator[Round]:
-    turns = Turns() if job.takes_turns else None
     scenario = scenarios.parse(job.scenario)
     started = time.time()
     runner, load_ns = load(job)
@@ -41,7 +40,7 @@ def time_round(job: RoundJob) -> Iterator[Round]:
         (first_ns,) = loops.back_to_back(lambda: runner.bind()())(0, 1)
         timed = Round(samples_ns=(load_ns + first_ns,))
     else:
-        timed = _sample(loops.stretch_of(scenario, runner), scenario, job, turns)
+        timed = _sample(loops.loop_of(scenario, runner), scenario, job)
     yield replace(
         timed,
         started_unix_s=started,
@@ -73,24 +72,26 @@ def load(job: RoundJob) -> tuple[Runner, int]:
     return runner, load_ns
 
 
-def turn_of(stretch: Stretch, scenario: Scenario, how: Sampling) -> tuple[Stretch, float, Sampling]:
-    """What one of the scenario's turns runs, for how many seconds, and when they end."""
+def slice_of(
+    loop: TimingLoop, scenario: Scenario, how: Sampling
+) -> tuple[TimingLoop, float, Sampling]:
+    """What one time slice runs, for how many seconds, and when the round has enough of them."""
     if scenario.kind == "sustained":
         whole = replace(how, iterations=None, seconds=scenario.seconds)
-        return stretch, max(scenario.seconds / _SUSTAINED_TURNS, _TURN_S), whole
+        return loop, max(scenario.seconds / _SUSTAINED_SLICES, _SLICE_S), whole
     if scenario.kind == "paced":
         least_s = _FEWEST_GAPS * scenario.seconds
         seconds = how.seconds and max(how.seconds, least_s)
         longer = replace(how, seconds=seconds, max_seconds=max(how.max_seconds, least_s))
-        return loops.paced(stretch, scenario.seconds), 0, longer
-    return stretch, _PIPELINED_TURN_S if scenario.kind == "pipelined" else _TURN_S, how
+        return loops.paced(loop, scenario.seconds), 0, longer
+    return loop, _PIPELINED_SLICE_S if scenario.kind == "pipelined" else _SLICE_S, how
 
 
-def _sample(stretch: Stretch, scenario: Scenario, job: RoundJob, turns: Turns | None) -> Round:
-    warmup, settled = sampling.warm_up(stretch, job.sampling)
-    turn, turn_s, how = turn_of(stretch, scenario, job.sampling)
+def _sample(loop: TimingLoop, scenario: Scenario, job: RoundJob) -> Round:
+    warmup, settled = sampling.warm_up(loop, job.sampling)
+    run_slice, slice_s, how = slice_of(loop, scenario, job.sampling)
     # The speed of the host says nothing of an accelerator's, and a pause might let that sleep.
-    yardstick = _yardstick() if job.on_cpu and scenario.takes_turns else None
+    yardstick = _yardstick() if job.on_cpu and scenario.can_interleave else None
     kept: list[list[int]] = []
     medians: list[float] = []
     ends_s: list[float] = []
@@ -99,18 +100,18 @@ def _sample(stretch: Stretch, scenario: Scenario, job: RoundJob, turns: Turns | 
     runs, seconds, others_s = 0, 0.0, 0.0
     while True:
         state = sampling.state(how, medians, runs, seconds)
-        if not (turns.wait(state) if turns else state == "wanting"):
+        if not (_await_slice(state) if job.interleaved else state == "needs_samples"):
             break
-        # A partner has had the caches. Only a short run would notice.
-        if turns and min(medians or warmup or [1e9]) < turn_s * 1e9:
-            stretch(_LEAD_IN_S, None)
+        # Another cell has had the caches meanwhile. Only a short run would notice.
+        if job.interleaved and min(medians or warmup or [1e9]) < slice_s * 1e9:
+            loop(_LEAD_IN_S, None)
         others, start = usage.others_cpu_s(), time.perf_counter()
-        times = turn(turn_s, how.iterations and how.iterations - runs)
+        times = run_slice(slice_s, how.iterations and how.iterations - runs)
         seconds += time.perf_counter() - start
         others_s += usage.others_cpu_s() - others
         runs += len(times)
         extremes = [min(extremes + times), max(extremes + times)]
-        kept.append(times if how.iterations else thinned(times, _KEPT_PER_TURN))
+        kept.append(times if how.iterations else thinned(times, _KEPT_PER_SLICE))
         medians.append(statistics.median(kept[-1]))
         ends_s.append(round(seconds, 4))
         yardsticks += yardstick(0, 3)[-1:] if yardstick else ()
@@ -128,7 +129,16 @@ def _sample(stretch: Stretch, scenario: Scenario, job: RoundJob, turns: Turns | 
     )
 
 
-def _yardstick() -> Stretch:
+def _await_slice(state: sampling.State) -> bool:
+    """Report to the launcher, which pauses this process. True if another time slice follows."""
+    # Imported here, because only a worker may give up its standard output.
+    from npubench.worker import channel
+
+    channel.tell(protocol.SLICE, state, psutil.Process().memory_info().rss)
+    return channel.listen() == protocol.GO
+
+
+def _yardstick() -> TimingLoop:
     """A fixed piece of arithmetic, whose time shows how fast the machine itself is just now."""
     square = np.ones((160, 160), np.float32)
     product = np.empty_like(square)

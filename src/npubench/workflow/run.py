@@ -1,203 +1,197 @@
-"""One run of a study, as the Snakefile sees it."""
+"""One run of a study, as the Snakefile sees it.
+
+Reading the Snakefile only plans. A real run begins, and takes the store's lock, when Snakemake
+first asks for a job's inputs: that is the earliest moment at which it is known to be one.
+"""
 
 import contextlib
-import functools
 import json
-import pickle
-import signal
+import os
+import runpy
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from npubench.config.document import Document, from_values, layered, read_document
+from snakemake.exceptions import WorkflowError
+
 from npubench.console import say
 from npubench.errors import InputError, StoppedError, in_words
-from npubench.execution import children
-from npubench.execution.launcher import run_script
-from npubench.execution.schedule import Rounds
-from npubench.paths import SHOW_KEY, STUDY_KEY
-from npubench.planning import ceilings, cost
-from npubench.planning.plan import Plan, make_plan
-from npubench.planning.results import index_of, load_study
-from npubench.store import index, store
-from npubench.store.locking import lock_store
-from npubench.workflow import recovery
-from npubench.workflow.progress import hush_snakemake
-from npubench.workflow.steps import Stages
-
-_HANDED = store.STORE / "plans"
-# Tells a job on another node of --forcerun, which Snakemake doesn't pass on.
-_AGAIN = _HANDED / "again"
+from npubench.execution.children import STOPPED
+from npubench.execution.launcher import Launcher
+from npubench.planning import cost
+from npubench.planning.plan import Plan, plan_file, read_plan
+from npubench.planning.planner import make_plan, study_name
+from npubench.store import atomic, outputs
+from npubench.store.index import kind_of
+from npubench.store.store import Store
+from npubench.worker.protocol import MEASURING, UNTIMED
+from npubench.workflow import freshness, invoke, options
+from npubench.workflow.context import RULE_OF, Context
+from npubench.workflow.progress import Progress
+from npubench.workflow.slots import Slots
+from npubench.workflow.todo import DAMAGED, find_todo
 
 
 class Run:
-    def __init__(self, plan: Plan, workflow: Any, shown: list[str]) -> None:
-        self.plan = plan
-        self._workflow, self._shown = workflow, shown
-        self.folder = plan.folder.as_posix()
-        self.plan_file, self.timed_file, self.closed_file = (
-            f"{self.folder}/.run/{mark}-{plan.digest}" for mark in ("plan", "timed", "closed")
+    def __init__(self, workflow: Any, rules: Any, request: invoke.Request, plan: Plan) -> None:
+        self._workflow, self._rules, self._request = workflow, rules, request
+        self._store, self._launcher = request.store, request.launcher
+        self._parsed = plan
+        self.name, self.folder, self.settings = plan.name, plan.folder, plan.settings
+        self.plan_file = plan_file(plan.name)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """With what this run must make, which takes in what `--forcerun` asks for."""
+        workflow, plan = self._workflow, self._parsed
+        if not options.is_executing(workflow):
+            return plan
+        self._launcher.scratch = self._store.scratch
+        if not workflow.is_main_process:
+            return plan
+        with _ending_on_trouble():
+            waited = not workflow.dryrun and self._store.lock()
+            forced = {name for name in plan.names if self._is_forced(name)}
+            if waited or forced:
+                plan = replace(plan, todo=find_todo(plan, self._store, forced))
+            say(cost.preview(plan) if workflow.dryrun else cost.opening(plan))
+            if not workflow.dryrun:
+                self._begin(plan)
+        return plan
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.plan, *options.capacity(self._workflow))
+
+    def marker(self, step: str) -> str:
+        return f"{self.folder.as_posix()}/.run/{step}-{self._parsed.run_id}"
+
+    def uses_stored(self, name: str) -> bool:
+        """Whether a record is taken as it is. For `--dag` and the like, every job is shown."""
+        return options.is_executing(self._workflow) and name not in self.plan.todo
+
+    def start_plan(self, log: Sequence[str]) -> None:
+        """Clear up after earlier runs. The log says which records are to be made, and why."""
+        reasons = (
+            f"{name} ({self.plan.label(name)}): {why}\n" for name, why in self.plan.todo.items()
         )
-        self.index_file = f"{self.folder}/{index.FILE}"
-        self._stop_reason: str | None = None
+        Path(log[0]).write_text("".join(reasons), encoding="utf-8")
+        self._store.remove_leftovers()
+        for name in (name for name, reason in self.plan.todo.items() if reason == DAMAGED):
+            say(f"{(self._store.root / name).as_posix()} is damaged, so it is made again.")
+            self._store.set_aside(name)
+        outputs.adopt_older_outputs(self.folder)
+        # Delete the markers of earlier plans, so that switching back to one rebuilds its outputs.
+        for pattern in ("plan-*", "timed-*", "closed-*", "index.json"):
+            for old in self.folder.glob(f".run/{pattern}"):
+                old.unlink()
+        # `npubench clean` keeps the models whose keys a marker lists.
+        built = {Path(name).parent.name for e in self.plan.cells for name in e.untimed[:2]}
+        atomic.write_bytes(Path(self.marker("plan")), json.dumps(sorted(built)).encode())
+        self.plan_file.touch()
 
-    @functools.cached_property
-    def stages(self) -> Stages:
-        return Stages(self.plan)
+    def python(self, command: Sequence[str], log: Sequence[str]) -> None:
+        """Do what `python SCRIPT PLAN ...` does, but in this process, which has the plan loaded."""
+        _, script, _, *arguments = command
+        with Path(log[0]).open("w", encoding="utf-8") as file:
+            print(*command, file=file, flush=True)
+            try:
+                self._launcher.children.require_running()
+                runpy.run_path(script)["main"](replace(self._context, log=file), *arguments)
+            except Exception as error:
+                traceback.print_exc(file=file)
+                if not isinstance(error, InputError | StoppedError | OSError):
+                    raise
+                self._request.stop_reason = self._request.stop_reason or in_words(error)
+                raise WorkflowError(in_words(error)) from None
 
-    @functools.cached_property
-    def records(self) -> list[str]:
-        paths = (path for entry in self.plan.runnable for path in self.plan.records(entry))
-        return [path.as_posix() for path in dict.fromkeys(paths)]
+    def stop_on_signals(self) -> None:
+        self._request.stop_on_signals()
 
-    def needs(self, key: str, stages: int) -> list[str]:
-        """The records of the first `stages` stages, which the next one is made from.
-
-        A record that exists doesn't ask for deleted ones: rebuilding them would measure it again.
-        """
-        *sources, made = self.plan.records(self.stages.entry(key))[: stages + 1]
-        return [path.as_posix() for path in sources if path.exists() or not made.exists()]
-
-    def reopen(self) -> None:
-        """Delete what must be made again although it exists, before Snakemake looks."""
-        recovery.reopen(self.plan)
-        with contextlib.suppress(OSError):
-            if not Path(self.index_file).read_bytes().endswith(b"}"):
-                Path(self.index_file).unlink()
-        timed = Path(self.timed_file)
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            if all(Path(path).exists() for path in json.loads(timed.read_bytes())):
-                return
-        timed.unlink(missing_ok=True)
-
-    def begin(self) -> None:
-        self.hush()
-        self._listen_for_stop()
-        if self._times_again():
-            _AGAIN.touch()
-
-    def hush(self) -> None:
-        if not self._workflow.output_settings.verbose:
-            hush_snakemake(lambda: self._stop_reason is not None)
-
-    def _listen_for_stop(self) -> None:
-        """Snakemake alone would let the running job finish, and `time` may take hours."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            before = signal.getsignal(number)
-
-            def handle(number: int, frame: Any, before: Any = before) -> None:
-                self._stop_reason = children.STOPPED
-                children.stop()
-                if callable(before):
-                    before(number, frame)
-
-            # Only the main thread may, and another program may run Snakemake in one of its own.
-            with contextlib.suppress(ValueError):
-                signal.signal(number, handle)
-
-    @contextlib.contextmanager
-    def step(self) -> Iterator[Stages]:
-        """Around a rule's work, so that trouble outside the study gets a sentence, not a trace."""
-        try:
-            yield self.stages
-        except (StoppedError, OSError) as error:
-            self._stop_reason = self._stop_reason or in_words(error)
-            if not self._workflow.is_main_process:
-                say(self._stop_reason)
-            raise
-
-    def write_plan(self) -> None:
-        """Leave this plan's marks alone in the folder, so that a return to another is noticed."""
-        path = Path(self.plan_file)
-        for old in path.parent.iterdir():
-            old.unlink()
-        store.write_json(
-            path, sorted({k for e in self.plan.entries for k in (e.workload_key, e.model_key)})
-        )
-
-    def time(self) -> None:
-        rounds = Rounds(self.stages, again=self._times_again()).run()
-        if self.plan.finds_ceilings:
-            ceilings.update(load_study(self.plan))
-        checks = [store.check_record(entry.check_key) for entry in self.plan.runnable]
-        store.write_json(Path(self.timed_file), [path.as_posix() for path in (*checks, *rounds)])
-
-    def _times_again(self) -> bool:
-        if not self._workflow.is_main_process:
-            return _AGAIN.exists()
-        asked = self._workflow.dag_settings
-        return bool(asked.forceall or "time" in asked.forcerun)
-
-    def write_index(self) -> None:
-        index.write(index_of(self.plan), Path(self.index_file))
-
-    def publish(self, script: str) -> None:
-        run_script(script, self.plan.folder)
-
-    def stop(self) -> None:
-        reason = self._stop_reason or "The run stopped early."
+    def explain_stop(self) -> None:
+        reason = self._request.stop_reason or "The run stopped early."
         say(f"{reason} What was finished is stored, and the same command goes on from there.")
 
-    def close(self) -> None:
+    def finish(self) -> None:
         """Print the results, if the run went as far as them, and enforce `strict`."""
-        if not Path(self.closed_file).exists():
-            return
-        encoding = sys.stdout.encoding or "utf-8"
-        for name in self._shown:
-            text = (self.plan.folder / f"{name}.txt").read_text(encoding="utf-8")
-            print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
-        cells = json.loads((self.plan.folder / "manifest.json").read_bytes())["cells"]
-        if self.plan.config.strict and cells.get("failed"):
+        self._request.show()
+        closed = Path(self.marker("closed"))
+        counts = freshness.manifest(self.folder).get("cells", {})
+        if closed.exists() and self.settings.strict and counts.get("failed"):
+            # With nothing to do, Snakemake would not come here, and the next run would pass.
+            closed.unlink()
             sys.exit(1)
 
+    @cached_property
+    def _context(self) -> Context:
+        return Context(self.plan, self._store, self._launcher, Progress(self.plan), sys.stderr)
 
-@dataclass(frozen=True)
-class Captions:
-    """For `snakemake --report`, which asks only once the figures are drawn."""
+    def _is_forced(self, name: str) -> bool:
+        rule = getattr(self._rules, RULE_OF[kind_of(name)])
+        return options.is_forced(
+            self._workflow, rule.rule.name, (self._store.root / name).as_posix()
+        )
 
-    folder: Path
+    def _begin(self, plan: Plan) -> None:
+        self._store.flush()
+        self._request.closed = Path(self.marker("closed"))
+        # Jobs in other processes read the plan from its file, and must see what is forced.
+        before = self.plan_file.stat() if self.plan_file.exists() else None
+        atomic.write_bytes(self.plan_file, plan.encoded())
+        if before:
+            # A newer file would make Snakemake take everything for stale.
+            os.utime(self.plan_file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        for name in freshness.OUTPUTS:
+            # A run that was killed while it updated a folder would block every later update.
+            self._workflow.persistence.cleanup_backup(self.folder / name)
+        if self._workflow.local_exec:
+            self._workflow.register_resource("slots", options.capacity(self._workflow)[1])
+        if self._workflow.local_exec and self._workflow.use_threads and plan.todo:
+            self._start_ahead(plan)
 
-    def __getitem__(self, name: str) -> str:
-        return (self.folder / "figures" / f"{name}.txt").read_text(encoding="utf-8")
+    def _start_ahead(self, plan: Plan) -> None:
+        """Have the imports of later jobs done while Snakemake and the first jobs are busy."""
+        pool, rounds = self._launcher.pool, Counter[str | None]()
+        for name in plan.todo:
+            host = plan.entry_of[name].cell.device.host
+            if name.startswith(("workloads", "models", "checks")):
+                pool.start_ahead(None, UNTIMED)
+            elif name.startswith("rounds") and not host.ssh:
+                rounds[host.python] += 1
+        for python, count in rounds.items():
+            pool.start_ahead(python, MEASURING, count)
+        pool.import_ahead("npubench.report.figures.draw")
 
 
-def start(workflow: Any, config: Mapping[str, Any]) -> Run:
+def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:
     """Plan the study that Snakemake was given. Bad input ends the process with status 2."""
-    try:
-        document, shown = _given(workflow, config)
-        # A job in a process of its own, as on a cluster, must not plan by its own machine.
-        handed = _HANDED / f"{store.fingerprint(document.data)}.pickle"
+    request = invoke.REQUEST.get(None) or invoke.Request(Store(), Launcher())
+    with _ending_on_trouble():
         if not workflow.is_main_process:
-            return Run(pickle.loads(handed.read_bytes()), workflow, [])
-        plan = make_plan(document)
-        run = Run(plan, workflow, ["summary"] if shown is None else shown)
-        if not workflow.output_settings.dryrun:
-            lock_store()
-            run.reopen()
-            _AGAIN.unlink(missing_ok=True)
-            store.write_bytes(handed, pickle.dumps(plan))
-            if shown is not None:
-                run.hush()
-            # Snakemake calls no handler when nothing is to be done, so leave it one small job.
-            if shown or plan.config.strict:
-                Path(run.closed_file).unlink(missing_ok=True)
+            # A job in a process of its own, as on a cluster, must not plan by its own machine.
+            name = study_name(options.study_document(workflow, config))
+            return Run(workflow, rules, request, read_plan(plan_file(name)))
+        plan = request.plan or make_plan(
+            options.study_document(workflow, config), request.store, request.launcher
+        )
+        freshness.require_own_folder(plan.folder)
+        plan = replace(plan, todo=find_todo(plan, request.store))
+        plan = replace(plan, run_id=freshness.run_id(plan, request.store))
+        return Run(workflow, rules, request, plan)
+
+
+@contextlib.contextmanager
+def _ending_on_trouble() -> Iterator[None]:
+    """End the process with a sentence, where Snakemake would print a trace."""
+    try:
+        yield
     except (InputError, StoppedError, OSError) as error:
         say(f"error: {in_words(error)}")
         sys.exit(2 if isinstance(error, InputError) else 1)
-    dry = workflow.output_settings.dryrun
-    say(cost.preview(plan) if dry else cost.opening(plan, run.stages.progress))
-    return run
-
-
-def _given(workflow: Any, config: Mapping[str, Any]) -> tuple[Document, list[str] | None]:
-    # As a module, the command line's files are the other workflow's.
-    as_module = workflow.modifier.parent_modifier is not None
-    paths = [] if as_module else [Path(path) for path in workflow.overwrite_configfiles or ()]
-    values = dict(workflow.config_settings.config if paths else config)
-    if isinstance(values.get(STUDY_KEY), list):
-        paths[:0] = map(Path, values.pop(STUDY_KEY))
-    shown = values.pop(SHOW_KEY) if isinstance(values.get(SHOW_KEY), list) else None
-    overrides = from_values(values, "the module's config" if as_module else "--config")
-    return layered([*map(read_document, paths), overrides]), shown
+    except KeyboardInterrupt:
+        sys.exit(STOPPED)

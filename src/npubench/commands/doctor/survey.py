@@ -1,27 +1,25 @@
 """Try every backend's devices side by side, each in a worker, and sum up what came back."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from npubench.backends.catalog import BACKENDS
-from npubench.commands.doctor.privacy import scrub
-from npubench.execution.launcher import run_worker
+from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task
 from npubench.hardware import machine
 from npubench.hardware.drivers import Driver, system_drivers
 from npubench.planning import environments
+from npubench.privacy import redact_all
 from npubench.specs import HERE, Host
 from npubench.store.records import Check, Evidence, Failure, Probe, Site
+from npubench.worker.jobs import PROBE
 from npubench.worker.probe import Trial, TrialJob
-
-_Outcome = tuple[Trial, Failure | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class DeviceStatus:
     """One device of one backend."""
 
     backend: str
@@ -54,66 +52,65 @@ class Survey:
     machine: Mapping[str, str | int]
     versions: Mapping[str, str | None]
     drivers: Sequence[Driver]
-    backends: Sequence[Finding]
+    backends: Sequence[DeviceStatus]
 
 
 def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Survey:
-    site = environments.described(host, backends)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+    with Launcher() as launcher:
+        site = environments.described(launcher, host, backends)
 
-        def attempt(job: TrialJob) -> _Outcome:
-            trial, failure = run_worker(
-                "probe", job, scratch=Path(scratch), timeout_s=timeout_s, host=host
-            )
-            return trial or Trial(options=job.options or {}), failure
+        def attempt(job: TrialJob) -> Trial:
+            trial, _ = launcher.run(Task(PROBE, job, timeout_s, host.python), Trial, host)
+            return replace(trial, options=trial.options or job.options or {})
 
-        def visit(backend: str) -> list[Finding]:
+        def visit(backend: str) -> list[DeviceStatus]:
             first = attempt(TrialJob(backend))
             with ThreadPoolExecutor() as pool:
-                rest = pool.map(attempt, [TrialJob(backend, more) for more in first[0].others])
-                return [_finding(backend, site, *outcome) for outcome in (first, *rest)]
+                rest = pool.map(attempt, [TrialJob(backend, more) for more in first.others])
+                return [_status(backend, site, trial) for trial in (first, *rest)]
 
-        with ThreadPoolExecutor(len(backends)) as pool:
-            findings = [finding for found in pool.map(visit, backends) for finding in found]
+        with ThreadPoolExecutor(min(len(backends), machine.usable_cores())) as pool:
+            statuses = [found for own in pool.map(visit, backends) for found in own]
     drivers = system_drivers()
-    npu_used, answer = conclude(findings, drivers)
+    npu_used, answer = conclude(statuses, drivers)
     return Survey(
         npu_used=npu_used,
         answer=answer,
         machine=site.described or machine.describe(),
         versions={"npubench": machine.version("npubench"), "python": site.python or None},
         drivers=drivers,
-        backends=findings,
+        backends=statuses,
     )
 
 
-def conclude(findings: Sequence[Finding], drivers: Sequence[Driver]) -> tuple[bool, str]:
+def conclude(statuses: Sequence[DeviceStatus], drivers: Sequence[Driver]) -> tuple[bool, str]:
     """Whether a real NPU ran the model, and that in words."""
-    npus = [finding for finding in findings if finding.accelerator == "NPU"]
-    if real := [finding for finding in npus if finding.evidence == "measured"]:
+    npus = [found for found in statuses if found.accelerator == "NPU"]
+    if real := [found for found in npus if found.evidence == "measured"]:
         wrong = "".join(f" But {f.name} gave a wrong answer." for f in real if f.status != "ok")
         return True, f"Yes: a real NPU ran a model, through {_names(real)}.{wrong}"
     # A provider that was named without its hardware chose for itself, and may have chosen an NPU.
     silent = [
-        finding
-        for finding in findings
-        if finding.silicon and finding.device_ops and list(finding.options) == ["provider"]
+        found
+        for found in statuses
+        if found.silicon and found.device_ops and list(found.options) == ["provider"]
     ]
     sentences = ["No." if npus else "Not by the backends that were tried."]
     if silent:
         sentences = [f"Perhaps: {_names(silent)} ran a model, but doesn't say on what hardware."]
     sentences += [f"{f.name} used {f.stand_in}." for f in npus if f.evidence]
     sentences += [f"The system does have one: {d.name}." for d in drivers if d.kind == "NPU"]
-    if broken := [finding for finding in npus if not finding.evidence]:
+    if broken := [found for found in npus if not found.evidence]:
         sentences.append(f"The cause and the cure are below for {_names(broken)}.")
     return False, " ".join(sentences)
 
 
-def _names(findings: Sequence[Finding]) -> str:
-    return ", ".join(finding.name for finding in findings)
+def _names(statuses: Sequence[DeviceStatus]) -> str:
+    return ", ".join(found.name for found in statuses)
 
 
-def _finding(name: str, site: Site, trial: Trial, failure: Failure | None) -> Finding:
+def _status(name: str, site: Site, trial: Trial) -> DeviceStatus:
+    failure = trial.failure
     backend, probe, check = BACKENDS[name], trial.probe or Probe(), trial.check or Check()
     versions = site.packages.get(name) or dict.fromkeys(backend.packages)
     reason = _explained(failure, list(versions)) if failure else None
@@ -121,23 +118,23 @@ def _finding(name: str, site: Site, trial: Trial, failure: Failure | None) -> Fi
         reason = "The tiny model's answer is wrong. Update the device's driver and the runtime."
     # What the run itself showed outranks the probe.
     silicon = check.evidence == "measured" if trial.check else probe.silicon
-    return Finding(
+    return DeviceStatus(
         backend=name,
         options=trial.options,
         installed=bool(trial.probe) or all(versions.values()),
         versions=versions,
         status=failure.status if failure else "ok" if trial.right else "inaccurate",
-        reason=reason and scrub(reason),
+        reason=reason and redact_all(reason),
         accelerator=trial.accelerator,
         silicon=silicon if trial.probe else None,
         stand_in=backend.stand_in if trial.probe and not silicon else None,
         chip=probe.chip,
-        seen=[scrub(line) for line in probe.seen],
+        seen=[redact_all(line) for line in probe.seen],
         evidence=check.evidence,
         device_ops=check.device_ops if trial.check else None,
         cpu_ops=check.cpu_ops if trial.check else None,
         precision=check.precision,
-        remarks=[scrub(remark) for remark in check.remarks],
+        remarks=[redact_all(remark) for remark in check.remarks],
     )
 
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from npubench.commands.doctor.survey import Finding, Survey
+from npubench.commands.doctor.survey import DeviceStatus, Survey
 from npubench.store.records import placement_line
 
 _WIDTH = 100
@@ -18,37 +18,38 @@ def text(survey: Survey) -> str:
         f"{about['system']} ({about['python_platform']}), {_versions(survey.versions)}",
         *(f"{d.kind} driver: {d.name} {d.version or ''}".strip() for d in survey.drivers),
     ]
-    for finding in survey.backends:
-        lines += ["", f"{finding.name}: {_state(finding)}"]
-        lines += [_wrapped(words, f"  {label:<10}") for label, words in _details(finding)]
+    for device in survey.backends:
+        lines += ["", f"{device.name}: {_state(device)}"]
+        lines += [_wrapped(words, f"  {label:<10}") for label, words in _details(device)]
     return "\n".join(lines)
 
 
-def _state(finding: Finding) -> str:
-    if finding.status != "ok":
-        return finding.status if finding.installed else f"{finding.status}, not installed"
-    if finding.silicon:
+def _state(device: DeviceStatus) -> str:
+    if device.status != "ok":
+        return device.status if device.installed else f"{device.status}, not installed"
+    if device.silicon:
         return "ok, on real hardware"
-    return f"ok, but not on real hardware: it used {finding.stand_in}"
+    return f"ok, but not on real hardware: it used {device.stand_in}"
 
 
-def _details(finding: Finding) -> Iterator[tuple[str, str]]:
-    yield "packages", _versions(finding.versions)
-    if finding.chip:
-        yield "chip", finding.chip
-    for line in finding.seen:
+def _details(device: DeviceStatus) -> Iterator[tuple[str, str]]:
+    yield "packages", _versions(device.versions)
+    if device.chip:
+        yield "chip", device.chip
+    for line in device.seen:
         yield "device", line
-    if finding.evidence:
-        words = ["right answer" if finding.status == "ok" else "wrong answer", finding.evidence]
-        words += [f"in {finding.precision}"] * bool(finding.precision)
-        if finding.accelerator:
-            counts = finding.device_ops or 0, finding.cpu_ops or 0
-            words.append(placement_line(finding.accelerator, *counts))
+    if device.evidence:
+        words = ["right answer" if device.status == "ok" else "wrong answer", device.evidence]
+        if device.precision:
+            words.append(f"in {device.precision}")
+        if device.accelerator:
+            counts = device.device_ops or 0, device.cpu_ops or 0
+            words.append(placement_line(device.accelerator, *counts))
         yield "tiny run", ", ".join(words)
-    if finding.remarks:
-        yield "note", " ".join(finding.remarks)
-    if finding.reason:
-        yield "why", finding.reason
+    if device.remarks:
+        yield "note", " ".join(device.remarks)
+    if device.reason:
+        yield "why", device.reason
 
 
 def _versions(versions: Mapping[str, str | None]) -> str:

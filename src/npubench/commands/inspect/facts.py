@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from npubench.cli import flags
 from npubench.config.schema import Limits
 from npubench.console import say
 from npubench.errors import CellError, InputError, choose, unknown, whole_number
-from npubench.execution.launcher import run_worker
+from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task
 from npubench.models.graph import files
 from npubench.models.graph.dot import to_dot
 from npubench.models.graph.memory import known_sum, least_bytes
@@ -28,7 +28,7 @@ from npubench.planning import sources
 from npubench.planning.sweeps import TAKEN_AS_IS, TYPES, open_dimensions
 from npubench.specs import WorkloadSpec
 from npubench.store.records import Check
-from npubench.worker.jobs import PlaceJob
+from npubench.worker.jobs import PLACE, PlaceJob
 
 _LAYOUT_TIMEOUT_S = 60
 
@@ -113,14 +113,11 @@ def place(spec: WorkloadSpec, graph: Graph, device: str) -> dict[str, Any]:
     backend = BACKENDS[name]
     for tensor in (tensor for tensor in graph.inputs if graph.tensor(tensor).shape is None):
         raise InputError(f"the shape of '{tensor}' is open. Give it with --dim or --shape.")
-    with tempfile.TemporaryDirectory() as scratch:
-        job = PlaceJob(spec=spec, target=backend.validate(chip, {}))
-        check: Check
-        check, failure = run_worker(
-            "place", job, scratch=Path(scratch), timeout_s=Limits().timeout_s
-        )
-    if failure:
-        raise CellError(failure.status, failure.reason)
+    job = PlaceJob(spec=spec, target=backend.validate(chip, {}))
+    with Launcher() as launcher:
+        check, _ = launcher.run(Task(PLACE, job, Limits().timeout_s), Check)
+    if check.failure:
+        raise CellError(check.failure.status, check.failure.reason)
     accelerator = backend.accelerator(job.target)
     return {
         "device": device,

@@ -11,19 +11,19 @@ _BATCH = 4
 # A value that is this many times slower than the best on its axis is not tried again.
 _HOPELESS = 4
 
-# Each candidate's milliseconds; None if it failed, has no figure, or missed the error budget.
+# Each candidate's milliseconds; None if it failed, has no time, or missed the error budget.
 Judge = Callable[[Sequence[Candidate]], Sequence[float | None]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Searched:
     tried: list[Candidate]
     # Those within the error budget, the fastest first.
     ranked: list[Candidate]
     finished: bool
 
 
-def search(space: Space, judge: Judge, in_time: Callable[[], bool]) -> Outcome:
+def search(space: Space, judge: Judge, in_time: Callable[[], bool]) -> Searched:
     """`judge` is always given all that was tried, and must run only what is new."""
     tried = [Candidate(space.schemes[0], space.modes[0])]
     times = judge(tried)
@@ -42,7 +42,7 @@ def search(space: Space, judge: Judge, in_time: Callable[[], bool]) -> Outcome:
             new = [move for move in moves if move not in tried]
             for start in range(0, len(new), _BATCH):
                 if not in_time():
-                    return Outcome(tried, ranked(), finished=False)
+                    return Searched(tried, ranked(), finished=False)
                 tried += new[start : start + _BATCH]
                 times = judge(tried)
             found = {move.value(axis): times[tried.index(move)] for move in moves}
@@ -50,4 +50,4 @@ def search(space: Space, judge: Judge, in_time: Callable[[], bool]) -> Outcome:
                 dropped |= {
                     (axis, v) for v, ms in found.items() if not ms or ms > _HOPELESS * least
                 }
-    return Outcome(tried, ranked(), finished=True)
+    return Searched(tried, ranked(), finished=True)

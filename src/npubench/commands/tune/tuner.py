@@ -17,9 +17,11 @@ from npubench.commands.tune.winner import write_winner
 from npubench.config.schema import Limits
 from npubench.console import say
 from npubench.errors import CellError
+from npubench.execution.launcher import Launcher
 from npubench.report.plain import paragraphs
 from npubench.store.results import Result
-from npubench.workflow.steps import Stages
+from npubench.store.store import Store
+from npubench.workflow.context import check_job
 
 # Enough to drop the clear losers. The few that are left then get rounds enough for an interval.
 _SEARCH_TIMING = {"rounds": 2, "seconds": 0.1}
@@ -37,6 +39,7 @@ class Tuner:
     space: Space
     min_snr_db: float
     budget_s: float
+    launcher: Launcher
 
     def run(self) -> str:
         """Returns the closing text. Raises CellError if there is nothing to recommend."""
@@ -53,7 +56,7 @@ class Tuner:
                 "accuracy": {"min_snr_db": self.min_snr_db},
                 "limits": {"timeout_s": timeout_s},
             }
-            return Trial(study | more, publish)
+            return Trial(study | more, self.launcher, publish)
 
         def times(candidates: Sequence[Candidate]) -> list[float | None]:
             run = trial(candidates)
@@ -73,7 +76,7 @@ class Tuner:
             _, reason = judge(searched.results[0], self.min_snr_db)
             raise CellError(
                 "failed",
-                f"None of {counted(len(outcome.tried), 'set-up')} has a figure within the error "
+                f"None of {counted(len(outcome.tried), 'set-up')} has a result within the error "
                 f"budget. The first: {reason} See {searched.report}.",
             )
         final, candidates = searched, outcome.tried
@@ -82,7 +85,8 @@ class Tuner:
             candidates = [outcome.tried[0]]
             candidates += [one for one in outcome.ranked[:_FINALISTS] if one not in candidates]
             plain = replace(outcome.ranked[0], params={}, options={})
-            candidates += [plain] * (plain not in candidates)
+            if plain not in candidates:
+                candidates.append(plain)
             fresh = {**self.device, "name": f"{self.device['name']}-{uuid.uuid4().hex[:4]}"}
             final = trial(
                 candidates,
@@ -91,24 +95,25 @@ class Tuner:
                 devices=[fresh],
                 timing=_CONFIRM_TIMING,
             )
-        figures = {i: ms for i, result in enumerate(final.results) if (ms := self._time(result))}
-        if not figures:
+        times_ms = {i: ms for i, result in enumerate(final.results) if (ms := self._time(result))}
+        if not times_ms:
             raise CellError("failed", f"No finalist ran again. See {final.report}.")
-        # Of equal figures, as estimates often are, the more accurate one wins.
-        errors = {i: -(a.snr_db if (a := final.results[i].check.accuracy) else 0) for i in figures}
-        index = min(figures, key=lambda i: (figures[i], errors[i]))
+        # Of equal times, as estimates often are, the more accurate one wins.
+        errors = {i: -(a.snr_db if (a := final.results[i].check.accuracy) else 0) for i in times_ms}
+        index = min(times_ms, key=lambda i: (times_ms[i], errors[i]))
         if final.measured:
             # An option that does nothing wins half of the time, so it has to prove itself.
             best, scheme = final.results[index], candidates[index].scheme
             equals = [
                 i
-                for i in figures
+                for i in times_ms
                 if candidates[i].scheme == scheme and not beats(best, final.results[i])
             ]
-            index = min(equals, key=lambda i: (candidates[i].changes, figures[i]))
-        folder = searched.plan.folder / "winner"
-        job = Stages(final.plan).check_job(final.plan.entries[final.positions[index]])
-        write_winner(job, final.results[index], candidates[index].mode, folder)
+            index = min(equals, key=lambda i: (candidates[i].changes, times_ms[i]))
+        job = check_job(final.plan, Store(), final.plan.cells[final.positions[index]])
+        folder = write_winner(
+            job, final.results[index], candidates[index].mode, searched.plan.folder
+        )
         ending = "nothing more helped" if outcome.finished else "the time budget ran out"
         lines = [
             f"Tried {counted(len(outcome.tried), 'set-up')}, until {ending}.",

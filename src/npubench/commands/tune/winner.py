@@ -1,13 +1,15 @@
 """Write the winning model, its inputs, and a program that runs it with the same settings."""
 
-import shutil
+import itertools
 from pathlib import Path
 
 import numpy as np
 
 from npubench.analysis.summary import demands
 from npubench.backends.catalog import BACKENDS
+from npubench.console import say
 from npubench.models.graph import files
+from npubench.store import outputs
 from npubench.store.results import Result
 from npubench.worker import tensors
 from npubench.worker.jobs import MODEL_FILE, CheckJob
@@ -54,9 +56,20 @@ print(f"{clock}: {{1000 * statistics.median(times):.4g}} ms")
 '''
 
 
-def write_winner(job: CheckJob, result: Result, mode: str, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+def write_winner(job: CheckJob, result: Result, mode: str, study_folder: Path) -> Path:
+    """Returns its folder. An earlier winner that the user has changed is left whole."""
+    with outputs.draft_in(study_folder) as draft:
+        folder, numbers = draft / "winner", itertools.count(2)
+        _write(job, result, mode, folder)
+        while changed := outputs.in_the_way(draft, study_folder):
+            say(f"{changed[0].as_posix()} was changed, so that folder is left as it is.")
+            folder = folder.rename(draft / f"winner-{next(numbers)}")
+        outputs.publish(draft, study_folder)
+    return study_folder / folder.name
+
+
+def _write(job: CheckJob, result: Result, mode: str, folder: Path) -> None:
+    folder.mkdir()
     model = files.read_model(job.model_file)
     files.copy_weights(model, job.model_file, folder)
     files.write_model(model, folder / MODEL_FILE)

@@ -1,0 +1,134 @@
+"""Write a study's records as one file for another machine, and read such a file with distrust."""
+
+import contextlib
+import functools
+import re
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+from npubench.backends.catalog import BACKENDS
+from npubench.config import limits
+from npubench.config.document import from_values
+from npubench.config.schema import Report, parse_config
+from npubench.errors import InputError
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.paths import STORE
+from npubench.planning import report_settings
+from npubench.store import archive, index
+from npubench.store.index import Index
+from npubench.store.results import Study
+from npubench.store.store import Store, decoded
+
+# Release 0.1.0 kept only the index in a study's folder, and left its records in the store.
+OLDER_INDEX = ".run/index.json"
+MOST_MEMBER_BYTES, MOST_BYTES = 2**28, 2**31
+# How many times its own size a file may become, once it is above a size that is harmless. Times
+# are noisy, so real rounds hardly shrink. Many cells may share a check, which shrinks well.
+_HARMLESS_BYTES, _MOST_GROWTH, _MOST_GROWTH_OF_ROUNDS = 4_000_000, 500, 30
+_RECORD_NAME = re.compile(r"[a-z]+/[0-9a-f]{16}(-\d{1,6}|/workload|/model)?\.json")
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+
+def export(folder: Path, file: Path, *, keep_names: bool) -> int:
+    """Returns the number of cells. Raises InputError."""
+    if file.exists() and file.stat().st_size:
+        try:
+            read_export(file)
+        except InputError as error:
+            message = f"{file} is there already, and is no export. Choose another --output."
+            raise InputError(message) from error
+    store = Store(folder.absolute().parent / STORE.name)
+    with contextlib.ExitStack() as stack:
+
+        def read(name: str) -> bytes:
+            return (store.root / name).read_bytes()
+
+        try:
+            if (folder / OLDER_INDEX).exists():
+                found = index.decoded((folder / OLDER_INDEX).read_bytes(), OLDER_INDEX)
+            else:
+                copy = stack.enter_context(zipfile.ZipFile(folder / archive.FILE))
+                found, read = archive.read_index(copy), functools.partial(archive.member, copy)
+            records = {name: read(name) for name in found.names}
+            index.study_of(found, lambda name, kind: decoded(records[name], kind, name))
+        except (OSError, *_ZIP_FAULTS) as error:
+            raise InputError(
+                f"{folder} holds no finished study. Run it again: nothing is measured twice."
+            ) from error
+    if keep_names:
+        # The study's own copy has no host names, unless `report.names` is set.
+        stored = (store.recall(name, index.kind_of(name)) for name in found.names)
+        hosts = {r.machine.tag: r.machine.host for r in stored if r and r.machine}
+        archive.write(file, found, records.__getitem__, hosts)
+    else:
+        archive.write(file, index.redacted(found), records.__getitem__, hosts={})
+    return len(found.cells)
+
+
+def read_export(file: Path) -> Study:
+    """Raises InputError, whatever the file holds."""
+    try:
+        with zipfile.ZipFile(file) as packed:
+            _require_plain(packed.infolist())
+            found = _validated(archive.read_index(packed))
+            _require_modest(found, packed, file.stat().st_size)
+            return archive.read_study(packed, found)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    except _ZIP_FAULTS as error:
+        raise InputError(f"{file}: is damaged, or not from `npubench export` ({error}).") from error
+    except OSError as error:
+        raise InputError(f"{file}: can't be read: {error.strerror or error}.") from error
+
+
+def _require_plain(members: list[zipfile.ZipInfo]) -> None:
+    names = [member.filename for member in members if not member.is_dir()]
+    for name in (n for n in names if n != archive.INDEX and not _RECORD_NAME.fullmatch(n)):
+        raise InputError(f"it holds {name[:80]!r}, which no export does.")
+    if len(set(names)) < len(names):
+        raise InputError("it holds two members of one name.")
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise InputError("it is compressed in a way that no export is.")
+    largest = max((member.file_size for member in members), default=0)
+    limits.require(largest, MOST_MEMBER_BYTES, "a record in it has {} bytes", "Export less.")
+
+
+def _require_modest(found: Index, packed: zipfile.ZipFile, file_bytes: int) -> None:
+    """A record counts each time that it is listed, since the report works through it each time."""
+    sizes = {member.filename: member.file_size for member in packed.infolist()}
+    for what, growth, names in (
+        ("rounds", _MOST_GROWTH_OF_ROUNDS, [n for entry in found.cells for n in entry.rounds]),
+        ("records", _MOST_GROWTH, [n for entry in found.cells for n in entry.names]),
+    ):
+        limits.require(
+            sum(sizes.get(name, 0) for name in names),
+            min(max(growth * file_bytes, _HARMLESS_BYTES), MOST_BYTES),
+            f"the {what} that its cells list come to {{}} bytes",
+            "If it is a real export, export smaller studies.",
+        )
+
+
+def _validated(found: Index) -> Index:
+    """Check what the report takes for granted."""
+    limits.require(len(found.cells), limits.MOST_CELLS, "it has {} cells", "Export less.")
+    positions = [*found.ladder_only, *(position for _, position in found.ladder)]
+    if not found.cells or any(not 0 <= position < len(found.cells) for position in positions):
+        raise InputError("it names cells that it doesn't hold.")
+    for entry in found.cells:
+        cell = entry.cell
+        if len(set(entry.rounds)) < len(entry.rounds):
+            raise InputError("a cell in it lists one round twice, which no export does.")
+        for word, known in ((cell.scheme, SCHEMES), (cell.device.target.backend, BACKENDS)):
+            if word not in known:
+                raise InputError(f"it uses {word[:40]!r}, which this npubench lacks. Upgrade it.")
+    # Through the reader, so that keys which are newer than the archive get their defaults.
+    document = from_values(found.config, archive.INDEX)
+    given = parse_config(document)
+    names = [name for entry in found.cells for name in entry.cell.workload.params]
+    names += [name for item in found.imported for name in item.params]
+    # Its font may not be on this machine.
+    report = given.report.model_copy(update={"font": Report().font})
+    config = given.model_copy(update={"report": report_settings.settled(report, names, document)})
+    return replace(found, config=config.model_dump(exclude_none=True))

@@ -1,0 +1,40 @@
+"""Paths in the study files that commands write, which lie in a folder that may be published.
+
+A path that leads out of the working directory often holds the user's name. The file gets an alias
+such as `.../1f2e3d4c/model.onnx` in its place, and the store keeps what that stands for.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from npubench import privacy
+from npubench.paths import HUB_PREFIX, STORE
+from npubench.store import atomic, keys
+
+
+def for_study_file(path: str) -> str:
+    """How to write a path from the command line in results/NAME/study.yaml."""
+    if path.startswith(HUB_PREFIX):
+        return path
+    if privacy.redact_path(path) == path:
+        return f"../../{path}"
+    real = Path(path).expanduser().absolute()
+    key = keys.fingerprint(str(real))[:8]
+    atomic.write_bytes(STORE / "paths" / key, os.fsencode(real))
+    return f".../{key}/{real.name}"
+
+
+def resolved(path: str) -> str:
+    found = re.match(r"\.\.\./([0-9a-f]{8})/", path)
+    if found and (file := STORE / "paths" / found[1]).exists():
+        return os.fsdecode(file.read_bytes())
+    return path
+
+
+def from_working_directory(path: str, study_file: Path | None) -> str:
+    """`../models/a.onnx` may lead back into the working directory, and then hides nothing."""
+    if study_file is None or not path.startswith(".."):
+        return path
+    target = Path(os.path.normpath(study_file.absolute().parent / path))
+    return target.relative_to(Path.cwd()).as_posix() if target.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,214 @@
+"""From a study file to its plan: the cells, and the names of their records in the store."""
+
+import itertools
+import math
+import platform
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from npubench import privacy
+from npubench.backends.catalog import BACKENDS
+from npubench.config import limits, scenarios
+from npubench.config.document import Document
+from npubench.config.schema import Config, parse_config
+from npubench.errors import choose
+from npubench.execution.launcher import Launcher
+from npubench.hardware import machine
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.paths import study_folder
+from npubench.planning import aliases, ceilings, devices, report_settings
+from npubench.planning.contents import Files
+from npubench.planning.environments import Environments
+from npubench.planning.imports import read_imports
+from npubench.planning.ladder import Located, unrolled
+from npubench.planning.plan import Plan
+from npubench.planning.sweeps import Expanded, expand_sweeps
+from npubench.specs import HERE, Cell, Device, WorkloadSpec
+from npubench.store import keys, migrations
+from npubench.store.index import Entry
+from npubench.store.results import Imported
+from npubench.store.store import Store
+
+_BUILD_PACKAGES = ("numpy", "onnx", "onnxruntime")
+# A sweep's schemes, scenarios and devices.
+_Axes = tuple[list[str], list[str], list[devices.Variant]]
+
+
+def study_name(document: Document) -> str:
+    name = parse_config(document).name or (document.file.stem if document.file else "study")
+    with document.at("name"):
+        return study_folder(name).name
+
+
+def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
+    """Raises InputError for any mistake in the study, before a device is touched."""
+    data = privacy.map_paths(document.data, aliases.resolved, privacy.FILE_KEYS)
+    document = replace(document, data=data)
+    config, name, files = parse_config(document), study_name(document), Files(store)
+    named = devices.by_name(config, document)
+    sweeps = list(unrolled(config.sweeps))
+    axes = [_axes(one, named, document) for one in sweeps]
+    # Before the sizes are multiplied out, and again once the files of each pattern are known.
+    _limit_cells([math.prod(map(len, one.sweep.params.values())) for one in sweeps], axes, document)
+    tflite = any(BACKENDS[placed.entry.backend].reads_tflite for placed in named.values())
+    workloads = expand_sweeps(sweeps, document, files, tflite=tflite)
+    _limit_cells(list(map(len, workloads)), axes, document)
+    imported = list(read_imports(config.imported or (), document))
+    with document.at("baseline"):
+        baseline = _baseline(config.baseline, [d.device for _, _, listed in axes for d in listed])
+    for one, group, own in zip(sweeps, workloads, axes, strict=True):
+        if one.label and len(group) * _cells_of(own) != 1:
+            message = "a step must be one cell: one size, scheme, device, chip, mode and scenario."
+            raise document.error(one.key, message)
+
+    given: list[WorkloadSpec | Imported] = [
+        *(one.spec for group in workloads for one in group),
+        *imported,
+    ]
+    report = report_settings.settled(
+        config.report, (name for one in given for name in one.params), document
+    )
+    config = config.model_copy(update={"report": report})
+
+    environments = Environments(store, launcher)
+    entries: list[Entry] = []
+    positions: dict[object, int] = {}
+    by_sweep: list[list[int]] = [[] for _ in sweeps]
+    # The ladder's steps come last, so that a cell which a sweep also has goes by the sweep's name.
+    for index in sorted(range(len(sweeps)), key=lambda index: sweeps[index].label is not None):
+        schemes, ways, listed = axes[index]
+        probed = [
+            devices.probed(one, environments, timed=not config.compile_only) for one in listed
+        ]
+        for parts in itertools.product(workloads[index], schemes, probed):
+            for identity, entry in _entries(*parts, ways, config, environments, store):
+                if identity not in positions:
+                    positions[identity] = len(entries)
+                    entries.append(entry)
+                by_sweep[index].append(positions[identity])
+    steps = [(one.label, own) for one, own in zip(sweeps, by_sweep, strict=True)]
+    swept = {position for label, own in steps if label is None for position in own}
+    ceiling_names = _ceiling_names(entries, environments)
+    settings = config.model_dump(exclude={"retry_failed"}, exclude_none=True)
+    return Plan(
+        name=name,
+        config=privacy.map_paths(
+            settings, lambda p: aliases.from_working_directory(p, document.file), privacy.FILE_KEYS
+        ),
+        machine=machine.describe(),
+        versions=_versions((entry.cell.device for entry in entries), environments),
+        cells=entries,
+        ceilings=ceilings.stored(ceiling_names, store),
+        ladder=[(label, own[0]) for label, own in steps if label is not None],
+        ladder_only=sorted(set(range(len(entries))) - swept),
+        imported=imported,
+        baseline=baseline,
+        by_sweep=by_sweep,
+        ceiling_names=ceiling_names,
+        files=files.seen,
+        retry_failed=config.retry_failed,
+    )
+
+
+def _cells_of(axes: _Axes) -> int:
+    """For each of a sweep's workloads."""
+    schemes, ways, listed = axes
+    return len(schemes) * len(ways) * sum(len(device.modes) for device in listed)
+
+
+def _limit_cells(workloads: Sequence[int], axes: Sequence[_Axes], document: Document) -> None:
+    cells = sum(count * _cells_of(own) for count, own in zip(workloads, axes, strict=True))
+    with document.at("sweeps"):
+        limits.require(cells, limits.MOST_CELLS, "these make {} cells", "Split the study.")
+
+
+def _axes(located: Located, named: Mapping[str, devices.Placed], document: Document) -> _Axes:
+    sweep, key = located.sweep, located.key
+    with document.at(*key, "schemes"):
+        default = ["as_is" if sweep.model else "fp32"]
+        schemes = [choose("scheme", scheme, SCHEMES) for scheme in sweep.schemes or default]
+    with document.at(*key, "devices"):
+        chosen = [named[choose("device", name, named)] for name in sweep.devices or named]
+    with document.at(*key, "scenarios"):
+        ways = [scenarios.parse(way).name for way in sweep.scenarios or [scenarios.BACK_TO_BACK]]
+    listed = [one for entry in chosen for one in devices.variants(entry, sweep, document, key)]
+    return schemes, list(dict.fromkeys(ways)), listed
+
+
+def _versions(used: Iterable[Device], environments: Environments) -> dict[str, str | None]:
+    """Those of a device with its own Python go by its name."""
+    versions: dict[str, str | None] = {"python": platform.python_version()}
+    versions |= {name: machine.version(name) for name in ("npubench", *_BUILD_PACKAGES)}
+    for device in {(d.family, d.host, d.target.backend): d for d in used}.values():
+        site, prefix = (
+            environments.site(device),
+            "" if device.host == HERE else f"{device.family}: ",
+        )
+        found = {"python": site.python or None, **site.packages.get(device.target.backend, {})}
+        versions |= {prefix + name: version for name, version in found.items()}
+    return versions
+
+
+def _baseline(name: str | None, used: Sequence[Device]) -> list[str]:
+    """A device of that name, or else all the combinations of that entry's settings."""
+    if name is None:
+        family = next((d for d in used if d.target.backend == "cpu"), used[0]).family
+    else:
+        names = dict.fromkeys(word for device in used for word in (device.name, device.family))
+        family = choose("device", name, names)
+        if any(device.name == family for device in used):
+            return [family]
+    return list(dict.fromkeys(device.name for device in used if device.family == family))
+
+
+def _ceiling_names(entries: Iterable[Entry], environments: Environments) -> ceilings.Names:
+    names = []
+    for cell in {(e.cell.device.name, e.cell.mode): e.cell for e in entries}.values():
+        target, environment = cell.device.target, environments.key(cell.device)
+        per_options = BACKENDS[target.backend].options_choose_hardware
+        key = keys.ceiling(target, cell.mode, environment, per_options=per_options)
+        names.append((cell.device.name, cell.mode, f"ceilings/{key}.json"))
+    return names
+
+
+def _entries(
+    workload: Expanded,
+    scheme: str,
+    variant: devices.Variant,
+    ways: Sequence[str],
+    config: Config,
+    environments: Environments,
+    store: Store,
+) -> Iterator[tuple[object, Entry]]:
+    """Each cell of a model on a device, after what tells it from any other cell."""
+    builders = [machine.version(package) for package in _BUILD_PACKAGES]
+    workload_key = keys.workload(workload.spec.digest, builders, config.checked_samples)
+    model_key, environment = keys.model(workload_key, scheme), environments.key(variant.device)
+    timed = variant.device.target.silicon and not config.compile_only
+    how, metering = config.sampling, config.metering
+    for mode, way in itertools.product(variant.modes, ways if timed else [None]):
+        device = devices.in_mode(variant.device, mode)
+        cell = Cell(workload=workload.spec, scheme=scheme, device=device, mode=mode, scenario=way)
+        # Checking fewer samples changes no time, so the rounds go by the usual check's key.
+        usual_check = keys.check(model_key, device.target, environment)
+        timing = keys.timing(usual_check, cell, how)
+        identity = workload.spec.name, timing
+        if refusal := workload.failure or variant.failure:
+            yield identity, Entry(cell=cell, refusal=refusal)
+            continue
+        first = migrations.first_timing_key(cell, usual_check, how)
+        if first and (store.root / f"rounds/{first}-1.json").exists():
+            timing = first
+        check = keys.check(model_key, device.target, environment, config.checked_samples)
+        numbers = range(1, config.timing.rounds + 1) if timed else ()
+        energy = keys.energy(timing, metering) if metering and timed and way != "cold" else None
+        entry = Entry(
+            cell=cell,
+            workload_digest=workload.spec.digest,
+            workload=f"workloads/{workload_key}/workload.json",
+            model=f"models/{model_key}/model.json",
+            check=f"checks/{check}.json",
+            rounds=tuple(f"rounds/{timing}-{number}.json" for number in numbers),
+            energy=energy and f"energy/{energy}.json",
+        )
+        yield identity, entry

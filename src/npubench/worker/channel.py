@@ -1,0 +1,20 @@
+"""A worker's line to its launcher. Importing this takes over the standard output."""
+
+import os
+
+from npubench.worker.protocol import MARK
+
+# What libraries print goes to the log from here on.
+_OUTPUT = os.dup(1)
+os.dup2(2, 1)
+
+
+def tell(*words: object) -> None:
+    os.write(_OUTPUT, b"\n%s %s\n" % (MARK, " ".join(map(str, words)).encode()))
+
+
+def listen() -> str:
+    """The launcher's next line, or nothing if it has gone."""
+    # Unbuffered, since what follows the line may be meant for the next fork.
+    with open(0, "rb", buffering=0, closefd=False) as lines:
+        return lines.readline().decode().strip()

@@ -1,0 +1,40 @@
+"""How a launcher and its worker talk.
+
+A worker says `ready PID`, and is sent the folder that holds its job. It leaves its record there,
+and ends. One that is interleaved with others says `slice STATE BYTES` between its time slices, and
+is answered with GO or STOP. Jobs are pickled: they only pass from a run to its own workers.
+"""
+
+import io
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+# What a worker is started for.
+UNTIMED, MEASURING = "untimed", "measuring"
+JOB_FILE, RECORD_FILE = "job.pickle", "record.json"
+# Starts each of a worker's messages.
+MARK = b"npubench-worker"
+READY, SLICE, EXIT = "ready", "slice", "exit"
+GO, STOP = "go", "stop"
+
+
+def packed(job: object, spell: Callable[[Path], str] = str) -> bytes:
+    """With paths as text, since their classes differ between systems and Python versions."""
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, value: object) -> str | None:
+            return spell(value) if isinstance(value, Path) else None
+
+    data = io.BytesIO()
+    Packer(data, protocol=5).dump(job)
+    return data.getvalue()
+
+
+def unpacked(data: bytes, path: Callable[[str], Path] = Path) -> Any:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, text: str) -> Path:
+            return path(text)
+
+    return Unpacker(io.BytesIO(data)).load()

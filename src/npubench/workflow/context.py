@@ -1,0 +1,128 @@
+"""What a script in scripts/ works with, whether a rule calls it or a user does."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TextIO
+
+from npubench.errors import InputError, StoppedError, in_words
+from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task
+from npubench.planning.plan import Plan, read_plan
+from npubench.specs import HERE, Host
+from npubench.store import archive, outputs
+from npubench.store.index import Entry, kind_of
+from npubench.store.records import Check, Energy, Failure, Model, Record, Round, Workload
+from npubench.store.results import Study
+from npubench.store.store import Store
+from npubench.worker.jobs import CheckJob
+from npubench.workflow.progress import Progress
+
+RULE_OF = {Workload: "prepare", Model: "build", Check: "check", Round: "time", Energy: "time"}
+
+
+@dataclass(frozen=True)
+class Context:
+    plan: Plan
+    store: Store
+    launcher: Launcher
+    progress: Progress
+    log: TextIO
+
+    def entry(self, path: str) -> Entry:
+        """A cell that needs the record at this path."""
+        return self.plan.entry_of[Path(path).relative_to(self.store.root).as_posix()]
+
+    def folder(self, name: str) -> Path:
+        """Where the files of a workload or a model are."""
+        return (self.store.root / name).parent.absolute()
+
+    def empty_folder(self, name: str) -> Path:
+        # onnx would append to the side file of an attempt that was cut short.
+        shutil.rmtree(self.folder(name), ignore_errors=True)
+        self.folder(name).mkdir(parents=True, exist_ok=True)
+        return self.folder(name)
+
+    def task(self, function: str, job: object, host: Host = HERE) -> Task:
+        return Task(function, job, self.plan.settings.limits.timeout_s, host.python)
+
+    def run(self, name: str, task: Task, host: Host = HERE) -> Record:
+        """Have a worker make the record of this name. The caller then saves it."""
+        record, log = self.launcher.run(task, kind_of(name), host)
+        self.log.write(log)
+        return record
+
+    def pass_on(self, name: str, failure: Failure) -> None:
+        """Store an earlier step's failure as this one's, and run nothing."""
+        self.store.write(name, kind_of(name)(failure=failure))
+        self.progress.drop([name])
+
+    def save(self, name: str, record: Record) -> None:
+        record = self._judged(record)
+        if isinstance(record, Workload | Model) and not record.failure:
+            files = (file for file in self.folder(name).iterdir() if file.is_file())
+            sizes = {
+                file.name: file.stat().st_size for file in files if file.name != Path(name).name
+            }
+            record = replace(record, file_bytes=sizes)
+        # A board that is off must not cost the good rounds that --forcerun was to replace.
+        lost = isinstance(record, Round | Energy) and record.failure and record.failure.passing
+        stored = self.store.recall(name, type(record)) if lost else None
+        if stored is None or stored.failure:
+            self.store.write(name, record)
+        text = f"{RULE_OF[type(record)]} {self.plan.label(name)}"
+        # A machine with no sensor is no news, and the report says so once.
+        if record.failure and not isinstance(record, Energy):
+            log = f" Log: {self.log.name}" if self.log is not sys.stderr else ""
+            self.progress.done(name, f"{text}: {record.failure.reason}{log}", always=True)
+        else:
+            self.progress.done(name, text)
+
+    def publish(self, write: Callable[[Study, Path], None]) -> None:
+        """Have `write` fill a draft folder, and move its files into the study's folder."""
+        with outputs.draft_in(self.store.scratch) as draft:
+            write(archive.load(self.plan.folder), draft)
+            outputs.publish(draft, self.plan.folder)
+
+    def _judged(self, record: Record) -> Record:
+        """Drop a failure that cost only an extra, such as tracing the error. Explain a time-out."""
+        if not record.failure:
+            return record
+        complete = record.accuracy is not None if isinstance(record, Check) else record.is_whole
+        if complete:
+            return replace(record, failure=None)
+        if not record.failure.timed_out_s:
+            return record
+        doing = f"The {RULE_OF[type(record)]} step did not end."
+        if isinstance(record, Check):
+            compiled = "The model compiled, but its run did not end."
+            doing = compiled if record.is_whole else "The compile did not end."
+        # The study's own limit, since a later run's is compared with it.
+        limit_s = self.plan.settings.limits.timeout_s
+        return replace(
+            record, failure=Failure("failed", f"{doing} {record.failure.reason}", limit_s)
+        )
+
+
+def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
+    return CheckJob(
+        target=entry.cell.device.target,
+        workload=store.read(entry.workload, Workload),
+        workload_folder=(store.root / entry.workload).parent.absolute(),
+        model=store.read(entry.model, Model),
+        model_folder=(store.root / entry.model).parent.absolute(),
+        max_samples=plan.settings.checked_samples,
+    )
+
+
+def run_by_hand(main: Callable[..., None]) -> None:
+    """Run a script's `main` on the command line's arguments, the first of which is the plan."""
+    try:
+        plan, store = read_plan(Path(sys.argv[1])), Store()
+        store.lock()
+        with Launcher() as launcher:
+            main(Context(plan, store, launcher, Progress(plan), sys.stderr), *sys.argv[2:])
+    except (InputError, StoppedError, OSError) as error:
+        sys.exit(f"error: {in_words(error)}")

@@ -1,0 +1,41 @@
+"""What was asked on Snakemake's command line."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from npubench.config.document import Document, from_values, layered, read_document
+from npubench.workflow.invoke import STUDY_KEY
+from npubench.workflow.slots import Slots
+
+
+def study_document(workflow: Any, config: Mapping[str, Any]) -> Document:
+    """The files are read again, since Snakemake's `config` has lost their line numbers."""
+    # In a module, the command line's files are the other workflow's.
+    is_main = workflow.modifier.is_main_snakefile()
+    paths = [Path(path) for path in workflow.overwrite_configfiles or ()] if is_main else []
+    values = dict(workflow.config_settings.config if paths else config)
+    if isinstance(values.get(STUDY_KEY), list):
+        paths[:0] = map(Path, values.pop(STUDY_KEY))
+    overrides = from_values(values, "--config" if is_main else "the module's config")
+    return layered([*map(read_document, paths), overrides])
+
+
+def is_executing(workflow: Any) -> bool:
+    """True for a run or a dry run, and False for `--dag`, `--lint`, `--report` and the like."""
+    return workflow.execution_settings is not None
+
+
+def is_forced(workflow: Any, rule: str, output: str) -> bool:
+    asked = workflow.dag_settings
+    named = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+    return bool(asked.forceall or named & {rule, output})
+
+
+def capacity(workflow: Any) -> tuple[int, int, bool]:
+    """The cores, the slots, and whether jobs run on this machine."""
+    given = workflow.resource_settings
+    cores = given.cores or 1
+    slots = dict(given.resources.unwrapped_items()).get("slots") or Slots.usual_total(cores)
+    local = is_executing(workflow) and workflow.is_main_process and workflow.local_exec
+    return cores, int(slots), local

@@ -1,0 +1,65 @@
+"""Which of a plan's records a run must make. Finding out changes nothing."""
+
+from collections.abc import Container
+from pathlib import Path
+
+from npubench.planning.plan import Plan
+from npubench.store.index import Entry, kind_of
+from npubench.store.records import Check, Model, Record, Workload
+from npubench.store.store import Store
+
+DAMAGED = "it is damaged"
+
+
+def find_todo(plan: Plan, store: Store, forced: Container[str] = ()) -> dict[str, str]:
+    """Each record's name, and the reason. Raises InputError for a record of a newer format."""
+    todo: dict[str, str] = {}
+    good: dict[str, Record] = {}
+
+    def visit(name: str, entry: Entry) -> Record | None:
+        """The stored record, unless it must be made."""
+        if name not in todo and name not in good:
+            record = store.recall(name, kind_of(name))
+            if name in forced:
+                todo[name] = "it is forced"
+            elif record is None:
+                todo[name] = DAMAGED if (store.root / name).exists() else "it is missing"
+            elif reason := _why_again(record, plan, entry, (store.root / name).parent):
+                todo[name] = reason
+            else:
+                good[name] = record
+        return good.get(name)
+
+    for entry in plan.cells:
+        for source, name in zip([None, *entry.untimed], entry.untimed, strict=False):
+            record = visit(name, entry)
+            # A failure is handed on from step to step, so it is tried again with the first.
+            if record and record.failure and not record.machine and source in todo:
+                todo[name] = "an earlier step is tried again"
+                del good[name]
+        check = good.get(entry.check)
+        if isinstance(check, Check) and not check.can_be_timed:
+            continue
+        for name in entry.timings:
+            if (record := visit(name, entry)) and record.failure:
+                break
+    return todo
+
+
+def file_names(entry: Entry) -> tuple[str, ...]:
+    return tuple(path.name for path in entry.cell.workload.files)
+
+
+def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> str | None:
+    if failure := record.failure:
+        if plan.retry_failed or failure.passing:
+            return "it failed before"
+        if (failure.timed_out_s or float("inf")) < plan.settings.limits.timeout_s:
+            return "the time limit was raised"
+        if isinstance(record, Workload) and record.file_names not in ((), file_names(entry)):
+            return "its failure may name a file that was renamed"
+    elif isinstance(record, Workload | Model):
+        for name, size in record.file_bytes.items():
+            if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+                return f"{name} is missing or cut short"
+    return None

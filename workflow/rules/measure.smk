@@ -1,0 +1,45 @@
+rule check:
+    """Look at a model on a device, untimed: placement, precision, accuracy and profile."""
+    input:
+        plan=PLAN,
+        workload_and_model=made_from(CHECK),
+    output:
+        record=CHECK,
+    log:
+        "results/store/logs/check-{key}.log",
+    threads: job_threads(CHECK)
+    resources:
+        mem_mb=job_mem_mb(CHECK),
+        slots=job_slots(CHECK),
+    params:
+        model_on_device=label(CHECK),
+        command=command_line("scripts/check.py"),
+    message:
+        with_command("Check {params.model_on_device}")
+    run:
+        RUN.python(params.command, log)
+
+
+rule time:
+    """Time the rounds that the store lacks, into results/store/rounds/.
+
+    It is one job, so that it can interleave the cells, and it has the machine to itself.
+    """
+    input:
+        plan=PLAN,
+        marker=PLANNED,
+        records=untimed_records,
+    output:
+        touch(TIMED),
+    log:
+        f"{LOGS}/time.log",
+    threads: lambda wildcards: RUN.slots.cores
+    resources:
+        slots=lambda wildcards: RUN.slots.total,
+    params:
+        rounds=lambda wildcards, output: sum(name.startswith("rounds") for name in RUN.plan.todo),
+        command=command_line("scripts/time_cells.py"),
+    message:
+        with_command("Time the cells that have real hardware: {params.rounds} rounds to go")
+    run:
+        RUN.python(params.command, log)
