@@ -13,16 +13,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import yaml
+from in_process import run_until
 from study_cost import run
 
-from npubench.config.document import from_values
-from npubench.execution.schedule import Rounds
-from npubench.paths import SCRIPTS, SNAKEFILE
-from npubench.planning.plan import make_plan
-from npubench.planning.results import index_of
-from npubench.store import index
-from npubench.workflow import invoke
-from npubench.workflow.steps import Stages
+from npubench.paths import HOME, SNAKEFILE, STORE
+from npubench.planning.plan import plan_file
 
 REPEATS = 3
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "1", "--dry-run"]
@@ -46,22 +42,19 @@ def cost(command: list[str], folder: Path) -> tuple[float, float]:
 
 
 def filled(study: dict) -> Path:
-    """The study's folder, with a record in the store for all of its cells."""
+    """The study's plan, with a record in the store for all of its cells."""
     one = study | {
-        "sweeps": {"workload": "matmul", "params": {"m": 8}},
-        "devices": {"backend": "cpu"},
+        "sweeps": [{"workload": "matmul", "params": {"m": 8}}],
+        "devices": [{"backend": "cpu"}],
     }
-    stages = Stages(small := make_plan(from_values(one)))
-    stages.make_missing()
-    Rounds(stages, again=False).run()
-    real = [*small.records(small.entries[0]), *small.rounds(small.entries[0])]
-    plan = make_plan(from_values(study))
-    for entry in plan.entries:
-        for source, target in zip(real, [*plan.records(entry), *plan.rounds(entry)], strict=True):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
-    index.write(index_of(plan), plan.folder / index.FILE)
-    return plan.folder
+    real = run_until("time", one).cells[0]
+    plan = run_until("plan", study)
+    for entry in plan.cells:
+        for source, target in zip(real.names, entry.names, strict=True):
+            (STORE / target).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(STORE / source, STORE / target)
+    run([sys.executable, str(HOME / "scripts/write_index.py"), str(plan_file(plan.name))], Path())
+    return plan_file(plan.name)
 
 
 def main() -> None:
@@ -71,16 +64,17 @@ def main() -> None:
     for cells in (1_000, 10_000):
         Path(str(cells)).mkdir()
         with contextlib.chdir(str(cells)):
-            file = invoke.write_study(study_of(cells), Path())
+            file = Path("study.yaml")
+            file.write_text(yaml.safe_dump(study_of(cells)))
             seconds, peak = cost(
                 [*SNAKEMAKE, "-s", str(SNAKEFILE), "--configfile", str(file)], Path()
             )
             print(
                 f"{cells} cells: plan {seconds:.1f} s ({seconds / bare:.1f}x that), {peak:.0f} MB"
             )
-            folder = filled(study_of(cells))
+            plan = filled(study_of(cells))
             seconds, peak = cost(
-                [sys.executable, str(SCRIPTS / "write_tables.py"), str(folder)], Path()
+                [sys.executable, str(HOME / "scripts/write_tables.py"), str(plan)], Path()
             )
             print(f"{cells} cells: tabulate {seconds:.1f} s, {peak:.0f} MB", flush=True)
 

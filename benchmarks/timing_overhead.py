@@ -1,7 +1,7 @@
 """Our median against that of a bare loop over bound buffers.
 
 All run in fresh processes, in a new order each time. Ours is a whole default round, once alone and
-once taking turns with a twin. The bare loop reads the clock once around each batch of runs.
+once interleaved with a twin. The bare loop reads the clock once around each batch of runs.
 
 python benchmarks/timing_overhead.py [REPEATS]
 """
@@ -12,15 +12,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+
+from in_process import results_of, run_until
 
 from npubench.analysis import latency
-from npubench.config.document import from_values
-from npubench.execution.schedule import Rounds
 from npubench.hardware import machine
-from npubench.planning.plan import make_plan
-from npubench.planning.results import load_study
-from npubench.workflow.steps import Stages
+from npubench.store.store import Store
+from npubench.workflow.context import check_job
 
 MATMUL = {"workload": "matmul", "params": {"batch": 1, "m": 512, "n": 512, "k": 512}}
 # The sweep, the mode, and the runs in one of the bare loop's batches.
@@ -48,30 +46,26 @@ print(statistics.median(times[len(times) // 5 :]) / len(runs) / 1e6)
 """
 
 
-def ours(sweep: dict, mode: str, names: list[str]) -> tuple[Stages, Callable[[], float]]:
+def study_of(sweep: dict, mode: str, names: list[str]) -> dict:
     devices = [{"name": name, "backend": "cpu", "modes": mode} for name in names]
-    plan = make_plan(from_values({"sweeps": sweep, "devices": devices, "timing": {"rounds": 1}}))
-    stages = Stages(plan)
-    stages.progress.step = lambda *_, **__: None
-    stages.make_missing()
+    return {"sweeps": [sweep], "devices": devices, "timing": {"rounds": 1}}
 
-    def time_ms() -> float:
-        Rounds(stages, again=True).run()
-        return latency.time_of(load_study(plan).results[0])
 
-    return stages, time_ms
+def ours(sweep: dict, mode: str, names: list[str]) -> float:
+    plan = run_until("time", study_of(sweep, mode, names), "--forcerun", "time")
+    return latency.time_of(results_of(plan).results[0])
 
 
 def measure(sweep: dict, mode: str, batch: int, repeats: int) -> None:
-    stages, alone = ours(sweep, mode, ["cpu"])
-    job = stages.check_job(stages.plan.entries[0])
+    plan = run_until("check", study_of(sweep, mode, ["cpu"]))
+    job = check_job(plan, Store(), plan.cells[0])
     threads = 1 if mode == "single" else machine.usable_cores()
     arguments = map(str, (job.model_file, job.workload_folder / "inputs-0.npz", threads, batch))
     command = [sys.executable, "-c", BARE, *arguments]
     ways = {
         "bare": lambda: float(subprocess.check_output(command)),
-        "alone": alone,
-        "in turns": ours(sweep, mode, ["one", "twin"])[1],
+        "alone": lambda: ours(sweep, mode, ["cpu"]),
+        "interleaved": lambda: ours(sweep, mode, ["one", "twin"]),
     }
     times = {name: [] for name in ways}
     for repeat in range(repeats):

@@ -16,14 +16,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from unittest import mock
+
+from in_process import results_of, run_until
 
 from npubench.analysis import verdicts
-from npubench.config.document import from_values
-from npubench.execution.schedule import Rounds
-from npubench.planning.plan import Entry, make_plan
-from npubench.planning.results import load_study
-from npubench.worker.jobs import CheckJob
-from npubench.workflow.steps import Stages
+from npubench.store.store import Store
+from npubench.workflow import context
 
 BATCH, PLANTED_PCT, TRIALS_PER_PLANT = 20, (25, 10, 5), 10
 MODES = ("all", "single")
@@ -38,37 +37,34 @@ while True:
 """
 
 
-class Planted(Stages):
-    """Hands the device `planted` another model to time."""
-
-    other: CheckJob | None = None
-
-    def check_job(self, entry: Entry) -> CheckJob:
-        planted = entry.cell.device.name.startswith("planted")
-        return self.other if planted and self.other else super().check_job(entry)
-
-
-def checked(batch: int, names: list[str], mode: str, turns: bool) -> Planted:
-    study = {
-        "sweeps": {"workload": "matmul", "params": {"batch": batch, "m": 192, "n": 192, "k": 192}},
+def study_of(batch: int, names: list[str], mode: str, turns: bool) -> dict:
+    return {
+        "sweeps": [
+            {"workload": "matmul", "params": {"batch": batch, "m": 192, "n": 192, "k": 192}}
+        ],
         "devices": [{"name": name, "backend": "cpu", "modes": mode} for name in names],
         "timing": {"turns": turns},
     }
-    stages = Planted(make_plan(from_values(study)))
-    stages.progress.step = lambda *_, **__: None
-    stages.make_missing()
-    return stages
 
 
 def trial(number: int, mode: str, planted_pct: int | None, turns: bool) -> Iterator[tuple]:
     names = [f"{name}{number}" for name in ("first", "twin", "planted")]
-    stages = checked(BATCH, names if planted_pct else names[:2], mode, turns)
-    if planted_pct:
-        larger = checked(BATCH * (100 + planted_pct) // 100, ["cpu"], mode, turns)
-        stages.other = larger.check_job(larger.plan.entries[0])
-    Rounds(stages, again=False).run()
-    rows = verdicts.devices_frame(load_study(stages.plan)).itertuples()
-    yield from zip((0, planted_pct), rows, strict=False)
+    study = study_of(BATCH, names if planted_pct else names[:2], mode, turns)
+    run_until("check", study)
+    more_work = BATCH * (100 + (planted_pct or 0)) // 100
+    larger, real = run_until("check", study_of(more_work, ["cpu"], mode, turns)), context.check_job
+
+    def planting(plan, store, entry):
+        """Hands the device `planted` another model to time."""
+        if entry.cell.device.name.startswith("planted"):
+            return real(larger, Store(), larger.cells[0])
+        return real(plan, store, entry)
+
+    with mock.patch.object(context, "check_job", planting):
+        plan = run_until("time", study)
+    yield from zip(
+        (0, planted_pct), verdicts.devices_frame(results_of(plan)).itertuples(), strict=False
+    )
 
 
 def main(trials: int, turns: bool) -> None:

@@ -24,6 +24,7 @@ from npubench.workflow.todo import find_todo
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC_DATA = ROOT.parent / "shared" / "data"
+NPUBENCH = [sys.executable, "-c", "from npubench.cli.main import main; main()"]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile")]
 
 CPU = {"name": "cpu", "backend": "cpu"}
@@ -100,9 +101,8 @@ def rows_of(sweeps, devices=(CPU,), **more):
 
 
 def command(*arguments, **options):
-    program = [sys.executable, "-c", "from npubench.cli.main import main; main()"]
     return subprocess.run(
-        [*program, *map(str, arguments)], capture_output=True, encoding="utf-8", **options
+        [*NPUBENCH, *map(str, arguments)], capture_output=True, encoding="utf-8", **options
     )
 
 

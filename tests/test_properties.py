@@ -11,16 +11,16 @@ import numpy as np
 import profile_samples
 import pytest
 import yaml
-from helpers import ROOT, dense
+from helpers import ROOT, dense, plan_document
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from npubench.analysis import facts
 from npubench.analysis.findings import findings
 from npubench.backends.cpu import modes
-from npubench.commands.archive import read_archive
 from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder
+from npubench.commands.export import read_export
 from npubench.config import scenarios
 from npubench.config.document import read_document
 from npubench.config.schema import parse_config
@@ -29,8 +29,7 @@ from npubench.importers.formats import read_file
 from npubench.models.graph.shapes import Tensor
 from npubench.models.tflite import sample
 from npubench.models.workloads.arrays import read_feeds
-from npubench.planning.contents import contents
-from npubench.planning.plan import make_plan
+from npubench.planning.contents import read_contents
 from npubench.store import store
 from npubench.store.records import Check, Round
 
@@ -97,11 +96,11 @@ def written(name, content):
 @given(reworded(STUDY) | corrupted(STUDY.encode()))
 def test_any_study_file_plans_or_is_refused_by_name(text):
     try:
-        plan = make_plan(read_document(written("fuzz.yaml", text)))
+        plan = plan_document(read_document(written("fuzz.yaml", text)))
     except InputError as error:
         assert "fuzz.yaml" in str(error)
     else:
-        assert plan.entries
+        assert plan.cells
 
 
 @seeded
@@ -173,8 +172,8 @@ def test_any_record_is_whole_or_known_to_be_damaged(folder, kind, data):
 @given(corrupted((STORES / "format-1-export.zip").read_bytes()))
 def test_a_corrupted_archive_is_refused_or_unchanged(data):
     with contextlib.suppress(InputError):
-        found = read_archive(written("fuzz.zip", data))
-        assert found.index == read_archive(STORES / "format-1-export.zip").index
+        found = read_export(written("fuzz.zip", data))
+        assert found == read_export(STORES / "format-1-export.zip")
 
 
 @seeded
@@ -196,7 +195,7 @@ def test_any_model_file_has_a_signature_or_a_reason(suffix, data):
     )
     # The weights between the two ends can't upset a reader.
     head, tail = (data.draw(corrupted(part)) for part in (whole[:150], whole[-150:]))
-    found = contents(written(f"fuzz{suffix}", head + whole[150:-150] + tail), is_model=True)
+    found = read_contents(written(f"fuzz{suffix}", head + whole[150:-150] + tail), is_model=True)
     assert found.digest or found.failure.reason
 
 

@@ -10,10 +10,10 @@ import pytest
 from helpers import command, needs_qnn
 
 from npubench.backends.catalog import BACKENDS
-from npubench.commands.doctor.privacy import scrub
 from npubench.commands.doctor.survey import conclude, survey
 from npubench.commands.doctor.text import text
 from npubench.hardware.drivers import Driver, system_drivers
+from npubench.privacy import redact_all
 
 
 def test_every_backend_runs_a_model_or_says_why_not_and_nothing_is_left_or_leaked(own_folder):
@@ -92,7 +92,7 @@ def test_a_crash_a_hang_and_a_broken_plugin_cost_only_their_own_entries(own_fold
 def test_users_hosts_and_folders_are_taken_out(raw, clean, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "ann")
     monkeypatch.setattr(platform, "node", lambda: "anns-pc.corp.example")
-    assert scrub(raw) == clean
+    assert redact_all(raw) == clean
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="lays out a Linux sysfs")

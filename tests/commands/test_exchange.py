@@ -1,19 +1,19 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import CPU, ROOT, command, dense, plan_of, run_plan, save
+from helpers import CPU, ROOT, command, dense, plan_of, run_scripts, save, stored_study
 
-from npubench.commands.archive import export, read_archive
-from npubench.commands.merge import merged
+from npubench.commands.export import export, read_export
+from npubench.commands.merge import merged, publish
 from npubench.errors import InputError
-from npubench.planning.results import index_of
-from npubench.store import index
 
 EXPORT = ROOT / "tests/store/format-1-export.zip"
 _WITHOUT_RUNTIMES = """
@@ -29,27 +29,34 @@ def finished(folder, model):
     os.chdir(folder)
     sweep = {"model": save(folder / "model.onnx", model)}
     plan = plan_of([sweep], [CPU], name="s", timing={"rounds": 2, "iterations": 2})
-    view = run_plan(plan, timed=True)
-    index.write(index_of(plan), plan.folder / index.FILE)
-    return view
+    run_scripts(plan, "time_cells", "write_index")
+    return stored_study(plan)
 
 
 def test_an_export_holds_every_record_and_no_name_of_the_machines(tmp_path):
-    view = finished(tmp_path / "laptop", dense())
+    study = finished(tmp_path / "laptop", dense())
     assert command("export").stdout.startswith("Wrote s.zip: 1 cells")
-    archive = read_archive(tmp_path / "laptop/s.zip")
-    (ours,), (theirs,) = view.study.results, archive.study.results
+    archive = read_export(tmp_path / "laptop/s.zip")
+    (ours,), (theirs,) = study.results, archive.results
     assert [r.samples_ns for r in theirs.rounds] == [r.samples_ns for r in ours.rounds]
     assert theirs.check.profile == ours.check.profile
     assert (theirs.check.machine.host, theirs.check.machine.tag) == ("", ours.check.machine.tag)
     with zipfile.ZipFile("s.zip") as packed:
         assert tmp_path.name.encode() not in b"".join(map(packed.read, packed.namelist()))
-    refused = command("export", "s", "-o", "model.onnx")
-    assert (refused.returncode, "is no export" in refused.stderr) == (2, True)
+    with zipfile.ZipFile("site.zip", "w") as site:
+        site.writestr("index.json", '{"format_version": 1}')
+    shutil.copy("s.zip", "annotated.zip")
+    with zipfile.ZipFile("annotated.zip", "a") as annotated:
+        annotated.writestr("notes.txt", "mine")
+    for name in ("model.onnx", "site.zip", "annotated.zip"):
+        with pytest.raises(InputError, match="is no export"):
+            export(Path("results/s"), Path(name), keep_names=False)
+    export(Path("results/s"), Path("s.zip"), keep_names=True)
+    assert read_export(Path("s.zip")).results[0].check.machine.host == socket.gethostname()
 
     finished(tmp_path / "board", dense(seed=1))
     export(tmp_path / "board/results/s", tmp_path / "board.zip", keep_names=False)
-    both = merged({"a": archive, "b": read_archive(tmp_path / "board.zip")}, "m", None)
+    both = merged({"a": archive, "b": read_export(tmp_path / "board.zip")}, "m", None)
     assert len({result.cell.workload.name for result in both.results}) == 2
 
 
@@ -68,6 +75,20 @@ def test_merge_makes_one_report_with_no_runtime(own_folder):
     assert "is no merge" in command("merge", "board.zip", "--name", "mine").stderr
 
 
+def test_a_second_merge_keeps_notes_and_refuses_to_replace_an_edit():
+    study, folder = merged({"a": read_export(EXPORT)}, "m", None), Path("results/m")
+    study.config["report"] |= {"formats": ["png"], "dpi": 30}
+    publish(study, folder)
+    for name in ("notes.txt", "figures/mine.txt"):
+        (folder / name).write_text("mine")
+    publish(study, folder)
+    (folder / "report.md").write_text("mine")
+    with pytest.raises(InputError, match="was changed since the last merge"):
+        publish(study, folder)
+    for name in ("notes.txt", "figures/mine.txt", "report.md"):
+        assert (folder / name).read_text() == "mine"
+
+
 def edited(name, change):
     def edit(members):
         key = next(key for key in members if key.startswith(name))
@@ -82,6 +103,20 @@ def with_cell(**changes):
         return found
 
     return edited("index", change)
+
+
+def with_a_large_round(cells, times):
+    """A small file whose cells all list one large round."""
+
+    def edit(members):
+        name = next(key for key in members if key.startswith("rounds"))
+        large = {"samples_ns": [1] * 200_000, "turn_sizes": [], "turn_ends_s": []}
+        members[name] = json.dumps(json.loads(members[name]) | large).encode()
+        found = json.loads(members["index.json"])
+        found["cells"] += [found["cells"][0] | {"rounds": [name] * times}] * cells
+        members["index.json"] = json.dumps(found).encode()
+
+    return edit
 
 
 def with_backend(found):
@@ -102,6 +137,8 @@ def with_backend(found):
         (edited("index", lambda found: found | {"ladder": [["x", 99]]}), "doesn't hold"),
         (edited("index", lambda found: found | {"config": {}}), "'sweeps' is missing"),
         (edited("index", lambda found: found | {"format_version": 2}), "newer npubench"),
+        (with_a_large_round(cells=1, times=1000), "lists one round twice"),
+        (with_a_large_round(cells=1000, times=1), "the limit is"),
         (edited("rounds", lambda found: found | {"samples_ns": []}), "is damaged"),
         (edited("checks", lambda found: found | {"evidence": "../x"}), "is damaged"),
     ],
@@ -111,9 +148,9 @@ def test_a_hostile_archive_is_refused(change, message, tmp_path):
         members = {name: good.read(name) for name in good.namelist()}
         change(members)
         for name, data in members.items():
-            bad.writestr(name, data)
+            bad.writestr(name, data, zipfile.ZIP_DEFLATED)
     with pytest.raises(InputError, match=message):
-        read_archive(tmp_path / "bad.zip")
+        read_export(tmp_path / "bad.zip")
 
 
 def test_a_bomb_or_a_torn_file_is_refused_and_nothing_is_written(own_folder):

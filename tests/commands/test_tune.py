@@ -52,7 +52,7 @@ def test_the_winner_keeps_the_error_budget_is_confirmed_and_runs_alone(own_folde
 
 
 @needs_qnn
-def test_the_npus_program_runs_the_winner(own_folder):
+def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_folder):
     sizes = [f"--dim={size}" for size in ("batch=2", "m=32", "n=32", "k=64")]
     done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
     assert "the time budget ran out" in done.stdout
@@ -62,3 +62,10 @@ def test_the_npus_program_runs_the_winner(own_folder):
     scales = [scale for scale, _ in program["SCALE_AND_ZERO_POINT"].values()]
     np.testing.assert_allclose(y * scales[2], (a * scales[0]) @ (b * scales[1]), atol=0.01)
     assert program["session"].get_providers()[0] == "QNNExecutionProvider"
+
+    winner = own_folder / "results/tune-matmul/winner"
+    for name, new_winner in (("notes.txt", "winner/run.py"), ("run.py", "winner-2/run.py")):
+        (winner / name).write_text("mine")
+        again = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
+        assert f"tune-matmul/{new_winner}" in again.stdout
+        assert (winner / name).read_text() == "mine"

@@ -5,15 +5,13 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from helpers import CPU, ROOT, TINY, dense, needs_qnn, plan_of, save
+from helpers import CPU, ROOT, TINY, dense, needs_qnn, plan_document, plan_of, save
 
 from npubench.config.document import read_document
 from npubench.errors import InputError
 from npubench.hardware import machine
 from npubench.paths import ready_studies
-from npubench.planning import environments
 from npubench.planning.json_schema import schema
-from npubench.planning.plan import make_plan
 
 STUDY = """\
 name: demo
@@ -33,7 +31,7 @@ ALIAS_BOMB = "a0: &a0 {x: 1}\n" + "".join(
 
 def plan_text(text, encode=str.encode):
     Path("study.yaml").write_bytes(encode(text))
-    return make_plan(read_document(Path("study.yaml")))
+    return plan_document(read_document(Path("study.yaml")))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +104,7 @@ def test_a_mistake_is_named_with_its_place_and_cure(old, new, expected):
     ],
 )
 def test_a_study_means_the_same_however_it_is_saved(encode):
-    assert plan_text(STUDY, encode).entries == plan_text(STUDY).entries
+    assert plan_text(STUDY, encode).cells == plan_text(STUDY).cells
 
 
 @pytest.mark.parametrize(
@@ -117,7 +115,7 @@ def test_paths_as_people_type_them(path, own_folder, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(own_folder))
     file = save(own_folder / "my módels" / "new's" / "a.onnx", dense())
-    (entry,) = plan_text(f"sweeps:\n  model: {path}\ndevices: {{backend: cpu}}").entries
+    (entry,) = plan_text(f"sweeps:\n  model: {path}\ndevices: {{backend: cpu}}").cells
     assert entry.cell.workload.file.samefile(file)
 
 
@@ -137,20 +135,20 @@ def test_the_published_schema_is_current_and_agrees_with_the_reader():
 def test_yaml_anchors_share_settings():
     text = STUDY.replace("  - workload", "  - &base\n    workload")
     text = text.replace("devices:", "  - {<<: *base, schemes: [s8]}\ndevices:")
-    assert [e.cell.scheme for e in plan_text(text).entries] == ["fp32", "u8"] * 2 + ["s8"] * 2
+    assert [e.cell.scheme for e in plan_text(text).cells] == ["fp32", "u8"] * 2 + ["s8"] * 2
 
 
 @needs_qnn
 @pytest.mark.parametrize("name", ready_studies())
 def test_every_ready_study_plans(name):
-    plan = make_plan(read_document(ready_studies()[name]))
+    plan = plan_document(read_document(ready_studies()[name]))
     assert plan.name == name
-    assert plan.entries == plan.runnable != []
+    assert {entry.refusal for entry in plan.cells} == {None}
 
 
 def keys(*arguments, **more):
-    entry = plan_of(*arguments, **more).entries[0]
-    return entry.model_key, entry.check_key, entry.timing_key
+    entry = plan_of(*arguments, **more).cells[0]
+    return entry.model, entry.check, entry.rounds[0]
 
 
 def test_only_what_can_change_a_record_changes_its_name():
@@ -165,8 +163,6 @@ def test_only_what_can_change_a_record_changes_its_name():
 @pytest.mark.parametrize("changed", ["version", "machine"])
 def test_a_new_runtime_or_machine_measures_again(changed, monkeypatch):
     before = keys([TINY])
-    for cached in ("environment", "site"):
-        monkeypatch.setattr(environments, cached, getattr(environments, cached).__wrapped__)
     if changed == "version":
         real = machine.version
         monkeypatch.setattr(machine, "version", lambda n: "99" if n == "onnxruntime" else real(n))

@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -20,12 +21,8 @@ import pytest
 from helpers import CPU, ROOT, TINY, plan_of, run_plan
 from packaging.requirements import Requirement
 
+from npubench import privacy
 from npubench.execution import remote
-from npubench.execution.schedule import Rounds
-from npubench.planning import environments
-from npubench.report.files import write_tables
-from npubench.workflow import recovery
-from npubench.workflow.steps import Stages
 
 SSHD = shutil.which("sshd", path=f"{os.environ.get('PATH', '')}{os.pathsep}/usr/sbin")
 BRIEF = {"rounds": 2, "iterations": 3}
@@ -130,21 +127,12 @@ def server(tmp_path_factory, monkeypatch):
     made.stop()
 
 
-def new_run():
-    for cached in (environments.site, environments.environment):
-        cached.cache_clear()
-    remote._lost.clear()
-
-
 def test_a_board_over_ssh(server, worker_python, own_folder, capsys):
     def run(rounds, again=False):
-        new_run()
         devices = [server.device(worker_python, name=name) for name in ("board", "twin")]
         plan = plan_of([TINY | {"schemes": "u8"}], devices, timing=BRIEF | {"rounds": rounds})
-        recovery.reopen(plan)
-        if again:
-            Rounds(Stages(plan), again=True).run()
-        return run_plan(plan, timed=True)
+        forced = [name for entry in plan.cells for name in entry.rounds] if again else []
+        return run_plan(plan, timed=True, forced=forced)
 
     def sent():
         return {p: p.stat().st_mtime_ns for p in server.folder.glob("far side/*/*/*.onnx")}
@@ -154,8 +142,7 @@ def test_a_board_over_ssh(server, worker_python, own_folder, capsys):
     assert view.study.results[0].rounds[0].machine.host == socket.gethostname()
     first = sent()
     assert len(first) == 2
-    write_tables(view.study, own_folder)
-    assert "127.0.0.1" not in (own_folder / "manifest.json").read_text()
+    assert "127.0.0.1" not in str(privacy.redact_config(view.study.config))
 
     workers = []
 
@@ -163,7 +150,7 @@ def test_a_board_over_ssh(server, worker_python, own_folder, capsys):
         while not workers:
             for child in server.process.children(recursive=True):
                 with contextlib.suppress(psutil.Error):
-                    workers.extend([child] * ("time_round" in " ".join(child.cmdline())))
+                    workers.extend([child] * ("measuring" in " ".join(child.cmdline())))
         server.drop_links()
 
     threading.Thread(target=drop_while_timing, daemon=True).start()
@@ -184,9 +171,27 @@ def test_a_board_over_ssh(server, worker_python, own_folder, capsys):
 
 
 def test_a_login_or_a_python_that_fails_says_which(server, worker_python, own_folder):
-    (entry,) = plan_of([TINY], [server.device("/no/such/python")]).entries
+    (entry,) = plan_of([TINY], [server.device("/no/such/python")]).cells
     assert "Its Python didn't start" in entry.refusal.reason
     (server.folder / "user.pub").write_text("")
-    (entry,) = plan_of([TINY], [server.device(worker_python)]).entries
+    (entry,) = plan_of([TINY], [server.device(worker_python)]).cells
     assert entry.refusal.status == "unavailable"
     assert "Permission denied" in entry.refusal.reason
+
+
+@pytest.mark.parametrize(
+    ("said", "reason"),
+    [
+        ("Connection to board.corp.example closed by remote host.", "the link dropped"),
+        ("Connection closed by fe80::1%eth0 port 22", "Connection closed"),
+        ("ann@board.corp.example: Permission denied (publickey).", "Permission denied"),
+        ("ssh: Could not resolve hostname board.corp.example: no such", "Could not resolve"),
+    ],
+)
+def test_a_row_gives_the_cause_but_never_opensshs_own_words(said, reason, tmp_path, monkeypatch):
+    (tmp_path / "ssh").write_text(f"#!/bin/sh\necho '{said}' >&2\nexit 255\n")
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    (entry,) = plan_of([TINY], [CPU | {"ssh": "alias"}]).cells
+    assert reason in entry.refusal.reason
+    assert not re.search("corp|fe80|ann@", entry.refusal.reason)

@@ -4,8 +4,6 @@ import pytest
 from helpers import CPU, NPU, TINY, needs_qnn, plan_of, run_plan
 
 from npubench.errors import InputError
-from npubench.planning import ceilings
-from npubench.planning.results import load_study
 from npubench.report.figures import ladder, roofline
 
 FINALIZATION = "htp_graph_finalization_optimization_mode"
@@ -14,7 +12,7 @@ FINALIZATION = "htp_graph_finalization_optimization_mode"
 @needs_qnn
 def test_chips_and_options_are_axes_and_name_their_devices():
     device = NPU | {"chip": ["x_elite", "52"], "options": {"vtcm_mb": [4, 8], FINALIZATION: 3}}
-    devices = [entry.cell.device for entry in plan_of([TINY], [device]).entries]
+    devices = [entry.cell.device for entry in plan_of([TINY], [device]).cells]
     assert [device.name for device in devices] == [
         f"npu {chip} vtcm_mb={mb}" for chip in ("x_elite", "sa8255") for mb in (4, 8)
     ]
@@ -22,7 +20,7 @@ def test_chips_and_options_are_axes_and_name_their_devices():
 
 
 def test_on_chip_memory_is_checked_against_the_devices_own_chip():
-    (entry,) = plan_of([TINY], [NPU | {"chip": "sa8797", "options": {"vtcm_mb": 16}}]).entries
+    (entry,) = plan_of([TINY], [NPU | {"chip": "sa8797", "options": {"vtcm_mb": 16}}]).cells
     assert entry.cell.device.target.options["vtcm_mb"] == "16"
 
 
@@ -87,17 +85,16 @@ def test_ceilings_reach_a_study_that_ran_before_them(own_folder):
     timing = {"rounds": 1, "iterations": 3}
     before = plan_of([TINY], timing=timing)
     assert run_plan(before, timed=True).summary["ceiling_pct"].isna().all()
-    stale = before.digest
+    stale = before.digest()
     sweeps = [
         {"workload": "chain", "params": {"width": 64, "layers": 2, "rows": 64}},
         {"workload": "stream", "params": {"mega_elements": 1}},
     ]
     probing = plan_of(sweeps, [CPU | {"name": "another name"}], timing=timing)
     chain = run_plan(probing, timed=True).summary.iloc[0]
-    ceilings.update(load_study(probing))
 
     after = plan_of([TINY], timing=timing)
-    assert after.digest != stale
+    assert after.digest() != stale
     view = run_plan(after)
     row = view.summary.iloc[0]
     assert row["ceiling_pct"] == pytest.approx(100 * row["gops"] / chain["gops"])
@@ -107,6 +104,6 @@ def test_ceilings_reach_a_study_that_ran_before_them(own_folder):
 def test_two_libraries_of_one_name_are_two_devices_with_no_folder_in_their_names():
     libraries = [f"/home/someone/sdk{n}/libdelegate.so" for n in (1, 2)]
     plan = plan_of([TINY], [{"backend": "litert", "options": {"delegate": libraries}}])
-    names = {entry.cell.device.name for entry in plan.entries}
+    names = {entry.cell.device.name for entry in plan.cells}
     assert len(names) == 2
-    assert "someone" not in repr([names, plan.entries[0].refusal])
+    assert "someone" not in repr([names, plan.cells[0].refusal])

@@ -11,7 +11,7 @@ SIDE_FILE = {"save_as_external_data": True, "location": "weights.data"}
 
 
 def cells(sweep):
-    return [(e.cell.workload.name, dict(e.cell.workload.params)) for e in plan_of([sweep]).entries]
+    return [(e.cell.workload.name, dict(e.cell.workload.params)) for e in plan_of([sweep]).cells]
 
 
 def test_folders_and_globs_find_models_and_name_them_apart(own_folder):
@@ -32,7 +32,7 @@ def test_a_dimension_is_an_axis_only_for_the_models_that_have_it(own_folder):
     ]
     with pytest.raises(InputError, match="Did you mean 'rows'"):
         cells({"model": "m", "params": {"rwos": 1}})
-    fixed, left_open = plan_of([{"model": "m"}]).entries
+    fixed, left_open = plan_of([{"model": "m"}]).cells
     assert fixed.refusal is None
     assert "'rows' open" in left_open.refusal.reason
 
@@ -42,7 +42,7 @@ def test_a_changed_side_file_measures_again_and_a_touched_one_does_not(tmp_path)
     side = tmp_path / "weights.data"
 
     def key():
-        return plan_of([sweep]).entries[0].timing_key
+        return plan_of([sweep]).cells[0].rounds
 
     first = key()
     os.utime(side, ns=(10**9, 10**9))
@@ -60,7 +60,7 @@ def test_a_hub_model_comes_with_its_side_file_and_revision(tmp_path, monkeypatch
         return str(snapshot / name)
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=download))
-    spec = plan_of([{"model": "hf://owner/repo@v2/onnx/m.onnx"}]).entries[0].cell.workload
+    spec = plan_of([{"model": "hf://owner/repo@v2/onnx/m.onnx"}]).cells[0].cell.workload
     assert (spec.name, spec.revision) == ("owner/repo/onnx/m.onnx", "0123abc")
     assert fetched == [
         ("owner/repo", "onnx/m.onnx", "v2"),

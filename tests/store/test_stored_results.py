@@ -1,59 +1,107 @@
 """What earlier releases stored must open whole. Add fixtures here, and never change one.
 
-format-1/ is a store that the first release wrote, with the summary that it made of it. The machine
-and the versions in its keys are the words below. format-1-export.zip is from `npubench export`.
+format-1/ is a store with rounds of the first timing protocol, and the summary that was made of it.
+format-1-export.zip is from `npubench export`. format-1-folder.zip is a working directory after a
+run of release 0.1.0: the study, its store, its outputs, an export, and Snakemake's metadata.
+The machines and versions in their keys are the made-up ones below.
 """
 
+import os
+import platform
 import shutil
+import time
+import zipfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import measurements, plan_document, stored_study
 
+import npubench
 from npubench.analysis.view import View
-from npubench.commands.archive import read_archive
 from npubench.commands.compare.folder import read_folder
+from npubench.commands.export import export, read_export
 from npubench.config.document import read_document
+from npubench.execution.launcher import Launcher
 from npubench.hardware import machine
-from npubench.planning import environments
-from npubench.planning.plan import make_plan
-from npubench.planning.results import load_study
 from npubench.report.files import write_tables
-from npubench.workflow import recovery
+from npubench.store import keys
+from npubench.store.store import Store
+from npubench.workflow.invoke import Request, invoke
+from npubench.workflow.todo import find_todo
 
 HERE = Path(__file__).parent
+MACHINE = {"processor": "Example CPU", "cores": 2, "memory_gib": 16}
 
 
 @pytest.fixture
-def first_store(own_folder, monkeypatch):
-    shutil.copytree(HERE / "format-1/store", own_folder / "results/store")
-    monkeypatch.setattr(
-        environments, "environment", lambda host, backend: f"{backend} of the fixture"
-    )
+def first_store(monkeypatch):
+    shutil.copytree(HERE / "format-1/store", "results/store")
     monkeypatch.setattr(machine, "version", lambda package: "1")
-    monkeypatch.setattr(environments, "site", environments.site.__wrapped__)
-    return own_folder
+
+    def environment(_, __, packages):
+        return f"{'qnn' if 'onnxruntime-qnn' in packages else 'cpu'} of the fixture"
+
+    monkeypatch.setattr(keys, "environment", environment)
 
 
-def assert_still_says(expected, study, folder):
-    write_tables(study, folder)
-    old, new = pd.read_csv(expected), pd.read_csv(folder / "summary.csv")
-    # Sentences may be reworded, and a quantile may gain digits.
-    columns = [column for column in old if column not in ("reason", "warnings", "energy_reason")]
+@pytest.fixture
+def released_folder(monkeypatch):
+    with zipfile.ZipFile(HERE / "format-1-folder.zip") as packed:
+        for member in packed.infolist():
+            changed_s = time.mktime((*member.date_time, 0, 0, -1)) - 86_400
+            os.utime(packed.extract(member), (changed_s, changed_s))
+    described = MACHINE | {"system": "Linux 6", "python_platform": "linux-x86_64"}
+    monkeypatch.setattr(machine, "describe", lambda: described)
+    monkeypatch.setattr(machine, "version", lambda package: "1")
+    monkeypatch.setattr(platform, "node", lambda: "bench")
+
+
+def assert_keeps(old, new):
+    """Every column is in its place, with its values. Sentences may be reworded."""
+    assert list(new)[: len(list(old))] == list(old)
+    prose = ("reason", "warnings", "energy_reason", "text", "detail", "next_step")
+    columns = [column for column in old if column not in prose]
     pd.testing.assert_frame_equal(new[columns], old[columns], rtol=1e-3)
 
 
-def test_the_first_releases_store_is_found_and_nothing_is_measured_again(first_store):
-    plan = make_plan(read_document(HERE / "format-1/study.yaml"))
-    recovery.reopen(plan)
-    assert all(p.exists() for e in plan.entries for p in (*plan.records(e), *plan.rounds(e)))
-    assert_still_says(HERE / "format-1/summary.csv", load_study(plan), first_store)
-    assert len(read_folder(HERE / "format-1").cells) == len(plan.entries) == 6
+def assert_still_says(expected, study):
+    write_tables(study, Path())
+    old = pd.read_csv(expected)
+    assert_keeps(old, pd.read_csv("summary.csv")[list(old)])
 
 
-def test_an_export_of_format_1_opens(tmp_path):
-    study = read_archive(HERE / "format-1-export.zip").study
-    assert_still_says(HERE / "format-1-export.csv", study, tmp_path)
+def test_a_released_folder_runs_on_with_nothing_measured_again(released_folder, tmp_path):
+    old, before = npubench.load("results/s"), measurements(tmp_path)
+    files = {path for path in Path("results/s").glob("[!.]*/**/*") if path.name[0] != "."}
+    with Launcher() as launcher:
+        assert invoke(Request(Store(), launcher), Path("config.yaml"), []) == 0
+    assert measurements(tmp_path) == before
+    assert len(before) == 7 + 16
+    new = npubench.load("results/s")
+    for name, table in old.items():
+        assert_keeps(table, new[name])
+    assert all(path.exists() for path in files)
+    assert not list(Path("results/s").rglob("*.edited*"))
+
+
+def test_a_released_folder_exports_and_its_export_opens(released_folder):
+    export(Path("results/s"), Path("again.zip"), keep_names=False)
+    study = read_export(Path("export.zip"))
+    assert read_export(Path("again.zip")) == study
+    assert_still_says("results/s/summary.csv", study)
+
+
+def test_rounds_of_the_first_protocol_are_found(first_store):
+    plan = plan_document(read_document(HERE / "format-1/study.yaml"))
+    assert find_todo(plan, Store()) == {}
+    assert_still_says(HERE / "format-1/summary.csv", stored_study(plan))
+    assert len(read_folder(HERE / "format-1").cells) == len(plan.cells) == 6
+
+
+def test_an_export_of_format_1_opens():
+    study = read_export(HERE / "format-1-export.zip")
+    assert_still_says(HERE / "format-1-export.csv", study)
     assert View(study).verdicts["ratio"].notna().any()
 
 
@@ -61,6 +109,5 @@ def test_an_export_of_format_1_opens(tmp_path):
 def test_rounds_with_other_settings_are_not_taken_for_the_old_ones(changed, first_store):
     document = read_document(HERE / "format-1/study.yaml")
     document.data["timing"] |= changed
-    plan = make_plan(document)
-    assert all(path.exists() for entry in plan.entries for path in plan.records(entry))
-    assert not any(path.exists() for entry in plan.entries for path in plan.rounds(entry))
+    plan = plan_document(document)
+    assert set(find_todo(plan, Store())) == {name for entry in plan.cells for name in entry.rounds}

@@ -15,13 +15,13 @@ def playing(times_ms):
     """A model whose runs take the given times, with no clock."""
     times = iter(times_ms)
 
-    def stretch(seconds, most):
+    def loop(seconds, most):
         taken = [int(next(times) * 1e6)]
         while sum(taken) < seconds * 1e9 and len(taken) < (most or math.inf):
             taken.append(int(next(times) * 1e6))
         return taken
 
-    return stretch
+    return loop
 
 
 def test_the_warm_up_lasts_until_the_times_stop_falling():
@@ -44,12 +44,15 @@ def test_the_warm_up_is_bounded_and_says_if_that_cut_it_short():
 
 def test_sampling_ends_on_the_noise_target_or_on_its_bound():
     steady, noisy = [100, 100.1, 99.9] * 4, [100, 120, 80] * 4
-    assert state(Sampling(), steady, 99, 0.1) == "wanting"
-    assert state(Sampling(), steady, 99, 0.3) == "content"
-    assert state(Sampling(), noisy, 99, 0.3) == "wanting"
-    assert state(Sampling(), noisy, 99, 1.0) == "spent"
-    assert state(Sampling(seconds=2), steady, 99, 1.5) == "wanting"
-    assert [state(Sampling(iterations=7), noisy, n, 9) for n in (6, 7)] == ["wanting", "spent"]
+    assert state(Sampling(), steady, 99, 0.1) == "needs_samples"
+    assert state(Sampling(), steady, 99, 0.3) == "converged"
+    assert state(Sampling(), noisy, 99, 0.3) == "needs_samples"
+    assert state(Sampling(), noisy, 99, 1.0) == "finished"
+    assert state(Sampling(seconds=2), steady, 99, 1.5) == "needs_samples"
+    assert [state(Sampling(iterations=7), noisy, n, 9) for n in (6, 7)] == [
+        "needs_samples",
+        "finished",
+    ]
 
 
 def test_a_pipeline_has_its_requests_in_flight_at_once():

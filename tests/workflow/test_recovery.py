@@ -13,7 +13,7 @@ import time
 import pandas as pd
 import psutil
 import pytest
-from helpers import CPU, SNAKEMAKE, command, measurements, snakemake, write_study
+from helpers import CPU, NPUBENCH, SNAKEMAKE, command, measurements, snakemake, write_study
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and mounts")
 
@@ -29,10 +29,10 @@ def wait_for(condition):
 
 
 @contextlib.contextmanager
-def running(folder, *flags):
+def running(folder, *flags, program=(*SNAKEMAKE, "-c1")):
     with (folder / "said.txt").open("a") as said:
         options = {"cwd": folder, "stdout": said, "stderr": said, "start_new_session": True}
-        run = psutil.Popen([*SNAKEMAKE, "-c1", *flags], **options)
+        run = psutil.Popen([*program, *flags], **options)
         try:
             yield run
         finally:
@@ -45,7 +45,9 @@ def timers(run):
     found = []
     for child in run.children():
         with contextlib.suppress(psutil.Error):
-            found += [child] * any("time_round" in word for word in child.cmdline())
+            # One that waits for its job is still in the run's own folder.
+            if "measuring" in child.cmdline() and child.cwd() != run.cwd():
+                found.append(child)
     return found
 
 
@@ -98,16 +100,36 @@ def test_kill_9_ctrl_c_and_a_killed_worker_in_one_study(tmp_path):
     assert not list(tmp_path.glob("results/store/tmp/*"))
 
 
+def test_nothing_goes_on_after_kill_9_of_the_command(tmp_path):
+    write_study(tmp_path, [8], timing={"rounds": 50, "seconds": 0.5})
+    with running(tmp_path, "run", program=NPUBENCH) as run:
+        wait_for(lambda: rounds_in(tmp_path) and timers(run))
+        family = run.children(recursive=True)
+        run.kill()
+    assert wait_for(lambda: all(map(gone, family)))
+    assert len(rounds_in(tmp_path)) < 50
+
+
+@pytest.mark.parametrize("module", ["typer", "pydantic", "snakemake.cli", "snakemake.dag"])
+def test_ctrl_c_during_start_up_prints_no_traceback(module, tmp_path):
+    write_study(tmp_path, [8])
+    interrupt = f"e == 'import' and a[0] == {module!r} and signal.raise_signal(signal.SIGINT)"
+    start = f"import signal, sys; sys.addaudithook(lambda e, a: {interrupt}); {NPUBENCH[-1]}"
+    done = subprocess.run([sys.executable, "-c", start, "run"], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False)
+
+
 _OWNER = """
 import sys, time
-from npubench.hosts import children
+from npubench.execution.children import Children
+children = Children()
 child = children.start([sys.executable, "-c", "import time; time.sleep(600)"])
 print(child.pid, flush=True)
 time.sleep(600)
 """
 
 
-def test_a_paused_worker_ends_with_its_run_with_no_help_from_linux():
+def test_a_paused_worker_ends_with_its_run():
     with subprocess.Popen([sys.executable, "-c", _OWNER], stdout=subprocess.PIPE) as owner:
         worker = psutil.Process(int(owner.stdout.readline()))
         worker.suspend()

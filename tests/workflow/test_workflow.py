@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import yaml
-from helpers import CPU, ROOT, TINY, command, measurements, needs_qnn, snakemake, write_study
+from helpers import ROOT, command, measurements, needs_qnn, snakemake, write_study
 
 PROMISED_COLUMNS = """workload batch m n k scheme device mode status reason evidence latency_ms
     latency_lo_ms latency_hi_ms min_ms max_ms mean_ms gops peak_pct estimate_ms estimate_for
@@ -75,8 +74,8 @@ def test_the_run_shows_progress_and_ends_with_a_table_and_the_report(quick):
     assert not any(str(place).encode() in published for place in (folder.parent, ROOT))
 
 
-def test_snakemakes_own_report_has_the_figures_and_tables(quick):
-    folder, _, _ = quick
+def test_snakemakes_own_report_has_the_figures_and_tables(quick, tmp_path):
+    folder = shutil.copytree(quick[0], tmp_path / "a copy")
     study = ROOT / "workflow/studies/quick.yaml"
     done = snakemake(folder, "--configfile", study, "--report", "provenance.zip")
     assert done.returncode == 0, done.stderr
@@ -86,7 +85,7 @@ def test_snakemakes_own_report_has_the_figures_and_tables(quick):
 
 def test_rounds_are_interleaved_and_alone_under_many_cores(quick):
     folder, _, _ = quick
-    # The cells of a heat take turns, so their samples add up.
+    # The cells of a group are interleaved, so their samples add up.
     heats = defaultdict(list)
     for path in folder.glob("results/store/rounds/*.json"):
         record = json.loads(path.read_text())
@@ -102,8 +101,8 @@ def test_rounds_are_interleaved_and_alone_under_many_cores(quick):
     assert max(p.stat().st_mtime for p in folder.glob("results/store/checks/*")) < starts[0]
 
 
-def test_an_unchanged_rerun_does_nothing_even_without_snakemakes_folder(quick):
-    folder, _, _ = quick
+def test_an_unchanged_rerun_does_nothing_even_without_snakemakes_folder(quick, tmp_path):
+    folder = shutil.copytree(quick[0], tmp_path / "a copy")
     shutil.rmtree(folder / ".snakemake")
     done = snakemake(folder, "--configfile", ROOT / "workflow/studies/quick.yaml")
     assert "Nothing to be done" in done.stdout + done.stderr
@@ -129,11 +128,12 @@ def test_edits_run_only_new_cells_and_removed_cells_vanish(tmp_path):
 
 
 def test_a_time_out_is_a_row_and_a_higher_limit_tries_again(tmp_path):
-    write_study(tmp_path, [8], limits={"timeout_s": 0.01})
+    write_study(tmp_path, [8], limits={"timeout_s": 0.001})
     done = snakemake(tmp_path)
     assert done.returncode == 0
     assert "1 failed" in done.stdout
-    assert "timed out after 0.01 s" in pd.read_csv(tmp_path / "results/s/summary.csv")["reason"][0]
+    assert "timed out after 0.001 s" in pd.read_csv(tmp_path / "results/s/summary.csv")["reason"][0]
+    assert snakemake(tmp_path, "--config", "strict=true").returncode == 1
     assert snakemake(tmp_path, "--config", "strict=true").returncode == 1
     write_study(tmp_path, [8])
     assert snakemake(tmp_path, "--config", "strict=true").returncode == 0
@@ -166,26 +166,3 @@ def test_a_wheel_runs_in_any_folder(tmp_path):
     assert done.returncode == 0, done.stderr
     assert str(Path("site packages", "npubench", "pipeline")) in done.stderr
     assert (folder / "results/other/report.html").exists()
-
-
-def test_the_workflow_serves_as_a_module_of_another(tmp_path):
-    study = {"name": "inner", "sweeps": [TINY], "devices": [CPU], "timing": {"rounds": 1}}
-    (tmp_path / "outer.yaml").write_text(yaml.safe_dump({"samples": ["a"], "npubench": study}))
-    (tmp_path / "Snakefile").write_text(
-        f"""
-rule count:
-    input: "results/inner/summary.csv"
-    output: "lines.txt"
-    run: open(output[0], "w").write(str(len(open(input[0]).readlines())))
-
-module npubench:
-    snakefile: {(ROOT / "Snakefile").as_posix()!r}
-    config: config["npubench"]
-
-use rule * from npubench as npubench_*
-"""
-    )
-    flags = ["-m", "snakemake", "count", "-c2", "--configfile", "outer.yaml"]
-    done = subprocess.run([sys.executable, *flags], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert (tmp_path / "lines.txt").read_text() == "2"

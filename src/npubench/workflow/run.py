@@ -140,6 +140,9 @@ class Run:
     def _begin(self, plan: Plan) -> None:
         self._store.flush()
         self._request.closed = Path(self.marker("closed"))
+        if plan.todo:
+            # A forced run keeps its id. If it ends early, the old results must not be printed.
+            self._request.closed.unlink(missing_ok=True)
         # Jobs in other processes read the plan from its file, and must see what is forced.
         before = self.plan_file.stat() if self.plan_file.exists() else None
         atomic.write_bytes(self.plan_file, plan.encoded())
