@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from npubench.config.schema import Config
-from npubench.specs import Cell, Device, Target, WorkloadSpec
+from npubench.specs import Cell, Device, Target, Traits, WorkloadSpec
 from npubench.store.records import (
     Accuracy,
     Check,
@@ -16,13 +16,21 @@ from npubench.store.records import (
 )
 from npubench.store.results import Result, Study
 
-CPU = Device(name="cpu", target=Target(backend="cpu", silicon=True))
+CPU = Device(
+    name="cpu", target=Target(backend="cpu", silicon=True), traits=Traits(packages=("onnxruntime",))
+)
 NPU = Device(
     name="npu",
     target=Target(backend="qnn", chip="x_elite", silicon=True),
     accelerator="NPU",
     peak_gops={"int8": 45_000},
+    traits=Traits(
+        packages=("onnxruntime", "onnxruntime-qnn"),
+        stand_in="Qualcomm's compiler and emulator",
+        tile=32,
+    ),
 )
+EMULATOR = replace(NPU, target=replace(NPU.target, silicon=False))
 
 
 def result(device, ms, *, mode="burst", scheme="u8_io", k=256, name="matmul", **check):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from npubench.analysis.latency import summarize
-from npubench.analysis.ratios import Timed, ratio, unpaired
+from npubench.analysis.ratios import RoundTime, ratio, unpaired
 
 TRIALS, TURNS = 400, 12
 # With 400 trials, a true 95% falls below this less than once in a hundred seeds.
@@ -30,7 +30,9 @@ def two_cells(kind, rng, rounds, slower_by=1.0, heat="h", batch="b"):
     logs[1] += math.log(slower_by)
     return [
         [
-            Timed(ms=float(np.median(t)), turns_ms=t.tolist(), batch=batch and f"b{i}", heat=heat)
+            RoundTime(
+                ms=float(np.median(t)), slices_ms=t.tolist(), batch=batch and f"b{i}", heat=heat
+            )
             for i, t in enumerate(side)
         ]
         for side in np.exp(logs)
@@ -76,7 +78,7 @@ def test_a_machine_that_changed_between_two_runs_is_not_blamed_on_the_cell():
 
     def run(machine, cell=1.0):
         jitter = np.exp(rng.normal(0, 0.02, (5, 2)))
-        return [Timed(ms=machine * cell * a, yardstick_ms=machine * b) for a, b in jitter]
+        return [RoundTime(ms=machine * cell * a, yardstick_ms=machine * b) for a, b in jitter]
 
     verdicts = [unpaired(run(1), run(1.3)).verdict(3) for _ in range(TRIALS)]
     assert verdicts.count("slower") < 0.08 * TRIALS
@@ -95,8 +97,8 @@ def test_the_rounds_that_are_asked_for_are_about_enough():
     rng = np.random.default_rng(4)
 
     def rounds(count, offsets):
-        base = [Timed(ms=1.0, batch=str(i)) for i in range(count)]
-        return ratio(base, [Timed(ms=math.exp(x), batch=str(i)) for i, x in enumerate(offsets)])
+        base = [RoundTime(ms=1.0, batch=str(i)) for i in range(count)]
+        return ratio(base, [RoundTime(ms=math.exp(x), batch=str(i)) for i, x in enumerate(offsets)])
 
     first = rounds(3, [0.0, 0.1, 0.2])
     needed = first.rounds_needed(3)

@@ -83,7 +83,7 @@ def warned(times, **fields):
         )
         for turns in times
     )
-    return timing_warnings.doubts(replace(result(CPU, 1), rounds=rounds))
+    return timing_warnings.of(replace(result(CPU, 1), rounds=rounds))
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -93,7 +93,7 @@ def test_ordinary_noise_gets_no_warning(seed):
     assert warned(times, busy_cores=0.1, settled=True) == {}
 
 
-def test_each_doubt_has_its_warning():
+def test_each_kind_of_trouble_has_its_warning():
     rng = np.random.default_rng(0)
     steady = np.exp(rng.normal(0, 0.02, (5, 12, 6)))
     ramp = np.linspace(1, 1.5, 12)[:, None]

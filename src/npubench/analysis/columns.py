@@ -1,36 +1,205 @@
-"""The summary's columns. Planning checks a study's own figures against them."""
+"""Every published column: its name, type, unit, title, format and meaning.
 
-import re
+Planning reads this too, so it must not import pandas.
+"""
 
-AFTER_PARAMETERS = (
-    *("scheme", "device", "mode", "status", "reason", "evidence"),
-    *("latency_ms", "latency_lo_ms", "latency_hi_ms", "min_ms", "max_ms", "mean_ms"),
-    *("gops", "peak_pct", "ceiling_pct", "load_ms", "imported_ms", "imported_gops"),
-    *("estimate_ms", "estimate_for", "estimate_lo_ms", "estimate_hi_ms"),
-    *("device_ops", "cpu_ops", "partitions", "precision"),
-    *("mae", "max_error", "snr_db", "scheme_snr_db", "device_snr_db", "error_origin"),
-    *("read_bytes", "write_bytes", "spill_bytes", "fill_bytes", "least_bytes", "macs"),
-    *("demands", "backend", "chip", "options", "threads", "rounds", "samples", "label", "profile"),
-    *("scenario", "p90_ms", "p99_ms", "runs_per_s", "peak_memory_bytes", "warnings"),
-    *("energy_j", "net_energy_j", "power_w", "idle_power_w", "energy_rail", "energy_reason"),
-    *("estimate_cycles", "compiler_macs", "weights_bytes", "fits", "machine", "compile_mode"),
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from npubench.analysis import words
+from npubench.config.scenarios import BACK_TO_BACK
+from npubench.store.labels import place_label
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A column's pandas type, its unit in a CSV file, and how a table shows one value."""
+
+    dtype: str
+    unit: str = ""
+    format: Callable[[Any], str] = words.number
+
+
+TEXT = Quantity("object", format=words.text)
+FLAG = Quantity("object", format=lambda value: "yes" if value else "no")
+COUNT = Quantity("Int64", format=words.text)
+BYTES = Quantity("Int64", "bytes", lambda size: words.number(size / 1e6))
+REAL = Quantity("float64")
+MS = Quantity("float64", "ms")
+ESTIMATE = Quantity("float64", "ms", words.estimate)
+QUOTED_MS = Quantity("float64", "ms", lambda ms: "" if words.missing(ms) else f"{ms:.6g}")
+GOPS = Quantity("float64", "GOPS")
+PERCENT = Quantity("float64", "%", lambda share: words.number(share, 2))
+SHARE = Quantity("float64", "%", words.decibels)
+DECIBELS = Quantity("float64", "dB", words.decibels)
+JOULES = Quantity("float64", "J")
+WATTS = Quantity("float64", "W")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    quantity: Quantity
+    # Empty for a column that only the CSV files have.
+    title: str
+    meaning: str
+    # For text that depends on more of the row than this column.
+    row_format: Callable[[Any], str] | None = None
+    # True for a compiler's number, which is not measured even in the row of a real chip.
+    planned: bool = False
+
+    @property
+    def numeric(self) -> bool:
+        return self.quantity.dtype != "object"
+
+    def cell(self, row: Any) -> str:
+        if self.row_format:
+            return self.row_format(row)
+        return self.quantity.format(getattr(row, self.name))
+
+
+def _scenario(row: Any) -> str:
+    return words.text(row.scenario).removeprefix(BACK_TO_BACK)
+
+
+# In the order of summary.csv, after `workload` and the parameters. Add new ones at the end.
+_SUMMARY = (
+    Column("scheme", TEXT, "Scheme", "The numeric form of the workload"),
+    Column("device", TEXT, "Device", "A backend with its settings"),
+    Column("mode", TEXT, "Mode", "The device's performance mode"),
+    Column("status", TEXT, "Status", "Whether it ran where it was asked to, and was right"),
+    Column("reason", TEXT, "Remarks", "The cause, the cure and any other remark"),
+    Column("evidence", TEXT, "Evidence", "Measured, emulated, compiled or imported"),
+    Column("latency_ms", MS, "Measured ms", "The median time of a run", words.latency),
+    Column("latency_lo_ms", MS, "95% interval", "Taken across rounds", words.latency_interval),
+    Column("latency_hi_ms", MS, "", "The upper end of the 95% interval"),
+    Column("min_ms", MS, "", "The fastest run"),
+    Column("max_ms", MS, "", "The slowest run"),
+    Column("mean_ms", MS, "", "The mean of the rounds' means"),
+    Column("gops", GOPS, "GOPS", "Billions of operations per second", words.rate),
+    Column("peak_pct", PERCENT, "% of peak", "GOPS as a share of the advertised peak"),
+    Column("ceiling_pct", PERCENT, "% of ceiling", "GOPS as a share of the measured ceiling"),
+    Column("load_ms", MS, "", "The median time to load and compile the model"),
+    Column("imported_ms", QUOTED_MS, "Their ms", "A time that someone else measured"),
+    Column("imported_gops", GOPS, "Their GOPS", "The rate that their time gives"),
+    Column("estimate_ms", ESTIMATE, "Estimated ms", "The compiler's estimate", planned=True),
+    Column("estimate_for", TEXT, "For chip", "The chip that the estimate is for"),
+    Column("estimate_lo_ms", ESTIMATE, "Lower", "The compiler's lower bound", planned=True),
+    Column("estimate_hi_ms", ESTIMATE, "Upper", "The compiler's upper bound", planned=True),
+    Column("device_ops", COUNT, "On the device", "Operators on the accelerator"),
+    Column("cpu_ops", COUNT, "On the CPU", "Operators on the CPU"),
+    Column("partitions", COUNT, "Pieces", "The accelerator's separate parts of the graph"),
+    Column("precision", TEXT, "Computed in", "The type that the kernels used"),
+    Column("mae", REAL, "Mean error", "The mean absolute error against the float reference"),
+    Column("max_error", REAL, "Max error", "The largest absolute error"),
+    Column("snr_db", DECIBELS, "SNR dB", "Signal to error, for the worst output"),
+    Column("scheme_snr_db", DECIBELS, "Scheme alone dB", "SNR with exact arithmetic"),
+    Column("device_snr_db", DECIBELS, "Device alone dB", "SNR against the scheme's exact answer"),
+    Column(
+        "error_origin", TEXT, "Error first grows at", "The first operator that is about as wrong"
+    ),
+    Column("read_bytes", BYTES, "Read MB", "Read from memory in a run", planned=True),
+    Column("write_bytes", BYTES, "Written MB", "Written to memory in a run", planned=True),
+    Column("spill_bytes", BYTES, "", "Spilled from on-chip memory in a run", planned=True),
+    Column("fill_bytes", BYTES, "", "Read back into on-chip memory in a run", planned=True),
+    Column("least_bytes", BYTES, "", "The size of the inputs, outputs and constants"),
+    Column("macs", COUNT, "", "Multiply-adds in a run"),
+    Column("demands", TEXT, "Asks the caller for", "What it needs beyond plain float buffers"),
+    Column("backend", TEXT, "", "The runtime or compiler"),
+    Column("chip", TEXT, "", "The chip that the device has or stands in for"),
+    Column("options", TEXT, "", "The backend's options"),
+    Column("threads", COUNT, "", "The runtime's threads"),
+    Column("rounds", COUNT, "", "Fresh processes that timed it"),
+    Column("samples", COUNT, "", "Timed runs that were kept"),
+    Column("label", TEXT, "Workload", "The workload, with the settings that the study varies"),
+    Column("profile", TEXT, "", "The path of its profile"),
+    Column("scenario", TEXT, "Scenario", "How the model is called", _scenario),
+    Column("p90_ms", MS, "90th pct.", "The time that 90% of runs stay within"),
+    Column("p99_ms", MS, "99th pct.", "The time that 99% of runs stay within"),
+    Column("runs_per_s", REAL, "Runs per s", "Runs finished per second, gaps included"),
+    Column("peak_memory_bytes", BYTES, "Peak MB", "The most memory that the process held"),
+    Column("warnings", TEXT, "", "The timing warnings"),
+    Column("energy_j", JOULES, "J per run", "The energy of a run"),
+    Column("net_energy_j", JOULES, "Net of idle", "The energy of a run, less the idle power"),
+    Column("power_w", WATTS, "Watts", "The power during the runs"),
+    Column("idle_power_w", WATTS, "Idle watts", "The power before and after the runs"),
+    Column("energy_rail", TEXT, "Rail", "The sensor that was read"),
+    Column("energy_reason", TEXT, "Remarks", "Why the energy is unknown or rough"),
+    Column("estimate_cycles", COUNT, "", "The compiler's estimate in cycles", planned=True),
+    Column("compiler_macs", COUNT, "", "Multiply-adds as the compiler counts them", planned=True),
+    Column("weights_bytes", BYTES, "", "The weights as the device stores them", planned=True),
+    Column("fits", FLAG, "Fits", "Whether the memory is large enough"),
+    Column("machine", TEXT, "Processor", "The processor, and a hash that tells machines apart"),
+    Column("compile_mode", TEXT, "", "The mode, where each mode has its own check"),
 )
-COUNTS = [
-    c
-    for c in AFTER_PARAMETERS
-    if re.fullmatch(r".*_(ops|bytes|cycles)|.*macs|partitions|threads|rounds|samples", c)
-]
-REALS = [
-    c for c in AFTER_PARAMETERS if re.fullmatch(r".*_(ms|db|pct|s|j|w)|.*gops|mae|max_error", c)
-]
-# What a compiler says, even in the row of a real chip.
-PLANNED = [
-    c
-    for c in (*COUNTS, *REALS)
-    if re.match(r"estimate|compiler|(read|write|spill|fill|weights)_", c)
-]
+_OTHERS = (
+    Column("workload", TEXT, "", "The generator's or the file's name"),
+    Column("step", TEXT, "Step", "A step of the ladder"),
+    Column("baseline", TEXT, "", "The device that the others are compared with"),
+    Column("baseline_scheme", TEXT, "", "The baseline's best scheme"),
+    Column("baseline_mode", TEXT, "Against", "The baseline's best mode"),
+    Column("baseline_ms", MS, "", "The baseline's best time"),
+    Column("ratio", REAL, "Speed ratio", "The baseline's time over this one's", words.ratio),
+    Column("ratio_lo", REAL, "95% interval", "Taken across rounds", words.ratio_interval),
+    Column("ratio_hi", REAL, "", "The upper end of the 95% interval"),
+    Column("verdict", TEXT, "Verdict", "Faster, slower, same or inconclusive"),
+    Column("rounds_needed", COUNT, "", "About how many rounds would give a verdict"),
+    Column("pairing", TEXT, "", "How closely the two were timed together"),
+    Column("rank", COUNT, "", "The finding's place among those of its cell"),
+    Column("kind", TEXT, "", "The kind of finding, warning or work"),
+    Column("cost_pct", PERCENT, "Cost %", "What the finding costs"),
+    Column("cost_of", TEXT, "Of", "What the cost is a share of"),
+    Column("detail", TEXT, "Finding", "What was found"),
+    Column("next_step", TEXT, "Next step", "What to change"),
+    Column("text", TEXT, "Warning", "Why the times may mislead"),
+    Column("name", TEXT, "Name", "The operator's name in the graph"),
+    Column("op_type", TEXT, "Operator", "The operator's type"),
+    Column("shapes", TEXT, "Shapes", "The shapes of its tensors"),
+    Column("ran_on", TEXT, "Placed on", "The CPU or the accelerator"),
+    Column("count", COUNT, "Count", "The operators that were added up"),
+    Column("time_ms", MS, "Measured ms", "A measured time"),
+    Column("cycles", REAL, "Cycles", "Measured cycles"),
+    Column("share_pct", SHARE, "Share %", "The share of the profile"),
+    Column("area", TEXT, "Memory", "One of the system's memories"),
+    Column("used_bytes", BYTES, "Used MB", "What the compiler puts there"),
+    Column("capacity_bytes", BYTES, "Capacity MB", "The size of the memory"),
+    Column("gb_per_s", REAL, "GB/s", "The bandwidth of the memory"),
+    Column("round", COUNT, "Round", "The round's number, from 1"),
+    Column("runs", COUNT, "Runs", "Timed runs, kept or not"),
+    Column("yardstick_ms", MS, "", "The time of a fixed calculation, to track the machine"),
+    Column("busy_cores", REAL, "", "Cores that other processes used meanwhile"),
+    Column("batch_id", TEXT, "", "Shared by rounds that were timed one after another"),
+    Column("heat", TEXT, "", "Shared by rounds whose time slices alternated"),
+    Column("phase", TEXT, "Phase", "Warm-up or timed"),
+    Column("turn", COUNT, "", "The time slice's number, from 1"),
+    Column("turn_end_s", Quantity("float64", "s"), "", "The sampling time at the slice's end"),
+)
+COLUMNS = {column.name: column for column in (*_SUMMARY, *_OTHERS)}
+AFTER_PARAMETERS = tuple(column.name for column in _SUMMARY)
+
+
+def titled(name: str, title: str) -> Column:
+    return replace(COLUMNS[name], title=title)
+
+
+def _device_with(*names: str) -> Column:
+    def cell(row: Any) -> str:
+        return place_label(words.text(row.device), *(words.text(getattr(row, n)) for n in names))
+
+    return replace(COLUMNS["device"], row_format=cell)
+
+
+# The columns that name a cell in a table, and a check, which a device's modes may share.
+CELL = ("label", "scheme", _device_with("mode", "scenario"))
+CHECK_DEVICE = _device_with("compile_mode")
+CHECK = ("label", "scheme", CHECK_DEVICE)
+# The same in a frame or a CSV file.
+CELL_KEY = ["label", "scheme", "device", "mode", "scenario"]
+CHECK_KEY = ["label", "scheme", "device", "compile_mode"]
+LATENCY = ("latency_ms", "latency_lo_ms", "latency_hi_ms")
 
 
 def parameter_column(name: str) -> str:
-    """A model's dimension may be called anything, even `mode`."""
+    """A model's dimension may have any name, even `mode`, so a name that is taken gets a prefix."""
     return f"param_{name}" if name in ("workload", *AFTER_PARAMETERS) else name

@@ -1,85 +1,104 @@
-"""The tables below the summary: operators, profiles, error growth and raw samples."""
+"""The tables below the summary: operators, profiles, error growth and raw samples.
+
+Most functions take rows of `View.all_cells`, which carry their records in the column `result`.
+"""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from npubench.analysis import latency
+from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
-from npubench.store.records import Round
-from npubench.store.results import Result, Study
+from npubench.store.results import Result
 
-# What tells two checks apart.
-KEY = ["label", "scheme", "device", "compile_mode"]
-_CELL = ["label", "scheme", "device", "mode", "scenario"]
+Row = dict[str, Any]
+_COSTS = ["time_ms", "cycles", "weight", "estimate_cycles", "estimate_ms"]
 
 
-def key_of(row: Any) -> tuple[str, ...]:
-    return tuple(getattr(row, name) for name in KEY)
+def frame_of(rows: Sequence[Any], names: Sequence[str], **dtypes: str) -> pd.DataFrame:
+    """A frame whose columns have their registered types, or else those in `dtypes`."""
+    registered = {n: COLUMNS[n].quantity.dtype for n in names if n in COLUMNS}
+    # Objects first: a column with gaps would otherwise turn its whole numbers into floats.
+    return pd.DataFrame(rows, columns=names, dtype=object).astype(registered | dtypes)
 
 
-def checks(study: Study, summary: pd.DataFrame) -> Iterator[tuple[dict[str, Any], Result]]:
-    """Each model on each device once, since its modes share one check."""
-    firsts = summary.drop_duplicates(KEY)
-    for index, key in zip(firsts.index, firsts[KEY].to_dict("records"), strict=True):
-        yield key, study.results[index]
+def expanded(
+    cells: pd.DataFrame,
+    rows_of: Callable[[Result], Iterable[Row]],
+    names: Sequence[str],
+    **dtypes: str,
+) -> pd.DataFrame:
+    """A row for each that `rows_of` gives, with its cell's id and its cell's other columns."""
+    shared = cells[[name for name in names if name in cells]].to_dict("index")
+    found = [(i, row) for i, result in cells["result"].items() for row in rows_of(result)]
+    frame = frame_of([shared[i] | row for i, row in found], names, **dtypes)
+    return frame.set_axis(pd.Index([i for i, _ in found], dtype=cells.index.dtype))
 
 
-def origins(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """Where each workload's inputs and right answers came from."""
-    rows = {
-        (label, w.inputs_from, w.calibration_from, w.reference_from, r.cell.workload.revision): None
-        for label, r in zip(summary["label"], study.results, strict=True)
-        if (w := r.workload).samples
-    }
-    columns = ["label", "inputs", "calibration", "reference", "revision"]
-    return pd.DataFrame(list(rows), columns=columns, dtype=object)
-
-
-def operators(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        key
-        | {"name": op.name, "op_type": op.op_type, "shapes": op.shapes, "reason": op.reason}
-        | {"ran_on": "CPU" if op.on_cpu else result.cell.device.accelerator}
-        for key, result in checks(study, summary)
-        for op in result.check.operators
-    ]
-    return pd.DataFrame(rows, columns=[*KEY, "name", "op_type", "shapes", "ran_on", "reason"])
-
-
-def profiles(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """One row per operator. `weight` adds up within a device, but is no figure to publish."""
+def origins(cells: pd.DataFrame) -> pd.DataFrame:
+    """Where each workload's inputs and right answers came from, and how many were compared."""
     rows = []
-    for key, result in checks(study, summary):
+    for label, results in cells.groupby("label", sort=False)["result"]:
+        prepared = [result for result in results if result.workload.samples]
+        compared = [result for result in prepared if result.check.accuracy]
+        rows += [(label, *_origin(result)) for result in compared or prepared]
+    names = ["label", "inputs", "calibration", "reference", "revision", "samples_compared"]
+    return frame_of(list(dict.fromkeys(rows)), names)
+
+
+def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
+    # The record is stored under its content, so the file names in it may be out of date.
+    spec, workload, count = result.cell.workload, result.workload, result.samples_compared
+    inputs = _file_names(spec.inputs) or workload.inputs_from
+    used = count or workload.samples
+    if used < workload.samples or workload.inputs_from.startswith("the first "):
+        inputs = f"the first {'sample' if used == 1 else f'{used} samples'} of {inputs}"
+    calibration = _file_names(spec.calibration) or workload.calibration_from
+    return inputs, calibration, workload.reference_from, spec.revision, count
+
+
+def _file_names(paths: Sequence[Path]) -> str:
+    more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
+    return paths[0].name + more if paths else ""
+
+
+def operators(checks: pd.DataFrame) -> pd.DataFrame:
+    def rows(result: Result) -> Iterator[Row]:
+        for op in result.check.operators:
+            yield vars(op) | {"ran_on": "CPU" if op.on_cpu else result.cell.device.accelerator}
+
+    return expanded(checks, rows, [*CHECK_KEY, "name", "op_type", "shapes", "ran_on", "reason"])
+
+
+def profiles(checks: pd.DataFrame) -> pd.DataFrame:
+    """One row per operator. `weight` adds up within a device, but is not to be published."""
+
+    def rows(result: Result) -> Iterator[Row]:
         if (profile := result.check.profile) is None:
-            continue
-        total = sum(cost.cost for cost in profile.operators)
-        measured = profile.evidence == "measured"
-        rows += [
-            key
-            | {"name": c.name, "op_type": c.op_type, "kind": c.kind, "shapes": c.shapes}
-            | {"evidence": profile.evidence, "weight": c.cost}
-            | {"macs": c.macs, "estimate_ms": c.estimate_ms}
-            | ({"estimate_cycles": c.cost} if profile.evidence == "compiled" else {})
-            | {"share_pct": 100 * c.cost / total if total else None}
-            # The emulator's cycles are its host's time, so it gets neither of these.
-            | ({"time_ms": c.cost / 1000} if measured and profile.unit == "us" else {})
-            | ({"cycles": c.cost} if measured and profile.unit == "cycles" else {})
-            for c in profile.operators
-        ]
-    text = [*KEY, "name", "op_type", "kind", "shapes", "evidence"]
+            return
+        total = sum(op.cost for op in profile.operators)
+        for op in profile.operators:
+            row = vars(op) | {"evidence": profile.evidence, "weight": op.cost}
+            row["share_pct"] = 100 * op.cost / total if total else None
+            row["estimate_cycles"] = op.cost if profile.evidence == "compiled" else None
+            # An emulator's cycles are its host's time, so it gets neither a time nor cycles.
+            if profile.evidence == "measured":
+                row |= {"time_ms": op.cost / 1000} if profile.unit == "us" else {"cycles": op.cost}
+            yield row
+
+    text = [*CHECK_KEY, "name", "op_type", "kind", "shapes", "evidence"]
     numbers = ["time_ms", "cycles", "share_pct", "weight", "estimate_cycles", "estimate_ms", "macs"]
-    return pd.DataFrame(rows, columns=[*text, *numbers]).astype(dict.fromkeys(numbers, "float64"))
+    return expanded(checks, rows, [*text, *numbers], **dict.fromkeys(numbers, "float64"))
 
 
 def time_by(profile: pd.DataFrame, within: list[str], by: list[str]) -> pd.DataFrame:
-    """Operators added up by `by`, the dearest first, with their shares of each `within`."""
+    """Operators added up by `by`, the slowest first, with their shares of each `within`."""
     groups = profile.groupby([*within, "evidence", *by], sort=False)
-    table = groups[["time_ms", "cycles", "weight", "estimate_cycles", "estimate_ms"]].sum(
-        min_count=1
-    )
+    table = groups[_COSTS].sum(min_count=1)
     table.insert(0, "count", groups.size())
     table = table.reset_index()
     wholes = table.groupby(within, sort=False)
@@ -89,61 +108,52 @@ def time_by(profile: pd.DataFrame, within: list[str], by: list[str]) -> pd.DataF
     return table.drop(columns=["order", "weight"])
 
 
-def error_growth(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+def error_growth(checks: pd.DataFrame) -> pd.DataFrame:
     """The scheme's own error after each operator, and the device's where that was traced."""
-    rows: list[dict[str, Any]] = []
-    seen = set()
-    for key, result in checks(study, summary):
-        model = key["label"], key["scheme"]
-        if model not in seen and result.model.error_steps:
-            seen.add(model)
-            rows += [key | {"device": None} | vars(step) for step in result.model.error_steps]
-        evidence = {"evidence": result.check.evidence}
-        rows += [key | evidence | vars(step) for step in result.check.error_steps]
-    return pd.DataFrame(rows, columns=[*KEY, "evidence", "name", "op_type", "snr_db"])
+    traced = checks.loc[[bool(result.model.error_steps) for result in checks["result"]]]
+    models = traced.drop_duplicates(["label", "scheme"]).assign(device=None, evidence=None)
+    names = [*CHECK_KEY, "evidence", "name", "op_type", "snr_db"]
+    of_schemes = expanded(models, lambda result: map(vars, result.model.error_steps), names)
+    of_devices = expanded(checks, lambda result: map(vars, result.check.error_steps), names)
+    return pd.concat([of_schemes, of_devices]).sort_index(kind="stable")
 
 
-def memory(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+def memory(checks: pd.DataFrame) -> pd.DataFrame:
     """What a compiler plans for each of the system's memories."""
-    rows = [
-        key | vars(area) | {"area": area.name, "fits": area.fits, "evidence": "compiled"}
-        for key, result in checks(study, summary)
-        for area in result.check.memory
-    ]
+
+    def rows(result: Result) -> Iterator[Row]:
+        for area in result.check.memory:
+            yield vars(area) | {"area": area.name, "fits": area.fits, "evidence": "compiled"}
+
     sizes = ["used_bytes", "capacity_bytes", "read_bytes", "write_bytes"]
-    frame = pd.DataFrame(rows, columns=[*KEY, "evidence", "area", *sizes, "gb_per_s", "fits"])
-    return frame.astype(dict.fromkeys(sizes, "Int64"))
+    return expanded(checks, rows, [*CHECK_KEY, "evidence", "area", *sizes, "gb_per_s", "fits"])
 
 
-def samples(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    def timed(one: Round) -> Iterator[tuple[Any, ...]]:
-        yield from (("warmup", ns / 1e6, None, None) for ns in one.warmup_ns)
-        turns = enumerate(zip(one.turn_sizes, one.turn_ends_s, strict=True), 1)
-        marks = [(turn, end_s) for turn, (size, end_s) in turns for _ in range(size)]
-        for ns, mark in itertools.zip_longest(one.samples_ns, marks):
-            yield "timed", ns / 1e6, *(mark or (None, None))
+def samples(cells: pd.DataFrame) -> pd.DataFrame:
+    def rows(result: Result) -> Iterator[Row]:
+        for number, one in enumerate(result.rounds, 1):
+            for ns in one.warmup_ns:
+                yield {"round": number, "phase": "warmup", "time_ms": ns / 1e6}
+            slices = enumerate(zip(one.turn_sizes, one.turn_ends_s, strict=True), 1)
+            marks = [{"turn": i, "turn_end_s": end} for i, (n, end) in slices for _ in range(n)]
+            for ns, mark in itertools.zip_longest(one.samples_ns, marks):
+                yield {"round": number, "phase": "timed", "time_ms": ns / 1e6, **(mark or {})}
 
-    rows = [
-        (*cell[:-1], number, phase, ms, cell[-1], turn, end_s)
-        for cell, number, one in _rounds(study, summary)
-        for phase, ms, turn, end_s in timed(one)
-    ]
-    columns = [*_CELL[:-1], "round", "phase", "time_ms", "scenario", "turn", "turn_end_s"]
-    return pd.DataFrame(rows, columns=columns).astype({"turn": "Int64"})
+    names = [*CELL_KEY[:-1], "round", "phase", "time_ms", "scenario", "turn", "turn_end_s"]
+    return expanded(cells, rows, names)
 
 
-def rounds(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """`time_ms` is what comparisons go by."""
-    rows = [
-        (*cell, number, timed.ms, timed.yardstick_ms, one.runs, one.busy_cores, one.batch, one.heat)
-        for cell, result in zip(summary[_CELL].itertuples(index=False), study.results, strict=True)
-        if latency.is_measured(result)
-        for number, (one, timed) in enumerate(zip(result.rounds, rounds_of(result), strict=True), 1)
-    ]
-    columns = ["round", "time_ms", "yardstick_ms", "runs", "busy_cores", "batch_id", "heat"]
-    return pd.DataFrame(rows, columns=[*_CELL, *columns]).astype({"runs": "Int64"})
+def rounds(cells: pd.DataFrame) -> pd.DataFrame:
+    """`time_ms` is the time that comparisons use."""
 
+    def rows(result: Result) -> Iterator[Row]:
+        times = rounds_of(result) if latency.is_measured(result) else []
+        for number, (one, time) in enumerate(zip(result.rounds, times, strict=False), 1):
+            yield (
+                vars(one)
+                | vars(time)
+                | {"round": number, "time_ms": time.ms, "batch_id": one.batch}
+            )
 
-def _rounds(study: Study, summary: pd.DataFrame) -> Iterator[tuple[Any, int, Round]]:
-    for cell, result in zip(summary[_CELL].itertuples(index=False), study.results, strict=True):
-        yield from ((cell, number, one) for number, one in enumerate(result.rounds, 1))
+    names = ["round", "time_ms", "yardstick_ms", "runs", "busy_cores", "batch_id", "heat"]
+    return expanded(cells, rows, [*CELL_KEY, *names])

@@ -6,7 +6,7 @@ from typing import Any
 from npubench.analysis import latency
 from npubench.store.results import Result
 
-# Idle power that moved by more than this share of what the runs add leaves little of a net figure.
+# Idle power that moved by more than this share of what the runs add makes the net energy rough.
 _UNSTEADY = 0.2
 
 
@@ -21,7 +21,7 @@ def columns(result: Result) -> dict[str, Any]:
     if result.cell.device.accelerator and not result.cell.device.on_cpu and not energy.whole_system:
         notes.append(f"This rail may leave out the {result.cell.device.accelerator}.")
     if watts <= idle:
-        notes.append("The runs drew no more than the idle machine, so there is no net figure.")
+        notes.append("The runs drew no more than the idle machine, so there is no net energy.")
     elif max(energy.idle_watts) - min(energy.idle_watts) > _UNSTEADY * (watts - idle):
         before, after = energy.idle_watts
         notes.append(f"Idle power went from {before:.2f} to {after:.2f} W, so the net is rough.")

@@ -1,7 +1,7 @@
-"""Gather what the findings go by: from a study's cell, or from another tool's file."""
+"""Gather the facts for the findings, from a study's cell, or from another tool's file."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable
 
 from npubench.analysis import ceilings
 from npubench.analysis.findings import Facts, Roof
@@ -12,7 +12,6 @@ from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.store.results import Reading, Result, Study
 
-_TILE = 32
 # A time that stays the same while the work grows this much is suspect.
 _MUCH_MORE_WORK = 4
 
@@ -32,17 +31,11 @@ def of_reading(reading: Reading) -> Facts:
     )
 
 
-def of_cells(study: Study) -> Iterator[Facts]:
-    """In the order of the study's results."""
-    timed = [(result, ms) for result in study.results if (ms := time_of(result)) is not None]
-    family = _Family(timed)
-    return (_of_cell(study, result, family) for result in study.results)
+class TimedCells:
+    """An index of the cells with a time, to find those that differ from a cell in one setting."""
 
-
-class _Family:
-    """Finds the cells that differ from one in a single thing, without looking at all the others."""
-
-    def __init__(self, timed: Sequence[tuple[Result, float]]) -> None:
+    def __init__(self, study: Study) -> None:
+        timed = [(result, ms) for result in study.results if (ms := time_of(result)) is not None]
         self._exact = {self._key(result): ms for result, ms in timed}
         # With one parameter left open: the member that does the least work, and its time.
         self._least: dict[Hashable, tuple[int, float]] = {}
@@ -55,8 +48,8 @@ class _Family:
         cell, found = result.cell, {}
         if cell.scheme in ("u8", "s8"):
             found["integer_io"] = self._exact.get(self._key(result, "u8_io"))
-        if cell.workload.params.get("pad") != _TILE:
-            found["padded"] = self._exact.get(self._key(result, pad=_TILE))
+        if (tile := cell.device.traits.tile) and cell.workload.params.get("pad") != tile:
+            found["padded"] = self._exact.get(self._key(result, pad=tile))
         keys = (self._key(result, **{name: None}) for name in cell.workload.params)
         macs, ms = min(filter(None, map(self._least.get, keys)), default=(0, 0))
         smaller_by = (result.workload.macs or 0) / macs if macs else 1.0
@@ -72,13 +65,13 @@ class _Family:
         return cell.workload.name, scheme or cell.scheme, params, place
 
 
-def _of_cell(study: Study, result: Result, family: _Family) -> Facts:
+def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
     cell, check = result.cell, result.check
     measured = check.evidence == "measured"
     # The profile is of runs back to back, so it can't explain a cold start.
     steady = cell.scenario == BACK_TO_BACK
     other = other_precision(result)
-    siblings, smaller_by = family.siblings(result)
+    siblings, smaller_by = timed.siblings(result)
     return Facts(
         evidence="measured" if measured else "compiled",
         ms=time_of(result),
@@ -94,19 +87,19 @@ def _of_cell(study: Study, result: Result, family: _Family) -> Facts:
         least_bytes=result.model.least_bytes,
         peak_gops=cell.device.peak_gops.get(check.precision or ""),
         roof=roof(study, result),
-        # The tile is that of Qualcomm's NPU.
-        off_tile=_off_tile(result) if cell.device.target.backend == "qnn" else (),
+        tile=cell.device.traits.tile,
+        off_tile=_off_tile(result),
         siblings_ms=siblings,
         smaller_by=smaller_by,
     )
 
 
 def roof(study: Study, result: Result) -> Roof | None:
-    """The device's own ceilings if they are known, or else a real chip's advertised figures."""
+    """The device's own ceilings if they are known, or else a real chip's advertised peaks."""
     device, precision = result.cell.device, result.check.precision or ""
     measured = result.check.evidence == "measured"
     if found := ceilings.of(study, result):
-        source = "its measured ceilings" if measured else "its estimated ceilings"
+        source = "its measured ceilings" if device.target.silicon else "its estimated ceilings"
         gops = found.gops.get(precision)
         return Roof(source=source, gops=gops, gb_per_s=found.gb_per_s, floor_ms=found.floor_ms)
     if measured and (chip := CHIPS.get(device.target.chip or "")):
@@ -116,6 +109,7 @@ def roof(study: Study, result: Result) -> Roof | None:
 
 
 def _off_tile(result: Result) -> tuple[int, ...]:
+    tile = result.cell.device.traits.tile
     sizes = {
         int(size)
         for operator in result.check.operators
@@ -123,4 +117,4 @@ def _off_tile(result: Result) -> tuple[int, ...]:
         for pair in re.findall(r"(\d+)x(\d+)(?![x\d])", operator.shapes)
         for size in pair
     }
-    return tuple(sorted(size for size in sizes if size > _TILE and size % _TILE))
+    return tuple(sorted(size for size in sizes if tile and size > tile and size % tile))

@@ -12,7 +12,7 @@ from npubench.store.records import Evidence, OperatorCost, Traffic
 
 TIME, ESTIMATED_TIME = "time", "estimated time"
 _NOTABLE = 0.05
-# Of the time, what the known causes may leave over before that is a finding itself.
+# If the known causes leave this share of the time unexplained, that is a finding too.
 _UNEXPLAINED = 0.3
 
 
@@ -45,6 +45,8 @@ class Facts:
     least_bytes: int | None = None
     peak_gops: float | None = None
     roof: Roof | None = None
+    # The accelerator's tile, and the matrix sizes that are no multiple of it.
+    tile: int | None = None
     off_tile: tuple[int, ...] = ()
     # The time of the same cell with one thing changed: `integer_io`, `padded` or `smaller`.
     siblings_ms: Mapping[str, float] = field(default_factory=dict)
@@ -75,7 +77,7 @@ def shares(costs: Iterable[OperatorCost]) -> dict[str, float] | None:
 
 
 def findings(facts: Facts) -> list[Finding]:
-    """Doubts about the figure first, then what costs the most time, then the rest."""
+    """Reasons to distrust the time first, then what costs the most time, then the rest."""
 
     def rank(finding: Finding) -> tuple[bool, bool, float]:
         timed = finding.cost_of in (TIME, ESTIMATED_TIME)
@@ -100,11 +102,8 @@ def _breakdown(facts: Facts) -> Iterator[Finding]:
         detail = (
             f"Converting between number formats takes {split['conversion']:.1%} of the profile."
         )
-        step = (
-            to_integers
-            if facts.accelerator
-            else ("Run the float32 model in a scheme that the CPU has: fp32, u8_io or dynamic.")
-        )
+        on_cpu = "Run the float32 model in a scheme that the CPU has: fp32, u8_io or dynamic."
+        step = to_integers if facts.accelerator else on_cpu
         yield _timed(facts, "conversion", split["conversion"], detail, step)
     elif not split and (saved := _saving(facts, "integer_io") or 0) >= _NOTABLE:
         detail = f"With 8-bit inputs and outputs the {facts.clock} is {saved:.0%} shorter."
@@ -121,7 +120,7 @@ def _breakdown(facts: Facts) -> Iterator[Finding]:
         top = max(computing, key=lambda cost: cost.cost)
         part = split["compute"] * top.cost / sum(cost.cost for cost in computing)
         detail = (
-            f"Computing takes {split['compute']:.1%} of the profile; the dearest operator is "
+            f"Computing takes {split['compute']:.1%} of the profile; the slowest operator is "
             f"'{top.name}', with {part:.1%}."
         )
         step = "This is the work itself: try fewer bits or another form, as `npubench tune` does."
@@ -200,10 +199,12 @@ def _precision(facts: Facts) -> Iterator[Finding]:
 def _tile(facts: Facts) -> Iterator[Finding]:
     if facts.off_tile:
         sizes = ", ".join(map(str, facts.off_tile))
-        detail = (
-            f"A matrix product has sizes that are no multiple of the NPU's tile of 32: {sizes}."
+        tile = facts.tile
+        detail = f"A matrix product has sizes that are no multiple of the NPU's tile of {tile}"
+        detail += f": {sizes}."
+        step = (
+            f"Pad them in the caller's buffers (pad: {tile}); padding inside the graph costs more."
         )
-        step = "Pad them in the caller's buffers (pad: 32); padding inside the graph costs more."
         saved = _saving(facts, "padded")
         if saved is None:
             yield Finding("off_tile", None, None, "compiled", detail, step)
@@ -237,14 +238,10 @@ def _roofline(facts: Facts) -> Iterator[Finding]:
         return
     computing, moving = 2 * macs / roof.gops / 1e6, moved / roof.gb_per_s / 1e6
     bound = max(computing, moving)
-    kind, step = (
-        (
-            "memory_bound",
-            "Move fewer bytes: fewer bits, or more work on each tensor while it is there.",
-        )
-        if moving > computing
-        else ("compute_bound", "Do less arithmetic, or use a precision with a higher ceiling.")
-    )
+    kind, step = "compute_bound", "Do less arithmetic, or use a precision with a higher ceiling."
+    if moving > computing:
+        kind = "memory_bound"
+        step = "Move fewer bytes: fewer bits, or more work on each tensor while it is there."
     detail = (
         f"By {roof.source}, the arithmetic needs {number(computing)} ms and moving the "
         f"tensors {number(moving)} ms."

@@ -8,15 +8,13 @@ import pandas as pd
 
 from npubench.analysis import ceilings, details, speed
 from npubench.analysis.speed import MOST_WORKLOADS
-from npubench.analysis.status import DOUBLED_DB, other_precision
+from npubench.analysis.status import DOUBLED_DB, NO_RESULT, other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, decibels, estimate, listing, number
-from npubench.backends.catalog import BACKENDS
 from npubench.hardware.chips import CHIPS
 
 _NOTABLE_SHARE_PCT = 20
 _ACTIONABLE = ("too_fast", "unused", "fallback", "conversion", "io", "spill")
-NO_RESULT = ("failed", "unsupported", "unavailable")
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,13 @@ class Headline:
 
 
 def headlines(view: View) -> dict[str, Headline]:
-    """By topic, for those that the study can answer."""
+    """The questions that the study can answer, by topic."""
     topics: dict[str, tuple[str, Callable[[View], Iterator[str]]]] = {
         "placement": (f"Did it run on the {view.accelerator}?", _placement),
         "accuracy": ("Was it right?", _accuracy),
         "speed": ("How fast?", speed.fastest),
         "verdict": ("Which is faster?", speed.verdicts),
-        "doubts": ("Can the times be trusted?", speed.doubts),
+        "warnings": ("Can the times be trusted?", speed.timing_warnings),
         "energy": ("How much energy?", speed.energy),
         "estimates": ("What does the compiler expect?", _estimates),
         "ceilings": ("What is the most that it can do?", _ceilings),
@@ -61,34 +59,46 @@ def _placement(view: View) -> Iterator[str]:
         whole = ((placed["cpu_ops"] == 0) & (placed["device_ops"] > 0)).sum()
         share = f"{whole} of {counted(len(own), 'model')}"
         chips = listing(map(chip_title, placed["chip"].dropna()))
-        if device.target.silicon:
-            where = f"{name} ({chips})" if chips else name
+        where = f"{name} ({chips})" if chips else name
+        if device.target.silicon and placed["unchecked"].all():
+            yield f"Nothing was run. {where} compiles {share} wholly for the {device.accelerator}."
+        elif device.target.silicon:
             yield f"On {where}, {share} ran wholly on the {device.accelerator}."
         else:
-            stand_in = BACKENDS[device.target.backend].stand_in + f" for the {chips}" * bool(chips)
+            stand_in = device.traits.stand_in + (f" for the {chips}" if chips else "")
             yield (
                 f"Not on real hardware: {name} used {stand_in}, which puts {share} wholly on "
                 f"the {device.accelerator}."
             )
         if not (split := placed[placed["cpu_ops"] > 0]).empty:
-            several = split["series"].nunique() > 1
+            names = split["model"]
+            if split["series"].nunique() > 1:
+                names = names + " on " + split["series"]
             counts = (
-                r.model
-                + f" on {r.series}" * several
-                + f" ({r.cpu_ops} of {r.cpu_ops + r.device_ops})"
-                for r in split.itertuples()
+                f"{name} ({r.cpu_ops} of {r.cpu_ops + r.device_ops})"
+                for name, r in zip(names, split.itertuples(), strict=True)
             )
             yield f"Operators fall back to the CPU in {listing(counts)}."
         if not (large := placed[placed["fits"].eq(False)]).empty:
-            names = (f"{r.model} on {r.series}" for r in large.itertuples())
+            names = large["model"] + " on " + large["series"]
             yield f"The memory is too small for {listing(names)}."
 
 
 def _accuracy(view: View) -> Iterator[str]:
-    rows = view.all_checks[view.all_checks["snr_db"].notna()]
-    if rows.empty:
-        return
-    gate = view.study.min_snr_db
+    compared = view.all_checks.dropna(subset="snr_db")
+    unchecked = view.all_checks[view.all_checks["unchecked"] != ""]
+    if not compared.empty:
+        yield from _errors(compared, view.study.min_snr_db)
+    if not unchecked.empty:
+        first = unchecked.iloc[0]
+        scope = "" if compared.empty else f" in {counted(len(unchecked), 'other check')}"
+        example = f"{first['model']} on {first['device']}"
+        yield f"Nothing was compared{scope}. For {example}: {first['unchecked']}"
+    if not compared.empty or not unchecked.empty:
+        yield from _precisions(view)
+
+
+def _errors(rows: pd.DataFrame, gate: float) -> Iterator[str]:
     wrong, worst = rows[rows["snr_db"] < gate], rows.loc[rows["snr_db"].idxmin()]
     passed = f"{len(rows) - len(wrong)} of {counted(len(rows), 'check')}"
     yield (
@@ -103,10 +113,13 @@ def _accuracy(view: View) -> Iterator[str]:
             f"The device matters too: {_where(row)} loses {decibels(lost.max())} dB more on "
             f"{row['model']} than the scheme's own rounding explains."
         )
+
+
+def _precisions(view: View) -> Iterator[str]:
     swaps: dict[str, dict[str, list[str]]] = {}
-    for key, result in details.checks(view.study, view.cells):
-        if used := other_precision(result):
-            swaps.setdefault(key["device"], {}).setdefault(used, []).append(key["scheme"])
+    for row in view.checks.itertuples():
+        if used := other_precision(row.result):
+            swaps.setdefault(row.device, {}).setdefault(used, []).append(row.scheme)
     clauses = [
         f"{device} computes " + ", ".join(f"{listing(names)} {how}" for how, names in uses.items())
         for device, uses in swaps.items()
@@ -116,7 +129,7 @@ def _accuracy(view: View) -> Iterator[str]:
 
 
 def _estimates(view: View) -> Iterator[str]:
-    rows = view.checks[view.checks["estimate_ms"].notna() & (view.checks["status"] == "ok")]
+    rows = view.checks[view.checks["status"].isin(["ok", "unchecked"])].dropna(subset="estimate_ms")
     groups = list(view.in_focus(rows).groupby("label", sort=False))
     for label, group in groups[:MOST_WORKLOADS]:
         by_chip = group.groupby("estimate_for", sort=False)["estimate_ms"].min()
@@ -174,22 +187,23 @@ def _costs(view: View) -> Iterator[str]:
 def _ceilings(view: View) -> Iterator[str]:
     shown = view.cells.drop_duplicates("series")
     for row in shown.head(2 * MOST_WORKLOADS).itertuples():
-        if ceiling := ceilings.of(view.study, view.study.results[row.Index]):
+        if ceiling := ceilings.of(view.study, row.result):
             parts = [
                 f"{number(gops)} GOPS in {precision}" for precision, gops in ceiling.gops.items()
             ]
-            real = view.devices[row.device].target.silicon
-            floor = (number if real else estimate)(ceiling.floor_ms)
-            parts += [f"{number(ceiling.gb_per_s)} GB/s"] * bool(ceiling.gb_per_s)
-            parts += [f"{floor} ms for a trivial call"] * bool(ceiling.floor_ms)
-            how = "Measured on" if real else "Estimated, not measured, for"
+            if ceiling.gb_per_s:
+                parts.append(f"{number(ceiling.gb_per_s)} GB/s")
+            if ceiling.floor_ms:
+                floor = (number if row.silicon else estimate)(ceiling.floor_ms)
+                parts.append(f"{floor} ms for a trivial call")
+            how = "Measured on" if row.silicon else "Estimated, not measured, for"
             yield f"{how} {row.series}: {listing(parts, 6) or 'nothing'}."
 
 
 def _advice(view: View) -> Iterator[str]:
     found = view.in_focus(view.findings[view.findings["status"] != "inaccurate"])
     actionable = found[found["kind"].isin(_ACTIONABLE) & (found["cost_pct"].fillna(100) >= 20)]
-    # The dearest example of each kind, doubts about a figure first.
+    # The most costly example of each kind, after any reason to distrust a time.
     worst = actionable.sort_values("cost_pct", ascending=False, na_position="first", kind="stable")
     for row in worst.drop_duplicates("kind").head(MOST_WORKLOADS).itertuples():
         yield f"For {row.model} on {row.series}: {row.detail} {row.next_step}"

@@ -71,7 +71,7 @@ def time_of(result: Result) -> float | None:
     return result.check.estimate.ms if result.check.estimate else None
 
 
-def turn_medians_ms(timed: Round) -> list[float]:
+def slice_medians_ms(timed: Round) -> list[float]:
     ends = itertools.pairwise(itertools.accumulate(timed.turn_sizes, initial=0))
     return [statistics.median(timed.samples_ns[start:end]) / 1e6 for start, end in ends]
 
@@ -116,10 +116,10 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 @functools.cache
-def student_t(freedom: float, looks: int = 1) -> float:
-    """Standard errors to one end of a 95% interval, whose risk that many looks share."""
-    if looks == 1 and freedom in _USUAL_T:
+def student_t(freedom: float, comparisons: int = 1) -> float:
+    """Half of a 95% interval in standard errors, with Bonferroni's correction."""
+    if comparisons == 1 and freedom in _USUAL_T:
         return _USUAL_T[freedom]
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / 2 / looks))
+    return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / 2 / comparisons))

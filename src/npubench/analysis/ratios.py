@@ -14,18 +14,18 @@ from npubench.store.results import Result
 from npubench.store.samples import median_error
 
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
-# How the rounds were matched: in alternate turns, one after another, or not at all.
+# How the rounds were matched: in alternating time slices, one after another, or not at all.
 Pairing = Literal["turns", "rounds", "none"]
 
-_FEWEST_TURNS, _MOST_ROUNDS = 3, 1000
+_FEWEST_SLICES, _MOST_ROUNDS = 3, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timed:
+class RoundTime:
     """What a comparison needs of a round."""
 
     ms: float
-    turns_ms: Sequence[float] = ()
+    slices_ms: Sequence[float] = ()
     batch: str = ""
     heat: str = ""
     yardstick_ms: float | None = None
@@ -52,18 +52,18 @@ class Ratio:
     def machine(self) -> float:
         return math.exp(self.machine_log)
 
-    def bounds(self, looks: tuple[int, int] = (1, 1)) -> tuple[float, float] | None:
-        """A 95% interval, with each end's risk shared among that many looks for it."""
+    def bounds(self, comparisons: tuple[int, int] = (1, 1)) -> tuple[float, float] | None:
+        """A 95% interval, with each end corrected for its number of comparisons."""
         if self.rounds < 2:
             return None
-        low, high = (self.error * latency.student_t(self.freedom, count) for count in looks)
+        low, high = (self.error * latency.student_t(self.freedom, count) for count in comparisons)
         # The machine may account for all of its own change, or for none.
         ends = self.log, self.log - self.machine_log
         # exp() overflows on the interval of two wild rounds.
         return math.exp(max(min(ends) - low, -99)), math.exp(min(max(ends) + high, 99))
 
-    def verdict(self, same_within_pct: float, looks: tuple[int, int] = (1, 1)) -> Verdict:
-        if (bounds := self.bounds(looks)) is None:
+    def verdict(self, same_within_pct: float, comparisons: tuple[int, int] = (1, 1)) -> Verdict:
+        if (bounds := self.bounds(comparisons)) is None:
             return "inconclusive"
         (low, high), margin = bounds, 1 + same_within_pct / 100
         if low > 1 and self.value > margin:
@@ -72,8 +72,8 @@ class Ratio:
             return "slower"
         return "same" if low >= 1 / margin and high <= margin else "inconclusive"
 
-    def rounds_needed(self, same_within_pct: float, looks: int = 1) -> int | None:
-        """For a verdict, if the ratio and the noise stay as they are. None if it is too many."""
+    def rounds_needed(self, same_within_pct: float, comparisons: int = 1) -> int | None:
+        """The rounds that a verdict needs if the ratio and noise stay. None if too many."""
         if self.rounds < 2:
             return 2
         margin, size = math.log1p(same_within_pct / 100), abs(self.log)
@@ -81,19 +81,20 @@ class Ratio:
         scatter = self.error * math.sqrt(self.rounds)
         counts = range(self.rounds + 1, _MOST_ROUNDS + 1)
         return next(
-            (n for n in counts if latency.student_t(n - 1, looks) * scatter < reach * n**0.5), None
+            (n for n in counts if latency.student_t(n - 1, comparisons) * scatter < reach * n**0.5),
+            None,
         )
 
 
-def rounds_of(result: Result) -> list[Timed]:
+def rounds_of(result: Result) -> list[RoundTime]:
     """A pipeline is judged by its throughput, since each of its requests waits for the others."""
     pipelined = latency.is_pipelined(result)
     return [
-        Timed(
+        RoundTime(
             ms=1000 * r.elapsed_s / r.runs
             if pipelined and r.elapsed_s and r.runs
             else statistics.median(r.samples_ns) / 1e6,
-            turns_ms=latency.turn_medians_ms(r),
+            slices_ms=latency.slice_medians_ms(r),
             batch=r.batch,
             heat=r.heat,
             machine=r.machine.tag if r.machine else "",
@@ -103,30 +104,32 @@ def rounds_of(result: Result) -> list[Timed]:
     ]
 
 
-def ratio(base: Sequence[Timed], other: Sequence[Timed]) -> Ratio:
-    """From the rounds that were timed together, if most were."""
+def ratio(base: Sequence[RoundTime], other: Sequence[RoundTime]) -> Ratio:
+    """Use the pairs of rounds that were timed together, or all rounds if few are paired."""
     partners = {timed.batch: timed for timed in other if timed.batch}
     pairs = [(timed, partners[timed.batch]) for timed in base if timed.batch in partners]
     if 2 * len(pairs) <= min(len(base), len(other)):
         return unpaired(base, other, same_machine=on_one_machine(base, other))
-    logs, errors, in_turns = zip(*(_pair(*pair) for pair in pairs), strict=True)
+    logs, errors, interleaved = zip(*(_pair(*pair) for pair in pairs), strict=True)
     scatter = statistics.stdev(logs) if len(logs) > 1 else 0
-    # A few rounds may agree by chance, but not truly better than their own turns allow.
+    # A few rounds may agree by chance, but not truly better than their own slices allow.
     floor = statistics.median(errors)
     return Ratio(
         log=statistics.fmean(logs),
         error=max(scatter, floor) / math.sqrt(len(logs)),
         freedom=len(logs) - 1,
         rounds=len(logs),
-        pairing="turns" if all(in_turns) else "rounds",
+        pairing="turns" if all(interleaved) else "rounds",
     )
 
 
-def on_one_machine(*sides: Sequence[Timed]) -> bool:
+def on_one_machine(*sides: Sequence[RoundTime]) -> bool:
     return len({timed.machine for side in sides for timed in side} - {""}) <= 1
 
 
-def unpaired(base: Sequence[Timed], other: Sequence[Timed], *, same_machine: bool = True) -> Ratio:
+def unpaired(
+    base: Sequence[RoundTime], other: Sequence[RoundTime], *, same_machine: bool = True
+) -> Ratio:
     """Welch's interval, widened by any change in the speed of the machine."""
     sides = [[math.log(timed.ms) for timed in side] for side in (base, other)]
     rounds = min(map(len, sides))
@@ -144,14 +147,14 @@ def unpaired(base: Sequence[Timed], other: Sequence[Timed], *, same_machine: boo
     )
 
 
-def _pair(base: Timed, other: Timed) -> tuple[float, float, bool]:
-    """One round's ratio, its standard error as the turns show it, and whether they alternated."""
-    turns = [math.log(a / b) for a, b in zip(base.turns_ms, other.turns_ms, strict=False)]
-    if base.heat and base.heat == other.heat and len(turns) >= _FEWEST_TURNS:
-        return statistics.median(turns), median_error(turns), True
+def _pair(base: RoundTime, other: RoundTime) -> tuple[float, float, bool]:
+    """One round's ratio, its standard error as the slices show it, and whether they alternated."""
+    slices = [math.log(a / b) for a, b in zip(base.slices_ms, other.slices_ms, strict=False)]
+    if base.heat and base.heat == other.heat and len(slices) >= _FEWEST_SLICES:
+        return statistics.median(slices), median_error(slices), True
     own = [
-        median_error([math.log(ms) for ms in timed.turns_ms])
+        median_error([math.log(ms) for ms in timed.slices_ms])
         for timed in (base, other)
-        if len(timed.turns_ms) >= _FEWEST_TURNS
+        if len(timed.slices_ms) >= _FEWEST_SLICES
     ]
     return math.log(base.ms / other.ms), math.hypot(*own), False

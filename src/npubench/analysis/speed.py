@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from npubench.analysis import words
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, latency_words, listing, number, rate_words, ratio_words
-from npubench.backends.catalog import BACKENDS
+from npubench.analysis.words import counted, listing, number
 from npubench.config.scenarios import BACK_TO_BACK
 
 MOST_WORKLOADS = 3
@@ -33,25 +33,24 @@ def verdicts(view: View) -> Iterator[str]:
             tally = [f"{verdict} in {n}" for verdict, n in rows["verdict"].value_counts().items()]
             yield f"Of all {len(rows)} comparisons, {device} is {listing(tally)}."
     unjudged = view.verdicts[~view.verdicts["device"].isin(judged["device"])]
-    unreal = {
-        name: BACKENDS[device.target.backend].stand_in
-        for name, device in view.devices.items()
-        if not device.target.silicon and view.cells[view.cells["device"] == name]["evidence"].any()
-    }
+    unreal = view.cells[~view.cells["silicon"]].dropna(subset="evidence")["device"].unique()
     if names := [name for name in unjudged["device"] if name in unreal]:
         families = listing(view.devices[name].family or name for name in names)
         opening = f"Whether {families} would beat {unjudged['baseline'].iloc[0]} can't be told"
+        stand_ins = listing(view.devices[name].traits.stand_in for name in names)
         yield (
             f"{'No verdict can come' if view.timed.empty else opening} from "
-            f"{listing(unreal[name] for name in names)}, since an estimate is not a time. "
+            f"{stand_ins}, since an estimate is not a time. "
             "That needs the same study on the real hardware."
         )
+    elif not unjudged.empty and any(result.check.compile_only for result in view.study.results):
+        yield "Nothing was timed, since the models were only compiled."
 
 
 def sentence(row: Any) -> str:
     """One row of the verdicts."""
     subject = row.label if row.scenario == BACK_TO_BACK else f"{row.label} ({row.scenario})"
-    ratio, bounds = ratio_words(row)
+    ratio, bounds = words.ratio(row), words.ratio_interval(row)
     claim = f"{row.device} runs at {ratio}x the speed of {row.baseline}"
     claim += f" (95% interval {bounds})" if bounds else ""
     verdict = "the same" if row.verdict == "same" else row.verdict
@@ -60,9 +59,9 @@ def sentence(row: Any) -> str:
     )
 
 
-def doubts(view: View, found: pd.DataFrame | None = None) -> Iterator[str]:
+def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[str]:
     timed = view.all_cells["latency_ms"].notna().sum()
-    for _, rows in (view.doubts if found is None else found).groupby("kind", sort=False):
+    for _, rows in (view.timing_warnings if found is None else found).groupby("kind", sort=False):
         first = rows.iloc[0]
         scope = f"{first['model']} on {first['series']}"
         if len(rows) > 1:
@@ -80,7 +79,8 @@ def energy(view: View) -> Iterator[str]:
     groups = list(view.in_focus(known).groupby(["label", "device"], sort=False))
     for _, rows in groups[: 2 * MOST_WORKLOADS]:
         row = rows.loc[rows["energy_j"].idxmin()]
-        net = f", or {number(row['net_energy_j'])} J net of idle" * pd.notna(row["net_energy_j"])
+        net_j = number(row["net_energy_j"])
+        net = f", or {net_j} J net of idle" if net_j else ""
         yield (
             f"{row['model']} on {row['series']} takes {number(row['energy_j'])} J a run{net}, "
             f"on the rail {row['energy_rail']}."
@@ -89,11 +89,11 @@ def energy(view: View) -> Iterator[str]:
 
 
 def _time(row: Any) -> str:
-    ms, bounds = latency_words(row)
+    bounds = words.latency_interval(row)
     notes = [f"95% interval {bounds}"] if bounds else ["one round, so no interval"]
-    notes += [f"{rate_words(row)} GOPS"] if pd.notna(row.gops) else []
+    notes += [f"{words.rate(row)} GOPS"] if pd.notna(row.gops) else []
     notes += [f"{number(row.peak_pct, 2)}% of peak"] if pd.notna(row.peak_pct) else []
     notes += [f"{number(row.ceiling_pct, 2)}% of its ceiling"] if pd.notna(row.ceiling_pct) else []
     notes += [f"needs {row.demands}"] if pd.notna(row.demands) else []
     notes += ["partly on the CPU"] if row.status == "fallback" else []
-    return f"{ms} ms" + (f" ({', '.join(notes)})" if notes else "")
+    return f"{words.latency(row)} ms ({', '.join(notes)})"

@@ -2,23 +2,26 @@
 
 from npubench.importers.kinds import work_kind
 from npubench.models.schemes.catalog import SCHEMES
-from npubench.store.records import Check, ErrorStep
+from npubench.store.records import Check, ErrorStep, Failure
 from npubench.store.results import Result
 
 # An operator's error counts as grown once it is half of the error at the output.
 _HALF_DB = 6.0
-# A device that lowers the scheme's own figure by this much has doubled the error's power.
+# A device that lowers the scheme's own SNR by this much has doubled the error's power.
 DOUBLED_DB = 3.0
+NO_RESULT = ("failed", "unsupported", "unavailable")
 
 
 def judge(result: Result, min_snr_db: float) -> tuple[str, str]:
     check, accelerator = result.check, result.cell.device.accelerator
-    if failure := check.failure or next((r.failure for r in result.rounds if r.failure), None):
+    if failure := failure_of(result):
         return failure.status, failure.reason
     status, reasons = "ok", []
+    if unchecked := unchecked_reason(result):
+        status, reasons = "unchecked", [unchecked]
     if accelerator and (check.cpu_ops or not check.device_ops):
         status = "fallback"
-        reasons.append(_fallback(check, accelerator))
+        reasons.insert(0, _fallback(check, accelerator))
     if check.accuracy and check.accuracy.snr_db < min_snr_db:
         status = "inaccurate"
         reasons.insert(0, _inaccurate(result, check.accuracy.snr_db, min_snr_db))
@@ -29,13 +32,37 @@ def judge(result: Result, min_snr_db: float) -> tuple[str, str]:
     return status, " ".join([*reasons, *check.remarks])
 
 
+def failure_of(result: Result) -> Failure | None:
+    """The first failure. An emulator that compiled the model and then ran out of time has none."""
+    check, failure = result.check, result.check.failure
+    emulator_compiled = check.operators and not result.cell.device.target.silicon
+    if failure and failure.timed_out_s is not None and emulator_compiled:
+        return None
+    return failure or next((r.failure for r in result.rounds if r.failure), None)
+
+
+def unchecked_reason(result: Result) -> str:
+    """Why no answer was compared although nothing went wrong, and what to do. Otherwise empty."""
+    check = result.check
+    if check.accuracy or failure_of(result):
+        return ""
+    if check.compile_only:
+        return "It was only compiled, so no answer was compared. Drop --compile-only to run it."
+    if check.failure:
+        return (
+            f"The emulator did not finish within {check.failure.timed_out_s:g} s, so no answer "
+            "was compared. Raise limits.timeout_s, or lower accuracy.max_samples."
+        )
+    return ""
+
+
 def other_precision(result: Result) -> str | None:
     """`in fp32` or `partly in fp32`, where that is not what the scheme is for."""
     asked, used = SCHEMES[result.cell.scheme].precision, result.check.precision
     if not asked or not used or used == asked:
         return None
     others = [name for name in used.split("+") if name != asked]
-    return f"{'partly ' * (asked in used.split('+'))}in {'+'.join(others)}"
+    return f"{'partly in' if asked in used.split('+') else 'in'} {'+'.join(others)}"
 
 
 def error_origin(result: Result) -> ErrorStep | None:
@@ -49,7 +76,7 @@ def error_origin(result: Result) -> ErrorStep | None:
 
 
 def fallback_example(check: Check) -> str:
-    """An operator that fell back, with its reason. A conversion only follows another there."""
+    """An operator that fell back, and why. Conversions come last, as they are rarely the cause."""
     fallen = (operator for operator in check.operators if operator.reason)
     first = min(fallen, key=lambda operator: work_kind(operator.op_type) != "compute", default=None)
     return f"{first.op_type} '{first.name}': {first.reason}." if first else ""

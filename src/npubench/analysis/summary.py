@@ -9,32 +9,30 @@ from typing import Any
 import pandas as pd
 
 from npubench.analysis import ceilings, energy, latency, status, timing_warnings
-from npubench.analysis.columns import AFTER_PARAMETERS, COUNTS, REALS, parameter_column
-from npubench.backends.catalog import BACKENDS
+from npubench.analysis.columns import AFTER_PARAMETERS, parameter_column
+from npubench.analysis.details import frame_of
 from npubench.privacy import placeless_path
 from npubench.store.results import Imported, Result, Study
 
 
 def summary_frame(study: Study) -> pd.DataFrame:
-    """Row i is `study.results[i]`. The imported rows come after those."""
+    """The study's own cells, and then the imported rows."""
     given = [r.cell.workload.params for r in study.results] + [i.params for i in study.imported]
     params = [{parameter_column(name): value for name, value in one.items()} for one in given]
     rest = [_row(study, result) for result in study.results]
     rest += map(_imported_row, study.imported)
     rows = [own | row for own, row in zip(params, rest, strict=True)]
     names = dict.fromkeys(name for own in params for name in own)
-    # As objects first: a column with gaps would otherwise turn its whole numbers into floats.
-    frame = pd.DataFrame(rows, columns=["workload", *names, *AFTER_PARAMETERS], dtype=object)
-    return frame.astype(dict.fromkeys(COUNTS, "Int64") | dict.fromkeys(REALS, "float64"))
+    # A parameter may have the name of another table's column, but not its type.
+    untyped = dict.fromkeys(names, "object")
+    return frame_of(rows, ["workload", *names, *AFTER_PARAMETERS], **untyped)
 
 
 def _row(study: Study, result: Result) -> dict[str, Any]:
     cell, check, labels = result.cell, result.check, study.labels
     state, reason = status.judge(result, study.min_snr_db)
-    # Empty text, so that it can be grouped by.
-    compile_mode = (
-        cell.mode if BACKENDS[cell.device.target.backend].mode_option and cell.mode else ""
-    )
+    # Empty rather than None, which groupby would drop.
+    compile_mode = (cell.mode or "") if cell.device.traits.compiles_each_mode else ""
     row: dict[str, Any] = {
         "workload": cell.workload.name,
         "label": labels.workload(cell),
@@ -60,9 +58,12 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         "partitions": check.partitions,
         "precision": check.precision,
         "weights_bytes": check.weights_bytes,
-        # A CPU session that loaded and then failed has measured nothing.
-        "evidence": check.evidence if check.accuracy or check.evidence == "compiled" else None,
     }
+    # A session that loaded and then failed has measured nothing, so it gets no evidence.
+    if check.accuracy:
+        row["evidence"] = check.evidence
+    elif check.evidence == "compiled" or status.unchecked_reason(result):
+        row["evidence"] = "compiled"
     if check.operators:
         row |= {"device_ops": check.device_ops, "cpu_ops": check.cpu_ops}
     if check.accuracy:
@@ -85,9 +86,12 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
 def demands(result: Result) -> list[str]:
     """What the cell's form and scheme ask of a caller, beyond plain float buffers."""
     ports = (*result.model.inputs, *result.model.outputs)
-    quantized = ["8-bit buffers"] * any(port.scale is not None for port in ports)
-    halved = ["16-bit float buffers"] * (result.cell.scheme == "fp16")
-    return [*quantized, *halved, *result.workload.demands]
+    buffers = []
+    if any(port.scale is not None for port in ports):
+        buffers.append("8-bit buffers")
+    if result.cell.scheme == "fp16":
+        buffers.append("16-bit float buffers")
+    return [*buffers, *result.workload.demands]
 
 
 def _speed(study: Study, result: Result) -> dict[str, Any]:
@@ -102,13 +106,13 @@ def _speed(study: Study, result: Result) -> dict[str, Any]:
     if rates := [r.runs / r.elapsed_s for r in rounds if r.runs and r.elapsed_s]:
         row["runs_per_s"] = statistics.median(rates)
     row["peak_memory_bytes"] = max(r.peak_memory_bytes or 0 for r in rounds) or None
-    row["warnings"] = " ".join(timing_warnings.doubts(result).values()) or None
+    row["warnings"] = " ".join(timing_warnings.of(result).values()) or None
     if (macs := result.workload.macs) and result.cell.scenario != "cold":
         per_s = row["runs_per_s"] if latency.is_pipelined(result) else 1000 / times.latency_ms
         row["gops"] = 2 * macs * per_s / 1e9
         ceiling = ceilings.of(study, result)
         tops = {"peak_pct": device.peak_gops, "ceiling_pct": ceiling.gops if ceiling else {}}
-        # Only against the top of the precision really used, and only for the device's own work.
+        # Compare only with the peak of the precision used, and only if nothing fell back.
         for column, by_precision in tops.items():
             top = by_precision.get(check.precision or "")
             if top and not (device.accelerator and check.cpu_ops):

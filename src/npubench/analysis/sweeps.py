@@ -7,23 +7,25 @@ from dataclasses import dataclass
 from npubench.specs import WorkloadSpec
 
 _MOST_SWEEPS = 6
-# Up to this many of a grid's workloads off its lines are still shown one by one.
+# If no more workloads of a grid than this lie off its lines, each is shown separately.
 _FEW = 8
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SizeSweep:
+    """Workloads that differ in one size."""
+
     name: str
-    # The workload, and the other parameters where they are held.
+    # The label without this size: the workload, and the values of its other parameters.
     held: str
-    # By each workload's label.
+    # The size of each workload, by its label.
     sizes: dict[str, int]
-    # The workloads that it stands for, and the one that stands for them in turn.
+    # The workloads that need no figure of their own, and the one that is shown in detail.
     covers: frozenset[str]
     middle: str
 
 
-def sweeps(workloads: Mapping[str, WorkloadSpec]) -> list[Sweep]:
+def sweeps(workloads: Mapping[str, WorkloadSpec]) -> list[SizeSweep]:
     """The longest first. Workloads that differ only in sizes are a grid, with a line per size."""
     grids: dict[str, dict[str, dict[str, int]]] = defaultdict(dict)
     for label, spec in workloads.items():
@@ -33,7 +35,7 @@ def sweeps(workloads: Mapping[str, WorkloadSpec]) -> list[Sweep]:
     return sorted(found, key=lambda sweep: -len(sweep.sizes))[:_MOST_SWEEPS]
 
 
-def _lines(grid: Mapping[str, dict[str, int]]) -> Iterator[Sweep]:
+def _lines(grid: Mapping[str, dict[str, int]]) -> Iterator[SizeSweep]:
     lines = {}
     for name in dict.fromkeys(name for sizes in grid.values() for name in sizes):
         parallel: dict[str, dict[str, int]] = defaultdict(dict)
@@ -50,7 +52,7 @@ def _lines(grid: Mapping[str, dict[str, int]]) -> Iterator[Sweep]:
     covers = frozenset(drawn if len(grid) - len(drawn) <= _FEW else grid)
     main = max((line for _, line in lines.values()), key=len)
     middle = sorted(main, key=main.__getitem__)[len(main) // 2]
-    yield from (Sweep(name, held, line, covers, middle) for name, (held, line) in lines.items())
+    yield from (SizeSweep(name, held, line, covers, middle) for name, (held, line) in lines.items())
 
 
 def _without(label: str, sizes: Mapping[str, int]) -> str:

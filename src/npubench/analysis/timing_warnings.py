@@ -15,16 +15,16 @@ from npubench.store.results import Result
 _DRIFT = 1.1
 # Long enough that one or two rounds can show a drift.
 _LONG_S = 10
-_FEWEST_TURNS, _FEWEST_ROUNDS, _FEWEST_SAMPLES = 6, 4, 60
+_FEWEST_SLICES, _FEWEST_ROUNDS, _FEWEST_SAMPLES = 6, 4, 60
 # A second peak holds this share of the samples, and lies this far from the first.
 _PEAK_SHARE, _PEAK_RATIO = 0.2, 1.25
-# The system counts in hundredths of a second, so a shorter look can't tell a busy machine.
-_SHORTEST_LOOK_S = 0.3
+# The system counts CPU time in hundredths of a second, so shorter windows can't show the load.
+_SHORTEST_LOAD_WINDOW_S = 0.3
 _BUSY_CORES, _BUSY_SHARE = 0.3, 0.1
 
 
-def doubts(result: Result) -> dict[str, str]:
-    """A sentence for each kind of doubt."""
+def of(result: Result) -> dict[str, str]:
+    """The warnings that apply to a cell, by kind."""
     if not latency.is_measured(result):
         return {}
     rules: dict[str, Callable[[Sequence[Round]], Iterator[str]]] = {
@@ -43,15 +43,15 @@ def doubts(result: Result) -> dict[str, str]:
 
 def slowdown(timed: Round) -> float | None:
     """The time in the round's last third over that in its first."""
-    turns = latency.turn_medians_ms(timed)
-    if len(turns) < _FEWEST_TURNS:
+    slices = latency.slice_medians_ms(timed)
+    if len(slices) < _FEWEST_SLICES:
         return None
-    third = len(turns) // 3
-    return statistics.median(turns[-third:]) / statistics.median(turns[:third])
+    third = len(slices) // 3
+    return statistics.median(slices[-third:]) / statistics.median(slices[:third])
 
 
 def two_peaks(times: Sequence[float]) -> tuple[float, float] | None:
-    """Two crowds of times with few between them, if there are such."""
+    """The centres of two clusters of times with few between them, or None."""
     if len(times) < _FEWEST_SAMPLES:
         return None
     logs = np.sort(np.log(np.asarray(times, float)))
@@ -75,7 +75,7 @@ def _machines(rounds: Sequence[Round]) -> Iterator[str]:
 def _busy(rounds: Sequence[Round]) -> Iterator[str]:
     cores = rounds[0].machine.cores if rounds[0].machine else 1
     seconds = sum(r.elapsed_s or 0 for r in rounds)
-    if seconds >= _SHORTEST_LOOK_S:
+    if seconds >= _SHORTEST_LOAD_WINDOW_S:
         busy = sum((r.busy_cores or 0) * (r.elapsed_s or 0) for r in rounds) / seconds
         if busy > max(_BUSY_CORES, _BUSY_SHARE * cores):
             yield f"The machine was busy: other work took {busy:.1f} cores. Close other programs."
@@ -100,7 +100,7 @@ def _emulated(rounds: Sequence[Round]) -> Iterator[str]:
 
 
 def _drift(rounds: Sequence[Round]) -> Iterator[str]:
-    # In every round, or it is only the machine's wandering, which the interval already holds.
+    # A drift must show in every round. Otherwise it is noise, which the interval already covers.
     changes = [change for r in rounds if (change := slowdown(r))]
     telling = len(changes) >= _FEWEST_ROUNDS - 1 or sum(r.elapsed_s or 0 for r in rounds) > _LONG_S
     changes = changes if telling else []

@@ -9,12 +9,12 @@ import pandas as pd
 
 from npubench.analysis import latency, ratios
 from npubench.analysis.columns import parameter_column
+from npubench.analysis.details import frame_of
 from npubench.analysis.status import judge
 from npubench.analysis.words import counted
 from npubench.grouping import grouped
 from npubench.store.results import Result, Study
 
-_FIGURES = ("ratio", "ratio_lo", "ratio_hi", "latency_ms", "baseline_ms")
 _COLUMNS = (
     *("scenario", "device", "baseline", "ratio", "ratio_lo", "ratio_hi", "verdict", "reason"),
     *("rounds", "rounds_needed", "pairing", "scheme", "mode", "latency_ms"),
@@ -51,7 +51,7 @@ def modes_frame(study: Study) -> pd.DataFrame:
 @dataclass(frozen=True)
 class _Side:
     best: Result
-    rounds: list[ratios.Timed]
+    rounds: list[ratios.RoundTime]
     # The set-ups that chance alone could have made the best.
     contenders: int
 
@@ -71,9 +71,7 @@ def _frame(
         names |= dict.fromkeys(params)
         row = {"workload": cell.workload.name, "label": labels.workload(cell), "scenario": way}
         rows.append(params | row | {"device": cell.device.name} | _judged(study, own, bases, gated))
-    frame = pd.DataFrame(rows, columns=["workload", *names, *_COLUMNS], dtype=object)
-    counts = dict.fromkeys(("rounds", "rounds_needed"), "Int64")
-    return frame.astype(dict.fromkeys(_FIGURES, "float64") | counts)
+    return frame_of(rows, ["workload", *names, *_COLUMNS], **dict.fromkeys(names, "object"))
 
 
 def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -> dict[str, Any]:
@@ -82,11 +80,8 @@ def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -
     row: dict[str, Any] = {"baseline": name, "verdict": "inconclusive"}
     if mine:
         cell = mine.best.cell
-        row |= {
-            "scheme": cell.scheme,
-            "mode": cell.mode,
-            "latency_ms": latency.median_ms(mine.best),
-        }
+        row |= {"scheme": cell.scheme, "mode": cell.mode}
+        row["latency_ms"] = latency.median_ms(mine.best)
     if base:
         cell = base.best.cell
         row |= {"baseline": cell.device.name, "baseline_ms": latency.median_ms(base.best)}
@@ -94,14 +89,17 @@ def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -
     if not mine or not base:
         return row | {"reason": _why_untimed(study, bases if mine else own)}
     ratio, margin = ratios.ratio(base.rounds, mine.rounds), study.same_within_pct
-    # The luckiest of several set-ups flatters its side, so that end of the interval moves out.
-    looks = mine.contenders, base.contenders
-    verdict, (low, high) = ratio.verdict(margin, looks), ratio.bounds(looks) or (None, None)
+    # The best of several set-ups is partly lucky, so that end of the interval is widened.
+    comparisons = mine.contenders, base.contenders
+    verdict, (low, high) = (
+        ratio.verdict(margin, comparisons),
+        ratio.bounds(comparisons) or (None, None),
+    )
     row |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high, "verdict": verdict}
     row |= {"rounds": ratio.rounds, "pairing": ratio.pairing}
     reasons = []
     if verdict == "inconclusive":
-        row["rounds_needed"] = needed = ratio.rounds_needed(margin, max(looks))
+        row["rounds_needed"] = needed = ratio.rounds_needed(margin, max(comparisons))
         reasons.append(_more_rounds(ratio.rounds, needed, margin))
     if not ratios.on_one_machine(base.rounds, mine.rounds):
         reasons.append("The two ran on different machines.")
@@ -145,11 +143,13 @@ def _why_untimed(study: Study, results: Sequence[Result]) -> str:
     name = results[0].cell.device.name
     if any(map(latency.is_measured, results)):
         return f"No set-up of {name} that was timed passes the error gate."
-    if any(r.check.evidence in ("emulated", "compiled") and not r.cell.scenario for r in results):
+    if any(r.check.compile_only for r in results):
+        return f"{name} was only compiled. Drop --compile-only to run it."
+    if any(r.check.evidence and not r.cell.device.target.silicon for r in results):
         return f"{name} is not real hardware here, and an estimate can't be set against a time."
     return f"{name} was not timed. {judge(results[0], study.min_snr_db)[1]}".strip()
 
 
 def _in(results: Iterable[Result], scenario: str | None) -> list[Result]:
-    """A cell that is not timed has no scenario, and stands for them all."""
+    """A cell that is not timed has no scenario, and counts for every scenario."""
     return [result for result in results if result.cell.scenario in (scenario, None)]

@@ -1,19 +1,23 @@
-"""A study's frames, computed once, and the cuts of them that text and figures share."""
+"""A study's frames, computed once, and the selections that text and figures share.
 
-from dataclasses import astuple, fields
+A frame's index is the cell's id, so rows that derive from a cell can be found with `.loc`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import fields
 from functools import cached_property
 
 import pandas as pd
 
-from npubench.analysis import details, facts, verdicts
+from npubench.analysis import details, facts, status, timing_warnings, verdicts
+from npubench.analysis.columns import CELL_KEY, CHECK_KEY
 from npubench.analysis.findings import Finding, findings
 from npubench.analysis.summary import summary_frame
-from npubench.analysis.sweeps import Sweep, sweeps
-from npubench.analysis.timing_warnings import doubts
+from npubench.analysis.sweeps import SizeSweep, sweeps
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Device
 from npubench.store.labels import device_label
-from npubench.store.results import Study
+from npubench.store.results import Result, Study
 
 
 class View:
@@ -32,24 +36,27 @@ class View:
 
     @cached_property
     def accelerator(self) -> str:
-        """One word for all of the study's."""
+        """One word for all of the study's accelerators."""
         names = {device.accelerator or "" for device in self.devices.values()} - {""}
         return "accelerator" if len(names) > 1 else next(iter(names), "NPU")
 
     @cached_property
     def all_cells(self) -> pd.DataFrame:
-        """The summary's fixed columns, and names to show."""
-        frame = self.summary.drop(columns=self.parameters)
-        cells = [result.cell for result in self.study.results]
+        """The summary without its parameters, with each cell's records and names to show."""
+        frame, results = self.summary.drop(columns=self.parameters), self.study.results
+        cells = [result.cell for result in results]
         return frame.assign(
+            result=list(results),
             model=frame["label"] + " " + frame["scheme"],
             series=[device_label(cell) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
+            silicon=[cell.device.target.silicon for cell in cells],
+            unchecked=[status.unchecked_reason(result) for result in results],
         )
 
     @cached_property
     def swept(self) -> pd.DataFrame:
-        """Without those that only the ladder asked for: they have their own figure."""
+        """The cells without those that only the ladder asked for, which have their own figure."""
         swept = self.all_cells.drop(index=list(self.study.ladder_only))
         return self.all_cells if swept.empty else swept
 
@@ -76,15 +83,14 @@ class View:
         return verdicts.modes_frame(self.study)
 
     @cached_property
-    def doubts(self) -> pd.DataFrame:
+    def timing_warnings(self) -> pd.DataFrame:
         """A row for each warning of each cell."""
-        rows = [
-            (position, kind, text)
-            for position in self.all_cells.dropna(subset="warnings").index
-            for kind, text in doubts(self.study.results[position]).items()
-        ]
-        found = pd.DataFrame(rows, columns=["cell", "kind", "text"]).astype({"cell": int})
-        return self.all_cells.join(found.set_index("cell"), how="inner")
+
+        def rows(result: Result) -> list[details.Row]:
+            return [{"kind": kind, "text": t} for kind, t in timing_warnings.of(result).items()]
+
+        names = [*CELL_KEY, "status", "evidence", "model", "series", "kind", "text"]
+        return details.expanded(self.all_cells.dropna(subset="warnings"), rows, names)
 
     @cached_property
     def ladder(self) -> pd.DataFrame:
@@ -95,26 +101,31 @@ class View:
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """Each cell's findings in their order, under the cell's index."""
-        rows = [
-            (position, rank, *astuple(finding))
-            for position, known in enumerate(facts.of_cells(self.study))
-            if not self.study.results[position].check.failure
-            for rank, finding in enumerate(findings(known), 1)
-        ]
-        columns = ["cell", "rank", *(field.name for field in fields(Finding))]
-        found = pd.DataFrame(rows, columns=columns).astype({"cell": int, "cost_pct": float})
-        names = self.all_cells[[*details.KEY, "mode", "scenario", "model", "series", "status"]]
-        return names.join(found.set_index("cell"), how="inner")
+        """A row for each finding of each cell, in order of rank."""
+        timed = facts.TimedCells(self.study)
+
+        def rows(result: Result) -> Iterator[details.Row]:
+            for rank, finding in enumerate(findings(facts.of_cell(self.study, result, timed)), 1):
+                yield {"rank": rank, **vars(finding)}
+
+        own = ["rank", *(field.name for field in fields(Finding))]
+        names = [*CHECK_KEY, "mode", *own, "scenario", "model", "series", "status"]
+        cells = self.all_cells[~self.all_cells["status"].isin(status.NO_RESULT)]
+        return details.expanded(cells, rows, names)
 
     @cached_property
     def checks(self) -> pd.DataFrame:
         """Each model on each device once."""
-        return self.swept.drop_duplicates(details.KEY)
+        return self.swept.drop_duplicates(CHECK_KEY)
 
     @cached_property
     def all_checks(self) -> pd.DataFrame:
-        return self.all_cells.drop_duplicates(details.KEY)
+        return self.all_cells.drop_duplicates(CHECK_KEY)
+
+    @cached_property
+    def placed(self) -> pd.DataFrame:
+        """The checks that say which operators an accelerator took."""
+        return self.checks[self.checks["accelerated"]].dropna(subset="device_ops")
 
     @cached_property
     def timed(self) -> pd.DataFrame:
@@ -122,16 +133,15 @@ class View:
 
     @cached_property
     def profiles(self) -> pd.DataFrame:
-        return details.profiles(self.study, self.summary)
+        return details.profiles(self.all_checks)
 
     @cached_property
     def measured_profiles(self) -> pd.DataFrame:
         return self.profiles[self.profiles["evidence"] == "measured"]
 
     @cached_property
-    def sweeps(self) -> list[Sweep]:
-        labels = self.cells["label"].drop_duplicates()
-        return sweeps({label: self.study.results[i].cell.workload for i, label in labels.items()})
+    def sweeps(self) -> list[SizeSweep]:
+        return sweeps({row.label: row.result.cell.workload for row in self.cells.itertuples()})
 
     @cached_property
     def unswept(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def missing(value: Any) -> bool:
-    """None, NaN or pandas' NA, told without importing pandas."""
+    """Whether it is None, NaN or pandas' NA. This avoids importing pandas."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
 
 
@@ -36,37 +36,45 @@ def text(value: Any) -> str:
 
 
 def uncertain(value: Any, low: Any, high: Any) -> tuple[str, str]:
-    """A figure and its interval, to the place at which the interval's reach has a digit or two."""
+    """A number and its interval, rounded so that half of the interval has one or two digits."""
     if missing(value) or missing(low):
         return number(value), ""
     # No machine repeats itself much better than this, however well a few rounds agree.
     reach = max((high - low) / 2, value / 50)
-    # The second digit counts for a reach of 1 or 2, as it does in physics.
+    # Keep a second digit where the first is 1 or 2, as is usual in physics.
     places = -math.floor(math.log10(reach / 3))
 
-    def shown(figure: float) -> str:
-        digits = places + 1 + math.floor(math.log10(figure))
-        return number(figure, min(max(digits, 2), 4))
+    def shown(amount: float) -> str:
+        digits = places + 1 + math.floor(math.log10(amount))
+        return number(amount, min(max(digits, 2), 4))
 
     return shown(value), f"{shown(low)} to {shown(high)}"
 
 
-def latency_words(row: Any) -> tuple[str, str]:
-    return uncertain(row.latency_ms, row.latency_lo_ms, row.latency_hi_ms)
+def latency(row: Any) -> str:
+    return uncertain(row.latency_ms, row.latency_lo_ms, row.latency_hi_ms)[0]
 
 
-def ratio_words(row: Any) -> tuple[str, str]:
-    return uncertain(row.ratio, row.ratio_lo, row.ratio_hi)
+def latency_interval(row: Any) -> str:
+    return uncertain(row.latency_ms, row.latency_lo_ms, row.latency_hi_ms)[1]
 
 
-def rate_words(row: Any) -> str:
-    """GOPS, as uncertain as the time that they come from."""
+def ratio(row: Any) -> str:
+    return uncertain(row.ratio, row.ratio_lo, row.ratio_hi)[0]
+
+
+def ratio_interval(row: Any) -> str:
+    return uncertain(row.ratio, row.ratio_lo, row.ratio_hi)[1]
+
+
+def rate(row: Any) -> str:
+    """GOPS, rounded like the time that they come from."""
     ends = (row.gops * row.latency_ms / ms for ms in (row.latency_hi_ms, row.latency_lo_ms))
     return "" if missing(row.gops) else uncertain(row.gops, *ends)[0]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listing(items: Iterable[str], most: int = 4) -> str:
@@ -76,6 +84,6 @@ def listing(items: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
-def times(ratio: Any) -> str:
-    """A ratio, with the digits that tell it from 1."""
-    return f"{ratio:.2f}" if not missing(ratio) and 0.1 <= ratio < 10 else number(ratio, 2)
+def times(factor: Any) -> str:
+    """A ratio, with enough digits to tell it from 1."""
+    return f"{factor:.2f}" if not missing(factor) and 0.1 <= factor < 10 else number(factor, 2)

@@ -140,6 +140,6 @@ def _checked(found: Index) -> Index:
     names = [name for listing in found.cells for name in listing.cell.workload.params]
     names += [name for item in found.imported for name in item.params]
     config = given.model_copy(
-        update={"report": report_settings.settled(report, names, document)}
+        update={"report": report_settings.validate(report, names, document)}
     ).model_dump(exclude_none=True)
     return replace(found, config=config)

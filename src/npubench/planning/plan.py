@@ -150,7 +150,7 @@ def make_plan(document: Document) -> Plan:
         *(one.spec for group in workloads for one in group),
         *imported,
     ]
-    report = report_settings.settled(
+    report = report_settings.validate(
         config.report, (name for one in given for name in one.params), document
     )
     config = config.model_copy(update={"report": report})

@@ -1,4 +1,4 @@
-"""Check a study's `report` section while planning, so that a slip doesn't wait for the end."""
+"""Check a study's `report` section while planning, so that a mistake shows before the run."""
 
 from collections.abc import Iterable
 
@@ -11,8 +11,8 @@ THEMES = ("whitegrid", "white", "ticks", "darkgrid")
 FORMATS = ("png", "svg", "pdf")
 
 
-def settled(report: Report, parameters: Iterable[str], document: Document) -> Report:
-    """With every word spelled as the figures know it."""
+def validate(report: Report, parameters: Iterable[str], document: Document) -> Report:
+    """The settings with each name in its standard spelling. Raises InputError."""
     with document.at("report", "theme"):
         theme = choose("theme", report.theme, THEMES)
     with document.at("report", "formats"):
@@ -42,7 +42,7 @@ def _figure(figure: FigureEntry, parameters: list[str]) -> FigureEntry:
     def column(name: str) -> str:
         return name if name in known else choose("column", name, known)
 
-    numbers = [*columns.REALS, *columns.COUNTS]
+    numbers = [name for name in columns.AFTER_PARAMETERS if columns.COLUMNS[name].numeric]
     if (y := column(figure.y)) not in numbers:
         raise InputError(f"y must hold numbers, so this is an {unknown('column', y, numbers)}")
     changes = {

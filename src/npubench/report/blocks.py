@@ -1,10 +1,11 @@
 """What a report is made of, before it is HTML, Markdown or terminal text. All text is plain."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
+
+from npubench.analysis.columns import COLUMNS, Column
 
 
 @dataclass(frozen=True)
@@ -14,18 +15,11 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Column:
-    title: str
-    cell: Callable[[Any], str]
-    numeric: bool = False
-
-
-@dataclass(frozen=True)
 class Table:
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
-    # Shown closed, with the title to open it by.
+    # A folded table shows only its title until the reader opens it.
     folded: bool = False
 
 
@@ -42,7 +36,7 @@ class Picture:
 @dataclass(frozen=True)
 class Code:
     text: str
-    # With one, it is shown closed.
+    # Code with a title is shown folded.
     title: str = ""
 
 
@@ -53,14 +47,15 @@ Sections = Mapping[str, Sequence[Block]]
 def table(
     title: str,
     frame: pd.DataFrame,
-    columns: Iterable[Column],
+    columns: Iterable[str | Column],
     *,
     most: int = 300,
     folded: bool = False,
 ) -> list[Table]:
-    """Leaves out the columns with nothing in them. A frame with no rows gives no table."""
+    """Leaves out columns with no title or no content. A frame with no rows gives no table."""
     rows = list(frame.head(most).itertuples())
-    filled = [(column, [column.cell(row) for row in rows]) for column in columns]
+    known = [COLUMNS[column] if isinstance(column, str) else column for column in columns]
+    filled = [(column, [column.cell(row) for row in rows]) for column in known if column.title]
     filled = [(column, cells) for column, cells in filled if any(cells)]
     if len(frame) > most:
         title += f" (first {most} of {len(frame):,} rows)"

@@ -1,24 +1,20 @@
-"""The HTML report's table of every cell, and what each opens."""
+"""The HTML report's table of every cell, and the details that each row opens."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from npubench.analysis import details
+from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY
 from npubench.analysis.view import View
 from npubench.analysis.words import missing, text
-from npubench.report import columns as c
-from npubench.report.blocks import Column, Table, table
+from npubench.report.blocks import Table, table
 from npubench.report.plain import cost_words
+from npubench.store.results import Result
 from npubench.store.samples import thinned
 
 # Beyond these a page would be slow to open, and tables/ has everything.
 _ALL_SAMPLES, _ALL_OPERATORS, _MOST_OPERATORS = 400_000, 60_000, 1000
-# Each column, and the number that it sorts by.
-_COLUMNS: tuple[tuple[Column, str | None], ...] = (
-    *((column, None) for column in (*c.CELL, c.STATUS, c.EVIDENCE, c.PRECISION)),
-    *((c.LATENCY, "latency_ms"), (c.INTERVAL, "latency_lo_ms"), (c.GOPS, "gops")),
-    *((c.PEAK, "peak_pct"), (c.ESTIMATE, "estimate_ms"), (c.SNR, "snr_db")),
-)
+_NUMBERS = (*LATENCY, "gops", "peak_pct", "estimate_ms", "snr_db")
+_COLUMNS = (*CELL, "status", "evidence", "precision", *_NUMBERS)
 
 
 @dataclass(frozen=True)
@@ -30,15 +26,15 @@ class Explorer:
 
 
 def explorer(view: View) -> Explorer:
-    cells, fields = view.all_cells, {column.title: field for column, field in _COLUMNS}
-    (shown,) = table("", cells, [column for column, _ in _COLUMNS], most=len(cells))
-    used = [fields[column.title] for column in shown.columns]
+    cells, checks = view.all_cells, view.all_checks
+    (shown,) = table("", cells, _COLUMNS, most=len(cells))
     keys = [
-        [None if not field or missing(row[field]) else float(row[field]) for field in used]
-        for row in cells[list(filter(None, used))].to_dict("records") or [{}] * len(cells)
+        [
+            float(row[c.name]) if c.numeric and not missing(row[c.name]) else None
+            for c in shown.columns
+        ]
+        for row in cells.to_dict("records")
     ]
-    checks = {details.key_of(row): row.Index for row in view.all_checks.itertuples()}
-    positions = {key: position for position, key in enumerate(checks)}
     most_operators = min(max(_ALL_OPERATORS // len(checks), 5), _MOST_OPERATORS)
     rounds = sum(len(result.rounds) for result in view.study.results)
     most_samples = max(_ALL_SAMPLES // max(rounds, 1), 5)
@@ -46,34 +42,32 @@ def explorer(view: View) -> Explorer:
     for row in view.findings.itertuples():
         found.setdefault(row.Index, []).append(f"{cost_words(row)}{row.detail} {row.next_step}")
     opened = {
-        "checks": [_operators(view, index, most_operators) for index in checks.values()],
+        "checks": [_operators(result, most_operators) for result in checks["result"]],
         "cells": [
             {
-                "check": positions[details.key_of(row)],
+                "check": row.check,
                 "notes": list(filter(None, map(text, (row.reason, row.warnings)))),
                 "findings": found.get(row.Index, []),
                 "rounds": [
-                    {
-                        "count": len(one.samples_ns),
-                        "ms": [
-                            float(f"{ns / 1e6:.4g}")
-                            for ns in thinned(list(one.samples_ns), most_samples)
-                        ],
-                    }
-                    for one in view.study.results[row.Index].rounds
-                    if one.samples_ns
+                    _round(r.samples_ns, most_samples) for r in row.result.rounds if r.samples_ns
                 ],
             }
-            for row in cells.itertuples()
+            for row in cells.assign(
+                check=cells.groupby(CHECK_KEY, sort=False).ngroup()
+            ).itertuples()
         ],
     }
     return Explorer(shown, keys, opened)
 
 
-def _operators(view: View, index: int, most: int) -> dict[str, Any]:
-    result = view.study.results[index]
+def _round(samples_ns: tuple[int, ...], most: int) -> dict[str, Any]:
+    kept = thinned(list(samples_ns), most)
+    return {"count": len(samples_ns), "ms": [float(f"{ns / 1e6:.4g}") for ns in kept]}
+
+
+def _operators(result: Result, most: int) -> dict[str, Any]:
     profile = result.check.profile
-    # An emulator's shares are its host's.
+    # An emulator's profile times its host, not the chip.
     costs = profile.operators if profile and profile.evidence != "emulated" else ()
     total = sum(cost.cost for cost in costs)
     shares = {cost.name: f"{100 * cost.cost / total:.1f}" for cost in costs if total}

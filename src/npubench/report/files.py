@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 from npubench.analysis import details
+from npubench.analysis.columns import CHECK_KEY
 from npubench.analysis.view import View
 from npubench.report import markup
 from npubench.report.blocks import Table
 from npubench.report.csv_files import write_csv
 from npubench.report.method import REPRODUCE_FILE, settings_text
-from npubench.report.tables import Sheet, Sheets
+from npubench.report.tables import SHEETS, Sheet
 from npubench.store.records import FORMAT_VERSION
 from npubench.store.results import Study
 
@@ -20,9 +21,8 @@ _MOST_TYPESET_ROWS = 400
 def write_tables(study: Study, folder: Path) -> None:
     view = View(study)
     write_csv(view.with_imported, folder / "summary.csv")
-    sheets = Sheets(view)
-    for name in Sheets.NAMES:
-        _write_sheet(getattr(sheets, name), folder / "tables", name)
+    for name, sheet in SHEETS.items():
+        _write_sheet(view, sheet, folder / "tables", name)
     _write_profiles(view, folder)
     _write(folder / "manifest.json", _manifest(view))
     _write(folder / REPRODUCE_FILE, settings_text(study))
@@ -33,9 +33,11 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
-def _write_sheet(sheet: Sheet, folder: Path, name: str) -> None:
-    write_csv(sheet.frame, folder / f"{name}.csv")
-    (table,) = sheet.shown(most=_MOST_TYPESET_ROWS) or [Table(sheet.title, (), ())]
+def _write_sheet(view: View, sheet: Sheet, folder: Path, name: str) -> None:
+    rows = sheet.rows(view)
+    # `compile_mode` is the newest column, so it comes last although it is part of the key.
+    write_csv(rows[sorted(rows, key=lambda c: c == "compile_mode")], folder / f"{name}.csv")
+    (table,) = sheet.tables(rows, _MOST_TYPESET_ROWS) or [Table(sheet.title, (), ())]
     title = markup.markdown_text(table.title)
     _write(folder / f"{name}.md", f"**{title}**\n\n{markup.markdown_table(table)}")
     _write(folder / f"{name}.tex", markup.latex_table(table, name))
@@ -43,13 +45,12 @@ def _write_sheet(sheet: Sheet, folder: Path, name: str) -> None:
 
 def _write_profiles(view: View, folder: Path) -> None:
     (folder / "profiles").mkdir(exist_ok=True)
-    positions = view.profiles.groupby(details.KEY).indices
-    costs = view.profiles.drop(columns=[*details.KEY, "weight"])
-    for row in view.summary.dropna(subset="profile").drop_duplicates("profile").itertuples():
+    costs = view.profiles.drop(columns=[*CHECK_KEY, "weight"])
+    for row in view.all_checks.dropna(subset="profile").itertuples():
         path = folder / row.profile
-        write_csv(costs.iloc[positions.get(details.key_of(row), [])], path)
-        if text := view.study.results[row.Index].check.vendor_profile:
-            # The folder says what the file can't: that an emulator's times are its host's.
+        write_csv(costs[costs.index == row.Index], path)
+        if text := row.result.check.vendor_profile:
+            # The folder's name gives the evidence, since an emulator's file looks like a chip's.
             _write(path.parent / f"{row.backend}-{row.evidence}" / path.name, text)
 
 
@@ -73,7 +74,7 @@ def _manifest(view: View) -> str:
             | {"gops": ceiling.gops, "gb_per_s": ceiling.gb_per_s, "floor_ms": ceiling.floor_ms}
             for (device, mode), ceiling in study.ceilings.items()
         ],
-        "workloads": details.origins(study, view.summary).to_dict("records"),
+        "workloads": details.origins(view.all_cells).to_dict("records"),
         "config": study.config,
     }
     return json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from npubench.analysis.columns import COLUMNS, TEXT
 from npubench.errors import unknown
-from npubench.report.csv_files import read_csv
-from npubench.report.folders import study_folder
+from npubench.report.csv_files import read_csv, study_folder
 
 
 class Tables(dict[str, pd.DataFrame]):
@@ -27,4 +27,24 @@ class Tables(dict[str, pd.DataFrame]):
 def load_tables(path: Path) -> Tables:
     folder = study_folder(path)
     files = [folder / "summary.csv", *sorted(folder.glob("tables/*.csv"))]
-    return Tables({file.stem: read_csv(file) for file in files})
+    return Tables({file.stem: _frame(file) for file in files})
+
+
+def _frame(path: Path) -> pd.DataFrame:
+    names, rows = read_csv(path)
+    columns = {}
+    for i, name in enumerate(names):
+        values = pd.Series([row[i] or None if i < len(row) else None for row in rows], dtype=object)
+        is_text = name in COLUMNS and COLUMNS[name].quantity is TEXT
+        columns[name] = values.infer_objects() if is_text else _parsed(values)
+    return pd.DataFrame(columns)
+
+
+def _parsed(values: pd.Series) -> pd.Series:
+    """Truth values or numbers, if all are. A spreadsheet may have written decimal commas."""
+    if values.notna().any() and values.dropna().str.lower().isin(["true", "false"]).all():
+        return values.str.lower().map({"true": True, "false": False})
+    try:
+        return pd.to_numeric(values.str.replace(",", "."))
+    except ValueError:
+        return values.infer_objects()

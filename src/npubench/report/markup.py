@@ -63,7 +63,7 @@ def latex_table(table: Table, name: str) -> str:
     if not table.rows:
         return "% This study has nothing for this table.\n"
     size, widths, spec = _layout(table)
-    # A title's words go one above another, so that its figures set a column's width.
+    # A title's words go one above another, so that the numbers set a column's width.
     header = " & ".join(
         rf"\shortstack[{'r' if column.numeric else 'l'}]{{{_stacked(column.title, width)}}}"
         for column, width in zip(table.columns, widths, strict=True)
@@ -79,7 +79,7 @@ def latex_table(table: Table, name: str) -> str:
         if pages[-1] and used + height > _ROWS_PER_PAGE:
             pages, used = [*pages, []], 0
         texts = (
-            r"\raggedright " * kind.startswith("p") + _breakable(latex_text(cell))
+            (r"\raggedright " if kind.startswith("p") else "") + _breakable(latex_text(cell))
             for cell, _, kind in cells
         )
         pages[-1].append(" & ".join(texts) + _ROW_END)

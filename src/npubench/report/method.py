@@ -1,79 +1,110 @@
-"""The report's account of how its figures were made."""
+"""The report's account of how its results were made."""
 
 import shlex
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 import yaml
 
 from npubench.analysis import details
+from npubench.analysis.columns import TEXT, Column
 from npubench.analysis.view import View
-from npubench.analysis.words import counted
+from npubench.analysis.words import counted, listing
+from npubench.grouping import grouped
 from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.privacy import without_gaps
-from npubench.report import columns as c
 from npubench.report.blocks import Block, Code, Paragraph, table
-from npubench.store.results import Study
+from npubench.specs import Sampling
+from npubench.store.records import Round
+from npubench.store.results import Result, Study
 
 REPRODUCE_FILE = "reproduce.yaml"
+# The length of a round of the first timing protocol, where its study gave none.
+_FIRST_PROTOCOL_S = 0.25
+_INPUTS = (
+    "label",
+    Column("inputs", TEXT, "Inputs", "Where the test inputs came from"),
+    Column("calibration", TEXT, "Calibration", "Where the calibration inputs came from"),
+    Column("reference", TEXT, "Reference", "What computed the right answers"),
+    Column("revision", TEXT, "Revision", "The model's revision on the hub"),
+    Column("samples_compared", TEXT, "Samples compared", "Inputs whose answers were compared"),
+)
+_MACHINE = (
+    "machine",
+    Column("host", TEXT, "Host", "The machine's name"),
+    Column("cores", TEXT, "Cores", "The processor's cores"),
+    Column("memory_gib", TEXT, "Memory GiB", "The machine's memory"),
+    Column("system", TEXT, "System", "The operating system"),
+)
 
 
 def method(view: View) -> list[Block]:
-    study, timing = view.study, view.study.config["timing"]
-    warmup = (
-        counted(timing["warmup"], "warm-up run")
-        if "warmup" in timing
-        else "a warm-up until times settle"
+    evidence = "Measured results come from real hardware. "
+    if not view.all_cells["silicon"].all():
+        evidence += (
+            "Emulated ones come from the vendor's emulator, which gives the chip's placement and "
+            "arithmetic but not its speed. "
+        )
+    evidence += "Estimates and memory traffic come from the vendor's compiler."
+    accuracy = (
+        "SNR is the variance of the float reference over the mean squared error, for the "
+        "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
+        f"tenth of the output's spread. Below {view.study.min_snr_db:g} dB a cell is inaccurate."
     )
-    length = f"timed runs until the median is steady, for {timing['max_seconds']:g} s at most"
-    if "iterations" in timing:
-        length = counted(timing["iterations"], "timed run")
-    elif "seconds" in timing:
-        length = f"timed runs for {timing['seconds']:g} s"
-    peaks = {
-        f"{CHIPS[device.target.chip].title}: {CHIPS[device.target.chip].peak_source}"
-        for device in view.devices.values()
-        if device.target.chip in CHIPS and device.target.silicon and device.peak_gops
-    }
-    origins = details.origins(study, view.summary)
+    origins = details.origins(view.all_cells)
+    schemes = pd.DataFrame([{"scheme": s, "summary": SCHEMES[s].summary} for s in view.schemes])
     return [
-        Paragraph(
-            "Measured figures come from real hardware. Emulated ones come from the vendor's "
-            "emulator, which gives the chip's placement and arithmetic but not its speed. "
-            "Estimates and memory traffic come from the vendor's compiler.",
-            "Evidence.",
-        ),
-        Paragraph(
-            f"Each cell is timed in {counted(timing['rounds'], 'round')}, interleaved with the "
-            f"others. A round is a fresh process: {warmup}, then {length}, on bound buffers unless "
-            "its scenario says otherwise. The time is the median of the rounds' medians, and the "
-            "interval is taken across rounds. A verdict comes from the ratios of rounds that were "
-            f"timed together, and differences within {study.same_within_pct:g}% count as none. "
-            "A multiply-add is two operations."
-            + "".join(f" Peak of the {peak}." for peak in sorted(peaks)),
-            "Timing.",
-        ),
-        Paragraph(
-            "SNR is the variance of the float reference over the mean squared error, for the "
-            "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
-            f"tenth of the output's spread. Below {study.min_snr_db:g} dB a cell is inaccurate.",
-            "Accuracy.",
-        ),
-        *table(
-            "Inputs",
-            origins,
-            [c.WORKLOAD, *(c.words(name.capitalize(), name) for name in origins.columns[1:])],
-            folded=len(origins) > 6,
-        ),
-        *table(
-            "Schemes",
-            pd.DataFrame(
-                {"scheme": view.schemes, "what": [SCHEMES[s].summary for s in view.schemes]}
-            ),
-            [c.SCHEME, c.words("Meaning", "what")],
-        ),
+        Paragraph(evidence, "Evidence."),
+        Paragraph(" ".join(_timing(view)), "Timing."),
+        Paragraph(accuracy, "Accuracy."),
+        *table("Inputs", origins, _INPUTS, folded=len(origins) > 6),
+        *table("Schemes", schemes, ["scheme", Column("summary", TEXT, "Meaning", "What it does")]),
     ]
+
+
+def _timing(view: View) -> Iterator[str]:
+    """Describe the stored rounds, which an earlier release or another study may have timed."""
+    timed = list(view.all_cells.dropna(subset="latency_ms")["result"])
+    if not timed:
+        yield "No cell was timed."
+        return
+    groups = grouped(timed, _rounds_text)
+    for group in groups:
+        devices = listing(result.cell.device.name for result in group)
+        scope = "each cell" if len(groups) == 1 else f"{counted(len(group), 'cell')} on {devices}"
+        yield f"For {scope}: {_rounds_text(group[0])}."
+    paired = any(one.batch for result in timed for one in result.rounds)
+    source = "the ratios of rounds that were timed together" if paired else "unpaired rounds"
+    yield (
+        "A round is a fresh process, interleaved with those of other cells, and uses bound buffers "
+        "unless its scenario says otherwise. The time is the median of the rounds' medians, and "
+        f"the interval is taken across rounds. A verdict comes from {source}, and differences "
+        f"within {view.study.same_within_pct:g}% count as none. A multiply-add is two operations."
+    )
+    real = {d.target.chip for d in view.devices.values() if d.target.silicon and d.peak_gops}
+    for chip in (chip for name, chip in CHIPS.items() if name in real):
+        yield f"Peak of the {chip.title}: {chip.peak_source}."
+
+
+def _rounds_text(result: Result) -> str:
+    kinds = Counter(_round_text(one, result.sampling) for one in result.rounds)
+    return "; and ".join(f"{counted(count, 'round')} of {text}" for text, count in kinds.items())
+
+
+def _round_text(one: Round, asked: Sampling) -> str:
+    first_protocol = not one.turn_sizes and not one.batch
+    runs = len(one.warmup_ns) if first_protocol else asked.warmup
+    warmup = "a warm-up until times settle" if runs is None else counted(runs, "warm-up run")
+    length = f"timed runs until the median is steady, for {asked.max_seconds:g} s at most"
+    if asked.iterations:
+        length = counted(asked.iterations, "timed run")
+    elif asked.seconds or first_protocol:
+        length = f"timed runs for {asked.seconds or _FIRST_PROTOCOL_S:g} s"
+    note = " (an earlier method, with no time slices or pairing)" if first_protocol else ""
+    return f"{warmup}, then {length}{note}"
 
 
 def machines(view: View) -> list[Block]:
@@ -83,20 +114,11 @@ def machines(view: View) -> list[Block]:
         {"machine": name} | one.facts(with_host=named) for name, one in study.machines.items()
     ]
     rows = pd.DataFrame(known or [{"machine": study.machine.get("processor"), **study.machine}])
-    titles = {
-        "machine": "Processor",
-        "host": "Host",
-        "cores": "Cores",
-        "memory_gib": "Memory GiB",
-        "system": "System",
-    }
     versions = "; ".join(
         f"{name} {version or 'absent'}" for name, version in study.versions.items()
     )
     return [
-        *table(
-            "Machines", rows, [c.words(title, key) for key, title in titles.items() if key in rows]
-        ),
+        *table("Machines", rows, [c for c in _MACHINE if getattr(c, "name", c) in rows]),
         *([Paragraph(f"{versions}.", "Versions.")] if versions else []),
     ]
 

@@ -1,281 +1,241 @@
-"""Every table: its rows for a CSV file, and the columns in which people read it."""
+"""Every table. An entry of SHEETS gives three files under tables/, and a place in the report."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from npubench.analysis import details
-from npubench.analysis.view import View
-from npubench.analysis.words import decibels, estimate, number, ratio_words, text
-from npubench.report import columns as c
-from npubench.report.blocks import Column, Table, table
-
-_FOLD_ABOVE = 12
-_CELL = ("label", "scheme", "device", "mode", "scenario", "status", "evidence")
-_TIMES = ("latency_ms", "latency_lo_ms", "latency_hi_ms")
-_RATIO = (
-    Column("Speed ratio", lambda row: ratio_words(row)[0], numeric=True),
-    Column("95% interval", lambda row: ratio_words(row)[1], numeric=True),
-    c.words("Verdict", "verdict"),
-    c.words("Remarks", "reason"),
+from npubench.analysis.columns import (
+    CELL,
+    CELL_KEY,
+    CHECK,
+    CHECK_KEY,
+    COLUMNS,
+    LATENCY,
+    MS,
+    TEXT,
+    Column,
+    titled,
 )
+from npubench.analysis.view import View
+from npubench.analysis.words import text
+from npubench.report.blocks import Table, table
+
+Rows = Callable[[View], pd.DataFrame]
+Shown = Sequence[str | Column]
+
+STEP = ("step", "status", *LATENCY, "peak_pct", "estimate_ms", "snr_db")
+OPERATOR = ("op_type", "name", "shapes", "ran_on", titled("reason", "Why"))
+_RATIO = ("ratio", "ratio_lo", "verdict", "reason")
+_COSTS = (
+    "count",
+    titled("time_ms", "Profiled ms"),
+    "cycles",
+    replace(COLUMNS["estimate_ms"], quantity=MS),
+    "share_pct",
+)
+_CUTS = {"type": ["op_type"], "type and shape": ["op_type", "shapes"]}
+_FOLD_ABOVE = 12
 
 
 @dataclass(frozen=True)
 class Sheet:
     title: str
-    frame: pd.DataFrame
-    columns: Sequence[Column]
+    # The whole table, for its CSV file.
+    rows: Rows
+    # The columns in which people read it.
+    shown: Shown
+    # The section of the report that ends with it, if any, and the rows to show there if not all.
+    section: str = ""
+    report_rows: Rows | None = None
 
-    def shown(self, rows: pd.DataFrame | None = None, most: int = 300) -> list[Table]:
-        rows = self.frame if rows is None else rows
-        return table(self.title, rows, self.columns, most=most, folded=len(rows) > _FOLD_ABOVE)
+    def tables(self, rows: pd.DataFrame, most: int = 300) -> list[Table]:
+        title = self.title
+        if "share_pct" in rows and (rows["evidence"] == "emulated").any():
+            title += "; an emulator's shares are its host's, and say nothing of a chip"
+        return table(title, rows, self.shown, most=most, folded=len(rows) > _FOLD_ABOVE)
 
 
-class Sheets:
-    """Each property that NAMES lists is a file under tables/."""
+def _of_cells(title: str, section: str, rows: Rows, values: Shown, lead: Shown = CELL) -> Sheet:
+    """Some columns of the summary, after those that name a cell."""
+    names = [*CELL_KEY, "status", "evidence", *(getattr(v, "name", v) for v in values)]
+    shown = dict.fromkeys([*lead, *values])
+    return Sheet(title, lambda view: rows(view)[names], list(shown), section)
 
-    NAMES = (
-        *("verdicts", "speed", "estimates", "accuracy", "placement", "memory", "modes"),
-        *("scenarios", "energy", "ladder", "imported", "findings", "problems", "warnings"),
-        *("operators", "time_by_type", "time_by_shape", "total_time_by_type"),
-        *("total_time_by_shape", "error_growth", "rounds", "samples"),
+
+def _of_checks(title: str, section: str, rows: Rows, values: Sequence[str]) -> Sheet:
+    names = [*CHECK_KEY, "evidence", *values]
+    return Sheet(title, lambda view: rows(view)[names], [*CHECK, "evidence", *values], section)
+
+
+def _of_profiles(within: list[str], cut: str) -> Sheet:
+    lead: Shown = CHECK if within == CHECK_KEY else within
+    return Sheet(
+        "Profiles by operator",
+        lambda view: details.time_by(view.profiles, within, _CUTS[cut]),
+        [*lead, "evidence", *_CUTS[cut], *_COSTS],
     )
 
-    def __init__(self, view: View) -> None:
-        self._view, self._study = view, view.study
 
-    @cached_property
-    def verdicts(self) -> Sheet:
-        sides = (
-            _joined("Device's best", "device", "scheme", "mode"),
-            _joined("Baseline's best", "baseline", "baseline_scheme", "baseline_mode"),
-        )
-        title = "Each device against the baseline; above 1 is faster"
-        return Sheet(title, self._view.verdicts, [c.WORKLOAD, c.SCENARIO, *sides, *_RATIO])
-
-    @cached_property
-    def modes(self) -> Sheet:
-        names = c.words("Mode", "mode"), c.words("Against", "baseline_mode")
-        columns = [c.WORKLOAD, c.SCHEME, c.SCENARIO, c.words("Device", "device"), *names, *_RATIO]
-        return Sheet(
-            "Each mode against its device's first; above 1 is faster", self._view.modes, columns
-        )
-
-    @cached_property
-    def speed(self) -> Sheet:
-        rows = _cut(
-            self._view.timed, "precision", *_TIMES, "gops", "peak_pct", "ceiling_pct", "demands"
-        )
-        figures = [c.LATENCY, c.INTERVAL, c.GOPS, c.PEAK, c.CEILING]
-        return Sheet("Measured times", rows, [*c.CELL, c.STATUS, c.PRECISION, *figures, c.DEMANDS])
-
-    @cached_property
-    def estimates(self) -> Sheet:
-        known = self._view.checks.dropna(subset="estimate_ms")
-        bounds = {"Lower": "estimate_lo_ms", "Upper": "estimate_hi_ms"}
-        rows = _cut(known, "precision", "estimate_ms", *bounds.values(), "estimate_for", "demands")
-        figures = [c.ESTIMATE, *(c.figures(*pair, estimate) for pair in bounds.items())]
-        columns = [
-            *c.CELL,
-            c.STATUS,
-            c.PRECISION,
-            *figures,
-            c.words("For chip", "estimate_for"),
-            c.DEMANDS,
-        ]
-        return Sheet("The compiler's estimates, which are not measurements", rows, columns)
-
-    @cached_property
-    def accuracy(self) -> Sheet:
-        parts = {"Scheme alone dB": "scheme_snr_db", "Device alone dB": "device_snr_db"}
-        errors = "precision", "mae", "max_error", "snr_db", *parts.values(), "error_origin"
-        columns = [
-            *(*c.CHECK, c.EVIDENCE, c.PRECISION),
-            *(c.figures("Mean error", "mae"), c.figures("Max error", "max_error"), c.SNR),
-            *(c.figures(*pair, decibels) for pair in parts.items()),
-            c.words("Error first grows at", "error_origin"),
-        ]
-        rows = _of_checks(self._view.checks.dropna(subset="snr_db"), *errors)
-        return Sheet("Error against the float reference", rows, columns)
-
-    @cached_property
-    def placement(self) -> Sheet:
-        checks = self._view.checks
-        counts = {"On the device": "device_ops", "On the CPU": "cpu_ops", "Pieces": "partitions"}
-        rows = _of_checks(
-            checks[checks["accelerated"]].dropna(subset="device_ops"), *counts.values()
-        )
-        columns = [*c.CHECK, c.EVIDENCE, *(c.figures(*pair, text) for pair in counts.items())]
-        return Sheet("Operators on each side", rows, columns)
-
-    @cached_property
-    def memory(self) -> Sheet:
-        sizes = {"Used": "used", "Capacity": "capacity", "Read": "read", "Written": "write"}
-        columns = [
-            *(*c.CHECK, c.words("Memory", "area")),
-            *(c.megabytes(f"{title} MB", f"{name}_bytes") for title, name in sizes.items()),
-            c.figures("GB/s", "gb_per_s"),
-            Column("Fits", lambda row: "yes" if row.fits else "no"),
-        ]
-        rows = details.memory(self._study, self._view.summary)
-        return Sheet("Memory as the compiler plans it, not measured", rows, columns)
-
-    @cached_property
-    def scenarios(self) -> Sheet:
-        rows = _cut(
-            self._view.scenarios, *_TIMES, "p90_ms", "p99_ms", "runs_per_s", "peak_memory_bytes"
-        )
-        tails = c.figures("90th pct.", "p90_ms"), c.figures("99th pct.", "p99_ms")
-        columns = [
-            *c.CELL,
-            c.LATENCY,
-            c.INTERVAL,
-            *tails,
-            c.RATE,
-            c.megabytes("Peak MB", "peak_memory_bytes"),
-        ]
-        return Sheet("Measured times by scenario", rows, columns)
-
-    @cached_property
-    def energy(self) -> Sheet:
-        figures = {
-            "J per run": "energy_j",
-            "Net of idle": "net_energy_j",
-            "Watts": "power_w",
-            "Idle watts": "idle_power_w",
-        }
-        words = {"Rail": "energy_rail", "Remarks": "energy_reason"}
-        rows = _cut(
-            self._view.all_cells.dropna(subset="energy_j"), *figures.values(), *words.values()
-        )
-        columns = [
-            *c.CELL,
-            *(c.figures(*pair) for pair in figures.items()),
-            *(c.words(*pair) for pair in words.items()),
-        ]
-        return Sheet("Measured energy", rows, columns)
-
-    @cached_property
-    def ladder(self) -> Sheet:
-        rows = _cut(
-            self._view.ladder,
-            "step",
-            *_TIMES,
-            "peak_pct",
-            "estimate_ms",
-            "snr_db",
-            "demands",
-            "reason",
-        )
-        return Sheet("The ladder", rows, [*c.STEP, c.DEMANDS, c.words("Remarks", "reason")])
-
-    @cached_property
-    def imported(self) -> Sheet:
-        rows = _cut(
-            self._view.imported, "imported_ms", "imported_gops", "estimate_ms", "mae", "reason"
-        )
-        columns = [
-            *(
-                *c.CELL,
-                c.figures("Their ms", "imported_ms", lambda ms: "" if pd.isna(ms) else f"{ms:.6g}"),
-            ),
-            *(c.figures("Their GOPS", "imported_gops"), c.ESTIMATE, c.figures("Mean error", "mae")),
-            c.words("Source", "reason"),
-        ]
-        return Sheet("Other people's figures, which this study did not measure", rows, columns)
-
-    @cached_property
-    def findings(self) -> Sheet:
-        columns = [
-            *(*c.CELL, c.figures("Cost %", "cost_pct", lambda cost: number(cost, 2))),
-            *(c.words("Of", "cost_of"), c.EVIDENCE, c.words("Finding", "detail")),
-            c.words("Next step", "next_step"),
-        ]
-        rows = self._view.findings.drop(columns=["model", "series", "status"])
-        # Last, so that the columns of earlier releases keep their places.
-        rows = rows[sorted(rows, key=lambda column: column == "scenario")]
-        return Sheet("Findings for each model, the dearest first", rows, columns)
-
-    @cached_property
-    def problems(self) -> Sheet:
-        cells = self._view.all_cells
-        rows = _cut(cells[cells["status"] != "ok"], "reason")
-        return Sheet("Cells that are not ok", rows, [*c.CELL, c.STATUS, c.words("Why", "reason")])
-
-    @cached_property
-    def warnings(self) -> Sheet:
-        rows = _cut(self._view.doubts, "kind", "text")
-        return Sheet("Warnings about the times", rows, [*c.CELL, c.words("Warning", "text")])
-
-    @cached_property
-    def operators(self) -> Sheet:
-        columns = [*c.CHECK, *c.OPERATOR_PLACE]
-        return Sheet(
-            "Where each operator ran", details.operators(self._study, self._view.summary), columns
-        )
-
-    @cached_property
-    def time_by_type(self) -> Sheet:
-        return self._profile(details.KEY, ["op_type"])
-
-    @cached_property
-    def time_by_shape(self) -> Sheet:
-        return self._profile(details.KEY, ["op_type", "shapes"])
-
-    @cached_property
-    def total_time_by_type(self) -> Sheet:
-        return self._profile(["device"], ["op_type"])
-
-    @cached_property
-    def total_time_by_shape(self) -> Sheet:
-        return self._profile(["device"], ["op_type", "shapes"])
-
-    @cached_property
-    def error_growth(self) -> Sheet:
-        rows = details.error_growth(self._study, self._view.summary)
-        columns = [*c.CHECK, c.EVIDENCE, c.OPERATOR, c.words("Name", "name"), c.SNR]
-        return Sheet("Error after each operator; with no device, the scheme's own", rows, columns)
-
-    @cached_property
-    def rounds(self) -> Sheet:
-        columns = [
-            *c.CELL,
-            c.ROUND,
-            c.figures("Measured ms", "time_ms"),
-            c.figures("Runs", "runs", text),
-        ]
-        return Sheet("Each round", details.rounds(self._study, self._view.summary), columns)
-
-    @cached_property
-    def samples(self) -> Sheet:
-        columns = [*c.CELL, c.ROUND, c.words("Phase", "phase"), c.figures("Measured ms", "time_ms")]
-        return Sheet("Each run", details.samples(self._study, self._view.summary), columns)
-
-    def _profile(self, within: list[str], by: list[str]) -> Sheet:
-        names = c.CHECK if within == details.KEY else [c.words("Device", "device")]
-        columns = [*names, c.EVIDENCE, *[c.OPERATOR, c.SHAPES][: len(by)], *c.COSTS]
-        title = (
-            "Profiles by operator; an emulator's shares are its host's, and say nothing of a chip"
-        )
-        emulated = (self._view.profiles["evidence"] == "emulated").any()
-        rows = details.time_by(self._view.profiles, within, by)
-        return Sheet(title if emulated else "Profiles by operator", rows, columns)
-
-
-def _cut(cells: pd.DataFrame, *more: str) -> pd.DataFrame:
-    return cells[[*_CELL, *more]]
-
-
-def _of_checks(cells: pd.DataFrame, *more: str) -> pd.DataFrame:
-    return cells[[*details.KEY, "evidence", *more]]
-
-
-def _joined(title: str, *fields: str) -> Column:
+def _set_up(title: str, *names: str) -> Column:
     def cell(row: Any) -> str:
-        return ", ".join(filter(None, (text(getattr(row, field)) for field in fields)))
+        return ", ".join(filter(None, (text(getattr(row, name)) for name in names)))
 
-    return Column(title, cell)
+    return Column(names[0], TEXT, title, "The fastest scheme and mode within the error gate", cell)
+
+
+SHEETS = {
+    "verdicts": Sheet(
+        "Each device against the baseline; above 1 is faster",
+        lambda view: view.verdicts,
+        [
+            "label",
+            "scenario",
+            _set_up("Device's best", "device", "scheme", "mode"),
+            _set_up("Baseline's best", "baseline", "baseline_scheme", "baseline_mode"),
+            *_RATIO,
+        ],
+        "Findings",
+        lambda view: view.verdicts.dropna(subset="ratio"),
+    ),
+    "speed": _of_cells(
+        "Measured times",
+        "Throughput",
+        lambda view: view.timed,
+        ["precision", *LATENCY, "gops", "peak_pct", "ceiling_pct", "demands"],
+        lead=[*CELL, "status"],
+    ),
+    "estimates": _of_cells(
+        "The compiler's estimates, which are not measurements",
+        "Throughput",
+        lambda view: view.checks.dropna(subset="estimate_ms"),
+        ["precision", "estimate_ms", "estimate_lo_ms", "estimate_hi_ms", "estimate_for", "demands"],
+        lead=[*CELL, "status"],
+    ),
+    "accuracy": _of_checks(
+        "Error against the float reference",
+        "Accuracy",
+        lambda view: view.checks.dropna(subset="snr_db"),
+        [
+            "precision",
+            "mae",
+            "max_error",
+            "snr_db",
+            "scheme_snr_db",
+            "device_snr_db",
+            "error_origin",
+        ],
+    ),
+    "placement": _of_checks(
+        "Operators on each side",
+        "Placement",
+        lambda view: view.placed,
+        ["device_ops", "cpu_ops", "partitions"],
+    ),
+    "memory": Sheet(
+        "Memory as the compiler plans it, not measured",
+        lambda view: details.memory(view.all_checks),
+        [
+            *CHECK,
+            "area",
+            "used_bytes",
+            "capacity_bytes",
+            "read_bytes",
+            "write_bytes",
+            "gb_per_s",
+            "fits",
+        ],
+        "Placement",
+    ),
+    "modes": Sheet(
+        "Each mode against its device's first; above 1 is faster",
+        lambda view: view.modes,
+        ["label", "scheme", "scenario", "device", "mode", "baseline_mode", *_RATIO],
+        "Modes",
+    ),
+    "scenarios": _of_cells(
+        "Measured times by scenario",
+        "Scenarios",
+        lambda view: view.scenarios,
+        [*LATENCY, "p90_ms", "p99_ms", "runs_per_s", "peak_memory_bytes"],
+    ),
+    "energy": _of_cells(
+        "Measured energy",
+        "Energy",
+        lambda view: view.all_cells.dropna(subset="energy_j"),
+        ["energy_j", "net_energy_j", "power_w", "idle_power_w", "energy_rail", "energy_reason"],
+    ),
+    "ladder": _of_cells(
+        "The ladder",
+        "The ladder",
+        lambda view: view.ladder,
+        ["step", *LATENCY, "peak_pct", "estimate_ms", "snr_db", "demands", "reason"],
+        lead=STEP,
+    ),
+    "imported": _of_cells(
+        "Other people's results, which this study did not measure",
+        "Imported results",
+        lambda view: view.imported,
+        ["imported_ms", "imported_gops", "estimate_ms", "mae", titled("reason", "Source")],
+    ),
+    "findings": Sheet(
+        "Findings for each model, the most costly first",
+        lambda view: view.findings.drop(columns=["model", "series", "status"]),
+        [*CELL, "cost_pct", "cost_of", "evidence", "detail", "next_step"],
+        "Where the time goes",
+        # A model's modes mostly share their findings, so the report shows those of one mode.
+        lambda view: view.in_focus(view.findings[view.findings.index.isin(view.checks.index)]),
+    ),
+    "problems": _of_cells(
+        "Cells that are not ok",
+        "Cells that need a look",
+        lambda view: view.all_cells[view.all_cells["status"] != "ok"],
+        [titled("reason", "Why")],
+        lead=[*CELL, "status"],
+    ),
+    "warnings": _of_cells(
+        "Warnings about the times",
+        "Threats to validity",
+        lambda view: view.timing_warnings,
+        ["kind", "text"],
+    ),
+    "operators": Sheet(
+        "Where each operator ran",
+        lambda view: details.operators(view.all_checks),
+        [*CHECK, *OPERATOR],
+    ),
+    "time_by_type": _of_profiles(CHECK_KEY, "type"),
+    "time_by_shape": _of_profiles(CHECK_KEY, "type and shape"),
+    "total_time_by_type": _of_profiles(["device"], "type"),
+    "total_time_by_shape": _of_profiles(["device"], "type and shape"),
+    "error_growth": Sheet(
+        "Error after each operator; with no device, the scheme's own",
+        lambda view: details.error_growth(view.all_checks),
+        [*CHECK, "evidence", "op_type", "name", "snr_db"],
+    ),
+    "rounds": Sheet(
+        "Each round",
+        lambda view: details.rounds(view.all_cells),
+        [*CELL, "round", "time_ms", "runs"],
+    ),
+    "samples": Sheet(
+        "Each run",
+        lambda view: details.samples(view.all_cells),
+        [*CELL, "round", "phase", "time_ms"],
+    ),
+}
+
+
+def operator_times(view: View, most: int, *, per_model: bool = False) -> list[Table]:
+    """Measured time by operator, for each model or else over all models on each device."""
+    within = CHECK_KEY if per_model else ["device"]
+    title = "{0} {1} on {2}" if per_model else "All models on {0}"
+    tables = []
+    for key, profile in view.measured_profiles.groupby(within, sort=False):
+        for cut, by in _CUTS.items():
+            rows = details.time_by(profile, within, by)
+            name = f"{title.format(*key)}, by {cut}"
+            tables += table(name, rows, [*by, *_COSTS], most=most, folded=True)
+    return tables

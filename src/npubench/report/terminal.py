@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.headlines import NO_RESULT, headlines
+from npubench.analysis.columns import CELL
+from npubench.analysis.headlines import headlines
+from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
 from npubench.analysis.words import counted
-from npubench.report import columns as c
-from npubench.report import operator_times
 from npubench.report.blocks import Table, table
 from npubench.report.plain import grid, paragraphs, printable
+from npubench.report.tables import STEP, operator_times
 
 _MOST_ROWS, _MOST_REASONS = 30, 8
 
@@ -21,27 +22,21 @@ def closing(view: View, folder: Path) -> str:
     rows = cells if len(cells) <= _MOST_ROWS else view.in_focus(cells)
     labels = rows["label"].unique()
     one = labels[0] if len(labels) == 1 else ""
-    columns = [
-        *c.CELL[1:],
-        c.STATUS,
-        c.EVIDENCE,
-        c.LATENCY,
-        *([c.RATE] if not view.scenarios.empty else []),
-        c.GOPS,
-        c.PEAK,
-        c.CEILING,
-        c.ESTIMATE,
-        c.SNR,
-    ]
-    tables = table(one, rows, columns if one else [c.WORKLOAD, *columns], most=2 * _MOST_ROWS)
-
-    tables += table("The ladder", view.ladder, c.STEP)
+    columns = [*(CELL[1:] if one else CELL), "status", "evidence"]
+    if rows["unchecked"].any():
+        columns.append("precision")
+    columns.append("latency_ms")
+    if not view.scenarios.empty:
+        columns.append("runs_per_s")
+    columns += ["gops", "peak_pct", "ceiling_pct", "estimate_ms", "snr_db"]
+    tables = table(one, rows, columns, most=2 * _MOST_ROWS)
+    tables += table("The ladder", view.ladder, STEP)
 
     cells = view.all_cells
     answers = [
         f"{h.question} {h.answer}" for topic, h in headlines(view).items() if topic != "missing"
     ]
-    problems = cells[cells["status"].isin([*NO_RESULT, "inaccurate"])]
+    problems = cells[cells["status"].isin([*NO_RESULT, "inaccurate", "unchecked"])]
     reasons = [_reason(alike) for _, alike in problems.groupby("reason", sort=False)]
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"The report has {len(reasons) - _MOST_REASONS} more reasons."]
@@ -62,9 +57,9 @@ def _reason(alike: pd.DataFrame) -> str:
 
 
 def operators(view: View) -> str:
-    models = operator_times.per_model(view, 6)
+    models = operator_times(view, 6, per_model=True)
     several = len(view.measured_profiles.drop_duplicates(["label", "scheme"])) > 1
-    text = render([*models, *(operator_times.totals(view, 6) if several else ())])
+    text = render([*models, *(operator_times(view, 6) if several else ())])
     return text and f"\n{text}\n"
 
 

@@ -1,4 +1,4 @@
-"""Why a reader might not get these figures, as far as the study's own records show."""
+"""Why a reader might not get these results, as far as the study's own records show."""
 
 import statistics
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from npubench.analysis import speed
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing, number
-from npubench.backends.catalog import BACKENDS
 from npubench.report.blocks import Block, Paragraph
 
 _POWER = ("battery", "plan")
@@ -19,6 +18,7 @@ def threats(view: View) -> list[Block]:
         "Power.": _power,
         "Noise.": _noise,
         "Emulation.": _emulation,
+        "Unchecked answers.": _unchecked,
         "Graph shape.": _shape,
         "Framework.": _framework,
     }
@@ -29,7 +29,8 @@ def _power(view: View) -> Iterator[str]:
     ways = view.all_cells.dropna(subset="latency_ms")["scenario"]
     if ways.empty:
         return
-    seen = list(speed.doubts(view, view.doubts[view.doubts["kind"].isin(_POWER)]))
+    found = view.timing_warnings
+    seen = list(speed.timing_warnings(view, found[found["kind"].isin(_POWER)]))
     looked = all(
         one.peak_memory_bytes or one.failure for r in view.study.results for one in r.rounds
     )
@@ -52,7 +53,8 @@ def _noise(view: View) -> Iterator[str]:
             f"A typical cell's time is known to within {_reach(statistics.median(spans))}, and the "
             f"least certain to within {_reach(spans.max())}. That covers this run, not another day."
         )
-    yield from speed.doubts(view, view.doubts[~view.doubts["kind"].isin(_POWER)])
+    found = view.timing_warnings
+    yield from speed.timing_warnings(view, found[~found["kind"].isin(_POWER)])
 
 
 def _reach(share: float) -> str:
@@ -61,11 +63,12 @@ def _reach(share: float) -> str:
 
 def _emulation(view: View) -> Iterator[str]:
     cells = view.all_cells
-    unreal = cells[cells["evidence"].isin(["emulated", "compiled"]) & cells["scenario"].isna()]
-    for backend, rows in unreal.groupby("backend", sort=False):
+    unreal = cells[~cells["silicon"]].dropna(subset="evidence")
+    stand_ins = unreal["device"].map(lambda name: view.devices[name].traits.stand_in)
+    for stand_in, rows in unreal.groupby(stand_ins, sort=False):
         yield (
             f"The {counted(len(rows), 'row')} of {listing(rows['device'], 3)} "
-            f"{'is' if len(rows) == 1 else 'are'} from {BACKENDS[backend].stand_in}."
+            f"{'is' if len(rows) == 1 else 'are'} from {stand_in}."
         )
     if not unreal.empty:
         yield "A real device and its driver may place, round and above all time the work otherwise."
@@ -73,9 +76,14 @@ def _emulation(view: View) -> Iterator[str]:
         yield "Nothing was emulated."
 
 
+def _unchecked(view: View) -> Iterator[str]:
+    if count := (view.all_cells["unchecked"] != "").sum():
+        yield f"No answer was compared in {counted(count, 'cell')}, so a wrong one would not show."
+
+
 def _shape(view: View) -> Iterator[str]:
     specs = [result.cell.workload for result in view.study.results]
-    yield f"The figures hold for {listing(spec.name for spec in specs)} at these sizes."
+    yield f"The results hold for {listing(spec.name for spec in specs)} at these sizes."
     if any(spec.file is None for spec in specs):
         yield (
             "Alone, a generated workload pays in full for moving its inputs and outputs, which a "
@@ -94,7 +102,7 @@ def _framework(view: View) -> Iterator[str]:
     packages = (
         f"{name} {versions.get(f'{device.family}: {name}') or versions.get(name) or ''}".strip()
         for device in used
-        for name in BACKENDS[device.target.backend].packages
+        for name in device.traits.packages
     )
     yield (
         f"Everything went through {listing(packages, 6)}, called from Python. A vendor's own "

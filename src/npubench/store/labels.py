@@ -1,34 +1,67 @@
-"""Short names for cells: of a workload's parameters, only those that a study varies."""
+"""Short, distinct names for cells. A label shows only the settings that its study varies."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from npubench.config.scenarios import BACK_TO_BACK
+from npubench.grouping import grouped
 from npubench.specs import Cell, WorkloadSpec
+
+_SHORTEST_DIGEST = 6
 
 
 class Labels:
     def __init__(self, cells: Iterable[Cell]) -> None:
-        families: dict[str, list[dict[str, str]]] = defaultdict(list)
-        for cell in cells:
-            families[cell.workload.name].append(_settings(cell.workload))
+        cells = list(cells)
         self._varied = {
-            (name, key)
-            for name, members in families.items()
-            for key in {key for member in members for key in member}
-            if len({member.get(key) for member in members}) > 1
+            family[0].workload.name: _varied([_settings(cell.workload) for cell in family])
+            for family in grouped(cells, lambda cell: cell.workload.name)
         }
+        # The labels that had to grow to be distinct, by the repr of their workload.
+        self._longer: dict[str, str] = {}
+        for lengthen in (self._add_paths, self._add_digests):
+            for alike in grouped(cells, self.workload):
+                if _collide(alike):
+                    lengthen(alike)
 
     def workload(self, cell: Cell) -> str:
         spec = cell.workload
-        varied = [f"{k}={v}" for k, v in _settings(spec).items() if (spec.name, k) in self._varied]
-        return " ".join([spec.name, *varied])
+        return self._longer.get(repr(spec)) or self._label(spec, {})
 
     def model(self, cell: Cell) -> str:
         return f"{self.workload(cell)} {cell.scheme}"
 
     def cell(self, cell: Cell) -> str:
         return f"{self.model(cell)} on {device_label(cell)}"
+
+    def _label(self, spec: WorkloadSpec, more: dict[str, str]) -> str:
+        varied = self._varied.get(spec.name, set())
+        shown = {key: value for key, value in _settings(spec).items() if key in varied} | more
+        return " ".join([spec.name, *(f"{key}={value}" for key, value in shown.items())])
+
+    def _add_paths(self, cells: list[Cell]) -> None:
+        """Show the revision and as much of each path as tells the workloads apart."""
+        specs = [cell.workload for cell in cells]
+        candidates = {
+            "inputs": _distinct_ends([spec.inputs for spec in specs]),
+            "calibration": _distinct_ends([spec.calibration for spec in specs]),
+            "revision": [spec.revision or "" for spec in specs],
+        }
+        # Two revisions of a file lie in different folders, which would add nothing.
+        if len(set(candidates["revision"])) == 1:
+            candidates["file"] = _distinct_ends([[s.file] if s.file else [] for s in specs])
+        telling = {key: values for key, values in candidates.items() if len(set(values)) > 1}
+        for i, spec in enumerate(specs):
+            more = {key: values[i] for key, values in telling.items() if values[i]}
+            self._longer[repr(spec)] = self._label(spec, more)
+
+    def _add_digests(self, cells: list[Cell]) -> None:
+        label, digests = self.workload(cells[0]), {cell.workload.digest for cell in cells} - {""}
+        length = _SHORTEST_DIGEST
+        while len({digest[:length] for digest in digests}) < len(digests):
+            length += 1
+        for spec in (cell.workload for cell in cells if cell.workload.digest):
+            self._longer[repr(spec)] = f"{label} digest={spec.digest[:length]}"
 
 
 def device_label(cell: Cell, *, scenario: bool = True) -> str:
@@ -41,7 +74,7 @@ def place_label(device: str, *how: str | None) -> str:
 
 
 def _settings(spec: WorkloadSpec) -> dict[str, str]:
-    """All that can tell two workloads of one name apart."""
+    """The settings that a label may show, with only the last name of each file."""
     files = {"inputs": spec.inputs, "calibration": spec.calibration}
     return {
         **{name: str(value) for name, value in spec.params.items()},
@@ -50,3 +83,28 @@ def _settings(spec: WorkloadSpec) -> dict[str, str]:
         **{key: "+".join(path.name for path in paths) for key, paths in files.items() if paths},
         "seed": str(spec.seed),
     }
+
+
+def _varied(settings: list[dict[str, str]]) -> set[str]:
+    keys = {key for one in settings for key in one}
+    return {key for key in keys if len({one.get(key) for one in settings}) > 1}
+
+
+def _collide(cells: list[Cell]) -> bool:
+    """Whether cells with one label are of different workloads, or would be the same row.
+
+    Two machines may keep one workload in different folders. It must keep one label, so that the
+    machines are compared.
+    """
+    rows = {(cell.scheme, device_label(cell)) for cell in cells}
+    return len({cell.workload.digest for cell in cells} - {""}) > 1 or len(rows) < len(cells)
+
+
+def _distinct_ends(lists: Sequence[Sequence[Path]]) -> list[str]:
+    """Each list of paths as text, cut to the fewest last parts that keep different lists apart."""
+
+    def ends(depth: int) -> list[str]:
+        return ["+".join(Path(*p.parts[-depth:]).as_posix() for p in paths) for paths in lists]
+
+    deepest = max((len(path.parts) for paths in lists for path in paths), default=1)
+    return max(map(ends, range(1, deepest + 1)), key=lambda texts: len(set(texts)))

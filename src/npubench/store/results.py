@@ -73,6 +73,11 @@ class Result:
     sampling: Sampling = field(default_factory=Sampling)
 
     @property
+    def samples_compared(self) -> int:
+        """How many test samples had their answers compared with the reference."""
+        return (self.check.samples or self.workload.samples) if self.check.accuracy else 0
+
+    @property
     def machines(self) -> list[Machine]:
         """Those that timed it, or else the one that checked it."""
         records = self.rounds or [self.check]

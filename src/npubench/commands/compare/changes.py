@@ -9,13 +9,13 @@ from npubench.analysis.words import decibels, estimate, number, times
 from npubench.commands.compare.folder import Folder, Identity, Published
 from npubench.errors import InputError
 
-_STATUS_RANKS = {"ok": 0, "fallback": 1, "inaccurate": 2}
-_NO_RESULT = 3
+_STATUS_RANKS = {"ok": 0, "unchecked": 1, "fallback": 2, "inaccurate": 3}
+_NO_RESULT = 4
 # Above this, a change is float rounding in another order.
 _EXACT_DB = 80.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Change:
     cell: str
     # status, evidence, speed, estimate, accuracy, placement or precision
@@ -85,20 +85,15 @@ def _matches(a: Folder, b: Folder) -> Iterator[tuple[Identity, Identity]]:
 
 def _change(new: Published, aspect: str, before: str, after: str, worse: bool | None) -> Change:
     verdict = {True: "worse", False: "better", None: "changed"}[worse]
-    return Change(
-        cell=new.name,
-        aspect=aspect,
-        before=before,
-        after=after,
-        verdict=verdict,
-        regression=bool(worse),
-    )
+    return Change(new.name, aspect, before, after, verdict, regression=bool(worse))
 
 
 def _standing(old: Published, new: Published) -> Iterator[Change]:
     before, after = (_STATUS_RANKS.get(cell.row["status"], _NO_RESULT) for cell in (old, new))
     if old.row["status"] != new.row["status"]:
-        worse = None if before == after else after > before
+        # A wrong answer has not become better by going unchecked.
+        hidden = (old.row["status"], new.row["status"]) == ("inaccurate", "unchecked")
+        worse = None if before == after or hidden else after > before
         yield _change(new, "status", old.row["status"], new.row["status"], worse)
     for aspect in ("evidence", "precision"):
         was, now = old.row.get(aspect), new.row.get(aspect)
@@ -108,7 +103,7 @@ def _standing(old: Published, new: Published) -> Iterator[Change]:
 
 
 def _speed(
-    old: Published, new: Published, tolerance_pct: float, looks: int, same_machine: bool
+    old: Published, new: Published, tolerance_pct: float, tests: int, same_machine: bool
 ) -> Iterator[Change]:
     before, after = old.number("latency_ms"), new.number("latency_ms")
     if not before or not after:
@@ -125,9 +120,9 @@ def _speed(
         alike = same_machine if "" in kinds else len(kinds) == 1
         ratio = ratios.unpaired(old.rounds, new.rounds, same_machine=alike)
         # Bonferroni: all of the intervals hold at once, 95 times in 100.
-        low, high = ratio.bounds((looks, looks)) or (None, None)
+        low, high = ratio.bounds((tests, tests)) or (None, None)
         known |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high}
-        known["verdict"] = ratio.verdict(tolerance_pct, (looks, looks))
+        known["verdict"] = ratio.verdict(tolerance_pct, (tests, tests))
         notes = [
             f"{side} had warnings."
             for side, c in zip("AB", (old, new), strict=True)
@@ -137,9 +132,7 @@ def _speed(
             notes.insert(0, f"The machine itself ran at {times(ratio.machine)}x.")
         known["note"] = " ".join(notes)
     slower = known["verdict"] == "slower"
-    yield Change(
-        cell=new.name, aspect="speed", before=shown[0], after=shown[1], regression=slower, **known
-    )
+    yield Change(new.name, "speed", *shown, regression=slower, **known)
 
 
 def _estimate(old: Published, new: Published, tolerance_pct: float) -> Iterator[Change]:
@@ -163,17 +156,10 @@ def _accuracy(old: Published, new: Published, tolerance_db: float) -> Iterator[C
 def _placement(old: Published, new: Published) -> Iterator[Change]:
     counts = [(cell.number("cpu_ops"), cell.number("device_ops")) for cell in (old, new)]
     (cpu_was, device_was), (cpu_now, device_now) = counts
-    if (
-        cpu_was is None
-        or cpu_now is None
-        or counts[0] == counts[1]
-        or not (device_was or device_now)
-    ):
+    accelerated = device_was or device_now
+    if cpu_was is None or cpu_now is None or counts[0] == counts[1] or not accelerated:
         return
-    was, now = (
-        f"{cpu:g} of {cpu + (rest or 0):g} on the CPU"
-        for cpu, rest in ((cpu_was, device_was), (cpu_now, device_now))
-    )
+    was, now = (f"{cpu or 0:g} of {(cpu or 0) + (rest or 0):g} on the CPU" for cpu, rest in counts)
     yield _change(new, "placement", was, now, None if cpu_now == cpu_was else cpu_now > cpu_was)
 
 
@@ -182,10 +168,9 @@ def _environment(folder: Folder) -> dict[str, Any]:
     settings = config if isinstance(config, dict) else {}
     parts = {key: folder.manifest.get(key) for key in ("machine", "versions")}
     parts |= {key: settings.get(key) for key in ("timing", "accuracy")}
-    options = {cell.row["device"]: cell.row.get("options", "") for cell in folder.cells.values()}
-    chips = {cell.row["device"]: cell.row.get("chip", "") for cell in folder.cells.values()}
-    ran_on = {cell.row["device"]: cell.row.get("machine", "") for cell in folder.cells.values()}
-    parts |= {"options": options, "chip": chips, "machine of": ran_on}
+    rows = [cell.row for cell in folder.cells.values()]
+    for key, column in {"options": "options", "chip": "chip", "machine of": "machine"}.items():
+        parts[key] = {row["device"]: row.get(column, "") for row in rows}
     return dict(_flat(parts, ""))
 
 

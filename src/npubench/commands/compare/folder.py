@@ -1,19 +1,19 @@
 """A study's outputs, read back."""
 
-import csv
 import json
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npubench.analysis.ratios import Timed
+from npubench.analysis.ratios import RoundTime
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.errors import InputError
-from npubench.importers.text import csv_rows, open_text, to_number
-from npubench.report.folders import study_folder
+from npubench.grouping import grouped
+from npubench.importers.text import open_text, plain, to_number
+from npubench.report.csv_files import read_csv, study_folder
 from npubench.store.labels import place_label
 from npubench.store.records import FORMAT_VERSION
 
@@ -35,7 +35,7 @@ class Published:
     """One cell."""
 
     row: Row
-    rounds: Sequence[Timed]
+    rounds: Sequence[RoundTime]
 
     @property
     def name(self) -> str:
@@ -57,6 +57,8 @@ class Identity(NamedTuple):
     scenario: str
     # The label, only for workloads that differ in their seed, shapes or inputs alone.
     variant: str = ""
+    # Earlier releases could give two workloads one label. Those are matched in their order.
+    repeat: int = 0
 
     @property
     def untimed(self) -> "Identity":
@@ -80,12 +82,13 @@ def read_folder(path: Path) -> Folder:
     rounds = _rounds(path / "tables")
     keys = [_identity(row) for row in rows]
     uses = Counter(keys)
-    cells = {
-        key._replace(variant=row["label"] * (uses[key] > 1)): Published(
-            row, rounds.get(_naming(row), ())
-        )
-        for key, row in zip(keys, rows, strict=True)
-    }
+    cells: dict[Identity, Published] = {}
+    for key, row in zip(keys, rows, strict=True):
+        if uses[key] > 1:
+            key = key._replace(variant=row["label"])
+        while key in cells:
+            key = key._replace(repeat=key.repeat + 1)
+        cells[key] = Published(row, rounds.get(_naming(row), ()))
     return Folder(_manifest(path / "manifest.json"), cells)
 
 
@@ -97,44 +100,40 @@ def _identity(row: Row) -> Identity:
     columns = list(row)
     params = columns[columns.index("workload") + 1 : columns.index("scheme")]
     given = frozenset((name, row[name]) for name in params if row[name])
-    return Identity(row["workload"], given, *_naming(row)[1:])
+    _, scheme, device, mode, scenario = _naming(row)
+    return Identity(row["workload"], given, scheme, device, mode, scenario)
 
 
-def _rounds(tables: Path) -> dict[tuple[str, ...], list[Timed]]:
+def _rounds(tables: Path) -> dict[tuple[str, ...], list[RoundTime]]:
+    times: list[tuple[tuple[str, ...], float | None, float | None]] = []
+    if (tables / "rounds.csv").is_file():
+        rows = _rows(tables / "rounds.csv", (*_NAMING, "time_ms"))
+        times = [(_naming(r), _number(r, "time_ms"), _number(r, "yardstick_ms")) for r in rows]
+    elif (tables / "samples.csv").is_file():
+        # The first release wrote only the samples.
+        rows = _rows(tables / "samples.csv", (*_NAMING, "round", "phase", "time_ms"))
+        timed = (row for row in rows if row["phase"] == "timed")
+        for one in grouped(timed, lambda row: (_naming(row), row["round"])):
+            median = statistics.median(_number(row, "time_ms") or 0 for row in one)
+            times.append((_naming(one[0]), median, None))
     found = defaultdict(list)
-    for row in _round_rows(tables):
-        if (ms := _number(row, "time_ms") or 0) > 0:
-            yardstick_ms = _number(row, "yardstick_ms")
-            timed = Timed(ms=ms, yardstick_ms=yardstick_ms)
-            found[_naming(row)].append(timed)
+    for naming, ms, yardstick_ms in times:
+        if ms and ms > 0:
+            found[naming].append(RoundTime(ms=ms, yardstick_ms=yardstick_ms))
     return found
 
 
-def _round_rows(tables: Path) -> Iterator[Row]:
-    if (tables / "rounds.csv").is_file():
-        yield from _rows(tables / "rounds.csv", (*_NAMING, "time_ms"))
-    elif (tables / "samples.csv").is_file():
-        # The first release wrote only the samples.
-        samples = defaultdict(list)
-        for row in _rows(tables / "samples.csv", (*_NAMING, "round", "phase", "time_ms")):
-            if row["phase"] == "timed":
-                samples[_naming(row), row["round"]].append(_number(row, "time_ms") or 0)
-        for (naming, _), times in samples.items():
-            names = dict(zip((*_NAMING, "scenario"), naming, strict=True))
-            yield names | {"time_ms": str(statistics.median(times))}
-
-
 def _rows(path: Path, needed: Sequence[str]) -> list[dict[str, str]]:
-    try:
-        with open_text(path) as file:
-            rows, cut_short = csv_rows(file, "label")
-    except csv.Error as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
-    if cut_short:
+    """The rows that have a label, whatever a spreadsheet did to case and spaces."""
+    header, lines = read_csv(path)
+    names, width = [name.lower() for name in plain(header)], sum(map(bool, header))
+    if lines and len(lines[-1]) < width:
         raise InputError(f"{path} is cut short.")
+    for column in (column for column in needed if lines and column not in names):
+        raise InputError(f"{path} has no column '{column}', so it is not as npubench wrote it.")
+    whole = (map(str.strip, plain(line)) for line in lines if len(line) >= width)
+    rows = [row for line in whole if (row := dict(zip(names, line, strict=False))).get("label")]
     for row in rows:
-        for column in (column for column in needed if column not in row):
-            raise InputError(f"{path} has no column '{column}', so it is not as npubench wrote it.")
         for column in filter(row.get, _NUMBERS):
             to_number(row[column], f"{path}: {column}")
     return rows

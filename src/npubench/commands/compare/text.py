@@ -26,7 +26,8 @@ def render(comparison: Comparison) -> str:
         parts.append(grid(("Environment", "A", "B"), differences))
     lines = [f"{counted(comparison.cells, 'cell')} in common."]
     for side, names in (("A", comparison.only_in_a), ("B", comparison.only_in_b)):
-        lines += [f"Only in {side}: {listing(names)}."] * bool(names)
+        if names:
+            lines.append(f"Only in {side}: {listing(names)}.")
     if speeds:
         tally = [f"{n} {verdict}" for verdict, n in Counter(c.verdict for c in speeds).items()]
         lines.append(f"Speed: {listing(tally)}. The intervals hold all at once, 95 times in 100.")
@@ -34,13 +35,15 @@ def render(comparison: Comparison) -> str:
         lines.append(
             "An inconclusive cell may hide a change: more rounds or fewer cells narrow it."
         )
-    lines += ["No change in status, accuracy, placement or estimates."] * (not others)
-    lines += ["The environments are the same."] * (not comparison.environment)
+    if not others:
+        lines.append("No change in status, accuracy, placement or estimates.")
+    if not comparison.environment:
+        lines.append("The environments are the same.")
     lines.append(f"{counted(comparison.regressions, 'regression')}.")
     return "\n\n".join([*parts, paragraphs(lines)])
 
 
 def _speed_row(change: Change) -> tuple[str, ...]:
     bounds = f"{times(change.ratio_lo)} to {times(change.ratio_hi)}" if change.ratio_lo else ""
-    figures = change.before, change.after, f"{times(change.ratio)}x", bounds
-    return change.cell, *figures, change.verdict, change.note
+    numbers = change.before, change.after, f"{times(change.ratio)}x", bounds
+    return change.cell, *numbers, change.verdict, change.note

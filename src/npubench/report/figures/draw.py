@@ -59,15 +59,19 @@ def draw_figures(study: Study, folder: Path) -> None:
     # A name in a script that the font lacks is drawn as boxes; the tables have it whole.
     warnings.filterwarnings("ignore", "Glyph .* missing from")
     # The pages need a format that a browser shows.
-    formats = dict.fromkeys([*["png"] * (set(report["formats"]) == {"pdf"}), *report["formats"]])
+    formats = dict.fromkeys(
+        ["png", "pdf"] if set(report["formats"]) == {"pdf"} else report["formats"]
+    )
     shown = "png" if "png" in formats else "svg"
     captions = []
     for name, kind, draw in _wanted(view):
         if (drawn := draw(view)) is None:
             continue
-        drawn.figure.draw_without_rendering()
-        # Laid out once, so that every format is the same picture.
-        drawn.figure.set_layout_engine("none")
+        # Lay it out once, so that every format is the same picture. While a figure has a layout
+        # engine, even the one called "none", savefig draws it twice.
+        if engine := drawn.figure.get_layout_engine():
+            engine.execute(drawn.figure)
+        drawn.figure.set_layout_engine(None)
         for suffix in formats:
             path = figures / f"{name}.{suffix}"
             drawn.figure.savefig(path, dpi=report["dpi"], metadata=_METADATA[suffix])

@@ -21,7 +21,8 @@ def error(view: View) -> Drawn | None:
     sweep = view.sweeps[0] if len(view.sweeps) == len(view.focus) == 1 else None
     sizes = sweep.sizes if sweep else {}
     labels = sorted(rows["label"].unique(), key=lambda label: sizes.get(label, np.inf))
-    place = dict(zip(labels, np.linspace(-0.3, 0.3, len(labels)) * (len(labels) > 1), strict=True))
+    offsets = np.linspace(-0.3, 0.3, len(labels)) if len(labels) > 1 else [0.0]
+    place = dict(zip(labels, offsets, strict=True))
     figure, (ax,) = style.canvas(3.2)
     colours, markers = style.device_colours(view), style.markers(view.devices)
     legend: list[Artist] = []
@@ -30,7 +31,7 @@ def error(view: View) -> Drawn | None:
         look = style.dot(colours[device], markers[device], measured=evidence == "measured")
         slot = (index + 0.5 + own["label"].map(place).astype(float)) / len(devices) - 0.5
         x = own["scheme"].map(schemes.index).astype(float) + 0.9 * slot
-        ax.plot(x, own["snr_db"].clip(_FLOOR_DB, _CEILING_DB), linestyle="none", **look)
+        ax.plot(x, own["snr_db"].clip(_FLOOR_DB, _CEILING_DB), **look)
         legend.append(style.key(f"{device}, {evidence}", **look))
     gate = view.study.min_snr_db
     legend.append(style.gate(ax, gate))
@@ -63,10 +64,5 @@ def error(view: View) -> Drawn | None:
     caption += " A constant answer scores 0 dB at best."
     if (rows["evidence"] != "measured").any():
         caption += " Hollow marks come from an emulator or from reference kernels, not from a chip."
-    return style.finish(
-        figure,
-        title,
-        caption,
-        style.data_of(rows, "snr_db").drop(columns=["mode", "scenario"]),
-        legend,
-    )
+    data = style.data_of(rows, "snr_db").drop(columns=["mode", "scenario"])
+    return style.finish(figure, title, caption, data, legend)

@@ -29,30 +29,21 @@ def frontier(view: View) -> Drawn | None:
     by_place = style.markers(places) if 1 < len(places) <= _MOST_PLACES else {}
     for (scheme, place), rows in cells.groupby(["scheme", "series"], sort=False):
         look = style.dot(colours[scheme], by_place.get(place, markers[scheme]), measured=measured)
-        ax.plot(rows["ms"], rows["snr_db"], linestyle="none", **look)
+        ax.plot(rows["ms"], rows["snr_db"], **look)
     for scheme in cells["scheme"].unique():
         look = style.dot(colours[scheme], markers[scheme], measured=measured)
-        legend.append(
-            style.key(
-                scheme,
-                **(
-                    {"color": colours[scheme], "linestyle": "-", "linewidth": 5}
-                    if by_place
-                    else look
-                ),
-            )
-        )
+        if by_place:
+            look = {"color": colours[scheme], "linewidth": 5}
+        legend.append(style.key(scheme, **look))
     legend += [
         style.key(p, **style.dot(style.MUTED, m, measured=measured)) for p, m in by_place.items()
     ]
     legend.append(style.gate(ax, view.study.min_snr_db))
     log_axis(ax, "x")
-    ax.set(
-        xlabel="ms per run" if measured else "Estimated ms per run", ylabel="Signal to error, dB"
-    )
-    style.head(
-        ax, "measured" if measured else "not measured: the compiler's estimates", measured=measured
-    )
+    ax.set_xlabel("ms per run" if measured else "Estimated ms per run")
+    ax.set_ylabel("Signal to error, dB")
+    heading = "measured" if measured else "not measured: the compiler's estimates"
+    style.head(ax, heading, measured=measured)
     right = best[best["snr_db"] >= view.study.min_snr_db]
     title = "No set-up passes the error gate"
     if not right.empty:

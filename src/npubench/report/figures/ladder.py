@@ -5,6 +5,7 @@ import textwrap
 import pandas as pd
 from matplotlib.axes import Axes
 
+from npubench.analysis.columns import LATENCY
 from npubench.analysis.headlines import chip_title
 from npubench.analysis.view import View
 from npubench.analysis.words import number
@@ -28,34 +29,26 @@ def ladder(view: View) -> Drawn | None:
     measured = bool(known["latency_ms"].notna().all())
     colour = style.device_colours(view)[known["device"].iloc[0]]
     look = style.dot(colour, "o", measured=measured)
-    axes[0].plot(known["ms"], known.index, linestyle="none", **look)
+    axes[0].plot(known["ms"], known.index, **look)
     axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4)
     names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
     _finish_rows(axes[0], list(names), steps["ms"], steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
-    heading = (
-        "This study: measured"
-        if measured
-        else f"This study: not measured; the compiler's estimate for {chip}"
-    )
-    style.head(axes[0], style.wrapped(heading, 1, 1.1), measured=measured)
+    source = "measured" if measured else f"not measured; the compiler's estimate for {chip}"
+    style.head(axes[0], style.wrapped(f"This study: {source}", 1, 1.1), measured=measured)
     axes[0].set_xlabel("ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
-    caption += " Grey text is what a step newly asks of the caller." * (
-        style.room() >= _ROOM_FOR_NOTES
-    )
+    if style.room() >= _ROOM_FOR_NOTES:
+        caption += " Grey text is what a step newly asks of the caller."
     if not measured:
         caption += " Estimates rank set-ups but don't predict times, and they ignore the mode."
     if len(imported):
         other = style.dot(style.MUTED, "D", measured=False)
-        axes[1].plot(imported["imported_ms"], range(len(imported)), linestyle="none", **other)
+        axes[1].plot(imported["imported_ms"], range(len(imported)), **other)
         names = imported["device"] + ", " + imported["scheme"].fillna(imported["workload"])
         _finish_rows(axes[1], list(names), imported["imported_ms"], [None] * len(imported))
-        style.head(
-            axes[1],
-            style.wrapped("Imported: other people's measurements, on their machines", 1, 1.1),
-            measured=False,
-        )
+        heading = "Imported: other people's measurements, on their machines"
+        style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
         axes[1].set_xlabel("Their ms per run")
         axes[1].sharex(axes[0])
     times = pd.concat([known["ms"], imported["imported_ms"]])
@@ -65,8 +58,8 @@ def ladder(view: View) -> Drawn | None:
     )
     axes[0].set_xlim(left, times.max() * 2.5)
     log_axis(axes[0], "x")
-    figures = "latency_ms", "latency_lo_ms", "latency_hi_ms", "estimate_ms", "imported_ms"
-    data = style.data_of(pd.concat([steps, imported]), "step", *figures, "demands")
+    values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands"
+    data = style.data_of(pd.concat([steps, imported]), *values)
     right = known[known["status"] != "inaccurate"]
     if right.empty:
         return style.finish(figure, "Every step fails the error gate", caption, data)
@@ -85,15 +78,7 @@ def _finish_rows(ax: Axes, names: list[str], times: pd.Series, demands: pd.Serie
             ax.annotate(
                 f"{number(ms)} ms", (ms, row), (9, 0), textcoords="offset points", va="center"
             )
-        note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no figure; see the table"
-        if style.room() < _ROOM_FOR_NOTES:
-            continue
-        ax.text(
-            1.015,
-            row,
-            note,
-            transform=ax.get_yaxis_transform(),
-            va="center",
-            color="#5c6570",
-            size="small",
-        )
+        note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no time; see the table"
+        if style.room() >= _ROOM_FOR_NOTES:
+            margin = ax.get_yaxis_transform()
+            ax.text(1.015, row, note, transform=margin, va="center", color="#5c6570", size="small")

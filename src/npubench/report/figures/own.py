@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from npubench.analysis import columns
+from npubench.analysis.columns import COLUMNS
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, text
 from npubench.report.figures import style
@@ -31,7 +31,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     )
     ticks = [] if numeric else list(rows[x].map(_word).unique())
     rows = rows[rows[x].map(_word).isin(ticks[:_MOST_TICKS])] if ticks else rows
-    planned = bool({x, y} & set(columns.PLANNED))
+    planned = any(COLUMNS[name].planned for name in (x, y) if name in COLUMNS)
     marks = pd.DataFrame(
         {
             "x": rows[x].astype(float) if numeric else rows[x].map(_word).map(ticks.index),
@@ -57,13 +57,15 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
         shown = marks[marks["panel"] == panel]
         for (name, _, measured), line in shown.groupby(["hue", "line", "measured"], sort=False):
             line = line.sort_values("x")
-            at = line["x"] + (0.6 * ((hues.index(name) + 0.5) / len(hues) - 0.5) if ticks else 0)
+            at = line["x"] + (style.dodge(name, hues, 0.6) if ticks else 0)
             look = style.dot(colours[name], markers[name], measured=measured)
-            ax.plot(at, line["y"], linestyle="none" if ticks else "-" if measured else "--", **look)
+            if not ticks:
+                look["ls"] = "-" if measured else "--"
+            ax.plot(at, line["y"], **look)
             ax.plot(at[line["wrong"]], line["y"][line["wrong"]], **style.FAILS_GATE)
             ax.vlines(at, line["low"], line["high"], color=colours[name], alpha=0.45)
         ax.tick_params(labelbottom=True)
-        ax.set(xlabel=x, ylabel=y + " (not measured)" * (not shown["measured"].any()))
+        ax.set(xlabel=x, ylabel=y if shown["measured"].any() else f"{y} (not measured)")
         style.head(ax, style.wrapped(panel, len(panels)), measured=bool(shown["measured"].any()))
     for ax in axes:
         _scale(ax, marks, ticks[:_MOST_TICKS], asked)
@@ -72,20 +74,21 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
         for name, own in marks.groupby("hue", sort=False)
         if hue
     ]
-    legend += [style.key("fails the error gate", **style.FAILS_GATE)] * bool(marks["wrong"].any())
+    if marks["wrong"].any():
+        legend.append(style.key("fails the error gate", **style.FAILS_GATE))
     caption = f"{counted(len(marks), 'cell')} of summary.csv."
     if not marks["measured"].all():
         legend.append(
             style.key("hollow: not measured", **style.dot(style.MUTED, "o", measured=False))
         )
         caption += " Hollow marks come from an emulator, a compiler or someone else."
-    caption += " Lines through the marks are 95% intervals." * bool(marks["low"].notna().any())
-    caption += style.cut_note(len(hues), len(every_hue)) + style.cut_note(
-        len(panels), len(every_panel)
-    )
+    if marks["low"].notna().any():
+        caption += " Lines through the marks are 95% intervals."
+    caption += style.cut_note(len(hues), len(every_hue))
+    caption += style.cut_note(len(panels), len(every_panel))
     caption += style.cut_note(_MOST_TICKS, len(ticks))
     kept = dict.fromkeys(["label", *_CELL[1:], "evidence", x, y, *filter(None, [hue]), *facets])
-    data = rows.loc[marks.index, list(kept)]
+    data = rows.loc[marks.index, sorted(kept, key=lambda name: name == "compile_mode")]
     return style.finish(figure, asked.get("title") or f"{y} against {x}", caption, data, legend)
 
 

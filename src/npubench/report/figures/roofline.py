@@ -17,11 +17,12 @@ _MOST_PANELS = 6
 
 def roofline(view: View) -> Drawn | None:
     cells = view.all_cells.astype({"macs": float, "least_bytes": float})
-    cells = cells[(cells["macs"] > 0) & (cells["least_bytes"] > 0) & (cells["status"] == "ok")]
+    cells = cells[(cells["macs"] > 0) & (cells["least_bytes"] > 0)]
+    cells = cells[cells["status"].isin(["ok", "unchecked"])]
     roofed = [
         (panel, ceiling)
         for panel in panels_of(cells[cells["series"].isin(view.cells["series"])])
-        if (ceiling := ceilings.of(view.study, view.study.results[panel.rows.index[0]]))
+        if (ceiling := ceilings.of(view.study, panel.rows["result"].iloc[0]))
         and ceiling.gops
         and ceiling.gb_per_s
     ][:_MOST_PANELS]
@@ -34,13 +35,12 @@ def roofline(view: View) -> Drawn | None:
     for (panel, ceiling), ax in zip(roofed, axes, strict=True):
         rows = panel.rows[panel.rows["precision"].isin(list(ceiling.gops))]
         intensity, rate = 2 * rows["macs"] / rows["least_bytes"], 2e-6 * rows["macs"] / rows["ms"]
-        shown.append(
-            rows.assign(
-                operations_per_byte=intensity,
-                roof_gb_per_s=ceiling.gb_per_s,
-                roof_gops=rows["precision"].map(ceiling.gops),
-            )
-        )
+        roofs = {
+            "roof_gops": rows["precision"].map(ceiling.gops),
+            "roof_gb_per_s": ceiling.gb_per_s,
+        }
+        data = style.data_of(rows, "precision", "macs", "latency_ms", "estimate_ms")
+        shown.append(data.assign(operations_per_byte=intensity, **roofs))
         bandwidth = ceiling.gb_per_s or 0
         span = [*intensity, *(gops / bandwidth for gops in ceiling.gops.values())]
         x = np.geomspace(min(span) / 3, max(span) * 2, 200)
@@ -49,10 +49,9 @@ def roofline(view: View) -> Drawn | None:
             ax.plot(x, roof, "-" if panel.measured else "--", color=colours[name], linewidth=1.2)
             own = rows["precision"] == name
             look = style.dot(colours[name], markers[name], measured=panel.measured)
-            ax.plot(intensity[own], rate[own], linestyle="none", **look)
-            reached += (
-                list(rate[own] / np.minimum(gops, bandwidth * intensity[own])) * panel.measured
-            )
+            ax.plot(intensity[own], rate[own], **look)
+            if panel.measured:
+                reached += list(rate[own] / np.minimum(gops, bandwidth * intensity[own]))
         log_axis(ax, "x")
         log_axis(ax, "y")
         ax.set(xlabel="Operations per byte", ylabel="GOPS" if panel.measured else "Estimated GOPS")
@@ -72,13 +71,4 @@ def roofline(view: View) -> Drawn | None:
         "Lines are the most that the ceiling study reached in each precision; marks are cells. "
         "Bytes are those of a model's inputs, outputs and weights."
     )
-    figures = (
-        "precision",
-        "macs",
-        "latency_ms",
-        "estimate_ms",
-        "operations_per_byte",
-        "roof_gops",
-        "roof_gb_per_s",
-    )
-    return style.finish(figure, title, caption, style.data_of(pd.concat(shown), *figures), legend)
+    return style.finish(figure, title, caption, pd.concat(shown), legend)

@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 
 from npubench.analysis import latency, timing_warnings
+from npubench.analysis.columns import LATENCY
 from npubench.analysis.view import View
 from npubench.analysis.words import number
 from npubench.report.figures import style
@@ -14,16 +15,13 @@ from npubench.report.figures.ticks import log_axis
 from npubench.store.labels import device_label
 
 _MOST_PANELS = 9
-_TIMES = ("latency_ms", "latency_lo_ms", "latency_hi_ms")
 
 
 def scenarios(view: View) -> Drawn | None:
     cells = view.in_focus(view.scenarios)
     if cells.empty:
         return None
-    cells = cells.assign(
-        place=[device_label(view.study.results[i].cell, scenario=False) for i in cells.index]
-    )
+    cells = cells.assign(place=[device_label(r.cell, scenario=False) for r in cells["result"]])
     ways, every = list(cells["scenario"].unique()), list(cells["model"].unique())
     places, models = list(cells["place"].unique()), every[:_MOST_PANELS]
     height = style.rows_height(len(ways)) + 0.1 * len(ways) * (len(places) - 1) + 0.3
@@ -32,11 +30,9 @@ def scenarios(view: View) -> Drawn | None:
     legend: dict[str, Artist] = {}
     for model, ax in zip(models, axes, strict=True):
         for place, rows in cells[cells["model"] == model].groupby("place", sort=False):
-            y = rows["scenario"].map(ways.index) + 0.6 * (
-                (places.index(place) + 0.5) / len(places) - 0.5
-            )
+            y = rows["scenario"].map(ways.index) + style.dodge(place, places, 0.6)
             look = style.dot(colours[rows["device"].iloc[0]], markers[place], measured=True)
-            ax.plot(rows["latency_ms"], y, linestyle="none", **look)
+            ax.plot(rows["latency_ms"], y, **look)
             ax.hlines(
                 y, rows["latency_lo_ms"], rows["latency_hi_ms"], color=look["color"], alpha=0.45
             )
@@ -57,13 +53,8 @@ def scenarios(view: View) -> Drawn | None:
     if any(way.startswith("pipelined") for way in ways):
         caption += " A pipelined request waits for the others: see runs_per_s for the throughput."
     caption += style.cut_note(len(models), len(every))
-    return style.finish(
-        figure,
-        title,
-        caption,
-        style.data_of(cells[cells["model"].isin(models)], *_TIMES, "runs_per_s"),
-        list(legend.values()),
-    )
+    data = style.data_of(cells[cells["model"].isin(models)], *LATENCY, "runs_per_s")
+    return style.finish(figure, title, caption, data, list(legend.values()))
 
 
 def sustained(view: View) -> Drawn | None:
@@ -76,15 +67,15 @@ def sustained(view: View) -> Drawn | None:
     colours, changes = style.device_colours(view), {}
     points: list[tuple[str, str, int, float, float]] = []
     for row, ax in zip(cells.itertuples(), axes, strict=True):
-        result, top = view.study.results[row.Index], 0.0
+        result, top = row.result, 0.0
         for count, one in enumerate(result.rounds, 1):
-            turns = latency.turn_medians_ms(one)
-            ax.plot(one.turn_ends_s, turns, color=colours[row.device], alpha=0.6, linewidth=1)
+            medians = latency.slice_medians_ms(one)
+            ax.plot(one.turn_ends_s, medians, color=colours[row.device], alpha=0.6, linewidth=1)
             points += [
                 (row.model, row.series, count, *at)
-                for at in zip(one.turn_ends_s, turns, strict=True)
+                for at in zip(one.turn_ends_s, medians, strict=True)
             ]
-            top = max(top, *turns)
+            top = max(top, *medians)
         place = device_label(result.cell, scenario=False)
         ax.set(xlabel="Seconds", ylabel="Measured ms per run", ylim=(0, 1.1 * top), xlim=(0, None))
         style.head(ax, style.wrapped(f"{row.model}\n{place}", len(cells)), measured=True)

@@ -48,7 +48,7 @@ def time(view: View) -> Drawn | None:
 
 
 def placement(view: View) -> Drawn | None:
-    placed = view.checks[view.checks["accelerated"] & view.checks["device_ops"].notna()]
+    placed = view.placed
     if placed.empty:
         return None
     chosen = placed[(placed["cpu_ops"] > 0) | placed.index.isin(view.in_focus(placed).index)]
@@ -68,17 +68,21 @@ def placement(view: View) -> Drawn | None:
     legend = style.stacked_bars(ax, parts, pieces, hatched)
     for position, row in enumerate(rows.itertuples()):
         ax.text(101, position, f"{row.device_ops} of {row.device_ops + row.cpu_ops}", va="center")
-    source = " (not from real hardware)" if all(hatched) else ""
+    compiled_on_chips = rows["silicon"].all()
+    source = ""
+    if all(hatched):
+        source = " (from the compiler)" if compiled_on_chips else " (not from real hardware)"
     ax.set(xlim=(0, 100), xlabel=style.wrapped(f"Share of the operators, %{source}", 1, 1.3))
     total = counted(len(placed), "compiled model")
     split = int((placed["cpu_ops"] > 0).sum())
-    title = (
-        f"{split} of {total} leave{'s' * (split == 1)} operators to the CPU"
-        if split
-        else "No operator falls back to the CPU"
-    )
+    title = "No operator falls back to the CPU"
+    if split:
+        title = f"{split} of {total} {'leaves' if split == 1 else 'leave'} operators to the CPU"
     caption = "Constants and folded Q/DQ pairs don't count; conversions at the model's edge do."
-    caption += " Hatched bars come from a compiler or an emulator." * any(hatched)
+    if any(hatched):
+        caption += (
+            f" Hatched bars come from a compiler{'' if compiled_on_chips else ' or an emulator'}."
+        )
     caption += style.cut_note(len(rows), len(chosen))
     return style.finish(
         figure, title, caption, style.data_of(rows, "device_ops", "cpu_ops"), legend
@@ -100,19 +104,10 @@ def traffic(view: View) -> Drawn | None:
     parts = pd.concat([(total - spilled).clip(lower=0), spilled], axis=1, keys=list(colours))
     figure, (ax,) = style.canvas(style.rows_height(len(rows)))
     legend = style.stacked_bars(ax, parts.set_axis(_names(rows)), colours, [True] * len(rows))
-    mark: dict[str, Any] = {
-        "color": "black",
-        "marker": "|",
-        "ms": 15,
-        "mew": 2.2,
-        "linestyle": "none",
-    }
+    mark: dict[str, Any] = {"color": "black", "marker": "|", "ms": 15, "mew": 2.2, "ls": "none"}
     ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)
-    ax.set_xlabel(
-        style.wrapped(
-            "Main-memory traffic per run, MB (planned by the compiler, not measured)", 1, 0.8
-        )
-    )
+    label = "Main-memory traffic per run, MB (planned by the compiler, not measured)"
+    ax.set_xlabel(style.wrapped(label, 1, 0.8))
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
     most = f"{number(total.max())} MB per run ({rows['model'][total.idxmax()]})"
     title = f"Of these, the compiler plans to move up to {most}"
@@ -122,13 +117,8 @@ def traffic(view: View) -> Drawn | None:
     if (total < megabytes["least_bytes"]).any():
         caption += " A bar can be the shorter: the NPU stores float weights in 16 bits."
     legend.append(style.key("inputs, outputs and weights", **mark))
-    return style.finish(
-        figure,
-        title,
-        caption + style.cut_note(len(rows), len(chosen)),
-        style.data_of(rows, *_TRAFFIC),
-        legend,
-    )
+    caption += style.cut_note(len(rows), len(chosen))
+    return style.finish(figure, title, caption, style.data_of(rows, *_TRAFFIC), legend)
 
 
 def _names(rows: pd.DataFrame) -> list[str]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.artist import Artist
 
+from npubench.analysis.columns import LATENCY
 from npubench.analysis.headlines import chip_title
-from npubench.analysis.sweeps import Sweep
+from npubench.analysis.sweeps import SizeSweep
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, number, rate_words
+from npubench.analysis.words import counted, number, rate
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -26,14 +26,11 @@ class Panel:
     rows: pd.DataFrame
 
 
-def throughput(view: View, sweep: Sweep) -> Drawn | None:
+def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     name, sizes = sweep.name, sweep.sizes
     cells = view.cells[view.cells["label"].isin(sizes) & (view.cells["macs"].fillna(0) > 0)]
-    panels = list(
-        panels_of(
-            cells.assign(size=cells["label"].map(sizes), mops=cells["macs"].astype(float) * 2e-6)
-        )
-    )
+    cells = cells.assign(size=cells["label"].map(sizes), mops=cells["macs"].astype(float) * 2e-6)
+    panels = list(panels_of(cells))
     every, panels = len(panels), panels[: style.MOST_PANELS]
     if not panels:
         return None
@@ -43,13 +40,13 @@ def throughput(view: View, sweep: Sweep) -> Drawn | None:
     top = max((p.rows["mops"] / p.rows["ms"]).max() if p.measured else 0 for p in panels)
     for panel, ax in zip(panels, axes, strict=True):
         rows = panel.rows.assign(rate=panel.rows["mops"] / panel.rows["ms"]).sort_values("size")
-        # Nudged apart, so that schemes with the same figures don't hide each other.
+        # Nudged apart, so that schemes with the same values don't hide each other.
         nudge = rows["scheme"].map(view.schemes.index).astype(float) / len(view.schemes) - 0.42
         rows["size"] = rows["size"] * (max(sizes.values()) / min(sizes.values())) ** (0.07 * nudge)
         for scheme, line in rows.groupby("scheme", sort=False):
             look = style.dot(colours[scheme], markers[scheme], measured=panel.measured)
-            dashes = "-" if panel.measured else "--"
-            sns.lineplot(line, x="size", y="rate", ax=ax, errorbar=None, linestyle=dashes, **look)
+            look["ls"] = "-" if panel.measured else "--"
+            ax.plot(line["size"], line["rate"], **look)
             if panel.measured:
                 ends = line["mops"] / line["hi"], line["mops"] / line["lo"]
                 ax.vlines(line["size"], *ends, color=colours[scheme], alpha=0.45)
@@ -71,12 +68,14 @@ def throughput(view: View, sweep: Sweep) -> Drawn | None:
     if not timed.empty:
         best = timed.loc[timed["gops"].idxmax()]
         title = (
-            f"Measured throughput peaks at {rate_words(best)} GOPS: {best['scheme']} on "
+            f"Measured throughput peaks at {rate(best)} GOPS: {best['scheme']} on "
             f"{best['series']} at {name}={sizes[best['label']]}"
         )
-    title += f" ({sweep.held})" * (len(view.sweeps) > 1)
+    if len(view.sweeps) > 1:
+        title += f" ({sweep.held})"
     caption = _caption(f"Throughput of {sweep.held}", panels, cells)
-    caption += f" Schemes are nudged apart along {name}." * (len(view.schemes) > 1)
+    if len(view.schemes) > 1:
+        caption += f" Schemes are nudged apart along {name}."
     data = _data(panels, "gops", "macs")
     data.insert(1, f"param_{name}" if name in data else name, data["label"].map(sizes))
     looks = {scheme: (colours[scheme], markers[scheme]) for scheme in view.schemes}
@@ -96,13 +95,10 @@ def latency(view: View) -> Drawn | None:
     if not panels:
         return None
     # With one scheme there is room to set the devices side by side, on one scale.
-    hue = (
-        "series"
-        if cells["scheme"].nunique() == 1 and 1 < len(panels) <= _MOST_SIDE_BY_SIDE
-        else "scheme"
-    )
+    by_device = cells["scheme"].nunique() == 1 and 1 < len(panels) <= _MOST_SIDE_BY_SIDE
+    hue = "series" if by_device else "scheme"
     hues = list(cells[hue].unique())
-    if hue == "series":
+    if by_device:
         panels = list(_pooled(panels))
         devices = cells.drop_duplicates("series").set_index("series")["device"]
         colours, markers = devices.map(style.device_colours(view)).to_dict(), style.markers(hues)
@@ -115,17 +111,16 @@ def latency(view: View) -> Drawn | None:
     first = None
     for panel, ax in zip(panels, axes, strict=True):
         for name, rows in panel.rows.groupby(hue, sort=False):
-            offset = 0.7 * ((hues.index(name) + 0.5) / len(hues) - 0.5)
-            y = rows["label"].map(labels.index).astype(float) + offset
+            y = rows["label"].map(labels.index).astype(float) + style.dodge(name, hues, 0.7)
             look = style.dot(colours[name], markers[name], measured=panel.measured)
-            ax.plot(rows["ms"], y, linestyle="none", **look)
+            ax.plot(rows["ms"], y, **look)
             if panel.measured:
                 ax.hlines(y, rows["lo"], rows["hi"], color=colours[name], alpha=0.45)
             wrong = rows["status"] == "inaccurate"
             ax.plot(rows["ms"][wrong], y[wrong], **style.FAILS_GATE)
         if panel.measured:
             ax.sharex(first := first or ax)
-        own_scale = " (own scale)" * (len(panels) > 1)
+        own_scale = " (own scale)" if len(panels) > 1 else ""
         ax.set_xlabel("ms per run" if panel.measured else f"Estimated ms{own_scale}")
         style.head(ax, style.wrapped(panel.title, len(panels), beside), measured=panel.measured)
         for boundary in range(1, len(labels)):
@@ -135,14 +130,14 @@ def latency(view: View) -> Drawn | None:
         log_axis(ax, "x")
         style.name_rows(ax, labels)
     if first:
-        # The interval of two wild rounds runs off the edge, or it would squeeze all else.
+        # Let a very wide interval run off the edge, or it would squeeze everything else.
         low, high = first.get_xlim()
         first.set_xlim(max(low, times.min() / 4), min(high, times.max() * 4))
     title = "No time was measured: these are the compiler's estimates"
     if not times.empty:
         span = dict.fromkeys(number(value, 2) for value in (times.min(), times.max()))
         title = f"A measured run takes {' to '.join(span)} ms"
-    what = "Time per run" + f" in {cells['scheme'].iloc[0]}" * (hue == "series")
+    what = f"Time per run in {cells['scheme'].iloc[0]}" if by_device else "Time per run"
     caption = _caption(what, panels, asked) + style.cut_note(len(labels), len(every))
     caption += style.cut_note(len(panels), all_panels)
     legend = _legend({name: (colours[name], markers[name]) for name in hues}, hue, panels)
@@ -168,16 +163,17 @@ def _pooled(panels: list[Panel]) -> Iterator[Panel]:
 
 
 def _spaced(sizes: list[int]) -> list[int]:
-    """Those whose labels won't touch on a log axis."""
+    """The sizes whose labels won't touch on a log axis."""
     least = (sizes[-1] / sizes[0]) ** (len(f"{sizes[-1]:,}") / 24)
     kept = sizes[:1]
     for size in sizes:
-        kept += [size] * (size / kept[-1] >= least)
+        if size / kept[-1] >= least:
+            kept.append(size)
     return kept
 
 
 def _data(panels: list[Panel], *more: str) -> pd.DataFrame:
-    times = "latency_ms", "latency_lo_ms", "latency_hi_ms", "estimate_ms", "estimate_for"
+    times = *LATENCY, "estimate_ms", "estimate_for"
     return style.data_of(pd.concat(panel.rows for panel in panels), *times, *more)
 
 

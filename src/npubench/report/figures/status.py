@@ -9,6 +9,7 @@ from npubench.report.figures.style import Drawn
 
 _LOOKS: dict[str, dict[str, Any]] = {
     "ok": {"marker": "o", "color": "#117733"},
+    "unchecked": {"marker": "^", "color": "#4477AA"},
     "fallback": {"marker": "s", "color": "#DDAA33"},
     "inaccurate": {"marker": "D", "color": "#882255"},
     "unsupported": {"marker": "_", "color": "#5c6570", "mew": 2},
@@ -30,15 +31,16 @@ def status(view: View) -> Drawn | None:
     places = [place for place in cells["series"].unique() if place in every_place[:_MOST_COLUMNS]]
     cells = cells[cells["series"].isin(places)]
     figure, (ax,) = style.canvas(style.rows_height(len(models)) + (1.2 if len(places) > 3 else 0.1))
-    legend = {}
-    for (name, real), rows in cells.groupby(
-        [cells["status"], cells["evidence"].fillna("measured") == "measured"], sort=False
-    ):
+    legend = []
+    # A mark is hollow where the status does not come from a run on real hardware.
+    notes = cells["silicon"].map({True: ", not run", False: ", not on hardware"})
+    notes = notes.mask(cells["evidence"].fillna("measured") == "measured", "")
+    for (name, note), rows in cells.groupby([cells["status"], notes], sort=False):
         look: dict[str, Any] = {"ms": 8, "linestyle": "none", **_LOOKS[name]}
-        look |= {} if real else {"mfc": "white", "mec": look["color"], "mew": 1.4}
+        if note:
+            look |= {"mfc": "white", "mec": look["color"], "mew": 1.4}
         ax.plot(rows["series"].map(places.index), rows["model"].map(models.index), **look)
-        label = name if real else f"{name}, not on hardware"
-        legend[label] = style.key(label, **look)
+        legend.append(style.key(name + note, **look))
     style.name_rows(ax, models)
     ax.grid(True, axis="y")
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(places) > 3 else {}
@@ -47,9 +49,6 @@ def status(view: View) -> Drawn | None:
     tally = listing(f"{n} {name}" for name, n in troubled["status"].value_counts().items())
     title = f"Of {counted(len(view.all_cells), 'cell')}, {tally}"
     caption = "The status of each cell, for the models that have any which is not ok."
-    caption += style.cut_note(len(models), len(every)) + style.cut_note(
-        len(places), len(every_place)
-    )
-    return style.finish(
-        figure, title, caption, style.data_of(cells, "reason"), list(legend.values())
-    )
+    caption += style.cut_note(len(models), len(every))
+    caption += style.cut_note(len(places), len(every_place))
+    return style.finish(figure, title, caption, style.data_of(cells, "reason"), legend)

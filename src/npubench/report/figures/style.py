@@ -1,14 +1,16 @@
 """What the figures share. Anything not measured is hollow, dashed or hatched, and says so."""
 
+import importlib
 import itertools
 import re
+import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import pandas as pd
-import seaborn as sns
 from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -17,6 +19,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from npubench.analysis.columns import CELL_KEY
 from npubench.analysis.view import View
 from npubench.report.plain import printable
 
@@ -36,13 +39,7 @@ _SCHEME_COLOURS = (
     "#AA4499",
     "#88CCEE",
 )
-FAILS_GATE: dict[str, Any] = {
-    "color": "black",
-    "marker": "x",
-    "ms": 10,
-    "mew": 1.0,
-    "linestyle": "none",
-}
+FAILS_GATE: dict[str, Any] = {"color": "black", "marker": "x", "ms": 10, "mew": 1.0, "ls": "none"}
 # No crosses or stars, which look filled even when they are hollow.
 _MARKERS = "osD^v<>phdH"
 
@@ -52,18 +49,30 @@ class Drawn:
     figure: Figure
     title: str
     caption: str
-    # The figures that it shows.
+    # The numbers that it shows.
     data: pd.DataFrame
 
 
+def _seaborn() -> ModuleType:
+    """Import seaborn without its optional parts of scipy, which take a second and go unused."""
+    hidden = [name for name in ("scipy.cluster", "scipy.stats") if name not in sys.modules]
+    # None in sys.modules makes an import fail, and seaborn then does without it.
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        return importlib.import_module("seaborn")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def use_theme(report: Mapping[str, Any]) -> None:
-    sns.set_theme(
+    _seaborn().set_theme(
         context="paper",
         style=report["theme"],
         font=report["font"],
         font_scale=1.1 * report["font_size"] / _FONT_PT,
         rc={
-            # The second is what an inch of height at the usual sizes becomes.
+            # The height here is a factor, which `blank` applies to each figure's own height.
             "figure.figsize": (
                 report["width_in"],
                 report["height_scale"] * report["font_size"] / _FONT_PT,
@@ -98,7 +107,7 @@ def blank(height_in: float) -> Figure:
 def canvas(
     height_in: float, panels: int = 1, *, beside: float = 0, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    """`height_in` is that of one row of panels, and `beside` the panels' worth of row names."""
+    """`height_in` is for one row of panels. `beside` is the width of row names, in panels."""
     columns = _across(panels, beside)
     rows = -(-panels // columns)
     figure = blank(0.15 + rows * height_in)
@@ -143,8 +152,13 @@ def finish(
     return Drawn(figure, title, caption, data)
 
 
-def data_of(cells: pd.DataFrame, *figures: str) -> pd.DataFrame:
-    return cells[["label", "scheme", "device", "mode", "scenario", "status", "evidence", *figures]]
+def data_of(cells: pd.DataFrame, *values: str) -> pd.DataFrame:
+    return cells[[*CELL_KEY, "status", "evidence", *values]]
+
+
+def dodge(name: str, names: Sequence[str], width: float) -> float:
+    """The offset that spreads the marks of `names` evenly over `width`."""
+    return width * ((names.index(name) + 0.5) / len(names) - 0.5)
 
 
 def device_colours(view: View) -> dict[str, str]:
@@ -164,18 +178,14 @@ def markers(names: Iterable[str]) -> dict[str, str]:
 
 
 def dot(colour: str, marker: str, *, measured: bool) -> dict[str, Any]:
+    """The arguments of `plot` for marks with no line: filled if measured, or else hollow."""
     face = colour if measured else "white"
-    return {"color": colour, "marker": marker, "mfc": face, "mec": colour, "mew": 1.2}
+    return {"color": colour, "marker": marker, "mfc": face, "mec": colour, "mew": 1.2, "ls": "none"}
 
 
 def key(label: str, **look: Any) -> Line2D:
-    # Matplotlib hides a legend entry whose label starts with an underscore.
-    return Line2D(
-        [],
-        [],
-        label=f" {shorten(label, max(int(80 * room()), 22))}",
-        **{"linestyle": "none", **look},
-    )
+    """A legend entry. The space keeps Matplotlib from hiding a label that starts with `_`."""
+    return Line2D([], [], label=f" {shorten(label, max(int(80 * room()), 22))}", **look)
 
 
 def shorten(text: str, most: int | None = None) -> str:
@@ -239,4 +249,5 @@ def stacked_bars(
 
 
 def cut_note(shown: int, total: int) -> str:
+    """A sentence for the caption, if the figure has no room for everything."""
     return f" The first {shown} of {total} are shown." if total > shown else ""

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, listing, ratio_words
+from npubench.analysis.words import counted, listing, ratio
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
@@ -25,9 +25,7 @@ def verdicts(view: View) -> Drawn | None:
     title = f"{listing(rows['device'], 2)} against {base}: {_tally(rows)}"
     if len(rows) == 1:
         one = rows.iloc[0]
-        title = (
-            f"{one['device']} runs at {ratio_words(one)[0]}x the speed of {base}: {one['verdict']}"
-        )
+        title = f"{one['device']} runs at {ratio(one)}x the speed of {base}: {one['verdict']}"
     what = "Each device's best set-up within the error gate, against the baseline's."
     return _forest(view, rows, style.device_colours(view), title, what, f"that of {base}")
 
@@ -44,7 +42,7 @@ def modes(view: View) -> Drawn | None:
         one = decided.iloc[decided["ratio"].map(lambda r: max(r, 1 / r)).argmax()]
         title = (
             f"The mode matters most for {one['name']}: on {one['device']}, {one['mode']} runs at "
-            f"{ratio_words(one)[0]}x the speed of {one['baseline_mode']}"
+            f"{ratio(one)}x the speed of {one['baseline_mode']}"
         )
     what = "Each mode against its device's first. tables/modes.csv has every model."
     return _forest(view, rows, style.colours_of(hue.unique()), title, what, "the first mode's")
@@ -69,13 +67,13 @@ def _forest(
     ax.axvline(1, color=style.MUTED, linewidth=1)
     legend: list[Artist] = []
     for hue, own in rows.groupby("hue", sort=False):
-        y = own["name"].map(names.index) + 0.7 * ((hues.index(hue) + 0.5) / len(hues) - 0.5)
+        y = own["name"].map(names.index) + style.dodge(hue, hues, 0.7)
         look = style.dot(colours[hue], markers[hue], measured=True)
         for unsure, part in own.groupby(own["verdict"] == "inconclusive"):
             fade = 0.35 if unsure else 1
             ends = part["ratio_lo"], part["ratio_hi"]
             ax.hlines(y[part.index], *ends, color=colours[hue], alpha=fade, linewidth=1.6)
-            ax.plot(part["ratio"], y[part.index], linestyle="none", alpha=fade, **look)
+            ax.plot(part["ratio"], y[part.index], alpha=fade, **look)
         legend.append(style.key(hue, **look))
     ax.set(xlim=(low / 1.05, high * 1.05), xlabel=f"Measured speed, with {unit} as 1")
     log_axis(ax, "x", least_span=1)
