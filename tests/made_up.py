@@ -65,3 +65,14 @@ def study(*results, **report):
     return Study(
         name="made-up", config=config, machine={}, versions={}, results=results, baseline=["cpu"]
     )
+
+
+def compiled(device, **check):
+    """A cell that was compiled, but neither run nor timed."""
+    unrun = {"evidence": "compiled", "accuracy": None, "profile": None}
+    made = result(device, 1, mode=None, **unrun | check)
+    return replace(made, rounds=(), cell=replace(made.cell, scenario=None))
+
+
+def with_spec(made, **changes):
+    return replace(made, cell=replace(made.cell, workload=replace(made.cell.workload, **changes)))

@@ -22,8 +22,8 @@ ODD_NAME = '=a_b & 100% $x$ #1 {\\input{nofile}} ~^ [*] <|> é 中文 ß -- `q` 
 _PUBLISH = """
 import sys
 from pathlib import Path
-from npubench.exchange.archive import read_archive
-from npubench.exchange.merge import publish
+from npubench.commands.archive import read_archive
+from npubench.commands.merge import publish
 publish(read_archive(Path(sys.argv[1])).study, Path("results/s"))
 """
 

@@ -174,6 +174,16 @@ _OTHERS = (
     Column("phase", TEXT, "Phase", "Warm-up or timed"),
     Column("turn", COUNT, "", "The time slice's number, from 1"),
     Column("turn_end_s", Quantity("float64", "s"), "", "The sampling time at the slice's end"),
+    Column("inputs", TEXT, "Inputs", "Where the test inputs came from"),
+    Column("calibration", TEXT, "Calibration", "Where the calibration inputs came from"),
+    Column("reference", TEXT, "Reference", "What computed the right answers"),
+    Column("revision", TEXT, "Revision", "The model's revision on the hub"),
+    Column("samples_compared", COUNT, "Samples compared", "Inputs whose answers were compared"),
+    Column("meaning", TEXT, "Meaning", "What the scheme does"),
+    Column("host", TEXT, "Host", "The machine's name"),
+    Column("cores", TEXT, "Cores", "The processor's cores"),
+    Column("memory_gib", TEXT, "Memory GiB", "The machine's memory"),
+    Column("system", TEXT, "System", "The operating system"),
 )
 COLUMNS = {column.name: column for column in (*_SUMMARY, *_OTHERS)}
 AFTER_PARAMETERS = tuple(column.name for column in _SUMMARY)

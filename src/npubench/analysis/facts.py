@@ -62,7 +62,9 @@ class TimedCells:
         cell = result.cell
         params = frozenset({"pad": 1, **cell.workload.params, **changes}.items())
         place = cell.device.name, cell.mode, cell.scenario
-        return cell.workload.name, scheme or cell.scheme, params, place
+        spec = cell.workload
+        graph = repr((spec.name, spec.file, spec.revision, spec.shapes, spec.types))
+        return graph, scheme or cell.scheme, params, place
 
 
 def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:

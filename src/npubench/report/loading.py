@@ -1,10 +1,11 @@
 """A study's tables, for a notebook."""
 
+import itertools
 from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.columns import COLUMNS, TEXT
+from npubench.analysis.columns import AFTER_PARAMETERS, COLUMNS, TEXT
 from npubench.errors import unknown
 from npubench.report.csv_files import read_csv, study_folder
 
@@ -32,10 +33,13 @@ def load_tables(path: Path) -> Tables:
 
 def _frame(path: Path) -> pd.DataFrame:
     names, rows = read_csv(path)
+    # The parameters come after `workload`, and may have the name of another table's column.
+    after = names[1:] if names[:1] == ["workload"] else []
+    parameters = set(itertools.takewhile(lambda name: name not in AFTER_PARAMETERS, after))
     columns = {}
     for i, name in enumerate(names):
         values = pd.Series([row[i] or None if i < len(row) else None for row in rows], dtype=object)
-        is_text = name in COLUMNS and COLUMNS[name].quantity is TEXT
+        is_text = name in COLUMNS and COLUMNS[name].quantity is TEXT and name not in parameters
         columns[name] = values.infer_objects() if is_text else _parsed(values)
     return pd.DataFrame(columns)
 

@@ -9,7 +9,6 @@ import pandas as pd
 import yaml
 
 from npubench.analysis import details
-from npubench.analysis.columns import TEXT, Column
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing
 from npubench.grouping import grouped
@@ -24,21 +23,7 @@ from npubench.store.results import Result, Study
 REPRODUCE_FILE = "reproduce.yaml"
 # The length of a round of the first timing protocol, where its study gave none.
 _FIRST_PROTOCOL_S = 0.25
-_INPUTS = (
-    "label",
-    Column("inputs", TEXT, "Inputs", "Where the test inputs came from"),
-    Column("calibration", TEXT, "Calibration", "Where the calibration inputs came from"),
-    Column("reference", TEXT, "Reference", "What computed the right answers"),
-    Column("revision", TEXT, "Revision", "The model's revision on the hub"),
-    Column("samples_compared", TEXT, "Samples compared", "Inputs whose answers were compared"),
-)
-_MACHINE = (
-    "machine",
-    Column("host", TEXT, "Host", "The machine's name"),
-    Column("cores", TEXT, "Cores", "The processor's cores"),
-    Column("memory_gib", TEXT, "Memory GiB", "The machine's memory"),
-    Column("system", TEXT, "System", "The operating system"),
-)
+_MACHINE = ("machine", "host", "cores", "memory_gib", "system")
 
 
 def method(view: View) -> list[Block]:
@@ -55,13 +40,13 @@ def method(view: View) -> list[Block]:
         f"tenth of the output's spread. Below {view.study.min_snr_db:g} dB a cell is inaccurate."
     )
     origins = details.origins(view.all_cells)
-    schemes = pd.DataFrame([{"scheme": s, "summary": SCHEMES[s].summary} for s in view.schemes])
+    schemes = pd.DataFrame([{"scheme": s, "meaning": SCHEMES[s].summary} for s in view.schemes])
     return [
         Paragraph(evidence, "Evidence."),
         Paragraph(" ".join(_timing(view)), "Timing."),
         Paragraph(accuracy, "Accuracy."),
-        *table("Inputs", origins, _INPUTS, folded=len(origins) > 6),
-        *table("Schemes", schemes, ["scheme", Column("summary", TEXT, "Meaning", "What it does")]),
+        *table("Inputs", origins, origins.columns, folded=len(origins) > 6),
+        *table("Schemes", schemes, schemes.columns),
     ]
 
 
@@ -118,7 +103,7 @@ def machines(view: View) -> list[Block]:
         f"{name} {version or 'absent'}" for name, version in study.versions.items()
     )
     return [
-        *table("Machines", rows, [c for c in _MACHINE if getattr(c, "name", c) in rows]),
+        *table("Machines", rows, [name for name in _MACHINE if name in rows]),
         *([Paragraph(f"{versions}.", "Versions.")] if versions else []),
     ]
 

@@ -1,5 +1,7 @@
 """Every table. An entry of SHEETS gives three files under tables/, and a place in the report."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -232,10 +234,9 @@ def operator_times(view: View, most: int, *, per_model: bool = False) -> list[Ta
     """Measured time by operator, for each model or else over all models on each device."""
     within = CHECK_KEY if per_model else ["device"]
     title = "{0} {1} on {2}" if per_model else "All models on {0}"
-    tables = []
-    for key, profile in view.measured_profiles.groupby(within, sort=False):
-        for cut, by in _CUTS.items():
-            rows = details.time_by(profile, within, by)
+    profiles, tables = view.measured_profiles, defaultdict[Any, list[Table]](list)
+    for cut, by in _CUTS.items():
+        for key, rows in details.time_by(profiles, within, by).groupby(within, sort=False):
             name = f"{title.format(*key)}, by {cut}"
-            tables += table(name, rows, [*by, *_COSTS], most=most, folded=True)
-    return tables
+            tables[key] += table(name, rows, [*by, *_COSTS], most=most, folded=True)
+    return list(itertools.chain(*tables.values()))

@@ -57,6 +57,8 @@ class Labels:
 
     def _add_digests(self, cells: list[Cell]) -> None:
         label, digests = self.workload(cells[0]), {cell.workload.digest for cell in cells} - {""}
+        if len(digests) < 2:
+            return
         length = _SHORTEST_DIGEST
         while len({digest[:length] for digest in digests}) < len(digests):
             length += 1

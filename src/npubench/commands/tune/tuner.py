@@ -120,4 +120,4 @@ class Tuner:
 
     def _time(self, result: Result) -> float | None:
         usable = judge(result, self.min_snr_db)[0] in ("ok", "fallback")
-        return latency.time_of(result) if usable else None
+        return latency.time_of(result) if usable and not result.check.failure else None
