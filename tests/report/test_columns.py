@@ -16,7 +16,7 @@ def test_every_published_column_is_registered(tmp_path):
     assert published - COLUMNS.keys() == {"k"}
 
 
-@pytest.mark.parametrize("name", ["step", "ratio", "count"])
+@pytest.mark.parametrize("name", ["step", "ratio", "count", "rows"])
 def test_a_parameter_may_have_the_name_of_another_tables_column(tmp_path, name):
     cells = (with_spec(result(device, 1), params={name: 123456789}) for device in (CPU, NPU))
     write_tables(study(*cells), tmp_path)
@@ -30,6 +30,11 @@ def test_load_reads_a_summary_that_a_spreadsheet_saved(tmp_path):
     path.write_bytes(f"Results, by device\n\n{saved};;\n".encode("utf-16"))
     (row,) = npubench.load(tmp_path).summary.itertuples()
     assert (row.workload, row.k, row.latency_ms) == ("007", 256, 8.5)
+
+
+def test_load_does_not_take_grouped_thousands_for_decimals(tmp_path):
+    (tmp_path / "summary.csv").write_text('label,macs\nm,"1,234"\n')
+    assert list(npubench.load(tmp_path).summary["macs"]) == ["1,234"]
 
 
 def test_the_report_imports_no_backend_and_leaves_scipy_importable():

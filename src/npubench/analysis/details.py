@@ -16,26 +16,27 @@ from npubench.analysis.ratios import rounds_of
 from npubench.store.results import Result
 
 Row = dict[str, Any]
+Dtypes = dict[str, str] | None
 _COSTS = ["time_ms", "cycles", "weight", "estimate_cycles", "estimate_ms"]
 
 
-def frame_of(rows: Sequence[Any], names: Sequence[str], **dtypes: str) -> pd.DataFrame:
-    """A frame whose columns have their registered types, or else those in `dtypes`."""
+def frame_of(rows: Sequence[Any], names: Sequence[str], dtypes: Dtypes = None) -> pd.DataFrame:
+    """A frame whose columns have their registered types, except for those in `dtypes`."""
     registered = {n: COLUMNS[n].quantity.dtype for n in names if n in COLUMNS}
     # Objects first: a column with gaps would otherwise turn its whole numbers into floats.
-    return pd.DataFrame(rows, columns=names, dtype=object).astype(registered | dtypes)
+    return pd.DataFrame(rows, columns=names, dtype=object).astype(registered | (dtypes or {}))
 
 
 def expanded(
     cells: pd.DataFrame,
     rows_of: Callable[[Result], Iterable[Row]],
     names: Sequence[str],
-    **dtypes: str,
+    dtypes: Dtypes = None,
 ) -> pd.DataFrame:
-    """A row for each that `rows_of` gives, with its cell's id and its cell's other columns."""
+    """The rows that `rows_of` gives for each cell, indexed by cell and filled in from it."""
     shared = cells[[name for name in names if name in cells]].to_dict("index")
     found = [(i, row) for i, result in cells["result"].items() for row in rows_of(result)]
-    frame = frame_of([shared[i] | row for i, row in found], names, **dtypes)
+    frame = frame_of([shared[i] | row for i, row in found], names, dtypes)
     return frame.set_axis(pd.Index([i for i, _ in found], dtype=cells.index.dtype))
 
 
@@ -92,7 +93,7 @@ def profiles(checks: pd.DataFrame) -> pd.DataFrame:
 
     text = [*CHECK_KEY, "name", "op_type", "kind", "shapes", "evidence"]
     numbers = ["time_ms", "cycles", "share_pct", "weight", "estimate_cycles", "estimate_ms", "macs"]
-    return expanded(checks, rows, [*text, *numbers], **dict.fromkeys(numbers, "float64"))
+    return expanded(checks, rows, [*text, *numbers], dict.fromkeys(numbers, "float64"))
 
 
 def time_by(profile: pd.DataFrame, within: list[str], by: list[str]) -> pd.DataFrame:

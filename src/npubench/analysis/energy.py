@@ -13,9 +13,7 @@ _UNSTEADY = 0.2
 def columns(result: Result) -> dict[str, Any]:
     energy = result.energy
     if energy is None or energy.failure:
-        return {
-            "energy_reason": energy.failure.reason if energy and energy.failure else _none(result)
-        }
+        return {"energy_reason": _why_unknown(result)}
     watts, idle = energy.joules / energy.seconds, statistics.fmean(energy.idle_watts)
     notes = []
     if result.cell.device.accelerator and not result.cell.device.on_cpu and not energy.whole_system:
@@ -35,7 +33,9 @@ def columns(result: Result) -> dict[str, Any]:
     }
 
 
-def _none(result: Result) -> str:
+def _why_unknown(result: Result) -> str:
+    if result.energy and result.energy.failure:
+        return result.energy.failure.reason
     if not latency.is_measured(result):
         return "Nothing was timed."
     if result.cell.scenario == "cold":

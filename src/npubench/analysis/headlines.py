@@ -137,19 +137,13 @@ def _estimates(view: View) -> Iterator[str]:
             times = (f"{estimate(ms)} ms on the {chip_title(c)}" for c, ms in by_chip.items())
             yield f"For {label} the best estimates are {listing(times, 8)}."
             continue
-        best, worst = (
-            group.loc[i] for i in (group["estimate_ms"].idxmin(), group["estimate_ms"].idxmax())
-        )
-        names = [
-            r["scheme"]
-            if r["series"] == worst["series"] == best["series"]
-            else f"{r['scheme']} on {r['series']}"
-            for r in (best, worst)
-        ]
-        text = (
-            f"For {label} on the {chip_title(best['estimate_for'])} it estimates "
-            f"{estimate(best['estimate_ms'])} ms in {names[0]}"
-        )
+        best = group.loc[group["estimate_ms"].idxmin()]
+        worst = group.loc[group["estimate_ms"].idxmax()]
+        names = [best["scheme"], worst["scheme"]]
+        if best["series"] != worst["series"]:
+            names = [f"{row['scheme']} on {row['series']}" for row in (best, worst)]
+        chip, ms = chip_title(best["estimate_for"]), estimate(best["estimate_ms"])
+        text = f"For {label} on the {chip} it estimates {ms} ms in {names[0]}"
         if len(group) > 1:
             ratio = number(worst["estimate_ms"] / best["estimate_ms"], 2)
             text += f" and {estimate(worst['estimate_ms'])} ms in {names[1]}, {ratio}x as long"

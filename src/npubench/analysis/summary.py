@@ -24,8 +24,7 @@ def summary_frame(study: Study) -> pd.DataFrame:
     rows = [own | row for own, row in zip(params, rest, strict=True)]
     names = dict.fromkeys(name for own in params for name in own)
     # A parameter may have the name of another table's column, but not its type.
-    untyped = dict.fromkeys(names, "object")
-    return frame_of(rows, ["workload", *names, *AFTER_PARAMETERS], **untyped)
+    return frame_of(rows, ["workload", *names, *AFTER_PARAMETERS], dict.fromkeys(names, "object"))
 
 
 def _row(study: Study, result: Result) -> dict[str, Any]:

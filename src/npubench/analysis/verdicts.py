@@ -71,7 +71,7 @@ def _frame(
         names |= dict.fromkeys(params)
         row = {"workload": cell.workload.name, "label": labels.workload(cell), "scenario": way}
         rows.append(params | row | {"device": cell.device.name} | _judged(study, own, bases, gated))
-    return frame_of(rows, ["workload", *names, *_COLUMNS], **dict.fromkeys(names, "object"))
+    return frame_of(rows, ["workload", *names, *_COLUMNS], dict.fromkeys(names, "object"))
 
 
 def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -> dict[str, Any]:

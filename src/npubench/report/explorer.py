@@ -75,18 +75,9 @@ def _operators(result: Result, most: int) -> dict[str, Any]:
         result.check.operators, key=lambda op: (not op.reason, -float(shares.get(op.name, 0)))
     )
     share = "Share %" if profile and profile.evidence == "measured" else "Estimated share %"
-    return {
-        "count": len(operators),
-        "header": ["Operator", "Name", "Shapes", "Placed on", share, "Why"],
-        "rows": [
-            [
-                op.op_type,
-                op.name,
-                op.shapes,
-                "CPU" if op.on_cpu else result.cell.device.accelerator,
-                shares.get(op.name, ""),
-                op.reason,
-            ]
-            for op in operators[:most]
-        ],
-    }
+    header = ["Operator", "Name", "Shapes", "Placed on", share, "Why"]
+    rows = []
+    for op in operators[:most]:
+        place = "CPU" if op.on_cpu else result.cell.device.accelerator
+        rows.append([op.op_type, op.name, op.shapes, place, shares.get(op.name, ""), op.reason])
+    return {"count": len(operators), "header": header, "rows": rows}

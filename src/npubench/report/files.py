@@ -56,7 +56,12 @@ def _write_profiles(view: View, folder: Path) -> None:
 
 def _manifest(view: View) -> str:
     study = view.study
-    real = {name: device.target.silicon for name, device in view.devices.items()}
+    real = {name for name, device in view.devices.items() if device.target.silicon}
+    ceilings = [
+        {"device": device, "mode": mode, "evidence": "measured" if device in real else "compiled"}
+        | {"gops": ceiling.gops, "gb_per_s": ceiling.gb_per_s, "floor_ms": ceiling.floor_ms}
+        for (device, mode), ceiling in study.ceilings.items()
+    ]
     named = study.config["report"]["names"]
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -65,15 +70,7 @@ def _manifest(view: View) -> str:
         "machine": study.machine,
         "machines": {name: one.facts(with_host=named) for name, one in study.machines.items()},
         "versions": study.versions,
-        "ceilings": [
-            {
-                "device": device,
-                "mode": mode,
-                "evidence": "measured" if real.get(device) else "compiled",
-            }
-            | {"gops": ceiling.gops, "gb_per_s": ceiling.gb_per_s, "floor_ms": ceiling.floor_ms}
-            for (device, mode), ceiling in study.ceilings.items()
-        ],
+        "ceilings": ceilings,
         "workloads": details.origins(view.all_cells).to_dict("records"),
         "config": study.config,
     }

@@ -40,7 +40,7 @@ def _frame(path: Path) -> pd.DataFrame:
     for i, name in enumerate(names):
         values = pd.Series([row[i] or None if i < len(row) else None for row in rows], dtype=object)
         is_text = name in COLUMNS and COLUMNS[name].quantity is TEXT and name not in parameters
-        columns[name] = values.infer_objects() if is_text else _parsed(values)
+        columns[name] = values.infer_objects() if is_text and values.any() else _parsed(values)
     return pd.DataFrame(columns)
 
 
@@ -48,7 +48,9 @@ def _parsed(values: pd.Series) -> pd.Series:
     """Truth values or numbers, if all are. A spreadsheet may have written decimal commas."""
     if values.notna().any() and values.dropna().str.lower().isin(["true", "false"]).all():
         return values.str.lower().map({"true": True, "false": False})
+    # A column in which every comma may group thousands, as in 1,234, is ambiguous and stays text.
+    has_decimals = values.str.contains(r",(?!\d{3}\b)", na=False).any()
     try:
-        return pd.to_numeric(values.str.replace(",", "."))
+        return pd.to_numeric(values.str.replace(",", ".") if has_decimals else values)
     except ValueError:
         return values.infer_objects()

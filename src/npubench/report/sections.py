@@ -25,9 +25,8 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
         return [picture for kind in kinds for picture in pictures if picture.kind == kind]
 
     def said(topic: str) -> list[Block]:
-        return (
-            [Paragraph(answers[topic].answer)] if topic in answers and topic not in leading else []
-        )
+        later = topic in answers and topic not in leading
+        return [Paragraph(answers[topic].answer)] if later else []
 
     content: dict[str, list[Block]] = {
         "Findings": [
@@ -94,9 +93,8 @@ def _no_modes(view: View) -> list[Block]:
 def _no_roofline(view: View) -> list[Block]:
     if view.study.ceilings or view.cells[["latency_ms", "estimate_ms"]].isna().all(axis=None):
         return []
-    return [
-        Paragraph("It needs the ceilings: run the ready study called ceiling, then this one again.")
-    ]
+    needs = "It needs the ceilings: run the ready study called ceiling, then this one again."
+    return [Paragraph(needs)]
 
 
 def _undrawn(view: View, drawn: int) -> list[Block]:

@@ -63,6 +63,8 @@ def draw_figures(study: Study, folder: Path) -> None:
         ["png", "pdf"] if set(report["formats"]) == {"pdf"} else report["formats"]
     )
     shown = "png" if "png" in formats else "svg"
+    if "pdf" in formats:
+        _embed_fonts_without_layout_tables()
     captions = []
     for name, kind, draw in _wanted(view):
         if (drawn := draw(view)) is None:
@@ -82,6 +84,15 @@ def draw_figures(study: Study, folder: Path) -> None:
         captions.append(words | {"kind": kind, "file": f"{name}.{shown}"})
     text = json.dumps(captions, indent=2, ensure_ascii=False)
     (figures / "captions.json").write_text(text + "\n", encoding="utf-8", newline="\n")
+
+
+@functools.cache
+def _embed_fonts_without_layout_tables() -> None:
+    """A PDF places each glyph itself, so it needs none of these tables, which are slow to cut."""
+    from fontTools.subset import Options  # type: ignore[import-untyped]
+
+    # Matplotlib has no setting for this. If fontTools renames the list, writing is only slower.
+    getattr(Options, "_drop_tables_default", []).extend(["GDEF", "GPOS", "GSUB", "MATH", "kern"])
 
 
 def _wanted(view: View) -> Iterator[tuple[str, str, Draw]]:
