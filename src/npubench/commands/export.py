@@ -130,5 +130,5 @@ def _validated(found: Index) -> Index:
     names += [name for item in found.imported for name in item.params]
     # Its font may not be on this machine.
     report = given.report.model_copy(update={"font": Report().font})
-    config = given.model_copy(update={"report": report_settings.settled(report, names, document)})
+    config = given.model_copy(update={"report": report_settings.validate(report, names, document)})
     return replace(found, config=config.model_dump(exclude_none=True))

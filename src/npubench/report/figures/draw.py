@@ -59,15 +59,21 @@ def draw_figures(study: Study, folder: Path) -> None:
     # A name in a script that the font lacks is drawn as boxes; the tables have it whole.
     warnings.filterwarnings("ignore", "Glyph .* missing from")
     # The pages need a format that a browser shows.
-    formats = dict.fromkeys([*["png"] * (set(report["formats"]) == {"pdf"}), *report["formats"]])
+    formats = dict.fromkeys(
+        ["png", "pdf"] if set(report["formats"]) == {"pdf"} else report["formats"]
+    )
     shown = "png" if "png" in formats else "svg"
+    if "pdf" in formats:
+        _embed_fonts_without_layout_tables()
     captions = []
     for name, kind, draw in _wanted(view):
         if (drawn := draw(view)) is None:
             continue
-        drawn.figure.draw_without_rendering()
-        # Laid out once, so that every format is the same picture.
-        drawn.figure.set_layout_engine("none")
+        # Lay it out once, so that every format is the same picture. While a figure has a layout
+        # engine, even the one called "none", savefig draws it twice.
+        if engine := drawn.figure.get_layout_engine():
+            engine.execute(drawn.figure)
+        drawn.figure.set_layout_engine(None)
         for suffix in formats:
             path = figures / f"{name}.{suffix}"
             drawn.figure.savefig(path, dpi=report["dpi"], metadata=_METADATA[suffix])
@@ -78,6 +84,15 @@ def draw_figures(study: Study, folder: Path) -> None:
         captions.append(words | {"kind": kind, "file": f"{name}.{shown}"})
     text = json.dumps(captions, indent=2, ensure_ascii=False)
     (figures / "captions.json").write_text(text + "\n", encoding="utf-8", newline="\n")
+
+
+@functools.cache
+def _embed_fonts_without_layout_tables() -> None:
+    """A PDF places each glyph itself, so it needs none of these tables, which are slow to cut."""
+    from fontTools.subset import Options  # type: ignore[import-untyped]
+
+    # Matplotlib has no setting for this. If fontTools renames the list, writing is only slower.
+    getattr(Options, "_drop_tables_default", []).extend(["GDEF", "GPOS", "GSUB", "MATH", "kern"])
 
 
 def _wanted(view: View) -> Iterator[tuple[str, str, Draw]]:
