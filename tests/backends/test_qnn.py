@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import NPU, TINY, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
 
-from npubench.backends.qnn.probe import real_chip
+from npubench.backends.qnn.examine import real_chip
 from npubench.errors import CellError
 from npubench.execution.launcher import run_worker
 from npubench.planning import environments

@@ -1,16 +1,19 @@
 """What every backend provides.
 
-A backend's top module is imported while planning and in every timing process. It therefore
-imports its runtime and its graph code only inside the methods that need them.
+A backend's top module is imported while planning, so it imports no runtime. `examiner` imports the
+code for probes and checks, and `loader` the code for timed rounds, which needs no graph code.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from npubench.backends.options import Rule, apply_rules
+from npubench.errors import CellError, InputError, choose
 from npubench.specs import Target, Traits
 from npubench.store.records import Check, Probe
 
@@ -43,20 +46,45 @@ class Examination(Protocol):
         """What is known so far. Asked once after loading, and once after the last run."""
 
 
-class Backend(Protocol):
+class Examiner(NamedTuple):
+    """The untimed work of a backend. Both take a scratch folder last, and raise CellError."""
+
+    # Finds out whether the device is there, and whether it is real.
+    probe: Callable[[Target, Path], Probe]
+    examine: Callable[[Target, Path, Graph, Path], Examination]
+
+
+class Loader(Protocol):
+    """The module that loads a model as a user would."""
+
+    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner: ...
+
+    def program(self, target: Target, mode: str) -> str:
+        """Python lines that set `options` up as `load` does, for a user's own program."""
+
+
+class Backend(ABC):
+    name: str
     # The distributions whose version can change a result.
     packages: Sequence[str]
-    default_modes: Sequence[str]
+    # What it is called in "NPU operators = 4". None where the CPU is all there is.
+    accelerator_name: str | None = None
+    modes: Sequence[str] = ("default",)
+    default_modes: Sequence[str] = modes
     # Set where a mode is a choice of the compiler's: the option that it becomes in the target.
     mode_option: str | None = None
+    # Whether it has no device to run on, so that nothing is ever timed.
+    only_compiles: bool = False
+    # Whether its probe loads no native code, and so needs no worker on this machine.
+    probes_in_process: bool = False
     # What answers for the hardware where there is none, as in "npu used ...".
     stand_in: str = "a stand-in"
     # Whether a new driver may replace it, although no package has changed.
     stand_in_yields: bool = False
     # Whether it takes a user's .tflite file, and not only ONNX models.
     reads_tflite: bool = False
-    # Slow to import, and so imported before a model's loading is timed.
-    runtime_modules: Sequence[str] = ()
+    option_rules: Mapping[str, Rule] = {}
+    default_options: Mapping[str, str] = {}
     # Whether its options can choose other hardware, which then has ceilings of its own.
     options_choose_hardware: bool = True
     # Shorter names for options, to use in a device's name.
@@ -64,7 +92,6 @@ class Backend(Protocol):
     # What `tune` tries: modes, and values of options.
     tuned_modes: Sequence[str] = ()
     tuned_options: Mapping[str, Sequence[str]] = {}
-
     # Matrix sizes that are no multiple of this waste part of the accelerator.
     tile: int | None = None
 
@@ -77,7 +104,7 @@ class Backend(Protocol):
         )
 
     def accelerator(self, target: Target) -> str | None:
-        """What it is called in "NPU operators = 4". None where the CPU is all there is."""
+        return self.accelerator_name
 
     def runs_on_cpu(self, target: Target) -> bool:
         """Also where its "accelerator" is only a faster library for the CPU."""
@@ -85,28 +112,54 @@ class Backend(Protocol):
 
     def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         """Check a device's settings and spell them out. Raises InputError."""
+        if chip is not None:
+            raise InputError(f"the {self.name} backend uses this machine's device; remove `chip`.")
+        return Target(backend=self.name, options=self.validate_options(options))
+
+    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
+        return {**self.default_options, **apply_rules(options, self.option_rules)}
 
     def validate_mode(self, mode: str) -> str:
         """Raises InputError."""
+        return choose("mode", mode, self.modes)
+
+    def in_mode(self, target: Target, mode: str | None) -> Target:
+        """The target to check for a mode. It differs only where each mode is compiled apart."""
+        if self.mode_option is None or mode is None:
+            return target
+        return replace(target, options={**target.options, self.mode_option: mode})
 
     def probed_as(self, target: Target) -> Target:
-        """The target less the options that can't change what a probe finds."""
+        """The target without the options that can't change what a probe finds."""
         return target
 
     def survey(self) -> Sequence[Mapping[str, str]]:
         """The options of each device that `doctor` tries. Asked in a worker."""
         return [{}]
 
-    def probe(self, target: Target, scratch: Path) -> Probe:
-        """Find out whether the device is there, and whether it is real.
+    def require_unchanged(self, target: Target) -> None:  # noqa: B027
+        """Raise CellError if a file that the target names has changed since it was planned."""
 
-        But for the `cpu` backend's, a probe runs in a worker, and may raise CellError.
-        """
+    @abstractmethod
+    def examiner(self) -> Examiner: ...
+
+    def loader(self) -> Loader:
+        raise CellError("unsupported", f"{self.name} only compiles, so there is nothing to time.")
+
+    def probe(self, target: Target, scratch: Path) -> Probe:
+        return self.examiner().probe(target, scratch)
 
     def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
-        """Raises CellError."""
+        self.require_unchanged(target)
+        return self.examiner().examine(target, model, graph, scratch)
 
-    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner: ...
+    def preload(self, target: Target) -> None:
+        """What a round does before `load`, so that it is no part of the loading time."""
+        self.require_unchanged(target)
+        self.loader()
+
+    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+        return self.loader().load(target, mode, model, feed)
 
     def program(self, target: Target, mode: str) -> str:
-        """Python lines that set `options` up as `load` does, for a user's own program."""
+        return self.loader().program(target, mode)

@@ -10,13 +10,5 @@ from npubench.backends.qnn_gpu import QnnGpu
 from npubench.backends.vela import Vela
 from npubench.backends.webgpu import WebGpu
 
-BACKENDS: dict[str, Backend] = {
-    "cpu": Cpu(),
-    "qnn": Qnn(),
-    "qnn_gpu": QnnGpu(),
-    "vela": Vela(),
-    "litert": LiteRt(),
-    "cuda": Cuda(),
-    "webgpu": WebGpu(),
-    "ort": Ort(),
-}
+_ALL = (Cpu(), Qnn(), QnnGpu(), Vela(), LiteRt(), Cuda(), WebGpu(), Ort())
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in _ALL}

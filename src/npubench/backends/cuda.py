@@ -4,10 +4,9 @@ import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from npubench.backends.options import Rule, count, one_of, switch, validate_options
+from npubench.backends.options import Rule, count, one_of, switch
 from npubench.backends.providers import drivers, installed, known
-from npubench.backends.providers.base import ProviderBackend
-from npubench.backends.providers.request import Request
+from npubench.backends.providers.base import ProviderBackend, Request
 from npubench.errors import CellError
 from npubench.specs import Target
 from npubench.store.records import Probe
@@ -23,23 +22,22 @@ _OPTIONS: dict[str, Rule] = {
     "gpu_mem_limit": count,
     "arena_extend_strategy": one_of("kNextPowerOfTwo", "kSameAsRequested"),
 }
-# The provider's own default rounds the operands of an fp32 product to 10 bits.
-_DEFAULTS = {"use_tf32": "0"}
-_SHORT_NAMES = {"enable_cuda_graph": "graph", "cudnn_conv_algo_search": "search"}
-_TUNED = {"prefer_nhwc": ("1",), "use_tf32": ("1",)}
 
 
 class Cuda(ProviderBackend):
     name = "cuda"
-    short_names: Mapping[str, str] = _SHORT_NAMES
-    tuned_options: Mapping[str, Sequence[str]] = _TUNED
+    option_rules = _OPTIONS
+    # The provider's own default rounds the operands of an fp32 product to 10 bits.
+    default_options: Mapping[str, str] = {"use_tf32": "0"}
+    short_names: Mapping[str, str] = {
+        "enable_cuda_graph": "graph",
+        "cudnn_conv_algo_search": "search",
+    }
+    tuned_options: Mapping[str, Sequence[str]] = {"prefer_nhwc": ("1",), "use_tf32": ("1",)}
 
     @functools.cached_property
     def packages(self) -> Sequence[str]:  # type: ignore[override]
         return ["onnxruntime-gpu", *installed.distributions("nvidia-cudnn", "nvidia-cublas")]
-
-    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return _DEFAULTS | validate_options(options, _OPTIONS)
 
     def request(self, target: Target) -> Request:
         return Request(provider=known.CUDA.name, options=target.options)

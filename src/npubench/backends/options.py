@@ -35,6 +35,6 @@ def refused(cure: str) -> Rule:
     return rule
 
 
-def validate_options(given: Mapping[str, str], rules: Mapping[str, Rule]) -> dict[str, str]:
+def apply_rules(given: Mapping[str, str], rules: Mapping[str, Rule]) -> dict[str, str]:
     names = {choose("option", name, rules): value for name, value in given.items()}
     return {name: rules[name](name, value) for name, value in names.items()}

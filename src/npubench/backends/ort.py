@@ -6,23 +6,22 @@ from pathlib import Path
 
 from npubench.backends.options import library
 from npubench.backends.providers import installed, known
-from npubench.backends.providers.base import ProviderBackend
-from npubench.backends.providers.request import HARDWARE, Request
-from npubench.errors import InputError, choose
+from npubench.backends.providers.base import HARDWARE, ProviderBackend, Request
+from npubench.errors import CellError, InputError, choose
 from npubench.specs import Target
 from npubench.store.keys import file_sha256
 
 # Our own options. All others go to the runtime as they are.
 _PROVIDER, _LIBRARY, _HARDWARE = "provider", "library", "hardware"
 # A library has no package whose version would tell the store that it has changed.
-_DIGEST = "library_sha256"
+_DIGEST, _DIGEST_LENGTH = "library_sha256", 12
 # These have backends of their own, or compute nothing on this machine.
 _NOT_SURVEYED = (known.CUDA.name, known.WEBGPU.name, known.QNN.name, "Azure")
 
 
 class Ort(ProviderBackend):
     name = "ort"
-    stand_in: str = "the CPU in place of a device"
+    stand_in = "the CPU in place of a device"
 
     @functools.cached_property
     def packages(self) -> Sequence[str]:  # type: ignore[override]
@@ -37,23 +36,37 @@ class Ort(ProviderBackend):
         )
 
     def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        settled = {name: value for name, value in options.items() if name != _DIGEST}
-        if not any(settled.get(name, "").strip() for name in (_PROVIDER, _LIBRARY)):
+        checked = {name: value for name, value in options.items() if name != _DIGEST}
+        if not any(checked.get(name, "").strip() for name in (_PROVIDER, _LIBRARY)):
             raise InputError(
                 "the ort backend needs a `provider` or a `library` among its `options` in a study "
                 "file, as in `options: {provider: OpenVINO}`."
             )
-        if _PROVIDER in settled:
-            if Path(settled[_PROVIDER]).suffix.lower() in (".so", ".dll", ".dylib"):
+        if _PROVIDER in checked:
+            if Path(checked[_PROVIDER]).suffix.lower() in (".so", ".dll", ".dylib"):
                 raise InputError("`provider` takes a name. Give a plugin's path as `library`.")
-            settled[_PROVIDER] = known.look_up(settled[_PROVIDER]).name
-        if _HARDWARE in settled:
-            settled[_HARDWARE] = choose(_HARDWARE, settled[_HARDWARE], HARDWARE)
-        if _LIBRARY in settled:
-            settled[_LIBRARY] = library(_LIBRARY, settled[_LIBRARY])
-            if (file := Path(settled[_LIBRARY])).is_file():
-                settled[_DIGEST] = _digest(file, file.stat().st_mtime_ns)
-        return settled
+            checked[_PROVIDER] = known.look_up(checked[_PROVIDER]).name
+        if _HARDWARE in checked:
+            checked[_HARDWARE] = choose(_HARDWARE, checked[_HARDWARE], HARDWARE)
+        if _LIBRARY in checked:
+            checked[_LIBRARY] = library(_LIBRARY, checked[_LIBRARY])
+            if (file := Path(checked[_LIBRARY])).is_file():
+                checked[_DIGEST] = _digest(file, file.stat().st_mtime_ns)
+        return checked
+
+    def require_unchanged(self, target: Target) -> None:
+        if _DIGEST not in target.options:
+            return
+        file = Path(target.options[_LIBRARY])
+        # A missing library has a message of its own, when it is loaded.
+        if file.is_file() and file_sha256(file)[:_DIGEST_LENGTH] != target.options[_DIGEST]:
+            raise CellError(
+                "failed",
+                f"The library {file.name} is not the one that the study was planned with. Run "
+                "the study again. With `ssh`, the file at that path must be the same on both "
+                "machines, or only on the device's.",
+                transient=True,
+            )
 
     def request(self, target: Target) -> Request:
         options = {name: value for name, value in target.options.items() if name != _DIGEST}
@@ -79,6 +92,6 @@ class Ort(ProviderBackend):
 @functools.cache
 def _digest(file: Path, _changed_ns: int) -> str:
     try:
-        return file_sha256(file)[:12]
+        return file_sha256(file)[:_DIGEST_LENGTH]
     except OSError as error:
         raise InputError(f"the library {file.name} can't be read: {error.strerror}.") from error

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 import onnx
 
-from npubench.models.graph.view import attribute
+from npubench.models.graph.macs import TFLITE_PRODUCTS
+from npubench.models.graph.view import Graph, attribute
 
 _NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "float64": "fp64"}
 _INTEGER_KERNELS = ("QLinear", "QGemm", "QAttention", "Integer", "DynamicQuantize")
@@ -35,3 +36,16 @@ def of_graph(kernels: Iterable[str]) -> str | None:
     """Every precision that is used, the commonest first."""
     counts = Counter(kernel for kernel in kernels if not _NO_ARITHMETIC.search(kernel))
     return "+".join(sorted(counts, key=lambda name: (-counts[name], name))) or None
+
+
+def of_tflite(outline: Graph) -> str | None:
+    """The precision of a TFLite file's products or, if it has none, of its other operators."""
+    products = [
+        [node.input[position] for position in TFLITE_PRODUCTS[node.op_type]]
+        for node in outline.operators
+        if node.op_type in TFLITE_PRODUCTS
+    ]
+    others = [n.output[:1] for n in outline.operators if not n.op_type.endswith("QUANTIZE")]
+    return of_graph(
+        of_operands(*(outline.tensor(name).dtype for name in names)) for names in products or others
+    )

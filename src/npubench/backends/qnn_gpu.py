@@ -1,20 +1,17 @@
 """A Snapdragon's Adreno GPU, through the onnxruntime-qnn plugin."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from npubench.backends.options import switch, validate_options
+from npubench.backends.options import Rule, switch
 from npubench.backends.providers import known
-from npubench.backends.providers.base import ProviderBackend
-from npubench.backends.providers.request import Request
+from npubench.backends.providers.base import ProviderBackend, Request
 from npubench.specs import Target
 
 
 class QnnGpu(ProviderBackend):
     name = "qnn_gpu"
-    packages: Sequence[str] = ("onnxruntime", "onnxruntime-qnn")
-
-    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return validate_options(options, {"skip_qnn_version_check": switch})
+    packages = ("onnxruntime", "onnxruntime-qnn")
+    option_rules: Mapping[str, Rule] = {"skip_qnn_version_check": switch}
 
     def request(self, target: Target) -> Request:
         options = {"backend_type": "gpu", **target.options}

@@ -1,6 +1,10 @@
 """What the backends that use ONNX Runtime share."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import onnxruntime as ort
 
@@ -10,19 +14,38 @@ from npubench.models.runtime import Feed
 
 # The session entry without which `assigned` has nothing to tell.
 RECORD_PLACEMENT = "session.record_ep_graph_assignment_info"
+VERBOSE, INFO, WARNING = 0, 1, 2
 
 
-def assigned(session: ort.InferenceSession, *, on_cpu: bool) -> list[list[tuple[str, str]]]:
-    """Each node's name and type. `get_providers()` lists a provider that was given nothing too."""
-    return [
-        [(node.name, node.op_type) for node in part.get_nodes()]
-        for part in session.get_provider_graph_assignment_info()
-        if (part.ep_name == runtime.CPU_PROVIDER) == on_cpu
-    ]
+def partitions(session: ort.InferenceSession, *, on_cpu: bool) -> list[Any]:
+    """`get_providers()` can't tell this: it also lists a provider that was given nothing."""
+    parts = session.get_provider_graph_assignment_info()
+    return [part for part in parts if (part.ep_name == runtime.CPU_PROVIDER) == on_cpu]
+
+
+def assigned(session: ort.InferenceSession, *, on_cpu: bool) -> list[tuple[str, str]]:
+    """The name and type of each node on the CPU, or of each on the device."""
+    parts = partitions(session, on_cpu=on_cpu)
+    return [(node.name, node.op_type) for part in parts for node in part.get_nodes()]
 
 
 def nodes_on_device(session: ort.InferenceSession) -> int:
-    return sum(map(len, assigned(session, on_cpu=False)))
+    return len(assigned(session, on_cpu=False))
+
+
+def enable_trace(options: ort.SessionOptions, folder: Path) -> None:
+    options.enable_profiling = True
+    options.profile_file_prefix = str(folder / "trace")
+
+
+@contextlib.contextmanager
+def logging_at(severity: int) -> Iterator[None]:
+    """Some providers write to the runtime's default logger, and not to the session's."""
+    ort.set_default_logger_severity(severity)
+    try:
+        yield
+    finally:
+        ort.set_default_logger_severity(WARNING)
 
 
 def runner_of(

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from npubench.backends.options import Rule, one_of, refused, switch, validate_options
+from npubench.backends.options import Rule, one_of, refused, switch
 from npubench.backends.providers import known
-from npubench.backends.providers.base import ProviderBackend
-from npubench.backends.providers.request import Request
+from npubench.backends.providers.base import ProviderBackend, Request
 from npubench.errors import choose
 from npubench.specs import Target
 
@@ -19,23 +18,18 @@ _OPTIONS: dict[str, Rule] = {
     "storageBufferCacheMode": one_of("disabled", "lazyRelease", "simple", "bucket"),
     _PREFERENCE: refused("list high_performance or low_power under `modes`."),
 }
-_SHORT_NAMES = {"preferredLayout": "layout", "enableGraphCapture": "graph"}
-_TUNED = {"preferredLayout": ("NCHW",)}
 
 
 class WebGpu(ProviderBackend):
     name = "webgpu"
-    packages: Sequence[str] = ("onnxruntime", "onnxruntime-ep-webgpu")
-    default_modes: Sequence[str] = _MODES[:1]
+    packages = ("onnxruntime", "onnxruntime-ep-webgpu")
+    default_modes = tuned_modes = _MODES[:1]
     # A mode may pick another GPU, so each has a check of its own.
-    mode_option: str | None = _PREFERENCE
-    stand_in: str = "a software adapter"
-    short_names: Mapping[str, str] = _SHORT_NAMES
-    tuned_modes: Sequence[str] = default_modes
-    tuned_options: Mapping[str, Sequence[str]] = _TUNED
-
-    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return validate_options(options, _OPTIONS)
+    mode_option = _PREFERENCE
+    stand_in = "a software adapter"
+    option_rules = _OPTIONS
+    short_names: Mapping[str, str] = {"preferredLayout": "layout", "enableGraphCapture": "graph"}
+    tuned_options: Mapping[str, Sequence[str]] = {"preferredLayout": ("NCHW",)}
 
     def validate_mode(self, mode: str) -> str:
         return choose("mode", mode.replace("-", "_"), _MODES)

@@ -9,7 +9,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.errors import InputError
-from npubench.models.tflite.files import is_tflite
+from npubench.models.formats import TFLITE, of_file
 from npubench.privacy import without_gaps
 from npubench.workflow import invoke
 
@@ -90,7 +90,7 @@ def bench(
 
 
 def _usual(models: list[str]) -> list[str]:
-    return ["litert", "vela"] if all(is_tflite(Path(model)) for model in models) else ["cpu", "qnn"]
+    return ["litert", "vela"] if all(of_file(Path(m)) is TFLITE for m in models) else ["cpu", "qnn"]
 
 
 def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ import typer
 
 def explain(
     file: Annotated[Path, typer.Argument(help="A profile or log, recognised by its content.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every number as JSON.")] = False,
 ) -> None:
     """Say where the time goes in another tool's profile or log, and what to change.
 

@@ -17,7 +17,7 @@ def inspect(
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every number as JSON.")] = False,
     dot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Draw the graph; also as SVG, with Graphviz."),
@@ -31,10 +31,11 @@ def inspect(
     # Imported here, so that the other commands and --help start without onnx.
     from npubench.commands.inspect import facts as inspection
     from npubench.commands.inspect.text import describe
+    from npubench.models.graph.statistics import statistics
     from npubench.models.workloads.dimensions import signature
 
     spec, graph, notes = inspection.open_graph(model, dim, flags.shapes_and_types(shape, dtype))
-    facts = {"model": spec.name, **inspection.figures(spec, graph), "notes": notes}
+    facts = {"model": spec.name, **statistics(graph), "notes": notes}
     named = signature(graph.model)
     facts["inputs"] = [port | {"shape": named[port["name"]]} for port in facts["inputs"]]
     placement = inspection.place(spec, graph, device) if device else None

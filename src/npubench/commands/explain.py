@@ -13,11 +13,11 @@ from npubench.report.plain import grid, paragraphs, ranked
 from npubench.store.records import placement_line
 from npubench.store.results import Reading
 
-_FIGURES = ("runs", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
+_NUMBERS = ("runs", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
 _COUNTS = ("device_ops", "cpu_ops", "partitions", "macs")
 _MOST_OPERATORS = 10
 _SOURCES = {
-    "imported": "imported: another tool's figures, not measured by npubench",
+    "imported": "imported: another tool's numbers, not measured by npubench",
     "emulated": "emulated: not a real chip",
     "compiled": "compiled: a compiler's estimates, not measurements",
 }
@@ -29,8 +29,8 @@ def explanation(file: Path, *, as_json: bool) -> str:
     return json.dumps(_as_json(reading, found), indent=2) if as_json else _as_text(reading, found)
 
 
-def _figures(reading: Reading) -> dict[str, Any]:
-    return {name: getattr(reading, name) for name in (*_FIGURES, *_COUNTS)}
+def _numbers(reading: Reading) -> dict[str, Any]:
+    return {name: getattr(reading, name) for name in (*_NUMBERS, *_COUNTS)}
 
 
 def _operators(reading: Reading) -> list[dict[str, Any]]:
@@ -46,11 +46,11 @@ def _as_json(reading: Reading, found: list[Finding]) -> dict[str, Any]:
     return {
         "format": reading.format,
         "evidence": reading.evidence,
-        **_figures(reading),
+        **_numbers(reading),
         "shares": shares(reading.operators),
         "findings": [asdict(finding) for finding in found],
         "operators": _operators(reading),
-        "parts": [{"name": part.name, **_figures(part)} for part in reading.parts],
+        "parts": [{"name": part.name, **_numbers(part)} for part in reading.parts],
         "notes": reading.notes,
     }
 

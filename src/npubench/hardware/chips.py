@@ -1,4 +1,4 @@
-"""The chips that we know, with a source for every peak figure."""
+"""The chips that we know, with a source for every peak rate."""
 
 import re
 from collections.abc import Mapping

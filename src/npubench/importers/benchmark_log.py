@@ -1,22 +1,22 @@
 """The tables that Tengine's tm_benchmark and ncnn's benchncnn print."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
+from typing import TextIO
 
 from npubench.errors import InputError
-from npubench.importers.text import plain
+from npubench.importers.text import lines_with
 from npubench.store.results import Reading
 
 _ROW = re.compile(
-    r"(\S+)\s+min =\s*[\d.]+( ms)?\s+max =\s*[\d.]+(?: ms)?\s+avg =\s*(\d+\.\d\d+)(?(2) ms)"
+    r"(?<!\S)(\S+)\s+min =\s*[\d.]+( ms)?\s+max =\s*[\d.]+(?: ms)?\s+avg =\s*(\d+\.\d\d+)(?(2) ms)"
 )
 _LOOPS = re.compile(r"loop.counts?\s*[=:]\s*(\d+)")
 
 
-def read(lines: Iterable[str]) -> Reading:
+def read(file: TextIO) -> Reading:
     parts, runs, notes = [], None, []
-    for line in plain(lines):
+    for line in lines_with(file, "min =", "loop"):
         if found := _LOOPS.search(line):
             runs = int(found[1])
         elif found := _ROW.search(line):

@@ -6,29 +6,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
+from npubench.config import limits
 from npubench.errors import InputError
 from npubench.importers import benchmark_log, litert, ort_trace, qnn_csv, vela
-from npubench.importers.text import open_text
+from npubench.importers.text import CHUNK, REACH, open_text
 from npubench.store.results import Reading
 
-# A mark that only the format has, and its reader.
-_FORMATS: dict[str, Callable[[TextIO], Reading]] = {
-    r"(?i:Msg Timestamp\W+Message)": qnn_csv.read,
-    r'"cat"\s*:\s*"(?:Session|Node)"': ort_trace.read,
-    r"(?i:accelerator_configuration\W*[,;\t])": vela.read_summary,
-    r"(?i:NNG Operator\W?[,;\t])": vela.read_layers,
-    r"Network summary for|CPU operators = \d|operations falling back to the CPU": vela.read_console,
-    r"Replacing \d+ (?:out of|node)|nodes delegated out of|Inference timings in us": litert.read,
-    r"\smin =\s*\d": benchmark_log.read,
-}
+Reader = Callable[[TextIO], Reading]
+
+# A pattern that only the format has, its reader, and lower-case text that any match contains.
+# Looking for that text first is many times quicker than a search with the pattern.
+_MARKS: tuple[tuple[str, Reader, str], ...] = (
+    (r"(?i:Msg Timestamp\W+Message)", qnn_csv.read, "msg timestamp"),
+    (r'"cat"\s*:\s*"(?:Session|Node)"', ort_trace.read, '"cat"'),
+    (r"(?i:accelerator_configuration\W*[,;\t])", vela.read_summary, "accelerator_configuration"),
+    (r"(?i:NNG Operator\W?[,;\t])", vela.read_layers, "nng operator"),
+    (r"Network summary for", vela.read_console, "network summary for"),
+    (r"CPU operators = \d", vela.read_console, "cpu operators = "),
+    (r"operations falling back to the CPU", vela.read_console, "operations falling back"),
+    (r"Replacing \d+ (?:out of|node)", litert.read, "replacing "),
+    (r"nodes delegated out of", litert.read, "nodes delegated out of"),
+    (r"Inference timings in us", litert.read, "inference timings in us"),
+    (r"min =(?<=\smin =)\s*\d", benchmark_log.read, "min ="),
+)
 # Any program's log may mention the runtime, so this counts only if nothing else is found.
-_MENTIONS_LITERT = re.compile(r"TensorFlow Lite|\btflite\s*[:(]|LiteRT")
-_CHUNK, _OVERLAP = 1 << 20, 1 << 10
+_MENTIONS_LITERT = re.compile(r"TensorFlow Lite|tflite(?<=\btflite)\s*[:(]|LiteRT")
 KNOWN = "a QNN profile CSV, an ONNX Runtime trace, Vela's output, or a LiteRT, Tengine or ncnn log"
 
 
 def read_file(path: Path) -> Reading:
     try:
+        size, cure = path.stat().st_size, "Cut out the part that matters."
+        limits.require(size, limits.MOST_FILE_BYTES, "the file has {} bytes", cure)
         with open_text(path) as file:
             reader = _recognise(file)
             file.seek(0)
@@ -39,16 +48,17 @@ def read_file(path: Path) -> Reading:
         raise InputError(f"{path}: {error}") from error
 
 
-def _recognise(file: TextIO) -> Callable[[TextIO], Reading]:
-    """Searches on through the file: in a logcat the telling line can be anywhere."""
+def _recognise(file: TextIO) -> Reader:
+    """Search the whole file, since in a logcat the line that tells the format can be anywhere."""
     text, blank, mentioned = "", True, False
-    while chunk := file.read(_CHUNK):
-        text = text[-_OVERLAP:] + chunk
-        for mark, reader in _FORMATS.items():
-            if re.search(mark, text):
+    while chunk := file.read(CHUNK):
+        text = text[-REACH:] + chunk
+        lower = text.lower()
+        for mark, reader, literal in _MARKS:
+            if literal in lower and re.search(mark, text):
                 return reader
         blank = blank and not chunk.strip()
-        mentioned = mentioned or bool(_MENTIONS_LITERT.search(text))
+        mentioned = mentioned or ("lite" in lower and bool(_MENTIONS_LITERT.search(text)))
     if mentioned:
         return litert.read
     raise InputError("the file is empty." if blank else f"unknown format. It must be {KNOWN}.")

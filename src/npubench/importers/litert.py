@@ -1,31 +1,32 @@
 """LiteRT (TensorFlow Lite) logs, plain or inside logcat."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
+from typing import TextIO
 
 from npubench.errors import InputError
-from npubench.importers.text import plain, to_number
+from npubench.importers.text import lines_with, to_number
 from npubench.store.results import Reading
 
 _REPLACED = re.compile(
     r"Replacing (?P<taken>\d+)(?: out of (?P<all>\d+))? node\(s\) with delegate \((?P<name>[^)]+)\)"
 )
 _DELEGATED = re.compile(
-    r"(?P<name>\w+) delegate: (?P<taken>\d+) nodes delegated out of (?P<all>\d+) nodes"
+    r"\b(?P<name>\w+) delegate: (?P<taken>\d+) nodes delegated out of (?P<all>\d+) nodes"
     r"(?: with (?P<parts>\d+) partitions)?"
 )
 _AVERAGE = re.compile(r"Inference timings in us:.*Inference \(avg\): (\d[\d.]*(?:e\+?\d+)?)")
 _COUNT = re.compile(r"\bcount=(\d+) first=")
+_WORDS = ("Replacing ", " nodes delegated out of ", "Inference timings in us", " first=")
 # What a delegate's name says about where it runs. NNAPI may pick the CPU itself.
 _PLACES = {"xnnpack|flex": None, "gpu|metal|_cl": "GPU", "qnn|hexagon|neuron|ethos|tpu|vx": "NPU"}
 
 
-def read(lines: Iterable[str]) -> Reading:
+def read(file: TextIO) -> Reading:
     parts: list[Reading] = []
     latencies, runs, notes = [], None, []
     announced = None
-    for line in plain(lines):
+    for line in lines_with(file, *_WORDS):
         if found := _DELEGATED.search(line):
             parts.append(announced := _part(found))
         elif found := _REPLACED.search(line):
@@ -41,7 +42,7 @@ def read(lines: Iterable[str]) -> Reading:
             notes.append("A line about a delegate or a time is cut off, and is left out.")
     if notes and not parts and not latencies:
         raise InputError("the LiteRT log is cut off in the line that matters. Copy it again.")
-    # XNNPACK mops up after an accelerator's delegate, so its lines count only where they are alone.
+    # XNNPACK takes what an accelerator's delegate left, so it counts only if there is no other.
     deciding = [part for part in parts if part.accelerator] or parts
     if not parts:
         notes.append("No line says that a delegate took any node, so nothing proves acceleration.")

@@ -79,7 +79,7 @@ def read(file: TextIO) -> Reading:
                 partitions, kernels = _partitions(ordered), []
     except EOFError:
         notes.append("The file is cut off; its unfinished run is left out.")
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"the trace has an event that can't be read ({error}).") from error
     if not runs_us:
         cause = "is cut off before its first run ends" if notes else "holds no run"

@@ -10,10 +10,11 @@ import statistics
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TextIO
 
 from npubench.errors import InputError
 from npubench.importers.kinds import work_kind
-from npubench.importers.text import delimiter_of, to_number
+from npubench.importers.text import delimiter_of, table_lines, to_number
 from npubench.store.records import OperatorCost
 from npubench.store.results import Reading
 
@@ -85,10 +86,10 @@ def parse(lines: Iterable[str]) -> QnnProfile:
     return profile
 
 
-def read(lines: Iterable[str]) -> Reading:
-    profile = parse(lines)
-    graphs, figures = list(profile.graphs.values()), profile.estimates
-    if not graphs and not figures.get("estimate_us"):
+def read(file: TextIO) -> Reading:
+    profile = parse(table_lines(file))
+    graphs, estimates = list(profile.graphs.values()), profile.estimates
+    if not graphs and not estimates.get("estimate_us"):
         raise InputError(
             "the QNN profile is cut off before its first run ends. Copy it again."
             if profile.cut_off
@@ -111,7 +112,7 @@ def read(lines: Iterable[str]) -> Reading:
         "The file is cut off; its unfinished run is left out.": profile.cut_off,
         "The file holds earlier sessions too; only the last is read.": profile.earlier_sessions > 0,
         "The compiler lacks costs for some kernels, so its estimate is withheld.": bool(
-            figures.get("missing_ops")
+            estimates.get("missing_ops")
         ),
     }
     costs = [
@@ -121,14 +122,14 @@ def read(lines: Iterable[str]) -> Reading:
     ]
     timed = real and bool(graphs)
     inner = timed and all(graph.accelerator_us for graph in graphs)
-    estimated = figures.get("estimate_us") and not figures.get("missing_ops")
+    estimated = estimates.get("estimate_us") and not estimates.get("missing_ops")
     return Reading(
         format="qnn_profile",
         evidence="compiled" if not graphs else "imported" if real else "emulated",
         runs=min((len(graph.total_us) for graph in graphs), default=None),
         latency_ms=sum(_settled_ms(graph.total_us) for graph in graphs) if timed else None,
         accelerator_ms=sum(_settled_ms(g.accelerator_us) for g in graphs) if inner else None,
-        estimate_ms=figures["estimate_us"] / 1000 if estimated else None,
+        estimate_ms=estimates["estimate_us"] / 1000 if estimated else None,
         accelerator="NPU",
         device_ops=sum(cost.kind != "io" for cost in costs) or None,
         partitions=len(graphs) if costs else None,

@@ -11,6 +11,9 @@ from typing import TextIO
 
 from npubench.errors import InputError
 
+# In characters: how much is read at once, and how far a log's message may reach from a word in it.
+CHUNK, REACH = 1 << 20, 1 << 10
+
 
 def open_text(path: Path) -> TextIO:
     with path.open("rb") as file:
@@ -25,6 +28,32 @@ def delimiter_of(header: str) -> str:
 def plain(lines: Iterable[str]) -> Iterator[str]:
     """Text pasted from a web page has no-break spaces where the tool printed spaces."""
     return (unicodedata.normalize("NFKC", line) for line in lines)
+
+
+def lines_with(file: TextIO, *words: str) -> Iterator[str]:
+    """The lines of a log that hold any of the words. Of a very long line, the text near them."""
+    text, at_end = "", False
+    while not at_end:
+        chunk = file.read(CHUNK)
+        text, at_end = text + unicodedata.normalize("NFKC", chunk), not chunk
+        # A word near the end waits for the next chunk, which holds the rest of its line.
+        limit, done = len(text) if at_end else len(text) - REACH, 0
+        present = "|".join(re.escape(word) for word in words if word in text)
+        for hit in [found.start() for found in re.finditer(present, text)] if present else ():
+            if done <= hit < limit:
+                before = text[max(done, hit - REACH) : hit].rpartition("\n")[2]
+                after = text[hit : hit + REACH].partition("\n")[0]
+                done = hit + len(after)
+                yield before + after
+        text = text[max(done, limit - REACH) :]
+
+
+def table_lines(file: TextIO) -> Iterator[str]:
+    """The lines of a table. One that is too long for a row is refused before it fills memory."""
+    while line := file.readline(CHUNK):
+        if len(line) == CHUNK:
+            raise InputError(f"a line has over {CHUNK:,} characters. Use the tool's own file.")
+        yield line
 
 
 def csv_rows(lines: Iterable[str], column: str) -> tuple[list[dict[str, str]], bool]:

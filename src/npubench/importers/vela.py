@@ -1,12 +1,14 @@
 """Arm Vela's summary CSV, per-layer CSV and console text. All hold estimates, never times."""
 
+import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TextIO
 
 from npubench.errors import InputError
 from npubench.importers.kinds import work_kind
-from npubench.importers.text import csv_rows, plain, to_number
+from npubench.importers.text import csv_rows, lines_with, table_lines, to_number
 from npubench.store.records import MemoryArea, Operator, OperatorCost
 from npubench.store.results import Reading
 
@@ -23,6 +25,15 @@ _CONSOLE = {
     "ms": r"Batch Inference time\s+(\d+\.\d+) ms",
     "rate": r"Batch Inference time.* (\d+\.\d+) inferences/s \(batch size 1\)",
 }
+_CONSOLE_WORDS = (
+    "Network summary for",
+    "Accelerator configuration",
+    " operators = ",
+    " operations falling back",
+    " MACs",
+    " cycles",
+    "Batch Inference time",
+)
 _TYPES = {"QUANTIZE": "QuantizeLinear", "DEQUANTIZE": "DequantizeLinear", "CAST": "Cast"}
 _LISTED = re.compile(r"^ +([CN]PU): (\S+) = (.*) \(outputs .*\)$", re.MULTILINE)
 _REFUSED = re.compile(r"operator: .*, ofm: '(.*)'\s+Reason: (.*)")
@@ -68,8 +79,8 @@ def read_compiled(console: str, summary: str, layers: str) -> Compiled:
     )
 
 
-def read_summary(lines: Iterable[str]) -> Reading:
-    rows, _ = csv_rows(lines, "accelerator_configuration")
+def read_summary(file: TextIO) -> Reading:
+    rows, _ = csv_rows(table_lines(file), "accelerator_configuration")
     if not rows:
         raise InputError("the Vela summary is cut off before the end of its row. Copy it again.")
     seconds = to_number(rows[-1].get("inference_time", ""), "inference_time")
@@ -92,14 +103,15 @@ def read_summary(lines: Iterable[str]) -> Reading:
     )
 
 
-def read_layers(lines: Iterable[str]) -> Reading:
-    whole, cut_off = csv_rows(lines, "nng operator")
+def read_layers(file: TextIO) -> Reading:
+    whole, cut_off = csv_rows(table_lines(file), "nng operator")
     if not whole:
         raise InputError("the Vela layer table is cut off before its first row ends, or has none.")
     costs = list(map(_layer, whole))
     on_cpu = sum(cost.on_cpu for cost in costs)
     notes = ["The shares are of estimated cycles, in which operators on the CPU count for nothing."]
-    notes += ["The file is cut off; its unfinished row is left out."] * cut_off
+    if cut_off:
+        notes.append("The file is cut off; its unfinished row is left out.")
     return Reading(
         format="vela_layers",
         evidence="compiled",
@@ -114,10 +126,10 @@ def read_layers(lines: Iterable[str]) -> Reading:
     )
 
 
-def read_console(lines: Iterable[str]) -> Reading:
+def read_console(file: TextIO) -> Reading:
     found: dict[str, str] = {}
     networks = 0
-    for line in plain(lines):
+    for line in lines_with(file, *_CONSOLE_WORDS):
         if "Network summary for" in line:
             networks += 1
             found = found if networks == 1 else {}
@@ -127,12 +139,14 @@ def read_console(lines: Iterable[str]) -> Reading:
     if not {"cpu", "npu"} <= found.keys():
         raise InputError("Vela's text is cut off before its operator counts. Copy all of it.")
     cpu_ops, estimate = int(found["cpu"]), float(found.get("ms", 0))
-    # The time has two decimals, so for a quick model the rate is the finer figure.
+    # The time has two decimals, so for a quick model the rate is more precise.
     if estimate < 1 and float(found.get("rate", 0)):
         estimate = 1000 / float(found["rate"])
     notes = [_UNCOUNTED] if cpu_ops else []
-    notes += ["The text has no estimate; pass Vela --verbose-cycle-estimate."] * ("ms" not in found)
-    notes += ["The text holds several networks; only the last is read."] * (networks > 1)
+    if "ms" not in found:
+        notes.append("The text has no estimate; pass Vela --verbose-cycle-estimate.")
+    if networks > 1:
+        notes.append("The text holds several networks; only the last is read.")
     return Reading(
         format="vela_console",
         evidence="compiled",
@@ -149,7 +163,7 @@ def read_console(lines: Iterable[str]) -> Reading:
 
 def _operators(console: str) -> Iterator[Operator]:
     """The counts decide, since a line break in a name would hide its entry in the lists."""
-    counted, listed = read_console(console.splitlines()), _LISTED.findall(console)
+    counted, listed = read_console(io.StringIO(console, newline=None)), _LISTED.findall(console)
     reasons = {name: reason.strip().rstrip(".") for name, reason in _REFUSED.findall(console)}
     for side, count in (("CPU", counted.cpu_ops), ("NPU", counted.device_ops)):
         named = [(op_type, name) for where, op_type, name in listed if where == side]
@@ -188,7 +202,7 @@ def _areas(row: dict[str, str], seconds: float) -> Iterator[MemoryArea]:
 
 
 def _total(rows: list[dict[str, str]], column: str) -> int:
-    """Vela leaves `nan` or nothing where it has no figure."""
+    """Vela leaves `nan` or nothing where it has no number."""
     cells = (row.get(column, "") for row in rows)
     known = (cell for cell in cells if cell.lower() not in ("", "nan"))
     return round(sum(to_number(cell, column, whole=True) for cell in known))

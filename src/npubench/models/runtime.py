@@ -1,14 +1,17 @@
 """ONNX Runtime without its silent defaults."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
+
+from npubench.errors import CellError, FailedStatus
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
@@ -61,6 +64,17 @@ def bound_run(session: ort.InferenceSession, feed: Feed) -> Callable[[], object]
 
 def run_once(session: ort.InferenceSession, feed: Feed) -> list[Array]:
     return [np.asarray(output) for output in session.run(None, dict(feed))]
+
+
+@contextlib.contextmanager
+def failing_as(status: FailedStatus, reason: str) -> Iterator[None]:
+    """Turn a library's exception into a CellError. Its message replaces `{cause}` in `reason`."""
+    try:
+        yield
+    except (CellError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise CellError(status, reason.replace("{cause}", plain_message(error))) from error
 
 
 def plain_message(error: BaseException | str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npubench.errors import CellError
-from npubench.models.tflite.files import is_tflite, require_identifier
+from npubench.models import formats
 from npubench.store import store
 from npubench.store.keys import file_sha256
 from npubench.store.records import Failure, Record
@@ -37,18 +37,10 @@ def contents(path: Path, *, is_model: bool) -> Contents:
 
 
 def _read_model(path: Path) -> tuple[Contents, list[Path]]:
-    if is_tflite(path):
-        # It is taken as it is, so it has no dimension or input that a study may set.
-        require_identifier(path)
-        return Contents(), [path]
-    # Imported here, so that a rerun with no changed file doesn't wait for onnx to load.
-    from npubench.models.graph import files
-    from npubench.models.workloads import dimensions
-
-    model = files.read_model(path)
-    sides = files.side_files(model, path)
-    dimensions.require_tensors(model)
-    return Contents(signature=dict(dimensions.signature(model))), [path, *sides]
+    summary = formats.of_file(path).reader().summary(path)
+    if summary.problem:
+        raise summary.problem
+    return Contents(signature=dict(summary.signature)), [path, *summary.side_files]
 
 
 def _stamp(path: Path) -> list[int]:

@@ -111,13 +111,9 @@ def probed(listed: Listed) -> Listed:
         target=replace(device.target, silicon=probe.silicon, chip=probe.chip or device.target.chip),
         peak_gops={**peaks, **device.peak_gops},
     )
-    compiled = BACKENDS[device.target.backend].mode_option and not probe.failure
+    compiled = device.traits.compiles_each_mode and not probe.failure
     return Listed(found, listed.modes if probe.silicon or compiled else [None], probe.failure)
 
 
 def in_mode(device: Device, mode: str | None) -> Device:
-    option = BACKENDS[device.target.backend].mode_option
-    if option is None or mode is None:
-        return device
-    options = {**device.target.options, option: mode}
-    return replace(device, target=replace(device.target, options=options))
+    return replace(device, target=BACKENDS[device.target.backend].in_mode(device.target, mode))

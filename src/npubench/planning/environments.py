@@ -88,7 +88,7 @@ def probe(device: Device) -> Probe:
     backend = BACKENDS[name]
     if failure := site(host, name).failure:
         return Probe(failure=failure)
-    if name == "cpu" and host == HERE:
+    if backend.probes_in_process and host == HERE:
         return backend.probe(device.target, store.STORE)
     target = backend.probed_as(device.target)
     key = store.fingerprint(target, environment(host, name))

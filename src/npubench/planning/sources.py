@@ -9,7 +9,7 @@ from pathlib import Path
 
 from npubench.config import limits
 from npubench.errors import InputError, unknown
-from npubench.models.tflite.files import SUFFIX, is_tflite
+from npubench.models.formats import ONNX, TFLITE, of_file
 from npubench.paths import HUB_PREFIX
 from npubench.store.store import STORE
 
@@ -30,8 +30,8 @@ def find_models(pattern: str, beside: Path | None, *, tflite: bool = True) -> li
 
         path, name, revision = download(pattern.removeprefix(HUB_PREFIX))
         return [Source(path, True, name, revision)]
-    found = find_files(pattern, beside, (".onnx", SUFFIX))
-    return [source for source in found if tflite or not is_tflite(source.path)] or found
+    found = find_files(pattern, beside, (ONNX.suffix, TFLITE.suffix))
+    return [source for source in found if tflite or of_file(source.path) is ONNX] or found
 
 
 def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> list[Source]:

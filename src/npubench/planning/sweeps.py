@@ -1,16 +1,16 @@
 """Expand a study's sweeps into workloads."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npubench.config import limits
-from npubench.config.document import Document
+from npubench.config.document import Document, Key
 from npubench.config.schema import points
 from npubench.errors import choose, unknown, whole_number
 from npubench.hardware.machine import version
-from npubench.models.tflite.files import is_tflite
+from npubench.models import formats
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning import sources
 from npubench.planning.contents import contents
@@ -21,9 +21,9 @@ from npubench.store import keys
 from npubench.store.records import Failure
 
 _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
-TYPES = ["float16", "float32", "float64", "bool", *_INTEGERS]
+_TYPES = ["float16", "float32", "float64", "bool", *_INTEGERS]
 _SMALLER = "Use smaller sizes."
-TAKEN_AS_IS = "a TFLite file is taken as it is: its dimensions, shapes and types can't be set."
+_TAKEN_AS_IS = "a TFLite file is taken as it is: its dimensions, shapes and types can't be set."
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,40 @@ def open_dimensions(signature: Signature, shapes: Iterable[str] = ()) -> list[st
     """The named dimensions of the inputs whose whole shape is not given."""
     dims = (dim for name in signature if name not in shapes for dim in signature[name] or ())
     return list(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
+
+
+def validate_settings(
+    models: Mapping[Path, Signature | None],
+    document: Document,
+    key: Key,
+    *,
+    params: Mapping[str, Sequence[str]],
+    shapes: Collection[str],
+    types: Mapping[str, str],
+) -> tuple[dict[str, list[Value]], dict[str, str]]:
+    """Check the names that are set for some files, and return the parsed sizes and types.
+
+    A file that can't be read has None for its signature.
+    """
+    signatures = [signature for signature in models.values() if signature is not None]
+    dims = dict.fromkeys(dim for s in signatures for dim in open_dimensions(s, shapes))
+    inputs = dict.fromkeys(name for s in signatures for name in s)
+    for setting, given, what, known in (
+        ("params", params, "dimension", dims),
+        ("shapes", shapes, "input", inputs),
+        ("types", types, "input", inputs),
+    ):
+        for name in given:
+            if not any(formats.of_file(path).editable for path in models):
+                raise document.error((*key, setting), _TAKEN_AS_IS)
+            if signatures and name not in known:
+                raise document.error((*key, setting, name), unknown(what, name, known))
+    sizes: dict[str, list[Value]] = {}
+    for dim, values in params.items():
+        with document.at(*key, "params", dim):
+            sizes[dim] = [whole_number(dim, value) for value in values]
+    with document.at(*key, "types"):
+        return sizes, {name: choose("type", dtype, _TYPES) for name, dtype in types.items()}
 
 
 def _limit_size(elements: int) -> None:
@@ -111,23 +145,16 @@ class _Expansion:
 
     def _from_files(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         sweep = self._sweep
-        if all(is_tflite(source.path) for source in models):
-            for key in (key for key in ("params", "shapes", "types") if getattr(sweep, key)):
-                raise self._document.error((*self._key, key), TAKEN_AS_IS)
         read = {source: contents(source.path, is_model=True) for source in models}
-        signatures = [found.signature for found in read.values() if not found.failure]
-        if signatures:
-            dims = [dim for s in signatures for dim in open_dimensions(s, sweep.shapes)]
-            self._require_known("params", "dimension", dims)
-            self._require_known("shapes", "input", [name for s in signatures for name in s])
-            self._require_known("types", "input", [name for s in signatures for name in s])
-        sizes: dict[str, list[Value]] = {}
-        for dim, values in sweep.params.items():
-            with self._document.at(*self._key, "params", dim):
-                sizes[dim] = [whole_number(dim, value) for value in values]
-        with self._document.at(*self._key, "types"):
-            types = {name: choose("type", dtype, TYPES) for name, dtype in sweep.types.items()}
-
+        signatures = {s.path: None if c.failure else c.signature for s, c in read.items()}
+        sizes, types = validate_settings(
+            signatures,
+            self._document,
+            self._key,
+            params=sweep.params,
+            shapes=sweep.shapes,
+            types=sweep.types,
+        )
         for source, found in read.items():
             failure = found.failure
             if problem := self._left_open(names[source.path], found.signature):
@@ -142,22 +169,15 @@ class _Expansion:
                 types={n: dtype for n, dtype in types.items() if n in found.signature},
             )
             own = open_dimensions(found.signature, sweep.shapes)
-            # LiteRT gives a TFLite file's right answers.
-            judge = [version("ai-edge-litert")] if is_tflite(source.path) else []
+            versions = list(map(version, formats.of_file(source.path).reference_packages))
             for point in points({dim: sizes[dim] for dim in sizes if dim in own}):
                 with self._document.at(*self._key, "params"):
                     for name, declared in found.signature.items():
                         given = [point.get(str(size), size) for size in declared or ()]
                         shape: Sequence[Value] = sweep.shapes.get(name) or given
                         _limit_size(math.prod(size for size in shape if isinstance(size, int)))
-                digest = keys.graph_digest(found.digest, point, *judge)
+                digest = keys.graph_digest(found.digest, point, *versions)
                 yield Expanded(replace(spec, params=point), digest, failure)
-
-    def _require_known(self, key: str, what: str, known: list[str]) -> None:
-        for name in getattr(self._sweep, key):
-            if name not in known:
-                message = unknown(what, name, dict.fromkeys(known))
-                raise self._document.error((*self._key, key, name), message)
 
     def _left_open(self, model: str, signature: Signature) -> str | None:
         sweep = self._sweep
@@ -170,7 +190,8 @@ class _Expansion:
         left = [dim for dim in open_dimensions(signature, sweep.shapes) if dim not in sweep.params]
         if not left:
             return None
+        noun = "dimensions" if len(left) > 1 else "dimension"
         return (
-            f"{model} leaves the dimension{'s' * (len(left) > 1)} {', '.join(map(repr, left))} "
+            f"{model} leaves the {noun} {', '.join(map(repr, left))} "
             f"open. Give a size under `params`, or with {' '.join(f'--dim {d}=N' for d in left)}."
         )

@@ -1,18 +1,17 @@
 """Write a workload's model in one scheme, and find the error of the scheme alone."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from npubench.errors import CellError
-from npubench.models import runtime
+from npubench.models import formats, runtime
+from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, memory
 from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Feed
 from npubench.models.schemes.apply import Conversion, Encodings, apply_scheme
-from npubench.models.tflite.files import own_file
 from npubench.store.records import Model, Port
 from npubench.worker import layer_errors, tensors
 from npubench.worker.accuracy import ErrorMeter, thinned
@@ -21,11 +20,13 @@ from npubench.worker.jobs import MODEL_FILE, BuildJob
 
 def build_model(job: BuildJob) -> Iterator[Model]:
     source, target = job.workload_folder / MODEL_FILE, job.folder / MODEL_FILE
-    if own_file(source) and job.scheme != "as_is":
-        message = (
-            f"{job.scheme} needs an ONNX model, and a TFLite file is taken as it is. Use as_is."
+    model_format = formats.of_stored(source)
+    if not model_format.editable and job.scheme != "as_is":
+        raise CellError(
+            "unsupported",
+            f"{job.scheme} needs an ONNX model, and a {model_format.name} file is taken as it is. "
+            "Use as_is.",
         )
-        raise CellError("unsupported", message)
     graph = Graph(files.read_model(source))
     names = graph.inputs
 
@@ -37,13 +38,9 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     conversion = Conversion(
         source=source, target=target, scratch=Path.cwd(), calibration=calibration
     )
-    try:
+    refusal = f"The model can't be converted to {job.scheme}: {{cause}}."
+    with memory.explaining_shortage(graph), runtime.failing_as("unsupported", refusal):
         encodings = apply_scheme(job.scheme, graph, conversion)
-    except (CellError, MemoryError, OSError):
-        raise
-    except Exception as error:
-        message = f"The model can't be converted to {job.scheme}: {runtime.plain_message(error)}."
-        raise CellError("unsupported", message) from error
     if encodings is None:
         yield _describe(graph, {})
         return
@@ -51,7 +48,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     model = replace(_describe(graph, encodings), converted=True)
     yield model
     # The CPU may lack a kernel that a device has. Then only the split of the error is lost.
-    with contextlib.suppress(Exception):
+    with best_effort("Measuring the scheme's own error"):
         yield from _add_scheme_error(job, graph, model)
 
 

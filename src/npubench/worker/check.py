@@ -1,17 +1,16 @@
 """One untimed look at a model on a device."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
-from npubench.models import runtime
-from npubench.models.graph import files
+from npubench.models import formats, runtime
+from npubench.models.best_effort import best_effort
+from npubench.models.graph import files, memory
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array
-from npubench.models.tflite.files import own_file
 from npubench.store.records import Check
 from npubench.worker import layer_errors, tensors
 from npubench.worker.accuracy import ErrorMeter, thinned
@@ -23,25 +22,31 @@ _TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, 20.0
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
-    backend = BACKENDS[job.target.backend]
     require_readable(job.target.backend, job.model_file)
     graph = Graph(files.read_model(job.model_file))
+    with memory.explaining_shortage(graph):
+        yield from _compile_and_run(job, graph)
+
+
+def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
+    backend = BACKENDS[job.target.backend]
     examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
-    compiled = examination.findings()
+    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=0)
+    # If the run times out, this record is the one that is kept.
     yield compiled
-    if backend.accelerator(job.target) and not compiled.device_ops:
+    if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
         return
-    if unjudged := _unjudged(job):
-        yield replace(compiled, remarks=(*compiled.remarks, unjudged))
+    if reason := _why_not_compared(job):
+        yield replace(compiled, remarks=(*compiled.remarks, reason))
         return
 
     total, added = ErrorMeter(), ErrorMeter()
     split = job.model.scheme_snr_db is not None
-    for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
-        try:
-            outputs = examination.run(tensors.encode(job.model.inputs, arrays))
-        except Exception as error:
-            raise CellError("failed", f"The run failed: {runtime.plain_message(error)}.") from error
+    samples = min(job.workload.samples, job.max_samples)
+    for index in range(samples):
+        feed = tensors.encode(job.model.inputs, tensors.load(job.workload_folder, "inputs", index))
+        with runtime.failing_as("failed", "The run failed: {cause}."):
+            outputs = examination.run(feed)
         outputs = tensors.decode(job.model.outputs, job.workload.crop, outputs)
         total.add(outputs, tensors.load(job.workload_folder, "reference", index))
         if split:
@@ -51,6 +56,7 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     unsplit = None if job.model.converted else accuracy.snr_db
     check = replace(
         examination.findings(),
+        samples=samples,
         accuracy=accuracy,
         device_snr_db=added.result().snr_db if split else unsplit,
     )
@@ -60,7 +66,7 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     expected = job.model.scheme_snr_db
     limit = _TRACE_BELOW_DB if expected is None else expected - _TRACE_MARGIN_DB
     if accuracy.snr_db < min(limit, _TRACE_BELOW_DB):
-        with contextlib.suppress(Exception):
+        with best_effort("Tracing the layer errors"):
             steps = layer_errors.trace(
                 job.workload_folder, graph, job.model_file, lambda p: _run(job, p)
             )
@@ -68,19 +74,21 @@ def check_model(job: CheckJob) -> Iterator[Check]:
 
 
 def require_readable(backend: str, model: Path) -> None:
-    if own_file(model) and not BACKENDS[backend].reads_tflite:
+    if formats.of_stored(model) is formats.TFLITE and not BACKENDS[backend].reads_tflite:
         readers = " or ".join(name for name, one in BACKENDS.items() if one.reads_tflite)
         message = f"The {backend} backend takes only ONNX models. Run a TFLite file on {readers}."
         raise CellError("unsupported", message)
 
 
-def _unjudged(job: CheckJob) -> str | None:
-    """Why a user's TFLite file gets no accuracy, if it doesn't."""
-    if not own_file(job.model_file):
-        return None
+def _why_not_compared(job: CheckJob) -> str | None:
+    """Why the model's outputs can't be compared with a reference. None if they can."""
     if not job.workload.samples:
         return f"It was not run or timed, as its reference is {job.workload.reference_from}."
-    if BACKENDS[job.target.backend].mode_option and not job.target.silicon:
+    # Such a backend answers with the file that it was given, which here is the reference itself.
+    if (
+        BACKENDS[job.target.backend].only_compiles
+        and not formats.of_stored(job.model_file).editable
+    ):
         return "There is no accuracy: nothing ran the compiled file, and it has no float original."
     return None
 

@@ -1,8 +1,7 @@
-"""Follow the error through a graph, by reading a few values from the tensor after each operator."""
+"""Layer errors: the error after each operator, from a few probed values of its output."""
 
-import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,13 +16,16 @@ from npubench.store.records import ErrorStep
 from npubench.worker import tensors
 from npubench.worker.accuracy import sample_positions, snr_db
 
-_VALUES_PER_TAP = 2048
-_MOST_TAPS = 1000
+_VALUES_PER_TENSOR = 2048
+_MOST_TENSORS = 1000
 _INDEX_FILE = "taps.json"
+
+# From a model file to its outputs.
+Run = Callable[[Path], list[Array]]
 
 
 @dataclass(frozen=True)
-class Tap:
+class ProbedTensor:
     tensor: str
     size: int
     node: str
@@ -31,44 +33,41 @@ class Tap:
 
 
 def record_reference(graph: Graph, model: Path, feed: Feed) -> None:
-    """Store, beside a float model, what its tensors should hold."""
-    taps = [
-        Tap(name, tensor.elements, node.name, node.op_type)
+    """Store the float model's values of the probed tensors beside it."""
+    probed = [
+        ProbedTensor(name, tensor.elements, node.name, node.op_type)
         for node in graph.operators
         if "float" in (tensor := graph.tensor(name := node.output[0])).dtype and tensor.elements
     ]
-    taps = taps[:: len(taps) // _MOST_TAPS + 1]
-    if len(taps) > 1:
-        with _tapped(model, [(tap.tensor, tap.size) for tap in taps]) as path:
-            values = runtime.run_once(runtime.open_literal(path), feed)[-len(taps) :]
+    probed = probed[:: len(probed) // _MOST_TENSORS + 1]
+    if len(probed) > 1:
+        sizes = [(one.tensor, one.size) for one in probed]
+        values = _probe(model, sizes, lambda p: runtime.run_once(runtime.open_literal(p), feed))
         tensors.save(model.parent, "taps", 0, values)
-        index = json.dumps([vars(tap) for tap in taps])
+        index = json.dumps([vars(one) for one in probed])
         (model.parent / _INDEX_FILE).write_text(index, encoding="utf-8")
 
 
-def trace(
-    workload_folder: Path, graph: Graph, model: Path, run: Callable[[Path], list[Array]]
-) -> tuple[ErrorStep, ...]:
-    """The error after each operator of `model`, as `run` computes a tapped copy of it."""
+def trace(workload_folder: Path, graph: Graph, model: Path, run: Run) -> tuple[ErrorStep, ...]:
+    """The error after each operator of `model`, as `run` computes a probed copy of it."""
     index = workload_folder / _INDEX_FILE
     if not index.exists():
         return ()
-    taps = (Tap(**entry) for entry in json.loads(index.read_bytes()))
+    probed = (ProbedTensor(**entry) for entry in json.loads(index.read_bytes()))
     found = [
-        (tap, _after_rounding(graph, tap.tensor), expected)
-        for tap, expected in zip(taps, tensors.load(workload_folder, "taps"), strict=True)
+        (one, _after_rounding(graph, one.tensor), expected)
+        for one, expected in zip(probed, tensors.load(workload_folder, "taps"), strict=True)
         # A scheme may fuse a tensor away or turn it into integers, and a constant shows no error.
-        if tap.tensor in graph.producer
-        and not graph.tensor(tap.tensor).dtype.startswith(("int", "uint"))
+        if one.tensor in graph.producer
+        and not graph.tensor(one.tensor).dtype.startswith(("int", "uint"))
         and expected.min() != expected.max()
     ]
     if not found:
         return ()
-    with _tapped(model, [(name, tap.size) for tap, name, _ in found]) as path:
-        values = run(path)[-len(found) :]
+    values = _probe(model, [(name, one.size) for one, name, _ in found], run)
     return tuple(
-        ErrorStep(name=tap.node, op_type=tap.op_type, snr_db=snr_db(actual, expected))
-        for (tap, _, expected), actual in zip(found, values, strict=True)
+        ErrorStep(name=one.node, op_type=one.op_type, snr_db=snr_db(actual, expected))
+        for (one, _, expected), actual in zip(found, values, strict=True)
     )
 
 
@@ -81,30 +80,24 @@ def _after_rounding(graph: Graph, name: str) -> str:
     return name
 
 
-@contextlib.contextmanager
-def _tapped(source: Path, taps: list[tuple[str, int]]) -> Iterator[Path]:
-    """A copy of the graph with an extra output for each tap, beside the weights that it shares."""
+def _probe(source: Path, sizes: list[tuple[str, int]], run: Run) -> list[Array]:
+    """Run a copy of the graph that has an extra output for each tensor, and return those."""
     model = files.read_model(source)
     graph = model.graph
     graph.initializer.append(helper.make_tensor("npubench/flat", onnx.TensorProto.INT64, [1], [-1]))
-    for index, (name, size) in enumerate(taps):
-        flat, where, picked, tap = (f"npubench/{part}{index}" for part in ("f", "w", "p", "tap"))
-        positions = sample_positions(size, _VALUES_PER_TAP)
+    for index, (name, size) in enumerate(sizes):
+        flat, where, picked, out = (f"npubench/{part}{index}" for part in ("f", "w", "p", "out"))
+        positions = sample_positions(size, _VALUES_PER_TENSOR)
         graph.initializer.append(numpy_helper.from_array(positions.astype("int64"), where))
         graph.node.extend(
             [
                 helper.make_node("Reshape", [name, "npubench/flat"], [flat], flat),
                 helper.make_node("Gather", [flat, where], [picked], picked),
-                helper.make_node("Cast", [picked], [tap], tap, to=onnx.TensorProto.FLOAT),
+                helper.make_node("Cast", [picked], [out], out, to=onnx.TensorProto.FLOAT),
             ]
         )
         graph.output.append(
-            helper.make_tensor_value_info(tap, onnx.TensorProto.FLOAT, [len(positions)])
+            helper.make_tensor_value_info(out, onnx.TensorProto.FLOAT, [len(positions)])
         )
-    # Named after the worker's own folder, since other workers may tap the same model.
-    path = source.with_name(f"tapped-{Path.cwd().name}.onnx")
-    files.write_model(model, path)
-    try:
-        yield path
-    finally:
-        path.unlink()
+    with files.written_beside(model, source) as path:
+        return run(path)[-len(sizes) :]

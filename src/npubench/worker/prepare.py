@@ -1,6 +1,5 @@
 """Write a workload: its float model, its inputs and its right answers."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,24 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from npubench.errors import CellError
-from npubench.models import runtime
-from npubench.models.graph import files
+from npubench.models import formats, runtime
+from npubench.models.best_effort import best_effort
+from npubench.models.graph import files, memory
 from npubench.models.graph.macs import total_macs
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Feed
-from npubench.models.tflite import outline
-from npubench.models.tflite.files import own_file
-from npubench.models.workloads import arrays, seeded, tflite_model
-from npubench.models.workloads.draft import Exact
+from npubench.models.workloads import arrays, seeded
+from npubench.models.workloads.draft import Answer, Draft, Exact
 from npubench.models.workloads.load import load_draft
-from npubench.models.workloads.reference import Answer, answerer
-from npubench.specs import WorkloadSpec
 from npubench.store.records import Workload
 from npubench.worker import layer_errors, tensors
 from npubench.worker.jobs import MODEL_FILE, PrepareJob
-
-# Every test sample is one more run of every check, which on an emulator can take a minute.
-_MOST_TEST_SAMPLES = 8
 
 
 def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
@@ -37,33 +30,34 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
             "No output is computed from an input, so the runtime would fold the graph into "
             "constants and only its call overhead would be timed.",
         )
+    if reason := memory.shortage(graph):
+        raise CellError("failed", reason, transient=True)
+    with memory.explaining_shortage(graph):
+        yield _write_workload(job, draft, graph)
+
+
+def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     path = job.folder / MODEL_FILE
     draft.write_weights(job.folder)
     files.write_model(draft.model, path)
+    macs = draft.exact.macs if draft.exact else total_macs(graph)
     answer: Answer | None
-    macs: int | None
     if draft.exact:
-        answer, reference_from, macs = draft.exact.answer, "numpy in float64", draft.exact.macs
-    elif own := own_file(path):
-        (answer, reference_from), macs = tflite_model.answerer(own), outline.total_macs(graph)
+        answer, reference_from = draft.exact.answer, "numpy in float64"
     else:
-        (answer, reference_from), macs = answerer(draft.model, path), total_macs(graph)
+        answer, reference_from = formats.of_stored(path).reader().reference(path)
     if answer is None:
         # A compiler can still say where its operators go.
-        yield Workload(macs=macs, reference_from=reference_from)
-        return
+        return Workload(macs=macs, reference_from=reference_from)
 
-    tests, inputs_from = _test_inputs(job.spec, graph, draft.exact)
+    tests, inputs_from = _test_inputs(job, graph, draft.exact)
+    cure = "Check its dimensions, or give valid `inputs`."
     for index, feed in enumerate(tests):
         tensors.save(job.folder, "inputs", index, feed.values())
-        try:
+        with runtime.failing_as(
+            "failed", f"The model fails on inputs from {inputs_from}: {{cause}}. {cure}"
+        ):
             outputs = answer(feed)
-        except Exception as error:
-            raise CellError(
-                "failed",
-                f"The model fails on inputs from {inputs_from}: {runtime.plain_message(error)}. "
-                "Check its dimensions, or give valid `inputs`.",
-            ) from error
         if any(np.isnan(output).any() for output in outputs):
             raise CellError(
                 "failed",
@@ -75,10 +69,9 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
 
     for index, feed in enumerate(_read(job.spec.calibration, graph)):
         tensors.save(job.folder, "calibration", index, feed.values())
-    # Tracing the error is an extra: a graph that can't be tapped is still benchmarked.
-    with contextlib.suppress(Exception):
+    with best_effort("Recording the reference for layer errors"):
         layer_errors.record_reference(graph, path, tests[0])
-    yield Workload(
+    return Workload(
         macs=macs,
         crop=draft.exact.crop if draft.exact else None,
         demands=draft.demands,
@@ -89,13 +82,15 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     )
 
 
-def _test_inputs(spec: WorkloadSpec, graph: Graph, exact: Exact | None) -> tuple[list[Feed], str]:
+def _test_inputs(job: PrepareJob, graph: Graph, exact: Exact | None) -> tuple[list[Feed], str]:
+    spec, most = job.spec, job.max_samples
     if not spec.inputs:
         rng = np.random.default_rng(spec.seed)
         return [exact.draw() if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
-    feeds = list(itertools.islice(_read(spec.inputs, graph), _MOST_TEST_SAMPLES + 1))
-    first = f"the first {_MOST_TEST_SAMPLES} samples of " * (len(feeds) > _MOST_TEST_SAMPLES)
-    return feeds[:_MOST_TEST_SAMPLES], first + _names(spec.inputs)
+    feeds = list(itertools.islice(_read(spec.inputs, graph), most + 1))
+    if len(feeds) > most:
+        return feeds[:most], f"the first {most} samples of {_names(spec.inputs)}"
+    return feeds, _names(spec.inputs)
 
 
 def _read(paths: tuple[Path, ...], graph: Graph) -> Iterator[Feed]:

@@ -12,14 +12,14 @@ from npubench.store.records import Check, Probe, Record
 
 
 @dataclass(frozen=True)
-class TrialJob:
+class SelfTestJob:
     backend: str
     # None for the first of those that the backend's survey finds.
     options: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial(Record):
+class SelfTest(Record):
     """How far a tiny model got on one device. It is never stored."""
 
     options: Mapping[str, str]
@@ -32,35 +32,34 @@ class Trial(Record):
     right: bool | None = None
 
 
-def probe_device(job: Target | TrialJob) -> Iterator[Probe | Trial]:
-    if isinstance(job, TrialJob):
-        yield from _try_device(job)
+def probe_device(job: Target | SelfTestJob) -> Iterator[Probe | SelfTest]:
+    if isinstance(job, SelfTestJob):
+        yield from _self_test(job)
     else:
         yield BACKENDS[job.backend].probe(job, Path.cwd())
 
 
-def _try_device(job: TrialJob) -> Iterator[Trial]:
+def _self_test(job: SelfTestJob) -> Iterator[SelfTest]:
     backend = BACKENDS[job.backend]
     options, *others = backend.survey() if job.options is None else [job.options]
     target = backend.validate(None, options)
-    trial = Trial(options=options, others=tuple(others), accelerator=backend.accelerator(target))
-    yield trial
+    result = SelfTest(
+        options=options, others=tuple(others), accelerator=backend.accelerator(target)
+    )
+    yield result
     probe = backend.probe(backend.probed_as(target), Path.cwd())
     if probe.failure:
         raise CellError(probe.failure.status, probe.failure.reason)
-    trial = replace(trial, probe=probe)
-    yield trial
+    result = replace(result, probe=probe)
+    yield result
     target = replace(target, silicon=probe.silicon, chip=probe.chip or target.chip)
-    if backend.mode_option:
-        mode = {backend.mode_option: backend.default_modes[0]}
-        target = replace(target, options={**target.options, **mode})
-    check, right = _run_tiny(backend, target)
-    yield replace(trial, check=check, right=right)
+    check, right = _run_tiny(backend, backend.in_mode(target, backend.default_modes[0]))
+    yield replace(result, check=check, right=right)
 
 
 def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
-    """Some devices take only integers and some only floats, so it goes to the one that suits."""
-    # Imported here, so that a backend which is not there costs no import of onnx.
+    """Try an 8-bit model and then a float one, since some devices take only one of the two."""
+    # Imported here: `doctor` imports this module too, and must start where a runtime is broken.
     from npubench.backends import tiny
     from npubench.models.graph.files import read_model
     from npubench.models.graph.view import Graph
@@ -72,7 +71,7 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
     )
     taken = []
     for model in (tiny.EIGHT_BIT, tiny.FLOAT):
-        scratch = Path.cwd() / f"trial-{model.dtype}"
+        scratch = Path.cwd() / f"self-test-{model.dtype}"
         scratch.mkdir()
         path = model.write(scratch)
         try:

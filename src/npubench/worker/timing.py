@@ -1,7 +1,6 @@
 """One round: time one cell in a process that has done nothing else."""
 
 import gc
-import importlib
 import statistics
 import time
 from collections.abc import Iterator
@@ -59,8 +58,7 @@ def load(job: RoundJob) -> tuple[Runner, int]:
     checked = job.checked
     feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
     backend = BACKENDS[checked.target.backend]
-    for module in backend.runtime_modules:
-        importlib.import_module(module)
+    backend.preload(checked.target)
     loading = time.perf_counter_ns()
     runner = backend.load(checked.target, job.mode, checked.model_file, feed)
     load_ns = time.perf_counter_ns() - loading

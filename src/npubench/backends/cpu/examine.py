@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from npubench.backends import precision
 from npubench.backends.cpu.session import open_session
-from npubench.errors import CellError
+from npubench.backends.sessions import enable_trace
 from npubench.importers import ort_trace
 from npubench.importers.kinds import work_kind
 from npubench.importers.text import open_text
@@ -26,17 +26,13 @@ _MOST_PROFILED_RUNS, _PROFILE_SECONDS = 10, 0.2
 
 
 class CpuExamination:
-    def __init__(self, target: Target, model: Path, scratch: Path) -> None:
+    def __init__(self, target: Target, model: Path, graph: Graph, scratch: Path) -> None:
         def diagnose(options: ort.SessionOptions) -> None:
-            options.enable_profiling = True
-            options.profile_file_prefix = str(scratch / "trace")
+            enable_trace(options, scratch)
             runtime.save_optimized(options, scratch / "optimized.onnx")
 
-        try:
+        with runtime.failing_as("unsupported", "The CPU provider can't load the model: {cause}."):
             self._session = open_session(target, "all", model, diagnose)
-        except Exception as error:
-            message = f"The CPU provider can't load the model: {runtime.plain_message(error)}."
-            raise CellError("unsupported", message) from error
         # Only this graph proves an integer kernel: the provider's own list predates fusion.
         self._graph = Graph(read_model(scratch / "optimized.onnx"))
         self._rerun: Callable[[], object] | None = None
@@ -52,7 +48,7 @@ class CpuExamination:
         computing = [node for node in nodes if work_kind(node.op_type) == "compute"]
         products = [node for node in computing if is_product(node.op_type)]
         return Check(
-            evidence="measured",
+            evidence="measured" if profile else "compiled",
             operators=tuple(
                 Operator(name=n.name, op_type=n.op_type, on_cpu=True, shapes=shapes.get(n.name, ""))
                 for n in nodes

@@ -36,6 +36,14 @@ def resolve(mode: str) -> tuple[int, list[cores.Core]]:
     return int(threads or len({core.physical for core in chosen})), chosen
 
 
+def enter(mode: str) -> int:
+    """Pin this process and its later threads to the mode's cores. Returns the thread count."""
+    threads, chosen = resolve(mode)
+    if chosen:
+        cores.pin(chosen)
+    return threads
+
+
 def _parts(mode: str) -> tuple[str, str | None]:
     if mode.lstrip("-").isdecimal():
         return "", mode

@@ -8,7 +8,6 @@ import onnxruntime as ort
 from npubench.backends.backend import Runner
 from npubench.backends.cpu import modes
 from npubench.backends.sessions import runner_of
-from npubench.hardware import cores
 from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.specs import Target
@@ -31,18 +30,15 @@ def open_session(
     try:
         return attempt({})
     except Exception as error:
-        # The cure for saturation trips over a signed weight that two operators share. Without
-        # it the model loads, and the error gate says whether it saturated.
+        # x64quantprecision fails on a signed weight that two operators share. Without it the
+        # model loads, and the accuracy check shows whether it saturated.
         if "replace the existing tensor" not in str(error):
             raise
         return attempt({"session.x64quantprecision": "0"})
 
 
 def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
-    threads, chosen = modes.resolve(mode)
-    if chosen:
-        # Before the session starts its threads, which inherit this.
-        cores.pin(chosen)
+    threads = modes.enter(mode)
     return runner_of(open_session(target, mode, model), feed, threads=threads)
 
 

@@ -1,23 +1,15 @@
 """LiteRT (TensorFlow Lite): its built-in kernels, XNNPACK, or a vendor's external delegate."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from npubench.backends.backend import Backend, Examination, Runner
+from npubench.backends.backend import Backend, Examiner, Loader
 from npubench.backends.cpu import modes
 from npubench.backends.options import library as whole_path
 from npubench.backends.options import switch
 from npubench.errors import InputError, unknown
 from npubench.models.tflite.files import require_litert
 from npubench.specs import Target
-from npubench.store.records import Probe
-
-if TYPE_CHECKING:
-    from npubench.models.graph.view import Graph
-    from npubench.models.runtime import Feed
 
 # Our own options. Any other goes to an external delegate.
 DELEGATE, EMULATED = "delegate", "emulated"
@@ -29,15 +21,19 @@ def library(target: Target) -> str | None:
     return None if target.options[DELEGATE] in _OWN_KERNELS else target.options[DELEGATE]
 
 
+def delegate_name(target: Target) -> str | None:
+    return _OWN_KERNELS.get(target.options[DELEGATE], "delegate")
+
+
 class LiteRt(Backend):
-    packages: Sequence[str] = ("ai-edge-litert",)
-    default_modes: Sequence[str] = ("all",)
-    stand_in: str = "a delegate's emulator"
-    runtime_modules: Sequence[str] = ("npubench.backends.litert.session",)
-    reads_tflite: bool = True
+    name = "litert"
+    packages = ("ai-edge-litert",)
+    default_modes = ("all",)
+    stand_in = "a delegate's emulator"
+    reads_tflite = True
 
     def accelerator(self, target: Target) -> str | None:
-        return _OWN_KERNELS.get(target.options[DELEGATE], "delegate")
+        return delegate_name(target)
 
     def runs_on_cpu(self, target: Target) -> bool:
         return library(target) is None
@@ -45,41 +41,33 @@ class LiteRt(Backend):
     def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         if chip is not None:
             raise InputError("the litert backend has no `chip`; choose with the option `delegate`.")
-        settled = {DELEGATE: "xnnpack", **options}
-        given = settled[DELEGATE].strip()
+        validated = {DELEGATE: "xnnpack", **options}
+        given = validated[DELEGATE].strip()
         if given.lower() in _OWN_KERNELS:
             for name in (name for name in options if name != DELEGATE):
                 more = "Other options are for a delegate that is given by its library."
                 raise InputError(f"{unknown('option', name, [DELEGATE])} {more}")
-            settled[DELEGATE] = given.lower()
+            validated[DELEGATE] = given.lower()
         elif not Path(given).suffix:
             more = "Or give the path of a delegate's library."
             raise InputError(f"{unknown('delegate', given, _OWN_KERNELS)} {more}")
         # A bare name that is no file here is left for the system's loader to find.
         elif Path(given).exists() or Path(given).name != given:
-            settled[DELEGATE] = whole_path(DELEGATE, given)
-        if EMULATED in settled:
-            settled[EMULATED] = switch(EMULATED, settled[EMULATED])
-        return Target(backend="litert", options=settled)
+            validated[DELEGATE] = whole_path(DELEGATE, given)
+        if EMULATED in validated:
+            validated[EMULATED] = switch(EMULATED, validated[EMULATED])
+        return Target(backend="litert", options=validated)
 
     def validate_mode(self, mode: str) -> str:
         return modes.validate(mode)
 
-    def probe(self, target: Target, scratch: Path) -> Probe:
+    def examiner(self) -> Examiner:
         require_litert()
-        from npubench.backends.litert.probe import probe
+        from npubench.backends.litert.examine import LiteRtExamination, probe
 
-        return probe(target, scratch)
+        return Examiner(probe, LiteRtExamination)
 
-    def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
-        from npubench.backends.litert.examine import LiteRtExamination
+    def loader(self) -> Loader:
+        from npubench.backends.litert import session
 
-        return LiteRtExamination(target, self.accelerator(target), model, graph)
-
-    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner:
-        from npubench.backends.litert.session import load
-
-        return load(target, mode, model, feed)
-
-    def program(self, target: Target, mode: str) -> str:
-        raise InputError("litert has no ONNX Runtime options to set up. Compare it in a study.")
+        return session

@@ -8,8 +8,7 @@ from ai_edge_litert.interpreter import load_delegate
 from npubench.backends.backend import Call, Runner
 from npubench.backends.cpu import modes
 from npubench.backends.litert import DELEGATE, EMULATED, library
-from npubench.errors import CellError
-from npubench.hardware import cores
+from npubench.errors import CellError, InputError
 from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.models.tflite import files
@@ -20,11 +19,8 @@ from npubench.specs import Target
 def open_interpreter(target: Target, mode: str, file: Path) -> Interpreter:
     kernels: Kernels = "xnnpack" if target.options[DELEGATE] == "xnnpack" else "builtin"
     delegates = [_delegate(path, target)] if (path := library(target)) else []
-    try:
+    with runtime.failing_as("unsupported", "LiteRT can't load the model: {cause}."):
         return Interpreter(file, kernels, threads=modes.resolve(mode)[0], delegates=delegates)
-    except (RuntimeError, ValueError) as error:
-        message = f"LiteRT can't load the model: {runtime.plain_message(error)}."
-        raise CellError("unsupported", message) from error
 
 
 def delegated(lite: Interpreter) -> tuple[set[int], int]:
@@ -56,9 +52,7 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
         from npubench.models.tflite.convert import tflite_of
 
         tflite_of(model, Graph(read_model(model)), integer_edges=False)
-    threads, chosen = modes.resolve(mode)
-    if chosen:
-        cores.pin(chosen)
+    threads = modes.enter(mode)
     first = open_interpreter(target, mode, file)
     arrays, spare = first.taken(feed.values()), [first]
 
@@ -75,6 +69,10 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
         threads=threads,
         device_nodes=len(delegated(first)[0]),
     )
+
+
+def program(target: Target, mode: str) -> str:
+    raise InputError("litert has no ONNX Runtime options to set up. Compare it in a study.")
 
 
 def _delegate(path: str, target: Target) -> Any:

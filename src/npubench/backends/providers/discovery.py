@@ -1,4 +1,4 @@
-"""Find the provider and the device that a request means, and whether the device is real."""
+"""Find the provider and the device that a target means, and whether the device is real."""
 
 import functools
 import importlib
@@ -8,16 +8,18 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnxruntime as ort
 
+from npubench.backends.catalog import BACKENDS
 from npubench.backends.providers import drivers, installed, known
+from npubench.backends.providers.base import HARDWARE, ProviderBackend, Request
 from npubench.backends.providers.known import SUFFIX, Known
-from npubench.backends.providers.request import HARDWARE, Request
 from npubench.errors import CellError
 from npubench.hardware import machine
 from npubench.models import runtime
+from npubench.specs import Target
 
 # Taken before any plugin is registered, since those join the list.
 _BUILT_IN = tuple(ort.get_available_providers())
@@ -28,6 +30,7 @@ _FIRST_WITH_TF32 = 8
 class Provider:
     name: str
     known: Known
+    request: Request
     # Where a plugin came from, and its package's module if it was found by name.
     library: str | None = None
     module: str | None = None
@@ -40,8 +43,9 @@ class Provider:
     float32: str = "fp32"
 
 
-def find(request: Request) -> Provider:
+def find(target: Target) -> Provider:
     """Raises CellError, with the cure."""
+    request = cast(ProviderBackend, BACKENDS[target.backend]).request(target)
     wanted = known.look_up(request.provider or _name_in(request.library or ""))
     name, library, module = wanted.name + SUFFIX, request.library, None
     if not library and name not in _BUILT_IN:
@@ -66,6 +70,7 @@ def find(request: Request) -> Provider:
     return Provider(
         name=name,
         known=wanted,
+        request=request,
         library=library,
         module=module,
         device=device,
@@ -82,8 +87,8 @@ def offered(but: Collection[str]) -> Iterator[tuple[str, str | None]]:
         kinds = []
         with suppress(CellError):
             kinds = _kinds(_devices(plugin.name + SUFFIX, _plugin_package(plugin)[1]))
-        # Only its user can say that a stranger on the CPU is no emulator.
-        trusted = [kind for kind in kinds if kind != "CPU" or not plugin.is_stranger]
+        # An unlisted plugin that offers the CPU may be an emulator. Only its user can tell.
+        trusted = [kind for kind in kinds if kind != "CPU" or plugin.is_listed]
         yield from ((plugin.name, kind) for kind in trusted)
         if not trusted:
             yield plugin.name, None
@@ -112,8 +117,8 @@ def _plugin_package(wanted: Known) -> tuple[str, str]:
                 message = f"The package {module} is broken: {cause}. {wanted.to_install}"
                 raise CellError("unavailable", message) from error
     others = [known.look_up(name).name for name in (*_BUILT_IN, *installed.plugins())]
-    # Its name may be a slip of the pen.
-    choice = f" Installed are: {', '.join(others)}." * wanted.is_stranger
+    # A name that we don't know may be misspelled.
+    choice = "" if wanted.is_listed else f" Installed are: {', '.join(others)}."
     message = f"The {wanted.name} provider is not installed.{choice} {wanted.to_install}"
     raise CellError("unavailable", message)
 

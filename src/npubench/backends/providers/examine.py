@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from npubench.backends import native_log, precision
+from npubench.backends import native_log, precision, tiny
 from npubench.backends.placement import Node, Origins, count_operators
 from npubench.backends.providers import complaints, known
 from npubench.backends.providers.discovery import find
-from npubench.backends.providers.request import Request
 from npubench.backends.providers.session import device_buffers, open_session
 from npubench.backends.qnn import op_trace
-from npubench.backends.sessions import assigned, nodes_on_device
+from npubench.backends.sessions import INFO, assigned, enable_trace, logging_at, nodes_on_device
 from npubench.errors import CellError
 from npubench.importers import ort_trace
 from npubench.importers.kinds import work_kind
@@ -24,41 +23,31 @@ from npubench.models.graph.products import is_product
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
-from npubench.store.records import Check, Evidence, Operator, Profile
+from npubench.store.records import Check, Evidence, Operator, Probe, Profile
 
-_INFO, _WARNING = 1, 2
 _PROFILED_RUNS = 3
 
 
 class ProviderExamination:
-    def __init__(
-        self, request: Request, target: Target, model: Path, graph: Graph, scratch: Path
-    ) -> None:
+    def __init__(self, target: Target, model: Path, graph: Graph, scratch: Path) -> None:
         def diagnose(options: ort.SessionOptions) -> None:
-            options.enable_profiling = True
-            options.profile_file_prefix = str(scratch / "trace")
-            options.log_severity_level = _INFO
+            enable_trace(options, scratch)
+            options.log_severity_level = INFO
 
-        self._provider = provider = find(request)
+        self._provider = provider = find(target)
         self._origins = Origins(graph)
         if provider.known == known.QNN:
-            request = replace(request, options={**request.options, **op_trace.settings(scratch)})
-        # This process's own look decides too, so no stored probe can make software count as real.
+            options = {**provider.request.options, **op_trace.settings(scratch)}
+            provider = replace(provider, request=replace(provider.request, options=options))
+        # A stored probe may be out of date, so the device must be real in this process too.
         self._evidence: Evidence = (
             "measured" if target.silicon and not provider.unreal else "emulated"
         )
         start = native_log.position()
-        # Some providers give their reasons to the default logger, and not to the session's.
-        ort.set_default_logger_severity(_INFO)
-        try:
-            self._session = open_session(request, provider, model, diagnose)
-        except Exception as error:
-            cause = runtime.plain_message(error)
-            message = f"The {provider.known.name} provider can't load the model: {cause}."
-            raise CellError("unsupported", message) from error
-        finally:
-            ort.set_default_logger_severity(_WARNING)
-        self._buffers = device_buffers(request, provider, self._session)
+        refusal = f"The {provider.known.name} provider can't load the model: {{cause}}."
+        with logging_at(INFO), runtime.failing_as("unsupported", refusal):
+            self._session = open_session(provider, model, diagnose)
+        self._buffers = device_buffers(provider, self._session)
         self._feed: Feed | None = None
         operators = self._operators(native_log.since(start), op_trace.refusals(scratch))
         self._check = Check(
@@ -104,10 +93,7 @@ class ProviderExamination:
         )
 
     def _operators(self, log: str, traced: dict[str, str]) -> tuple[Operator, ...]:
-        on_device, on_cpu = (
-            [node for part in assigned(self._session, on_cpu=side) for node in part]
-            for side in (False, True)
-        )
+        on_device, on_cpu = (assigned(self._session, on_cpu=side) for side in (False, True))
         if retreat := complaints.retreat(log):
             on_device, on_cpu = [], on_device + on_cpu
         alone = self._alone(on_device, on_cpu)
@@ -138,8 +124,8 @@ class ProviderExamination:
         return alone
 
     def _precision(self, kernels: list[ort_trace.Kernel]) -> str | None:
-        # A provider that compiles its part names it as no operator is named, and may well compute
-        # in another type than it is given.
+        # A provider that compiles its part shows it as one kernel with a generated name, and may
+        # compute in another type than it is given.
         if not all(kernel.op_type.isalnum() for kernel in kernels):
             return None
         computing = [kernel for kernel in kernels if work_kind(kernel.op_type) == "compute"]
@@ -167,3 +153,24 @@ class ProviderExamination:
             if provider.device is None or provider.device.device.type.name != "CPU":
                 remarks.append("Every run includes any transfers to and from the device.")
         return remarks
+
+
+def probe(target: Target, scratch: Path) -> Probe:
+    """Start the provider on a tiny model, which is the only way to know that it can start."""
+    provider = find(target)
+    start = native_log.position()
+    try:
+        session = open_session(provider, tiny.FLOAT.write(scratch))
+    except Exception as error:
+        cause = complaints.first_error(native_log.since(start)) or runtime.plain_message(error)
+    else:
+        # A provider that fails to start may give a working session too, on the CPU. But one that
+        # passes over this model without a complaint may well take others.
+        complaint = complaints.first_error(native_log.since(start))
+        if nodes_on_device(session) or not complaint:
+            return Probe(silicon=not provider.unreal, seen=provider.seen)
+        cause = complaint
+    name, cure = provider.known.name, provider.known.to_get_device
+    if any(key.lower() in cause.lower().replace(" ", "") for key in provider.request.options):
+        cure = "Check the device's `options`."
+    raise CellError("unavailable", f"The {name} provider can't start: {cause}. {cure}")

@@ -12,7 +12,7 @@ OWN_ENVIRONMENT = (
 
 @dataclass(frozen=True)
 class Known:
-    # As the runtime spells it, less the suffix.
+    # As the runtime spells it, without the suffix.
     name: str
     to_install: str = "Install a build of onnxruntime that has it, or give its plugin's `library`."
     to_get_device: str = "Check that this machine has the hardware, and install its driver."
@@ -24,8 +24,8 @@ class Known:
     emulates: bool = False
 
     @property
-    def is_stranger(self) -> bool:
-        return self not in _ALL
+    def is_listed(self) -> bool:
+        return self in _ALL
 
 
 def _replacing(package: str) -> str:

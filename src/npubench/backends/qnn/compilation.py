@@ -6,12 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import onnxruntime as ort
-
 from npubench.backends import native_log, precision
 from npubench.backends.qnn import op_trace
 from npubench.backends.qnn import session as qnn
-from npubench.backends.sessions import assigned
+from npubench.backends.sessions import INFO, VERBOSE, assigned, logging_at
 from npubench.errors import CellError
 from npubench.importers import qnn_csv
 from npubench.importers.kinds import work_kind
@@ -20,7 +18,6 @@ from npubench.models.graph.products import is_product
 from npubench.specs import Target
 from npubench.store.records import Traffic
 
-_VERBOSE, _INFO, _WARNING = 0, 1, 2
 _TRAFFIC = {
     "read_bytes": "read_total_bytes",
     "write_bytes": "write_total_bytes",
@@ -42,10 +39,10 @@ class Compilation:
             "profiling_file_path": str(folder / "profile.csv"),
         }
         start = native_log.position()
-        # The compiler's own lines, which hold the memory traffic, pass only at this level.
-        ort.set_default_logger_severity(_VERBOSE)
         try:
-            self.session = qnn.open_session(target, model, diagnostics, _INFO)
+            # The compiler's own lines, which hold the memory traffic, pass only at this level.
+            with logging_at(VERBOSE):
+                self.session = qnn.open_session(target, model, diagnostics, INFO)
         except CellError:
             raise
         except Exception as error:
@@ -54,11 +51,9 @@ class Compilation:
             raise CellError(
                 "unsupported", f"The NPU compiler rejects the model: {cause}."
             ) from error
-        finally:
-            ort.set_default_logger_severity(_WARNING)
         self._log = native_log.since(start)
         self.on_npu = assigned(self.session, on_cpu=False)
-        self.on_cpu = [node for part in assigned(self.session, on_cpu=True) for node in part]
+        self.on_cpu = assigned(self.session, on_cpu=True)
         self._require_npu()
 
     def _require_npu(self) -> None:

@@ -3,18 +3,22 @@
 from dataclasses import replace
 from pathlib import Path
 
+from npubench.backends import tiny
 from npubench.backends.placement import Origins, count_operators
+from npubench.backends.providers.discovery import describe
+from npubench.backends.qnn import DEFAULT_CHIP
 from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.compilation import Compilation
-from npubench.backends.sessions import nodes_on_device
+from npubench.backends.sessions import nodes_on_device, partitions
 from npubench.errors import CellError
+from npubench.hardware import chips, machine
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
-from npubench.store.records import Check, Estimate, OperatorCost, Profile
+from npubench.store.records import Check, Estimate, OperatorCost, Probe, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _SETTLING_RUNS = 2
@@ -29,12 +33,13 @@ class QnnExamination:
         # With a context cache, the answer that is judged must come from what will be timed.
         from_cache = qnn.uses_cache(target) and compiled.on_npu
         self._session = qnn.open_timed(target, "burst", model) if from_cache else compiled.session
-        on_npu = [node for part in compiled.on_npu for node in part]
         self._check = Check(
             evidence="compiled",
-            operators=count_operators(self._origins, on_npu, compiled.on_cpu, compiled.refusals),
+            operators=count_operators(
+                self._origins, compiled.on_npu, compiled.on_cpu, compiled.refusals
+            ),
             device_nodes=nodes_on_device(self._session),
-            partitions=len(compiled.on_npu),
+            partitions=len(partitions(compiled.session, on_cpu=False)),
             precision=compiled.precision(),
             traffic=compiled.traffic(),
             estimate=None if target.silicon else self._estimate(model, scratch / "estimate"),
@@ -88,16 +93,43 @@ class QnnExamination:
             )
         except CellError:
             return Estimate(withheld=f"the model does not compile for {chip.estimated_as}")
-        figures = stand_in.profile().estimates
+        estimates = stand_in.profile().estimates
         if stand_in.on_cpu:
             return Estimate(withheld=f"on {chip.estimated_as} some work is left to the CPU")
-        if missing := figures.get("missing_ops"):
+        if missing := estimates.get("missing_ops"):
             return Estimate(withheld=f"the compiler has no cost for {missing} of its kernels")
-        if not figures.get("estimate_us"):
+        if not estimates.get("estimate_us"):
             return Estimate(withheld="the compiler gave none")
         return Estimate(
             chip=chip.estimated_as,
-            ms=figures["estimate_us"] / 1000,
-            lo_ms=figures["estimate_lo_us"] / 1000,
-            hi_ms=figures["estimate_hi_us"] / 1000,
+            ms=estimates["estimate_us"] / 1000,
+            lo_ms=estimates["estimate_lo_us"] / 1000,
+            hi_ms=estimates["estimate_hi_us"] / 1000,
         )
+
+
+def probe(target: Target, scratch: Path) -> Probe:
+    """Tell a real NPU from the emulator by running a tiny model and reading its profile."""
+    path = tiny.EIGHT_BIT.write(scratch)
+    # Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
+    try:
+        compiled = Compilation(replace(target, chip=None), path, scratch / "probe", "detailed")
+        runtime.run_once(compiled.session, tiny.EIGHT_BIT.feed)
+    except Exception as error:
+        raise CellError("unavailable", f"{runtime.plain_message(error)}.") from error
+    if not compiled.on_npu:
+        raise CellError("unavailable", "QNN starts, but leaves even an 8-bit Add to the CPU.")
+    seen = tuple(map(describe, qnn.plugin()[0]))
+    if not compiled.profile().silicon:
+        return Probe(silicon=False, chip=target.chip or DEFAULT_CHIP, seen=seen)
+    return Probe(silicon=True, chip=real_chip(target.chip, machine.processor()), seen=seen)
+
+
+def real_chip(asked: str | None, processor: str) -> str | None:
+    """The chip that a real NPU's rows belong to. Another chip's name must not get the credit."""
+    found = chips.identify(processor)
+    if asked and found and asked != found:
+        raise CellError(
+            "unavailable", f"This machine's chip is {found}, not {asked}. Set `chip: {found}`."
+        )
+    return found or asked

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import uuid
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
@@ -19,6 +18,7 @@ from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.specs import Target
+from npubench.store import atomic
 
 PROVIDER = "QNNExecutionProvider"
 _PROGRAM = """\
@@ -91,11 +91,11 @@ def cached(target: Target, model: Path) -> Path:
     identity = repr((target, machine.processor(), metadata.version("onnxruntime-qnn"), model.name))
     path = model.with_name(f"ctx-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.onnx")
     if not path.exists():
-        # Whole or not at all, since the runtime refuses to overwrite a cache.
-        partial = path.with_name(f"{uuid.uuid4().hex[:8]}.onnx")
-        entries = {"ep.context_enable": "1", "ep.context_embed_mode": "1"}
-        open_session(target, model, {}, entries=entries | {"ep.context_file_path": str(partial)})
-        partial.replace(path)
+        # Another worker may be writing it too, and the runtime refuses to overwrite a cache.
+        with atomic.replacing(path) as partial:
+            entries = {"ep.context_enable": "1", "ep.context_embed_mode": "1"}
+            entries["ep.context_file_path"] = str(partial)
+            open_session(target, model, {}, entries=entries)
     return path
 
 

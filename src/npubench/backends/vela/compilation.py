@@ -8,7 +8,6 @@ from ethosu.vela import vela
 
 from npubench.backends import native_log
 from npubench.backends.vela.systems import System
-from npubench.errors import CellError
 from npubench.importers.vela import Compiled, read_compiled
 from npubench.models import runtime
 
@@ -18,14 +17,9 @@ _REPORTS = ("--verbose-performance", "--verbose-cycle-estimate", "--show-cpu-ope
 def compile_file(file: Path, system: System, scratch: Path) -> Compiled:
     """In the worker itself, so that the worker's time limit ends the compiler too."""
     folder, console, start = scratch / "vela", io.StringIO(), native_log.position()
-    try:
-        with contextlib.redirect_stdout(console):
-            vela.main([str(file), "--output-dir", str(folder), *system.arguments, *_REPORTS])
-    except MemoryError:
-        raise
-    except Exception as error:
-        message = f"Vela can't compile the model: {runtime.plain_message(error)}."
-        raise CellError("unsupported", message) from error
+    refusal = "Vela can't compile the model: {cause}."
+    with runtime.failing_as("unsupported", refusal), contextlib.redirect_stdout(console):
+        vela.main([str(file), "--output-dir", str(folder), *system.arguments, *_REPORTS])
     summary, layers = (
         "".join(path.read_text(errors="replace") for path in folder.glob(pattern))
         for pattern in ("*_summary_*.csv", "*_per-layer.csv")

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 
-from npubench.backends.tflite_precision import precision_of
+from npubench.backends import precision
 from npubench.backends.vela.compilation import compile_file
 from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
@@ -16,8 +17,9 @@ from npubench.models.tflite import files
 from npubench.models.tflite.convert import tflite_of
 from npubench.models.tflite.interpreter import Interpreter
 from npubench.models.tflite.outline import read_outline
+from npubench.models.tflite.sample import write_sample
 from npubench.specs import Target
-from npubench.store.records import Check, Estimate, MemoryArea, Operator, Profile
+from npubench.store.records import Check, Estimate, MemoryArea, Operator, Probe, Profile
 
 _ACCURACY = "The accuracy is that of the same file in LiteRT's reference kernels."
 _COMPILED_ALREADY = "ethos-u"
@@ -51,7 +53,7 @@ class VelaExamination:
         self._check = Check(
             evidence="compiled",
             operators=tuple(map(described, compiled.operators)),
-            precision=precision_of(outline),
+            precision=precision.of_tflite(outline),
             profile=Profile(evidence="compiled", unit="cycles", operators=layers)
             if layers
             else None,
@@ -67,7 +69,9 @@ class VelaExamination:
         return self._reference.answer(feed.values(), self._dtypes)
 
     def findings(self) -> Check:
-        return replace(self._check, remarks=(*self._check.remarks, *[_ACCURACY] * self._ran))
+        if self._ran:
+            return replace(self._check, remarks=(*self._check.remarks, _ACCURACY))
+        return self._check
 
     @cached_property
     def _reference(self) -> Interpreter:
@@ -116,3 +120,13 @@ def _overflows(system: System, memory: tuple[MemoryArea, ...]) -> Iterator[str]:
             f"{(area.capacity_bytes or 0) / 1024:,.0f} KiB"
             + (" (set arena_cache_size to yours)." if assumed else ".")
         )
+
+
+def probe(target: Target, scratch: Path) -> Probe:
+    compiled = compile_file(write_sample(scratch), system_of(target), scratch / "probe")
+    if not compiled.cycles:
+        raise CellError(
+            "unavailable", "Vela leaves even an 8-bit ADD to the CPU. Install ethos-u-vela again."
+        )
+    seen = f"Vela {metadata.version('ethos-u-vela')}, which compiled an 8-bit ADD for {target.chip}"
+    return Probe(silicon=False, chip=target.chip, seen=(seen,))

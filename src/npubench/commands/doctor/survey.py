@@ -15,9 +15,9 @@ from npubench.hardware.drivers import Driver, system_drivers
 from npubench.planning import environments
 from npubench.specs import HERE, Host
 from npubench.store.records import Check, Evidence, Failure, Probe, Site
-from npubench.worker.probe import Trial, TrialJob
+from npubench.worker.probe import SelfTest, SelfTestJob
 
-_Outcome = tuple[Trial, Failure | None]
+_Outcome = tuple[SelfTest, Failure | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,16 +61,16 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
     site = environments.described(host, backends)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
 
-        def attempt(job: TrialJob) -> _Outcome:
+        def attempt(job: SelfTestJob) -> _Outcome:
             trial, failure = run_worker(
                 "probe", job, scratch=Path(scratch), timeout_s=timeout_s, host=host
             )
-            return trial or Trial(options=job.options or {}), failure
+            return trial or SelfTest(options=job.options or {}), failure
 
         def visit(backend: str) -> list[Finding]:
-            first = attempt(TrialJob(backend))
+            first = attempt(SelfTestJob(backend))
             with ThreadPoolExecutor() as pool:
-                rest = pool.map(attempt, [TrialJob(backend, more) for more in first[0].others])
+                rest = pool.map(attempt, [SelfTestJob(backend, more) for more in first[0].others])
                 return [_finding(backend, site, *outcome) for outcome in (first, *rest)]
 
         with ThreadPoolExecutor(len(backends)) as pool:
@@ -113,7 +113,7 @@ def _names(findings: Sequence[Finding]) -> str:
     return ", ".join(finding.name for finding in findings)
 
 
-def _finding(name: str, site: Site, trial: Trial, failure: Failure | None) -> Finding:
+def _finding(name: str, site: Site, trial: SelfTest, failure: Failure | None) -> Finding:
     backend, probe, check = BACKENDS[name], trial.probe or Probe(), trial.check or Check()
     versions = site.packages.get(name) or dict.fromkeys(backend.packages)
     reason = _explained(failure, list(versions)) if failure else None

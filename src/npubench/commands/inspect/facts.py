@@ -10,33 +10,31 @@ from typing import Any
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.placement import Origins
 from npubench.cli import flags
+from npubench.config.document import Document
 from npubench.config.schema import Limits
 from npubench.console import say
-from npubench.errors import CellError, InputError, choose, unknown, whole_number
+from npubench.errors import CellError, InputError, choose, whole_number
 from npubench.execution.launcher import run_worker
-from npubench.models.graph import files
+from npubench.models import formats
 from npubench.models.graph.dot import to_dot
-from npubench.models.graph.memory import known_sum, least_bytes
-from npubench.models.graph.statistics import statistics
 from npubench.models.graph.view import Graph
-from npubench.models.tflite import outline
-from npubench.models.tflite.files import is_tflite
-from npubench.models.workloads import dimensions
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.models.workloads.load import load_draft
 from npubench.planning import sources
-from npubench.planning.sweeps import TAKEN_AS_IS, TYPES, open_dimensions
+from npubench.planning.sweeps import open_dimensions, validate_settings
 from npubench.specs import WorkloadSpec
+from npubench.store.keys import fingerprint
 from npubench.store.records import Check
 from npubench.worker.jobs import PlaceJob
 
 _LAYOUT_TIMEOUT_S = 60
+_NOT_OURS = "was not written by npubench, or has been edited since"
 
 
 def open_graph(
     model: str, dims: list[str] | None, overrides: dict[str, Any]
 ) -> tuple[WorkloadSpec, Graph, list[str]]:
-    """Also returns what would keep the model from being run."""
+    """The model, its graph, and notes on what would keep it from being run."""
     sizes = {name: ",".join(values) for name, values in flags.pairs("--dim", dims).items()}
     if flags.is_workload(model):
         if any(overrides.values()):
@@ -52,59 +50,32 @@ def open_graph(
     source, *more = sources.find_models(model, None)
     if more:
         raise InputError(f"'{model}' holds {len(more) + 1} models. Name one of them.")
-    if is_tflite(source.path):
-        if sizes or any(overrides.values()):
-            raise InputError(TAKEN_AS_IS)
-        spec = WorkloadSpec(name=source.hub_name or source.path.name, file=source.path)
-        return spec, Graph(load_draft(spec).model), []
-    skeleton = files.read_model(source.path)
-    signature = dimensions.signature(skeleton)
-    known = open_dimensions(signature, overrides["shapes"])
-    for what, names, valid in (
-        ("dimension", sizes, known),
-        ("input", overrides["shapes"] | overrides["types"], list(signature)),
-    ):
-        for name in (name for name in names if name not in valid):
-            raise InputError(unknown(what, name, valid))
+    summary = formats.of_file(source.path).reader().summary(source.path)
+    values, types = validate_settings(
+        {source.path: summary.signature},
+        Document({}),
+        (),
+        params={name: [size] for name, size in sizes.items()},
+        **overrides,
+    )
     spec = WorkloadSpec(
         name=source.hub_name or source.path.name,
         file=source.path,
-        params={name: whole_number(name, size) for name, size in sizes.items()},
+        params={name: size for name, (size,) in values.items()},
         shapes={
             name: tuple(whole_number(f"a size of {name}", size) for size in shape)
             for name, shape in overrides["shapes"].items()
         },
-        types={name: choose("type", dtype, TYPES) for name, dtype in overrides["types"].items()},
+        types=types,
     )
     notes = [
-        f"The dimension '{d}' is open. Give it with --dim {d}=N." for d in known if d not in sizes
+        f"The dimension '{dim}' is open. Give it with --dim {dim}=N."
+        for dim in open_dimensions(summary.signature, spec.shapes)
+        if dim not in sizes
     ]
-    files.side_file_names(skeleton, source.path)
-    try:
-        files.side_files(skeleton, source.path)
-        dimensions.require_tensors(skeleton)
-    except CellError as error:
-        notes.append(str(error))
+    if summary.problem:
+        notes.append(str(summary.problem))
     return spec, Graph(load_draft(spec).model), notes
-
-
-def figures(spec: WorkloadSpec, graph: Graph) -> dict[str, Any]:
-    facts = statistics(graph)
-    if spec.file is None or not is_tflite(spec.file):
-        return facts
-    # The statistics know only ONNX's names for products.
-    counts = [(n.op_type, graph.signature(n), outline.node_macs(graph, n)) for n in graph.operators]
-    for rows in (facts["operators_by_type"], facts["operators_by_shape"]):
-        for row in rows:
-            row["macs"] = known_sum(
-                macs
-                for op_type, shapes, macs in counts
-                if op_type == row["op_type"] and shapes == row.get("shapes", shapes)
-            )
-        rows.sort(key=lambda row: -(row["macs"] or 0))
-    macs, least = outline.total_macs(graph), least_bytes(graph)
-    intensity = 2 * macs / least if macs is not None and least else None
-    return facts | {"opset": "TFLite", "macs": macs, "arithmetic_intensity": intensity}
 
 
 def place(spec: WorkloadSpec, graph: Graph, device: str) -> dict[str, Any]:
@@ -146,19 +117,37 @@ def draw(spec: WorkloadSpec, graph: Graph, placement: dict[str, Any] | None, pat
         }
         if placement["accelerator"] is None:
             places = {node.name: "CPU" for node in graph.operators}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(to_dot(graph, title, places), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path} can't be written: {error.strerror}.") from error
+    if not _write_drawing(path, to_dot(graph, title, places), "// {}"):
+        raise InputError(f"{path} {_NOT_OURS}. Remove it, or give --dot another name.")
     if (program := shutil.which("dot")) is None:
         say(f"Wrote {path}. With Graphviz installed, an SVG is written too.")
         return
-    svg = path.with_suffix(".svg")
     try:
-        command = [program, "-Tsvg", "-o", str(svg.absolute()), str(path.absolute())]
-        subprocess.run(command, check=True, timeout=_LAYOUT_TIMEOUT_S)
+        command = [program, "-Tsvg", str(path.absolute())]
+        drawn = subprocess.check_output(command, timeout=_LAYOUT_TIMEOUT_S, encoding="utf-8")
     except subprocess.SubprocessError:
         say(f"Wrote {path}. Graphviz could not lay it out within {_LAYOUT_TIMEOUT_S} s.")
-    else:
+        return
+    if _write_drawing(svg := path.with_suffix(".svg"), drawn, "<!-- {} -->"):
         say(f"Wrote {path} and {svg}.")
+    else:
+        say(f"Wrote {path}, but no SVG: {svg} {_NOT_OURS}.")
+
+
+def _write_drawing(path: Path, text: str, comment: str) -> bool:
+    """Write `text` and a comment with its checksum. False if that would destroy a user's work."""
+
+    def signed(content: str) -> str:
+        return content + comment.format(f"npubench checksum {fingerprint(content)}") + "\n"
+
+    try:
+        if path.exists():
+            old = path.read_text(encoding="utf-8", errors="replace")
+            without_last_line = "".join(old.splitlines(keepends=True)[:-1])
+            if old not in (text, signed(without_last_line)):
+                return False
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(signed(text), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path} can't be written: {error.strerror}.") from error
+    return True

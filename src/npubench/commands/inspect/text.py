@@ -49,7 +49,8 @@ def describe(facts: Mapping[str, Any]) -> str:
         parts.append(f"On {placement['device']}: {placement['summary']}")
         fallen = [o for o in placement["operators"] if o["reason"]]
         rows = [(o["op_type"], o["name"], o["reason"]) for o in fallen]
-        parts += [_some(("On the CPU", "Name", "Why"), rows)] if rows else []
+        if rows:
+            parts.append(_some(("On the CPU", "Name", "Why"), rows))
     return "\n\n".join(filter(None, [*parts, paragraphs(facts["notes"])]))
 
 

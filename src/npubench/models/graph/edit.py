@@ -1,10 +1,11 @@
 """Small changes to a graph that keep its meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import onnx
 from onnx import version_converter
 
+from npubench.models.best_effort import best_effort
 from npubench.models.graph.files import all_graphs
 
 
@@ -14,13 +15,12 @@ def opset(model: onnx.ModelProto) -> int:
 
 def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
     """The model in another opset, or unchanged where onnx can't convert it."""
-    try:
+    with best_effort(f"The conversion to opset {version}"):
         converted = version_converter.convert_version(model, version)
-    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
-        return model
-    converted.ir_version = onnx.helper.find_min_ir_version_for(converted.opset_import, True)
-    name_nodes(converted)
-    return converted
+        converted.ir_version = onnx.helper.find_min_ir_version_for(converted.opset_import, True)
+        name_nodes(converted)
+        return converted
+    return model
 
 
 def name_nodes(model: onnx.ModelProto) -> None:
@@ -42,6 +42,10 @@ def rename(model: onnx.ModelProto, names: Mapping[str, str]) -> None:
         for node in graph.node:
             for side in (node.input, node.output):
                 side[:] = [names.get(name, name) for name in side]
-        kept = [value for value in graph.value_info if value.name not in names]
-        del graph.value_info[:]
-        graph.value_info.extend(kept)
+        forget_shapes(graph, names)
+
+
+def forget_shapes(graph: onnx.GraphProto, names: Collection[str]) -> None:
+    kept = [value for value in graph.value_info if value.name not in names]
+    del graph.value_info[:]
+    graph.value_info.extend(kept)

@@ -1,5 +1,7 @@
 """Read and write ONNX files, leaving their weights on disk."""
 
+import contextlib
+import uuid
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
@@ -7,27 +9,32 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from npubench.errors import CellError
+from npubench.models.formats import read_head
 from npubench.models.graph.shapes import stored
-from npubench.models.graph.skim import INLINE_BYTES, refer, skim
+from npubench.models.graph.skim import INLINE_BYTES, MOST_LEVELS, is_too_deep, refer, skim
 
 WEIGHTS_FILE = "weights.bin"
 _CHUNK_BYTES = 1 << 24
 # Page-aligned weights can be mapped into memory by the runtime instead of being copied.
 _ALIGNMENT = 4096
-_LFS_HEADER = b"version https://git-lfs"
 
 
 def read_model(path: Path) -> onnx.ModelProto:
     """The model, with each large tensor as a reference to a file in the model's folder."""
-    head = _head(path)
-    if not head:
-        raise CellError("failed", f"{path.name} is empty.")
+    head = read_head(path)
     try:
         model = skim(path)
     except DecodeError:
         model = onnx.ModelProto()
     if model.graph.output and model.opset_import:
         return model
+    if is_too_deep(path):
+        raise CellError(
+            "unsupported",
+            f"{path.name} is nested too deeply for ONNX Runtime to load: protobuf's nesting limit "
+            f"is {MOST_LEVELS} levels, which allows about 31 If, Loop or Scan bodies inside one "
+            "another. Export the model with less nesting.",
+        )
     # Every ONNX writer starts with the IR version, which is field 1.
     if head.startswith(b"\x08"):
         raise CellError(
@@ -59,7 +66,7 @@ def side_files(model: onnx.ModelProto, path: Path) -> list[Path]:
                 f"{path.name} keeps its weights in the side file '{location}', which is missing. "
                 "Put it beside the model.",
             )
-        _head(file)
+        read_head(file, may_be_empty=True)
         if file.stat().st_size < size:
             raise CellError(
                 "failed",
@@ -102,6 +109,17 @@ def inline_small_tensors(model: onnx.ModelProto, source: Path) -> None:
 def write_model(model: onnx.ModelProto, path: Path) -> None:
     """Write the graph alone. Its references must hold in the folder of `path`."""
     path.write_bytes(model.SerializeToString())
+
+
+@contextlib.contextmanager
+def written_beside(model: onnx.ModelProto, source: Path) -> Iterator[Path]:
+    """A temporary file for an edited graph, in the folder of the weights that it refers to."""
+    path = source.with_name(f"edited-{uuid.uuid4().hex[:8]}.onnx")
+    write_model(model, path)
+    try:
+        yield path
+    finally:
+        path.unlink()
 
 
 def write_with_weights(model: onnx.ModelProto, path: Path) -> None:
@@ -163,16 +181,3 @@ def _inside(model: Path, location: str) -> Path:
             "so it was refused. Save the model again with its weights beside it.",
         )
     return file
-
-
-def _head(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            head = file.read(len(_LFS_HEADER))
-    except OSError as error:
-        raise CellError("failed", f"{path.name} can't be read: {error.strerror}.") from error
-    if head == _LFS_HEADER:
-        raise CellError(
-            "failed", f"{path.name} is a Git LFS pointer, not the file itself. Run `git lfs pull`."
-        )
-    return head

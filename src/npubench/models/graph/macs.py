@@ -9,11 +9,28 @@ import onnx
 from npubench.models.graph.files import all_graphs, subgraphs
 from npubench.models.graph.memory import known_sum
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import Graph, attribute
+from npubench.models.graph.view import TFLITE_DOMAIN, Graph, attribute
 
 Shape = tuple[int, ...]
 # Takes the node, a function from an input's position to its shape, and the first output's shape.
 Counter = Callable[[onnx.NodeProto, Callable[[int], Shape], Shape], int]
+# Each TFLite product's activations and weights, by their positions among its inputs.
+TFLITE_PRODUCTS = {
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL"), (0, 1)),
+    "CONV_3D": (0, 1),
+    "TRANSPOSE_CONV": (2, 1),
+}
+_TFLITE_UNCOUNTED = (
+    "LSTM",
+    "RNN",
+    "SVDF",
+    "CONV_3D",
+    "WHILE",
+    "IF",
+    "STABLEHLO",
+    "ethos-u",
+    "edgetpu",
+)
 
 
 class _UnknownError(Exception):
@@ -26,6 +43,8 @@ def total_macs(graph: Graph) -> int | None:
 
 
 def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
+    if node.domain == TFLITE_DOMAIN:
+        return _tflite_macs(graph, node)
     bodies = (body for top in subgraphs(node) for body in all_graphs(top))
     if any(is_product(inner.op_type) for body in bodies for inner in body.node):
         return None
@@ -42,6 +61,21 @@ def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
         return _COUNTERS[node.op_type](node, lambda index: shape(node.input[index]), output)
     except _UnknownError:
         return None
+
+
+def _tflite_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
+    if node.op_type.startswith(_TFLITE_UNCOUNTED) or node.op_type.endswith(_TFLITE_UNCOUNTED):
+        return None
+    if node.op_type not in TFLITE_PRODUCTS:
+        return 0
+    x, kernel = (graph.tensor(node.input[i]).shape or () for i in TFLITE_PRODUCTS[node.op_type])
+    y = graph.tensor(node.output[0]).shape or ()
+    if not (x and kernel and y):
+        return None
+    if node.op_type == "BATCH_MATMUL":
+        return math.prod(y) * math.prod(kernel[-2:]) // y[-1]
+    positions = x if node.op_type == "TRANSPOSE_CONV" else y
+    return math.prod(positions[:-1]) * math.prod(kernel)
 
 
 def _conv(weights: int) -> Counter:

@@ -1,12 +1,20 @@
 """The tensors of a graph by role, and the memory that a run needs."""
 
-from collections.abc import Iterable
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import psutil
+
+from npubench.errors import CellError
 from npubench.models.graph import shapes
 from npubench.models.graph.files import all_graphs
 from npubench.models.graph.shapes import Tensor
 from npubench.models.graph.view import Graph, reads
+
+_ALLOCATION_FAILED = re.compile(r"(?i)(failed to|cannot) allocate memory|bad[_ ]alloc")
+_CURE = "Use smaller dimensions, split the model, or run it on a machine with more memory."
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,58 @@ def peak_bytes(graph: Graph) -> int | None:
         alive += step
         peak = max(peak, alive)
     return None if fixed is None else fixed + peak
+
+
+def shortage(graph: Graph) -> str | None:
+    """Why this machine's memory can't hold a run, with the cure. None if it may."""
+    # The largest tensor counts too: the peak may be unknown, and it leaves out folded constants.
+    needed = max(peak_bytes(graph) or 0, _largest(graph)[0])
+    if needed <= psutil.virtual_memory().total:
+        return None
+    return _advice(graph, f"The model needs about {_gigabytes(needed)} of memory")
+
+
+@contextlib.contextmanager
+def explaining_shortage(graph: Graph) -> Iterator[None]:
+    """Where a failed allocation caused the block's exception, raise that cause in its place."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, MemoryError) or _ALLOCATION_FAILED.search(str(cause)):
+                reason = _advice(graph, "The model ran out of memory", _failed_request(cause))
+                raise CellError("failed", reason, transient=True) from error
+            cause = cause.__cause__
+        raise
+
+
+def _advice(graph: Graph, problem: str, culprit: str = "") -> str:
+    available = _gigabytes(psutil.virtual_memory().total)
+    culprit = culprit or _largest(graph)[1]
+    return f"{problem}, and this machine has {available}. {culprit} {_CURE}"
+
+
+def _failed_request(error: BaseException) -> str:
+    """A size that depends on the data is not in the graph, but ONNX Runtime names its operator."""
+    nodes = re.findall(r"while running (\w+) node\. Name:'(.*?)' Status", str(error))
+    return "The allocation failed in {} '{}'.".format(*nodes[-1]) if nodes else ""
+
+
+def _largest(graph: Graph) -> tuple[int, str]:
+    """The bytes of the largest tensor whose shape is known, and a sentence about it."""
+    origins = {name: f"the input '{name}'" for name in graph.inputs}
+    origins |= {name: f"the output of {n.op_type} '{n.name}'" for name, n in graph.producer.items()}
+    name = max(origins, key=lambda name: graph.tensor(name).nbytes or 0, default="")
+    tensor = graph.tensor(name)
+    if not tensor.nbytes:
+        return 0, "The sizes of its tensors are not known."
+    size = f"{tensor} of {tensor.dtype}, {_gigabytes(tensor.nbytes)}"
+    return tensor.nbytes, f"Its largest tensor is {origins[name]}: {size}."
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count:,} bytes"
 
 
 def _steps(graph: Graph) -> list[tuple[list[str], list[str]]]:

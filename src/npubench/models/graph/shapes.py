@@ -1,11 +1,14 @@
 """The element type and shape of every tensor in a graph."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
 import onnx
 
+from npubench.models.best_effort import best_effort
+
+# ONNX Runtime's CPU kernels for its blocked layout. No library can infer their shapes.
+_BLOCKED_DOMAIN = "com.microsoft.nchwc"
 _PACKED_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 
 
@@ -47,18 +50,19 @@ def declared(value: onnx.ValueInfoProto) -> Tensor:
 def infer(model: onnx.ModelProto) -> dict[str, Tensor]:
     """Every tensor of the main graph that can be inferred, by name."""
     # Either library may reject a graph that the runtime accepts; what is known so far stands.
-    with suppress(Exception):
+    with best_effort("Shape inference"):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     tensors = _listed(model.graph)
-    produced = (name for node in model.graph.node for name in node.output if name)
+    nodes = (node for node in model.graph.node if node.domain != _BLOCKED_DOMAIN)
+    produced = (name for node in nodes for name in node.output if name)
     fixed = all(declared(value).shape is not None for value in model.graph.input)
     if fixed and any(tensors.get(name, Tensor()).shape is None for name in produced):
-        with suppress(Exception):
-            tensors |= {n: t for n, t in _listed(_infer_harder(model)).items() if t.bits}
+        with best_effort("Symbolic shape inference"):
+            tensors |= {n: t for n, t in _listed(_infer_symbolically(model)).items() if t.bits}
     return tensors
 
 
-def _infer_harder(model: onnx.ModelProto) -> onnx.GraphProto:
+def _infer_symbolically(model: onnx.ModelProto) -> onnx.GraphProto:
     """Follow the shape arithmetic of exported transformers, which onnx's own inference loses."""
     # Imported here: these take a second to load, and most graphs don't need them.
     import onnx_ir

@@ -4,6 +4,7 @@ The protobuf library can only parse a message whole. So the large parts are walk
 level of the wire format, and each large tensor becomes a reference to its bytes in the same file.
 """
 
+import contextlib
 import mmap
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from google.protobuf.message import DecodeError
 
 # Smaller tensors stay in the graph: shape inference reads them.
 INLINE_BYTES = 1024
+# How deep protobuf lets messages nest, in Python and in ONNX Runtime alike.
+MOST_LEVELS = 100
 
 # From onnx.proto: the fields that lead from a model to its tensors.
 _CHILDREN = {
@@ -27,9 +30,24 @@ _LENGTH_DELIMITED = 2
 
 
 def skim(path: Path) -> onnx.ModelProto:
-    """Raises DecodeError if the file is cut short or is no protobuf message."""
+    """Raises DecodeError if the file is cut short, nested too deeply, or no protobuf message."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return onnx.ModelProto.FromString(_without_weights(data, 0, len(data), "model", path.name))
+
+
+def is_too_deep(path: Path) -> bool:
+    """Whether its messages nest beyond MOST_LEVELS. Protobuf reports that as it does damage."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        pending = [(onnx.ModelProto.DESCRIPTOR, 0, len(data), 0)]
+        with contextlib.suppress(DecodeError):
+            while pending:
+                message, start, end, level = pending.pop()
+                if level > MOST_LEVELS:
+                    return True
+                for number, _, body, stop in _fields(data, start, end):
+                    if (field := message.fields_by_number.get(number)) and field.message_type:
+                        pending.append((field.message_type, body, stop, level + 1))
+    return False
 
 
 def refer(tensor: onnx.TensorProto, location: str, offset: int, length: int) -> None:
@@ -41,16 +59,19 @@ def refer(tensor: onnx.TensorProto, location: str, offset: int, length: int) -> 
         tensor.external_data.add(key=key, value=str(value))
 
 
-def _without_weights(data: mmap.mmap, start: int, end: int, kind: str, location: str) -> bytes:
+def _without_weights(
+    data: mmap.mmap, start: int, end: int, kind: str, location: str, level: int = 0
+) -> bytes:
     parts = []
     reference = onnx.TensorProto()
     for number, head, body, stop in _fields(data, start, end):
-        large = stop - body > INLINE_BYTES
+        # A reference is one level below its tensor, so a tensor on the last level stays whole.
+        large = stop - body > INLINE_BYTES and level < MOST_LEVELS
         # Packed floats have the same bytes as raw data.
         if large and kind == "tensor" and number in (_RAW_DATA, _FLOAT_DATA):
             refer(reference, location, body, stop - body)
         elif large and number in _CHILDREN[kind]:
-            child = _without_weights(data, body, stop, _CHILDREN[kind][number], location)
+            child = _without_weights(data, body, stop, _CHILDREN[kind][number], location, level + 1)
             parts += [_encode(number << 3 | _LENGTH_DELIMITED), _encode(len(child)), child]
         else:
             parts.append(data[head:stop])

@@ -7,7 +7,7 @@ from typing import Any
 from npubench.models.graph import edit, memory
 from npubench.models.graph.files import all_graphs
 from npubench.models.graph.macs import node_macs, total_macs
-from npubench.models.graph.view import Graph
+from npubench.models.graph.view import TFLITE_DOMAIN, Graph
 
 
 def statistics(graph: Graph) -> dict[str, Any]:
@@ -15,6 +15,7 @@ def statistics(graph: Graph) -> dict[str, Any]:
     roles = memory.by_role(graph)
     totals = {role: memory.total(tensors) for role, tensors in roles.items()}
     macs, least = total_macs(graph), memory.least_bytes(graph)
+    domains = {opset.domain for opset in graph.model.opset_import}
     by_shape: dict[tuple[str, str], list[int | None]] = defaultdict(list)
     by_type: dict[str, list[int | None]] = defaultdict(list)
     for node in graph.operators:
@@ -27,7 +28,7 @@ def statistics(graph: Graph) -> dict[str, Any]:
         return [{"name": name, "type": t.dtype, "shape": t.shape} for name, t in tensors.items()]
 
     return {
-        "opset": edit.opset(graph.model),
+        "opset": "TFLite" if TFLITE_DOMAIN in domains else edit.opset(graph.model),
         "nodes": sum(len(body.node) for body in all_graphs(graph.model.graph)),
         "operators": len(graph.operators),
         "parameters": totals["constants"].elements,

@@ -10,6 +10,8 @@ from npubench.models.graph.files import subgraphs
 from npubench.models.graph.shapes import Tensor
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+# Of the nodes in the outline of a TFLite file.
+TFLITE_DOMAIN = "tflite"
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 

@@ -8,7 +8,7 @@ from onnxruntime.quantization import QuantType
 from onnxruntime.quantization import quantize as run_quantizer
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
-from npubench.models.graph import files
+from npubench.models.graph import edit, files
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Feed
 from npubench.models.schemes.apply import Conversion, Encodings
@@ -67,9 +67,7 @@ def _flatten_biases(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
             del tensor.dims[0]
-    kept = [value for value in model.graph.value_info if value.name not in biases]
-    del model.graph.value_info[:]
-    model.graph.value_info.extend(kept)
+    edit.forget_shapes(model.graph, biases)
 
 
 def _overrides(

@@ -6,7 +6,6 @@ to it. What is left is that one operator's difference.
 """
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.graph import files
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
@@ -53,12 +51,9 @@ class Difference:
 
 def differences(graph: Graph, model: Path, written: Written) -> Iterator[Difference]:
     feed = _draw(graph, written)
-    try:
+    with runtime.failing_as("unsupported", "LiteRT can't run the model as TFLite: {cause}."):
         lite = Interpreter(written.content, "builtin", keep_tensors=True)
         outputs = lite.answer(feed.values(), (graph.tensor(name).dtype for name in graph.outputs))
-    except (RuntimeError, ValueError) as error:
-        message = f"LiteRT can't run the model as TFLite: {runtime.plain_message(error)}."
-        raise CellError("unsupported", message) from error
     cuts = {}
     for node in graph.nodes:
         if node.op_type == DEQUANTIZE and (value := written.values.get(node.output[0])):
@@ -100,13 +95,8 @@ def _run_cut(graph: Graph, source: Path, feed: Feed, cuts: list[str]) -> dict[st
         kind = onnx.helper.np_dtype_to_tensor_dtype(feed[name].dtype)
         body.input.append(onnx.helper.make_tensor_value_info(name, kind, feed[name].shape))
         body.output.append(onnx.helper.make_tensor_value_info(_EXPECTED + name, kind, None))
-    # Beside the weights that it shares, where other workers may be doing the same.
-    path = source.with_name(f"cut-{os.getpid()}.onnx")
-    files.write_model(model, path)
-    try:
+    with files.written_beside(model, source) as path:
         outputs = runtime.run_once(runtime.open_literal(path), feed)
-    finally:
-        path.unlink()
     return {value.name: output for value, output in zip(body.output, outputs, strict=True)}
 
 

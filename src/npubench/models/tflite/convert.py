@@ -1,6 +1,5 @@
 """The TFLite file that stands for a stored model."""
 
-import os
 from pathlib import Path
 
 from npubench.errors import CellError
@@ -8,19 +7,18 @@ from npubench.models.graph.view import Graph
 from npubench.models.tflite import files
 from npubench.models.tflite.agreement import differences
 from npubench.models.tflite.writer import Written, write
+from npubench.store import atomic
 
 
 def tflite_of(model: Path, graph: Graph, *, integer_edges: bool) -> tuple[Path, tuple[str, ...]]:
-    """The user's own file, or else a checked conversion; and what must be said of it."""
+    """The user's own file or a verified conversion, with the remarks for the result's row."""
     if own := files.own_file(model):
         return own, ()
     written = _checked(model, graph, integer_edges)
     path = files.written_file(model, integer_edges=integer_edges)
     # Other workers write the same bytes, and one of them may be reading the file.
     if not path.exists() or path.read_bytes() != written.content:
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(written.content)
-        partial.replace(path)
+        atomic.write_bytes(path, written.content)
     return path, written.remarks
 
 

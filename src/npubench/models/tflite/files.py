@@ -4,28 +4,14 @@ import importlib.util
 from pathlib import Path
 
 from npubench.errors import CellError
+from npubench.models import formats
 
-SUFFIX = ".tflite"
 IDENTIFIER = b"TFL3"
-OWN_FILE = f"model{SUFFIX}"
-
-
-def is_tflite(path: Path) -> bool:
-    return path.suffix.lower() == SUFFIX
 
 
 def require_identifier(path: Path) -> None:
-    try:
-        with path.open("rb") as file:
-            head = file.read(32)
-    except OSError as error:
-        raise CellError("failed", f"{path.name} can't be read: {error.strerror}.") from error
-    if head[4:8] != IDENTIFIER:
-        if head.startswith(b"version https://git-lfs"):
-            problem = "is a Git LFS pointer, not the file itself. Run `git lfs pull`"
-        else:
-            problem = "is not a TFLite model. Export it again" if head else "is empty"
-        raise CellError("failed", f"{path.name} {problem}.")
+    if formats.read_head(path)[4:8] != IDENTIFIER:
+        raise CellError("failed", f"{path.name} is not a TFLite model. Export it again.")
 
 
 def require_package(module: str, package: str, extra: str) -> None:
@@ -42,10 +28,10 @@ def require_litert(extra: str = "litert") -> None:
 
 def own_file(model: Path) -> Path | None:
     """The user's own file, where the stored ONNX model is only its outline."""
-    path = model.with_name(OWN_FILE)
+    path = model.with_name(formats.STORED_TFLITE)
     return path if path.exists() else None
 
 
 def written_file(model: Path, *, integer_edges: bool) -> Path:
     """Where the conversion of a stored ONNX model is kept."""
-    return model.with_name(f"{model.stem}-{'integer' if integer_edges else 'same'}-io{SUFFIX}")
+    return model.with_name(f"{model.stem}-{'integer' if integer_edges else 'same'}-io.tflite")

@@ -3,7 +3,6 @@
 Nothing can run an outline, but all that counts, draws or feeds a graph can read it.
 """
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +10,10 @@ import onnx
 from onnx import helper
 
 from npubench.errors import CellError
-from npubench.models.graph.memory import known_sum
-from npubench.models.graph.view import Graph
+from npubench.models.graph.view import TFLITE_DOMAIN
 from npubench.models.tflite import files
 
-_DOMAIN = "tflite"
 _ONNX_TYPES = {"FLOAT32": "FLOAT", "FLOAT64": "DOUBLE"}
-# Each product's activations and weights, by their positions among its inputs.
-PRODUCTS = {
-    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL"), (0, 1)),
-    "CONV_3D": (0, 1),
-    "TRANSPOSE_CONV": (2, 1),
-}
-_UNCOUNTED = ("LSTM", "RNN", "SVDF", "CONV_3D", "WHILE", "IF", "STABLEHLO", "ethos-u", "edgetpu")
 
 
 def read_outline(path: Path) -> onnx.ModelProto:
@@ -37,26 +27,6 @@ def read_outline(path: Path) -> onnx.ModelProto:
     except Exception as error:
         message = f"{path.name} is truncated or corrupt. Copy or download it again."
         raise CellError("failed", message) from error
-
-
-def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
-    """Multiply-adds in convolutions and matrix products. None where a count would be a guess."""
-    if node.op_type.startswith(_UNCOUNTED) or node.op_type.endswith(_UNCOUNTED):
-        return None
-    if node.op_type not in PRODUCTS:
-        return 0
-    x, kernel = (graph.tensor(node.input[i]).shape or () for i in PRODUCTS[node.op_type])
-    y = graph.tensor(node.output[0]).shape or ()
-    if not (x and kernel and y):
-        return None
-    if node.op_type == "BATCH_MATMUL":
-        return math.prod(y) * math.prod(kernel[-2:]) // y[-1]
-    positions = x if node.op_type == "TRANSPOSE_CONV" else y
-    return math.prod(positions[:-1]) * math.prod(kernel)
-
-
-def total_macs(graph: Graph) -> int | None:
-    return known_sum(node_macs(graph, node) for node in graph.operators)
 
 
 def _outline(schema: Any, model: Any) -> onnx.ModelProto:
@@ -88,8 +58,10 @@ def _outline(schema: Any, model: Any) -> onnx.ModelProto:
             [names[i] for i in _listed(s)] for s in (operator.inputs, operator.outputs)
         )
         name = next(iter(writes), op_type)
-        graph.node.append(helper.make_node(op_type, reads, writes, name, domain=_DOMAIN))
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid(_DOMAIN, model.version)])
+        graph.node.append(helper.make_node(op_type, reads, writes, name, domain=TFLITE_DOMAIN))
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid(TFLITE_DOMAIN, model.version)]
+    )
 
 
 def _names(enumeration: type) -> dict[int, str]:

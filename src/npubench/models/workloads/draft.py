@@ -9,13 +9,16 @@ import onnx
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Crop
 
+# From a workload's inputs to its right outputs.
+Answer = Callable[[Feed], list[Array]]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Exact:
-    """A workload's own inputs and right answers, where it has better ones than the general."""
+    """A generator's own inputs and reference, used in place of random inputs and the runtime."""
 
     draw: Callable[[], Feed]
-    answer: Callable[[Feed], list[Array]]
+    answer: Answer
     macs: int
     crop: Crop
 

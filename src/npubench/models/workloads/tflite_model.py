@@ -4,29 +4,34 @@ import shutil
 from pathlib import Path
 
 from npubench.models import runtime
+from npubench.models.formats import STORED_TFLITE, Summary
 from npubench.models.tflite import files
 from npubench.models.tflite.outline import read_outline
 from npubench.models.workloads import dimensions
-from npubench.models.workloads.draft import Draft
-from npubench.models.workloads.reference import Answer
+from npubench.models.workloads.draft import Answer, Draft
+from npubench.specs import WorkloadSpec
 
 
-def draft(file: Path) -> Draft:
+def summary(file: Path) -> Summary:
+    files.require_identifier(file)
+    return Summary()
+
+
+def draft(spec: WorkloadSpec, file: Path) -> Draft:
     outline = read_outline(file)
     dimensions.require_tensors(outline)
 
     def copy(folder: Path) -> None:
-        shutil.copyfile(file, folder / files.OWN_FILE)
+        shutil.copyfile(file, folder / STORED_TFLITE)
 
     return Draft(model=outline, write_weights=copy)
 
 
-def answerer(file: Path) -> tuple[Answer | None, str]:
-    """The right outputs and their source in words, or else None and why there are none."""
+def reference(stored: Path) -> tuple[Answer | None, str]:
     from npubench.models.tflite.interpreter import Interpreter
 
     try:
-        lite = Interpreter(file, "reference")
+        lite = Interpreter(stored.with_name(STORED_TFLITE), "reference")
     except (RuntimeError, ValueError) as error:
         return None, f"none, since LiteRT alone can't run the file ({runtime.plain_message(error)})"
 

@@ -1,0 +1,82 @@
+"""The formats of model files, behind one interface. Planning reads this, so it imports no onnx."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from npubench.errors import CellError
+from npubench.specs import Signature, WorkloadSpec
+
+if TYPE_CHECKING:
+    from npubench.models.workloads.draft import Answer, Draft
+
+STORED_TFLITE = "model.tflite"
+_LFS_HEADER = b"version https://git-lfs"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What is known of a file without reading its weights."""
+
+    # The inputs whose dimensions and types a study may set.
+    signature: Signature = field(default_factory=dict)
+    side_files: tuple[Path, ...] = ()
+    # Why it can be inspected but not run.
+    problem: CellError | None = None
+
+
+class Reader(Protocol):
+    """A module that reads one format. Each function may raise CellError."""
+
+    def summary(self, file: Path) -> Summary: ...
+
+    def draft(self, spec: WorkloadSpec, file: Path) -> Draft: ...
+
+    def reference(self, stored: Path) -> tuple[Answer | None, str]:
+        """A function that gives the right outputs and its method in words, or None and why."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    suffix: str
+    # Whether its dimensions and types can be set, and a scheme applied.
+    editable: bool
+    # Beside ONNX Runtime, the distributions whose version can change its right outputs.
+    reference_packages: tuple[str, ...] = ()
+
+    def reader(self) -> Reader:
+        from npubench.models.workloads import onnx_model, tflite_model
+
+        return tflite_model if self is TFLITE else onnx_model
+
+
+ONNX = Format("ONNX", ".onnx", editable=True)
+TFLITE = Format("TFLite", ".tflite", editable=False, reference_packages=("ai-edge-litert",))
+
+
+def of_file(path: Path) -> Format:
+    return TFLITE if path.suffix.lower() == TFLITE.suffix else ONNX
+
+
+def of_stored(model: Path) -> Format:
+    """The store keeps a user's TFLite file beside an ONNX outline of its graph."""
+    return TFLITE if model.with_name(STORED_TFLITE).exists() else ONNX
+
+
+def read_head(path: Path, *, may_be_empty: bool = False) -> bytes:
+    """A file's first bytes. Raises CellError if it is unreadable or only a placeholder."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(len(_LFS_HEADER))
+    except OSError as error:
+        raise CellError("failed", f"{path.name} can't be read: {error.strerror}.") from error
+    if head == _LFS_HEADER:
+        raise CellError(
+            "failed", f"{path.name} is a Git LFS pointer, not the file itself. Run `git lfs pull`."
+        )
+    if not head and not may_be_empty:
+        raise CellError("failed", f"{path.name} is empty.")
+    return head
