@@ -49,3 +49,8 @@ def test_a_message_is_found_within_one_giant_line(read):
 def test_a_deeply_nested_trace_is_refused_without_a_traceback(read):
     with pytest.raises(InputError, match="can't be read"):
         read('[{"cat": "Node", "args": ' + "[" * 200_000)
+
+
+def test_no_break_spaces_and_colour_codes_change_no_log(read):
+    assert read(NCNN.replace(" ", "\xa0")) == read(NCNN)
+    assert read(NCNN.replace(" a ", " \x1b[32ma\x1b[0m ")) == read(NCNN)

@@ -103,6 +103,20 @@ def test_the_deepest_that_the_runtime_loads_is_run(depth, shaped, own_folder):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_functions_too_deep_to_inline_are_left_to_the_runtime(own_folder):
+    text = "g (float[2] x, bool c) => (float[2] y) { y = own.f0(x, c) }"
+    for level in range(40):
+        call = f"own.f{level + 1}(x, c)" if level < 39 else "Relu(x)"
+        text += f"""
+            <domain: "own", opset_import: ["" : 21, "own" : 1]> f{level} (x, c) => (y) {{
+                y = If(c) <then_branch = a () => (float[2] t) {{ t = {call} }},
+                           else_branch = b () => (float[2] e) {{ e = Neg(x) }}> }}"""
+    model = parse(text)
+    model.opset_import.add(domain="own", version=1)
+    workload = prepared(model, own_folder)
+    assert (workload.samples, workload.macs) == (1, None)
+
+
 @pytest.fixture
 def with_16_gb(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16e9))

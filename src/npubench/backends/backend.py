@@ -43,7 +43,7 @@ class Examination(Protocol):
     def run(self, feed: Feed) -> list[Array]: ...
 
     def findings(self) -> Check:
-        """What is known so far. Asked once after loading, and once after the last run."""
+        """The results so far. Called after loading, and again after the last run."""
 
 
 class Examiner(NamedTuple):
@@ -77,9 +77,9 @@ class Backend(ABC):
     only_compiles: bool = False
     # Whether its probe loads no native code, and so needs no worker on this machine.
     probes_in_process: bool = False
-    # What answers for the hardware where there is none, as in "npu used ...".
+    # What is used if the hardware is absent, as in "npu used ...".
     stand_in: str = "a stand-in"
-    # Whether a new driver may replace it, although no package has changed.
+    # Whether installing a driver may replace that stand-in, although no package has changed.
     stand_in_yields: bool = False
     # Whether it takes a user's .tflite file, and not only ONNX models.
     reads_tflite: bool = False
@@ -107,7 +107,7 @@ class Backend(ABC):
         return self.accelerator_name
 
     def runs_on_cpu(self, target: Target) -> bool:
-        """Also where its "accelerator" is only a faster library for the CPU."""
+        """True for the CPU, and where the "accelerator" is only a faster library for it."""
         return self.accelerator(target) is None
 
     def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:

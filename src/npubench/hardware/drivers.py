@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from npubench.hardware.sysfs import text
+
 _WINDOWS_CLASSES = {
     "NPU": "{f01a9d53-3ff6-48d2-9f97-c8a7004be10c}",
     "GPU": "{4d36e968-e325-11ce-bfc1-08002be10318}",
@@ -27,11 +29,8 @@ def system_drivers(sysfs: Path = Path("/sys")) -> list[Driver]:
 def _in_sysfs(root: Path) -> Iterator[Driver]:
     for kind, pattern in _LINUX_CLASSES.items():
         for link in sorted(root.glob(f"{pattern}/device/driver")):
-            name, version = link.resolve().name, None
             # A driver that came with the kernel has no version of its own.
-            with suppress(OSError):
-                version = (link / "module" / "version").read_text(encoding="utf-8").strip()
-            yield Driver(kind, name, version)
+            yield Driver(kind, link.resolve().name, text(link / "module" / "version") or None)
     # Qualcomm's NPU is reached by remote calls, and has no class of its own.
     if (root / "class" / "misc" / "fastrpc-cdsp").exists():
         yield Driver("NPU", "fastrpc", None)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from npubench.hardware import sysfs
 from npubench.store.records import Machine
 
 
@@ -28,9 +29,8 @@ def processor() -> str:
         ("/sys/devices/soc0/machine", r"(.+)"),
         ("/proc/cpuinfo", r"model name\s*: (.+)"),
     ):
-        with suppress(OSError):
-            if found := re.search(pattern, Path(file).read_text(encoding="utf-8")):
-                return found[1].strip()
+        if found := re.search(pattern, sysfs.text(Path(file))):
+            return found[1].strip()
     return platform.processor() or platform.machine()
 
 
@@ -75,7 +75,7 @@ def identity() -> Machine:
 
 @functools.cache
 def version(package: str) -> str | None:
-    # Imported here, because it is slow to, and most workers never ask.
+    # Imported here, because the import is slow and most workers don't need it.
     from importlib import metadata
 
     try:

@@ -1,4 +1,4 @@
-"""Whether the machine is holding itself back to save energy."""
+"""Whether the machine is on battery, or in a power-saving mode."""
 
 import contextlib
 import ctypes

@@ -30,7 +30,7 @@ class Rail:
 
 
 class Meter:
-    """The energy on rails that don't hold one another, while the `with` block runs."""
+    """Sums the energy of non-overlapping rails while the `with` block runs."""
 
     def __init__(self, rails: Sequence[Rail], clock: Callable[[], float] = time.monotonic) -> None:
         self._rails, self._clock = rails, clock

@@ -19,7 +19,7 @@ def rails(counters: Counters) -> Iterator[Rail]:
             raise ValueError("its counter has gone")
         return value * _JOULES_PER_PICOWATT_HOUR
 
-    # `_Total` adds up rails that hold one another.
+    # `_Total` adds up overlapping rails, and so counts some energy twice.
     for name in (name for name in counters() if name.lower() != "_total"):
         reach = Reach.PROCESSOR if name.lower().endswith("_pkg") else Reach.PART
         yield Rail(

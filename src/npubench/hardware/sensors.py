@@ -17,7 +17,7 @@ def present() -> Iterator[Rail]:
 def choose(rails: Iterable[Rail], name: str | None) -> list[Rail]:
     """The rail of that name, or else the widest that can be read. Raises CellError.
 
-    Several come back only if they are side by side, as two sockets or two batteries are.
+    Several are returned only if they don't overlap, as with two sockets or two batteries.
     """
     named: dict[str, Rail] = {}
     for rail in rails:

@@ -52,13 +52,14 @@ def _recognise(file: TextIO) -> Reader:
     """Search the whole file, since in a logcat the line that tells the format can be anywhere."""
     text, blank, mentioned = "", True, False
     while chunk := file.read(CHUNK):
-        text = text[-REACH:] + chunk
-        lower = text.lower()
+        text = text[-REACH:] + chunk.replace("\N{NO-BREAK SPACE}", " ")
+        # As bytes, since one character beyond ASCII would make a string much slower to search.
+        lower = text.encode("ascii", "replace").lower()
         for mark, reader, literal in _MARKS:
-            if literal in lower and re.search(mark, text):
+            if literal.encode() in lower and re.search(mark, text):
                 return reader
         blank = blank and not chunk.strip()
-        mentioned = mentioned or ("lite" in lower and bool(_MENTIONS_LITERT.search(text)))
+        mentioned = mentioned or (b"lite" in lower and bool(_MENTIONS_LITERT.search(text)))
     if mentioned:
         return litert.read
     raise InputError("the file is empty." if blank else f"unknown format. It must be {KNOWN}.")

@@ -127,8 +127,12 @@ def read(file: TextIO) -> Reading:
         format="qnn_profile",
         evidence="compiled" if not graphs else "imported" if real else "emulated",
         runs=min((len(graph.total_us) for graph in graphs), default=None),
-        latency_ms=sum(_settled_ms(graph.total_us) for graph in graphs) if timed else None,
-        accelerator_ms=sum(_settled_ms(g.accelerator_us) for g in graphs) if inner else None,
+        latency_ms=sum(_median_after_first_ms(graph.total_us) for graph in graphs)
+        if timed
+        else None,
+        accelerator_ms=sum(_median_after_first_ms(g.accelerator_us) for g in graphs)
+        if inner
+        else None,
         estimate_ms=estimates["estimate_us"] / 1000 if estimated else None,
         accelerator="NPU",
         device_ops=sum(cost.kind != "io" for cost in costs) or None,
@@ -178,7 +182,7 @@ def _add_run(
         runs.accelerator_us.append(inner_us)
 
 
-def _settled_ms(times_us: "array[int]") -> float:
+def _median_after_first_ms(times_us: "array[int]") -> float:
     return statistics.median(times_us[1:] or times_us) / 1000
 
 

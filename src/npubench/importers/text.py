@@ -13,6 +13,7 @@ from npubench.errors import InputError
 
 # In characters: how much is read at once, and how far a log's message may reach from a word in it.
 CHUNK, REACH = 1 << 20, 1 << 10
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 def open_text(path: Path) -> TextIO:
@@ -44,7 +45,7 @@ def lines_with(file: TextIO, *words: str) -> Iterator[str]:
                 before = text[max(done, hit - REACH) : hit].rpartition("\n")[2]
                 after = text[hit : hit + REACH].partition("\n")[0]
                 done = hit + len(after)
-                yield before + after
+                yield _COLOUR_CODE.sub("", before + after)
         text = text[max(done, limit - REACH) :]
 
 

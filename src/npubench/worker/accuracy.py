@@ -1,4 +1,4 @@
-"""How wrong an answer is."""
+"""The error of a model's outputs against the reference."""
 
 import math
 from collections import defaultdict
@@ -45,8 +45,8 @@ class _Sums:
         self.count += expected.size
 
     def snr_db(self) -> float:
-        # Against the variation, not the magnitude: that would give a constant answer 25 dB on the
-        # MatMul. A reference that doesn't vary, such as one number, has only its magnitude.
+        # The signal is the reference's variation. By its magnitude, a constant answer would get
+        # 25 dB on the MatMul. Only a reference that doesn't vary is judged by its magnitude.
         signal = self.variation or self.mean * self.mean * self.count
         if self.squared_error == 0:
             return SNR_LIMIT_DB
@@ -100,5 +100,5 @@ def sample_positions(size: int, most: int) -> Array:
 
 
 def thinned(outputs: Sequence[Array]) -> list[Array]:
-    """Enough of each output to judge an error by, and little enough to store for every model."""
+    """A fixed sample of each output: enough to measure the error, and small enough to store."""
     return [output.reshape(-1)[sample_positions(output.size, 1 << 18)] for output in outputs]

@@ -47,7 +47,8 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     graph = Graph(files.read_model(target))
     model = replace(_describe(graph, encodings), converted=True)
     yield model
-    # The CPU may lack a kernel that a device has. Then only the split of the error is lost.
+    # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
+    # be divided between the scheme and the device.
     with best_effort("Measuring the scheme's own error"):
         yield from _add_scheme_error(job, graph, model)
 

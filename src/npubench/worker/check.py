@@ -1,4 +1,4 @@
-"""One untimed look at a model on a device."""
+"""Check a model on a device, untimed: compile it, run the test samples, and compare."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Write a workload: its float model, its inputs and its right answers."""
+"""Write a workload: its float model, its inputs and its reference outputs."""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Ask a backend what this machine has and, for `doctor`, have it prove that with a tiny model."""
+"""Probe a backend's device. For `doctor`, also run a self-test on it with a tiny model."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

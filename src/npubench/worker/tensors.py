@@ -1,4 +1,4 @@
-"""A workload's stored arrays, and their conversion at a model's edge."""
+"""A workload's stored arrays, and their conversion to and from a model's types."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from npubench.models.runtime import Array, Feed
+from npubench.models.tflite.encoding import Encoding
 from npubench.store.records import Crop, Port
 
 Role = Literal["inputs", "calibration", "reference", "exact", "taps"]
@@ -31,22 +32,16 @@ def load_all(folder: Path, role: Role) -> Iterator[list[Array]]:
 
 def encode(ports: Sequence[Port], arrays: Sequence[Array]) -> Feed:
     """The workload's inputs as the model takes them. A caller does this outside the timed run."""
-    feed = {}
-    for port, array in zip(ports, arrays, strict=True):
-        if port.scale is not None:
-            limits = np.iinfo(port.dtype)
-            steps = np.rint(array / np.float32(port.scale)) + port.zero_point
-            array = np.clip(steps, limits.min, limits.max)
-        feed[port.name] = np.asarray(array, port.dtype)
-    return feed
+    return {port.name: _encoding(port).encode(a) for port, a in zip(ports, arrays, strict=True)}
 
 
 def decode(ports: Sequence[Port], crop: Crop | None, arrays: Sequence[Array]) -> list[Array]:
-    """A model's outputs as the answer that they stand for."""
-    values = [
-        array if port.scale is None else (array.astype(np.float32) - port.zero_point) * port.scale
-        for port, array in zip(ports, arrays, strict=True)
-    ]
+    """A model's outputs, dequantized and without padding, so that they match the reference."""
+    values = [_encoding(port).decode(array) for port, array in zip(ports, arrays, strict=True)]
     if crop is None:
         return values
     return [np.stack(values).reshape(crop.whole)[tuple(map(slice, crop.useful))]]
+
+
+def _encoding(port: Port) -> Encoding:
+    return Encoding(port.dtype, port.scale or 0.0, port.zero_point)

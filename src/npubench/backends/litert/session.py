@@ -26,8 +26,8 @@ def open_interpreter(target: Target, mode: str, file: Path) -> Interpreter:
 def delegated(lite: Interpreter) -> tuple[set[int], int]:
     """The positions of the file's operators that a delegate took, and its partitions.
 
-    LiteRT lists them still, and after them a node for each partition. A partition holds what lies
-    between that node's outputs and its inputs.
+    LiteRT still lists every operator, followed by one node for each partition. A partition holds
+    the operators between that node's inputs and its outputs.
     """
     nodes = lite.native._get_ops_details()
     partitions = [node for node in nodes if node["op_name"] == "DELEGATE"]

@@ -27,18 +27,18 @@ class DeviceBuffers:
         self.session, self.memory, self.captures = session, memory, captures
         # Neither a captured graph nor WebGPU's queue may be used by two threads at once.
         alone = captures or memory == "webgpu"
-        self.turn = threading.Lock() if alone else contextlib.nullcontext()
+        self.lock = threading.Lock() if alone else contextlib.nullcontext()
         self._graph_ids = itertools.count(1)
 
     def bind(self, feed: Feed) -> "Bound":
-        with self.turn:
+        with self.lock:
             return Bound(self, feed, next(self._graph_ids))
 
     def copying(self, feed: Feed) -> Call:
         if not self.captures:
 
             def run() -> object:
-                with self.turn:
+                with self.lock:
                     return self.session.run(None, dict(feed))
 
             return run
@@ -50,7 +50,7 @@ class DeviceBuffers:
 class Bound:
     def __init__(self, owner: DeviceBuffers, feed: Feed, graph_id: int) -> None:
         self._session = session = owner.session
-        self._turn = owner.turn
+        self._lock = owner.lock
         self._binding = binding = session.io_binding()
         self._inputs = {}
         # Each port is where its operator runs, so that a fallback adds no needless transfer.
@@ -82,17 +82,17 @@ class Bound:
         self._wait()
 
     def run(self) -> None:
-        with self._turn:
+        with self._lock:
             self._session.run_with_iobinding(self._binding, self._options)
             self._wait()
 
     def outputs(self) -> list[Array]:
-        with self._turn:
+        with self._lock:
             return list(self._binding.copy_outputs_to_cpu())
 
     def exchange(self, feed: Feed) -> list[Array]:
         """One run on new inputs, through the same buffers."""
-        with self._turn:
+        with self._lock:
             for name, value in self._inputs.items():
                 value.update_inplace(feed[name])
             self._binding.synchronize_inputs()

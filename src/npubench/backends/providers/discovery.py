@@ -36,8 +36,8 @@ class Provider:
     module: str | None = None
     # None for a provider that is built in and left to choose for itself.
     device: Any = None
-    # Why its times would say nothing of a device. Empty for real hardware.
-    unreal: str = ""
+    # Why it counts as emulated. Empty for real hardware.
+    emulation: str = ""
     seen: tuple[str, ...] = ()
     # What it computes products of 32-bit floats in.
     float32: str = "fp32"
@@ -62,9 +62,9 @@ def find(target: Target) -> Provider:
     # WebGPU picks an adapter for itself, and takes a software one if the GPU has no Vulkan driver.
     by_vulkan = wanted == known.WEBGPU and sys.platform == "linux"
     adapters = drivers.vulkan() if by_vulkan else []
-    unreal = _unreal(request, wanted, devices if device is None else [device])
+    emulation = _emulation(request, wanted, devices if device is None else [device])
     if by_vulkan and not any(adapter.hardware for adapter in adapters):
-        unreal = "WebGPU ran on a software adapter."
+        emulation = "WebGPU ran on a software adapter."
     if wanted.memory == "cuda":
         adapters = drivers.nvidia()
     return Provider(
@@ -74,7 +74,7 @@ def find(target: Target) -> Provider:
         library=library,
         module=module,
         device=device,
-        unreal=unreal,
+        emulation=emulation,
         seen=(*(adapter.words for adapter in adapters), *dict.fromkeys(map(describe, devices))),
         float32="tf32" if wanted == known.CUDA and _uses_tf32(request, adapters) else "fp32",
     )
@@ -181,7 +181,7 @@ def _uses_tf32(request: Request, gpus: Sequence[drivers.Adapter]) -> bool:
     return able and request.is_on("use_tf32", default=True)
 
 
-def _unreal(request: Request, wanted: Known, usable: Sequence[Any]) -> str:
+def _emulation(request: Request, wanted: Known, usable: Sequence[Any]) -> str:
     on_cpu = _kinds(usable) == ["CPU"]
     if wanted.emulates and (on_cpu or not usable):
         return f"The CPU stood in for {wanted.name}'s device."

@@ -41,7 +41,7 @@ class ProviderExamination:
             provider = replace(provider, request=replace(provider.request, options=options))
         # A stored probe may be out of date, so the device must be real in this process too.
         self._evidence: Evidence = (
-            "measured" if target.silicon and not provider.unreal else "emulated"
+            "measured" if target.silicon and not provider.emulation else "emulated"
         )
         start = native_log.position()
         refusal = f"The {provider.known.name} provider can't load the model: {{cause}}."
@@ -94,23 +94,23 @@ class ProviderExamination:
 
     def _operators(self, log: str, traced: dict[str, str]) -> tuple[Operator, ...]:
         on_device, on_cpu = (assigned(self._session, on_cpu=side) for side in (False, True))
-        if retreat := complaints.retreat(log):
+        if fallback := complaints.retreat(log):
             on_device, on_cpu = [], on_device + on_cpu
-        alone = self._alone(on_device, on_cpu)
-        reasons = dict.fromkeys(alone, "The provider leaves this conversion to the CPU")
-        if error := retreat or complaints.first_error(log):
+        unfolded = self._unfolded(on_device, on_cpu)
+        reasons = dict.fromkeys(unfolded, "The provider leaves this conversion to the CPU")
+        if error := fallback or complaints.first_error(log):
             reasons |= {name: error for name, _ in on_cpu}
         reasons |= complaints.refusals(log) | traced
-        operators = count_operators(self._origins, on_device, on_cpu, reasons, alone)
+        operators = count_operators(self._origins, on_device, on_cpu, reasons, unfolded)
         if self._provider.known == known.CPU:
             return tuple(replace(operator, reason="") for operator in operators)
         return operators
 
-    def _alone(self, on_device: list[Node], on_cpu: list[Node]) -> set[str]:
+    def _unfolded(self, on_device: list[Node], on_cpu: list[Node]) -> set[str]:
         """The Q and DQ nodes on the CPU that can't fold, since they border on the device."""
         graph, find_node = self._origins.graph, self._origins.find
         taken = {node.name for name, _ in on_device if (node := find_node(name))}
-        alone = set()
+        unfolded = set()
         for name, op_type in on_cpu:
             node = find_node(name)
             if node is None or op_type not in (QUANTIZE, DEQUANTIZE):
@@ -120,8 +120,8 @@ class ProviderExamination:
             # One that converts a model's input or output has no operator of its own.
             beside = own if graph.is_folded(node) else [producer, *consumers]
             if any(other and other.name in taken for other in beside):
-                alone.add(name)
-        return alone
+                unfolded.add(name)
+        return unfolded
 
     def _precision(self, kernels: list[ort_trace.Kernel]) -> str | None:
         # A provider that compiles its part shows it as one kernel with a generated name, and may
@@ -143,11 +143,11 @@ class ProviderExamination:
 
     def _remarks(self) -> list[str]:
         provider, name = self._provider, self._provider.known.name
-        remarks = [provider.unreal]
+        remarks = [provider.emulation]
         if self._buffers is not None:
             mixed = "Every run includes the transfers between the GPU and the CPU's operators."
             remarks.append(mixed if self._check.cpu_ops else "")
-        elif provider.known != known.CPU and not provider.unreal:
+        elif provider.known != known.CPU and not provider.emulation:
             if provider.device is None:
                 remarks.append(f"{name} doesn't say which hardware it used.")
             if provider.device is None or provider.device.device.type.name != "CPU":
@@ -165,10 +165,10 @@ def probe(target: Target, scratch: Path) -> Probe:
         cause = complaints.first_error(native_log.since(start)) or runtime.plain_message(error)
     else:
         # A provider that fails to start may give a working session too, on the CPU. But one that
-        # passes over this model without a complaint may well take others.
+        # skips this model and logs no error may still take others.
         complaint = complaints.first_error(native_log.since(start))
         if nodes_on_device(session) or not complaint:
-            return Probe(silicon=not provider.unreal, seen=provider.seen)
+            return Probe(silicon=not provider.emulation, seen=provider.seen)
         cause = complaint
     name, cure = provider.known.name, provider.known.to_get_device
     if any(key.lower() in cause.lower().replace(" ", "") for key in provider.request.options):

@@ -20,7 +20,7 @@ class Known:
     memory: str | None = None
     # The option that records a run's launches once, and replays them from then on.
     capture_option: str | None = None
-    # Whether a CPU that it lists only plays the part of a device.
+    # Whether a CPU that it lists is an emulator of its device.
     emulates: bool = False
 
     @property

@@ -45,8 +45,8 @@ def device_buffers(provider: Provider, session: ort.InferenceSession) -> DeviceB
 def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
     provider = find(target)
     # The probe and the check may be stored ones, from before a driver went away.
-    if target.silicon and provider.unreal:
-        raise CellError("unavailable", f"The device that was checked is gone. {provider.unreal}")
+    if target.silicon and provider.emulation:
+        raise CellError("unavailable", f"The device that was checked is gone. {provider.emulation}")
     session = open_session(provider, model)
     threads = machine.usable_cores() if provider.known == known.CPU else None
     runner = runner_of(session, feed, threads=threads, device_nodes=nodes_on_device(session))

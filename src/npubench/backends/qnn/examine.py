@@ -21,7 +21,7 @@ from npubench.specs import Target
 from npubench.store.records import Check, Estimate, OperatorCost, Probe, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
-_SETTLING_RUNS = 2
+_WARMUP_RUNS = 2
 
 
 class QnnExamination:
@@ -53,7 +53,8 @@ class QnnExamination:
         if self._feed is None:
             return self._check
         unprofiled = self._session is not self._compiled.session
-        for _ in range(unprofiled + (_SETTLING_RUNS if self._target.silicon else 0)):
+        runs = _WARMUP_RUNS if self._target.silicon else 0
+        for _ in range(runs + 1 if unprofiled else runs):
             runtime.run_once(self._compiled.session, self._feed)
         parsed = self._compiled.profile()
         types = self._compiled.op_types()

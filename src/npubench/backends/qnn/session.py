@@ -87,7 +87,7 @@ def uses_cache(target: Target) -> bool:
 
 def cached(target: Target, model: Path) -> Path:
     """The model compiled ahead of time, made on first use."""
-    # The runtime accepts a cache for another chip in silence, so the name holds all that matters.
+    # The runtime silently accepts a cache for another chip, so the name hashes all that matters.
     identity = repr((target, machine.processor(), metadata.version("onnxruntime-qnn"), model.name))
     path = model.with_name(f"ctx-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.onnx")
     if not path.exists():

@@ -1,4 +1,4 @@
-"""The systems of Arm's vela.ini that go with each NPU. Vela takes any pair without a word."""
+"""The systems of Arm's vela.ini that go with each NPU. Vela itself accepts any pair."""
 
 from dataclasses import dataclass
 

@@ -1,8 +1,7 @@
 """Multiply-adds in convolutions and matrix products. Bias and activations don't count."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Callable
 
 import onnx
 
@@ -38,13 +37,15 @@ class _UnknownError(Exception):
 
 
 def total_macs(graph: Graph) -> int | None:
-    """None where a count would be a guess: unknown shapes, or products in a loop or branch."""
+    """None where a count would be a guess: unknown shapes, or a loop, branch or function."""
     return known_sum(node_macs(graph, node) for node in graph.operators)
 
 
 def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
     if node.domain == TFLITE_DOMAIN:
         return _tflite_macs(graph, node)
+    if any(function.name == node.op_type for function in graph.model.functions):
+        return None
     bodies = (body for top in subgraphs(node) for body in all_graphs(top))
     if any(is_product(inner.op_type) for body in bodies for inner in body.node):
         return None
@@ -95,9 +96,7 @@ def _recurrent(_: onnx.NodeProto, given: Callable[[int], Shape], __: Shape) -> i
 
 
 def _einsum(node: onnx.NodeProto, given: Callable[[int], Shape], _: Shape) -> int:
-    terms: Sequence[str] = (
-        cast(bytes, attribute(node, "equation")).decode().replace(" ", "").split("->")[0].split(",")
-    )
+    terms = attribute(node, "equation").replace(" ", "").split("->")[0].split(",")
     if len(terms) == 1:
         return 0
     if len(terms) > 2:

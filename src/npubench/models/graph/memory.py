@@ -47,7 +47,7 @@ def total(tensors: list[Tensor]) -> Total:
 
 
 def least_bytes(graph: Graph) -> int | None:
-    """What a run must move through main memory even with a boundless cache."""
+    """The bytes that a run must move through main memory, even with an unlimited cache."""
     roles = by_role(graph)
     return total([*roles["constants"], *roles["inputs"], *roles["outputs"]]).bytes
 

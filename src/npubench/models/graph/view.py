@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from typing import Any
 
 import onnx
 
@@ -18,8 +19,7 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 class Graph:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model = model
-        weights = {tensor.name for tensor in model.graph.initializer}
-        self.inputs = [value.name for value in model.graph.input if value.name not in weights]
+        self.inputs = [value.name for value in live_inputs(model)]
         self.outputs = [value.name for value in model.graph.output]
         self._outputs = set(self.outputs)
         self.nodes = _reaching(model.graph)
@@ -98,6 +98,12 @@ class Graph:
         return " -> ".join(sides)
 
 
+def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The inputs that a caller must feed. Old exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
 def reads(node: onnx.NodeProto) -> list[str]:
     """A node's inputs, and the outer tensors that its loop or branch bodies use."""
     names = [name for name in node.input if name]
@@ -109,9 +115,10 @@ def reads(node: onnx.NodeProto) -> list[str]:
     return names
 
 
-def attribute(node: onnx.NodeProto, name: str, default: object = None) -> object:
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
     found = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
-    return next(found, default)
+    value = next(found, default)
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _reaching(graph: onnx.GraphProto) -> list[onnx.NodeProto]:

@@ -30,7 +30,7 @@ def narrow_live_operands(path: Path) -> None:
 
 
 def strip_float_io(path: Path) -> Encodings:
-    """Remove the conversions at the graph's edge, so that the caller passes integers."""
+    """Remove the conversions at the inputs and outputs, so that the caller passes integers."""
     model = files.read_model(path)
     graph = Graph(model)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}

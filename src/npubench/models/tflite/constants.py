@@ -14,11 +14,6 @@ from npubench.models.runtime import Array
 from npubench.models.tflite.encoding import Encoding
 
 
-def setting(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    value = attribute(node, name, default)
-    return value.decode() if isinstance(value, bytes) else value
-
-
 def optional(node: onnx.NodeProto, position: int) -> str:
     """The name of an input that may be left out."""
     return str(node.input[position]) if position < len(node.input) else ""
@@ -61,19 +56,19 @@ class Constants:
         node = self._graph.producer.get(name)
         if node is None or node.op_type != DEQUANTIZE:
             return None
-        if setting(node, "block_size"):
+        if attribute(node, "block_size"):
             raise refusal(node, "it has a scale for each block")
         stored = self[node.input[0]]
         shape = [1] * stored.ndim
         scale, zero = self.of(node, 1), self.of(node, 2, np.zeros(()))
         if scale.size > 1:
-            shape[setting(node, "axis", 1)] = -1
+            shape[attribute(node, "axis", 1)] = -1
         wide = np.int16 if stored.dtype.itemsize == 1 else np.int32
         steps = stored.astype(wide) - zero.astype(wide).reshape(shape)
         return steps, np.broadcast_to(scale.astype(np.float32).reshape(shape), stored.shape)
 
     def encoding(self, node: onnx.NodeProto) -> Encoding:
-        """What a Q or DQ node on an activation says, as ONNX has it."""
+        """The type, scale and zero point of an activation's Q or DQ node, unchanged."""
         integers = node.output[0] if node.op_type == QUANTIZE else node.input[0]
         scale, zero = self.of(node, 1), self.of(node, 2)
         dtype = self._graph.tensor(integers).dtype if zero is None else zero.dtype.name

@@ -23,7 +23,7 @@ def tflite_of(model: Path, graph: Graph, *, integer_edges: bool) -> tuple[Path, 
 
 
 def _checked(model: Path, graph: Graph, integer_edges: bool) -> Written:
-    # Only a run tells where the cheapest form is not exact enough.
+    # Write the cheapest forms first. Where a test run disagrees, use a more exact form and repeat.
     suspects: set[str] = set()
     while True:
         written = write(graph, model.parent, integer_edges=integer_edges, suspects=suspects)
@@ -32,7 +32,7 @@ def _checked(model: Path, graph: Graph, integer_edges: bool) -> Written:
             return written
         more = set()
         for fault in faults:
-            # The cheaper cure first.
+            # Clamping the tensor costs less than a more exact operator, so it is tried first.
             names = [fault.tensor, *([fault.node.name] if fault.node else [])]
             if suspects.issuperset(names):
                 raise CellError("unsupported", str(fault))

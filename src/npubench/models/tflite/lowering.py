@@ -1,4 +1,4 @@
-"""The TFLite graph under way, and the steps that every operator's form is made of.
+"""The TFLite graph being built, and the steps from which each operator is lowered.
 
 ONNX keeps channels first and TFLite last. So a value remembers the order that its axes are stored
 in, and is moved only when an operator needs another: most Transposes then cancel.
@@ -63,7 +63,7 @@ class Lowering:
         self.suspects = suspects
         self.opset = edit.opset(graph.model)
         self.values: dict[str, Value] = {}
-        # The ONNX node in hand. Its name goes to the tensors, by which Vela names its layers.
+        # The name of the ONNX node being lowered. Its tensors get it, and so do Vela's layers.
         self.label = ""
         # What a reader of the results must know, as sentences.
         self.remarks: dict[str, None] = {}
@@ -82,7 +82,7 @@ class Lowering:
         order: Axes | None = None,
         **options: Any,
     ) -> Value:
-        """Add an operator. What is not given of its result is as in its first value."""
+        """Add an operator. By default its result has its first input's shape and encoding."""
         values = [one for one in inputs if isinstance(one, Value)]
         encoding = encoding or values[0].encoding
         if encoding.rectified and kind in _TAKES_RELU:
@@ -107,7 +107,7 @@ class Lowering:
         return Value(index, real.shape, order, encoding)
 
     def constant_encoding(self, name: str, real: Array, out: Encoding) -> Encoding:
-        """The model's own where that is of the type of `out`, or else one that fits."""
+        """The model's own encoding if it has the type of `out`, or else one that spans `real`."""
         node = self.graph.producer.get(name)
         if node and node.op_type == DEQUANTIZE and self.constants.of(node, 1).size == 1:
             dtype = self.graph.tensor(node.input[0]).dtype

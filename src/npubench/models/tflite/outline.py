@@ -1,6 +1,6 @@
 """A TFLite file's main graph as an ONNX one: its operators' own names, shapes, and no weights.
 
-Nothing can run an outline, but all that counts, draws or feeds a graph can read it.
+An outline can't be run, but the code that counts, draws and makes inputs for a graph can read it.
 """
 
 from pathlib import Path
@@ -23,7 +23,7 @@ def read_outline(path: Path) -> onnx.ModelProto:
 
     try:
         return _outline(schema, schema.ModelT.InitFromPackedBuf(path.read_bytes()))
-    # A flatbuffer is followed by its offsets, so damage shows as any error at all.
+    # Reading follows the offsets in the file, so damage can raise any kind of exception.
     except Exception as error:
         message = f"{path.name} is truncated or corrupt. Copy or download it again."
         raise CellError("failed", message) from error

@@ -30,7 +30,7 @@ class Written:
     content: bytes
     # Where each ONNX tensor is in the file.
     values: dict[str, Value]
-    # What the model's Q and DQ nodes say of each input, and of what they write or read.
+    # The encoding of each input, and of each tensor that a Q or DQ node writes or reads.
     encodings: dict[str, Encoding]
     remarks: tuple[str, ...]
 
@@ -111,7 +111,7 @@ class _Writer:
         return FORMS[node.op_type](w, node, out)
 
     def _wanted(self, name: str, passed: Collection[str] = _MOVES | _CLAMPS) -> Encoding:
-        """The encoding that a tensor is about to get, on every way on through `passed` nodes."""
+        """The encoding that the Q nodes after a tensor give it, looking through `passed` nodes."""
         found = {FLOAT} if name in self._graph.outputs else set()
         for user in self._graph.consumers[name]:
             if user.op_type == QUANTIZE:
@@ -154,7 +154,8 @@ class _Writer:
         """An input's or output's encoding, where the file keeps the model's interface."""
         dtype = self._graph.tensor(name).dtype
         if dtype in ("float32", "float16"):
-            self._w.remarks.update({_WIDENED: None} if dtype == "float16" else {})
+            if dtype == "float16":
+                self._w.remarks[_WIDENED] = None
             return FLOAT
         given = self._encodings.get(name)
         if given is None or given.signed().scale != given.scale:

@@ -19,7 +19,7 @@ class Generator:
     # Pairs of sizes where the first must be a multiple of the second.
     multiples: tuple[tuple[str, str], ...] = ()
     # Parameters that change how the work is laid out, but not the work: a size with its default,
-    # or words with the default first. They show in the outputs only where a study gives them.
+    # or words with the default first. They show in the outputs only if a study sets them.
     forms: Mapping[str, int | tuple[str, ...]] = field(default_factory=dict)
 
     @property
@@ -32,10 +32,8 @@ class Generator:
     def extent(self, params: Mapping[str, Value]) -> tuple[int, int]:
         """The elements of its largest tensor, and how often a part of its graph is repeated."""
         p = SimpleNamespace(**{"layers": 1, "form": "", **self.defaults, **params})
-        return max(self.tensors(p)), p.batch if p.form in (
-            "split",
-            "conv",
-        ) and "batch" in params else p.layers
+        per_head = p.form in ("split", "conv") and "batch" in params
+        return max(self.tensors(p)), p.batch if per_head else p.layers
 
     def parse(self, name: str, text: str) -> Value:
         words = self.forms.get(name)

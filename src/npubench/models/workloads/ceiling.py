@@ -1,4 +1,4 @@
-"""Workloads that each press on one limit of a device."""
+"""Workloads that each measure one limit of a device."""
 
 from npubench.models.workloads import blocks
 from npubench.models.workloads.builder import Builder

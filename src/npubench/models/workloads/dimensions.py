@@ -5,13 +5,8 @@ from collections.abc import Mapping
 import onnx
 
 from npubench.errors import CellError
+from npubench.models.graph.view import live_inputs
 from npubench.specs import Signature
-
-
-def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """The inputs that a caller must feed. Old exporters list the weights as inputs too."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    return [value for value in model.graph.input if value.name not in weights]
 
 
 def signature(model: onnx.ModelProto) -> Signature:

@@ -1,4 +1,4 @@
-"""A workload before its weights are written: enough to inspect it, and the means to finish it."""
+"""A workload's graph before its weights are written, with a function that writes them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -76,11 +76,13 @@ def matmul(
         )
         return [np.stack([head.astype(np.float32) for head in heads])]
 
-    demands = ["B fixed when the model is built"] * (weights == "constant")
-    demands += [f"buffers padded to {rows} rows and {columns} columns"] * (
-        (rows, columns) != (m, n)
-    )
-    demands += [_DEMANDS[form]] if form in _DEMANDS else []
+    demands = []
+    if weights == "constant":
+        demands.append("B fixed when the model is built")
+    if (rows, columns) != (m, n):
+        demands.append(f"buffers padded to {rows} rows and {columns} columns")
+    if form in _DEMANDS:
+        demands.append(_DEMANDS[form])
     exact = Exact(
         draw=draw,
         answer=answer,

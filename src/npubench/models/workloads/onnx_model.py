@@ -12,6 +12,7 @@ from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Summary
 from npubench.models.graph import edit, files
+from npubench.models.graph.view import live_inputs
 from npubench.models.workloads import dimensions
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.specs import WorkloadSpec
@@ -43,7 +44,7 @@ def summary(file: Path) -> Summary:
 def draft(spec: WorkloadSpec, file: Path) -> Draft:
     model = files.read_model(file)
     files.inline_small_tensors(model, file)
-    inputs = dimensions.live_inputs(model)
+    inputs = live_inputs(model)
     # A weight that is also an input could be overridden, so the runtime won't fold or pack it.
     del model.graph.input[:]
     model.graph.input.extend(inputs)

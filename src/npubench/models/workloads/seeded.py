@@ -59,7 +59,7 @@ def _table_rows(graph: Graph, name: str) -> int | None:
                 pending.append(node.output[0])
             elif node.op_type.startswith("Gather") and position == 1:
                 shape, axis = graph.tensor(node.input[0]).shape, attribute(node, "axis", 0)
-                sizes.append(shape[axis] if shape and isinstance(axis, int) else 1)
+                sizes.append(shape[axis] if shape else 1)
             elif node.op_type.endswith("EmbedLayerNormalization") and position in _EMBEDDING_TABLES:
                 sizes.append(
                     (graph.tensor(node.input[_EMBEDDING_TABLES[position]]).shape or [1])[0]

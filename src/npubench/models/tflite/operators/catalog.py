@@ -8,7 +8,7 @@ from npubench.models.tflite.encoding import Encoding
 from npubench.models.tflite.lowering import Lowering, Value
 from npubench.models.tflite.operators import elementwise, movement, products, statistics, windows
 
-# Is given the encoding that the result should have, and may return another.
+# Lowers one node. It is given the encoding that the result should have, but may return another.
 Form = Callable[[Lowering, onnx.NodeProto, Encoding], Value | list[Value]]
 
 FORMS: dict[str, Form] = {

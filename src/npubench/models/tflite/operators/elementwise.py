@@ -1,4 +1,4 @@
-"""Arithmetic and activations. Some have no 16-bit kernel, and are spelled out in those that do."""
+"""Arithmetic and activations. Those with no 16-bit kernel are built from simpler operators."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from npubench.models.tflite.constants import refusal, setting
+from npubench.models.graph.view import attribute
+from npubench.models.tflite.constants import refusal
 from npubench.models.tflite.encoding import Encoding
 from npubench.models.tflite.lowering import Lowering, Value, in_order
 
@@ -54,14 +55,14 @@ def relu(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
 
 def clip(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     # Before opset 11 the bounds were attributes.
-    low = w.constants.of(node, 1, setting(node, "min", -math.inf))
-    high = w.constants.of(node, 2, setting(node, "max", math.inf))
+    low = w.constants.of(node, 1, attribute(node, "min", -math.inf))
+    high = w.constants.of(node, 2, attribute(node, "max", math.inf))
     return clamped(w, w.values[node.input[0]], np.asarray(low).item(), np.asarray(high).item())
 
 
 def leaky_relu(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     x = w.operand(node.input[0], out)
-    return w.op("LEAKY_RELU", [x], out, alpha=setting(node, "alpha", 0.01))
+    return w.op("LEAKY_RELU", [x], out, alpha=attribute(node, "alpha", 0.01))
 
 
 def prelu(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
@@ -77,7 +78,7 @@ def prelu(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
 
 def hard_sigmoid(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     x = w.operand(node.input[0], out)
-    return _ramp(w, x, setting(node, "alpha", 0.2), setting(node, "beta", 0.5), out)
+    return _ramp(w, x, attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5), out)
 
 
 def hard_swish(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
@@ -99,7 +100,7 @@ def tanh(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
 def gelu(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     x = w.operand(node.input[0], out)
     if out.dtype != "int16":
-        return w.op("GELU", [x], out, approximate=setting(node, "approximate") == "tanh")
+        return w.op("GELU", [x], out, approximate=attribute(node, "approximate") == "tanh")
     square = combined(w, "MUL", x, x, out.spanning(0, _SIGMOID_REACH**2))
     most = out.spanning(0, _GELU_LINEAR + _GELU_CUBIC * _SIGMOID_REACH**2)
     slope = _affine(w, square, _GELU_CUBIC, _GELU_LINEAR, most)
@@ -111,7 +112,7 @@ def softmax(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     x = w.operand(node.input[0], out)
     # Before opset 13 it took all axes from this one on as one.
     flattens = w.opset < 13
-    axis = setting(node, "axis", 1 if flattens else -1) % x.rank
+    axis = attribute(node, "axis", 1 if flattens else -1) % x.rank
     if flattens and math.prod(x.shape[axis + 1 :]) > 1:
         raise refusal(node, "it spans several axes")
     return w.op("SOFTMAX", [w.with_last(x, axis)], _unit(out), beta=1.0)
@@ -134,7 +135,7 @@ def _ramp(w: Lowering, x: Value, slope: float, offset: float, out: Encoding) -> 
 
 
 def clamped(w: Lowering, x: Value, low: float, high: float) -> Value:
-    """Only the bounds that the encoding doesn't already keep cost an operator."""
+    """Clamp `x`. No operator is added for a bound that its encoding already enforces."""
     slack = x.encoding.scale / 2
     if x.encoding.low < low - slack and low == 0:
         x = w.op("RELU6" if high == 6 else "RELU", [x], replace(x.encoding, rectified=True))

@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 
-from npubench.models.tflite.constants import refusal, setting
+from npubench.models.graph.view import attribute
+from npubench.models.tflite.constants import refusal
 from npubench.models.tflite.encoding import Encoding
 from npubench.models.tflite.lowering import Axes, Lowering, Value
 
@@ -20,7 +21,7 @@ def cast(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
 
 def transpose(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     x = w.values[node.input[0]]
-    return x.transposed(setting(node, "perm", range(x.rank)[::-1]))
+    return x.transposed(attribute(node, "perm", range(x.rank)[::-1]))
 
 
 def concat(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
@@ -32,12 +33,12 @@ def concat(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
         else w.arranged(w.recoded(w.values[name], out), order)
         for name in node.input
     ]
-    axis = order.index(setting(node, "axis") % len(order))
+    axis = order.index(attribute(node, "axis") % len(order))
     return w.op("CONCATENATION", parts, out, shape=w.shape(node.output[0]), axis=axis)
 
 
 def split(w: Lowering, node: onnx.NodeProto, _: Encoding) -> list[Value]:
-    x, axis = w.values[node.input[0]], setting(node, "axis", 0)
+    x, axis = w.values[node.input[0]], attribute(node, "axis", 0)
     starts, parts = [0] * x.rank, []
     for name in node.output:
         parts.append(_box(w, x, starts, w.shape(name)))
@@ -48,8 +49,8 @@ def split(w: Lowering, node: onnx.NodeProto, _: Encoding) -> list[Value]:
 def slice_(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     x = w.values[node.input[0]]
     # Before opset 10 these were attributes.
-    given = w.constants.of(node, 1, setting(node, "starts"))
-    axes = w.constants.of(node, 3, setting(node, "axes", range(len(given))))
+    given = w.constants.of(node, 1, attribute(node, "starts"))
+    axes = w.constants.of(node, 3, attribute(node, "axes", range(len(given))))
     if np.any(w.constants.of(node, 4, 1) != 1):
         raise refusal(node, "it has a step other than 1")
     starts = [0] * x.rank
@@ -61,9 +62,9 @@ def slice_(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
 def pad(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     x = w.values[node.input[0]]
     # Before opset 11 these were attributes.
-    given = np.reshape(w.constants.of(node, 1, setting(node, "pads")), (2, -1)).T
-    filler = w.constants.of(node, 2, setting(node, "value", 0))
-    if setting(node, "mode", "constant") != "constant" or np.any(filler) or given.min() < 0:
+    given = np.reshape(w.constants.of(node, 1, attribute(node, "pads")), (2, -1)).T
+    filler = w.constants.of(node, 2, attribute(node, "value", 0))
+    if attribute(node, "mode", "constant") != "constant" or np.any(filler) or given.min() < 0:
         raise refusal(node, "it does other than add zeros")
     pads = np.zeros((x.rank, 2), int)
     pads[w.constants.of(node, 3, slice(None))] = given

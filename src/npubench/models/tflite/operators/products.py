@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 
-from npubench.models.tflite.constants import optional, refusal, setting
+from npubench.models.graph.view import attribute
+from npubench.models.tflite.constants import optional, refusal
 from npubench.models.tflite.encoding import Encoding
 from npubench.models.tflite.lowering import Lowering, Value, in_order
 from npubench.models.tflite.operators import weights
@@ -11,7 +12,7 @@ from npubench.models.tflite.operators import weights
 
 def matmul(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     """MatMul and Gemm."""
-    if (setting(node, "alpha", 1.0), setting(node, "beta", 1.0)) != (1, 1):
+    if (attribute(node, "alpha", 1.0), attribute(node, "beta", 1.0)) != (1, 1):
         raise refusal(node, "alpha or beta is not 1")
     if min(len(w.shape(name)) for name in node.input[:2]) < 2:
         raise refusal(node, "an operand is a vector")
@@ -36,13 +37,13 @@ def _operand(w: Lowering, node: onnx.NodeProto, position: int, out: Encoding) ->
         x = w.constant(real, in_order(real.ndim), w.constant_encoding(name, real, out))
     else:
         x = w.operand(name, out)
-    return x.transposed((1, 0)) if setting(node, ("transA", "transB")[position]) else x
+    return x.transposed((1, 0)) if attribute(node, ("transA", "transB")[position]) else x
 
 
 def _dense(
     w: Lowering, node: onnx.NodeProto, x: Value, shape: tuple[int, ...], out: Encoding
 ) -> Value:
-    by_channel = np.asarray if setting(node, "transB") else np.transpose
+    by_channel = np.asarray if attribute(node, "transB") else np.transpose
     matrix, scale = weights.symmetric(w, node, by_channel, x.encoding)
     bias = w.constants.of(node, 2, np.zeros(1))
     if bias.ndim == 2 and len(bias) > 1:

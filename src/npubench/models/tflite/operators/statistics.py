@@ -9,7 +9,8 @@ import math
 import numpy as np
 import onnx
 
-from npubench.models.tflite.constants import refusal, setting
+from npubench.models.graph.view import attribute
+from npubench.models.tflite.constants import refusal
 from npubench.models.tflite.encoding import Encoding
 from npubench.models.tflite.lowering import Axes, Lowering, Value, channels_last, in_order
 from npubench.models.tflite.operators import weights
@@ -30,7 +31,7 @@ def mean(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
         rows = w.viewed(x, (1, x.shape[0], math.prod(x.shape[2:]), x.shape[1]), in_order(4))
         return w.viewed(_mean(w, rows, (2,), out), shape, x.order)
     # Before opset 18 the axes were an attribute.
-    given = w.constants.of(node, 1, setting(node, "axes", ()))
+    given = w.constants.of(node, 1, attribute(node, "axes", ()))
     y = _mean(w, x, tuple(int(axis) % x.rank for axis in given) or in_order(x.rank), out)
     return w.reshaped(y, w.shape(node.output[0]))
 
@@ -38,18 +39,18 @@ def mean(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
 def layer_normalization(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     x = _wide(w, node, out)
     span = x.encoding.spanning
-    if setting(node, "axis", -1) % x.rank != x.rank - 1 or any(node.output[1:]):
+    if attribute(node, "axis", -1) % x.rank != x.rank - 1 or any(node.output[1:]):
         raise refusal(node, "it spans several axes, or gives its statistics")
     shape, rows = x.shape, math.prod(x.shape[:-1])
     # Vela takes a mean over the last axis only where the others are one axis.
     x = w.reshaped(w.arranged(x, in_order(x.rank)), (1, rows, shape[-1]))
-    reach, epsilon = x.encoding.reach, setting(node, "epsilon", 1e-5)
+    reach, epsilon = x.encoding.reach, attribute(node, "epsilon", 1e-5)
     y = combined(w, "SUB", x, _mean(w, x, (2,), x.encoding), span(0, 2 * reach))
     most = _OVERSHOOT * math.sqrt(shape[-1])
-    # Outliers leave most rows too quiet for one pass, but each pass makes them louder.
+    # With outliers, one pass can't scale the other rows up enough, so it is repeated.
     careful = node.name in w.suspects and not out.is_float
     y = _unit_variance(w, y, reach**2 + epsilon, epsilon, most, 24 if careful else 64)
-    for _ in range(2 * careful):
+    for _ in range(2 if careful else 0):
         y = _unit_variance(w, y, _OVERSHOOT**2, 0, most, 20)
     gain, bias = w.constants.of(node, 1), w.constants.of(node, 2, np.zeros(1))
     y = combined(w, "MUL", y, w.fitted(gain, y), span(0, most * float(np.abs(gain).max())))
@@ -57,8 +58,8 @@ def layer_normalization(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Val
 
 
 def lrn(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
-    size, bias = setting(node, "size"), setting(node, "bias", 1.0)
-    alpha, beta = setting(node, "alpha", 1e-4) / size, setting(node, "beta", 0.75)
+    size, bias = attribute(node, "size"), attribute(node, "bias", 1.0)
+    alpha, beta = attribute(node, "alpha", 1e-4) / size, attribute(node, "beta", 0.75)
     if len(w.shape(node.input[0])) != 4 or size % 2 == 0 or min(alpha, beta, bias) <= 0:
         raise refusal(node, "it needs an image, an odd size, and positive settings")
     x = w.arranged(_wide(w, node, out), channels_last(4))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
+from npubench.models.graph.view import attribute
 from npubench.models.runtime import Array
-from npubench.models.tflite.constants import refusal, setting
+from npubench.models.tflite.constants import refusal
 from npubench.models.tflite.encoding import Encoding
 from npubench.models.tflite.lowering import Axes, Lowering, Value, channels_last
 from npubench.models.tflite.operators import weights
@@ -36,7 +37,7 @@ def conv(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
 
     kernel, scale = weights.symmetric(w, node, by_channel, x.encoding)
     kind, axis, options = "CONV_2D", 0, {}
-    if 1 < setting(node, "group", 1) == x.shape[1]:
+    if 1 < attribute(node, "group", 1) == x.shape[1]:
         kind, axis, kernel = "DEPTHWISE_CONV_2D", 3, kernel.swapaxes(0, 3)
         options["depthMultiplier"] = window.shape[1] // x.shape[1]
     constants = weights.stored(w, kernel, scale, w.constants.of(node, 2, 0.0), x.encoding, axis)
@@ -47,17 +48,17 @@ def conv(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
 def pool(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     """MaxPool and AveragePool. TFLite's keep their input's scale."""
     x = _image(w, node, w.values[node.input[0]])
-    kernel = _two(setting(node, "kernel_shape"))
+    kernel = _two(attribute(node, "kernel_shape"))
     window = _window(w, node, x, kernel)
     if max(window.dilations) > 1 or any(node.output[1:]):
         raise refusal(node, "it is dilated, or gives indices")
     padded = any(map(any, window.pads))
     if node.op_type == "MaxPool":
         kind, x = "MAX_POOL_2D", _padded(w, x, window, x.encoding.low)
-    elif padded and setting(node, "count_include_pad") and not setting(node, "ceil_mode"):
+    elif padded and attribute(node, "count_include_pad") and not attribute(node, "ceil_mode"):
         window = replace(window, same=False)
         kind, x = "AVERAGE_POOL_2D", _padded(w, x, window)
-    elif not padded or (window.same and not setting(node, "count_include_pad")):
+    elif not padded or (window.same and not attribute(node, "count_include_pad")):
         kind = "AVERAGE_POOL_2D"
     else:
         raise refusal(node, "TFLite can't leave this padding out of an average")
@@ -67,11 +68,11 @@ def pool(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
 
 def resize(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     x, shape = w.values[node.input[0]], w.shape(node.output[0])
-    grid = setting(node, "coordinate_transformation_mode", "half_pixel")
-    rounding = setting(node, "nearest_mode", "round_prefer_floor")
+    grid = attribute(node, "coordinate_transformation_mode", "half_pixel")
+    rounding = attribute(node, "nearest_mode", "round_prefer_floor")
     # With whole factors, each of these repeats every pixel.
     repeats = rounding == "floor" if grid == "asymmetric" else "half_pixel" in grid
-    if setting(node, "mode", "nearest") != "nearest" or not repeats:
+    if attribute(node, "mode", "nearest") != "nearest" or not repeats:
         raise refusal(node, "only the mode that repeats the nearest pixel is written")
     if x.rank != 4 or shape[:2] != x.shape[:2] or np.remainder(shape, x.shape).any():
         raise refusal(node, "it does not enlarge an image by whole factors")
@@ -93,9 +94,9 @@ def _image(w: Lowering, node: onnx.NodeProto, x: Value) -> Value:
 def _window(w: Lowering, node: onnx.NodeProto, x: Value, kernel: Axes) -> _Window:
     result = w.shape(node.output[0])
     sizes = _two(result[2:])
-    strides, dilations = (_two(setting(node, name, (1, 1))) for name in ("strides", "dilations"))
-    starts = _two(setting(node, "pads", (0,) * 4)[: len(result) - 2], 0)
-    mode, pads, same = setting(node, "auto_pad", "NOTSET"), [], True
+    strides, dilations = (_two(attribute(node, name, (1, 1))) for name in ("strides", "dilations"))
+    starts = _two(attribute(node, "pads", (0,) * 4)[: len(result) - 2], 0)
+    mode, pads, same = attribute(node, "auto_pad", "NOTSET"), [], True
     for axis, size in enumerate(x.shape[2:]):
         reach = (sizes[axis] - 1) * strides[axis] + (_two(kernel)[axis] - 1) * dilations[axis] + 1
         total = max(reach - size, 0)
