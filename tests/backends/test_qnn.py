@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import NPU, TINY, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
+from npubench.workflow.steps import Stages
 
-from npubench.backends.qnn.probe import real_chip
+from npubench.backends.qnn.examine import real_chip
 from npubench.errors import CellError
 from npubench.execution.launcher import run_worker
 from npubench.planning import environments
 from npubench.specs import Sampling
 from npubench.store.records import Probe
 from npubench.worker.jobs import RoundJob
-from npubench.workflow.steps import Stages
 
 pytestmark = needs_qnn
 U8 = TINY | {"schemes": "u8"}

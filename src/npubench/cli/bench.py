@@ -9,7 +9,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.errors import InputError
-from npubench.models.tflite.files import is_tflite
+from npubench.models.formats import TFLITE, of_file
 
 # Fewer and shorter rounds than a study's, since someone is waiting at the terminal.
 _ROUNDS, _SECONDS = 4, 0.1
@@ -91,7 +91,7 @@ def bench(
 
 
 def _usual(models: list[str]) -> list[str]:
-    return ["litert", "vela"] if all(is_tflite(Path(model)) for model in models) else ["cpu", "qnn"]
+    return ["litert", "vela"] if all(of_file(Path(m)) is TFLITE for m in models) else ["cpu", "qnn"]
 
 
 def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:

@@ -115,14 +115,10 @@ def probed(variant: Variant, found: environments.Environments, *, timed: bool) -
         target=replace(device.target, silicon=probe.silicon, chip=probe.chip or device.target.chip),
         peak_gops={**peaks, **device.peak_gops},
     )
-    compiled = BACKENDS[device.target.backend].mode_option and not probe.failure
+    compiled = device.traits.compiles_each_mode and not probe.failure
     has_modes = (probe.silicon and timed) or compiled
     return Variant(there, variant.modes if has_modes else [None], probe.failure)
 
 
 def in_mode(device: Device, mode: str | None) -> Device:
-    option = BACKENDS[device.target.backend].mode_option
-    if option is None or mode is None:
-        return device
-    options = {**device.target.options, option: mode}
-    return replace(device, target=replace(device.target, options=options))
+    return replace(device, target=BACKENDS[device.target.backend].in_mode(device.target, mode))

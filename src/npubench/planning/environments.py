@@ -50,7 +50,7 @@ class Environments:
         backend = BACKENDS[device.target.backend]
         if failure := self.site(device).failure:
             return Probe(failure=failure)
-        if device.target.backend == "cpu" and device.host == HERE:
+        if backend.probes_in_process and device.host == HERE:
             return backend.probe(device.target, self._store.root)
         target = backend.probed_as(device.target)
         name = f"probes/{keys.probe(target, self.key(device))}.json"

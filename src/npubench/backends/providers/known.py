@@ -12,7 +12,7 @@ OWN_ENVIRONMENT = (
 
 @dataclass(frozen=True)
 class Known:
-    # As the runtime spells it, less the suffix.
+    # As the runtime spells it, without the suffix.
     name: str
     to_install: str = "Install a build of onnxruntime that has it, or give its plugin's `library`."
     to_get_device: str = "Check that this machine has the hardware, and install its driver."
@@ -20,12 +20,12 @@ class Known:
     memory: str | None = None
     # The option that records a run's launches once, and replays them from then on.
     capture_option: str | None = None
-    # Whether a CPU that it lists only plays the part of a device.
+    # Whether a CPU that it lists is an emulator of its device.
     emulates: bool = False
 
     @property
-    def is_stranger(self) -> bool:
-        return self not in _ALL
+    def is_listed(self) -> bool:
+        return self in _ALL
 
 
 def _replacing(package: str) -> str:

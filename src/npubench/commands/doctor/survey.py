@@ -15,7 +15,7 @@ from npubench.privacy import redact_all
 from npubench.specs import HERE, Host
 from npubench.store.records import Check, Evidence, Failure, Probe, Site
 from npubench.worker.jobs import PROBE
-from npubench.worker.probe import Trial, TrialJob
+from npubench.worker.probe import SelfTest, SelfTestJob
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,15 +59,15 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
     with Launcher() as launcher:
         site = environments.described(launcher, host, backends)
 
-        def attempt(job: TrialJob) -> Trial:
-            trial, _ = launcher.run(Task(PROBE, job, timeout_s, host.python), Trial, host)
-            return replace(trial, options=trial.options or job.options or {})
+        def attempt(job: SelfTestJob) -> SelfTest:
+            test, _ = launcher.run(Task(PROBE, job, timeout_s, host.python), SelfTest, host)
+            return replace(test, options=test.options or job.options or {})
 
         def visit(backend: str) -> list[DeviceStatus]:
-            first = attempt(TrialJob(backend))
+            first = attempt(SelfTestJob(backend))
             with ThreadPoolExecutor() as pool:
-                rest = pool.map(attempt, [TrialJob(backend, more) for more in first.others])
-                return [_status(backend, site, trial) for trial in (first, *rest)]
+                rest = pool.map(attempt, [SelfTestJob(backend, more) for more in first.others])
+                return [_status(backend, site, test) for test in (first, *rest)]
 
         with ThreadPoolExecutor(min(len(backends), machine.usable_cores())) as pool:
             statuses = [found for own in pool.map(visit, backends) for found in own]
@@ -109,30 +109,30 @@ def _names(statuses: Sequence[DeviceStatus]) -> str:
     return ", ".join(found.name for found in statuses)
 
 
-def _status(name: str, site: Site, trial: Trial) -> DeviceStatus:
-    failure = trial.failure
-    backend, probe, check = BACKENDS[name], trial.probe or Probe(), trial.check or Check()
+def _status(name: str, site: Site, test: SelfTest) -> DeviceStatus:
+    failure = test.failure
+    backend, probe, check = BACKENDS[name], test.probe or Probe(), test.check or Check()
     versions = site.packages.get(name) or dict.fromkeys(backend.packages)
     reason = _explained(failure, list(versions)) if failure else None
-    if not failure and not trial.right:
+    if not failure and not test.right:
         reason = "The tiny model's answer is wrong. Update the device's driver and the runtime."
     # What the run itself showed outranks the probe.
-    silicon = check.evidence == "measured" if trial.check else probe.silicon
+    silicon = check.evidence == "measured" if test.check else probe.silicon
     return DeviceStatus(
         backend=name,
-        options=trial.options,
-        installed=bool(trial.probe) or all(versions.values()),
+        options=test.options,
+        installed=bool(test.probe) or all(versions.values()),
         versions=versions,
-        status=failure.status if failure else "ok" if trial.right else "inaccurate",
+        status=failure.status if failure else "ok" if test.right else "inaccurate",
         reason=reason and redact_all(reason),
-        accelerator=trial.accelerator,
-        silicon=silicon if trial.probe else None,
-        stand_in=backend.stand_in if trial.probe and not silicon else None,
+        accelerator=test.accelerator,
+        silicon=silicon if test.probe else None,
+        stand_in=backend.stand_in if test.probe and not silicon else None,
         chip=probe.chip,
         seen=[redact_all(line) for line in probe.seen],
         evidence=check.evidence,
-        device_ops=check.device_ops if trial.check else None,
-        cpu_ops=check.cpu_ops if trial.check else None,
+        device_ops=check.device_ops if test.check else None,
+        cpu_ops=check.cpu_ops if test.check else None,
         precision=check.precision,
         remarks=[redact_all(remark) for remark in check.remarks],
     )
