@@ -1,14 +1,15 @@
 """Draw the figures.
 
 python scripts/draw_figures.py PLAN
+
+The work is in src/npubench/report/.
 """
 
-from npubench.report.figures.draw import draw_figures
 from npubench.workflow.context import Context, run_by_hand
 
 
 def main(context: Context) -> None:
-    context.publish(draw_figures)
+    context.publish("figures")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from npubench.planning import ceilings
 from npubench.store.index import Entry, study_of
 from npubench.store.records import Check, Round
 from npubench.worker.jobs import ENERGY, ROUND, EnergyJob, RoundJob
+from npubench.worker.protocol import MEASURING
 from npubench.workflow.context import Context, check_job, run_by_hand
 
 
@@ -75,7 +76,7 @@ def _task(context: Context, entry: Entry, *, interleaved: bool) -> Task:
         interleaved=interleaved,
     )
     timeout_s = settings.limits.timeout_s + job.planned_s
-    return Task(ROUND, job, timeout_s, cell.device.host.python, measures=True)
+    return Task(ROUND, job, timeout_s, cell.device.host.python, mode=MEASURING)
 
 
 def _drop_the_rest(context: Context, cells: list[Entry], live: list[Entry]) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from helpers import dense, needs_qnn, normal, save
 
-from npubench.backends import native_log
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.cpu.examine import CpuExamination
 from npubench.errors import CellError
@@ -97,7 +96,7 @@ def test_with_no_samples_a_check_only_compiles(
     target = BACKENDS[backend].validate("x_elite" if backend == "qnn" else None, options)
     job = replace(check_job(own_folder, "u8", target), max_samples=0)
     program = [sys.executable, "-c", _CHECK_WITHOUT_RUNNING, f"npubench.backends.{examination}"]
-    with (own_folder / native_log.FILE).open("ab") as log:
+    with (own_folder / "log").open("a+b") as log:
         subprocess.run(program, input=pickle.dumps(job), stdout=log, stderr=log, check=True)
     (check,) = pickle.loads((own_folder / "records").read_bytes())
     assert (check.compile_only, check.evidence, check.samples) == (True, "compiled", 0)

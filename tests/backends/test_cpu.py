@@ -40,6 +40,6 @@ def test_a_bound_run_reuses_its_buffers(tmp_path):
 def test_an_emulated_python_does_not_pass_for_the_cpu(monkeypatch):
     monkeypatch.setattr(machine.sysconfig, "get_platform", lambda: "win-amd64")
     monkeypatch.setattr(machine, "processor", lambda: "Snapdragon(R) X Elite - X1E80100")
-    assert "ARM64 Python" in plan_of([TINY]).entries[0].refusal.reason
+    assert "ARM64 Python" in plan_of([TINY]).cells[0].refusal.reason
     monkeypatch.setattr(machine.sysconfig, "get_platform", lambda: "win-arm64")
-    assert plan_of([TINY]).entries[0].refusal is None
+    assert plan_of([TINY]).cells[0].refusal is None

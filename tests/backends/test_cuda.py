@@ -10,7 +10,7 @@ from npubench.backends.providers import drivers
 def test_without_a_gpu_cuda_is_unavailable_with_the_cure_and_the_rest_runs():
     if drivers.nvidia():
         pytest.skip("this machine has an NVIDIA GPU")
-    cpu, cuda = plan_of([TINY], [CPU, {"backend": "cuda"}]).entries
+    cpu, cuda = plan_of([TINY], [CPU, {"backend": "cuda"}]).cells
     assert cpu.refusal is None
     assert cuda.refusal.status == "unavailable"
     assert "no NVIDIA GPU" in cuda.refusal.reason

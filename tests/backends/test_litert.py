@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -197,7 +198,7 @@ def test_a_users_file_is_checked_and_timed_as_it_is(tmp_path):
     assert row.macs == 24 * 24 * 16 * 8 * (9 + 1)
     assert row.latency_ms > 0
     assert row.snr_db > 30
-    workload = plan.records(plan.entries[0])[0]
+    workload = Path("results/store", plan.cells[0].workload)
     assert workload.with_name("model.tflite").read_bytes() == file.read_bytes()
 
 

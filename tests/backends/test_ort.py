@@ -15,7 +15,7 @@ def device(name="ort", **options):
 
 
 def refusal(entry):
-    failure = plan_of([TINY], [entry]).entries[0].refusal
+    failure = plan_of([TINY], [entry]).cells[0].refusal
     assert failure.status == "unavailable"
     return failure.reason
 
@@ -50,7 +50,7 @@ def test_a_plugin_runs_by_its_library_with_its_options_and_its_emulator_is_not_t
     model = save(tmp_path / "m.onnx", parse(graph, w=normal(8, 8)))
     options = {"backend_type": "htp", "soc_model": 60, "hardware": "cpu"}
     entry = device(library=onnxruntime_qnn.get_library_path(), **options)
-    if "finds no CPU" in str(plan_of([TINY], [entry]).entries[0].refusal):
+    if "finds no CPU" in str(plan_of([TINY], [entry]).cells[0].refusal):
         pytest.skip("this machine has the chip")
     (row,) = run_plan(plan_of([{"model": model}], [entry]), timed=True).summary.itertuples()
     assert (row.status, row.evidence, row.device_ops, row.cpu_ops) == ("fallback", "emulated", 1, 1)
@@ -64,7 +64,7 @@ def test_a_plugin_runs_by_its_library_with_its_options_and_its_emulator_is_not_t
 
 @needs_qnn
 def test_qnns_gpu_without_one_is_unavailable_and_does_not_run_on_the_cpu():
-    if plan_of([TINY], [{"backend": "qnn_gpu"}]).entries[0].refusal is None:
+    if plan_of([TINY], [{"backend": "qnn_gpu"}]).cells[0].refusal is None:
         pytest.skip("this machine has the GPU")
     (row,) = rows_of([TINY], [{"backend": "qnn_gpu"}])
     assert row.status == "unavailable"

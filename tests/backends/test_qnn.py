@@ -2,16 +2,27 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import NPU, TINY, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
-from npubench.workflow.steps import Stages
+from helpers import (
+    NPU,
+    TINY,
+    needs_qnn,
+    normal,
+    parse,
+    plan_of,
+    rows_of,
+    run_plan,
+    run_worker,
+    save,
+)
 
 from npubench.backends.qnn.examine import real_chip
 from npubench.errors import CellError
-from npubench.execution.launcher import run_worker
 from npubench.planning import environments
 from npubench.specs import Sampling
-from npubench.store.records import Probe
-from npubench.worker.jobs import RoundJob
+from npubench.store.records import Probe, Round
+from npubench.store.store import Store
+from npubench.worker.jobs import ROUND, RoundJob
+from npubench.workflow.context import check_job
 
 pytestmark = needs_qnn
 U8 = TINY | {"schemes": "u8"}
@@ -19,7 +30,7 @@ U8 = TINY | {"schemes": "u8"}
 
 @pytest.fixture
 def emulator():
-    if plan_of([TINY], [NPU]).entries[0].cell.device.target.silicon:
+    if plan_of([TINY], [NPU]).cells[0].cell.device.target.silicon:
         pytest.skip("this machine has the chip")
 
 
@@ -72,23 +83,26 @@ def test_an_estimate_is_withheld_with_the_reason(emulator):
 def test_a_chip_gets_a_cell_per_mode_but_an_emulator_posing_as_one_gets_no_time(
     emulator, monkeypatch
 ):
-    monkeypatch.setattr(environments, "probe", lambda _: Probe(silicon=True, chip="x_elite"))
+    monkeypatch.setattr(
+        environments.Environments, "probe", lambda *_: Probe(silicon=True, chip="x_elite")
+    )
     plan = plan_of([TINY | {"schemes": "u8_io"}], [NPU | {"modes": ["burst", "balanced"]}])
     summary = run_plan(plan, timed=True).summary
     assert list(summary["mode"]) == ["burst", "balanced"]
     assert set(summary["evidence"]) == {"emulated"}
     assert summary["latency_ms"].isna().all()
-    assert not any(path.exists() for entry in plan.entries for path in plan.rounds(entry))
+    assert not (Store().root / "rounds").exists()
 
 
 def test_a_round_refuses_to_time_another_placement_than_was_checked(tmp_path):
     plan = plan_of([U8], [NPU])
     nodes = run_plan(plan).study.results[0].check.device_nodes
-    checked = Stages(plan).check_job(plan.entries[0])
+    checked = check_job(plan, Store(), plan.cells[0])
     broken = replace(checked, target=replace(checked.target, options={"backend_path": "gone"}))
     job = RoundJob(checked=broken, mode="burst", sampling=Sampling(), device_nodes=nodes)
-    record, failure = run_worker("time_round", job, scratch=tmp_path, timeout_s=60)
-    assert record is None
+    record = run_worker(ROUND, job, Round)
+    assert record.samples_ns == ()
+    failure = record.failure
     assert f"took 0 nodes when timed but {nodes} when checked" in failure.reason
 
 

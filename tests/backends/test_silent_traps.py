@@ -16,8 +16,9 @@ from npubench.backends.qnn import MODES
 from npubench.errors import InputError
 from npubench.models import runtime
 from npubench.specs import Sampling
+from npubench.store.store import Store
 from npubench.worker.jobs import RoundJob
-from npubench.workflow.steps import Stages
+from npubench.workflow.context import check_job
 
 
 @needs_qnn
@@ -101,7 +102,7 @@ def test_every_mode_reaches_the_runtime_in_a_timed_round():
     """The code that times a chip, driven through the emulator."""
     plan = plan_of([TINY | {"schemes": "u8_io"}], [NPU])
     nodes = run_plan(plan).study.results[0].check.device_nodes
-    checked = Stages(plan).check_job(plan.entries[0])
+    checked = check_job(plan, Store(), plan.cells[0])
     sampling = Sampling(warmup=0, iterations=2)
     jobs = [RoundJob(checked=checked, mode=m, sampling=sampling, device_nodes=nodes) for m in MODES]
     done = subprocess.run(

@@ -15,7 +15,6 @@ pytest.importorskip("ai_edge_litert")
 from helpers import plan_of, rows_of
 from small_models import in_scheme, one_input, own_file, small_network
 
-from npubench.backends import native_log
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError, InputError
 from npubench.models.graph import files
@@ -29,7 +28,6 @@ ARM = {"name": "arm", "backend": "vela"}
 
 
 def examined(path, graph, chip="ethos-u85-256", mode="Performance", **options):
-    Path(native_log.FILE).touch()
     target = VELA.validate(chip, options)
     target = replace(target, options={**target.options, "optimise": mode})
     return VELA.examine(target, path, graph, path.parent / f"{chip}-{mode}").findings()

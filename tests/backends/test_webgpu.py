@@ -7,14 +7,14 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import TINY, parse, plan_of, run_plan, save
+from helpers import TINY, parse, plan_of, run_plan, run_worker, save
 
-from npubench.execution.launcher import run_worker
 from npubench.planning import environments
 from npubench.specs import Sampling
-from npubench.store.records import Probe
-from npubench.worker.jobs import RoundJob
-from npubench.workflow.steps import Stages
+from npubench.store.records import Probe, Round
+from npubench.store.store import Store
+from npubench.worker.jobs import ROUND, RoundJob
+from npubench.workflow.context import check_job
 
 ALLOW = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 GPU = {"name": "gpu", "backend": "webgpu"}
@@ -47,20 +47,21 @@ def test_a_software_adapter_is_emulated_and_its_partial_fallback_is_reported():
 
 @needs_software_vulkan
 def test_a_software_adapter_that_poses_as_a_gpu_gets_no_time(monkeypatch, tmp_path):
-    monkeypatch.setattr(environments, "probe", lambda _: Probe(silicon=True))
+    monkeypatch.setattr(environments.Environments, "probe", lambda *_: Probe(silicon=True))
     plan = plan_of([TINY | {"schemes": "fp16"}], [CAPTURED])
     view = run_plan(plan, timed=True)
     (row,) = view.summary.itertuples()
     assert (row.status, row.evidence, row.precision) == ("ok", "emulated", "fp16")
     assert np.isnan(row.latency_ms)
     job = RoundJob(
-        checked=Stages(plan).check_job(plan.entries[0]),
+        checked=check_job(plan, Store(), plan.cells[0]),
         mode=row.mode,
         sampling=Sampling(),
         device_nodes=view.study.results[0].check.device_nodes,
     )
-    record, failure = run_worker("time_round", job, scratch=tmp_path, timeout_s=60)
-    assert record is None
+    record = run_worker(ROUND, job, Round)
+    assert record.samples_ns == ()
+    failure = record.failure
     assert "software adapter" in failure.reason
 
 
@@ -104,28 +105,22 @@ def test_bound_calls_stay_on_the_device_and_wait_for_it_and_copying_ones_transfe
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-@pytest.fixture
-def new_run(own_folder, monkeypatch):
-    """A run remembers what it has probed."""
-    monkeypatch.setattr(environments, "_unstored", {})
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="only Vulkan's drivers can be hidden")
-def test_without_an_adapter_webgpu_is_unavailable_with_the_cure(new_run, own_folder, monkeypatch):
+def test_without_an_adapter_webgpu_is_unavailable_with_the_cure(own_folder, monkeypatch):
     monkeypatch.setenv("VK_ICD_FILENAMES", "none.json")
     monkeypatch.delenv("VK_DRIVER_FILES", raising=False)
-    failure = plan_of([TINY], [GPU]).entries[0].refusal
+    failure = plan_of([TINY], [GPU]).cells[0].refusal
     assert failure.status == "unavailable"
     assert "Install the GPU's driver" in failure.reason
 
 
-def test_without_the_extra_webgpu_is_unavailable_with_the_cure(new_run, own_folder, monkeypatch):
+def test_without_the_extra_webgpu_is_unavailable_with_the_cure(own_folder, monkeypatch):
     (own_folder / "sitecustomize.py").write_text(
         "import sys; sys.modules['onnxruntime_ep_webgpu'] = None"
     )
     paths = [str(own_folder), *filter(None, [os.environ.get("PYTHONPATH")])]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(paths))
-    failure = plan_of([TINY], [GPU]).entries[0].refusal
+    failure = plan_of([TINY], [GPU]).cells[0].refusal
     assert failure.status == "unavailable"
     assert (
         'is not installed. Run `pip install ".[webgpu]"` in the npubench checkout' in failure.reason

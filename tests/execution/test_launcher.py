@@ -45,7 +45,7 @@ def launcher(tmp_path, monkeypatch):
         yield made
 
 
-@pytest.mark.parametrize("measures", [False, True])
+@pytest.mark.parametrize("mode", ["untimed", "measuring"])
 @pytest.mark.parametrize(
     ("fault", "timeout_s", "reason"),
     [
@@ -57,26 +57,26 @@ def launcher(tmp_path, monkeypatch):
     ],
 )
 def test_a_fault_keeps_the_last_record_and_spares_the_next_job(
-    launcher, fault, timeout_s, reason, measures
+    launcher, fault, timeout_s, reason, mode
 ):
-    record, log = launcher.run(Task("faulty:work", fault, timeout_s, measures=measures), Workload)
+    record, log = launcher.run(Task("faulty:work", fault, timeout_s, mode=mode), Workload)
     assert (record.samples, record.failure.status) == (1, "failed")
     assert reason in record.failure.reason
     assert record.failure.passing == ("memory" in reason)
     assert "Started." in log
     assert not any(launcher.scratch.iterdir())
-    record, log = launcher.run(Task("faulty:work", "pass", 60, measures=measures), Workload)
+    record, log = launcher.run(Task("faulty:work", "pass", 60, mode=mode), Workload)
     assert (record.failure, log.strip()) == (None, "Started.")
 
 
-@pytest.mark.parametrize("measures", [False, True])
-def test_no_job_sees_what_another_did_and_a_round_is_no_fork(launcher, measures):
-    task = Task("faulty:identify", None, 60, measures=measures)
+@pytest.mark.parametrize("mode", ["untimed", "measuring"])
+def test_no_job_sees_what_another_did_and_a_round_is_no_fork(launcher, mode):
+    task = Task("faulty:identify", None, 60, mode=mode)
     records = [launcher.run(task, Round)[0] for _ in range(3)]
     assert [record.runs for record in records] == [1, 1, 1]
     assert len({record.load_ns for record in records}) == 3
     if sys.platform == "linux":
-        assert [record.threads == os.getpid() for record in records] == [measures] * 3
+        assert [record.threads == os.getpid() for record in records] == [mode == "measuring"] * 3
 
 
 @pytest.mark.skipif(sys.platform == "darwin" or os.cpu_count() < 2, reason="divides the cores")

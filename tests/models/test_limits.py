@@ -88,7 +88,7 @@ def test_inspect_and_planning_name_it_too_and_a_cut_file_is_still_corrupt(own_fo
     done = command("inspect", "m.onnx")
     assert done.returncode == 2
     assert done.stderr.startswith("error: m.onnx is nested too deeply")
-    assert "nested too deeply" in plan_of([{"model": "m.onnx"}]).entries[0].refusal.reason
+    assert "nested too deeply" in plan_of([{"model": "m.onnx"}]).cells[0].refusal.reason
     (own_folder / "m.onnx").write_bytes(nested(20)[:-30])
     with pytest.raises(CellError, match="truncated or corrupt"):
         files.read_model(own_folder / "m.onnx")

@@ -22,9 +22,9 @@ ODD_NAME = '=a_b & 100% $x$ #1 {\\input{nofile}} ~^ [*] <|> é 中文 ß -- `q` 
 _PUBLISH = """
 import sys
 from pathlib import Path
-from npubench.commands.archive import read_archive
+from npubench.commands.export import read_export
 from npubench.commands.merge import publish
-publish(read_archive(Path(sys.argv[1])).study, Path("results/s"))
+publish(read_export(Path(sys.argv[1])), Path("results/s"))
 """
 
 
@@ -142,4 +142,4 @@ def test_a_slip_in_the_look_is_refused_while_planning(report, message):
 
 def test_the_look_is_no_part_of_any_records_name():
     plain, styled = plan_of([TINY]), plan_of([TINY], report={"theme": "White"})
-    assert (plain.entries, plain.digest != styled.digest) == (styled.entries, True)
+    assert (plain.cells, plain.digest() != styled.digest()) == (styled.cells, True)

@@ -34,11 +34,16 @@ def inspect(
     from npubench.models.graph.statistics import statistics
     from npubench.models.workloads.dimensions import signature
 
-    spec, graph, notes = inspection.open_graph(model, dim, flags.shapes_and_types(shape, dtype))
+    spec, graph, notes = inspection.open_graph(
+        model,
+        flags.pairs("--dim", dim),
+        flags.shapes_and_types(shape, dtype),
+        generated=flags.is_workload(model),
+    )
     facts = {"model": spec.name, **statistics(graph), "notes": notes}
     named = signature(graph.model)
     facts["inputs"] = [port | {"shape": named[port["name"]]} for port in facts["inputs"]]
-    placement = inspection.place(spec, graph, device) if device else None
+    placement = inspection.place(spec, graph, device, *flags.device(device)) if device else None
     if placement:
         facts["placement"] = placement
     if dot:

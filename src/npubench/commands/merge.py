@@ -72,7 +72,7 @@ def publish(study: Study, folder: Path) -> None:
         try:
             write_tables(study, draft)
             draw_figures(study, draft)
-            write_pages(study, draft, shown_as=folder)
+            write_pages(study, draft)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"an archive holds numbers that no run gives ({error!r}).") from error
         for path in outputs.in_the_way(draft, folder):

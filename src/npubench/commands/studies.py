@@ -10,6 +10,7 @@ from npubench.execution.launcher import Launcher
 from npubench.planning.plan import Plan
 from npubench.planning.planner import make_plan
 from npubench.store.store import Store
+from npubench.worker.protocol import REPORTING, UNTIMED
 from npubench.workflow import invoke
 
 
@@ -18,6 +19,9 @@ def run_study(
 ) -> tuple[Plan, int]:
     """The plan, and the exit status. `texts` names the texts beside the report to print."""
     study, store = without_empty(dict(values)), Store()
+    if texts:
+        launcher.pool.start_ahead(None, UNTIMED)
+        launcher.pool.start_ahead(None, REPORTING)
     # Planned before it is written, so that a mistake is reported without naming a file of ours.
     # Much of planning is waiting for a device's probe, and Snakemake is imported meanwhile.
     with ThreadPoolExecutor(1) as threads:

@@ -11,7 +11,6 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 
 import filelock
@@ -21,7 +20,7 @@ from npubench.execution.children import Children
 from npubench.execution.interleave import Batch, run_interleaved
 from npubench.execution.process import Outcome, Process, Task
 from npubench.hardware import cores, machine
-from npubench.worker.protocol import MEASURING, UNTIMED
+from npubench.worker.protocol import MEASURING
 
 _LOCK_NAME = "npubench-timing"
 _MOST_STARTED_AHEAD = 4
@@ -33,12 +32,11 @@ class Pool:
         # By interpreter and mode.
         self._idle: dict[tuple[str | None, str], list[Process]] = defaultdict(list)
         self._emulating: list[Process] = []
-        self._importing: list[threading.Thread] = []
         self._lock = threading.RLock()
 
     def run(self, batch: Batch, scratch: Path) -> Iterator[Outcome]:
         """Yield the outcomes in the tasks' order. Raises StoppedError."""
-        if not batch[0][0].measures:
+        if batch[0][0].mode != MEASURING:
             yield from (self._run_untimed(task, scratch) for tasks in batch for task in tasks)
             return
         with contextlib.ExitStack() as stack:
@@ -61,15 +59,8 @@ class Pool:
             while len(idle) < min(count, _MOST_STARTED_AHEAD):
                 idle.append(Process(self._children, python, mode))
 
-    def import_ahead(self, module: str) -> None:
-        """Import a module into this process, while it waits for workers."""
-        self._importing.append(threading.Thread(target=import_module, args=[module], daemon=True))
-        self._importing[-1].start()
-
     def wait_until_quiet(self) -> None:
-        """Wait until nothing is still importing."""
-        for thread in self._importing:
-            thread.join()
+        """Wait until no idle worker is still importing."""
         with self._lock:
             for idle in self._idle.values():
                 for process in idle:
@@ -88,13 +79,13 @@ class Pool:
             return idle.pop() if idle else Process(self._children, python, mode)
 
     def _run_untimed(self, task: Task, scratch: Path) -> Outcome:
-        process = self._take(task.python, UNTIMED)
+        process = self._take(task.python, task.mode)
         process.begin(task, scratch)
         with self._own_cores(process) if task.emulates else contextlib.nullcontext():
             outcome = process.finish()
         if process.is_alive:
             with self._lock:
-                self._idle[task.python, UNTIMED].append(process)
+                self._idle[task.python, task.mode].append(process)
         return outcome
 
     @contextlib.contextmanager

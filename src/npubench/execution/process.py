@@ -42,8 +42,7 @@ class Task:
     timeout_s: float
     # None for this one.
     python: str | None = None
-    # A measurement gets a new interpreter, and never runs beside another on the machine.
-    measures: bool = False
+    mode: str = protocol.UNTIMED
     # An emulator's threads spin on every core that they may use, so emulators split the cores.
     emulates: bool = False
 

@@ -123,7 +123,10 @@ def _size(spec: WorkloadSpec) -> _Size:
         return _Size()
     weights = memory.total(memory.by_role(graph)["constants"]).bytes or 0
     return _Size(
-        total_macs(graph) or 0, weights, max((memory.least_bytes(graph) or 0) - weights, 0)
+        total_macs(graph) or 0,
+        weights,
+        max((memory.least_bytes(graph) or 0) - weights, 0),
+        memory.shortage(graph),
     )
 
 

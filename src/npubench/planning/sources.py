@@ -2,11 +2,11 @@
 
 import glob
 import os
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from npubench import privacy
 from npubench.config import limits
 from npubench.errors import InputError, unknown
 from npubench.models.formats import ONNX, TFLITE, of_file
@@ -63,17 +63,9 @@ def _limited(sources: list[Source]) -> list[Source]:
     return sources
 
 
-def short_names(sources: Iterable[Source]) -> dict[Path, str]:
-    """Each file's name, with as much of its path as tells it from the others."""
-    by_path = {source.path: source for source in sources}
-    tails = {
-        p: [Path(*p.parts[-n:]).as_posix() for n in range(1, len(p.parts) + 1)] for p in by_path
-    }
-    uses = Counter(tail for options in tails.values() for tail in options)
-    return {
-        path: source.hub_name or next(tail for tail in tails[path] if uses[tail] == 1)
-        for path, source in by_path.items()
-    }
+def short_names(sources: Sequence[Source]) -> dict[Path, str]:
+    names = privacy.shortest_names(source.path for source in sources)
+    return {source.path: source.hub_name or names[source.path] for source in sources}
 
 
 def _walk(root: Path) -> Iterable[Path]:

@@ -29,8 +29,6 @@ _TAKEN_AS_IS = "a TFLite file is taken as it is: its dimensions, shapes and type
 @dataclass(frozen=True)
 class Expanded:
     spec: WorkloadSpec
-    # A hash of the graph alone, until the inputs are added.
-    digest: str
     failure: Failure | None = None
 
 
@@ -48,7 +46,7 @@ def expand_sweeps(
                 for text in one.sweep.model or ()
             ]
         models.append([source for group in found for source in group])
-    names = sources.short_names(source for group in models for source in group)
+    names = sources.short_names([source for group in models for source in group])
     return [
         list(_Expansion(one, document, files).workloads(found, names))
         for one, found in zip(sweeps, models, strict=True)
@@ -113,8 +111,9 @@ class _Expansion:
         found = self._from_files(models, names) if models else self._generated()
         for one in found:
             spec = replace(one.spec, inputs=inputs, calibration=calibration, seed=self._sweep.seed)
-            digest = keys.workload_digest(one.digest, spec, *data)
-            yield Expanded(replace(spec, digest=digest), digest, one.failure)
+            # So far the digest is of the graph alone.
+            digest = keys.workload_digest(spec.digest, spec, *data)
+            yield Expanded(replace(spec, digest=digest), one.failure)
 
     def _arrays(self, key: str) -> tuple[Path, ...]:
         with self._document.at(*self._key, key):
@@ -143,7 +142,7 @@ class _Expansion:
                     _limit_size(elements)
                     limits.require(repeats, limits.MOST_REPEATS, "its graph has {} parts", _SMALLER)
                 digest = keys.graph_digest(name, generator.defaults | params)
-                yield Expanded(WorkloadSpec(name=name, params=params), digest)
+                yield Expanded(WorkloadSpec(name=name, params=params, digest=digest))
 
     def _from_files(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         sweep = self._sweep
@@ -179,7 +178,7 @@ class _Expansion:
                         shape: Sequence[Value] = sweep.shapes.get(name) or given
                         _limit_size(math.prod(size for size in shape if isinstance(size, int)))
                 digest = keys.graph_digest(found.digest, point, *versions)
-                yield Expanded(replace(spec, params=point), digest, failure)
+                yield Expanded(replace(spec, params=point, digest=digest), failure)
 
     def _left_open(self, model: str, signature: Signature) -> str | None:
         sweep = self._sweep

@@ -9,6 +9,7 @@ import jinja2
 
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing
+from npubench.paths import RESULTS
 from npubench.report import markup, terminal
 from npubench.report.blocks import Picture
 from npubench.report.explorer import explorer
@@ -16,8 +17,9 @@ from npubench.report.sections import sections
 from npubench.store.results import Study
 
 
-def write_pages(study: Study, folder: Path, shown_as: Path | None = None) -> None:
-    figures = next(f / "figures" for f in (folder, shown_as or folder) if (f / "figures").exists())
+def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None:
+    """The figures must be drawn already, by default in the same folder."""
+    figures = figures or folder / "figures"
     view = View(study)
     captions = json.loads((figures / "captions.json").read_bytes())
     content = sections(view, [Picture(**entry) for entry in captions])
@@ -47,7 +49,7 @@ def write_pages(study: Study, folder: Path, shown_as: Path | None = None) -> Non
     texts = {
         "report.html": templates.get_template("report.html.j2").render(words, cells=explorer(view)),
         "report.md": templates.get_template("report.md.j2").render(words),
-        "summary.txt": terminal.closing(view, shown_as or folder),
+        "summary.txt": terminal.closing(view, RESULTS / study.name),
         "operators.txt": terminal.operators(view),
     }
     for name, text in texts.items():

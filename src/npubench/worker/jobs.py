@@ -16,6 +16,7 @@ ROUND = "npubench.worker.timing:time_round"
 ENERGY = "npubench.worker.energy:measure_energy"
 DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
+DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
 
 

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-# What a worker is started for.
-UNTIMED, MEASURING = "untimed", "measuring"
+# What a worker is started for. A measuring one is always a new interpreter, never a fork, and
+# never runs beside another on the machine.
+UNTIMED, MEASURING, REPORTING = "untimed", "measuring", "reporting"
 JOB_FILE, RECORD_FILE = "job.pickle", "record.json"
 # Starts each of a worker's messages.
 MARK = b"npubench-worker"

@@ -25,7 +25,11 @@ from npubench.worker import channel, protocol
 
 # What most jobs of each mode need. Importing these starts no thread, so it is safe to fork after.
 _IMPORTS = {
-    protocol.UNTIMED: ("worker.prepare", "worker.build", "worker.check", "worker.probe"),
+    protocol.UNTIMED: (
+        *("worker.prepare", "worker.build", "worker.check", "worker.probe"),
+        *("models.workloads.onnx_model", "backends.cpu.examine", "backends.qnn.examine"),
+    ),
+    protocol.REPORTING: ("report.drafts",),
     protocol.MEASURING: ("worker.timing", "backends.cpu.session"),
 }
 _LAUNCHER_GONE = 75
@@ -45,7 +49,7 @@ def serve(mode: str) -> NoReturn:
     gc.enable()
     # Windows has no fork, and macOS's system libraries don't survive one.
     if sys.platform == "linux":
-        while mode == protocol.UNTIMED and (pid := os.fork()):
+        while mode != protocol.MEASURING and (pid := os.fork()):
             status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
             if status == _LAUNCHER_GONE:
                 os._exit(0)

@@ -1,5 +1,6 @@
 """What a script in scripts/ works with, whether a rule calls it or a user does."""
 
+import math
 import shutil
 import sys
 from collections.abc import Callable
@@ -12,12 +13,12 @@ from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.planning.plan import Plan, read_plan
 from npubench.specs import HERE, Host
-from npubench.store import archive, outputs
+from npubench.store import outputs
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Energy, Failure, Model, Record, Round, Workload
-from npubench.store.results import Study
 from npubench.store.store import Store
-from npubench.worker.jobs import CheckJob
+from npubench.worker.jobs import DRAFT, CheckJob
+from npubench.worker.protocol import REPORTING
 from npubench.workflow.progress import Progress
 
 RULE_OF = {Workload: "prepare", Model: "build", Check: "check", Round: "time", Energy: "time"}
@@ -80,10 +81,14 @@ class Context:
         else:
             self.progress.done(name, text)
 
-    def publish(self, write: Callable[[Study, Path], None]) -> None:
-        """Have `write` fill a draft folder, and move its files into the study's folder."""
+    def publish(self, part: str) -> None:
+        """Have a worker write a part of the outputs to a draft, and move that into place."""
         with outputs.draft_in(self.store.scratch) as draft:
-            write(archive.load(self.plan.folder), draft)
+            job = part, self.plan.folder.absolute(), draft.absolute()
+            record, log = self.launcher.run(Task(DRAFT, job, math.inf, mode=REPORTING), Record)
+            self.log.write(log)
+            if record.failure:
+                raise StoppedError(f"The {part} can't be written: {record.failure.reason}")
             outputs.publish(draft, self.plan.folder)
 
     def _judged(self, record: Record) -> Record:

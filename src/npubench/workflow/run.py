@@ -29,7 +29,7 @@ from npubench.planning.planner import make_plan, study_name
 from npubench.store import atomic, outputs
 from npubench.store.index import kind_of
 from npubench.store.store import Store
-from npubench.worker.protocol import MEASURING, UNTIMED
+from npubench.worker.protocol import MEASURING, REPORTING, UNTIMED
 from npubench.workflow import freshness, invoke, options
 from npubench.workflow.context import RULE_OF, Context
 from npubench.workflow.progress import Progress
@@ -168,7 +168,7 @@ class Run:
                 rounds[host.python] += 1
         for python, count in rounds.items():
             pool.start_ahead(python, MEASURING, count)
-        pool.import_ahead("npubench.report.figures.draw")
+        pool.start_ahead(None, REPORTING)
 
 
 def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:

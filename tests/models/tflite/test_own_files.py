@@ -64,6 +64,6 @@ def test_a_folders_tflite_files_join_only_a_study_that_can_run_them(mine, tmp_pa
     save(tmp_path / "a.onnx", dense())
     (tmp_path / "b.tflite").write_bytes(mine.read_bytes())
     plan = plan_of([{"model": str(tmp_path)}])
-    assert [entry.cell.workload.name for entry in plan.entries] == ["a.onnx"]
+    assert [entry.cell.workload.name for entry in plan.cells] == ["a.onnx"]
     found = find_models(str(tmp_path), None, tflite=True)
     assert [source.path.name for source in found] == ["a.onnx", "b.tflite"]

@@ -16,7 +16,7 @@ from helpers import (
     save,
 )
 
-from npubench.store import store
+from npubench.paths import STORE
 from npubench.worker import tensors
 
 SIDE_FILE = {"save_as_external_data": True, "location": "weights.data"}
@@ -85,8 +85,8 @@ def test_side_files_of_one_name_stay_apart_and_untouched(tmp_path):
     plan = plan_of([{"model": str(tmp_path), "schemes": "u8"}])
     assert list(run_plan(plan).summary["status"]) == ["ok", "ok"]
     assert snapshot() == before
-    for seed, entry in zip((1, 2), plan.entries, strict=True):
-        folder = store.workload_record(entry.workload_key).parent
+    for seed, entry in zip((1, 2), plan.cells, strict=True):
+        folder = (STORE / entry.workload).parent
         (x,), (y,) = tensors.load(folder, "inputs"), tensors.load(folder, "reference")
         np.testing.assert_allclose(y, np.maximum(x @ normal(32, 32, seed=seed), 0), atol=1e-4)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.placement import Origins
-from npubench.cli import flags
 from npubench.config.document import Document
 from npubench.config.schema import Limits
 from npubench.console import say
@@ -32,11 +31,11 @@ _NOT_OURS = "was not written by npubench, or has been edited since"
 
 
 def open_graph(
-    model: str, dims: list[str] | None, overrides: dict[str, Any]
+    model: str, dims: dict[str, list[str]], overrides: dict[str, Any], *, generated: bool
 ) -> tuple[WorkloadSpec, Graph, list[str]]:
     """The model, its graph, and notes on what would keep it from being run."""
-    sizes = {name: ",".join(values) for name, values in flags.pairs("--dim", dims).items()}
-    if flags.is_workload(model):
+    sizes = {name: ",".join(values) for name, values in dims.items()}
+    if generated:
         if any(overrides.values()):
             raise InputError(
                 "--shape and --type are for files. Give a workload's sizes with --dim."
@@ -78,9 +77,10 @@ def open_graph(
     return spec, Graph(load_draft(spec).model), notes
 
 
-def place(spec: WorkloadSpec, graph: Graph, device: str) -> dict[str, Any]:
+def place(
+    spec: WorkloadSpec, graph: Graph, device: str, name: str, chip: str | None
+) -> dict[str, Any]:
     """Compile the model for a device, in a worker, since a compiler may crash or never end."""
-    name, chip = flags.device(device)
     backend = BACKENDS[name]
     for tensor in (tensor for tensor in graph.inputs if graph.tensor(tensor).shape is None):
         raise InputError(f"the shape of '{tensor}' is open. Give it with --dim or --shape.")

@@ -53,7 +53,7 @@ class Drawn:
     data: pd.DataFrame
 
 
-def _seaborn() -> ModuleType:
+def import_seaborn() -> ModuleType:
     """Import seaborn without its optional parts of scipy, which take a second and go unused."""
     hidden = [name for name in ("scipy.cluster", "scipy.stats") if name not in sys.modules]
     # None in sys.modules makes an import fail, and seaborn then does without it.
@@ -66,7 +66,7 @@ def _seaborn() -> ModuleType:
 
 
 def use_theme(report: Mapping[str, Any]) -> None:
-    _seaborn().set_theme(
+    import_seaborn().set_theme(
         context="paper",
         style=report["theme"],
         font=report["font"],
