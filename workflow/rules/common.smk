@@ -57,8 +57,8 @@ def study_outputs(wildcards):
 
 
 def label(record):
-    """A job's workload, scheme and device."""
-    return lambda wildcards: RUN.plan.label(name_of(record, wildcards))
+    """A job's workload, scheme and device. A param that asks for `output` triggers no rerun."""
+    return lambda wildcards, output: RUN.plan.label(name_of(record, wildcards))
 
 
 def job_threads(record):

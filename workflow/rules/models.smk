@@ -9,7 +9,7 @@ rule plan:
     resources:
         slots=1,
     params:
-        study=RUN.name,
+        study=lambda wildcards, output: RUN.name,
     message:
         "Plan the study {params.study}"
     run:

@@ -1,5 +1,7 @@
 """The `npubench` program: how bad input and Ctrl-C end a command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -12,6 +14,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Windows pipe can't encode every name that a model may hold.
         sys.stdout.reconfigure(errors="replace")
+    # Spares the exit a last search for cycles among all that was imported, which takes half a second.
+    atexit.register(gc.freeze)
     try:
         # Imported here, so that Ctrl-C during the imports is caught too.
         from npubench.cli.app import app

@@ -39,3 +39,11 @@ def capacity(workflow: Any) -> tuple[int, int, bool]:
     slots = dict(given.resources.unwrapped_items()).get("slots") or Slots.usual_total(cores)
     local = is_executing(workflow) and workflow.is_main_process and workflow.local_exec
     return cores, int(slots), local
+
+
+def lift_default_rate_limit(workflow: Any) -> None:
+    """It spares a cluster's queue. Here its timers would only poll, and hold up the exit."""
+    settings = workflow.scheduling_settings
+    limit = settings.max_jobs_per_timespan
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        settings.max_jobs_per_timespan = None

@@ -154,6 +154,7 @@ class Run:
             self._workflow.persistence.cleanup_backup(self.folder / name)
         if self._workflow.local_exec:
             self._workflow.register_resource("slots", options.capacity(self._workflow)[1])
+            options.lift_default_rate_limit(self._workflow)
         if self._workflow.local_exec and self._workflow.use_threads and plan.todo:
             self._start_ahead(plan)
 
