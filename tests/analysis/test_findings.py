@@ -7,6 +7,8 @@ from npubench.analysis import ceilings
 from npubench.analysis.view import View
 from npubench.store.records import Accuracy, Ceiling, Estimate, Operator, Traffic
 
+pytestmark = pytest.mark.fast
+
 
 def found(*results, cell=0, **more):
     table = View(replace(study(*results), **more)).findings

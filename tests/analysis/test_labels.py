@@ -11,6 +11,8 @@ from npubench.report.files import write_tables
 from npubench.store.labels import Labels
 from npubench.store.records import Accuracy
 
+pytestmark = pytest.mark.fast
+
 WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
 
 

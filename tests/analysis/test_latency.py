@@ -3,6 +3,8 @@ import pytest
 
 from npubench.analysis.latency import median_interval, summarize
 
+pytestmark = pytest.mark.fast
+
 
 def test_each_round_counts_once_however_many_samples_it_has():
     times = summarize([[10**6] * 1000, [2 * 10**6] * 3, [3 * 10**6, 3 * 10**6, 90 * 10**6]])

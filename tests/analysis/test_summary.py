@@ -8,6 +8,8 @@ from npubench.analysis.headlines import headlines
 from npubench.analysis.view import View
 from npubench.store.records import Accuracy, Failure, Operator, Round
 
+pytestmark = pytest.mark.fast
+
 WRONG = Accuracy(mae=1.0, max_error=2.0, snr_db=1.0)
 
 

@@ -11,6 +11,8 @@ from npubench.analysis.latency import summarize
 from npubench.analysis.view import View
 from npubench.store.records import Accuracy, Energy, Estimate, Round
 
+pytestmark = pytest.mark.fast
+
 WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
 
 

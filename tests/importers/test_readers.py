@@ -27,6 +27,8 @@ from npubench.analysis.findings import findings, shares
 from npubench.errors import InputError
 from npubench.importers.formats import read_file
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.fixture
 def read(tmp_path):

@@ -7,7 +7,8 @@ import onnx
 import onnxruntime as ort
 import psutil
 import pytest
-from helpers import command, normal, parse, plan_of, rows_of, save
+import yaml
+from helpers import CPU, command, normal, parse, plan_of, rows_of, save
 from onnx import TensorProto, helper, numpy_helper
 
 from npubench.backends.catalog import BACKENDS
@@ -183,3 +184,13 @@ def test_a_failed_allocation_in_a_build_or_a_check_gets_it_too(error, own_folder
         with pytest.raises(CellError, match=r"ran out of memory.*more memory") as caught:
             list(records)
         assert caught.value.transient
+
+
+def test_plan_warns_of_a_tensor_beyond_the_memory(tmp_path):
+    body = "t = Transpose(x) [big] b = MatMul(x, t) y = ReduceSum(b)"
+    model = save(tmp_path / "m.onnx", parse(f"g (float[4000000, 1] x) => (float[] y) {{ {body} }}"))
+    study = {"sweeps": [{"model": model}], "devices": [CPU]}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(study))
+    done = command("plan")
+    assert done.returncode == 0, done.stderr
+    assert "Warning: m.onnx: The model needs about 64,000.0 GB" in done.stdout

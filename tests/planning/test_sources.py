@@ -7,6 +7,8 @@ from helpers import dense, plan_of, save
 
 from npubench.errors import InputError
 
+pytestmark = pytest.mark.fast
+
 SIDE_FILE = {"save_as_external_data": True, "location": "weights.data"}
 
 

@@ -9,6 +9,8 @@ import npubench
 from npubench.analysis.columns import COLUMNS
 from npubench.report.files import write_tables
 
+pytestmark = pytest.mark.fast
+
 
 def test_every_published_column_is_registered(tmp_path):
     write_tables(study(result(CPU, 8), result(NPU, 2)), tmp_path)
@@ -42,7 +44,7 @@ def test_the_report_imports_no_backend_and_leaves_scipy_importable():
 import sys
 from npubench.report import files, pages
 from npubench.report.figures import draw, style
-style._seaborn()
+style.import_seaborn()
 assert not [name for name in sys.modules if name.startswith(("npubench.backends", "scipy.stats"))]
 import scipy.stats
 """

@@ -15,6 +15,8 @@ from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
 from npubench.store.records import Accuracy, Estimate, Failure, Operator, Traffic
 
+pytestmark = pytest.mark.fast
+
 TIME_OUT = Failure("failed", "It took over 60 s.", timed_out_s=60)
 PLANNED = {
     "estimate": Estimate(chip="x_elite", ms=0.7),

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import pytest
+
 from npubench.specs import Cell, Device, Host, Metering, Sampling, Target, WorkloadSpec
 from npubench.store import keys
+
+pytestmark = pytest.mark.fast
 
 TARGET = Target(backend="qnn", chip="x_elite", options={"offload_graph_io_quantization": "0"})
 SPEC = WorkloadSpec(name="matmul", shapes={"x": (1, 3)}, types={"x": "int32"}, seed=7)

@@ -7,6 +7,8 @@ import pytest
 from npubench.config.schema import Gate
 from npubench.worker.accuracy import SNR_LIMIT_DB, ErrorMeter, snr_db
 
+pytestmark = pytest.mark.fast
+
 
 def test_a_constant_answer_fails_the_gate_however_near_it_is():
     rng = np.random.default_rng(0)

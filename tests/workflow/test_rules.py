@@ -77,7 +77,7 @@ def test_a_users_own_rule_keeps_its_message_and_its_rerun_triggers(finished):
         (shutil.copy if name == "Snakefile" else shutil.copytree)(ROOT / name, finished / name)
     workflow, before = (finished / "Snakefile").read_text(), measurements(finished)
     for count in (1, 2):
-        own = rule.replace("count=3", f"count={count}")
+        own = rule.replace("rows=3", f"rows={count}")
         (finished / "Snakefile").write_text(f"{workflow}\n\n{own}")
         flags = ["-m", "snakemake", "--cores", "1", "fastest"]
         done = subprocess.run([sys.executable, *flags], capture_output=True, text=True)

@@ -14,7 +14,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Windows pipe can't encode every name that a model may hold.
         sys.stdout.reconfigure(errors="replace")
-    # Spares the exit a last search for cycles among all that was imported, which takes half a second.
+    # Without this, the exit spends half a second on a last garbage collection.
     atexit.register(gc.freeze)
     try:
         # Imported here, so that Ctrl-C during the imports is caught too.

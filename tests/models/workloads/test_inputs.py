@@ -8,6 +8,8 @@ from npubench.models.graph.view import Graph
 from npubench.models.workloads import seeded
 from npubench.models.workloads.arrays import read_feeds
 
+pytestmark = pytest.mark.fast
+
 IMAGE = {"image": Tensor("float32", 32, (1, 3, 4, 5))}
 TOKENS = dict.fromkeys(("ids", "mask"), Tensor("int64", 64, (1, 8)))
 

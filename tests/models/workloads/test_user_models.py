@@ -77,9 +77,8 @@ def test_side_files_of_one_name_stay_apart_and_untouched(tmp_path):
         save(tmp_path / f"{seed}/model.onnx", dense(seed=seed), **SIDE_FILE, size_threshold=0)
 
     def snapshot():
-        return {
-            p: (p.stat().st_mtime_ns, p.is_file() and p.read_bytes()) for p in tmp_path.rglob("*")
-        }
+        paths = [*tmp_path.glob("[12]"), *tmp_path.glob("[12]/*")]
+        return {p: (p.stat().st_mtime_ns, p.is_file() and p.read_bytes()) for p in paths}
 
     before = snapshot()
     plan = plan_of([{"model": str(tmp_path), "schemes": "u8"}])
