@@ -60,7 +60,7 @@ def check_job(folder, scheme="as_is", target=CPU, samples=1, **limit):
 def test_the_job_says_how_many_samples_are_kept(limit, kept, words, own_folder):
     job = check_job(own_folder, samples=12, **limit)
     assert (job.workload.samples, job.workload.inputs_from) == (kept, words)
-    assert [check.samples for check in check_model(job)] == [0, kept]
+    assert [check.samples for check in check_model(job)] == [kept, kept]
 
 
 def test_a_check_runs_no_more_samples_than_its_limit(own_folder, monkeypatch):

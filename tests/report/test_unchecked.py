@@ -26,13 +26,19 @@ SPLIT = tuple(Operator(name="n", op_type="Det", on_cpu=on_cpu) for on_cpu in (Tr
 WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
 
 
+@pytest.mark.parametrize("samples", [1, 8])
+def test_fewer_samples_are_advised_only_where_there_are_several(samples):
+    (reason,) = View(study(compiled(EMULATOR, failure=TIME_OUT, samples=samples))).summary["reason"]
+    assert "Raise limits.timeout_s" in reason
+    assert ("check fewer than 8 samples" in reason) == ("max_samples" in reason) == (samples == 8)
+
+
 def test_an_emulator_that_ran_out_of_time_keeps_what_the_compiler_said():
     view = View(study(result(CPU, 8), compiled(EMULATOR, failure=TIME_OUT, **PLANNED)))
     row = view.summary.iloc[1]
     kept = ["status", "evidence", "device_ops", "precision", "read_bytes", "estimate_ms"]
     assert list(row[kept]) == ["unchecked", "compiled", 1, "int8", 600, 0.7]
     assert "within 60 s" in row["reason"]
-    assert "Raise limits.timeout_s, or lower accuracy.max_samples" in row["reason"]
     answers = {topic: headline.answer for topic, headline in headlines(view).items()}
     assert "1 of 1 check passed" in answers["accuracy"]
     assert "Nothing was compared in 1 other check" in answers["accuracy"]

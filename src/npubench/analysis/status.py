@@ -10,6 +10,7 @@ _HALF_DB = 6.0
 # A device that lowers the scheme's own SNR by this much has doubled the error's power.
 DOUBLED_DB = 3.0
 NO_RESULT = ("failed", "unsupported", "unavailable")
+TO_RUN_IT = "Drop --compile-only, or the study's compile_only, to run it."
 
 
 def judge(result: Result, min_snr_db: float) -> tuple[str, str]:
@@ -47,13 +48,16 @@ def unchecked_reason(result: Result) -> str:
     if check.accuracy or failure_of(result):
         return ""
     if check.compile_only:
-        return "It was only compiled, so no answer was compared. Drop --compile-only to run it."
-    if check.failure:
-        return (
-            f"The emulator did not finish within {check.failure.timed_out_s:g} s, so no answer "
-            "was compared. Raise limits.timeout_s, or lower accuracy.max_samples."
-        )
-    return ""
+        return f"It was only compiled, so no answer was compared. {TO_RUN_IT}"
+    if not check.failure:
+        return ""
+    cure = "Raise limits.timeout_s (--timeout)"
+    if (samples := check.samples or result.workload.samples) > 1:
+        cure += f", or check fewer than {samples} samples with accuracy.max_samples (--max-samples)"
+    return (
+        f"The emulator did not finish within {check.failure.timed_out_s:g} s, so no answer was "
+        f"compared. {cure}."
+    )
 
 
 def other_precision(result: Result) -> str | None:

@@ -10,7 +10,7 @@ import pandas as pd
 from npubench.analysis import latency, ratios
 from npubench.analysis.columns import parameter_column
 from npubench.analysis.details import frame_of
-from npubench.analysis.status import judge
+from npubench.analysis.status import TO_RUN_IT, judge
 from npubench.analysis.words import counted
 from npubench.grouping import grouped
 from npubench.store.results import Result, Study
@@ -144,7 +144,7 @@ def _why_untimed(study: Study, results: Sequence[Result]) -> str:
     if any(map(latency.is_measured, results)):
         return f"No set-up of {name} that was timed passes the error gate."
     if any(r.check.compile_only for r in results):
-        return f"{name} was only compiled. Drop --compile-only to run it."
+        return f"{name} was only compiled. {TO_RUN_IT}"
     if any(r.check.evidence and not r.cell.device.target.silicon for r in results):
         return f"{name} is not real hardware here, and an estimate can't be set against a time."
     return f"{name} was not timed. {judge(results[0], study.min_snr_db)[1]}".strip()

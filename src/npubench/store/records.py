@@ -251,7 +251,7 @@ class Check(Record):
     remarks: tuple[str, ...] = ()
     # The study asked for no run.
     compile_only: bool = False
-    # How many test samples were compared. None in older records, which compared all.
+    # How many test samples it was to compare. None in older records, which took all.
     samples: int | None = None
 
     @property

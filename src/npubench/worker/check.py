@@ -31,7 +31,8 @@ def check_model(job: CheckJob) -> Iterator[Check]:
 def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
     backend = BACKENDS[job.target.backend]
     examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
-    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=0)
+    samples = min(job.workload.samples, job.max_samples)
+    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=samples)
     # If the run times out, this record is the one that is kept.
     yield compiled
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
@@ -42,7 +43,6 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
 
     total, added = ErrorMeter(), ErrorMeter()
     split = job.model.scheme_snr_db is not None
-    samples = min(job.workload.samples, job.max_samples)
     for index in range(samples):
         feed = tensors.encode(job.model.inputs, tensors.load(job.workload_folder, "inputs", index))
         with runtime.failing_as("failed", "The run failed: {cause}."):
