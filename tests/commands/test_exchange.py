@@ -35,7 +35,7 @@ def finished(folder, model):
 
 def test_an_export_holds_every_record_and_no_name_of_the_machines(tmp_path):
     study = finished(tmp_path / "laptop", dense())
-    assert command("export").stdout.startswith("Wrote s.zip: 1 cells")
+    assert command("export").stdout.startswith("Wrote s.zip: 1 cell,")
     archive = read_export(tmp_path / "laptop/s.zip")
     (ours,), (theirs,) = study.results, archive.results
     assert [r.samples_ns for r in theirs.rounds] == [r.samples_ns for r in ours.rounds]

@@ -64,7 +64,11 @@ def test_a_dry_run_names_each_job_and_shows_a_command_that_works(tmp_path):
     assert not (tmp_path / "results").exists()
     assert "Build matmul k=8 fp32" in said
     line = said.split("Check matmul k=16 fp32 on cpu\nCommand: ")[1].splitlines()[0]
+    early = subprocess.run(shlex.split(line), capture_output=True, text=True)
+    assert (early.returncode, "--until plan" in early.stderr) == (1, True)
     assert snakemake(tmp_path, "--until", "build").returncode == 0
+    unplanned = subprocess.run([*shlex.split(line)[:-1], "x.json"], capture_output=True, text=True)
+    assert unplanned.stderr.startswith("error: the plan has no x.json.")
     subprocess.run(shlex.split(line), check=True)
     (check,) = tmp_path.glob("results/store/checks/*")
     assert json.loads(check.read_bytes())["accuracy"]["snr_db"] > 100
@@ -147,6 +151,29 @@ def test_a_users_notes_and_edits_survive_a_new_run(finished):
     assert not (folder / "figures/throughput.svg").exists()
 
 
+def test_a_users_file_in_an_outputs_place_does_not_pass_for_it(tmp_path):
+    write_study(tmp_path, [8, 16])
+    assert snakemake(tmp_path, "results/s/summary.csv").returncode == 0
+    (tmp_path / "results/s/figures").mkdir()
+    (tmp_path / "results/s/figures/mine.txt").write_text("my words")
+    (marker,) = tmp_path.glob("results/s/.run/plan-*")
+    shutil.copy(marker, f"{marker} copy")
+    assert jobs(snakemake(tmp_path)).keys() == {"plot", "report", "close", "all"}
+    assert (tmp_path / "results/s/figures/throughput.svg").exists()
+    assert (tmp_path / "results/s/figures/mine.txt").read_text() == "my words"
+
+
+def test_deleting_all_output_stops_at_a_users_file(finished):
+    notes = finished / "results/s/tables/notes.txt"
+    notes.write_text("my words")
+    before, done = files(finished), snakemake(finished, "--delete-all-output")
+    assert (done.returncode, "notes.txt holds your own work" in done.stderr) == (2, True)
+    assert files(finished) == before
+    notes.unlink()
+    assert snakemake(finished, "--delete-all-output").returncode == 0
+    assert not (finished / "results/s/summary.csv").exists()
+
+
 def test_a_study_does_not_take_over_the_reference_run(tmp_path):
     shutil.copytree(ROOT / "results/reference", tmp_path / "results/reference")
     write_study(tmp_path, [8], name="reference")
@@ -171,3 +198,4 @@ def test_an_export_agrees_with_its_study_after_another_timed_the_cells_again(fin
     assert exported() == first != times("other")
     assert snakemake(finished).returncode == 0
     assert exported() == times("s") == times("other")
+    assert "is a merge" in command("export", "merged").stderr

@@ -1,5 +1,6 @@
 # `update` keeps Snakemake from deleting an output before its job. The scripts replace only the files
-# that they wrote themselves, so a user's notes and edits are not lost.
+# that they wrote themselves, so a user's notes and edits are not lost. Since a user's file may thus
+# stand where an output belongs, only each rule's marker shows that the rule has run.
 
 
 rule index:
@@ -35,6 +36,7 @@ rule tabulate:
             update(directory(f"{FOLDER}/tables")), patterns=["{name}.csv"], category="Tables"
         ),
         profiles=update(directory(f"{FOLDER}/profiles")),
+        marker=touch(RUN.marker("done-tabulate")),
     log:
         f"{LOGS}/tabulate.log",
     localrule: True
@@ -60,6 +62,7 @@ rule plot:
             caption="../report/figure.rst",
             category="Figures",
         ),
+        marker=touch(RUN.marker("done-plot")),
     log:
         f"{LOGS}/plot.log",
     localrule: True
@@ -80,12 +83,13 @@ rule report:
         plan=ancient(PLAN),
         records=RECORDS,
         tables=rules.tabulate.output,
-        figures=rules.plot.output.figures,
+        figures=rules.plot.output,
     output:
         html=report(update(f"{FOLDER}/report.html"), category="Report"),
         markdown=update(f"{FOLDER}/report.md"),
         summary=update(f"{FOLDER}/summary.txt"),
         operators=update(f"{FOLDER}/operators.txt"),
+        marker=touch(RUN.marker("done-report")),
     log:
         f"{LOGS}/report.log",
     localrule: True

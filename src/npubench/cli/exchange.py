@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from npubench.analysis.words import counted
 from npubench.errors import InputError
 from npubench.paths import RESULTS, study_folder
 
@@ -43,7 +44,7 @@ def export(
     folder = RESULTS / folder if (RESULTS / folder).is_dir() else folder
     target = output or file or Path(f"{folder.absolute().name}.zip")
     cells = exporting.export(folder, target, keep_names=keep_names)
-    print(f"Wrote {target}: {cells} cells, {target.stat().st_size / 1000:,.0f} kB.")
+    print(f"Wrote {target}: {counted(cells, 'cell')}, {target.stat().st_size / 1000:,.0f} kB.")
 
 
 def merge(

@@ -16,7 +16,7 @@ from npubench.errors import InputError
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.paths import STORE
 from npubench.planning import report_settings
-from npubench.store import archive, index
+from npubench.store import archive, index, outputs
 from npubench.store.index import Index
 from npubench.store.results import Study
 from npubench.store.store import Store, decoded
@@ -33,6 +33,8 @@ _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 
 def export(folder: Path, file: Path, *, keep_names: bool) -> int:
     """Returns the number of cells. Raises InputError."""
+    if (folder / outputs.MERGED).exists():
+        raise InputError(f"{folder} is a merge. Pass on the exports that it was made from.")
     if file.exists() and file.stat().st_size:
         try:
             read_export(file)

@@ -13,8 +13,6 @@ from npubench.store import outputs
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study
 
-_MARK = ".merged"
-
 
 def merged(archives: Mapping[str, Study], name: str, baseline: str | None) -> Study:
     """Each device goes by its archive's name and its own. The first archive's settings hold."""
@@ -66,7 +64,7 @@ def merged(archives: Mapping[str, Study], name: str, baseline: str | None) -> St
 
 def publish(study: Study, folder: Path) -> None:
     """Raises InputError, and then has written nothing."""
-    if folder.exists() and not (folder / _MARK).exists():
+    if folder.exists() and not (folder / outputs.MERGED).exists():
         raise InputError(f"{folder} is there already, and is no merge. Choose another --name.")
     with outputs.draft_in(folder.parent) as draft:
         try:
@@ -81,7 +79,7 @@ def publish(study: Study, folder: Path) -> None:
                 "another --name."
             )
         folder.mkdir(exist_ok=True)
-        (folder / _MARK).touch()
+        (folder / outputs.MERGED).touch()
         outputs.publish(draft, folder)
 
 

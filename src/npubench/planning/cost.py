@@ -48,7 +48,7 @@ def preview(plan: Plan) -> str:
             sizes[entry.workload] = size
         costs |= zip(entry.names, _costs(plan, entry, sizes[entry.workload]), strict=True)
     if not plan.todo:
-        return "\n".join([*lines, "Everything is stored, so a run only writes the outputs."])
+        return "\n".join([*lines, "Everything is stored, so a run measures nothing."])
     seconds, disk = (sum(costs[name][part] for name in plan.todo) for part in (0, 1))
     free = shutil.disk_usage(Path()).free
     short = " That will not fit: see `npubench clean`." if disk > free else ""

@@ -9,7 +9,7 @@ import itertools
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from npubench.console import say
@@ -17,6 +17,8 @@ from npubench.store import atomic
 from npubench.store.keys import file_sha256
 
 WRITTEN = ".written"
+# Marks the folder of a merge.
+MERGED = ".merged"
 # Each file's path within the results folder, and the hashes that are ours.
 _Hashes = dict[str, list[str]]
 
@@ -63,6 +65,14 @@ def in_the_way(draft: Path, folder: Path) -> list[Path]:
     return found
 
 
+def users_files(folder: Path, tops: Sequence[str]) -> list[Path]:
+    """The files among these outputs that someone else wrote or changed."""
+    adopt_older_outputs(folder)
+    known = {name: hashes for top in tops for name, hashes in _known(folder, top).items()}
+    files = (file for top in tops for file in _files(folder / top))
+    return [f for f in files if _is_changed(f, known.get(f.relative_to(folder).as_posix(), []))]
+
+
 def any_lost(folder: Path, tops: Iterable[str]) -> bool:
     """Whether a file that we wrote has been deleted or emptied."""
     for top in tops:
@@ -77,7 +87,7 @@ def adopt_older_outputs(folder: Path) -> None:
     """Release 0.1.0 kept no hashes. What is no newer than the last file it wrote is its own."""
     if (folder / WRITTEN).exists():
         return
-    ends = [*folder.glob(".run/closed-*"), *folder.glob(".merged")]
+    ends = [*folder.glob(".run/closed-*"), *folder.glob(MERGED)]
     for top in folder.glob("[!.]*") if ends else ():
         written_s = max(end.stat().st_mtime for end in ends)
         # `tune` wrote its winner after the study's end, within a moment of the winner's model.

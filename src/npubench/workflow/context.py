@@ -22,6 +22,7 @@ from npubench.worker.protocol import REPORTING
 from npubench.workflow.progress import Progress
 
 RULE_OF = {Workload: "prepare", Model: "build", Check: "check", Round: "time", Energy: "time"}
+_WRITE_PLAN = "A dry run writes no plan, so run `snakemake --cores 1 --until plan` first."
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Context:
 
     def entry(self, path: str) -> Entry:
         """A cell that needs the record at this path."""
-        return self.plan.entry_of[Path(path).relative_to(self.store.root).as_posix()]
+        name = Path(path).as_posix().removeprefix(f"{self.store.root.as_posix()}/")
+        if name not in self.plan.entry_of:
+            raise InputError(f"the plan has no {path}. {_WRITE_PLAN}")
+        return self.plan.entry_of[name]
 
     def folder(self, name: str) -> Path:
         """Where the files of a workload or a model are."""
@@ -125,6 +129,8 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
 def run_by_hand(main: Callable[..., None]) -> None:
     """Run a script's `main` on the command line's arguments, the first of which is the plan."""
     try:
+        if len(sys.argv) < 2 or not Path(sys.argv[1]).is_file():
+            raise InputError(f"the first argument must be a plan's file. {_WRITE_PLAN}")
         plan, store = read_plan(Path(sys.argv[1])), Store()
         store.lock()
         with Launcher() as launcher:

@@ -21,8 +21,8 @@ OUTPUTS = (
 
 def run_id(plan: Plan, store: Store) -> str:
     digest = plan.digest()
-    markers = plan.folder.glob(f".run/plan-{digest}-*")
-    last = max((int(marker.name.rpartition("-")[2]) for marker in markers), default=0)
+    ends = (path.name.rpartition("-")[2] for path in plan.folder.glob(f".run/plan-{digest}-*"))
+    last = max(map(int, filter(str.isdecimal, ends)), default=0)
     return f"{digest}-{last if last and _is_current(plan, store) else last + 1}"
 
 
@@ -38,10 +38,19 @@ def require_own_folder(folder: Path) -> None:
     """Refuse to write over a merged report, the reference run, or anything else like them."""
     ours = (folder / ".run").exists() or str(manifest(folder).get("name")) == folder.name
     taken = any((folder / name).exists() for name in OUTPUTS)
-    if (folder / ".merged").exists() or (taken and not ours):
+    if (folder / outputs.MERGED).exists() or (taken and not ours):
         raise InputError(
             f"{folder.as_posix()} holds results that this study did not write. "
             "Choose another name, or move that folder away."
+        )
+
+
+def require_no_users_files(folder: Path) -> None:
+    """Snakemake deletes an output whole, with whatever a user has put into it."""
+    if found := outputs.users_files(folder, OUTPUTS):
+        raise InputError(
+            f"{found[0].as_posix()} holds your own work, which --delete-all-output would delete. "
+            "Move it away first."
         )
 
 

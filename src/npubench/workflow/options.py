@@ -1,5 +1,6 @@
 """What was asked on Snakemake's command line."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,11 @@ def study_document(workflow: Any, config: Mapping[str, Any]) -> Document:
 def is_executing(workflow: Any) -> bool:
     """True for a run or a dry run, and False for `--dag`, `--lint`, `--report` and the like."""
     return workflow.execution_settings is not None
+
+
+def deletes_outputs() -> bool:
+    """Snakemake tells a workflow nothing of `--delete-all-output`, which may be abbreviated."""
+    return any(word.startswith("--delete-a") for word in sys.argv)
 
 
 def is_forced(workflow: Any, rule: str, output: str) -> bool:

@@ -87,7 +87,7 @@ class Run:
             self._store.set_aside(name)
         outputs.adopt_older_outputs(self.folder)
         # Delete the markers of earlier plans, so that switching back to one rebuilds its outputs.
-        for pattern in ("plan-*", "timed-*", "closed-*", "index.json"):
+        for pattern in ("plan-*", "timed-*", "done-*", "closed-*", "index.json"):
             for old in self.folder.glob(f".run/{pattern}"):
                 old.unlink()
         # `npubench clean` keeps the models whose keys a marker lists.
@@ -184,6 +184,8 @@ def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:
             options.study_document(workflow, config), request.store, request.launcher
         )
         freshness.require_own_folder(plan.folder)
+        if options.deletes_outputs():
+            freshness.require_no_users_files(plan.folder)
         plan = replace(plan, todo=find_todo(plan, request.store))
         plan = replace(plan, run_id=freshness.run_id(plan, request.store))
         return Run(workflow, rules, request, plan)
