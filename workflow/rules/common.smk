@@ -69,6 +69,10 @@ def job_slots(record):
     return lambda wildcards: RUN.slots.slots(name_of(record, wildcards))
 
 
+def job_priority(record):
+    return lambda wildcards: RUN.slots.priority(name_of(record, wildcards))
+
+
 def job_mem_mb(record):
     return lambda wildcards: RUN.slots.mem_mb(name_of(record, wildcards))
 

@@ -7,6 +7,7 @@ rule check:
         record=CHECK,
     log:
         "results/store/logs/check-{key}.log",
+    priority: job_priority(CHECK)
     threads: job_threads(CHECK)
     resources:
         mem_mb=job_mem_mb(CHECK),

@@ -5,7 +5,6 @@ Most functions take rows of `View.all_cells`, which carry their records in the c
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,6 +12,7 @@ import pandas as pd
 from npubench.analysis import latency
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
+from npubench.store.labels import files_label
 from npubench.store.results import Result
 
 Row = dict[str, Any]
@@ -54,17 +54,12 @@ def origins(cells: pd.DataFrame) -> pd.DataFrame:
 def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
     # The record is stored under its content, so the file names in it may be out of date.
     spec, workload, count = result.cell.workload, result.workload, result.samples_compared
-    inputs = _file_names(spec.inputs) or workload.inputs_from
+    inputs = files_label(spec.inputs) or workload.inputs_from
     used = count or workload.samples
     if used < workload.samples or workload.inputs_from.startswith("the first "):
         inputs = f"the first {'sample' if used == 1 else f'{used} samples'} of {inputs}"
-    calibration = _file_names(spec.calibration) or workload.calibration_from
+    calibration = files_label(spec.calibration) or workload.calibration_from
     return inputs, calibration, workload.reference_from, spec.revision, count
-
-
-def _file_names(paths: Sequence[Path]) -> str:
-    more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
-    return paths[0].name + more if paths else ""
 
 
 def operators(checks: pd.DataFrame) -> pd.DataFrame:

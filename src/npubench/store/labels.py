@@ -75,6 +75,11 @@ def place_label(device: str, *how: str | None) -> str:
     return f"{device} ({', '.join(words)})" if words else device
 
 
+def files_label(paths: Sequence[Path]) -> str:
+    more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
+    return paths[0].name + more if paths else ""
+
+
 def _settings(spec: WorkloadSpec) -> dict[str, str]:
     """The settings that a label may show, with only the last name of each file."""
     files = {"inputs": spec.inputs, "calibration": spec.calibration}

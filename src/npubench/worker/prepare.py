@@ -16,6 +16,7 @@ from npubench.models.runtime import Feed
 from npubench.models.workloads import arrays, seeded
 from npubench.models.workloads.draft import Answer, Draft, Exact
 from npubench.models.workloads.load import load_draft
+from npubench.store.labels import files_label
 from npubench.store.records import Workload
 from npubench.worker import layer_errors, tensors
 from npubench.worker.jobs import MODEL_FILE, PrepareJob
@@ -77,7 +78,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         demands=draft.demands,
         samples=len(tests),
         inputs_from=inputs_from,
-        calibration_from=_names(job.spec.calibration) or "the test inputs",
+        calibration_from=files_label(job.spec.calibration) or "the test inputs",
         reference_from=reference_from,
     )
 
@@ -89,14 +90,9 @@ def _test_inputs(job: PrepareJob, graph: Graph, exact: Exact | None) -> tuple[li
         return [exact.draw() if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
     feeds = list(itertools.islice(_read(spec.inputs, graph), most + 1))
     if len(feeds) > most:
-        return feeds[:most], f"the first {most} samples of {_names(spec.inputs)}"
-    return feeds, _names(spec.inputs)
+        return feeds[:most], f"the first {most} samples of {files_label(spec.inputs)}"
+    return feeds, files_label(spec.inputs)
 
 
 def _read(paths: tuple[Path, ...], graph: Graph) -> Iterator[Feed]:
     return arrays.read_feeds(paths, {name: graph.tensor(name) for name in graph.inputs})
-
-
-def _names(paths: tuple[Path, ...]) -> str:
-    more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
-    return paths[0].name + more if paths else ""

@@ -40,7 +40,8 @@ def decode(ports: Sequence[Port], crop: Crop | None, arrays: Sequence[Array]) ->
     values = [_encoding(port).decode(array) for port, array in zip(ports, arrays, strict=True)]
     if crop is None:
         return values
-    return [np.stack(values).reshape(crop.whole)[tuple(map(slice, crop.useful))]]
+    whole = np.stack(values) if len(values) > 1 else values[0]
+    return [whole.reshape(crop.whole)[tuple(map(slice, crop.useful))]]
 
 
 def _encoding(port: Port) -> Encoding:

@@ -46,6 +46,10 @@ class Slots:
             return self.cores
         return 0 if self.local and name.startswith("checks") else 1
 
+    def priority(self, name: str) -> int:
+        """A job that waits for the whole machine goes last, so that no slot idles before it."""
+        return -1 if self._needs_quiet(name) else 0
+
     def _needs_quiet(self, name: str) -> bool:
         """A check on real hardware takes a profile."""
         return name.startswith("checks") and self.plan.entry_of[name].cell.device.target.silicon
