@@ -11,6 +11,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import yaml
@@ -47,8 +48,10 @@ def filled(study: dict) -> Path:
         "sweeps": [{"workload": "matmul", "params": {"m": 8}}],
         "devices": [{"backend": "cpu"}],
     }
-    real = run_until("time", one).cells[0]
-    plan = run_until("plan", study)
+    # A run keeps the store's lock until its process ends, and the scripts below would wait for it.
+    with ProcessPoolExecutor(1) as child:
+        real = child.submit(run_until, "time", one).result().cells[0]
+        plan = child.submit(run_until, "plan", study).result()
     for entry in plan.cells:
         for source, target in zip(real.names, entry.names, strict=True):
             (STORE / target).parent.mkdir(parents=True, exist_ok=True)

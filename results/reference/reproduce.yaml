@@ -82,4 +82,5 @@ report:
   formats: [png, svg, pdf]
   dpi: 150
   names: false
+compile_only: false
 strict: false

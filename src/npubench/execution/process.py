@@ -174,8 +174,8 @@ class Process:
                 f"The device's Python can't run a worker: {found[0]}. It needs envs/worker.txt."
             )
             return Failure("unavailable", reason, passing=True)
-        # Another time, with less else running, the memory may well be there.
-        killed = status == -getattr(signal, "SIGKILL", 0)
+        # It may have run out of memory, or lost its terminal. Another time may well go better.
+        killed = -status in (getattr(signal, name, None) for name in ("SIGKILL", "SIGHUP"))
         return Failure("failed", f"The worker crashed with {_cause(status)}.", passing=killed)
 
 
