@@ -21,7 +21,7 @@ from study_cost import run
 from npubench.paths import HOME, SNAKEFILE, STORE
 from npubench.planning.plan import plan_file
 
-REPEATS = 3
+REPEATS = 1
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "1", "--dry-run"]
 
 

@@ -113,3 +113,11 @@ def test_a_full_disk_is_not_stored_as_the_cells_failure(launcher):
     task = Task("faulty:work", "raise OSError(28, 'No space left on device')", 60)
     with pytest.raises(StoppedError, match=r"No space left on device\. Make room"):
         launcher.run(task, Workload)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGHUP"])
+def test_a_worker_ended_from_outside_is_tried_again(launcher, name):
+    fault = f"import signal; signal.signal(1, signal.SIG_DFL); signal.raise_signal(signal.{name})"
+    record, _ = launcher.run(Task("faulty:work", fault, 60), Workload)
+    assert (name in record.failure.reason, record.failure.passing) == (True, True)
