@@ -65,7 +65,11 @@ def test_our_figures_are_those_of_vela_run_directly(own_folder):
         assert area.read_bytes + area.write_bytes == int(summary[f"{key}_total_bytes"])
         assert area.fits
     ours = [(layer.name, layer.cost, layer.macs) for layer in check.profile.operators]
-    assert ours == [(row["Name"], int(row["Op Cycles"]), int(row["MAC Count"])) for row in layers]
+    direct = [(row["Name"], int(row["Op Cycles"]), int(row["MAC Count"])) for row in layers]
+    # Vela numbers its own layers, as in #24, with a counter that earlier tests have advanced.
+    assert [(name.partition("#")[0], *rest) for name, *rest in ours] == [
+        (name.partition("#")[0], *rest) for name, *rest in direct
+    ]
     times = [layer.estimate_ms for layer in check.profile.operators]
     assert sum(times) == pytest.approx(check.estimate.ms, rel=0.01)
 
