@@ -12,11 +12,11 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 # The keys of a study whose values are paths, and those that tell how to log in to a machine.
-FILE_KEYS = ("model", "inputs", "calibration", "file")
+FILE_KEYS = ("model", "reference", "inputs", "calibration", "function", "file")
 _PATH_KEYS = (*FILE_KEYS, "python", "options")
 _LOGIN_KEYS = ("ssh", "ssh_options", "folder")
 # The user chooses the keys under these, so they may be any word.
-_FREE_KEYS = ("params", "shapes", "types", "report")
+_FREE_KEYS = ("params", "shapes", "types", "pin", "report")
 
 _START = r"(?<![\w/\\.~])"
 _PART = r"[^\s/\\:;,'\"`()\[\]]+"

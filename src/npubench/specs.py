@@ -29,12 +29,17 @@ class WorkloadSpec:
     inputs: tuple[Path, ...] = ()
     calibration: tuple[Path, ...] = ()
     seed: int = DEFAULT_SEED
+    # The tensors to keep as outputs, if not the file's own, and the inputs to make constants.
+    outputs: tuple[str, ...] = ()
+    pins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The model that gives the right answers, if that is not `file` itself.
+    reference: Path | None = None
     # Set by planning: a hash of the float model and its inputs, the same on any machine.
     digest: str = ""
 
     @property
     def files(self) -> list[Path]:
-        return [*filter(None, [self.file]), *self.inputs, *self.calibration]
+        return [*filter(None, [self.file, self.reference]), *self.inputs, *self.calibration]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +108,27 @@ class Sampling:
     min_seconds: float = 0.25
     max_seconds: float = 1.0
     turns: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """The least that a cell must reach in each measure. None leaves a measure out."""
+
+    min_snr_db: float = 10.0
+    min_cosine: float | None = None
+    min_top1_agreement: float | None = None
+    min_top5_agreement: float | None = None
+    min_exact_agreement: float | None = None
+    min_score: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserFunction:
+    """A user's own measure. It travels as text, since a check may run on another machine."""
+
+    file_name: str
+    name: str
+    source: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
+from npubench.analysis.gate import passes
 from npubench.analysis.latency import time_of
+from npubench.specs import Gate
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study
 
@@ -13,14 +15,14 @@ def of(study: Study, result: Result) -> Ceiling | None:
     return study.ceilings.get((result.cell.device.name, result.cell.mode))
 
 
-def raised(known: Ceiling, results: Iterable[Result], min_snr_db: float) -> Ceiling:
+def raised(known: Ceiling, results: Iterable[Result], gate: Gate) -> Ceiling:
     """The best of what is known and of these results, which are from one device in one mode."""
     gops, floors = dict(known.gops), [known.floor_ms]
     streams = [(known.stream_bytes, known.gb_per_s)]
     for result in results:
         check, name, ms = result.check, result.cell.workload.name, time_of(result)
         fallen = result.cell.device.accelerator and check.cpu_ops
-        if not ms or fallen or not check.accuracy or check.accuracy.snr_db < min_snr_db:
+        if not ms or fallen or not passes(check.accuracy, gate):
             continue
         if name == "chain" and check.precision and result.workload.macs:
             rate = 2 * result.workload.macs / ms / 1e6

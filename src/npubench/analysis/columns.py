@@ -33,6 +33,8 @@ GOPS = Quantity("float64", "GOPS")
 PERCENT = Quantity("float64", "%", lambda share: words.number(share, 2))
 SHARE = Quantity("float64", "%", words.decibels)
 DECIBELS = Quantity("float64", "dB", words.decibels)
+NEAR_ONE = Quantity("float64", format=words.fraction)
+SCORE = Quantity("float64", format=lambda score: words.number(score, 4))
 JOULES = Quantity("float64", "J")
 WATTS = Quantity("float64", "W")
 
@@ -132,6 +134,16 @@ _SUMMARY = (
     Column("fits", FLAG, "Fits", "Whether the memory is large enough"),
     Column("machine", TEXT, "Processor", "The processor, and a hash that tells machines apart"),
     Column("compile_mode", TEXT, "", "The mode, where each mode has its own check"),
+    Column("cosine", NEAR_ONE, "Cosine", "The mean over the vectors along the last axis"),
+    Column("least_cosine", NEAR_ONE, "Least cosine", "The same, for the worst vector"),
+    Column("top1_agreement", NEAR_ONE, "Top-1", "The share of vectors with the same argmax"),
+    Column("top5_agreement", NEAR_ONE, "Top-5", "The same, with the argmax among the top five"),
+    Column("exact_agreement", NEAR_ONE, "Exact", "The share of equal integers and booleans"),
+    Column("part_snr_db", DECIBELS, "Worst part dB", "SNR of a part that is on its own scale"),
+    Column("worst_part", TEXT, "Worst part", "Its output, and which values it has"),
+    Column("score", SCORE, "Score", "The mean of the study's own function"),
+    Column("reference_score", SCORE, "Reference's score", "That function on the right answers"),
+    Column("cpu_macs_pct", PERCENT, "MACs on the CPU %", "The arithmetic that fell back"),
 )
 _OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),
@@ -161,6 +173,9 @@ _OTHERS = (
     Column("time_ms", MS, "Measured ms", "A measured time"),
     Column("cycles", REAL, "Cycles", "Measured cycles"),
     Column("share_pct", SHARE, "Share %", "The share of the profile"),
+    Column("output", TEXT, "Output", "One of the model's outputs"),
+    Column("root", TEXT, "Caused by", "The operator that is to blame"),
+    Column("macs_pct", PERCENT, "MACs %", "The share of the model's multiply-adds"),
     Column("area", TEXT, "Memory", "One of the system's memories"),
     Column("used_bytes", BYTES, "Used MB", "What the compiler puts there"),
     Column("capacity_bytes", BYTES, "Capacity MB", "The size of the memory"),

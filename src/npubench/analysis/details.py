@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import latency
+from npubench.analysis import fallbacks, latency
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
 from npubench.store.labels import files_label
@@ -17,6 +17,10 @@ from npubench.store.results import Result
 
 Row = dict[str, Any]
 Dtypes = dict[str, str] | None
+OUTPUT_MEASURES = (
+    *("snr_db", "cosine", "least_cosine", "top1_agreement", "top5_agreement", "exact_agreement"),
+    *("part_snr_db", "worst_part"),
+)
 _COSTS = ["time_ms", "cycles", "weight", "estimate_cycles", "estimate_ms"]
 
 
@@ -59,7 +63,10 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
     if used < workload.samples or workload.inputs_from.startswith("the first "):
         inputs = f"the first {'sample' if used == 1 else f'{used} samples'} of {inputs}"
     calibration = files_label(spec.calibration) or workload.calibration_from
-    return inputs, calibration, workload.reference_from, spec.revision, count
+    reference = workload.reference_from
+    if spec.reference:
+        reference = f"{spec.reference.name}, in {reference}"
+    return inputs, calibration, reference, spec.revision, count
 
 
 def operators(checks: pd.DataFrame) -> pd.DataFrame:
@@ -67,7 +74,24 @@ def operators(checks: pd.DataFrame) -> pd.DataFrame:
         for op in result.check.operators:
             yield vars(op) | {"ran_on": "CPU" if op.on_cpu else result.cell.device.accelerator}
 
-    return expanded(checks, rows, [*CHECK_KEY, "name", "op_type", "shapes", "ran_on", "reason"])
+    names = ["name", "op_type", "shapes", "ran_on", "reason", "root", "macs"]
+    return expanded(checks, rows, [*CHECK_KEY, *names])
+
+
+def fallback_causes(checks: pd.DataFrame) -> pd.DataFrame:
+    def rows(result: Result) -> Iterator[Row]:
+        return map(vars, fallbacks.by_cause(result.check.operators))
+
+    return expanded(checks, rows, [*CHECK_KEY, "root", "count", "macs_pct", "reason", "next_step"])
+
+
+def output_errors(checks: pd.DataFrame) -> pd.DataFrame:
+    def rows(result: Result) -> Iterator[Row]:
+        for one in result.check.accuracy.outputs if result.check.accuracy else ():
+            where, snr_db = (one.part.where, one.part.snr_db) if one.part else (None, None)
+            yield vars(one) | {"output": one.name, "worst_part": where, "part_snr_db": snr_db}
+
+    return expanded(checks, rows, [*CHECK_KEY, "evidence", "output", *OUTPUT_MEASURES])
 
 
 def profiles(checks: pd.DataFrame) -> pd.DataFrame:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Hashable
 
-from npubench.analysis import ceilings
-from npubench.analysis.findings import Facts, Roof
+from npubench.analysis import ceilings, fallbacks
+from npubench.analysis.findings import Facts, Finding, Roof
 from npubench.analysis.latency import time_of
-from npubench.analysis.status import fallback_example, other_precision
+from npubench.analysis.status import diagnosis, other_precision
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import SCHEMES
@@ -63,7 +63,9 @@ class TimedCells:
         params = frozenset({"pad": 1, **cell.workload.params, **changes}.items())
         place = cell.device.name, cell.mode, cell.scenario
         spec = cell.workload
-        graph = repr((spec.name, spec.file, spec.revision, spec.shapes, spec.types))
+        graph = repr(
+            (spec.name, spec.file, spec.revision, spec.shapes, spec.types, spec.outputs, spec.pins)
+        )
         return graph, scheme or cell.scheme, params, place
 
 
@@ -82,7 +84,11 @@ def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
         device_ops=check.device_ops if check.operators else None,
         cpu_ops=check.cpu_ops if check.operators else None,
         partitions=check.partitions,
-        fallback_example=fallback_example(check),
+        fallback_causes=fallbacks.causes(check.operators),
+        fallback_cure=fallbacks.next_step(check.operators),
+        cpu_macs_pct=fallbacks.cpu_macs_pct(check.operators),
+        inaccuracy=_inaccuracy(study, result),
+        narrowed=[one for one in check.operators if one.narrowed and not other],
         other_precision=f"Computed {other}, not {SCHEMES[cell.scheme].precision}." if other else "",
         traffic=check.traffic,
         macs=result.workload.macs,
@@ -94,6 +100,13 @@ def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
         siblings_ms=siblings,
         smaller_by=smaller_by,
     )
+
+
+def _inaccuracy(study: Study, result: Result) -> Finding | None:
+    if (found := diagnosis(result, study)) is None:
+        return None
+    evidence = result.check.evidence or "compiled"
+    return Finding(found.kind, None, None, evidence, found.detail, found.next_step)
 
 
 def roof(study: Study, result: Result) -> Roof | None:

@@ -4,11 +4,12 @@ Each rule looks at the facts and gives a finding or nothing. A finding's cost is
 something that it names, since only a profile from real hardware can put it in terms of time.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from npubench.analysis.words import counted, number
-from npubench.store.records import Evidence, OperatorCost, Traffic
+from npubench.grouping import grouped
+from npubench.store.records import Evidence, Operator, OperatorCost, Traffic
 
 TIME, ESTIMATED_TIME = "time", "estimated time"
 _NOTABLE = 0.05
@@ -26,6 +27,16 @@ class Roof:
     floor_ms: float | None = None
 
 
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    cost_pct: float | None
+    cost_of: str | None
+    evidence: Evidence
+    detail: str
+    next_step: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     # How `ms` and `costs` are known: "compiled" makes them estimates.
@@ -37,7 +48,12 @@ class Facts:
     device_ops: int | None = None
     cpu_ops: int | None = None
     partitions: int | None = None
-    fallback_example: str = ""
+    fallback_causes: str = ""
+    fallback_cure: str = ""
+    cpu_macs_pct: float | None = None
+    # Why the answer is wrong, if it is.
+    inaccuracy: Finding | None = None
+    narrowed: Sequence[Operator] = ()
     other_precision: str = ""
     traffic: Traffic | None = None
     waiting_share: float | None = None
@@ -58,16 +74,6 @@ class Facts:
         return ESTIMATED_TIME if self.evidence == "compiled" else TIME
 
 
-@dataclass(frozen=True)
-class Finding:
-    kind: str
-    cost_pct: float | None
-    cost_of: str | None
-    evidence: Evidence
-    detail: str
-    next_step: str
-
-
 def shares(costs: Iterable[OperatorCost]) -> dict[str, float] | None:
     sums = dict.fromkeys(("compute", "conversion", "io"), 0.0)
     for cost in costs:
@@ -77,13 +83,14 @@ def shares(costs: Iterable[OperatorCost]) -> dict[str, float] | None:
 
 
 def findings(facts: Facts) -> list[Finding]:
-    """Reasons to distrust the time first, then what costs the most time, then the rest."""
+    """A wrong answer first, then reasons to distrust the time, then what costs the most time."""
 
     def rank(finding: Finding) -> tuple[bool, bool, float]:
         timed = finding.cost_of in (TIME, ESTIMATED_TIME)
         return finding.kind not in ("too_fast", "unused"), not timed, -(finding.cost_pct or 0)
 
-    return sorted((finding for rule in _RULES for finding in rule(facts)), key=rank)
+    ranked = sorted((finding for rule in _RULES for finding in rule(facts)), key=rank)
+    return [facts.inaccuracy, *ranked] if facts.inaccuracy else ranked
 
 
 def _timed(facts: Facts, kind: str, share: float, detail: str, step: str) -> Finding:
@@ -147,21 +154,26 @@ def _dispatch(facts: Facts) -> Iterator[Finding]:
 def _placement(facts: Facts) -> Iterator[Finding]:
     place = facts.accelerator
     step = "Replace or remove the operators that fall back, or move them to the graph's ends."
+    step = facts.fallback_cure or step
     if facts.device_ops == 0 and (place or facts.evidence == "imported"):
         detail = f"No operator ran on {f'the {place}' if place else 'an accelerator'}."
         unexplained = "If it should have, check that the delegate or provider loads, and its log."
         other = "Try another scheme, since many take only some types; or replace the operators."
-        step = other if facts.fallback_example else unexplained
-        example = f"{detail} {facts.fallback_example}".strip()
+        step = facts.fallback_cure or (other if facts.fallback_causes else unexplained)
+        example = f"{detail} {facts.fallback_causes}".strip()
         yield Finding("unused", 100, "operators", facts.evidence, example, step)
     elif place and facts.cpu_ops and facts.device_ops:
         total = facts.cpu_ops + facts.device_ops
         pieces = facts.partitions or 1
         cut = f", which cuts the {place}'s work into {pieces} parts" if pieces > 1 else ""
         detail = f"{facts.cpu_ops} of {counted(total, 'operator')} ran on the CPU{cut}."
-        detail = f"{detail} {facts.fallback_example}".strip()
+        if facts.cpu_macs_pct is not None:
+            detail += f" They do {number(facts.cpu_macs_pct, 2)}% of the MACs."
+        detail = f"{detail} {facts.fallback_causes}".strip()
         if on_cpu := sum(cost.cost for cost in facts.costs if cost.on_cpu):
             yield _timed(facts, "fallback", on_cpu / sum(c.cost for c in facts.costs), detail, step)
+        elif facts.cpu_macs_pct and facts.cpu_macs_pct > 100 * facts.cpu_ops / total:
+            yield Finding("fallback", facts.cpu_macs_pct, "MACs", facts.evidence, detail, step)
         else:
             yield Finding(
                 "fallback", 100 * facts.cpu_ops / total, "operators", facts.evidence, detail, step
@@ -194,6 +206,22 @@ def _precision(facts: Facts) -> Iterator[Finding]:
     if facts.other_precision:
         step = "Choose a scheme that the device computes in, and save the conversions."
         yield Finding("precision", None, None, facts.evidence, facts.other_precision, step)
+
+
+def _narrowing(facts: Facts) -> Iterator[Finding]:
+    for first, *others in grouped(facts.narrowed, lambda operator: operator.narrowed):
+        own, used = first.narrowed or ("", "")
+        more = f" and {counted(len(others), 'more product')}" if others else ""
+        detail = (
+            f"The {facts.accelerator} narrows an operand from {own} to {used}, in "
+            f"{first.op_type} '{first.name}'{more}."
+        )
+        step = "Check the accuracy on real inputs: no value may pass 65,504."
+        if own.startswith("int"):
+            step = (
+                "To keep its bits, quantize that operand as signed and symmetric, as a16w16 does."
+            )
+        yield Finding("narrowed", None, None, "compiled", detail, step)
 
 
 def _tile(facts: Facts) -> Iterator[Finding]:
@@ -261,5 +289,5 @@ def _roofline(facts: Facts) -> Iterator[Finding]:
 
 _RULES: tuple[Callable[[Facts], Iterator[Finding]], ...] = (
     *(_too_fast, _placement, _breakdown, _dispatch),
-    *(_memory, _tile, _precision, _roofline),
+    *(_memory, _tile, _precision, _narrowing, _roofline),
 )

@@ -6,15 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import ceilings, details, speed
+from npubench.analysis import ceilings, details, gate, speed
+from npubench.analysis.causes import DOUBLED_DB
 from npubench.analysis.speed import MOST_WORKLOADS
-from npubench.analysis.status import DOUBLED_DB, NO_RESULT, other_precision
+from npubench.analysis.status import NO_RESULT, other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, decibels, estimate, listing, number
 from npubench.hardware.chips import CHIPS
 
 _NOTABLE_SHARE_PCT = 20
-_ACTIONABLE = ("too_fast", "unused", "fallback", "conversion", "io", "spill")
+_ACTIONABLE = ("too_fast", "conversion", "io", "spill")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ def headlines(view: View) -> dict[str, Headline]:
         "estimates": ("What does the compiler expect?", _estimates),
         "ceilings": ("What is the most that it can do?", _ceilings),
         "costs": ("Where does the time go?", _costs),
+        "repairs": ("What went wrong?", _repairs),
         "advice": ("What should change?", _advice),
         "missing": ("What did not run?", _missing),
     }
@@ -60,7 +62,7 @@ def _placement(view: View) -> Iterator[str]:
         share = f"{whole} of {counted(len(own), 'model')}"
         chips = listing(map(chip_title, placed["chip"].dropna()))
         where = f"{name} ({chips})" if chips else name
-        if device.target.silicon and placed["unchecked"].all():
+        if device.target.silicon and (placed["evidence"] == "compiled").all():
             yield f"Nothing was run. {where} compiles {share} wholly for the {device.accelerator}."
         elif device.target.silicon:
             yield f"On {where}, {share} ran wholly on the {device.accelerator}."
@@ -87,8 +89,9 @@ def _placement(view: View) -> Iterator[str]:
 def _accuracy(view: View) -> Iterator[str]:
     compared = view.all_checks.dropna(subset="snr_db")
     unchecked = view.all_checks[view.all_checks["unchecked"] != ""]
+    compared = compared[(compared["unchecked"] == "") | (compared["status"] == "inaccurate")]
     if not compared.empty:
-        yield from _errors(compared, view.study.min_snr_db)
+        yield from _errors(compared, gate.describe(view.study.gate))
     if not unchecked.empty:
         first = unchecked.iloc[0]
         scope = "" if compared.empty else f" in {counted(len(unchecked), 'other check')}"
@@ -98,12 +101,13 @@ def _accuracy(view: View) -> Iterator[str]:
         yield from _precisions(view)
 
 
-def _errors(rows: pd.DataFrame, gate: float) -> Iterator[str]:
-    wrong, worst = rows[rows["snr_db"] < gate], rows.loc[rows["snr_db"].idxmin()]
+def _errors(rows: pd.DataFrame, limits: str) -> Iterator[str]:
+    wrong, worst = rows[rows["status"] == "inaccurate"], rows.loc[rows["least_snr_db"].idxmin()]
+    in_part = " in part of an output" if worst["least_snr_db"] < worst["snr_db"] else ""
     passed = f"{len(rows) - len(wrong)} of {counted(len(rows), 'check')}"
     yield (
-        f"{passed} passed the error gate of {gate:g} dB. The least accurate is {worst['model']} "
-        f"on {_where(worst)}, at {decibels(worst['snr_db'])} dB."
+        f"{passed} passed the error gate of {limits}. The least accurate is {worst['model']} "
+        f"on {_where(worst)}, at {decibels(worst['least_snr_db'])} dB{in_part}."
     )
     # Below 40 dB: a float scheme's tiny error can double without mattering.
     lost = (rows["scheme_snr_db"] - rows["snr_db"])[rows["snr_db"] < 40].dropna()
@@ -194,13 +198,28 @@ def _ceilings(view: View) -> Iterator[str]:
             yield f"{how} {row.series}: {listing(parts, 6) or 'nothing'}."
 
 
+def _repairs(view: View) -> Iterator[str]:
+    """For the cells that are wrong or that fell back, whose reasons say this too."""
+    found = view.in_focus(view.findings)
+    wrong = found["status"] == "inaccurate"
+    fallen = found[~wrong & found["kind"].isin(("unused", "fallback"))]
+    yield from _next_steps(pd.concat([found[wrong & (found["rank"] == 1)], _costliest(fallen)]))
+
+
+def _costliest(found: pd.DataFrame) -> pd.DataFrame:
+    """After any reason to distrust a time, which has no cost."""
+    return found.sort_values("cost_pct", ascending=False, na_position="first", kind="stable")
+
+
+def _next_steps(found: pd.DataFrame) -> Iterator[str]:
+    for row in found.drop_duplicates("kind").head(MOST_WORKLOADS).itertuples():
+        yield f"For {row.model} on {row.series}: {row.detail} {row.next_step}"
+
+
 def _advice(view: View) -> Iterator[str]:
     found = view.in_focus(view.findings[view.findings["status"] != "inaccurate"])
     actionable = found[found["kind"].isin(_ACTIONABLE) & (found["cost_pct"].fillna(100) >= 20)]
-    # The most costly example of each kind, after any reason to distrust a time.
-    worst = actionable.sort_values("cost_pct", ascending=False, na_position="first", kind="stable")
-    for row in worst.drop_duplicates("kind").head(MOST_WORKLOADS).itertuples():
-        yield f"For {row.model} on {row.series}: {row.detail} {row.next_step}"
+    yield from _next_steps(_costliest(actionable))
     steps = view.ladder[view.ladder["status"] != "inaccurate"].dropna(subset="ms")
     if len(steps) > 1:
         first, best = steps.iloc[0], steps.iloc[steps["ms"].argmin()]

@@ -8,10 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import ceilings, energy, latency, status, timing_warnings
+from npubench.analysis import (
+    causes,
+    ceilings,
+    energy,
+    fallbacks,
+    gate,
+    latency,
+    status,
+    timing_warnings,
+)
 from npubench.analysis.columns import AFTER_PARAMETERS, parameter_column
 from npubench.analysis.details import frame_of
 from npubench.privacy import redact_path
+from npubench.store.records import Accuracy
 from npubench.store.results import Imported, Result, Study
 
 
@@ -29,7 +39,6 @@ def summary_frame(study: Study) -> pd.DataFrame:
 
 def _row(study: Study, result: Result) -> dict[str, Any]:
     cell, check, labels = result.cell, result.check, study.labels
-    state, reason = status.judge(result, study.min_snr_db)
     # Empty rather than None, which groupby would drop.
     compile_mode = (cell.mode or "") if cell.device.traits.compiles_each_mode else ""
     row: dict[str, Any] = {
@@ -48,8 +57,8 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
             for name, value in cell.device.target.options.items()
         ),
         "demands": "; ".join(demands(result)) or None,
-        "status": state,
-        "reason": reason or None,
+        "status": status.status_of(result, study.gate),
+        "reason": status.reason_of(result, study) or None,
         "macs": result.workload.macs,
         "least_bytes": result.model.least_bytes,
         "scheme_snr_db": result.model.scheme_snr_db,
@@ -59,15 +68,16 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         "weights_bytes": check.weights_bytes,
     }
     # A session that loaded and then failed has measured nothing, so it gets no evidence.
-    if check.accuracy:
+    if check.is_finished:
         row["evidence"] = check.evidence
-    elif check.evidence == "compiled" or status.unchecked_reason(result):
+    elif check.evidence == "compiled" or status.unchecked_reason(result, study.gate):
         row["evidence"] = "compiled"
     if check.operators:
         row |= {"device_ops": check.device_ops, "cpu_ops": check.cpu_ops}
+        row["cpu_macs_pct"] = fallbacks.cpu_macs_pct(check.operators)
     if check.accuracy:
-        origin = status.error_origin(result)
-        row |= asdict(check.accuracy) | {"error_origin": origin and origin.name}
+        origin = causes.error_origin(result)
+        row |= _accuracy(check.accuracy) | {"error_origin": origin and origin.name}
     if check.traffic:
         row |= asdict(check.traffic)
     if estimate := check.estimate:
@@ -82,12 +92,23 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
     return row | _speed(study, result) | energy.columns(result)
 
 
+def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+    row = {
+        name: getattr(accuracy, name) for name in ("mae", "max_error", "snr_db", "reference_score")
+    }
+    row |= {name: gate.value(accuracy, name) for name in (*gate.MEASURES, "least_cosine")}
+    if found := accuracy.worst_part:
+        name, part = found
+        row |= {"part_snr_db": part.snr_db, "worst_part": f"{name}: {part.where}"}
+    return row
+
+
 def demands(result: Result) -> list[str]:
     """What the cell's form and scheme ask of a caller, beyond plain float buffers."""
     ports = (*result.model.inputs, *result.model.outputs)
     buffers = []
-    if any(port.scale is not None for port in ports):
-        buffers.append("8-bit buffers")
+    if scaled := [port for port in ports if port.scale is not None]:
+        buffers.append(f"{scaled[0].dtype.removeprefix('u').removeprefix('int')}-bit buffers")
     if result.cell.scheme == "fp16":
         buffers.append("16-bit float buffers")
     return [*buffers, *result.workload.demands]

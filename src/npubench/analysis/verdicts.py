@@ -10,7 +10,7 @@ import pandas as pd
 from npubench.analysis import latency, ratios
 from npubench.analysis.columns import parameter_column
 from npubench.analysis.details import frame_of
-from npubench.analysis.status import TO_RUN_IT, judge
+from npubench.analysis.status import TO_RUN_IT, reason_of, status_of
 from npubench.analysis.words import counted
 from npubench.grouping import grouped
 from npubench.store.results import Result, Study
@@ -110,6 +110,8 @@ def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -
         for r in (mine.best, base.best)
         if gated and r.cell.device.accelerator and r.check.cpu_ops
     ]
+    if gated and any(side.best.check.uncompared for side in (mine, base)):
+        reasons.append("The answers were not checked.")
     return row | {"reason": " ".join(reasons) or None}
 
 
@@ -118,7 +120,7 @@ def _best(study: Study, results: Sequence[Result], gated: bool) -> _Side | None:
         (result, ratios.rounds_of(result))
         for result in results
         if latency.is_measured(result)
-        and not (gated and judge(result, study.min_snr_db)[0] == "inaccurate")
+        and not (gated and status_of(result, study.gate) == "inaccurate")
     ]
     if not usable:
         return None
@@ -147,7 +149,7 @@ def _why_untimed(study: Study, results: Sequence[Result]) -> str:
         return f"{name} was only compiled. {TO_RUN_IT}"
     if any(r.check.evidence and not r.cell.device.target.silicon for r in results):
         return f"{name} is not real hardware here, and an estimate can't be set against a time."
-    return f"{name} was not timed. {judge(results[0], study.min_snr_db)[1]}".strip()
+    return f"{name} was not timed. {reason_of(results[0], study)}".strip()
 
 
 def _in(results: Iterable[Result], scenario: str | None) -> list[Result]:

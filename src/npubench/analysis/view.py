@@ -47,11 +47,12 @@ class View:
         cells = [result.cell for result in results]
         return frame.assign(
             result=list(results),
+            least_snr_db=frame[["snr_db", "part_snr_db"]].min(axis="columns"),
             model=frame["label"] + " " + frame["scheme"],
             series=[device_label(cell) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
             silicon=[cell.device.target.silicon for cell in cells],
-            unchecked=[status.unchecked_reason(result) for result in results],
+            unchecked=[status.unchecked_reason(result, self.study.gate) for result in results],
         )
 
     @cached_property

@@ -31,6 +31,11 @@ def decibels(value: Any) -> str:
     return "" if missing(value) else f"{value:.1f}"
 
 
+def fraction(value: Any) -> str:
+    """A cosine or a share. Only an exact 1 reads as 1."""
+    return "" if missing(value) else "1" if value > 1 - 1e-12 else f"{min(value, 0.9999):.4f}"
+
+
 def text(value: Any) -> str:
     return "" if missing(value) else str(value)
 

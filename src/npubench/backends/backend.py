@@ -83,6 +83,8 @@ class Backend(ABC):
     stand_in_yields: bool = False
     # Whether it takes a user's .tflite file, and not only ONNX models.
     reads_tflite: bool = False
+    # The providers whose precompiled models it runs. None if its options choose the provider.
+    precompiled_by: Sequence[str] | None = ()
     option_rules: Mapping[str, Rule] = {}
     default_options: Mapping[str, str] = {}
     # Whether its options can choose other hardware, which then has ceilings of its own.
@@ -105,6 +107,10 @@ class Backend(ABC):
 
     def accelerator(self, target: Target) -> str | None:
         return self.accelerator_name
+
+    def runs(self, provider: str) -> bool:
+        """Whether it may run a model that this provider has compiled."""
+        return self.precompiled_by is None or provider in self.precompiled_by
 
     def runs_on_cpu(self, target: Target) -> bool:
         """True for the CPU, and where the "accelerator" is only a faster library for it."""

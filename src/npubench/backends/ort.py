@@ -22,6 +22,7 @@ _NOT_SURVEYED = (known.CUDA.name, known.WEBGPU.name, known.QNN.name, "Azure")
 class Ort(ProviderBackend):
     name = "ort"
     stand_in = "the CPU in place of a device"
+    precompiled_by = None
 
     @functools.cached_property
     def packages(self) -> Sequence[str]:  # type: ignore[override]

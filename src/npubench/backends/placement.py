@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import onnx
 
@@ -12,6 +13,15 @@ from npubench.store.records import Operator
 _REWRITE = re.compile(r"(_token_\d+|_\d+|/\w+Fusion/?|/duplicated)$")
 
 Node = tuple[str, str]
+NO_REASON = "The provider gave no reason"
+UNKNOWN_SHAPE = "The runtime can't tell its shapes before a run"
+
+
+class Refusal(NamedTuple):
+    """Why a device doesn't take an operator, and what to do about that if we know."""
+
+    reason: str
+    cure: str = ""
 
 
 class Origins:
@@ -37,7 +47,7 @@ def count_operators(
     origins: Origins,
     on_device: list[Node],
     on_cpu: list[Node],
-    reasons: Mapping[str, str],
+    reasons: Mapping[str, Refusal],
     unfolded: Collection[str] = (),
 ) -> tuple[Operator, ...]:
     """`unfolded` names the Q and DQ nodes that are real work, though the graph lets them fold."""
@@ -57,13 +67,13 @@ def count_operators(
 
     by_origin = {node.name: why for name, why in reasons.items() if (node := origins.find(name))}
 
-    def reason(name: str, op_type: str) -> str:
+    def reason(name: str, op_type: str) -> Refusal:
         node = origins.find(name)
         if why := reasons.get(name) or (node and by_origin.get(node.name)):
             return why
         if op_type in (QUANTIZE, DEQUANTIZE):
-            return "It converts for an operator on the CPU"
-        return "The provider gave no reason"
+            return Refusal("It converts for an operator on the CPU")
+        return Refusal(NO_REASON)
 
     # A Q or DQ that is alone on the CPU has nothing to fold into, so there it is real work.
     sides = ((counted(on_device), False), (counted(on_cpu) or on_cpu, True))
@@ -73,10 +83,12 @@ def count_operators(
             op_type=op_type,
             on_cpu=cpu,
             shapes=origins.shapes(name),
-            reason=reason(name, op_type) if cpu else "",
+            reason=refusal.reason,
+            cure=refusal.cure,
         )
         for nodes, cpu in sides
         for name, op_type in nodes
+        for refusal in [reason(name, op_type) if cpu else Refusal("")]
     ]
     # The runtime's own additions, such as layout Transposes, come last.
     return tuple(

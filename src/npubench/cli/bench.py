@@ -16,11 +16,12 @@ _ROUNDS, _SECONDS = 4, 0.1
 
 
 def bench(
+    context: typer.Context,
     models: Annotated[
         list[str],
         typer.Argument(
             metavar="MODEL...",
-            help="ONNX files, folders, globs, hf://owner/repo/file, or workloads by name.",
+            help="Model files, folders, globs, hf://owner/repo/file, or workloads by name.",
         ),
     ],
     device: Annotated[
@@ -34,6 +35,9 @@ def bench(
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
+    outputs: flags.Outputs = None,
+    pin: flags.Pins = None,
+    reference: flags.Reference = None,
     inputs: flags.Inputs = None,
     calibration: flags.Calibration = None,
     threads: Annotated[Words, repeated("--threads", "N", "CPU threads. [default: all]")] = None,
@@ -48,9 +52,14 @@ def bench(
     compile_only: Annotated[
         bool, typer.Option("--compile-only", help="Placement and estimate, with no run.")
     ] = False,
-    max_samples: Annotated[
-        int | None, typer.Option(min=1, help="Test samples in each check. [default: 8]")
-    ] = None,
+    min_snr_db: flags.MinSnr = None,
+    min_cosine: flags.MinCosine = None,
+    min_top1_agreement: flags.MinTop1 = None,
+    min_top5_agreement: flags.MinTop5 = None,
+    min_exact_agreement: flags.MinExact = None,
+    function: flags.Function = None,
+    min_score: flags.MinScore = None,
+    max_samples: flags.MaxSamples = None,
     name: flags.Name = None,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Try stored failures again.")
@@ -64,7 +73,8 @@ def bench(
     from npubench.commands.studies import run_study
     from npubench.execution.launcher import Launcher
 
-    sweeps = flags.sweeps(models, dim, shape, dtype, inputs, calibration)
+    for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
+    sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
     study = {
         "name": name or flags.folder_name("bench", models),
         "sweeps": [
@@ -80,7 +90,7 @@ def bench(
         "energy": energy or None,
         "limits": {"timeout_s": timeout},
         "report": {"formats": ["png"]},
-        "accuracy": {"max_samples": max_samples},
+        "accuracy": flags.accuracy(context),
         "compile_only": compile_only or None,
         "strict": True,
         "retry_failed": retry_failed or None,

@@ -10,6 +10,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose, unknown
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.paths import HUB_PREFIX
+from npubench.specs import Gate
 
 Words = list[str] | None
 
@@ -26,8 +27,28 @@ Shapes = Annotated[
     Words, repeated("--shape", "INPUT=1x3x224x224", "Replace an input's whole shape.")
 ]
 Types = Annotated[Words, repeated("--type", "INPUT=TYPE", "Take an input in another element type.")]
+Outputs = Annotated[Words, repeated("--outputs", "A,B", "Keep only these tensors as outputs.")]
+Pins = Annotated[Words, repeated("--pin", "INPUT=VALUE", "Make an input a constant.")]
+Reference = Annotated[
+    str | None,
+    typer.Option(metavar="FLOAT.onnx", help="Judge a quantized or compiled model by this one."),
+]
 Inputs = Annotated[Words, repeated("--inputs", "FILE", "Test inputs, .npz or .npy.")]
 Calibration = Annotated[Words, repeated("--calibration", "FILE", "Inputs to quantize by.")]
+MinSnr = Annotated[
+    float | None, typer.Option(help="The gate: the least signal to error. [default: 10]")
+]
+MinCosine = Annotated[float | None, typer.Option(help="Gate on the mean cosine too.")]
+MinTop1 = Annotated[float | None, typer.Option(help="Gate on top-1 agreement too, from 0 to 1.")]
+MinTop5 = Annotated[float | None, typer.Option(help="Gate on top-5 agreement too.")]
+MinExact = Annotated[float | None, typer.Option(help="Gate on equal integers and booleans.")]
+Function = Annotated[
+    str | None, typer.Option(metavar="FILE.py:NAME", help="Your own measure of the answers.")
+]
+MinScore = Annotated[float | None, typer.Option(help="Gate on that measure too.")]
+MaxSamples = Annotated[
+    int | None, typer.Option(min=1, help="Test samples in each check. [default: 8]")
+]
 Name = Annotated[str | None, typer.Option("--name", help="The folder under results/.")]
 
 
@@ -46,11 +67,19 @@ def pairs(flag: str, values: Words, separators: str = ",") -> dict[str, list[str
     return found
 
 
-def shapes_and_types(shapes: Words, types: Words) -> dict[str, Any]:
+def edits(shapes: Words, types: Words, outputs: Words, pins: Words) -> dict[str, Any]:
+    """The keys of a sweep that change a user's file."""
     return {
         "shapes": pairs("--shape", shapes, "x,"),
         "types": {name: values[-1] for name, values in pairs("--type", types).items()},
+        "outputs": listed(outputs),
+        "pin": pairs("--pin", pins),
     }
+
+
+def accuracy(context: typer.Context) -> dict[str, Any]:
+    """A study's `accuracy`, from the command's flags of the same names."""
+    return {key: context.params[key] for key in (*vars(Gate()), "function", "max_samples")}
 
 
 def device(text: str) -> tuple[str, str | None]:
@@ -71,7 +100,7 @@ def is_workload(model: str) -> bool:
 
 
 def sweeps(
-    models: list[str], dims: Words, shapes: Words, types: Words, inputs: Words, calibration: Words
+    models: list[str], dims: Words, inputs: Words, calibration: Words, for_files: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """One sweep for the generated workloads among `models`, and one for the files."""
     generated = [model for model in models if is_workload(model)]
@@ -86,7 +115,7 @@ def sweeps(
         for key, names in (("workload", generated), ("model", files))
         if names
     ]
-    found[-1] |= shapes_and_types(shapes, types)
+    found[-1] |= for_files
     return found
 
 

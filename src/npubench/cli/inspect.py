@@ -17,6 +17,8 @@ def inspect(
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
+    outputs: flags.Outputs = None,
+    pin: flags.Pins = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every number as JSON.")] = False,
     dot: Annotated[
         Path | None,
@@ -37,7 +39,7 @@ def inspect(
     spec, graph, notes = inspection.open_graph(
         model,
         flags.pairs("--dim", dim),
-        flags.shapes_and_types(shape, dtype),
+        flags.edits(shape, dtype, outputs, pin),
         generated=flags.is_workload(model),
     )
     facts = {"model": spec.name, **statistics(graph), "notes": notes}

@@ -18,9 +18,14 @@ def tune(
         str, typer.Argument(help="An ONNX file, hf://owner/repo/file, or a workload's name.")
     ],
     device: Annotated[str, typer.Option(metavar="BACKEND[:CHIP]")] = "qnn",
-    min_snr_db: Annotated[
-        float, typer.Option(help="The error budget: the least signal to error.")
-    ] = 10,
+    min_snr_db: flags.MinSnr = None,
+    min_cosine: flags.MinCosine = None,
+    min_top1_agreement: flags.MinTop1 = None,
+    min_top5_agreement: flags.MinTop5 = None,
+    min_exact_agreement: flags.MinExact = None,
+    function: flags.Function = None,
+    min_score: flags.MinScore = None,
+    max_samples: flags.MaxSamples = None,
     budget: Annotated[
         float, typer.Option(help="Seconds after which no new set-up is tried.")
     ] = 600,
@@ -29,6 +34,9 @@ def tune(
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
+    outputs: flags.Outputs = None,
+    pin: flags.Pins = None,
+    reference: flags.Reference = None,
     inputs: flags.Inputs = None,
     calibration: flags.Calibration = None,
     name: flags.Name = None,
@@ -48,10 +56,13 @@ def tune(
     backend, chip = flags.device(device)
     if not BACKENDS[backend].tuned_modes:
         raise InputError(f"tune can't search {backend}. Sweep its schemes and options in a study.")
-    (base,) = without_empty(flags.sweeps([model], dim, shape, dtype, inputs, calibration))
+    for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
+    (base,) = without_empty(flags.sweeps([model], dim, inputs, calibration, for_files))
+    accuracy = without_empty(flags.accuracy(context))
     entry = without_empty({"name": backend, "backend": backend, "chip": chip})
     launcher = context.with_resource(Launcher())
-    plan = make_plan(from_values({"sweeps": [base], "devices": [entry]}), Store(), launcher)
+    start = {"sweeps": [base], "devices": [entry], "accuracy": accuracy}
+    plan = make_plan(from_values(start), Store(), launcher)
     if len(plan.cells) != 1:
         raise InputError("tune takes one model, with one value of each dimension.")
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
@@ -70,7 +81,7 @@ def tune(
         base=base,
         device=entry,
         space=space,
-        min_snr_db=min_snr_db,
+        accuracy=accuracy,
         budget_s=budget,
         launcher=launcher,
     )

@@ -95,6 +95,8 @@ def _workload_namer(archives: Mapping[str, Study]) -> Callable[[str, Result], st
                 spec.seed,
                 spec.shapes,
                 spec.types,
+                spec.outputs,
+                spec.pins,
                 spec.inputs,
                 spec.calibration,
             )

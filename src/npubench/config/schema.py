@@ -21,7 +21,7 @@ from pydantic_core import ErrorDetails
 from npubench.config.document import Document, Key
 from npubench.config.limits import MOST_ROUNDS
 from npubench.errors import unknown
-from npubench.specs import DEFAULT_SEED, MAX_SAMPLES, Metering, Sampling
+from npubench.specs import DEFAULT_SEED, MAX_SAMPLES, Gate, Metering, Sampling
 
 _LONGEST_S = 7 * 24 * 3600
 
@@ -50,6 +50,8 @@ Axis = Annotated[
     list[T], Field(min_length=1), BeforeValidator(lambda v: v if isinstance(v, list) else [v])
 ]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Size = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Share = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=_LONGEST_S)]
 Text = Annotated[str, Field(min_length=1)]
@@ -89,8 +91,11 @@ class Sweep(Section):
     options: dict[str, Axis[str]] = _key("Replace some of the devices' options.", {})
     scenarios: Axis[str] | None = _key("How the model is called. By default back_to_back.")
     ladder: Axis[Step] | None = _key("One cell, changed a step at a time.")
-    shapes: dict[str, Axis[Count]] = _key("Replace the shapes of a model's inputs.", {})
+    shapes: dict[str, Axis[Size]] = _key("Replace the shapes of a model's inputs.", {})
     types: dict[str, str] = _key("Replace the element types of a model's inputs.", {})
+    outputs: Axis[Text] | None = _key("Keep only these tensors of a model as its outputs.")
+    pin: dict[str, Axis[Text]] = _key("Make these inputs of a model constants.", {})
+    reference: Text | None = _key("The float model that gives the right answers.")
     inputs: Axis[str] | None = _key("Test inputs, as .npz or .npy files.")
     calibration: Axis[str] | None = _key("Inputs to quantize by, as .npz or .npy files.")
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
@@ -140,10 +145,22 @@ class EnergySection(Section):
     rail: str | None = _key("The sensor. By default the widest.")
 
 
-class Gate(Section):
+class AccuracySection(Section):
     # Above 0, which is what a constant answer scores at best.
-    min_snr_db: Positive = _key("A cell with less signal to error is inaccurate.", 10.0)
+    min_snr_db: Positive = _key("A cell with less signal to error is inaccurate.", Gate.min_snr_db)
+    min_cosine: Share | None = _key("The least mean cosine, per vector along the last axis.")
+    min_top1_agreement: Share | None = _key("The least share of vectors with the same argmax.")
+    min_top5_agreement: Share | None = _key("The same, with the argmax among the top five.")
+    min_exact_agreement: Share | None = _key("The least share of equal integers and booleans.")
+    function: Text | None = _key("Your own measure, as FILE.py:NAME. It fills the column `score`.")
+    min_score: float | None = _key("The least mean of that function.")
     max_samples: Count | None = _key(f"Test samples in a check. By default up to {MAX_SAMPLES}.")
+
+    @model_validator(mode="after")
+    def _score_has_function(self) -> "AccuracySection":
+        if self.min_score is not None and self.function is None:
+            raise ValueError("min_score needs a `function` (--function FILE.py:NAME) to give it.")
+        return self
 
 
 class Limits(Section):
@@ -189,7 +206,7 @@ class Config(Section):
     baseline: str | None = _key("The device that the others are compared with.")
     timing: Timing = _key("How cells are timed.", Timing())
     energy: Annotated[EnergySection | None, BeforeValidator(_switched)] = _key("Measure energy.")
-    accuracy: Gate = _key("The error gate.", Gate())
+    accuracy: AccuracySection = _key("The error gate.", AccuracySection())
     limits: Limits = _key("When to give up on a step.", Limits())
     report: Report = _key("How the outputs look. A change here measures nothing.", Report())
     compile_only: bool = _key("Compile for each device, and run nothing on it.", False)

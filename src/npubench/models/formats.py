@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -11,6 +12,9 @@ from npubench.specs import Signature, WorkloadSpec
 
 if TYPE_CHECKING:
     from npubench.models.workloads.draft import Answer, Draft
+
+# The scale and zero point of inputs and outputs, by name.
+Encodings = Mapping[str, tuple[float, int]]
 
 STORED_TFLITE = "model.tflite"
 _LFS_HEADER = b"version https://git-lfs"
@@ -22,6 +26,8 @@ class Summary:
 
     # The inputs whose dimensions and types a study may set.
     signature: Signature = field(default_factory=dict)
+    # Those of them that no kept output depends on, so that their dimensions need no size.
+    unused: tuple[str, ...] = ()
     side_files: tuple[Path, ...] = ()
     # Why it can be inspected but not run.
     problem: CellError | None = None
@@ -30,12 +36,16 @@ class Summary:
 class Reader(Protocol):
     """A module that reads one format. Each function may raise CellError."""
 
-    def summary(self, file: Path) -> Summary: ...
+    def summary(self, spec: WorkloadSpec, file: Path) -> Summary:
+        """Of the spec, only the outputs and pins count. Raises InputError for a mistake in them."""
 
     def draft(self, spec: WorkloadSpec, file: Path) -> Draft: ...
 
     def reference(self, stored: Path) -> tuple[Answer | None, str]:
-        """A function that gives the right outputs and its method in words, or None and why."""
+        """A function that gives the file's outputs and its method in words, or None and why."""
+
+    def encodings(self, stored: Path) -> Encodings:
+        """Those of the integer inputs and outputs that stand for real numbers."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +58,19 @@ class Format:
     reference_packages: tuple[str, ...] = ()
 
     def reader(self) -> Reader:
-        from npubench.models.workloads import onnx_model, tflite_model
+        from npubench.models.workloads import onnx_model, ort_model, tflite_model
 
-        return tflite_model if self is TFLITE else onnx_model
+        readers: dict[Format, Reader] = {ONNX: onnx_model, ORT: ort_model, TFLITE: tflite_model}
+        return readers[self]
 
 
 ONNX = Format("ONNX", ".onnx", editable=True)
+ORT = Format("ORT", ".ort", editable=True)
 TFLITE = Format("TFLite", ".tflite", editable=False, reference_packages=("ai-edge-litert",))
 
 
 def of_file(path: Path) -> Format:
-    return TFLITE if path.suffix.lower() == TFLITE.suffix else ONNX
+    return {ORT.suffix: ORT, TFLITE.suffix: TFLITE}.get(path.suffix.lower(), ONNX)
 
 
 def of_stored(model: Path) -> Format:

@@ -33,13 +33,17 @@ def open_session(model: Path, options: ort.SessionOptions, **more: Any) -> ort.I
     return ort.InferenceSession(str(model), options, enable_fallback=0, **more)
 
 
-def open_literal(model: Path) -> ort.InferenceSession:
-    """A CPU session that runs the graph as written, with no fusion and no other rewrite."""
-    options = session_options()
+def literal_options(entries: Mapping[str, str] | None = None) -> ort.SessionOptions:
+    """For running the graph as written, with no fusion and no other rewrite."""
+    options = session_options(entries)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False
     options.log_severity_level = _ERRORS_ONLY
-    return open_session(model, options, providers=[CPU_PROVIDER])
+    return options
+
+
+def open_literal(model: Path) -> ort.InferenceSession:
+    return open_session(model, literal_options(), providers=[CPU_PROVIDER])
 
 
 def save_optimized(options: ort.SessionOptions, path: Path) -> None:

@@ -28,4 +28,4 @@ def update(names: Names, study: Study, store: Store) -> None:
     for group in grouped(usable, lambda pair: pair[0]):
         name, results = group[0][0], [result for _, result in group]
         known = store.recall(name, Ceiling) or Ceiling()
-        store.write(name, ceilings.raised(known, results, study.min_snr_db))
+        store.write(name, ceilings.raised(known, results, study.gate))

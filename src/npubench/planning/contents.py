@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npubench.errors import CellError
 from npubench.models import formats
+from npubench.specs import WorkloadSpec
 from npubench.store import keys
 from npubench.store.records import Failure, Record
 from npubench.store.store import Store
@@ -15,6 +16,7 @@ class Contents(Record):
     # Of the file and its side files.
     digest: str = ""
     signature: dict[str, list[int | str] | None] = field(default_factory=dict)
+    unused: tuple[str, ...] = ()
     stamps: dict[str, list[int]] = field(default_factory=dict)
 
     @property
@@ -29,22 +31,23 @@ class Files:
         self._store = store
         self.seen: dict[str, Contents] = {}
 
-    def contents(self, path: Path, *, is_model: bool) -> Contents:
-        memo = f"files/{keys.fingerprint(str(path), is_model)}.json"
+    def contents(self, path: Path, model: WorkloadSpec | None = None) -> Contents:
+        """With `model`, the file is read as one. Raises InputError for its outputs and pins."""
+        memo = f"files/{keys.fingerprint(str(path), model and [model.outputs, model.pins])}.json"
         found = self._store.recall(memo, Contents)
         if found is None or not found.stamps or not found.is_current:
-            found = read_contents(path, is_model=is_model)
+            found = read_contents(path, model)
             if not found.failure:
                 self._store.write_later(memo, found)
         self.seen[str(path)] = found
         return found
 
 
-def read_contents(path: Path, *, is_model: bool) -> Contents:
+def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
     # Each stamp is taken before its file is read, so that a change meanwhile is noticed.
     first = {str(path): _stamp(path)}
     try:
-        found, paths = _read_model(path) if is_model else (Contents(), [path])
+        found, paths = _read_model(path, model) if model else (Contents(), [path])
         stamps = {str(file): _stamp(file) for file in paths} | first
         return replace(found, stamps=stamps, digest=keys.files_digest(paths))
     except CellError as error:
@@ -53,11 +56,12 @@ def read_contents(path: Path, *, is_model: bool) -> Contents:
         return Contents(failure=Failure("failed", f"{path.name} can't be read: {error.strerror}."))
 
 
-def _read_model(path: Path) -> tuple[Contents, list[Path]]:
-    summary = formats.of_file(path).reader().summary(path)
+def _read_model(path: Path, spec: WorkloadSpec) -> tuple[Contents, list[Path]]:
+    summary = formats.of_file(path).reader().summary(spec, path)
     if summary.problem:
         raise summary.problem
-    return Contents(signature=dict(summary.signature)), [path, *summary.side_files]
+    found = Contents(signature=dict(summary.signature), unused=summary.unused)
+    return found, [path, *summary.side_files]
 
 
 def _stamp(path: Path) -> list[int]:

@@ -11,6 +11,7 @@ from npubench.config.schema import Config
 from npubench.paths import PACKAGE, RESULTS, STORE
 from npubench.planning import ceilings
 from npubench.planning.contents import Contents
+from npubench.specs import UserFunction
 from npubench.store import index, keys
 from npubench.store.index import Entry, Index
 from npubench.store.labels import Labels
@@ -26,6 +27,7 @@ class Plan(Index):
     ceiling_names: ceilings.Names
     # The user's files as they were when their keys were made, by path.
     files: dict[str, Contents]
+    function: UserFunction | None = None
     retry_failed: bool = False
     # The records that this run must make, and why.
     todo: dict[str, str] = field(default_factory=dict)

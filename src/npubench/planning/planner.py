@@ -23,7 +23,8 @@ from npubench.planning.imports import read_imports
 from npubench.planning.ladder import Located, unrolled
 from npubench.planning.plan import Plan
 from npubench.planning.sweeps import Expanded, expand_sweeps
-from npubench.specs import HERE, Cell, Device, WorkloadSpec
+from npubench.planning.user_function import read_function
+from npubench.specs import HERE, Cell, Device, UserFunction, WorkloadSpec
 from npubench.store import keys, migrations
 from npubench.store.index import Entry
 from npubench.store.results import Imported
@@ -54,6 +55,8 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     workloads = expand_sweeps(sweeps, document, files, tflite=tflite)
     _limit_cells(list(map(len, workloads)), axes, document)
     imported = list(read_imports(config.imported or (), document))
+    with document.at("accuracy", "function"):
+        function = read_function(config.accuracy.function, document.file)
     with document.at("baseline"):
         baseline = _baseline(config.baseline, [d.device for _, _, listed in axes for d in listed])
     for one, group, own in zip(sweeps, workloads, axes, strict=True):
@@ -81,7 +84,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
             devices.probed(one, environments, timed=not config.compile_only) for one in listed
         ]
         for parts in itertools.product(workloads[index], schemes, probed):
-            for identity, entry in _entries(*parts, ways, config, environments, store):
+            for identity, entry in _entries(*parts, ways, config, function, environments, store):
                 if identity not in positions:
                     positions[identity] = len(entries)
                     entries.append(entry)
@@ -106,6 +109,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
         by_sweep=by_sweep,
         ceiling_names=ceiling_names,
         files=files.seen,
+        function=function,
         retry_failed=config.retry_failed,
     )
 
@@ -177,34 +181,35 @@ def _entries(
     variant: devices.Variant,
     ways: Sequence[str],
     config: Config,
+    function: UserFunction | None,
     environments: Environments,
     store: Store,
 ) -> Iterator[tuple[object, Entry]]:
     """Each cell of a model on a device, after what tells it from any other cell."""
     builders = [machine.version(package) for package in _BUILD_PACKAGES]
-    workload_key = keys.workload(workload.spec.digest, builders, config.checked_samples)
+    digest, samples = workload.spec.digest, config.checked_samples
+    workload_key = keys.workload(digest, builders, samples, workload.reference_digest)
     model_key, environment = keys.model(workload_key, scheme), environments.key(variant.device)
     timed = variant.device.target.silicon and not config.compile_only
     how, metering = config.sampling, config.metering
     for mode, way in itertools.product(variant.modes, ways if timed else [None]):
         device = devices.in_mode(variant.device, mode)
         cell = Cell(workload=workload.spec, scheme=scheme, device=device, mode=mode, scenario=way)
-        # Checking fewer samples changes no time, so the rounds go by the usual check's key.
-        usual_check = keys.check(model_key, device.target, environment)
-        timing = keys.timing(usual_check, cell, how)
-        identity = workload.spec.name, timing
+        session = keys.session(digest, builders, scheme, device.target, environment)
+        timing = keys.timing(session, cell, how)
+        identity = workload.spec.name, workload.reference_digest, timing
         if refusal := workload.failure or variant.failure:
             yield identity, Entry(cell=cell, refusal=refusal)
             continue
-        first = migrations.first_timing_key(cell, usual_check, how)
+        first = migrations.first_timing_key(cell, session, how)
         if first and (store.root / f"rounds/{first}-1.json").exists():
             timing = first
-        check = keys.check(model_key, device.target, environment, config.checked_samples)
+        check = keys.check(model_key, device.target, environment, samples, function)
         numbers = range(1, config.timing.rounds + 1) if timed else ()
         energy = keys.energy(timing, metering) if metering and timed and way != "cold" else None
         entry = Entry(
             cell=cell,
-            workload_digest=workload.spec.digest,
+            workload_digest=digest,
             workload=f"workloads/{workload_key}/workload.json",
             model=f"models/{model_key}/model.json",
             check=f"checks/{check}.json",

@@ -9,7 +9,7 @@ from pathlib import Path
 from npubench import privacy
 from npubench.config import limits
 from npubench.errors import InputError, unknown
-from npubench.models.formats import ONNX, TFLITE, of_file
+from npubench.models.formats import ONNX, ORT, TFLITE, of_file
 from npubench.paths import HUB_PREFIX, STORE
 
 
@@ -29,8 +29,21 @@ def find_models(pattern: str, beside: Path | None, *, tflite: bool = True) -> li
 
         path, name, revision = download(pattern.removeprefix(HUB_PREFIX))
         return [Source(path, True, name, revision)]
-    found = find_files(pattern, beside, (ONNX.suffix, TFLITE.suffix))
-    return [source for source in found if tflite or of_file(source.path) is ONNX] or found
+    found = find_files(pattern, beside, (ONNX.suffix, ORT.suffix, TFLITE.suffix))
+    # ONNX Runtime's converter leaves its .ort file beside the model that it was made from.
+    originals = {source.path for source in found if of_file(source.path) is ONNX}
+    found = [
+        source
+        for source in found
+        if of_file(source.path) is not ORT or source.path.with_suffix(ONNX.suffix) not in originals
+    ]
+    return [source for source in found if tflite or of_file(source.path) is not TFLITE] or found
+
+
+def only(found: Sequence[Source], pattern: str) -> Source:
+    if len(found) > 1:
+        raise InputError(f"'{pattern}' holds {len(found)} files. Name one of them.")
+    return found[0]
 
 
 def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> list[Source]:

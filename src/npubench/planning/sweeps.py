@@ -1,35 +1,35 @@
 """Expand a study's sweeps into workloads."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npubench.config import limits
-from npubench.config.document import Document, Key
+from npubench.config.document import Document
 from npubench.config.schema import points
-from npubench.errors import choose, unknown, whole_number
+from npubench.errors import InputError, choose
 from npubench.hardware.machine import version
 from npubench.models import formats
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning import sources
-from npubench.planning.contents import Files
+from npubench.planning.contents import Contents, Files
 from npubench.planning.ladder import Located
+from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.planning.sources import Source
-from npubench.specs import Signature, Value, WorkloadSpec
+from npubench.specs import Value, WorkloadSpec
 from npubench.store import keys
 from npubench.store.records import Failure
 
-_INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
-_TYPES = ["float16", "float32", "float64", "bool", *_INTEGERS]
 _SMALLER = "Use smaller sizes."
-_TAKEN_AS_IS = "a TFLite file is taken as it is: its dimensions, shapes and types can't be set."
 
 
 @dataclass(frozen=True)
 class Expanded:
     spec: WorkloadSpec
     failure: Failure | None = None
+    # Of the files of `spec.reference`.
+    reference_digest: str = ""
 
 
 def expand_sweeps(
@@ -53,46 +53,6 @@ def expand_sweeps(
     ]
 
 
-def open_dimensions(signature: Signature, shapes: Iterable[str] = ()) -> list[str]:
-    """The named dimensions of the inputs whose whole shape is not given."""
-    dims = (dim for name in signature if name not in shapes for dim in signature[name] or ())
-    return list(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
-
-
-def validate_settings(
-    models: Mapping[Path, Signature | None],
-    document: Document,
-    key: Key,
-    *,
-    params: Mapping[str, Sequence[str]],
-    shapes: Collection[str],
-    types: Mapping[str, str],
-) -> tuple[dict[str, list[Value]], dict[str, str]]:
-    """Check the names that are set for some files, and return the parsed sizes and types.
-
-    A file that can't be read has None for its signature.
-    """
-    signatures = [signature for signature in models.values() if signature is not None]
-    dims = dict.fromkeys(dim for s in signatures for dim in open_dimensions(s, shapes))
-    inputs = dict.fromkeys(name for s in signatures for name in s)
-    for setting, given, what, known in (
-        ("params", params, "dimension", dims),
-        ("shapes", shapes, "input", inputs),
-        ("types", types, "input", inputs),
-    ):
-        for name in given:
-            if not any(formats.of_file(path).editable for path in models):
-                raise document.error((*key, setting), _TAKEN_AS_IS)
-            if signatures and name not in known:
-                raise document.error((*key, setting, name), unknown(what, name, known))
-    sizes: dict[str, list[Value]] = {}
-    for dim, values in params.items():
-        with document.at(*key, "params", dim):
-            sizes[dim] = [whole_number(dim, value) for value in values]
-    with document.at(*key, "types"):
-        return sizes, {name: choose("type", dtype, _TYPES) for name, dtype in types.items()}
-
-
 def _limit_size(elements: int) -> None:
     limits.require(elements, limits.MOST_ELEMENTS, "its largest tensor has {} elements", _SMALLER)
 
@@ -104,16 +64,27 @@ class _Expansion:
 
     def workloads(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         inputs, calibration = self._arrays("inputs"), self._arrays("calibration")
-        data = [
-            [self._files.contents(f, is_model=False).digest for f in side]
-            for side in (inputs, calibration)
-        ]
+        data = [[self._files.contents(f).digest for f in side] for side in (inputs, calibration)]
         found = self._from_files(models, names) if models else self._generated()
+        reference, reference_digest = self._reference() if models else (None, "")
         for one in found:
             spec = replace(one.spec, inputs=inputs, calibration=calibration, seed=self._sweep.seed)
             # So far the digest is of the graph alone.
             digest = keys.workload_digest(spec.digest, spec, *data)
-            yield Expanded(replace(spec, digest=digest), one.failure)
+            spec = replace(spec, digest=digest, reference=reference)
+            yield Expanded(spec, one.failure, reference_digest)
+
+    def _reference(self) -> tuple[Path | None, str]:
+        if (pattern := self._sweep.reference) is None:
+            return None, ""
+        with self._document.at(*self._key, "reference"):
+            path = sources.only(sources.find_models(pattern, self._document.file), pattern).path
+            if not formats.of_file(path).editable:
+                raise InputError(f"the reference must be an ONNX model, and {path.name} is not.")
+            found = self._files.contents(path, WorkloadSpec(name=path.name))
+            if found.failure:
+                raise InputError(found.failure.reason)
+        return path, found.digest
 
     def _arrays(self, key: str) -> tuple[Path, ...]:
         with self._document.at(*self._key, key):
@@ -124,8 +95,10 @@ class _Expansion:
             )
 
     def _generated(self) -> Iterator[Expanded]:
-        for key in (key for key in ("shapes", "types") if getattr(self._sweep, key)):
-            raise self._document.error((*self._key, key), "is for a `model`. Use `params` here.")
+        for key in ("shapes", "types", "outputs", "pin", "reference"):
+            if getattr(self._sweep, key):
+                message = "is for a `model`. A generated workload takes only `params`."
+                raise self._document.error((*self._key, key), message)
         with self._document.at(*self._key, "workload"):
             names = [choose("workload", name, WORKLOADS) for name in self._sweep.workload or ()]
         known = list(dict.fromkeys(param for name in names for param in WORKLOADS[name].defaults))
@@ -146,7 +119,11 @@ class _Expansion:
 
     def _from_files(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         sweep = self._sweep
-        read = {source: self._files.contents(source.path, is_model=True) for source in models}
+        with self._document.at(*self._key, "pin"):
+            pins = parse_pins(sweep.pin)
+        cut = WorkloadSpec(name="", outputs=tuple(dict.fromkeys(sweep.outputs or ())), pins=pins)
+        with self._document.at(*self._key):
+            read = {source: self._files.contents(source.path, cut) for source in models}
         signatures = {s.path: None if c.failure else c.signature for s, c in read.items()}
         sizes, types = validate_settings(
             signatures,
@@ -155,10 +132,12 @@ class _Expansion:
             params=sweep.params,
             shapes=sweep.shapes,
             types=sweep.types,
+            outputs=cut.outputs,
+            pin=pins,
         )
         for source, found in read.items():
             failure = found.failure
-            if problem := self._left_open(names[source.path], found.signature):
+            if problem := self._left_open(names[source.path], found):
                 if source.direct:
                     raise self._document.error((*self._key, "params"), problem)
                 failure = Failure("failed", problem)
@@ -168,8 +147,10 @@ class _Expansion:
                 revision=source.revision,
                 shapes={n: tuple(s) for n, s in sweep.shapes.items() if n in found.signature},
                 types={n: dtype for n, dtype in types.items() if n in found.signature},
+                outputs=cut.outputs if formats.of_file(source.path).editable else (),
+                pins={n: values for n, values in pins.items() if n in found.signature},
             )
-            own = open_dimensions(found.signature, sweep.shapes)
+            own = open_dimensions(found.signature, sweep.shapes, sizes)
             versions = list(map(version, formats.of_file(source.path).reference_packages))
             for point in points({dim: sizes[dim] for dim in sizes if dim in own}):
                 with self._document.at(*self._key, "params"):
@@ -180,15 +161,17 @@ class _Expansion:
                 digest = keys.graph_digest(found.digest, point, *versions)
                 yield Expanded(replace(spec, params=point, digest=digest), failure)
 
-    def _left_open(self, model: str, signature: Signature) -> str | None:
-        sweep = self._sweep
+    def _left_open(self, model: str, found: Contents) -> str | None:
+        sweep, signature = self._sweep, found.signature
+        settled = [*sweep.shapes, *found.unused]
         for name in signature:
-            if signature[name] is None and name not in sweep.shapes:
+            if signature[name] is None and name not in settled:
                 return (
                     f"{model} gives no shape for its input '{name}'. "
                     f"Give one under `shapes`, or with --shape {name}=1x3x224x224."
                 )
-        left = [dim for dim in open_dimensions(signature, sweep.shapes) if dim not in sweep.params]
+        needed = open_dimensions(signature, settled, sweep.params)
+        left = [dim for dim in needed if dim not in sweep.params]
         if not left:
             return None
         noun = "dimensions" if len(left) > 1 else "dimension"

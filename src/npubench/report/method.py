@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from npubench.analysis import details
+from npubench.analysis import details, gate
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing
 from npubench.config.document import without_empty
@@ -37,7 +37,9 @@ def method(view: View) -> list[Block]:
     accuracy = (
         "SNR is the variance of the float reference over the mean squared error, for the "
         "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
-        f"tenth of the output's spread. Below {view.study.min_snr_db:g} dB a cell is inaccurate."
+        "tenth of the output's spread. A part of an output that has a scale of its own is judged "
+        "on that scale, and padded positions are left out. A cell is inaccurate below "
+        f"{gate.describe(view.study.gate)}."
     )
     origins = details.origins(view.all_cells)
     schemes = pd.DataFrame([{"scheme": s, "meaning": SCHEMES[s].summary} for s in view.schemes])

@@ -13,7 +13,7 @@ from npubench.report.tables import OPERATOR, SHEETS, operator_times
 from npubench.report.threats import threats
 
 _MOST_FOLDS = 40
-_LEADING = ("verdict", "placement", "accuracy", "speed", "advice", "missing")
+_LEADING = ("verdict", "placement", "accuracy", "speed", "repairs", "advice", "missing")
 
 
 def sections(view: View, pictures: Sequence[Picture]) -> Sections:

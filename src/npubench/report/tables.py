@@ -128,13 +128,27 @@ SHEETS = {
             "scheme_snr_db",
             "device_snr_db",
             "error_origin",
+            *details.OUTPUT_MEASURES[1:],
+            "score",
+            "reference_score",
         ],
+    ),
+    "outputs": Sheet(
+        "Error of each output",
+        lambda view: details.output_errors(view.all_checks),
+        [*CHECK, "evidence", "output", *details.OUTPUT_MEASURES],
     ),
     "placement": _of_checks(
         "Operators on each side",
         "Placement",
         lambda view: view.placed,
-        ["device_ops", "cpu_ops", "partitions"],
+        ["device_ops", "cpu_ops", "partitions", "cpu_macs_pct"],
+    ),
+    "fallbacks": Sheet(
+        "Why operators fall back, the most arithmetic first",
+        lambda view: details.fallback_causes(view.all_checks),
+        [*CHECK, "root", "count", "macs_pct", titled("reason", "Why"), "next_step"],
+        "Placement",
     ),
     "memory": Sheet(
         "Memory as the compiler plans it, not measured",

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from npubench.analysis import gate
 from npubench.analysis.columns import CELL
 from npubench.analysis.headlines import headlines
-from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
 from npubench.analysis.words import counted
 from npubench.report.blocks import Table, table
@@ -29,14 +29,20 @@ def closing(view: View, folder: Path) -> str:
     if not view.scenarios.empty:
         columns.append("runs_per_s")
     columns += ["gops", "peak_pct", "ceiling_pct", "estimate_ms", "snr_db"]
+    if (rows["part_snr_db"] < view.study.gate.min_snr_db).any():
+        columns.append("part_snr_db")
+    # A generated workload's seeded weights give these no meaning.
+    if any(result.cell.workload.file for result in rows["result"]):
+        columns += ["cosine", "top1_agreement", "exact_agreement", "score"]
+    columns = list(dict.fromkeys([*columns, *gate.limits(view.study.gate)]))
     tables = table(one, rows, columns, most=2 * _MOST_ROWS)
     tables += table("The ladder", view.ladder, STEP)
 
     cells = view.all_cells
-    answers = [
-        f"{h.question} {h.answer}" for topic, h in headlines(view).items() if topic != "missing"
-    ]
-    problems = cells[cells["status"].isin([*NO_RESULT, "inaccurate", "unchecked"])]
+    # The reasons below say these in full.
+    left_out = ("repairs", "missing")
+    answers = [f"{h.question} {h.answer}" for t, h in headlines(view).items() if t not in left_out]
+    problems = cells[cells["status"] != "ok"]
     reasons = [_reason(alike) for _, alike in problems.groupby("reason", sort=False)]
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"The report has {len(reasons) - _MOST_REASONS} more reasons."]

@@ -152,6 +152,7 @@ def redacted(index: Index) -> Index:
         workload = replace(
             spec,
             file=spec.file and Path(spec.file.name),
+            reference=spec.reference and Path(spec.reference.name),
             inputs=tuple(Path(names[path]) for path in spec.inputs),
             calibration=tuple(Path(names[path]) for path in spec.calibration),
         )

@@ -9,10 +9,23 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from npubench.specs import MAX_SAMPLES, Cell, Host, Metering, Sampling, Target, Value, WorkloadSpec
+from npubench.specs import (
+    MAX_SAMPLES,
+    Cell,
+    Host,
+    Metering,
+    Sampling,
+    Target,
+    UserFunction,
+    Value,
+    WorkloadSpec,
+)
 
-# Raise one of these when a change to the code changes what that step, or a later one, stores.
-_BUILD_PROTOCOL, _CHECK_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
+# Raise one of these when a change to the code changes what a build or a check stores. That costs
+# a user no timings.
+_BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 2
+# These do: raise one when the model or input that is timed, its session or the timing changes.
+_TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 
 
 def fingerprint(*parts: object) -> str:
@@ -39,13 +52,19 @@ def workload_digest(
     graph: str, spec: WorkloadSpec, inputs: Sequence[str], calibration: Sequence[str]
 ) -> str:
     """The float model and its inputs. It is the same on any machine."""
-    return fingerprint(graph, spec.shapes, spec.types, spec.seed, [inputs, calibration])
+    cut = [spec.outputs, spec.pins] if spec.outputs or spec.pins else []
+    return fingerprint(graph, spec.shapes, spec.types, spec.seed, [inputs, calibration], *cut)
 
 
-def workload(digest: str, versions: Sequence[str | None], max_samples: int = MAX_SAMPLES) -> str:
+def workload(
+    digest: str,
+    versions: Sequence[str | None],
+    max_samples: int = MAX_SAMPLES,
+    reference_digest: str = "",
+) -> str:
     # A lower limit is applied by the check, so it shares the workload and its calibration.
-    more = [max_samples] if max_samples > MAX_SAMPLES else []
-    return fingerprint(_BUILD_PROTOCOL, digest, versions, *more)
+    samples = max(max_samples, MAX_SAMPLES)
+    return fingerprint(_BUILD_PROTOCOL, digest, versions, samples, reference_digest)
 
 
 def model(workload_key: str, scheme: str) -> str:
@@ -59,13 +78,28 @@ def environment(
     return fingerprint(machine, node, packages)
 
 
-def check(model_key: str, target: Target, environment: str, max_samples: int = MAX_SAMPLES) -> str:
+def check(
+    model_key: str,
+    target: Target,
+    environment: str,
+    max_samples: int = MAX_SAMPLES,
+    function: UserFunction | None = None,
+) -> str:
     """A check of no samples only compiles."""
-    fewer = [max_samples] if max_samples < MAX_SAMPLES else []
-    return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, *fewer)
+    measure = [function.name, function.source] if function and max_samples else None
+    samples = min(max_samples, MAX_SAMPLES)
+    return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, samples, measure)
 
 
-def timing(check_key: str, cell: Cell, how: Sampling) -> str:
+def session(
+    digest: str, versions: Sequence[str | None], scheme: str, target: Target, environment: str
+) -> str:
+    """A model on a device, as it is timed. How its answers are judged is no part of this."""
+    model_key = model(fingerprint(_TIMED_MODEL_PROTOCOL, digest, versions), scheme)
+    return fingerprint(_TIMED_SESSION_PROTOCOL, model_key, _target(target), environment)
+
+
+def timing(session_key: str, cell: Cell, how: Sampling) -> str:
     settings = {
         "warmup": how.warmup,
         "iterations": how.iterations,
@@ -78,7 +112,7 @@ def timing(check_key: str, cell: Cell, how: Sampling) -> str:
     }
     # With the device's name, so that two devices with the same settings are timed separately.
     name = cell.device.name
-    return fingerprint(_TIMING_PROTOCOL, check_key, name, cell.mode, cell.scenario, settings)
+    return fingerprint(_TIMING_PROTOCOL, session_key, name, cell.mode, cell.scenario, settings)
 
 
 def energy(timing_key: str, how: Metering) -> str:

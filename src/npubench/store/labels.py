@@ -45,6 +45,7 @@ class Labels:
         candidates = {
             "inputs": _distinct_ends([spec.inputs for spec in specs]),
             "calibration": _distinct_ends([spec.calibration for spec in specs]),
+            "reference": _distinct_ends([_reference(spec) for spec in specs]),
             "revision": [spec.revision or "" for spec in specs],
         }
         # Two revisions of a file lie in different folders, which would add nothing.
@@ -82,14 +83,20 @@ def files_label(paths: Sequence[Path]) -> str:
 
 def _settings(spec: WorkloadSpec) -> dict[str, str]:
     """The settings that a label may show, with only the last name of each file."""
-    files = {"inputs": spec.inputs, "calibration": spec.calibration}
+    files = {"inputs": spec.inputs, "calibration": spec.calibration, "reference": _reference(spec)}
     return {
         **{name: str(value) for name, value in spec.params.items()},
         **{f"shape({name})": "x".join(map(str, shape)) for name, shape in spec.shapes.items()},
         **{f"type({name})": dtype for name, dtype in spec.types.items()},
+        **{f"pin({name})": ",".join(values) for name, values in spec.pins.items()},
+        **({"outputs": "+".join(spec.outputs)} if spec.outputs else {}),
         **{key: "+".join(path.name for path in paths) for key, paths in files.items() if paths},
         "seed": str(spec.seed),
     }
+
+
+def _reference(spec: WorkloadSpec) -> tuple[Path, ...]:
+    return (spec.reference,) if spec.reference else ()
 
 
 def _varied(settings: list[dict[str, str]]) -> set[str]:

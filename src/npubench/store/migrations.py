@@ -36,7 +36,7 @@ def completed(cell: Cell, workload_digest: str) -> Cell:
     return replace(cell, device=device, workload=replace(cell.workload, digest=workload_digest))
 
 
-def first_timing_key(cell: Cell, check_key: str, how: Sampling) -> str | None:
+def first_timing_key(cell: Cell, session_key: str, how: Sampling) -> str | None:
     """The key that timing protocol 1 gave the cell's rounds, if it could have timed them so.
 
     That protocol had three settings, and fixed values where a study gave none.
@@ -49,4 +49,4 @@ def first_timing_key(cell: Cell, check_key: str, how: Sampling) -> str | None:
         "iterations": how.iterations,
         "seconds": how.seconds or 0.25,
     }
-    return fingerprint(1, check_key, cell.device.name, cell.mode, settings)
+    return fingerprint(1, session_key, cell.device.name, cell.mode, settings)

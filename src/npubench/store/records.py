@@ -4,6 +4,7 @@ A field may be added if it has a default. Renaming or removing one raises FORMAT
 needs a migration, because stored results must open in every later release.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +14,15 @@ FORMAT_VERSION = 1
 
 Evidence = Literal["measured", "emulated", "compiled", "imported"]
 WorkKind = Literal["compute", "conversion", "io"]
+CauseKind = Literal[
+    "fp16_overflow",
+    "mask_constant",
+    "unlike_ranges",
+    "outlier_channel",
+    "outlier_weights",
+    "clipping",
+    "weights",
+]
 
 
 @dataclass(frozen=True)
@@ -89,6 +99,30 @@ class Crop:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Port:
+    """A model's input or output. With a scale, its integers stand for the workload's floats."""
+
+    name: str
+    dtype: str
+    scale: float | None = None
+    zero_point: int = 0
+    # The workload has this tensor's last axis in second place.
+    channels_last: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """How one of a workload's outputs is judged."""
+
+    name: str
+    discrete: bool = False
+    # Its shape before the graph's last reshapes, which may have merged its channels.
+    layout: tuple[int, ...] = ()
+    # False where the reference is random, or holds nothing to compare with.
+    compared: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class Workload(Record):
     # Useful ones only: never those spent on padding.
     macs: int | None = None
@@ -100,6 +134,15 @@ class Workload(Record):
     inputs_from: str = ""
     calibration_from: str = ""
     reference_from: str = ""
+    outputs: tuple[Output, ...] = ()
+    # Set where another model is the reference: how the model's inputs and outputs stand for its.
+    ports: tuple[Port, ...] = ()
+    # Whether two runs on one input may give outputs of different shapes.
+    varies: bool = False
+    # Why no answer can be compared, and what to do. Empty if one can.
+    uncompared: str = ""
+    # Whole sentences that a reader of its rows must know.
+    remarks: tuple[str, ...] = ()
     # The user's files. A failure's reason may name them, though the record's key doesn't.
     file_names: tuple[str, ...] = ()
     # The size of each file beside the record, to tell when one is lost or cut short.
@@ -111,13 +154,33 @@ class Workload(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Port:
-    """A model's input or output. With a scale, its integers stand for the workload's floats."""
+class Part:
+    """The values of an output that are the most wrong on their own scale."""
+
+    # Which they are, as in `indices 4 to 23 of axis 1`.
+    where: str
+    snr_db: float
+    # The largest magnitude in the reference: in this part, and in the whole output.
+    peak: float
+    output_peak: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputError:
+    """How wrong one output is, without its padded positions. None where a measure doesn't apply."""
 
     name: str
-    dtype: str
-    scale: float | None = None
-    zero_point: int = 0
+    snr_db: float
+    # Whether its values are indices or truth values, which are either right or wrong.
+    discrete: bool = False
+    cosine: float | None = None
+    least_cosine: float | None = None
+    top1_agreement: float | None = None
+    top5_agreement: float | None = None
+    exact_agreement: float | None = None
+    part: Part | None = None
+    # The output's shape and the reference's, if they differ.
+    shapes: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +188,49 @@ class Accuracy:
     mae: float | None
     max_error: float | None
     snr_db: float
+    # Empty in older records.
+    outputs: tuple[OutputError, ...] = ()
+    # The mean of the user's function: for the device's answers, and for the reference's own.
+    score: float | None = None
+    reference_score: float | None = None
+
+    @property
+    def least_snr_db(self) -> float:
+        """Of any output, or any part of one."""
+        return min([self.snr_db, *(one.part.snr_db for one in self.outputs if one.part)])
+
+    def worst(self, measure: str) -> OutputError | None:
+        measured = (one for one in self.outputs if getattr(one, measure) is not None)
+        return min(measured, key=lambda one: getattr(one, measure), default=None)
+
+    @property
+    def worst_part(self) -> tuple[str, Part] | None:
+        """With its output's name."""
+        parts = ((one.name, one.part) for one in self.outputs if one.part)
+        return min(parts, key=lambda pair: pair[1].snr_db, default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """What spoils an answer, as a worker found it in the model. analysis/causes.py words it."""
+
+    kind: CauseKind
+    # The operator that writes the tensor. Empty for an input or a weight.
+    name: str = ""
+    op_type: str = ""
+    tensor: str = ""
+    # Its extreme value, which is None if infinite, and the size of most of its values.
+    value: float | None = None
+    typical: float | None = None
+    # The distance between two of its quantized values, and the furthest that they reach.
+    step: float | None = None
+    limit: float | None = None
+    # The channels that hold the extreme values, or the tensors that are joined in it.
+    where: str = ""
+    joined: tuple[str, ...] = ()
+    # How many tensors are like it, and the SNR with only those rounded.
+    count: int = 1
+    alone_snr_db: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +240,11 @@ class ErrorStep:
     name: str
     op_type: str
     snr_db: float
+
+
+def first_grown(steps: Iterable[ErrorStep], final_snr_db: float) -> ErrorStep | None:
+    """The first operator whose output has half of the final error (6 dB), or is all error."""
+    return next((step for step in steps if step.snr_db <= max(final_snr_db, 0) + 6), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +257,9 @@ class Model(Record):
     least_bytes: int | None = None
     # The error of the scheme alone, with exact arithmetic and no device.
     scheme_snr_db: float | None = None
+    # The same for its worst output or part of one, and what causes it if that is low.
+    least_snr_db: float | None = None
+    cause: Cause | None = None
     error_steps: tuple[ErrorStep, ...] = ()
     file_bytes: dict[str, int] = field(default_factory=dict)
 
@@ -160,7 +274,15 @@ class Operator:
     op_type: str
     on_cpu: bool
     shapes: str = ""
+    # Why it fell back, and what to do about that.
     reason: str = ""
+    cure: str = ""
+    # The operator that made its shapes unknown, if that is why.
+    root: str = ""
+    # Counted only in a model that falls back.
+    macs: int | None = None
+    # An operand's type in the model, and the narrower one that the device computes with.
+    narrowed: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +360,9 @@ class Check(Record):
     accuracy: Accuracy | None = None
     # The device's outputs against the scheme's exact ones.
     device_snr_db: float | None = None
+    cause: Cause | None = None
+    # Why no answer was compared although the study asked for that, and what to do.
+    uncompared: str = ""
     error_steps: tuple[ErrorStep, ...] = ()
     profile: Profile | None = None
     # The vendor's own profile, as text.
@@ -257,6 +382,11 @@ class Check(Record):
     @property
     def is_whole(self) -> bool:
         return self.evidence is not None
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether all that was left to do were extras, such as tracing the error."""
+        return self.accuracy is not None or bool(self.uncompared)
 
     @property
     def can_be_timed(self) -> bool:

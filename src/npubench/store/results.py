@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from npubench.specs import Cell, Sampling, Value
+from npubench.grouping import grouped
+from npubench.specs import Cell, Gate, Sampling, Value
 from npubench.store.labels import Labels
 from npubench.store.records import (
     Ceiling,
@@ -105,9 +106,10 @@ class Study:
     # What makes the study again, if that is not `npubench run`.
     command: str = ""
 
-    @property
-    def min_snr_db(self) -> float:
-        return float(self.config["accuracy"]["min_snr_db"])
+    @functools.cached_property
+    def gate(self) -> Gate:
+        asked = self.config["accuracy"]
+        return Gate(**{name: asked[name] for name in vars(Gate()) if name in asked})
 
     @property
     def same_within_pct(self) -> float:
@@ -116,6 +118,19 @@ class Study:
     @functools.cached_property
     def labels(self) -> Labels:
         return Labels(result.cell for result in self.results)
+
+    def other_schemes(self, result: Result) -> list[Result]:
+        """The same workload on the same device, in every other scheme."""
+        alike = self._by_workload_and_device[self._workload_and_device(result)]
+        return [other for other in alike if other.cell.scheme != result.cell.scheme]
+
+    def _workload_and_device(self, result: Result) -> tuple[str, str]:
+        return self.labels.workload(result.cell), result.cell.device.name
+
+    @functools.cached_property
+    def _by_workload_and_device(self) -> dict[tuple[str, str], list[Result]]:
+        groups = grouped(self.results, self._workload_and_device)
+        return {self._workload_and_device(group[0]): group for group in groups}
 
     @functools.cached_property
     def machines(self) -> dict[str, Machine]:

@@ -1,5 +1,6 @@
 """Write a workload's model in one scheme, and find the error of the scheme alone."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -7,15 +8,22 @@ from pathlib import Path
 from npubench.errors import CellError
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
+from npubench.models.formats import Encodings
 from npubench.models.graph import files, memory
 from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
-from npubench.models.runtime import Feed
-from npubench.models.schemes.apply import Conversion, Encodings, apply_scheme
-from npubench.store.records import Model, Port
-from npubench.worker import layer_errors, tensors
-from npubench.worker.accuracy import ErrorMeter, thinned
-from npubench.worker.jobs import MODEL_FILE, BuildJob
+from npubench.models.runtime import Array, Feed
+from npubench.models.schemes.apply import Conversion, apply_scheme
+from npubench.models.workloads.draft import Answer
+from npubench.store.records import Cause, Model, Port, first_grown
+from npubench.worker import tensors
+from npubench.worker.accuracy import layer_errors, overflow, rounding
+from npubench.worker.accuracy.meter import ErrorMeter
+from npubench.worker.accuracy.snr import scattered
+from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
+
+# Finding the cause takes several more runs, so it is kept for an error of a tenth of the signal.
+_EXPLAIN_BELOW_DB = 20.0
 
 
 def build_model(job: BuildJob) -> Iterator[Model]:
@@ -28,12 +36,12 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             "Use as_is.",
         )
     graph = Graph(files.read_model(source))
-    names = graph.inputs
+    as_given = _describe(job, graph, {})
 
     def calibration() -> Iterator[Feed]:
         own = any(job.workload_folder.glob("calibration-*"))
         for arrays in tensors.load_all(job.workload_folder, "calibration" if own else "inputs"):
-            yield dict(zip(names, arrays, strict=True))
+            yield tensors.encode(as_given.inputs, arrays)
 
     conversion = Conversion(
         source=source, target=target, scratch=Path.cwd(), calibration=calibration
@@ -41,22 +49,25 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     refusal = f"The model can't be converted to {job.scheme}: {{cause}}."
     with memory.explaining_shortage(graph), runtime.failing_as("unsupported", refusal):
         encodings = apply_scheme(job.scheme, graph, conversion)
-    if encodings is None:
-        yield _describe(graph, {})
-        return
-    graph = Graph(files.read_model(target))
-    model = replace(_describe(graph, encodings), converted=True)
+    path, model = source, as_given
+    if encodings is not None:
+        path, graph = target, Graph(files.read_model(target))
+        model = replace(_describe(job, graph, encodings), converted=True)
     yield model
     # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
     # be divided between the scheme and the device.
-    with best_effort("Measuring the scheme's own error"):
-        yield from _add_scheme_error(job, graph, model)
+    if (model.converted or job.workload.ports) and not job.workload.uncompared:
+        with best_effort("Measuring the scheme's own error"):
+            yield from _add_scheme_error(job, graph, path, model)
 
 
-def _describe(graph: Graph, encodings: Encodings) -> Model:
+def _describe(job: BuildJob, graph: Graph, encodings: Encodings) -> Model:
+    known = {port.name: port for port in job.workload.ports}
+
     def port(name: str, dtype: str) -> Port:
-        scale, zero_point = encodings.get(name, (None, 0))
-        return Port(name=name, dtype=dtype, scale=scale, zero_point=zero_point)
+        found = replace(known.get(name, Port(name=name, dtype=dtype)), dtype=dtype)
+        scale, zero_point = encodings.get(name, (found.scale, found.zero_point))
+        return replace(found, scale=scale, zero_point=zero_point)
 
     body = graph.model.graph
     return Model(
@@ -66,21 +77,53 @@ def _describe(graph: Graph, encodings: Encodings) -> Model:
     )
 
 
-def _add_scheme_error(job: BuildJob, graph: Graph, model: Model) -> Iterator[Model]:
+def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> Iterator[Model]:
     """Run the model as written: each Q and DQ rounds, and all else is float arithmetic."""
-    path = job.folder / MODEL_FILE
-    session = runtime.open_literal(path)
-    meter = ErrorMeter()
-    for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
+    folder, workload = job.workload_folder, job.workload
+    answer: Answer | None
+    if model.converted:
+        answer = functools.partial(runtime.run_once, runtime.open_literal(path))
+    else:
+        answer, _ = formats.of_stored(path).reader().reference(path)
+    if answer is None:
+        return
+    meter = ErrorMeter(workload.outputs)
+    for index, arrays in enumerate(tensors.load_all(folder, "inputs")):
         feed = tensors.encode(model.inputs, arrays)
-        outputs = tensors.decode(model.outputs, job.workload.crop, runtime.run_once(session, feed))
-        meter.add(outputs, tensors.load(job.workload_folder, "reference", index))
-        tensors.save(job.folder, "exact", index, thinned(outputs))
-    del session
-    model = replace(model, scheme_snr_db=meter.result().snr_db)
+        outputs = tensors.decode(model.outputs, workload.crop, answer(feed))
+        meter.add(outputs, *tensors.load_expected(folder, index))
+        tensors.save(job.folder, "exact", index, scattered(outputs))
+    del answer
+    accuracy, sample = meter.result(), meter.worst_sample
+    model = replace(model, scheme_snr_db=accuracy.snr_db, least_snr_db=accuracy.least_snr_db)
     yield model
-    feed = tensors.encode(model.inputs, tensors.load(job.workload_folder, "inputs"))
+    feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
     steps = layer_errors.trace(
-        job.workload_folder, graph, path, lambda p: runtime.run_once(runtime.open_literal(p), feed)
+        folder, sample, graph, path, lambda p: runtime.run_once(runtime.open_literal(p), feed)
     )
-    yield replace(model, error_steps=steps)
+    model = replace(model, error_steps=steps)
+    yield model
+    if accuracy.least_snr_db < _EXPLAIN_BELOW_DB:
+        yield replace(model, cause=_cause(job, graph, path, model, sample))
+
+
+def _cause(job: BuildJob, graph: Graph, path: Path, model: Model, sample: int) -> Cause | None:
+    folder = job.workload_folder
+    if any(graph.tensor(node.output[0]).dtype == "float16" for node in graph.operators):
+        origin = first_grown(model.error_steps, model.scheme_snr_db or 0)
+        if cause := overflow.find_overflow(folder, sample, origin):
+            return cause
+    inputs, outputs = (
+        [replace(port, dtype="float32", scale=None) if port.scale else port for port in side]
+        for side in (model.inputs, model.outputs)
+    )
+
+    def snr_db(answer: list[Array]) -> float:
+        meter = ErrorMeter(job.workload.outputs)
+        decoded = tensors.decode(outputs, job.workload.crop, answer)
+        meter.add(decoded, *tensors.load_expected(folder, sample))
+        return meter.result().least_snr_db
+
+    original = Graph(files.read_model(float_model(folder)))
+    feed = tensors.encode(inputs, tensors.load(folder, "inputs", sample))
+    return rounding.find_cause(path, (*model.inputs, *model.outputs), original, feed, snr_db)

@@ -1,20 +1,27 @@
 """Check a model on a device, untimed: compile it, run the test samples, and compare."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from npubench.backends.backend import Examination
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import files, memory
+from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
-from npubench.models.runtime import Array
-from npubench.store.records import Check
-from npubench.worker import layer_errors, tensors
-from npubench.worker.accuracy import ErrorMeter, thinned
-from npubench.worker.jobs import CheckJob
+from npubench.models.runtime import Array, Feed
+from npubench.store.records import Check, first_grown
+from npubench.worker import fallback, tensors
+from npubench.worker.accuracy import layer_errors, overflow
+from npubench.worker.accuracy.function import Scorer
+from npubench.worker.accuracy.meter import ErrorMeter
+from npubench.worker.accuracy.snr import scattered
+from npubench.worker.jobs import CheckJob, float_model
 
 # Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
 # one that adds twice the scheme's own error (6 dB), and a tenth of the signal (20 dB).
@@ -22,81 +29,146 @@ _TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, 20.0
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
-    require_readable(job.target.backend, job.model_file)
     graph = Graph(files.read_model(job.model_file))
+    require_readable(job.target.backend, job.model_file, graph)
     with memory.explaining_shortage(graph):
         yield from _compile_and_run(job, graph)
 
 
-def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
-    backend = BACKENDS[job.target.backend]
-    examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
-    samples = min(job.workload.samples, job.max_samples)
-    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=samples)
-    # If the run times out, this record is the one that is kept.
-    yield compiled
-    if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
-        return
-    if reason := _why_not_compared(job):
-        yield replace(compiled, remarks=(*compiled.remarks, reason))
-        return
-
-    total, added = ErrorMeter(), ErrorMeter()
-    split = job.model.scheme_snr_db is not None
-    for index in range(samples):
-        feed = tensors.encode(job.model.inputs, tensors.load(job.workload_folder, "inputs", index))
-        with runtime.failing_as("failed", "The run failed: {cause}."):
-            outputs = examination.run(feed)
-        outputs = tensors.decode(job.model.outputs, job.workload.crop, outputs)
-        total.add(outputs, tensors.load(job.workload_folder, "reference", index))
-        if split:
-            added.add(thinned(outputs), tensors.load(job.model_folder, "exact", index))
-    accuracy = total.result()
-    # A model that no scheme changed has no error of its own: all of it is the device's.
-    unsplit = None if job.model.converted else accuracy.snr_db
-    check = replace(
-        examination.findings(),
-        samples=samples,
-        accuracy=accuracy,
-        device_snr_db=added.result().snr_db if split else unsplit,
-    )
-    del examination
-    yield check
-
-    expected = job.model.scheme_snr_db
-    limit = _TRACE_BELOW_DB if expected is None else expected - _TRACE_MARGIN_DB
-    if accuracy.snr_db < min(limit, _TRACE_BELOW_DB):
-        with best_effort("Tracing the layer errors"):
-            steps = layer_errors.trace(
-                job.workload_folder, graph, job.model_file, lambda p: _run(job, p)
-            )
-            yield replace(check, error_steps=steps)
-
-
-def require_readable(backend: str, model: Path) -> None:
+def require_readable(backend: str, model: Path, graph: Graph) -> None:
     if formats.of_stored(model) is formats.TFLITE and not BACKENDS[backend].reads_tflite:
         readers = " or ".join(name for name, one in BACKENDS.items() if one.reads_tflite)
         message = f"The {backend} backend takes only ONNX models. Run a TFLite file on {readers}."
         raise CellError("unsupported", message)
+    if (provider := precompiled.provider(graph.model)) and not BACKENDS[backend].runs(provider):
+        takers = " or ".join(name for name, one in BACKENDS.items() if one.runs(provider))
+        raise CellError(
+            "unsupported",
+            f"The model is precompiled for {provider}, so only the backend {takers} can run it. "
+            f"For {backend}, give the model that it was made from.",
+        )
 
 
-def _why_not_compared(job: CheckJob) -> str | None:
-    """Why the model's outputs can't be compared with a reference. None if they can."""
-    if not job.workload.samples:
-        return f"It was not run or timed, as its reference is {job.workload.reference_from}."
+def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
+    backend = BACKENDS[job.target.backend]
+    scorer = Scorer(job.function) if job.function and job.max_samples else None
+    examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
+    samples = min(job.workload.samples, job.max_samples)
+    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=samples)
+    if backend.accelerator(job.target) and compiled.cpu_ops:
+        operators = fallback.explained(compiled.operators, graph, job.model_file, _feed(job, 0))
+        compiled = replace(compiled, operators=operators)
+    # If the run times out, this record is the one that is kept.
+    yield compiled
+    if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
+        return
+
+    if reason := _why_not_compared(job):
+        # A run shows that it works, and whether on real hardware, which can then be timed.
+        if not backend.only_compiles:
+            _answer(job, examination, 0)
+        yield replace(_findings(examination, compiled), uncompared=reason)
+        return
+
+    total, added = (
+        ErrorMeter(job.workload.outputs),
+        ErrorMeter(job.workload.outputs, detailed=False),
+    )
+    split, scores = job.model.scheme_snr_db is not None, []
+    for index in range(samples):
+        outputs = _answer(job, examination, index)
+        expected, real = tensors.load_expected(job.workload_folder, index)
+        total.add(outputs, expected, real)
+        if split:
+            counts = [np.broadcast_to(r, e.shape) for r, e in zip(real, expected, strict=True)]
+            exact = tensors.load(job.model_folder, "exact", index)
+            added.add(scattered(outputs), exact, scattered(counts))
+        if scorer:
+            scores.append(_scores(job, scorer, index, outputs, expected))
+    accuracy = total.result()
+    if scores:
+        score, reference_score = map(statistics.fmean, zip(*scores, strict=True))
+        accuracy = replace(accuracy, score=score, reference_score=reference_score)
+    # A model that is its own reference has no error of its own: all of it is the device's.
+    unsplit = None if job.model.converted or job.workload.ports else accuracy.snr_db
+    device_snr_db = added.result().snr_db if split else unsplit
+    check = replace(
+        _findings(examination, compiled), accuracy=accuracy, device_snr_db=device_snr_db
+    )
+    del examination
+    yield check
+    yield from _explained(job, graph, check, total.worst_sample)
+
+
+def _findings(examination: Examination, compiled: Check) -> Check:
+    """After the runs, with what was added to the findings from before them."""
+    check = replace(examination.findings(), samples=compiled.samples)
+    explained = compiled.device_ops and compiled.cpu_ops
+    return replace(check, operators=compiled.operators) if explained else check
+
+
+def _why_not_compared(job: CheckJob) -> str:
     # Such a backend answers with the file that it was given, which here is the reference itself.
-    if (
-        BACKENDS[job.target.backend].only_compiles
-        and not formats.of_stored(job.model_file).editable
-    ):
-        return "There is no accuracy: nothing ran the compiled file, and it has no float original."
-    return None
+    as_it_is = not formats.of_stored(job.model_file).editable and not job.workload.ports
+    if BACKENDS[job.target.backend].only_compiles and as_it_is:
+        return (
+            "No answer was compared: nothing can run the compiled file. Give the float original "
+            "as `reference` (--reference), to judge the file that was compiled."
+        )
+    return job.workload.uncompared
 
 
-def _run(job: CheckJob, model: Path) -> list[Array]:
-    scratch = Path.cwd() / "trace"
-    scratch.mkdir()
-    graph = Graph(files.read_model(model))
-    examination = BACKENDS[job.target.backend].examine(job.target, model, graph, scratch)
-    inputs = tensors.load(job.workload_folder, "inputs")
-    return examination.run(tensors.encode(job.model.inputs, inputs))
+def _feed(job: CheckJob, sample: int) -> Feed:
+    return tensors.encode(job.model.inputs, tensors.load(job.workload_folder, "inputs", sample))
+
+
+def _answer(job: CheckJob, examination: Examination, sample: int) -> list[Array]:
+    feed = _feed(job, sample)
+    with runtime.failing_as("failed", "The run failed: {cause}."):
+        outputs = examination.run(feed)
+    return tensors.decode(job.model.outputs, job.workload.crop, outputs)
+
+
+def _scores(
+    job: CheckJob, scorer: Scorer, sample: int, outputs: list[Array], expected: list[Array]
+) -> tuple[float, float]:
+    """The user's function on the device's answer, and on the reference's own."""
+    folder, names = job.workload_folder, [output.name for output in job.workload.outputs]
+    inputs = Graph(files.read_model(float_model(folder))).inputs
+    given = {
+        "reference": dict(zip(names, expected, strict=True)),
+        "inputs": dict(zip(inputs, tensors.load(folder, "inputs", sample), strict=True)),
+        "labels": tensors.load_labels(folder, sample),
+    }
+    own, theirs = (dict(zip(names, side, strict=True)) for side in (outputs, expected))
+    return scorer.score(given | {"outputs": own}), scorer.score(given | {"outputs": theirs})
+
+
+def _explained(job: CheckJob, graph: Graph, check: Check, sample: int) -> Iterator[Check]:
+    """With the place and the cause of the error, if the device spoils the answer."""
+    assert check.accuracy
+    own = job.model.least_snr_db
+    limit = _TRACE_BELOW_DB if own is None else min(own - _TRACE_MARGIN_DB, _TRACE_BELOW_DB)
+    if check.accuracy.least_snr_db >= limit:
+        return
+
+    def run(model: Path) -> list[Array]:
+        scratch, probed = Path.cwd() / "trace", Graph(files.read_model(model))
+        scratch.mkdir()
+        examination = BACKENDS[job.target.backend].examine(job.target, model, probed, scratch)
+        return examination.run(_feed(job, sample))
+
+    snr_db, folder = check.accuracy.snr_db, job.workload_folder
+    # A precompiled model doesn't tell its precision.
+    in_fp16 = "fp16" in (check.precision or "fp16")
+    # First without the trace, which may take more time than is left.
+    for traced in (False, True):
+        with best_effort("Explaining the device's error"):
+            if traced:
+                steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
+                check = replace(check, error_steps=steps)
+                yield check
+            if in_fp16 and (check.cause or not traced):
+                origin = first_grown(check.error_steps, snr_db)
+                check = replace(check, cause=overflow.find_overflow(folder, sample, origin))
+                yield check

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npubench.config import scenarios
-from npubench.specs import MAX_SAMPLES, Metering, Sampling, Target, WorkloadSpec
+from npubench.specs import MAX_SAMPLES, Metering, Sampling, Target, UserFunction, WorkloadSpec
 from npubench.store.records import Model, Workload
 
 MODEL_FILE = "model.onnx"
+# Beside it, where another model gives the right answers.
+REFERENCE_FILE = "reference.onnx"
 # The workers' functions, by name, so that starting one doesn't import it here.
 PREPARE = "npubench.worker.prepare:prepare_workload"
 BUILD = "npubench.worker.build:build_model"
@@ -18,6 +20,12 @@ DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
+
+
+def float_model(workload_folder: Path) -> Path:
+    """The model that gave a workload's right answers."""
+    reference = workload_folder / REFERENCE_FILE
+    return reference if reference.exists() else workload_folder / MODEL_FILE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +52,7 @@ class CheckJob:
     model_folder: Path
     # With 0, the model is compiled and not run.
     max_samples: int = MAX_SAMPLES
+    function: UserFunction | None = None
 
     @property
     def model_file(self) -> Path:

@@ -9,6 +9,7 @@ from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.workloads.load import load_draft
 from npubench.store.records import Check
+from npubench.worker import fallback
 from npubench.worker.check import require_readable
 from npubench.worker.jobs import MODEL_FILE, PlaceJob
 
@@ -19,6 +20,11 @@ def place_workload(job: PlaceJob) -> Iterator[Check]:
     draft = load_draft(job.spec)
     draft.write_weights(scratch)
     files.write_model(draft.model, scratch / MODEL_FILE)
-    require_readable(job.target.backend, scratch / MODEL_FILE)
+    graph = Graph(draft.model)
+    require_readable(job.target.backend, scratch / MODEL_FILE, graph)
     target = replace(job.target, silicon=probe.silicon, chip=probe.chip)
-    yield backend.examine(target, scratch / MODEL_FILE, Graph(draft.model), scratch).findings()
+    check = backend.examine(target, scratch / MODEL_FILE, graph, scratch).findings()
+    if backend.accelerator(target) and check.cpu_ops:
+        operators = fallback.explained(check.operators, graph, scratch / MODEL_FILE, None)
+        check = replace(check, operators=operators)
+    yield check

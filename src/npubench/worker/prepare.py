@@ -1,7 +1,8 @@
 """Write a workload: its float model, its inputs and its reference outputs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,22 @@ import numpy as np
 from npubench.errors import CellError
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import files, memory
+from npubench.models.graph import files, memory, qdq
 from npubench.models.graph.macs import total_macs
 from npubench.models.graph.view import Graph
-from npubench.models.runtime import Feed
-from npubench.models.workloads import arrays, seeded
-from npubench.models.workloads.draft import Answer, Draft, Exact
+from npubench.models.runtime import Array, Feed
+from npubench.models.workloads import masks, reference, seeded
+from npubench.models.workloads.arrays import Sample, Wanted, read_samples
+from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft
 from npubench.store.labels import files_label
-from npubench.store.records import Workload
-from npubench.worker import layer_errors, tensors
-from npubench.worker.jobs import MODEL_FILE, PrepareJob
+from npubench.store.records import Port, Workload
+from npubench.worker import tensors
+from npubench.worker.accuracy import layer_errors
+from npubench.worker.jobs import MODEL_FILE, REFERENCE_FILE, PrepareJob, float_model
+from npubench.worker.outputs import Outputs
+
+_GIVE_REFERENCE = "Give its float original as `reference` (--reference)"
 
 
 def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
@@ -38,61 +44,144 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
 
 
 def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
-    path = job.folder / MODEL_FILE
+    spec, path = job.spec, job.folder / MODEL_FILE
+    # The model whose inputs are drawn and whose answers are right.
+    right = _write_reference(job, spec.reference, graph) if spec.reference else draft
+    original = Graph(right.model) if spec.reference else graph
     draft.write_weights(job.folder)
     files.write_model(draft.model, path)
-    macs = draft.exact.macs if draft.exact else total_macs(graph)
+    reader, ports = formats.of_stored(path).reader(), tuple[Port, ...]()
     answer: Answer | None
     if draft.exact:
-        answer, reference_from = draft.exact.answer, "numpy in float64"
+        answer, method = draft.exact.answer, "numpy in float64"
+    elif spec.reference:
+        ports = reference.ports(spec.reference, graph, original, reader.encodings(path))
+        answer, method = formats.ONNX.reader().reference(float_model(job.folder))
     else:
-        answer, reference_from = formats.of_stored(path).reader().reference(path)
-    if answer is None:
-        # A compiler can still say where its operators go.
-        return Workload(macs=macs, reference_from=reference_from)
+        answer, method = reader.reference(path)
 
-    tests, inputs_from = _test_inputs(job, graph, draft.exact)
-    cure = "Check its dimensions, or give valid `inputs`."
-    for index, feed in enumerate(tests):
-        tensors.save(job.folder, "inputs", index, feed.values())
-        with runtime.failing_as(
-            "failed", f"The model fails on inputs from {inputs_from}: {{cause}}. {cure}"
-        ):
-            outputs = answer(feed)
-        if any(np.isnan(output).any() for output in outputs):
-            raise CellError(
-                "failed",
-                f"The model gives NaN on inputs from {inputs_from}, so no device can be checked "
-                "against it. Give valid `inputs`.",
-            )
-        tensors.save(job.folder, "reference", index, outputs)
-    del answer
-
-    for index, feed in enumerate(_read(job.spec.calibration, graph)):
-        tensors.save(job.folder, "calibration", index, feed.values())
-    with best_effort("Recording the reference for layer errors"):
-        layer_errors.record_reference(graph, path, tests[0])
-    return Workload(
-        macs=macs,
+    wanted = _wanted(original, right, ports)
+    samples, inputs_from = _test_samples(job, original, right, wanted)
+    for index, sample in enumerate(read_samples(spec.calibration, wanted)):
+        tensors.save(job.folder, "calibration", index, sample.feed.values())
+    macs = draft.exact.macs if draft.exact else total_macs(graph)
+    workload = Workload(
+        macs=total_macs(original) if macs is None else macs,
         crop=draft.exact.crop if draft.exact else None,
         demands=draft.demands,
-        samples=len(tests),
         inputs_from=inputs_from,
-        calibration_from=files_label(job.spec.calibration) or "the test inputs",
-        reference_from=reference_from,
+        calibration_from=files_label(spec.calibration) or "the test inputs",
+        reference_from=method,
+        ports=ports,
     )
+    if answer is None:
+        # One sample is enough to time it.
+        tensors.save(job.folder, "inputs", 0, samples[0].feed.values())
+        uncompared = f"No answer was compared: {method}. {_GIVE_REFERENCE}."
+        return replace(workload, samples=1, reference_from="none", uncompared=uncompared)
+    workload = _write_answers(job, workload, original, answer, samples)
+    del answer
+    with best_effort("Recording the reference for layer errors"):
+        feeds = (sample.feed for sample in samples[: workload.samples])
+        layer_errors.record_reference(original, float_model(job.folder), feeds)
+    return replace(workload, remarks=(*workload.remarks, *_remarks(job, original, samples)))
 
 
-def _test_inputs(job: PrepareJob, graph: Graph, exact: Exact | None) -> tuple[list[Feed], str]:
+def _write_reference(job: PrepareJob, file: Path, graph: Graph) -> Draft:
+    draft = reference.matching_draft(job.spec, file, graph)
+    draft.write_weights(job.folder)
+    files.rename_weights(draft.model, job.folder, f"{REFERENCE_FILE}.data")
+    files.write_model(draft.model, job.folder / REFERENCE_FILE)
+    return draft
+
+
+def _wanted(graph: Graph, draft: Draft, ports: Sequence[Port]) -> dict[str, Wanted]:
+    known = masks.of_graph(graph)
+    encodings = {
+        n: tensors.encoding(p) for n, p in zip(graph.inputs, ports, strict=False) if p.scale
+    }
+    return {
+        name: Wanted(
+            graph.tensor(name), draft.open_axes.get(name, ()), known.get(name), encodings.get(name)
+        )
+        for name in graph.inputs
+    }
+
+
+def _test_samples(
+    job: PrepareJob, graph: Graph, draft: Draft, wanted: dict[str, Wanted]
+) -> tuple[list[Sample], str]:
     spec, most = job.spec, job.max_samples
     if not spec.inputs:
         rng = np.random.default_rng(spec.seed)
-        return [exact.draw() if exact else seeded.draw(graph, rng)], f"seed {spec.seed}"
-    feeds = list(itertools.islice(_read(spec.inputs, graph), most + 1))
-    if len(feeds) > most:
-        return feeds[:most], f"the first {most} samples of {files_label(spec.inputs)}"
-    return feeds, files_label(spec.inputs)
+        feeds = [draft.exact.draw() if draft.exact else seeded.draw(graph, rng)]
+        if not draft.exact and (padded := seeded.draw_padded(graph, rng)):
+            feeds.append(padded)
+        return [Sample(feed, {}) for feed in feeds], f"seed {spec.seed}"
+    samples = list(itertools.islice(read_samples(spec.inputs, wanted), most + 1))
+    if len(samples) > most:
+        return samples[:most], f"the first {most} samples of {files_label(spec.inputs)}"
+    return samples, files_label(spec.inputs)
 
 
-def _read(paths: tuple[Path, ...], graph: Graph) -> Iterator[Feed]:
-    return arrays.read_feeds(paths, {name: graph.tensor(name) for name in graph.inputs})
+def _write_answers(
+    job: PrepareJob, workload: Workload, graph: Graph, answer: Answer, samples: Sequence[Sample]
+) -> Workload:
+    seen, count = Outputs(graph, answer), 0
+    for sample in samples:
+        try:
+            outputs, real = _answered(graph, answer, sample.feed, workload.inputs_from)
+        except CellError:
+            # The padded sample is our own idea, and a model need not accept it.
+            if count and not job.spec.inputs:
+                break
+            raise
+        seen.add(sample.feed, outputs, real)
+        tensors.save(job.folder, "inputs", count, sample.feed.values())
+        tensors.save(job.folder, "reference", count, outputs)
+        tensors.save(job.folder, "real", count, real)
+        tensors.save_labels(job.folder, count, sample.labels)
+        count += 1
+    judged, uncompared, remarks = seen.judged()
+    return replace(
+        workload,
+        samples=count,
+        outputs=judged,
+        varies=seen.is_random and _has_open_outputs(graph),
+        uncompared=uncompared,
+        remarks=remarks,
+    )
+
+
+def _answered(
+    graph: Graph, answer: Answer, feed: Feed, inputs_from: str
+) -> tuple[list[Array], list[Array]]:
+    """The right outputs, and their positions that are no padding."""
+    cure = "Check its dimensions, or give valid `inputs`."
+    with runtime.failing_as(
+        "failed", f"The model fails on inputs from {inputs_from}: {{cause}}. {cure}"
+    ):
+        outputs = answer(feed)
+    real = masks.real_positions(graph, feed, outputs)
+    if any(
+        np.isnan(output).any(where=counts) for output, counts in zip(outputs, real, strict=True)
+    ):
+        raise CellError(
+            "failed",
+            f"The model gives NaN on inputs from {inputs_from}, so no device can be checked "
+            "against it. Give valid `inputs`.",
+        )
+    return outputs, real
+
+
+def _has_open_outputs(graph: Graph) -> bool:
+    return any(graph.tensor(name).shape is None for name in graph.outputs)
+
+
+def _remarks(job: PrepareJob, graph: Graph, samples: Sequence[Sample]) -> Iterator[str]:
+    if any(sample.fitted for sample in samples):
+        yield "The test inputs were cut or padded to the model's sizes."
+    if qdq.is_quantized(graph):
+        yield f"This quantized model is judged against itself. {_GIVE_REFERENCE}."
+    if not job.spec.inputs and _has_open_outputs(graph) and total_macs(graph) is None:
+        yield "Its work may depend on the values of its inputs, so time it on real ones (--inputs)."

@@ -10,7 +10,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.tflite.encoding import Encoding
 from npubench.store.records import Crop, Port
 
-Role = Literal["inputs", "calibration", "reference", "exact", "taps"]
+Role = Literal["inputs", "calibration", "reference", "real", "labels", "exact", "taps"]
 
 
 def save(folder: Path, role: Role, index: int, arrays: Iterable[Array]) -> None:
@@ -30,19 +30,41 @@ def load_all(folder: Path, role: Role) -> Iterator[list[Array]]:
         index += 1
 
 
+def load_expected(folder: Path, index: int) -> tuple[list[Array], list[Array]]:
+    """A sample's right outputs, and their positions that are no padding."""
+    return load(folder, "reference", index), load(folder, "real", index)
+
+
+def save_labels(folder: Path, index: int, labels: Feed) -> None:
+    save(folder, "labels", index, [np.array(list(labels), str), *labels.values()])
+
+
+def load_labels(folder: Path, index: int) -> Feed:
+    names, *arrays = load(folder, "labels", index)
+    return dict(zip(names.tolist(), arrays, strict=True))
+
+
 def encode(ports: Sequence[Port], arrays: Sequence[Array]) -> Feed:
     """The workload's inputs as the model takes them. A caller does this outside the timed run."""
-    return {port.name: _encoding(port).encode(a) for port, a in zip(ports, arrays, strict=True)}
+    feed = {}
+    for port, array in zip(ports, arrays, strict=True):
+        laid_out = np.moveaxis(array, 1, -1).copy() if port.channels_last else array
+        with np.errstate(over="ignore"):
+            feed[port.name] = encoding(port).encode(laid_out)
+    return feed
 
 
 def decode(ports: Sequence[Port], crop: Crop | None, arrays: Sequence[Array]) -> list[Array]:
     """A model's outputs, dequantized and without padding, so that they match the reference."""
-    values = [_encoding(port).decode(array) for port, array in zip(ports, arrays, strict=True)]
+    values = [
+        encoding(port).decode(np.moveaxis(array, -1, 1) if port.channels_last else array)
+        for port, array in zip(ports, arrays, strict=True)
+    ]
     if crop is None:
         return values
     whole = np.stack(values) if len(values) > 1 else values[0]
     return [whole.reshape(crop.whole)[tuple(map(slice, crop.useful))]]
 
 
-def _encoding(port: Port) -> Encoding:
+def encoding(port: Port) -> Encoding:
     return Encoding(port.dtype, port.scale or 0.0, port.zero_point)

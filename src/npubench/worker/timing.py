@@ -67,6 +67,9 @@ def load(job: RoundJob) -> tuple[Runner, int]:
             f"The device took {runner.device_nodes} nodes when timed but {job.device_nodes} "
             "when checked, so the times would not be of what was checked.",
         )
+    if checked.workload.varies:
+        # Bound outputs keep the first run's shapes.
+        return replace(runner, bind=lambda: runner.copying), load_ns
     return runner, load_ns
 
 

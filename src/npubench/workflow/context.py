@@ -99,8 +99,7 @@ class Context:
         """Drop a failure that cost only an extra, such as tracing the error. Explain a time-out."""
         if not record.failure:
             return record
-        complete = record.accuracy is not None if isinstance(record, Check) else record.is_whole
-        if complete:
+        if record.is_finished if isinstance(record, Check) else record.is_whole:
             return replace(record, failure=None)
         if not record.failure.timed_out_s:
             return record
@@ -123,6 +122,7 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         model=store.read(entry.model, Model),
         model_folder=(store.root / entry.model).parent.absolute(),
         max_samples=plan.settings.checked_samples,
+        function=plan.function,
     )
 
 

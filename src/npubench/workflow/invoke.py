@@ -77,8 +77,8 @@ REQUEST: ContextVar[Request] = ContextVar("request")
 def write_study(study: Mapping[str, Any], folder: Path) -> Path:
     """Keep a command's study beside its outputs, for the user to edit and run."""
     freshness.require_own_folder(folder)
-    sweeps = privacy.map_paths(study["sweeps"], aliases.for_study_file, privacy.FILE_KEYS)
-    text = yaml.safe_dump({**study, "sweeps": sweeps}, sort_keys=False, allow_unicode=True)
+    public = privacy.map_paths(dict(study), aliases.for_study_file, privacy.FILE_KEYS)
+    text = yaml.safe_dump(public, sort_keys=False, allow_unicode=True)
     with outputs.draft_in(folder) as draft:
         (draft / "study.yaml").write_text(text, encoding="utf-8")
         outputs.publish(draft, folder)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import onnx
 import onnxruntime as ort
 
 from npubench.backends import precision
@@ -15,8 +14,9 @@ from npubench.importers import ort_trace
 from npubench.importers.kinds import work_kind
 from npubench.importers.text import open_text
 from npubench.models import runtime
-from npubench.models.graph.files import read_model
+from npubench.models.graph.files import all_graphs, read_model
 from npubench.models.graph.products import is_product
+from npubench.models.graph.shapes import listed
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
@@ -38,22 +38,20 @@ class CpuExamination:
         self._rerun: Callable[[], object] | None = None
 
     def run(self, feed: Feed) -> list[Array]:
-        self._rerun = runtime.bound_run(self._session, feed)
+        self._rerun = lambda: runtime.run_once(self._session, feed)
         return runtime.run_once(self._session, feed)
 
     def findings(self) -> Check:
         profile = self._profile(self._rerun) if self._rerun else None
         shapes = {cost.name: cost.shapes for cost in profile.operators} if profile else {}
         nodes = self._graph.operators
-        computing = [node for node in nodes if work_kind(node.op_type) == "compute"]
-        products = [node for node in computing if is_product(node.op_type)]
         return Check(
             evidence="measured" if profile else "compiled",
             operators=tuple(
                 Operator(name=n.name, op_type=n.op_type, on_cpu=True, shapes=shapes.get(n.name, ""))
                 for n in nodes
             ),
-            precision=precision.of_graph(self._precision(node) for node in products or computing),
+            precision=self._precision(),
             profile=profile,
         )
 
@@ -73,8 +71,16 @@ class CpuExamination:
         )
         return Profile(evidence="measured", unit="us", operators=costs)
 
-    def _precision(self, node: onnx.NodeProto) -> str:
-        # The graph has no types for the runtime's own layouts, but it has for their weights.
-        types = (self._graph.tensor(name).dtype for name in (*node.input, *node.output))
-        activations = next((dtype for dtype in types if dtype != "?"), "?")
-        return precision.of_kernel(node.op_type, activations, node)
+    def _precision(self) -> str | None:
+        """Of the bodies of loops and branches too."""
+        _, *bodies = all_graphs(self._graph.model.graph)
+        inner = {name: tensor for body in bodies for name, tensor in listed(body).items()}
+        nodes = (*self._graph.operators, *(node for body in bodies for node in body.node))
+        computing = [node for node in nodes if work_kind(node.op_type) == "compute"]
+        kernels = []
+        for node in [node for node in computing if is_product(node.op_type)] or computing:
+            # The graph has no types for the runtime's own layouts, but it has for their weights.
+            tensors = (inner.get(n) or self._graph.tensor(n) for n in (*node.input, *node.output))
+            activations = next((one.dtype for one in tensors if one.dtype != "?"), "?")
+            kernels.append(precision.of_kernel(node.op_type, activations, node))
+        return precision.of_graph(kernels)

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from npubench.backends import native_log, precision, tiny
-from npubench.backends.placement import Node, Origins, count_operators
+from npubench.backends.placement import Node, Origins, Refusal, count_operators
 from npubench.backends.providers import complaints, known
 from npubench.backends.providers.discovery import find
 from npubench.backends.providers.session import device_buffers, open_session
@@ -101,7 +101,8 @@ class ProviderExamination:
         if error := fallback or complaints.first_error(log):
             reasons |= {name: error for name, _ in on_cpu}
         reasons |= complaints.refusals(log) | traced
-        operators = count_operators(self._origins, on_device, on_cpu, reasons, unfolded)
+        refusals = {name: Refusal(reason) for name, reason in reasons.items()}
+        operators = count_operators(self._origins, on_device, on_cpu, refusals, unfolded)
         if self._provider.known == known.CPU:
             return tuple(replace(operator, reason="") for operator in operators)
         return operators

@@ -50,6 +50,7 @@ class Qnn(Backend):
     default_modes = ("burst",)
     stand_in = "Qualcomm's compiler and emulator"
     tile = 32
+    precompiled_by = ("QNN",)
     option_rules = _OPTIONS
     # The provider's own default moves the conversions of float inputs and outputs to the CPU.
     default_options: Mapping[str, str] = {"offload_graph_io_quantization": "0"}

@@ -1,5 +1,6 @@
 """One compile with every diagnostic on, and what it leaves behind."""
 
+import contextlib
 import json
 import re
 from functools import cached_property
@@ -7,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from npubench.backends import native_log, precision
-from npubench.backends.qnn import op_trace
+from npubench.backends.placement import Origins, Refusal
+from npubench.backends.qnn import op_trace, refusals
 from npubench.backends.qnn import session as qnn
 from npubench.backends.sessions import INFO, VERBOSE, assigned, logging_at
 from npubench.errors import CellError
 from npubench.importers import qnn_csv
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
+from npubench.models.graph import precompiled
 from npubench.models.graph.products import is_product
 from npubench.specs import Target
 from npubench.store.records import Traffic
@@ -24,12 +27,16 @@ _TRAFFIC = {
     "spill_bytes": "spill_bytes",
     "fill_bytes": "fill_bytes",
 }
+# QNN's encodings with a scale per tensor and per channel. The second has its axis in that place.
+_WITHOUT_WIDTH = (0, 1)
 
 
 class Compilation:
-    def __init__(self, target: Target, model: Path, folder: Path, profiling: str) -> None:
+    def __init__(
+        self, target: Target, model: Path, origins: Origins, folder: Path, profiling: str
+    ) -> None:
         folder.mkdir()
-        self._folder = folder
+        self._target, self._model, self._origins, self._folder = target, model, origins, folder
         diagnostics = {
             "htp_performance_mode": "burst",
             **op_trace.settings(folder),
@@ -46,11 +53,8 @@ class Compilation:
         except CellError:
             raise
         except Exception as error:
-            # The exception often names only a consequence of the first node that was refused.
-            cause = next(iter(self.refusals.values()), None) or runtime.plain_message(error)
-            raise CellError(
-                "unsupported", f"The NPU compiler rejects the model: {cause}."
-            ) from error
+            self._log = native_log.since(start)
+            raise CellError("unsupported", self._rejection(error)) from error
         self._log = native_log.since(start)
         self.on_npu = assigned(self.session, on_cpu=False)
         self.on_cpu = assigned(self.session, on_cpu=True)
@@ -71,9 +75,29 @@ class Compilation:
                 "For the GPU, use the backend `qnn_gpu`.",
             )
 
+    def _rejection(self, error: Exception) -> str:
+        """The exception often names only a consequence of a node's being refused."""
+        named = re.search(r"Node '(.*?)' OpType", str(error))
+        name = named[1] if named and named[1] in self.refusals else next(iter(self.refusals), None)
+        said = refusals.complaint(self._log.rpartition("backendValidateOpConfig() failed")[2])
+        if name is None or (said and not named):
+            said = runtime.plain_message(said or error)
+            cure = " Give it a size of 1, and mask that position." if "0 sized" in said else ""
+            return f"The NPU compiler rejects the model: {said}.{cure}"
+        node, (reason, cure) = self._origins.find(name), self.refusals[name]
+        where = f"{node.op_type} '{node.name}'" if node else f"'{name}'"
+        return f"The NPU compiler rejects the model at {where}: {reason}. {cure}".strip()
+
     @cached_property
-    def refusals(self) -> dict[str, str]:
-        return op_trace.refusals(self._folder)
+    def refusals(self) -> dict[str, Refusal]:
+        log = self._log
+        # Where the provider gives up early it writes no trace, and only a fuller log has reasons.
+        if not op_trace.read(self._folder) and not precompiled.contexts(self._origins.graph.model):
+            start = native_log.position()
+            with logging_at(VERBOSE), contextlib.suppress(Exception):
+                qnn.open_session(self._target, self._model, {}, VERBOSE)
+            log += native_log.since(start)
+        return refusals.of_nodes(self._origins, op_trace.refusals(self._folder), log)
 
     def traffic(self) -> Traffic | None:
         found = {
@@ -84,15 +108,36 @@ class Compilation:
 
     def precision(self) -> str | None:
         """From the operand types in the graph that the compiler was really given."""
-        kernels = [
-            (node["type"], [_dtype(graph["tensors"][name]) for name in node["input_names"][:2]])
+        products = [operands for _, kind, operands in self._kernels if is_product(kind)]
+        # What is left for the NPU then only moves data.
+        if not products and any(is_product(op_type) for _, op_type in self.on_cpu):
+            return None
+        chosen = products or [operands[:1] for _, _, operands in self._kernels]
+        return precision.of_graph(precision.of_operands(*operands) for operands in chosen)
+
+    def narrowed(self) -> dict[str, tuple[str, str]]:
+        """For each of the model's products that loses bits: an operand's type, and the NPU's."""
+        graph, found = self._origins.graph, {}
+        for name, kind, operands in self._kernels:
+            if is_product(kind) and (node := self._origins.find(name)):
+                for tensor, used in zip(node.input, operands, strict=False):
+                    own = graph.tensor(graph.source(tensor))
+                    if used[-1].isdigit() and own.bits > int(re.sub(r"\D", "", used)):
+                        found[node.name] = (
+                            precision.of_operands(own.dtype),
+                            precision.of_operands(used),
+                        )
+        return found
+
+    @cached_property
+    def _kernels(self) -> list[tuple[str, str, list[str]]]:
+        """The name, the type and the first two operands' types of each node that computes."""
+        return [
+            (name, node["type"], [_dtype(graph["tensors"][n]) for n in node["input_names"][:2]])
             for graph in self._graphs
-            for node in graph["nodes"].values()
+            for name, node in graph["nodes"].items()
             if work_kind(node["type"]) == "compute"
         ]
-        products = [operands for kind, operands in kernels if is_product(kind)]
-        chosen = products or [operands[:1] for _, operands in kernels]
-        return precision.of_graph(precision.of_operands(*operands) for operands in chosen)
 
     def op_types(self) -> dict[str, str]:
         """The type of each of QNN's own nodes, by name."""
@@ -119,7 +164,8 @@ def _dtype(tensor: dict[str, Any]) -> str:
         return "float16"
     # Narrower integers travel in bytes. Their width is in the encoding, where the dump misreads
     # it as a float: the smallest 32-bit floats are whole multiples of 2**-149.
-    bits = (tensor["quant_params"]["scale_offset"]["scale"] or 0) * 2.0**149
-    if 0 < bits < 8:
+    parameters = tensor["quant_params"]
+    bits = (parameters["scale_offset"]["scale"] or 0) * 2.0**149
+    if 0 < bits < 8 and parameters["encoding"] not in _WITHOUT_WIDTH:
         return f"int{bits:.0f}"
     return "bool" if family == 5 else f"int{width:x}" if family < 5 else "?"

@@ -15,10 +15,12 @@ from npubench.hardware import chips, machine
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
+from npubench.models.graph import files, precompiled
+from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
-from npubench.store.records import Check, Estimate, OperatorCost, Probe, Profile
+from npubench.store.records import Check, Estimate, Operator, OperatorCost, Probe, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _WARMUP_RUNS = 2
@@ -28,16 +30,18 @@ class QnnExamination:
     def __init__(self, target: Target, model: Path, graph: Graph, scratch: Path) -> None:
         self._target = target
         self._origins = Origins(graph)
-        self._compiled = compiled = Compilation(target, model, scratch / "check", "detailed")
+        _require_own_chip(target, graph)
+        compiled = Compilation(target, model, self._origins, scratch / "check", "detailed")
+        self._compiled = compiled
         self._feed: Feed | None = None
         # With a context cache, the answer that is judged must come from what will be timed.
         from_cache = qnn.uses_cache(target) and compiled.on_npu
+        if from_cache and precompiled.contexts(graph.model):
+            raise CellError("unsupported", "The model is precompiled already. Drop context_cache.")
         self._session = qnn.open_timed(target, "burst", model) if from_cache else compiled.session
         self._check = Check(
             evidence="compiled",
-            operators=count_operators(
-                self._origins, compiled.on_npu, compiled.on_cpu, compiled.refusals
-            ),
+            operators=self._operators(),
             device_nodes=nodes_on_device(self._session),
             partitions=len(partitions(compiled.session, on_cpu=False)),
             precision=compiled.precision(),
@@ -74,6 +78,16 @@ class QnnExamination:
             vendor_profile=self._compiled.profile_text(),
         )
 
+    def _operators(self) -> tuple[Operator, ...]:
+        compiled, narrowed = self._compiled, self._compiled.narrowed()
+        refusals = compiled.refusals if compiled.on_cpu else {}
+        return tuple(
+            replace(one, narrowed=narrowed.get(node.name))
+            if not one.on_cpu and is_product(one.op_type) and (node := self._origins.find(one.name))
+            else one
+            for one in count_operators(self._origins, compiled.on_npu, compiled.on_cpu, refusals)
+        )
+
     def _cost(self, name: str, cycles: int, qnn_types: dict[str, str]) -> OperatorCost:
         node = self._origins.find(name)
         op_type = qnn_types.get(name, name) if node is None else node.op_type
@@ -86,12 +100,13 @@ class QnnExamination:
         chip = SNAPDRAGONS[self._target.chip or ""]
         if self._compiled.on_cpu or not self._compiled.on_npu:
             return Estimate(withheld="it would leave out the work on the CPU")
+        if precompiled.contexts(self._origins.graph.model):
+            return Estimate(withheld="the model is precompiled, and only a compile gives one")
         if chip.estimated_as is None:
             return Estimate(withheld=f"the compiler has no cost model for the {chip.title}")
         try:
-            stand_in = Compilation(
-                replace(self._target, chip=chip.estimated_as), model, folder, "basic"
-            )
+            target = replace(self._target, chip=chip.estimated_as)
+            stand_in = Compilation(target, model, self._origins, folder, "basic")
         except CellError:
             return Estimate(withheld=f"the model does not compile for {chip.estimated_as}")
         estimates = stand_in.profile().estimates
@@ -109,12 +124,26 @@ class QnnExamination:
         )
 
 
+def _require_own_chip(target: Target, graph: Graph) -> None:
+    """The emulator runs what was compiled for any chip, and says nothing. A real chip refuses."""
+    numbers = precompiled.soc_models(graph.model)
+    if numbers and not target.silicon and SNAPDRAGONS[target.chip or ""].soc_model not in numbers:
+        known = {chip.soc_model: name for name, chip in SNAPDRAGONS.items()}
+        names = " and ".join(known.get(number, f"chip {number}") for number in sorted(numbers))
+        raise CellError(
+            "unsupported",
+            f"The model is precompiled for {names}, not for {target.chip}. Set `chip` to match "
+            "(--device qnn:CHIP), or compile it again.",
+        )
+
+
 def probe(target: Target, scratch: Path) -> Probe:
     """Tell a real NPU from the emulator by running a tiny model and reading its profile."""
     path = tiny.EIGHT_BIT.write(scratch)
     # Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
     try:
-        compiled = Compilation(replace(target, chip=None), path, scratch / "probe", "detailed")
+        any_chip, origins = replace(target, chip=None), Origins(Graph(files.read_model(path)))
+        compiled = Compilation(any_chip, path, origins, scratch / "probe", "detailed")
         runtime.run_once(compiled.session, tiny.EIGHT_BIT.feed)
     except Exception as error:
         raise CellError("unavailable", f"{runtime.plain_message(error)}.") from error

@@ -20,9 +20,9 @@ def read(folder: Path) -> dict[str, Any]:
 def refusals(folder: Path) -> dict[str, str]:
     """Why the provider left each node to the CPU, by the node's name."""
     nodes = read(folder).get("unsupported_nodes", ())
-    return {node["node_name"]: _first_sentence(node["reason"]) for node in nodes}
+    return {node["node_name"]: first_sentence(node["reason"]) for node in nodes}
 
 
-def _first_sentence(reason: str) -> str:
+def first_sentence(reason: str) -> str:
     # A second one, glued on without a space, only says that the node won't be assigned.
     return runtime.plain_message(re.sub(r"(?<=\.)\w+ node `.*will not be assigned.*", "", reason))

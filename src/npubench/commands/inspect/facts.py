@@ -2,10 +2,11 @@
 
 import shutil
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from npubench.analysis import fallbacks
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.placement import Origins
 from npubench.config.document import Document
@@ -20,7 +21,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.models.workloads.load import load_draft
 from npubench.planning import sources
-from npubench.planning.sweeps import open_dimensions, validate_settings
+from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.specs import WorkloadSpec
 from npubench.store.keys import fingerprint
 from npubench.store.records import Check
@@ -38,7 +39,8 @@ def open_graph(
     if generated:
         if any(overrides.values()):
             raise InputError(
-                "--shape and --type are for files. Give a workload's sizes with --dim."
+                "--shape, --type, --outputs and --pin are for files. Give a workload's sizes "
+                "with --dim."
             )
         generator = WORKLOADS[model.lower()]
         given = {choose("parameter", name, generator.defaults): v for name, v in sizes.items()}
@@ -46,10 +48,14 @@ def open_graph(
         spec = WorkloadSpec(name=model.lower(), params=params)
         return spec, Graph(load_draft(spec).model), []
 
-    source, *more = sources.find_models(model, None)
-    if more:
-        raise InputError(f"'{model}' holds {len(more) + 1} models. Name one of them.")
-    summary = formats.of_file(source.path).reader().summary(source.path)
+    source = sources.only(sources.find_models(model, None), model)
+    spec = WorkloadSpec(
+        name=source.hub_name or source.path.name,
+        file=source.path,
+        outputs=tuple(dict.fromkeys(overrides["outputs"])),
+        pins=parse_pins(overrides["pin"]),
+    )
+    summary = formats.of_file(source.path).reader().summary(spec, source.path)
     values, types = validate_settings(
         {source.path: summary.signature},
         Document({}),
@@ -57,19 +63,18 @@ def open_graph(
         params={name: [size] for name, size in sizes.items()},
         **overrides,
     )
-    spec = WorkloadSpec(
-        name=source.hub_name or source.path.name,
-        file=source.path,
+    spec = replace(
+        spec,
         params={name: size for name, (size,) in values.items()},
         shapes={
-            name: tuple(whole_number(f"a size of {name}", size) for size in shape)
+            name: tuple(whole_number(f"a size of {name}", size, least=0) for size in shape)
             for name, shape in overrides["shapes"].items()
         },
         types=types,
     )
     notes = [
         f"The dimension '{dim}' is open. Give it with --dim {dim}=N."
-        for dim in open_dimensions(summary.signature, spec.shapes)
+        for dim in open_dimensions(summary.signature, [*spec.shapes, *summary.unused], sizes)
         if dim not in sizes
     ]
     if summary.problem:
@@ -97,6 +102,8 @@ def place(
         "cpu_ops": check.cpu_ops,
         "operators": [asdict(operator) for operator in check.operators],
         "accelerator": accelerator,
+        "cpu_macs_pct": fallbacks.cpu_macs_pct(check.operators),
+        "causes": [asdict(cause) for cause in fallbacks.by_cause(check.operators)],
     }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from npubench.analysis.words import counted
 from npubench.models.graph.shapes import shape_text
 from npubench.report.plain import grid, paragraphs, printable
 
@@ -47,10 +48,12 @@ def describe(facts: Mapping[str, Any]) -> str:
     ]
     if placement := facts.get("placement"):
         parts.append(f"On {placement['device']}: {placement['summary']}")
-        fallen = [o for o in placement["operators"] if o["reason"]]
-        rows = [(o["op_type"], o["name"], o["reason"]) for o in fallen]
-        if rows:
-            parts.append(_some(("On the CPU", "Name", "Why"), rows))
+        causes = [
+            f"{one['root']}, for {counted(one['count'], 'operator')}: {one['reason']}. "
+            + one["next_step"]
+            for one in placement["causes"]
+        ]
+        parts.append(paragraphs(causes[:_MOST_ROWS]))
     return "\n\n".join(filter(None, [*parts, paragraphs(facts["notes"])]))
 
 

@@ -28,8 +28,8 @@ class Trial:
             )
         # Candidates may share a cell, as those that differ in their mode do on an emulator.
         self.positions = [positions[0] for positions in self.plan.by_sweep]
-        every = study_of(self.plan.stored_index(Store()), Store().read).results
-        self.results = [every[position] for position in self.positions]
+        self.study = study_of(self.plan.stored_index(Store()), Store().read)
+        self.results = [self.study.results[position] for position in self.positions]
         self.measured = self.results[0].cell.device.target.silicon
         self.clock = "time" if self.measured else "estimate"
         self.form: Callable[[Any], str] = number if self.measured else estimate

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from npubench.analysis import latency
-from npubench.analysis.status import judge
+from npubench.analysis.status import reason_of, status_of, unchecked_reason
 from npubench.analysis.words import counted
 from npubench.commands.tune.search import search
 from npubench.commands.tune.space import Candidate, Space
@@ -37,7 +37,8 @@ class Tuner:
     base: Mapping[str, Any]
     device: Mapping[str, Any]
     space: Space
-    min_snr_db: float
+    # The study's section of that name.
+    accuracy: Mapping[str, Any]
     budget_s: float
     launcher: Launcher
 
@@ -53,14 +54,14 @@ class Tuner:
                 "sweeps": [candidate.sweep(self.base) for candidate in candidates],
                 "devices": [dict(self.device)],
                 "timing": _SEARCH_TIMING,
-                "accuracy": {"min_snr_db": self.min_snr_db},
+                "accuracy": dict(self.accuracy),
                 "limits": {"timeout_s": timeout_s},
             }
             return Trial(study | more, self.launcher, publish)
 
         def times(candidates: Sequence[Candidate]) -> list[float | None]:
             run = trial(candidates)
-            found = [self._time(result) for result in run.results]
+            found = [_time(run, result) for result in run.results]
             best = min(filter(None, found), default=None)
             so_far = (
                 f"the best {run.clock} so far is {run.form(best)} ms"
@@ -73,7 +74,7 @@ class Tuner:
         outcome = search(self.space, times, lambda: time.monotonic() < deadline)
         searched = trial(outcome.tried, publish=True)
         if not outcome.ranked:
-            _, reason = judge(searched.results[0], self.min_snr_db)
+            reason = reason_of(searched.results[0], searched.study)
             raise CellError(
                 "failed",
                 f"None of {counted(len(outcome.tried), 'set-up')} has a result within the error "
@@ -95,7 +96,7 @@ class Tuner:
                 devices=[fresh],
                 timing=_CONFIRM_TIMING,
             )
-        times_ms = {i: ms for i, result in enumerate(final.results) if (ms := self._time(result))}
+        times_ms = {i: ms for i, result in enumerate(final.results) if (ms := _time(final, result))}
         if not times_ms:
             raise CellError("failed", f"No finalist ran again. See {final.report}.")
         # Of equal times, as estimates often are, the more accurate one wins.
@@ -121,8 +122,12 @@ class Tuner:
             f"Model and program: {(folder / 'run.py').as_posix()}",
             f"Report: {searched.report}",
         ]
-        return f"\n{frontier(searched, self.min_snr_db)}\n\n{paragraphs(lines)}"
+        return f"\n{frontier(searched)}\n\n{paragraphs(lines)}"
 
-    def _time(self, result: Result) -> float | None:
-        usable = judge(result, self.min_snr_db)[0] in ("ok", "fallback")
-        return latency.time_of(result) if usable and not result.check.failure else None
+
+def _time(run: Trial, result: Result) -> float | None:
+    """None unless its answer was compared, and passed."""
+    usable = status_of(result, run.study.gate) in ("ok", "fallback")
+    return (
+        latency.time_of(result) if usable and not unchecked_reason(result, run.study.gate) else None
+    )

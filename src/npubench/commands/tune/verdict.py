@@ -2,6 +2,7 @@
 
 from npubench.analysis import latency, ratios, words
 from npubench.analysis.frontier import unbeaten
+from npubench.analysis.gate import passes
 from npubench.analysis.summary import demands
 from npubench.analysis.words import decibels, estimate, number
 from npubench.commands.tune.trial import Trial
@@ -13,17 +14,16 @@ from npubench.store.results import Result
 _COARSE_MS = 0.02
 
 
-def frontier(run: Trial, min_snr_db: float) -> str:
-    results = run.results
-    labels = Labels(result.cell for result in results)
+def frontier(run: Trial) -> str:
+    labels = Labels(result.cell for result in run.results)
     points = [
-        (ms, result.check.accuracy.snr_db, labels.cell(result.cell))
-        for result in results
-        if (ms := latency.time_of(result)) and result.check.accuracy
+        (ms, accuracy.least_snr_db, labels.cell(result.cell), passes(accuracy, run.study.gate))
+        for result in run.results
+        if (ms := latency.time_of(result)) and (accuracy := result.check.accuracy)
     ]
     rows = [
-        (label, run.form(ms), decibels(snr_db), "yes" if snr_db >= min_snr_db else "no")
-        for ms, snr_db, label in (points[i] for i in unbeaten([p[:2] for p in points]))
+        (label, run.form(ms), decibels(snr_db), "yes" if passed else "no")
+        for ms, snr_db, label, passed in (points[i] for i in unbeaten([p[:2] for p in points]))
     ]
     clock = "Search ms" if run.measured else "Estimated ms"
     return grid(("Frontier of speed and error", clock, "SNR dB", "In budget"), rows, (1, 2))

@@ -1,6 +1,7 @@
 """Small changes to a graph that keep its meaning."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import onnx
 from onnx import version_converter
@@ -45,7 +46,21 @@ def rename(model: onnx.ModelProto, names: Mapping[str, str]) -> None:
         forget_shapes(graph, names)
 
 
+def forget_sizes(model: onnx.ModelProto) -> None:
+    """Drop every recorded size but the inputs', in the bodies of branches too."""
+    for graph in all_graphs(model.graph):
+        del graph.value_info[:]
+        for value in graph.output:
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
+
+
+def keep(items: Any, wanted: Callable[[Any], bool]) -> None:
+    """Filter one of a graph's lists in place."""
+    for index in reversed(range(len(items))):
+        if not wanted(items[index]):
+            del items[index]
+
+
 def forget_shapes(graph: onnx.GraphProto, names: Collection[str]) -> None:
-    kept = [value for value in graph.value_info if value.name not in names]
-    del graph.value_info[:]
-    graph.value_info.extend(kept)
+    keep(graph.value_info, lambda value: value.name not in names)

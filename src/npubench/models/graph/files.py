@@ -1,6 +1,8 @@
 """Read and write ONNX files, leaving their weights on disk."""
 
 import contextlib
+import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
@@ -10,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from npubench.errors import CellError
 from npubench.models.formats import read_head
+from npubench.models.graph import precompiled
 from npubench.models.graph.shapes import stored
 from npubench.models.graph.skim import INLINE_BYTES, MOST_LEVELS, is_too_deep, refer, skim
 
@@ -49,6 +52,7 @@ def side_file_names(model: onnx.ModelProto, path: Path) -> dict[str, int]:
     for tensor in stored_tensors(model):
         location, offset, length = _place(tensor)
         needed[location] = max(needed.get(location, 0), offset + (length or 0))
+    needed |= {os.fsdecode(name.s): 1 for name in precompiled.binary_names(model)}
     needed.pop(path.name, None)
     for location in needed:
         _inside(path, location)
@@ -79,6 +83,12 @@ def side_files(model: onnx.ModelProto, path: Path) -> list[Path]:
 
 def copy_weights(model: onnx.ModelProto, source: Path, folder: Path) -> None:
     """Gather the weights of the model read from `source` in `folder`, and point it at them."""
+    copies: dict[bytes, str] = {}
+    for binary in precompiled.binary_names(model):
+        if binary.s not in copies:
+            copies[binary.s] = f"context-{len(copies)}.bin"
+            shutil.copyfile(_inside(source, os.fsdecode(binary.s)), folder / copies[binary.s])
+        binary.s = copies[binary.s].encode()
     with (folder / WEIGHTS_FILE).open("wb") as target:
         for tensor in stored_tensors(model):
             location, offset, length = _place(tensor)
@@ -89,6 +99,14 @@ def copy_weights(model: onnx.ModelProto, source: Path, folder: Path) -> None:
                 weights.seek(offset)
                 while chunk := weights.read(min(left, _CHUNK_BYTES)):
                     left -= target.write(chunk)
+
+
+def rename_weights(model: onnx.ModelProto, folder: Path, name: str) -> None:
+    """Give the file that `copy_weights` wrote another name, so that a second model fits there."""
+    (folder / WEIGHTS_FILE).rename(folder / name)
+    for tensor in stored_tensors(model):
+        _, offset, length = _place(tensor)
+        refer(tensor, name, offset, length or 0)
 
 
 def inline_small_tensors(model: onnx.ModelProto, source: Path) -> None:

@@ -7,6 +7,7 @@ import onnx
 
 from npubench.models.graph.files import all_graphs, subgraphs
 from npubench.models.graph.memory import known_sum
+from npubench.models.graph.precompiled import is_context
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import TFLITE_DOMAIN, Graph, attribute
 
@@ -37,14 +38,14 @@ class _UnknownError(Exception):
 
 
 def total_macs(graph: Graph) -> int | None:
-    """None where a count would be a guess: unknown shapes, or a loop, branch or function."""
+    """None where a count would be a guess: unknown shapes, or work that is out of sight."""
     return known_sum(node_macs(graph, node) for node in graph.operators)
 
 
 def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
     if node.domain == TFLITE_DOMAIN:
         return _tflite_macs(graph, node)
-    if any(function.name == node.op_type for function in graph.model.functions):
+    if is_context(node) or any(function.name == node.op_type for function in graph.model.functions):
         return None
     bodies = (body for top in subgraphs(node) for body in all_graphs(top))
     if any(is_product(inner.op_type) for body in bodies for inner in body.node):

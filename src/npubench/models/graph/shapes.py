@@ -52,13 +52,13 @@ def infer(model: onnx.ModelProto) -> dict[str, Tensor]:
     # Either library may reject a graph that the runtime accepts; what is known so far stands.
     with best_effort("Shape inference"):
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    tensors = _listed(model.graph)
+    tensors = listed(model.graph)
     nodes = (node for node in model.graph.node if node.domain != _BLOCKED_DOMAIN)
     produced = (name for node in nodes for name in node.output if name)
     fixed = all(declared(value).shape is not None for value in model.graph.input)
     if fixed and any(tensors.get(name, Tensor()).shape is None for name in produced):
         with best_effort("Symbolic shape inference"):
-            tensors |= {n: t for n, t in _listed(_infer_symbolically(model)).items() if t.bits}
+            tensors |= {n: t for n, t in listed(_infer_symbolically(model)).items() if t.bits}
     return tensors
 
 
@@ -73,7 +73,8 @@ def _infer_symbolically(model: onnx.ModelProto) -> onnx.GraphProto:
     return graph
 
 
-def _listed(graph: onnx.GraphProto) -> dict[str, Tensor]:
+def listed(graph: onnx.GraphProto) -> dict[str, Tensor]:
+    """The tensors whose types the graph itself gives."""
     values = (*graph.value_info, *graph.input, *graph.output)
     return {value.name: declared(value) for value in values} | {
         tensor.name: stored(tensor) for tensor in graph.initializer

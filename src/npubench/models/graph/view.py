@@ -1,6 +1,7 @@
 """A graph as a device sees it: the operators that do work at run time."""
 
 from collections import defaultdict
+from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +14,15 @@ from npubench.models.graph.shapes import Tensor
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 # Of the nodes in the outline of a TFLite file.
 TFLITE_DOMAIN = "tflite"
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
+# These read only the shape of their input.
+MEASURES = ("Shape", "Size")
+_RANDOM = ("random", "bernoulli", "multinomial")
 
 
 class Graph:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.model = model
+    def __init__(self, model: onnx.ModelProto, tensors: Mapping[str, Tensor] | None = None) -> None:
+        """`tensors` replaces what would be inferred."""
+        self.model, self._given = model, tensors
         self.inputs = [value.name for value in live_inputs(model)]
         self.outputs = [value.name for value in model.graph.output]
         self._outputs = set(self.outputs)
@@ -33,18 +37,25 @@ class Graph:
         return self._tensors.get(name) or Tensor()
 
     @cached_property
-    def _tensors(self) -> dict[str, Tensor]:
-        return shapes.infer(self.model)
+    def _tensors(self) -> Mapping[str, Tensor]:
+        return shapes.infer(self.model) if self._given is None else self._given
+
+    @cached_property
+    def stored(self) -> dict[str, onnx.TensorProto]:
+        """The constants that the file spells out, as initializers or as Constant nodes."""
+        nodes = (node for node in self.nodes if node.op_type == "Constant")
+        found = {node.output[0]: a.t for node in nodes for a in node.attribute if a.HasField("t")}
+        return found | {tensor.name: tensor for tensor in self.model.graph.initializer}
 
     @cached_property
     def constants(self) -> set[str]:
         """The tensors that are known before the first run."""
         known = {tensor.name for tensor in self.model.graph.initializer}
         for node in self.nodes:
-            if node.op_type in ("Shape", "Size"):
+            if node.op_type in MEASURES:
                 fixed = self.tensor(node.input[0]).shape is not None
             else:
-                fixed = not node.op_type.startswith(_RANDOM) and known.issuperset(reads(node))
+                fixed = not is_random(node) and known.issuperset(reads(node))
             if fixed:
                 known.update(name for name in node.output if name)
         return known
@@ -86,6 +97,16 @@ class Graph:
             return str(users[0].output[0])
         return name
 
+    def ancestors(self, name: str, stop: Container[str] = ()) -> list[onnx.NodeProto]:
+        """The nodes that a tensor is computed by, in order. It looks no further at `stop` types."""
+        needed, found = {name}, []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.output):
+                found.append(node)
+                if node.op_type not in stop:
+                    needed.update(reads(node))
+        return found[::-1]
+
     def signature(self, node: onnx.NodeProto) -> str:
         """A node's shapes, as in `1x3x8x8, 4x3x1x1 -> 1x4x8x8`."""
         inputs = list(node.input[:1] if node.op_type in (QUANTIZE, DEQUANTIZE) else node.input)
@@ -102,6 +123,13 @@ def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """The inputs that a caller must feed. Old exporters list the weights as inputs too."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in weights]
+
+
+def is_random(node: onnx.NodeProto) -> bool:
+    """Whether it, or anything in its bodies, may draw random numbers."""
+    training = node.op_type == "Dropout" and any(node.input[2:])
+    inner = (inner for body in subgraphs(node) for inner in body.node)
+    return training or node.op_type.lower().startswith(_RANDOM) or any(map(is_random, inner))
 
 
 def reads(node: onnx.NodeProto) -> list[str]:

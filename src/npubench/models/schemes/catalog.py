@@ -14,6 +14,10 @@ class Scheme:
     settings: Mapping[str, str | bool] = field(default_factory=dict)
     needs_weights: bool = False
 
+    @property
+    def quantizes(self) -> bool:
+        return self.needs_weights or "int" in (self.precision or "")
+
 
 def _qdq(activations: str, weights: str, **more: bool) -> tuple[str, dict[str, str | bool]]:
     return "static:quantize", {"activations": activations, "weights": weights, **more}

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from onnx import numpy_helper
 
+from npubench.models.formats import Encodings
 from npubench.models.graph import edit, files
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
-from npubench.models.schemes.apply import Encodings
 
 
 def narrow_live_operands(path: Path) -> None:

@@ -8,10 +8,11 @@ from onnxruntime.quantization import QuantType
 from onnxruntime.quantization import quantize as run_quantizer
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
+from npubench.models.formats import Encodings
 from npubench.models.graph import edit, files
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Feed
-from npubench.models.schemes.apply import Conversion, Encodings
+from npubench.models.schemes.apply import Conversion
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
 
 Overrides = dict[str, list[dict[str, Any]]]

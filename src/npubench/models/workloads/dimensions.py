@@ -1,16 +1,27 @@
 """The inputs of a user's model, and giving their open dimensions a size."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import onnx
 
 from npubench.errors import CellError
+from npubench.models.graph import edit
 from npubench.models.graph.view import live_inputs
+from npubench.models.workloads import formulas
 from npubench.specs import Signature
 
 
 def signature(model: onnx.ModelProto) -> Signature:
     return {value.name: _dimensions(value) for value in live_inputs(model)}
+
+
+def open_axes(model: onnx.ModelProto, reshaped: Collection[str]) -> dict[str, set[int]]:
+    """For each input, the axes whose size the study gives, and not the file."""
+    return {
+        name: {axis for axis, size in enumerate(dims) if isinstance(size, str) or name in reshaped}
+        for name, dims in signature(model).items()
+        if dims
+    }
 
 
 def require_tensors(model: onnx.ModelProto) -> None:
@@ -34,7 +45,7 @@ def fix(
     for value in live_inputs(model):
         old = _dimensions(value)
         new = shapes.get(value.name) or [
-            sizes.get(d, d) if isinstance(d, str) else d for d in old or ()
+            formulas.size_of(d, sizes) if isinstance(d, str) else d for d in old or ()
         ]
         if old is not None or value.name in shapes:
             changed |= list(new) != old
@@ -42,10 +53,7 @@ def fix(
             value.type.CopyFrom(fixed)
     if changed:
         # Shapes recorded for other sizes would contradict what is inferred from these.
-        del model.graph.value_info[:]
-        for value in model.graph.output:
-            for dim in value.type.tensor_type.shape.dim:
-                dim.Clear()
+        edit.forget_sizes(model)
 
 
 def _dimensions(value: onnx.ValueInfoProto) -> list[int | str] | None:

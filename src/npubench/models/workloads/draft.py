@@ -1,7 +1,7 @@
 """A workload's graph before its weights are written, with a function that writes them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx
@@ -30,3 +30,5 @@ class Draft:
     write_weights: Callable[[Path], None]
     exact: Exact | None = None
     demands: tuple[str, ...] = ()
+    # For each input, the axes along which a user's samples may be cut or padded to fit.
+    open_axes: Mapping[str, Collection[int]] = field(default_factory=dict)

@@ -10,10 +10,10 @@ import onnx.inliner
 from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.formats import Summary
-from npubench.models.graph import edit, files
-from npubench.models.graph.view import live_inputs
-from npubench.models.workloads import dimensions
+from npubench.models.formats import Encodings, Summary
+from npubench.models.graph import edit, files, precompiled, qdq
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs
+from npubench.models.workloads import cut, dimensions
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.specs import WorkloadSpec
 
@@ -28,26 +28,36 @@ _SATURATING = frozenset(
 )
 
 
-def summary(file: Path) -> Summary:
-    model = files.read_model(file)
+def summary(spec: WorkloadSpec, file: Path) -> Summary:
+    model = _read(file)
     signature = dimensions.signature(model)
     # A side file outside the model's folder is refused even for inspection.
     files.side_file_names(model, file)
+    kept = onnx.ModelProto()
+    kept.CopyFrom(model)
+    if spec.outputs or spec.pins:
+        cut.apply(kept, spec.outputs, spec.pins)
+    unused = tuple(name for name in signature if name not in dimensions.signature(kept))
     try:
         side_files = files.side_files(model, file)
-        dimensions.require_tensors(model)
+        dimensions.require_tensors(kept)
     except CellError as problem:
-        return Summary(signature, problem=problem)
-    return Summary(signature, tuple(side_files))
+        return Summary(signature, unused, problem=problem)
+    return Summary(signature, unused, tuple(side_files))
+
+
+def _read(file: Path) -> onnx.ModelProto:
+    model = files.read_model(file)
+    files.inline_small_tensors(model, file)
+    # A weight that is also an input could be overridden, so the runtime won't fold or pack it.
+    inputs = {value.name for value in live_inputs(model)}
+    edit.keep(model.graph.input, lambda value: value.name in inputs)
+    return model
 
 
 def draft(spec: WorkloadSpec, file: Path) -> Draft:
-    model = files.read_model(file)
-    files.inline_small_tensors(model, file)
-    inputs = live_inputs(model)
-    # A weight that is also an input could be overridden, so the runtime won't fold or pack it.
-    del model.graph.input[:]
-    model.graph.input.extend(inputs)
+    model = _read(file)
+    open_axes = dimensions.open_axes(model, spec.shapes)
     if model.functions:
         # Inlined, they may pass the nesting limit. The runtime still loads them as they are.
         with best_effort("Inlining the functions"):
@@ -57,6 +67,7 @@ def draft(spec: WorkloadSpec, file: Path) -> Draft:
     newest_ir = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", _NEWEST_OPSET)])
     # Before IR version 4 every weight had to be an input.
     model.ir_version = min(max(model.ir_version, 4), newest_ir)
+    cut.apply(model, spec.outputs, spec.pins)
     if edit.opset(model) > _NEWEST_OPSET:
         model = edit.with_opset(model, _NEWEST_OPSET)
     elif 0 < edit.opset(model) < _OLDEST_OPSET:
@@ -67,7 +78,7 @@ def draft(spec: WorkloadSpec, file: Path) -> Draft:
         files.side_files(model, file)
         files.copy_weights(model, file, folder)
 
-    return Draft(model=model, write_weights=write_weights)
+    return Draft(model=model, write_weights=write_weights, open_axes=open_axes)
 
 
 def _retype(model: onnx.ModelProto, types: Mapping[str, str]) -> None:
@@ -84,13 +95,27 @@ def _retype(model: onnx.ModelProto, types: Mapping[str, str]) -> None:
             value.type.tensor_type.elem_type = given
 
 
-def reference(stored: Path) -> tuple[Answer, str]:
+def encodings(stored: Path) -> Encodings:
+    graph = Graph(files.read_model(stored))
+    found = {name: graph.consumers[name][:1] for name in graph.inputs}
+    found |= {name: [graph.producer[name]] for name in graph.outputs if name in graph.producer}
+    return {
+        name: encoding
+        for name, nodes in found.items()
+        for node in nodes
+        if node.op_type == (DEQUANTIZE if name in graph.inputs else QUANTIZE)
+        and (encoding := qdq.encoding(graph, node))
+    }
+
+
+def reference(stored: Path) -> tuple[Answer | None, str]:
     """The right outputs, from code that shares no fused kernel with any device."""
+    model = files.read_model(stored)
+    if precompiled.contexts(model):
+        return None, "the model is precompiled, so only its own device can run it"
     with runtime.failing_as("unsupported", "ONNX Runtime can't load the model: {cause}."):
         session = runtime.open_literal(stored)
-    nodes = [
-        node for graph in files.all_graphs(files.read_model(stored).graph) for node in graph.node
-    ]
+    nodes = [node for graph in files.all_graphs(model.graph) for node in graph.node]
     if _SATURATING.isdisjoint(node.op_type for node in nodes):
         return lambda feed: runtime.run_once(session, feed), "ONNX Runtime, graph unoptimised"
     # Imported here: it is slow to load, and only quantized models need it.

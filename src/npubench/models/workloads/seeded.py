@@ -1,37 +1,42 @@
-"""Random inputs that a model accepts: token ids inside its tables, masks that hide nothing."""
+"""Random inputs that a model accepts: token ids inside its tables, and masks of both kinds."""
 
 import numpy as np
 
+from npubench.models.graph import flow
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Array, Feed
+from npubench.models.workloads import masks
 
-# Operators through which an index reaches its table with its values unchanged.
-_PASSES_VALUES = frozenset(
-    (
-        "Cast",
-        "Identity",
-        "Reshape",
-        "Squeeze",
-        "Unsqueeze",
-        "Flatten",
-        "Expand",
-        "Transpose",
-        "Slice",
-    )
-)
 # In Microsoft's fused embedding, the table that each input indexes.
 _EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}
 
 
-def draw(graph: Graph, rng: np.random.Generator) -> Feed:
-    return {name: _draw(graph, name, rng) for name in graph.inputs}
+def draw(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
+    """A sample whose masks hide nothing."""
+    shown = {name: mask.shown for name, mask in masks.of_graph(graph).items()}
+    return {name: _draw(graph, name, rng, shown.get(name)) for name in graph.inputs}
 
 
-def _draw(graph: Graph, name: str, rng: np.random.Generator) -> Array:
+def draw_padded(graph: Graph, rng: np.random.Generator) -> Feed | None:
+    """A sample whose masks hide their last quarter. None if the model has no such mask."""
+    feed, padded = draw(graph, rng), False
+    for name, mask in masks.of_graph(graph).items():
+        values = feed[name]
+        after_batch = range(int(values.ndim > 1), values.ndim)
+        if axes := [axis for axis in after_batch if values.shape[axis] > 1]:
+            tokens = np.moveaxis(values, axes[-1], 0)
+            tokens[-max(len(tokens) // 4, 1) :] = mask.hidden
+            padded = True
+    return feed if padded else None
+
+
+def _draw(graph: Graph, name: str, rng: np.random.Generator, shown: float | None) -> Array:
     tensor = graph.tensor(name)
     shape, dtype = tensor.shape or (), np.dtype(tensor.dtype)
     values: Array
-    if "mask" in name.lower() or (dtype.kind == "b" and tensor.elements == 1):
+    if shown is not None:
+        values = np.full(shape, shown)
+    elif dtype.kind == "b" and tensor.elements == 1:
         values = np.ones(shape)
     elif dtype.kind == "b":
         values = rng.random(shape) < 0.5
@@ -50,18 +55,10 @@ def _draw(graph: Graph, name: str, rng: np.random.Generator) -> Array:
 def _table_rows(graph: Graph, name: str) -> int | None:
     """The size of the smallest table that an input is an index into."""
     sizes = []
-    pending = [name]
-    while pending:
-        tensor = pending.pop()
-        for node in graph.consumers[tensor]:
-            position = list(node.input).index(tensor) if tensor in node.input else None
-            if node.op_type in _PASSES_VALUES and position == 0:
-                pending.append(node.output[0])
-            elif node.op_type.startswith("Gather") and position == 1:
-                shape, axis = graph.tensor(node.input[0]).shape, attribute(node, "axis", 0)
-                sizes.append(shape[axis] if shape else 1)
-            elif node.op_type.endswith("EmbedLayerNormalization") and position in _EMBEDDING_TABLES:
-                sizes.append(
-                    (graph.tensor(node.input[_EMBEDDING_TABLES[position]]).shape or [1])[0]
-                )
+    for node, position in flow.uses(graph, name):
+        if node.op_type.startswith("Gather") and position == 1:
+            shape, axis = graph.tensor(node.input[0]).shape, attribute(node, "axis", 0)
+            sizes.append(shape[axis] if shape else 1)
+        elif node.op_type.endswith("EmbedLayerNormalization") and position in _EMBEDDING_TABLES:
+            sizes.append((graph.tensor(node.input[_EMBEDDING_TABLES[position]]).shape or [1])[0])
     return min(sizes, default=None)

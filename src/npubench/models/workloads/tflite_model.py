@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from npubench.models import runtime
-from npubench.models.formats import STORED_TFLITE, Summary
+from npubench.models.formats import STORED_TFLITE, Encodings, Summary
 from npubench.models.tflite import files
 from npubench.models.tflite.outline import read_outline
 from npubench.models.workloads import dimensions
@@ -12,7 +12,7 @@ from npubench.models.workloads.draft import Answer, Draft
 from npubench.specs import WorkloadSpec
 
 
-def summary(file: Path) -> Summary:
+def summary(spec: WorkloadSpec, file: Path) -> Summary:
     files.require_identifier(file)
     return Summary()
 
@@ -33,10 +33,18 @@ def reference(stored: Path) -> tuple[Answer | None, str]:
     try:
         lite = Interpreter(stored.with_name(STORED_TFLITE), "reference")
     except (RuntimeError, ValueError) as error:
-        return None, f"none, since LiteRT alone can't run the file ({runtime.plain_message(error)})"
+        return None, f"LiteRT alone can't run the file ({runtime.plain_message(error)})"
 
     def answer(feed: runtime.Feed) -> list[runtime.Array]:
         lite.native.reset_all_variables()
         return lite.run(feed.values())
 
     return answer, "LiteRT's reference kernels"
+
+
+def encodings(stored: Path) -> Encodings:
+    from ai_edge_litert.interpreter import Interpreter
+
+    lite = Interpreter(model_content=stored.with_name(STORED_TFLITE).read_bytes())
+    ports = (*lite.get_input_details(), *lite.get_output_details())
+    return {port["name"]: port["quantization"] for port in ports if port["quantization"][0]}

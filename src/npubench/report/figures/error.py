@@ -31,9 +31,9 @@ def error(view: View) -> Drawn | None:
         look = style.dot(colours[device], markers[device], measured=evidence == "measured")
         slot = (index + 0.5 + own["label"].map(place).astype(float)) / len(devices) - 0.5
         x = own["scheme"].map(schemes.index).astype(float) + 0.9 * slot
-        ax.plot(x, own["snr_db"].clip(_FLOOR_DB, _CEILING_DB), **look)
+        ax.plot(x, own["least_snr_db"].clip(_FLOOR_DB, _CEILING_DB), **look)
         legend.append(style.key(f"{device}, {evidence}", **look))
-    gate = view.study.min_snr_db
+    gate = view.study.gate.min_snr_db
     legend.append(style.gate(ax, gate))
     for boundary in range(1, len(schemes)):
         ax.axvline(boundary - 0.5, color="#d5d9de", linewidth=0.8)
@@ -41,7 +41,7 @@ def error(view: View) -> Drawn | None:
         range(len(schemes)), schemes, rotation=30 if len(schemes) > 8 * style.room() else 0
     )
     ax.grid(False, axis="x")
-    low = _FLOOR_DB if rows["snr_db"].min() < 0 else 0
+    low = _FLOOR_DB if rows["least_snr_db"].min() < 0 else 0
     ticks = range(low, _CEILING_DB + 1, 10)
     ends = {_FLOOR_DB: f"{_FLOOR_DB}\nor less", _CEILING_DB: f"{_CEILING_DB}+"}
     ax.set_yticks(ticks, [ends.get(tick, str(tick)) for tick in ticks])
@@ -51,18 +51,22 @@ def error(view: View) -> Drawn | None:
         ax.set_xlabel(style.wrapped(f"Scheme; within each group, {span} from left to right", 1))
     ax.set_ylabel("Signal to error, dB")
 
-    worst, wrong = rows.loc[rows["snr_db"].idxmin()], (rows["snr_db"] < gate).sum()
+    worst, wrong = rows.loc[rows["least_snr_db"].idxmin()], (rows["status"] == "inaccurate").sum()
     opening = (
         f"{wrong} of {len(rows)} checks fail the error gate"
         if wrong
         else "Every check passes the error gate"
     )
     where = f"{style.shorten(worst['model'])} on {worst['device']} ({worst['evidence']})"
-    title = f"{opening}; the worst is {where}, at {decibels(worst['snr_db'])} dB"
+    title = f"{opening}; the worst is {where}, at {decibels(worst['least_snr_db'])} dB"
     caption = "Error against the float reference, one mark per workload"
     caption += f", with {sweep.name} rising to the right." if sweep else "."
     caption += " A constant answer scores 0 dB at best."
+    if (rows["least_snr_db"] < rows["snr_db"]).any():
+        caption += " Where part of an output is worse on its own scale, the mark is that part's."
+    if ((rows["status"] == "inaccurate") & (rows["least_snr_db"] >= gate)).any():
+        caption += " A check above the line may fail the gate on another measure."
     if (rows["evidence"] != "measured").any():
         caption += " Hollow marks come from an emulator or from reference kernels, not from a chip."
-    data = style.data_of(rows, "snr_db").drop(columns=["mode", "scenario"])
+    data = style.data_of(rows, "snr_db", "part_snr_db").drop(columns=["mode", "scenario"])
     return style.finish(figure, title, caption, data, legend)

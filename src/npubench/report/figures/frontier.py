@@ -19,17 +19,19 @@ def frontier(view: View) -> Drawn | None:
     same_work = cells["workload"].nunique() == 1 and cells["macs"].nunique() <= 1
     if not same_work or len(cells) < _FEWEST_CELLS:
         return None
-    best = cells.iloc[unbeaten(list(zip(cells["ms"], cells["snr_db"], strict=True)))]
+    best = cells.iloc[unbeaten(list(zip(cells["ms"], cells["least_snr_db"], strict=True)))]
     figure, (ax,) = style.canvas(3.6)
     colours, markers = style.scheme_colours(view), style.markers(view.schemes)
-    ax.step(best["ms"], best["snr_db"], "-" if measured else "--", where="post", color=style.MUTED)
+    ax.step(
+        best["ms"], best["least_snr_db"], "-" if measured else "--", where="post", color=style.MUTED
+    )
     legend: list[Artist] = []
     places = list(cells["series"].unique())
     # A few devices and modes get a marker each. More would only crowd the legend.
     by_place = style.markers(places) if 1 < len(places) <= _MOST_PLACES else {}
     for (scheme, place), rows in cells.groupby(["scheme", "series"], sort=False):
         look = style.dot(colours[scheme], by_place.get(place, markers[scheme]), measured=measured)
-        ax.plot(rows["ms"], rows["snr_db"], **look)
+        ax.plot(rows["ms"], rows["least_snr_db"], **look)
     for scheme in cells["scheme"].unique():
         look = style.dot(colours[scheme], markers[scheme], measured=measured)
         if by_place:
@@ -38,13 +40,15 @@ def frontier(view: View) -> Drawn | None:
     legend += [
         style.key(p, **style.dot(style.MUTED, m, measured=measured)) for p, m in by_place.items()
     ]
-    legend.append(style.gate(ax, view.study.min_snr_db))
+    legend.append(style.gate(ax, view.study.gate.min_snr_db))
     log_axis(ax, "x")
     ax.set_xlabel("ms per run" if measured else "Estimated ms per run")
     ax.set_ylabel("Signal to error, dB")
     heading = "measured" if measured else "not measured: the compiler's estimates"
     style.head(ax, heading, measured=measured)
-    right = best[best["snr_db"] >= view.study.min_snr_db]
+    right = cells[cells["status"] != "inaccurate"].sort_values(
+        ["ms", "least_snr_db"], ascending=[True, False]
+    )
     title = "No set-up passes the error gate"
     if not right.empty:
         first = right.iloc[0]
@@ -53,5 +57,7 @@ def frontier(view: View) -> Drawn | None:
     caption = (
         "One mark per set-up. The line joins those that no other beats in both speed and error."
     )
-    data = style.data_of(cells, "latency_ms" if measured else "estimate_ms", "snr_db")
+    data = style.data_of(
+        cells, "latency_ms" if measured else "estimate_ms", "snr_db", "part_snr_db"
+    )
     return style.finish(figure, title, caption, data, legend)

@@ -1,0 +1,228 @@
+"""Why an answer is wrong, and what to do about it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from npubench.analysis.words import counted, decibels, number
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.store.records import Cause, CauseKind, ErrorStep, first_grown
+from npubench.store.results import Result
+
+# A device that lowers the scheme's own SNR by this much has doubled the error's power.
+DOUBLED_DB = 3.0
+# With less error than this, fp16's own rounding explains it.
+_ROUNDING_DB = 20.0
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: str
+    detail: str
+    next_step: str
+
+
+def error_origin(result: Result) -> ErrorStep | None:
+    """The first operator whose output is about as wrong as the model's."""
+    check, model = result.check, result.model
+    if check.error_steps and check.accuracy:
+        return first_grown(check.error_steps, check.accuracy.snr_db)
+    return first_grown(model.error_steps, model.scheme_snr_db or 0.0)
+
+
+def diagnose(result: Result, right_in: Result | None) -> Diagnosis:
+    """For an inaccurate cell. `right_in` is the same workload on the same device, and passes."""
+    check, model = result.check, result.model
+    assert check.accuracy
+    if any(output.shapes for output in check.accuracy.outputs):
+        return Diagnosis(
+            "output_size",
+            "That size depends on the values, so a small error before it changes it.",
+            "Judge the tensors from before that point with --outputs, or use more bits there.",
+        )
+    own = model.scheme_snr_db if model.least_snr_db is None else model.least_snr_db
+    # Where the scheme alone loses the answer, no device could have kept it.
+    by_device = own is None or own - max(check.accuracy.least_snr_db, 0) > DOUBLED_DB
+    if cause := check.cause if by_device else model.cause:
+        return Diagnosis(cause.kind, *_WORDS[cause.kind](cause, result))
+    if not by_device:
+        return _rounding(result)
+    return _device(result, right_in)
+
+
+def _place(cause: Cause) -> str:
+    return f"{cause.op_type} '{cause.name}'" if cause.name else f"the input '{cause.tensor}'"
+
+
+def _value(cause: Cause) -> str:
+    return "infinity" if cause.value is None else number(cause.value)
+
+
+def _alone(cause: Cause) -> str:
+    """What the experiment showed."""
+    if cause.alone_snr_db is None:
+        return ""
+    which = "this tensor" if cause.count == 1 else f"these {counted(cause.count, 'tensor')}"
+    return f" Rounding only {which} gives {decibels(cause.alone_snr_db)} dB."
+
+
+def _in_float(result: Result) -> str:
+    return (
+        "run the float model" if result.cell.scheme == "as_is" else "stay in float (fp32 or fp16)"
+    )
+
+
+def _more_bits(result: Result) -> str:
+    precision = SCHEMES[result.cell.scheme].precision or result.check.precision or ""
+    if precision.startswith("int16"):
+        return _in_float(result)
+    if result.cell.scheme == "as_is":
+        return "quantize the float model with 16-bit activations (a16w8)"
+    return "use 16-bit activations (a16w8)"
+
+
+def _fp16_overflow(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = f"fp16 overflows: {_place(cause)} reaches {_value(cause)}, and fp16 ends at 65,504."
+    if cause.op_type in ("Pow", "Mul"):
+        return detail, (
+            "Scale its operand down by a constant. If it is a norm's square, the norm then gives "
+            "the same answer, with its epsilon scaled to match."
+        )
+    return detail, (
+        "Scale the values down by a constant before it and up again later, or use 16-bit "
+        "integers (a16w8), which take any range."
+    )
+
+
+def _mask_constant(cause: Cause, result: Result) -> tuple[str, str]:
+    value = "-infinity" if cause.value is None else number(cause.value)
+    detail = f"A mask constant of {value} comes from {_place(cause)}"
+    if cause.limit is None:
+        detail += f", and no one scale holds both it and the values that it masks.{_alone(cause)}"
+    else:
+        detail += ", and fp16 ends at 65,504."
+    step = "Change the constant to -30, which hides a position from a softmax just as well"
+    return detail, step + ("." if cause.limit else f", or {_in_float(result)}.")
+
+
+def _scales(cause: Cause) -> str:
+    return (
+        f"most of its values are about {number(cause.typical, 2)}, and one step of their shared "
+        f"scale is {number(cause.step, 2)}"
+    )
+
+
+def _unlike_ranges(cause: Cause, result: Result) -> tuple[str, str]:
+    where = f" at {cause.where}" if cause.where else ""
+    detail = (
+        f"One tensor holds unlike ranges: {_place(cause)} reaches {_value(cause)}{where}, but "
+        f"{_scales(cause)}.{_alone(cause)}"
+    )
+    if cause.joined:
+        split = f"Give each part a scale of its own, with --outputs {','.join(cause.joined)}"
+        return detail, f"{split}, or {_more_bits(result)}."
+    if cause.op_type == "Softmax":
+        return detail, f"Keep the softmax wider: {_more_bits(result)}."
+    return detail, f"Split the tensor or bring its parts to one range, or {_more_bits(result)}."
+
+
+def _outlier_channel(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = (
+        f"An outlier channel sets the scale: {_place(cause)} reaches {_value(cause)} at "
+        f"{cause.where}, but {_scales(cause)}.{_alone(cause)}"
+    )
+    return detail, (
+        f"Scale that channel down and the next layer's weights up, or {_more_bits(result)}."
+    )
+
+
+def _outlier_weights(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = (
+        f"An outlier channel sets the one scale of the weights of {_place(cause)}: they reach "
+        f"{_value(cause)} at {cause.where}, and the usual channel {number(cause.typical, 2)}. "
+        f"With no activation rounded it still gives {decibels(cause.alone_snr_db)} dB."
+    )
+    return detail, "Give the weights a scale per channel (u8_per_channel), or 16 bits (a16w16)."
+
+
+def _weights(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = (
+        "The weights are rounded too coarsely: with no activation rounded it still gives "
+        f"{decibels(cause.alone_snr_db)} dB."
+    )
+    step = "Give the weights more bits (a16w8 or a16w16), or a scale per channel (u8_per_channel)."
+    if result.cell.workload.reference:
+        step = f"Check that the reference is this model's original. {step}"
+    return detail, step
+
+
+def _clipping(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = (
+        f"The calibration doesn't cover the test inputs: {_place(cause)} reaches {_value(cause)}, "
+        f"and its range ends at {number(cause.limit)}.{_alone(cause)}"
+    )
+    if not result.cell.workload.inputs:
+        return detail, "The test inputs are seeded noise. Give real ones with --inputs."
+    return detail, "Calibrate on samples that are like the test inputs, and on more of them."
+
+
+_WORDS: dict[CauseKind, Callable[[Cause, Result], tuple[str, str]]] = {
+    "fp16_overflow": _fp16_overflow,
+    "mask_constant": _mask_constant,
+    "unlike_ranges": _unlike_ranges,
+    "outlier_channel": _outlier_channel,
+    "outlier_weights": _outlier_weights,
+    "weights": _weights,
+    "clipping": _clipping,
+}
+
+
+def _grows(result: Result) -> str:
+    origin = error_origin(result)
+    return f", and it first grows at {origin.op_type} '{origin.name}'" if origin else ""
+
+
+def _rounding(result: Result) -> Diagnosis:
+    scheme, own = result.cell.scheme, decibels(result.model.scheme_snr_db)
+    who = "the scheme" if result.model.converted else "the model itself"
+    detail = f"Most of the error comes from {who} ({own} dB with exact arithmetic){_grows(result)}."
+    steps = {
+        "fp16": "Run it in fp32, on a device that has that.",
+        "w4": "Give the weights 8 bits (dynamic or a16w8).",
+        "a16w4": "Give the weights 8 bits (a16w8).",
+        "a16w8": "Give the weights 16 bits too (a16w16), or stay in float (fp32 or fp16).",
+    }
+    step = _more_bits(result)
+    return Diagnosis("rounding", detail, steps.get(scheme, f"{step[0].upper()}{step[1:]}."))
+
+
+def _device(result: Result, right_in: Result | None) -> Diagnosis:
+    check, own = result.check, result.model.scheme_snr_db
+    assert check.accuracy
+    if own is None and (result.model.converted or result.workload.ports):
+        return Diagnosis(
+            "rounding",
+            "The CPU can't run this model, so its own error can't be told from the device's.",
+            "Run the float model in the same precision, for which the error can be traced.",
+        )
+    precision = f" in {check.precision}" if check.precision else ""
+    alone = "" if own is None else f" (the scheme alone gives {decibels(own)} dB)"
+    origin = error_origin(result) if check.error_steps else None
+    gross = check.accuracy.least_snr_db < _ROUNDING_DB
+    detail = (
+        f"The device adds the error, by computing{precision or ' in its own precision'}{alone}."
+    )
+    if gross and origin:
+        detail = f"The device gets {origin.op_type} '{origin.name}' wrong{precision}{alone}."
+    step = "Compare another precision on this device, such as fp16, u8 or a16w8."
+    if right_in and right_in.check.accuracy:
+        other = f"{right_in.check.precision or 'another precision'}"
+        detail += (
+            f" In {other} the model is right, at {decibels(right_in.check.accuracy.snr_db)} dB."
+        )
+        step = f"Use the scheme {right_in.cell.scheme}."
+    elif result.cell.device.on_cpu and "int8" in precision:
+        step = (
+            "Products of unsigned and signed bytes saturate on x86 without VNNI. Use unsigned "
+            "weights (u8), or 7-bit ones (u8s7_io)."
+        )
+    return Diagnosis("kernel" if gross else "rounding", detail, step)

@@ -1,0 +1,85 @@
+"""Hold an answer against the gate."""
+
+from collections.abc import Iterator
+
+from npubench.analysis.words import number
+from npubench.specs import Gate
+from npubench.store.records import Accuracy, OutputError
+
+# The measures that a study may gate on, beside the SNR: each one's column, and its name in words.
+MEASURES = {
+    "cosine": "cosine",
+    "top1_agreement": "top-1 agreement",
+    "top5_agreement": "top-5 agreement",
+    "exact_agreement": "exact agreement",
+    "score": "score",
+}
+
+
+def value(accuracy: Accuracy, measure: str) -> float | None:
+    """For the worst output that has the measure."""
+    return accuracy.score if measure == "score" else getattr(accuracy.worst(measure), measure, None)
+
+
+def limits(gate: Gate) -> dict[str, float]:
+    found = {measure: getattr(gate, f"min_{measure}") for measure in MEASURES}
+    return {measure: least for measure, least in found.items() if least is not None}
+
+
+def describe(gate: Gate) -> str:
+    others = (f", {MEASURES[measure]} {least:g}" for measure, least in limits(gate).items())
+    return f"{gate.min_snr_db:g} dB{''.join(others)}"
+
+
+def passes(accuracy: Accuracy | None, gate: Gate) -> bool:
+    return accuracy is not None and not any(misses(accuracy, gate))
+
+
+def misses(accuracy: Accuracy, gate: Gate) -> Iterator[str]:
+    """A sentence for each way in which the answer falls short."""
+    # Older records have only the worst output's SNR.
+    outputs = accuracy.outputs or (OutputError(name="", snr_db=accuracy.snr_db),)
+    if gate.min_exact_agreement is not None:
+        outputs = tuple(one for one in outputs if not one.discrete or one.shapes)
+    worst = min(outputs, key=lambda one: one.snr_db, default=None)
+    below = f"below the gate of {gate.min_snr_db:g} dB"
+    if worst and worst.snr_db < gate.min_snr_db:
+        yield _wrong_output(worst, accuracy, below)
+    elif (found := accuracy.worst_part) and found[1].snr_db < gate.min_snr_db:
+        name, part = found
+        smaller = part.peak * 10 < part.output_peak
+        scales = f" They reach {number(part.peak)}, and the rest {number(part.output_peak)}."
+        yield (
+            f"Part of the output '{name}' is wrong: {part.where} score {part.snr_db:.1f} dB on "
+            f"their own scale, {below}.{scales if smaller else ''}"
+        )
+    for measure, least in limits(gate).items():
+        if (reached := value(accuracy, measure)) is not None and reached < least:
+            output = accuracy.worst(measure) if measure != "score" else None
+            of = f" of '{output.name}'" if output and len(accuracy.outputs) > 1 else ""
+            yield f"The {MEASURES[measure]}{of} is {reached:.6g}, below the gate of {least:g}."
+
+
+def unmeasured(accuracy: Accuracy, gate: Gate) -> str:
+    """Why a gate that the study sets could not be applied. Empty if all were."""
+    for measure in (measure for measure in limits(gate) if value(accuracy, measure) is None):
+        needs = "an integer or boolean output" if "exact" in measure else "an output of vectors"
+        if measure == "top5_agreement":
+            needs += " with more than five values"
+        return f"The gate on the {MEASURES[measure]} needs {needs}. Gate on another measure."
+    return ""
+
+
+def _wrong_output(output: OutputError, accuracy: Accuracy, below: str) -> str:
+    if output.shapes:
+        own, right = output.shapes
+        return f"The output '{output.name}' is {own}, where the reference is {right}."
+    if accuracy.mae is None:
+        return "The output holds NaN or infinity."
+    if output.discrete:
+        return (
+            f"The output '{output.name}' equals the reference in {output.exact_agreement:.1%} of "
+            f"its values. Against the best constant answer that is {output.snr_db:.1f} dB, {below}."
+        )
+    of = f" of '{output.name}'" if len(accuracy.outputs) > 1 else ""
+    return f"The signal-to-error ratio{of} is {output.snr_db:.1f} dB, {below}."

@@ -1,0 +1,95 @@
+"""Replace each `If` whose condition is known before the first run by the branch that it takes."""
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from npubench.models.best_effort import best_effort
+from npubench.models.graph import edit
+from npubench.models.graph.files import all_graphs
+from npubench.models.graph.view import MEASURES, Graph, attribute, reads
+
+
+def fold_conditions(model: onnx.ModelProto) -> None:
+    # A branch may hold further Ifs, and may make known the shapes that other conditions read.
+    while taken := _taken_branches(Graph(model)):
+        for output, branch in taken.items():
+            _inline(model, output, branch)
+        edit.forget_sizes(model)
+
+
+def how_to_fold(graph: Graph, node: onnx.NodeProto) -> str:
+    """Advice for an If whose condition is not known."""
+    used = {node.input[0]}
+    for source in graph.ancestors(node.input[0], MEASURES):
+        if source.op_type not in MEASURES:
+            used.update(reads(source))
+    switches = [name for name in graph.inputs if name in used]
+    if not switches or any(graph.tensor(name).elements != 1 for name in switches):
+        return "Export each branch as a model of its own, or compute both and choose with Where."
+    pins = " ".join(f"--pin {name}=VALUE" for name in switches)
+    return f"Make the condition a constant, so that one branch is left: {pins}."
+
+
+def _taken_branches(graph: Graph) -> dict[str, str]:
+    """The attribute that holds the branch, by the first output of each If that is decided."""
+    taken = {}
+    for node in graph.nodes:
+        if node.op_type == "If" and node.input[0] in graph.constants:
+            with best_effort(f"Working out the condition of '{node.name}'"):
+                holds = _value(graph, node.input[0])
+                taken[node.output[0]] = "then_branch" if holds else "else_branch"
+    return taken
+
+
+def _value(graph: Graph, name: str) -> bool:
+    # Imported here: it is slow to load, and few models need it.
+    from onnx.reference import ReferenceEvaluator
+
+    nodes = graph.ancestors(name, MEASURES)
+    read = {name, *(tensor for n in nodes if n.op_type not in MEASURES for tensor in reads(n))}
+    constants = [tensor for tensor in graph.model.graph.initializer if tensor.name in read]
+    # A tensor of which only the shape is read needs no values.
+    measured = {
+        tensor: np.broadcast_to(np.int8(0), graph.tensor(tensor).shape or ())
+        for node in nodes
+        if node.op_type in MEASURES and (tensor := node.input[0]) not in read
+    }
+    inputs, outputs = (map(helper.make_empty_tensor_value_info, n) for n in (measured, [name]))
+    part = helper.make_graph(nodes, "condition", list(inputs), list(outputs), constants)
+    evaluator = ReferenceEvaluator(helper.make_model(part, opset_imports=graph.model.opset_import))
+    (condition,) = evaluator.run(None, measured)
+    return bool(np.asarray(condition).item())
+
+
+def _inline(model: onnx.ModelProto, output: str, side: str) -> None:
+    nodes = model.graph.node
+    position = next(index for index, node in enumerate(nodes) if output in node.output)
+    results = list(nodes[position].output)
+    branch = onnx.ModelProto(graph=attribute(nodes[position], side))
+    del nodes[position]
+
+    # A body's names need only differ from those around it, so other bodies may use them too.
+    in_use = {*results, *(name for graph in all_graphs(model.graph) for name in _defined(graph))}
+    names = {name: f"{output}/{name}" for name in _defined(branch.graph) if name in in_use}
+    computed = {name for node in branch.graph.node for name in node.output}
+    copies = []
+    for value, result in zip(branch.graph.output, results, strict=True):
+        if value.name in computed:
+            computed.remove(value.name)
+            names[value.name] = result
+        else:
+            copies.append(
+                helper.make_node("Identity", [names.get(value.name, value.name)], [result])
+            )
+    edit.rename(branch, names)
+    for tensor in branch.graph.initializer:
+        tensor.name = names.get(tensor.name, tensor.name)
+    model.graph.initializer.extend(branch.graph.initializer)
+    for offset, node in enumerate([*branch.graph.node, *copies]):
+        nodes.insert(position + offset, node)
+
+
+def _defined(graph: onnx.GraphProto) -> list[str]:
+    computed = (name for node in graph.node for name in node.output if name)
+    return [*(v.name for v in graph.input), *(t.name for t in graph.initializer), *computed]

@@ -1,0 +1,24 @@
+"""What a graph's QuantizeLinear and DequantizeLinear nodes say."""
+
+import onnx
+from onnx import numpy_helper
+
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
+
+_QUANTIZED = ("QLinear", "Integer", "NBits", "DynamicQuantize", "QGemm", QUANTIZE, DEQUANTIZE)
+
+
+def is_quantized(graph: Graph) -> bool:
+    return any(mark in node.op_type for node in graph.nodes for mark in _QUANTIZED)
+
+
+def encoding(graph: Graph, node: onnx.NodeProto) -> tuple[float, int] | None:
+    """The node's scale and zero point, if it has one of each and both are constants."""
+    numbers = []
+    for name in filter(None, node.input[1:]):
+        tensor = graph.stored.get(name)
+        if tensor is None or tensor.external_data or any(size != 1 for size in tensor.dims):
+            return None
+        numbers.append(numpy_helper.to_array(tensor).item())
+    scale, zero_point, *_ = *numbers, 0
+    return float(scale), int(zero_point)

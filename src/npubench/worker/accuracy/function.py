@@ -1,0 +1,54 @@
+"""Call the measure that a user wrote."""
+
+import inspect
+import math
+import sys
+import types
+from collections.abc import Mapping
+
+from npubench.errors import CellError, unknown
+from npubench.models import runtime
+from npubench.models.runtime import Feed
+from npubench.specs import UserFunction
+
+_ARGUMENTS = ("outputs", "reference", "inputs", "labels")
+
+
+class Scorer:
+    def __init__(self, function: UserFunction) -> None:
+        self._title = f"{function.file_name}:{function.name}"
+        # Registered, because a dataclass looks its module up by name.
+        module = sys.modules["npubench_user_function"] = types.ModuleType("npubench_user_function")
+        try:
+            exec(compile(function.source, function.file_name, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            raise self._failure(error) from error
+        self._call = getattr(module, function.name)
+        parameters = inspect.signature(self._call).parameters
+        self._wants = [name for name in parameters if name in _ARGUMENTS]
+        for name, parameter in parameters.items():
+            named = parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            if named and name not in _ARGUMENTS and parameter.default is parameter.empty:
+                raise CellError("failed", f"{self._title}: {unknown('argument', name, _ARGUMENTS)}")
+
+    def score(self, given: Mapping[str, Feed]) -> float:
+        """For one sample. `given` has each of the arguments."""
+        if "labels" in self._wants and not given["labels"]:
+            raise CellError(
+                "failed",
+                f"{self._title} wants labels, and there are none. Save them in the .npz file of "
+                "`inputs`, under any name that is no input's.",
+            )
+        # Copies, since the function may change them.
+        copies = {key: {n: a.copy() for n, a in given[key].items()} for key in self._wants}
+        try:
+            score = float(self._call(**copies))
+        except (Exception, SystemExit) as error:
+            raise self._failure(error) from error
+        if not math.isfinite(score):
+            raise CellError("failed", f"{self._title} gave {score}. It must give a finite number.")
+        return score
+
+    def _failure(self, error: BaseException) -> CellError:
+        cause = f"{type(error).__name__}: {runtime.plain_message(error)}"
+        return CellError("failed", f"{self._title} failed with {cause}. The log has the traceback.")

@@ -1,0 +1,113 @@
+"""The error of a model's outputs against the reference, pooled over the samples."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from npubench.models.graph.shapes import shape_text
+from npubench.models.runtime import Array
+from npubench.store.records import Accuracy, Output, OutputError
+from npubench.worker.accuracy.parts import PartFinder
+from npubench.worker.accuracy.snr import SNR_LIMIT_DB, Sums, comparable, decibels
+from npubench.worker.accuracy.vectors import Vectors
+
+# Small enough to stay in the processor's cache.
+_CHUNK = 1 << 16
+
+
+class ErrorMeter:
+    """Without `detailed`, it finds only the SNR and the absolute errors."""
+
+    def __init__(self, outputs: Sequence[Output], *, detailed: bool = True) -> None:
+        self._meters = [_OutputMeter(output, detailed) for output in outputs]
+        self._sample_errors: list[float] = []
+
+    def add(
+        self, actual: Sequence[Array], expected: Sequence[Array], real: Sequence[Array]
+    ) -> None:
+        """`real` broadcasts to each output, and is false at its padded positions."""
+        with np.errstate(all="ignore"):
+            errors = [
+                meter.add(*sides)
+                for meter, *sides in zip(self._meters, actual, expected, real, strict=True)
+                if meter.output.compared
+            ]
+        self._sample_errors.append(float(np.nan_to_num(sum(errors), nan=math.inf)))
+
+    @property
+    def worst_sample(self) -> int:
+        return int(np.argmax(self._sample_errors))
+
+    def result(self) -> Accuracy:
+        meters = [meter for meter in self._meters if meter.output.compared]
+        with np.errstate(all="ignore"):
+            outputs = tuple(meter.result() for meter in meters)
+        sums = [meter.sums for meter in meters]
+        mae = sum(one.absolute_error for one in sums) / max(sum(one.count for one in sums), 1)
+        known = math.isfinite(mae) and not any(output.shapes for output in outputs)
+        return Accuracy(
+            mae=mae if known else None,
+            max_error=max(one.largest_error for one in sums) if known else None,
+            snr_db=min(output.snr_db for output in outputs),
+            outputs=outputs,
+        )
+
+
+class _OutputMeter:
+    def __init__(self, output: Output, detailed: bool) -> None:
+        self.output, self.sums = output, Sums()
+        self._detailed = detailed and not output.discrete
+        self._vectors, self._parts = Vectors(), PartFinder(output.layout)
+        self._shapes: tuple[str, str] | None = None
+        # For integers and booleans: how many were equal, and how often the reference has each.
+        self._equal: int | None = None
+        self._classes: Counter[int] = Counter()
+
+    def add(self, actual: Array, expected: Array, real: Array) -> float:
+        """Returns the sample's squared error."""
+        if np.squeeze(actual).shape != np.squeeze(expected).shape:
+            self._shapes = self._shapes or (shape_text(actual.shape), shape_text(expected.shape))
+            return math.inf
+        if not expected.size:
+            return 0.0
+        actual, before = actual.reshape(expected.shape), self.sums.squared_error
+        kept = np.broadcast_to(real & comparable(actual, expected), expected.shape)
+        if expected.dtype.kind in "biu":
+            self._equal = (self._equal or 0) + int(np.count_nonzero((actual == expected) & kept))
+        if self.output.discrete:
+            self._classes += dict(zip(*np.unique(expected[kept], return_counts=True), strict=True))
+        # Trailing axes of size 1, as after a global pooling, hold no vector.
+        length = next((size for size in reversed(expected.shape) if size != 1), 1)
+        rows, step = (
+            [side.reshape(-1, length) for side in (actual, expected, kept)],
+            _CHUNK // length + 1,
+        )
+        for start in range(0, len(rows[0]), step):
+            got, wanted, counts = (side[start : start + step] for side in rows)
+            got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+            self.sums.add(*((got, wanted) if counts.all() else (got[counts], wanted[counts])))
+            if self._detailed:
+                self._vectors.add(got, wanted, counts)
+        if self._detailed:
+            self._parts.add(actual, expected, kept)
+        return self.sums.squared_error - before
+
+    def result(self) -> OutputError:
+        name, count = self.output.name, self.sums.count
+        if self._shapes:
+            return OutputError(name=name, snr_db=-SNR_LIMIT_DB, shapes=self._shapes)
+        snr_db = self.sums.snr_db()
+        if self.output.discrete and count:
+            # As for real numbers, the best constant answer scores 0 dB.
+            missed_by_constant = count - int(max(self._classes.values()))
+            snr_db = decibels(missed_by_constant or count, count - (self._equal or 0))
+        return OutputError(
+            name=name,
+            snr_db=snr_db,
+            discrete=self.output.discrete,
+            exact_agreement=self._equal / count if self._equal is not None and count else None,
+            part=self._parts.worst() if self._detailed and count else None,
+            **self._vectors.measures(),
+        )

@@ -1,0 +1,236 @@
+"""Find the part of an output that is the most wrong on its own scale.
+
+The pooled SNR misses two things: values far smaller than the rest, such as scores beside boxes in
+pixels, and a few broken channels among many good ones. So each axis is cut into its slices, and
+the values are also taken one by one. Small values alone are no part: the tail of a softmax or of
+an activation fades away by degrees, and losing it is harmless.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from npubench.models.runtime import Array
+from npubench.store.records import Part
+from npubench.worker.accuracy.snr import decibels, scattered
+
+# Values that are this many times smaller get under four of the eight bits of a shared scale.
+_UNLIKE = 16
+# Fewer values than this, or a smaller share, can lie apart from the rest by chance.
+_FEWEST, _LEAST_SHARE, _BEYOND_CHANCE = 4, 0.02, 1000
+# A slice's spread means something from this many values on.
+_SPREAD_NEEDS = 8
+# What is smaller than this, both as it is and beside the output's peak, is the noise of a zero.
+_DUST = 1e-5
+# Probabilities, and their logarithms, that are rounded this finely lose nothing that matters.
+_FINE_STEP, _FINE_LOG_STEP = 0.02, 0.25
+_MOST_VALUES, _MOST_SINGLY = 1 << 20, 1 << 14
+
+
+@dataclass(frozen=True)
+class _Slices:
+    """Sums over each slice of the reference, the device's error there, and its peak."""
+
+    count: Array
+    nonzero: Array
+    total: Array
+    magnitude: Array
+    energy: Array
+    squared_error: Array
+    peak: Array
+
+    @staticmethod
+    def of(actual: Array, expected: Array, kept: Array) -> "_Slices":
+        """Each row is a slice."""
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+        if not kept.all():
+            actual, expected = np.where(kept, actual, 0), np.where(kept, expected, 0)
+        size, error = np.abs(expected), actual - expected
+        return _Slices(
+            count=np.count_nonzero(kept, axis=1),
+            nonzero=np.count_nonzero(expected, axis=1),
+            total=expected.sum(axis=1),
+            magnitude=size.sum(axis=1),
+            energy=np.einsum("ij,ij->i", expected, expected),
+            squared_error=np.einsum("ij,ij->i", error, error),
+            peak=size.max(axis=1),
+        )
+
+    @staticmethod
+    def _with_peak(sums: list[Array], peak: Array) -> "_Slices":
+        return _Slices(*[*sums, peak])
+
+    def _columns(self) -> list[Array]:
+        return [getattr(self, column.name) for column in fields(self)]
+
+    def __add__(self, other: "_Slices") -> "_Slices":
+        *sums, _ = map(np.add, self._columns(), other._columns())
+        return _Slices._with_peak(sums, np.maximum(self.peak, other.peak))
+
+    def __getitem__(self, chosen: Array) -> "_Slices":
+        return _Slices(*(column[chosen] for column in self._columns()))
+
+    def merged(self, width: int) -> "_Slices":
+        """With each `width` neighbours as one."""
+        starts = np.arange(0, len(self.peak), width)
+        *sums, _ = (np.add.reduceat(column, starts) for column in self._columns())
+        return _Slices._with_peak(sums, np.maximum.reduceat(self.peak, starts))
+
+    def running(self) -> "_Slices":
+        """Each slice together with all before it."""
+        *sums, _ = map(np.cumsum, self._columns())
+        return _Slices._with_peak(sums, np.maximum.accumulate(self.peak))
+
+    @property
+    def variation(self) -> Array:
+        return np.asarray((self.energy - self.total**2 / self.count).clip(0))
+
+    @property
+    def signal(self) -> Array:
+        """As for a whole output: the variation, or the energy where the values hardly vary."""
+        return np.where(self.variation > 1e-3 * self.energy, self.variation, self.energy)
+
+
+class PartFinder:
+    """Pools one output's slices over the samples."""
+
+    def __init__(self, layout: tuple[int, ...] = ()) -> None:
+        self._layout = layout
+        # By the words for an axis, and its length.
+        self._axes: dict[tuple[str, int], _Slices] = {}
+        self._values: list[list[Array]] = []
+
+    def add(self, actual: Array, expected: Array, kept: Array) -> None:
+        sides = actual, expected, np.broadcast_to(kept, expected.shape)
+        shapes = {expected.shape: ""}
+        if math.prod(self._layout) == expected.size:
+            shapes.setdefault(self._layout, f", as {'x'.join(map(str, self._layout))}")
+        for shape, note in shapes.items():
+            for axis, length in enumerate(shape):
+                if 1 < length <= _MOST_VALUES:
+                    key = f"axis {axis}{note}", length
+                    new = _Slices.of(*(_rows(side.reshape(shape), axis) for side in sides))
+                    self._axes[key] = self._axes[key] + new if key in self._axes else new
+        self._values.append(scattered(sides, _MOST_SINGLY))
+
+    def worst(self) -> Part | None:
+        actual, expected, kept = map(np.concatenate, zip(*self._values, strict=True))
+        if not kept.any() or not np.isfinite(actual[kept]).all():
+            return None
+        singly = _Slices.of(actual[:, None], expected[:, None], kept[:, None])
+        peak = max(float(slices.peak.max()) for slices in (singly, *self._axes.values()))
+        scale = _Scale.of(actual[kept].astype(np.float64), expected[kept], peak)
+        parts = [
+            _part(slices[chosen], describe(chosen, length, axis), peak)
+            for (axis, length), slices in self._axes.items()
+            for chosen in (*_small(slices, scale), *_broken(slices, scale))
+        ]
+        for chosen in _small(singly, scale):
+            where = f"the smallest {100 * len(chosen) / kept.sum():.2g}% of its values"
+            parts.append(_part(singly[chosen], where, peak))
+        # Below 0 dB all have collapsed, and the first has the plainest name.
+        return min(parts, key=lambda part: max(round(part.snr_db), 0), default=None)
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """What is known of the whole output."""
+
+    peak: float
+    # The distance between neighbouring values that the device can give.
+    step: float
+    probabilities: bool
+    # Whether that step is fine enough for any probabilities among its values.
+    fine: bool
+
+    @staticmethod
+    def of(actual: Array, expected: Array, peak: float) -> "_Scale":
+        levels = np.unique(actual)
+        step = float(np.diff(levels).min(initial=2 * peak / 255))
+        fine = step <= (_FINE_LOG_STEP if expected.max() <= 0 else _FINE_STEP)
+        return _Scale(peak, step, bool(expected.min() >= 0 and peak <= 1.001), fine)
+
+
+def _rows(array: Array, axis: int) -> Array:
+    """A row for each index along the axis. A large array is thinned along its other axes."""
+    rows = np.moveaxis(array, axis, 0)
+    while rows.size > _MOST_VALUES:
+        longest = 1 + int(np.argmax(rows.shape[1:]))
+        # An odd stride, since channels are often interleaved in twos and fours.
+        stride = math.ceil(rows.size / _MOST_VALUES) | 1
+        rows = rows[(slice(None),) * longest + (slice(None, None, stride),)]
+    return rows.reshape(len(rows), -1)
+
+
+def _small(slices: _Slices, scale: _Scale) -> Iterator[Array]:
+    """The indices of the most wrong set of slices whose scale is far below the others'."""
+    # A ReLU channel that is nearly always 0 has a small peak, but not a small scale.
+    dense = 10 * slices.nonzero >= slices.nonzero[slices.peak.argmax()]
+    (live,) = np.nonzero(dense & (slices.peak > _DUST * min(scale.peak, 1)))
+    if scale.probabilities or len(live) < 2:
+        return
+    order = live[np.argsort(slices.peak[live], kind="stable")]
+    ordered = slices[order]
+    every = ordered.running()
+    below = every[np.arange(len(order) - 1)]
+    gap, share = ordered.peak[1:] / below.peak, below.nonzero / every.nonzero[-1]
+    enough = (below.nonzero >= _FEWEST) | ((below.nonzero > 1) & (share >= 0.5))
+    apart = enough & (gap >= np.where(share >= _LEAST_SHARE, _UNLIKE, _BEYOND_CHANCE))
+    # Scales may also fall by degrees, unlike a tail, below a channel that is large throughout.
+    if ordered.count[-1] >= _SPREAD_NEEDS:
+        large = (ordered.magnitude / ordered.count).max()
+        apart |= (share >= 0.25) & (below.peak * _UNLIKE <= large)
+    one_sign = np.isclose(np.abs(below.total), below.magnitude)
+    only_rounded = below.squared_error <= below.count * scale.step**2
+    apart &= ~(scale.fine & one_sign & only_rounded & (below.peak <= 1))
+    if apart.any():
+        (cuts,) = np.nonzero(apart)
+        wrong = (below.squared_error[cuts] / below.signal[cuts]).clip(max=1)
+        # Of sets that have all collapsed, the largest.
+        yield order[: cuts[wrong >= 0.999 * wrong.max()][-1] + 1]
+
+
+def _broken(slices: _Slices, scale: _Scale) -> Iterator[Array]:
+    """The indices of the slices that are as good as lost, while most others are right."""
+    width = math.ceil(_SPREAD_NEEDS / max(slices.count.max(), 1))
+    blocks = slices.merged(width)
+    live = (blocks.count >= _SPREAD_NEEDS) & (blocks.peak > 0)
+    if live.sum() < 3:
+        return
+    error, spread, size = (
+        np.sqrt(sums / blocks.count)
+        for sums in (blocks.squared_error, blocks.variation, blocks.energy)
+    )
+    lost = (
+        (error >= 0.7 * spread)
+        & (error >= 0.1 * size)
+        & (blocks.magnitude * 8 >= blocks.peak * blocks.count)
+    )
+    least = max(
+        8 * np.median(error[live]),
+        np.median(spread[live]) / 4,
+        0.05 if scale.probabilities else scale.step,
+    )
+    if (broken := live & lost & (error > least)).any():
+        yield np.nonzero(np.repeat(broken, width)[: len(slices.peak)])[0]
+
+
+def _part(slices: _Slices, where: str, output_peak: float) -> Part:
+    whole = slices.merged(len(slices.peak))
+    snr_db = decibels(float(whole.signal[0]), float(whole.squared_error[0]))
+    return Part(where=where, snr_db=snr_db, peak=float(whole.peak[0]), output_peak=output_peak)
+
+
+def describe(indices: Array, length: int, axis: str) -> str:
+    """As in `indices 4 to 23 of axis 1`, or `all but index 7 of axis 2`."""
+    chosen, others = np.sort(indices), np.setdiff1d(np.arange(length), indices)
+    if np.ptp(chosen) >= len(chosen) and 0 < len(others) < len(chosen):
+        return f"all but {describe(others, length, axis)}"
+    if len(chosen) == 1:
+        return f"index {chosen[0]} of {axis}"
+    if np.ptp(chosen) < len(chosen):
+        return f"indices {chosen[0]} to {chosen[-1]} of {axis}"
+    last = f"{len(chosen) - 3} more" if len(chosen) > 4 else chosen[-1]
+    return f"indices {', '.join(map(str, chosen[:-1][:3]))} and {last} of {axis}"

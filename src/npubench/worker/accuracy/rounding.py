@@ -1,0 +1,217 @@
+"""Find which of a Q/DQ model's roundings spoils its answer.
+
+The suspects are the tensors that their scale serves badly. Each kind of them is tried alone, with
+every other activation left in float, and the kind that does the most harm is the cause.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from onnx import numpy_helper
+
+from npubench.grouping import grouped
+from npubench.models import runtime
+from npubench.models.graph import files, flow, qdq
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import DEQUANTIZE, Graph
+from npubench.models.runtime import Array, Feed
+from npubench.store.records import Cause, CauseKind, Port
+from npubench.worker.accuracy import unrounded
+from npubench.worker.accuracy.inner_values import Probed
+from npubench.worker.accuracy.overflow import is_masked
+from npubench.worker.accuracy.parts import describe
+from npubench.worker.accuracy.unrounded import Rounding
+
+# A tensor is a suspect if most of its values are within this many steps of zero.
+_FEW_STEPS = 4
+# An outlier channel is this many times larger than the usual one.
+_OUTLYING = 6
+_MOST_KINDS = 5
+# No logit survives a step of this size.
+_HOPELESS_STEP = 1000
+# A cause must do this much more harm than whatever it is preferred to.
+_CLEARLY_DB = 3.0
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A rounded tensor, as it is with no activation rounded."""
+
+    rounding: Rounding
+    op_type: str
+    low: float
+    high: float
+    typical: float
+
+    @property
+    def steps(self) -> float:
+        return self.typical / self.rounding.encoding.scale
+
+    @property
+    def suspicion(self) -> CauseKind | None:
+        encoding = self.rounding.encoding
+        if is_masked(self.low, self.high):
+            return "mask_constant"
+        margin = (encoding.high - encoding.low) / 4
+        if self.low < encoding.low - margin or self.high > encoding.high + margin:
+            return "clipping"
+        return "unlike_ranges" if self.steps < _FEW_STEPS else None
+
+
+def find_cause(
+    path: Path,
+    ports: Sequence[Port],
+    original: Graph,
+    feed: Feed,
+    snr_db: Callable[[list[Array]], float],
+) -> Cause | None:
+    """`feed` is in floats, and `snr_db` judges the outputs for it. None if nothing stands out."""
+    model = files.read_model(path)
+    unrounded.with_float_edges(model, ports)
+    graph = Graph(model)
+    if not (every := unrounded.roundings(graph, original)):
+        return None
+    if cause := _endless_mask(graph, every):
+        return cause
+
+    def with_only(kept: Sequence[_Seen]) -> float:
+        dropped = set(every) - {one.rounding for one in kept}
+        with files.written_beside(unrounded.without(graph, dropped), path) as edited:
+            return snr_db(runtime.run_once(runtime.open_literal(edited), feed))
+
+    seen = _look(graph, every, path, feed)
+    suspects = sorted((one for one in seen if one.suspicion), key=_urgency)
+    kinds = grouped(
+        suspects, lambda s: s.op_type if s.suspicion == "unlike_ranges" else s.suspicion
+    )
+    tried = [(with_only(group), group) for group in list(kinds)[:_MOST_KINDS]]
+    weights_db, rest_db = with_only([]), with_only([one for one in seen if not one.suspicion])
+    least_db = min([rest_db, *(alone_db for alone_db, _ in tried)])
+    # Below 0 dB the answer is lost either way, so the earlier kind is named.
+    for alone_db, group in tried:
+        if alone_db <= max(least_db, 0) + _CLEARLY_DB and alone_db < weights_db - _CLEARLY_DB:
+            first = (
+                min(group, key=seen.index) if group[0].suspicion != "unlike_ranges" else group[0]
+            )
+            cause = _explain(first, graph, original, every, path, feed)
+            return replace(cause, count=len(group), alone_snr_db=alone_db)
+    if weights_db <= least_db + _CLEARLY_DB:
+        cause = _outlier_weights(graph, path) or Cause(kind="weights")
+        return replace(cause, alone_snr_db=weights_db)
+    return None
+
+
+def _endless_mask(graph: Graph, every: list[Rounding]) -> Cause | None:
+    """A mask that needs no experiment, and would fill one with NaN."""
+    for one in every:
+        scale, low = one.encoding.scale, one.encoding.low
+        if not math.isfinite(scale) or (scale > _HOPELESS_STEP and is_masked(low, one.encoding.high)):
+            node = flow.origin(graph, one.tensor)
+            return Cause(
+                kind="mask_constant",
+                name=node.name if node else "",
+                op_type=node.op_type if node else "",
+                tensor=flow.source(graph, one.tensor),
+                value=low if math.isfinite(low) else None,
+            )
+    return None
+
+
+def _urgency(one: _Seen) -> tuple[bool, bool, float]:
+    return one.suspicion != "mask_constant", one.suspicion != "clipping", one.steps
+
+
+def _look(graph: Graph, every: list[Rounding], path: Path, feed: Feed) -> list[_Seen]:
+    sized = [(one, size) for one in every if (size := graph.tensor(one.tensor).elements)]
+    copy = Probed(path, unrounded.without(graph, every))
+    for one, size in sized:
+        copy.sample(one.tensor, size)
+        copy.extremes(one.tensor)
+    values, seen = iter(next(copy.on_cpu([feed]))), []
+    for one, _ in sized:
+        sample, low, high = (np.clip(next(values), one.low, one.high) for _ in range(3))
+        sizes = np.abs(sample[sample != 0])
+        node = flow.origin(graph, one.tensor)
+        typical = float(np.median(sizes)) if sizes.size else math.inf
+        seen.append(_Seen(one, node.op_type if node else "", float(low), float(high), typical))
+    return seen
+
+
+def _explain(
+    seen: _Seen, graph: Graph, original: Graph, every: list[Rounding], path: Path, feed: Feed
+) -> Cause:
+    tensor, encoding = seen.rounding.tensor, seen.rounding.encoding
+    node, value = flow.origin(graph, tensor), max(seen.low, seen.high, key=abs)
+    if seen.suspicion == "clipping":
+        value = max(seen.low, seen.high, key=lambda v: max(encoding.low - v, v - encoding.high))
+    cause = Cause(
+        kind=seen.suspicion or "unlike_ranges",
+        name=node.name if node else "",
+        op_type=seen.op_type,
+        tensor=flow.source(graph, tensor),
+        value=value if math.isfinite(value) else None,
+        step=encoding.scale if math.isfinite(encoding.scale) else None,
+    )
+    if cause.kind == "clipping":
+        return replace(cause, limit=encoding.high if value > encoding.high else encoding.low)
+    if cause.kind == "mask_constant":
+        return cause
+    cause = replace(cause, typical=seen.typical)
+    if seen.op_type == "Concat":
+        ends = (flow.origin(original, name) for name in original.outputs)
+        last = next((end for end in ends if end and end.name == cause.name), None)
+        return replace(cause, joined=tuple(last.input) if last else ())
+    copy = Probed(path, unrounded.without(graph, every))
+    copy.whole(tensor)
+    (values,) = next(copy.on_cpu([feed]))
+    # Probabilities are sparse, and have no channels.
+    if seen.op_type != "Softmax" and (found := _outliers(values.clip(seen.low, seen.high))):
+        where, few, _ = found
+        return replace(cause, kind="outlier_channel" if few else "unlike_ranges", where=where)
+    return cause
+
+
+def _outliers(values: Array) -> tuple[str, bool, float] | None:
+    """The channels far larger than the usual one, whether they are few, and by what factor."""
+    sizes = np.abs(values)
+    # Channels are last in a transformer, and second in a convolution.
+    for axis in dict.fromkeys((values.ndim - 1, 1, *range(values.ndim))):
+        if 0 <= axis < values.ndim and values.shape[axis] > 2:
+            peaks = np.moveaxis(sizes, axis, 0).reshape(values.shape[axis], -1).max(axis=1)
+            factor = float(peaks.max() / max(np.median(peaks), peaks.max() / 1e9))
+            if factor >= _OUTLYING:
+                (large,) = np.nonzero(peaks >= peaks.max() / math.sqrt(factor))
+                few = len(large) <= max(len(peaks) // 8, 1)
+                return describe(large, len(peaks), f"axis {axis}"), few, factor
+    return None
+
+
+def _outlier_weights(graph: Graph, path: Path) -> Cause | None:
+    """The weights with one scale whose usual channel is left with the fewest steps."""
+    causes = []
+    for node in graph.operators:
+        source = graph.producer.get(node.input[1]) if is_product(node.op_type) else None
+        if source is None or source.op_type != DEQUANTIZE or source.input[0] not in graph.stored:
+            continue
+        if parameters := qdq.encoding(graph, source):
+            scale, zero = parameters
+            stored = type(graph.stored[source.input[0]])()
+            stored.CopyFrom(graph.stored[source.input[0]])
+            steps = numpy_helper.to_array(stored, str(path.parent)).astype(np.float32) - zero
+            if found := _outliers(steps):
+                peak = float(np.abs(steps).max()) * scale
+                causes.append(
+                    Cause(
+                        kind="outlier_weights",
+                        name=node.name,
+                        op_type=node.op_type,
+                        value=peak,
+                        typical=peak / found[2],
+                        step=scale,
+                        where=found[0],
+                    )
+                )
+    return min(causes, key=lambda cause: (cause.typical or 0) / (cause.step or 1), default=None)

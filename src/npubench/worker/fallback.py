@@ -1,0 +1,109 @@
+"""Trace each operator that fell back to the first cause, and count the work that it takes along."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import onnxruntime as ort
+
+from npubench.backends.placement import UNKNOWN_SHAPE, Origins, Refusal
+from npubench.models import formats, runtime
+from npubench.models.best_effort import best_effort
+from npubench.models.graph import branches, files, shapes, unknown_shapes
+from npubench.models.graph.macs import node_macs
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import TFLITE_DOMAIN, Graph
+from npubench.models.runtime import Feed
+from npubench.store.records import Operator
+from npubench.worker.accuracy.inner_values import Probed
+
+# A node's name, with why it is on the CPU and the operator that is to blame.
+_Causes = Iterator[tuple[str, tuple[Refusal, str]]]
+
+
+def explained(
+    operators: Sequence[Operator], graph: Graph, model: Path, feed: Feed | None
+) -> tuple[Operator, ...]:
+    """With `feed`, a run on the CPU gives the shapes that the graph leaves open."""
+    origins, fallen = Origins(graph), [one for one in operators if one.on_cpu]
+    causes = dict(_in_bodies(graph, {one.name for one in fallen}))
+    if any(one.reason == UNKNOWN_SHAPE for one in fallen):
+        with best_effort("Finding the source of the unknown shapes"):
+            causes = dict(_after_unknown_shapes(model, fallen)) | causes
+    if feed is not None and formats.of_stored(model).editable:
+        with best_effort("Finding the shapes in a run"):
+            graph = _with_run_shapes(graph, model, feed)
+
+    def completed(operator: Operator) -> Operator:
+        node = origins.find(operator.name)
+        if operator.on_cpu and operator.name in causes:
+            (reason, cure), root = causes[operator.name]
+            operator = replace(operator, reason=reason, cure=cure, root=root)
+        # The nodes that the runtime adds around a product are named after it too.
+        if node and (is_product(operator.op_type) or node.domain == TFLITE_DOMAIN):
+            return replace(operator, macs=node_macs(graph, node))
+        return replace(operator, macs=None if is_product(operator.op_type) else 0)
+
+    return tuple(map(completed, operators))
+
+
+def _title(node: onnx.NodeProto) -> str:
+    return f"{node.op_type} '{node.name}'"
+
+
+def _in_bodies(graph: Graph, on_cpu: set[str]) -> _Causes:
+    for node in (node for node in graph.nodes if node.name in on_cpu):
+        bodies = [body for top in files.subgraphs(node) for body in files.all_graphs(top)]
+        cure = "Unroll the loop, or export its body alone and call that from your own code."
+        if node.op_type == "If":
+            cure = branches.how_to_fold(graph, node)
+        refusal = Refusal(
+            "The device leaves this control flow, and all inside it, to the CPU", cure
+        )
+        for name in (inner.name for body in bodies for inner in (node, *body.node)):
+            yield name, (refusal, _title(node))
+
+
+def _after_unknown_shapes(model: Path, fallen: Sequence[Operator]) -> _Causes:
+    # What counts is what the runtime can infer, once it has folded the constants.
+    options, folded = runtime.literal_options(), Path.cwd() / "folded.onnx"
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    runtime.save_optimized(options, folded)
+    runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
+    seen = files.read_model(folded)
+    graph = Graph(seen, shapes.listed(seen.graph))
+    origins, roots = Origins(graph), unknown_shapes.roots(graph)
+    for operator in fallen:
+        if (node := origins.find(operator.name)) is None or node.name not in roots:
+            continue
+        root, by_data = roots[node.name]
+        if operator.reason != UNKNOWN_SHAPE and graph.tensor(node.output[0]).shape is not None:
+            continue
+        refusal = Refusal(
+            f"The runtime can't infer the shapes from this {root.op_type} on",
+            "Put a Reshape to a constant shape after it.",
+        )
+        if by_data:
+            before = f" {','.join(root.input[:2])}" if root.op_type == "NonMaxSuppression" else ""
+            refusal = Refusal(
+                f"The data decides the size of this {root.op_type}'s output, so the shapes are "
+                "unknown from there on",
+                "Give that size a fixed value and mask what is unused, or split the model there: "
+                f"--outputs{before} keeps the part before it.",
+            )
+        yield operator.name, (refusal, _title(root))
+
+
+def _with_run_shapes(graph: Graph, model: Path, feed: Feed) -> Graph:
+    products = (node for node in graph.operators if is_product(node.op_type))
+    names = list({name: None for node in products for name in (*node.input, *node.output) if name})
+    tensors = {name: graph.tensor(name) for name in names}
+    if unknown := [name for name in names if tensors[name].shape is None]:
+        copy = Probed(model)
+        for name in unknown:
+            copy.shape(name)
+        for name, shape in zip(unknown, next(copy.on_cpu([feed])), strict=True):
+            tensors[name] = replace(tensors[name], shape=tuple(shape.tolist()))
+        return Graph(graph.model, tensors)
+    return graph
