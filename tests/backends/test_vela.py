@@ -12,7 +12,7 @@ import pytest
 pytest.importorskip("ethosu")
 pytest.importorskip("ai_edge_litert")
 
-from helpers import plan_of, rows_of
+from helpers import normal, plan_of, rows_of
 from small_models import in_scheme, one_input, own_file, small_network
 
 from npubench.backends.catalog import BACKENDS
@@ -126,6 +126,19 @@ def test_a_float_file_falls_wholly_to_the_cpu_and_gets_no_zero(own_folder):
     assert (check.device_ops, check.cpu_ops) == (0, len(graph.nodes))
     assert "CONV_2D" in {operator.op_type for operator in check.operators}
     assert (check.estimate.ms, check.estimate.cycles, check.profile) == (None, None, None)
+
+
+def test_vela_takes_a_transposed_conv_of_stride_2_and_says_why_not_3(tmp_path):
+    for stride in (2, 3):
+        body = f"y = ConvTranspose<strides = [{stride}, {stride}], pads = [2, 2, 2, 2]>(x, w)"
+        model = one_input(body, (1, 3, 4, 4), w=normal(3, 2, 5, 5))
+        files.write_model(model, tmp_path / f"stride{stride}.onnx")
+    sweep = {"model": str(tmp_path / "stride*.onnx"), "schemes": "s8"}
+    taken, refused = rows_of([sweep], [ARM | {"chip": "ethos-u55-128"}])
+    assert (taken.status, taken.cpu_ops) == ("ok", 0)
+    assert taken.estimate_ms > 0
+    assert (refused.status, refused.cpu_ops) == ("fallback", 1)
+    assert re.search(r"TRANSPOSE_CONV '.*': stride out of range: \(3,3\)", refused.reason)
 
 
 def test_a_model_with_no_work_gets_no_zero(own_folder):

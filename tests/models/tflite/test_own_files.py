@@ -4,8 +4,8 @@ import pytest
 
 pytest.importorskip("ai_edge_litert")
 
-from helpers import dense, plan_of, save
-from small_models import own_file
+from helpers import dense, normal, plan_of, save
+from small_models import one_input, own_file
 
 from npubench.cli.inspect import inspect
 from npubench.errors import CellError, InputError
@@ -32,6 +32,14 @@ def test_inspect_counts_a_tflite_file(mine, capsys):
     assert facts["macs"] == macs
     assert facts["operators_by_type"][0] == {"op_type": "CONV_2D", "count": 2, "macs": macs}
     assert facts["inputs"] == [{"name": "x", "type": "int8", "shape": [1, 8, 24, 24]}]
+
+
+def test_a_transposed_conv_counts_its_kernel_once_for_each_input_pixel(tmp_path, capsys):
+    body = "y = ConvTranspose<strides = [2, 2]>(x, w)"
+    model = one_input(body, (1, 8, 5, 6), w=normal(8, 4, 3, 3))
+    file = own_file(tmp_path, "up.tflite", "s8", integer_edges=True, model=model)
+    inspect(str(file), as_json=True)
+    assert json.loads(capsys.readouterr().out)["macs"] == 5 * 6 * 8 * 4 * 3 * 3
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,9 @@ CONSTANTS = {
     "per_channel": normal(16, 1, 3, 3) / 3,
     "grouped": normal(6, 4, 1, 3) / 3,
     "line": normal(4, 12, 3) / 6,
+    "spread": normal(8, 6, 3, 4) / 5,
+    "spread_line": normal(12, 4, 3) / 4,
+    "dot": normal(8, 6, 1, 1) / 3,
     "pointwise": normal(8, 8, 1, 1) / 3,
     "matrix": normal(32, 6) / 5,
     "dense": normal(6, 720) / 25,
@@ -51,6 +54,19 @@ CONSTANTS = {
 }
 # After this, a tensor is stored with its channels last.
 TURNED = "t = Conv(x, pointwise) "
+TRANSPOSED = {
+    "whole": "strides = [2, 2]",
+    "same": 'strides = [2, 2], auto_pad = "SAME_UPPER"',
+    "same, lower": 'strides = [2, 3], auto_pad = "SAME_LOWER"',
+    "valid": 'strides = [3, 1], auto_pad = "VALID"',
+    "even pads": "strides = [3, 3], pads = [2, 2, 2, 2]",
+    "uneven pads": "strides = [2, 1], pads = [0, 2, 1, 0]",
+    "output padding": "strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]",
+    "bias alone at the end": "strides = [2, 3], output_padding = [1, 2]",
+    "output shape": "strides = [2, 2], output_shape = [18, 19]",
+    "larger output shape": "strides = [2, 2], output_shape = [20, 23]",
+    "output shape, upper": 'strides = [2, 2], output_shape = [18, 19], auto_pad = "SAME_UPPER"',
+}
 CASES = {
     "conv, same": ("y = Conv<pads = [1, 1, 1, 1]>(x, kernel, bias)", IMAGE),
     "conv, padded": ("y = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, kernel, bias)", IMAGE),
@@ -59,6 +75,21 @@ CASES = {
     "conv, depthwise": ("y = Conv<group = 8>(x, per_channel)", IMAGE),
     "conv, grouped": ("y = Conv<group = 2>(x, grouped, bias)", IMAGE),
     "conv, 1-D": ("y = Conv<pads = [1, 1], strides = [2]>(x, line)", ROWS),
+    **{
+        f"transposed conv, {name}": (f"y = ConvTranspose<{settings}>(x, spread, bias)", IMAGE)
+        for name, settings in TRANSPOSED.items()
+    },
+    "transposed conv, no bias": ("y = ConvTranspose(x, spread)", (2, 8, 4, 5)),
+    "transposed conv, gaps": ("y = ConvTranspose<strides = [2, 3]>(x, dot, bias)", IMAGE),
+    "transposed conv, relu": (
+        "r = Relu(x) c = ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 0]>(r, spread, bias) "
+        "y = Relu(c)",
+        IMAGE,
+    ),
+    "transposed conv, 1-D": (
+        "y = ConvTranspose<strides = [2], pads = [1, 0], output_padding = [1]>(x, spread_line)",
+        ROWS,
+    ),
     "dense": ("y = MatMul(x, matrix)", ROWS),
     "gemm": (TURNED + "f = Flatten(t) y = Gemm<transB = 1>(f, dense, bias)", IMAGE),
     "matmul, constant": ("y = MatMul(x, stack)", ROWS),
@@ -138,6 +169,21 @@ def test_each_operator_agrees_with_onnx(name, scheme, tmp_path):
     assert agreement > AGREEMENT[scheme]
     types = {outline.tensor(node.output[0]).dtype for node in outline.nodes}
     assert ("float32" in types) == (scheme == "fp32")
+
+
+@pytest.mark.parametrize(
+    ("name", "scheme", "operators"),
+    [
+        ("same", "s8", ["TRANSPOSE_CONV"]),
+        ("whole", "u8_per_channel", ["TRANSPOSE_CONV"]),
+        ("uneven pads", "u8_per_channel", ["TRANSPOSE_CONV", "SLICE"]),
+        ("bias alone at the end", "s8", ["PAD", "TRANSPOSE_CONV", "SLICE"]),
+    ],
+)
+def test_a_transposed_conv_takes_no_more_operators_than_it_needs(name, scheme, operators, tmp_path):
+    outline, _, agreement = converted(case(f"transposed conv, {name}"), scheme, tmp_path)
+    assert [node.op_type for node in outline.nodes] == ["TRANSPOSE", *operators, "TRANSPOSE"]
+    assert agreement > 35
 
 
 def test_the_cases_cover_the_writer_and_the_writer_the_workloads():
@@ -247,10 +293,13 @@ def test_an_operator_outside_q_and_dq_stays_in_floats(tmp_path):
         ("e = Erf(x) y = Sin(e)", "u8", "no form for Erf, Sin"),
         ("y = Conv(x, w)", "a16w16", "Conv '.*': its weights have more than 8 bits. Use a16w8"),
         ("y = Conv(x, w)", "dynamic", "DynamicQuantizeLinear. Use a static scheme"),
+        ("y = ConvTranspose<group = 2>(x, v)", "s8", "ConvTranspose '.*': it has 2 groups"),
+        ("y = ConvTranspose<dilations = [1, 2]>(x, v)", "fp32", "it is dilated"),
         ("y = Div(x, x)", "fp32", "Div '.*': its input 'x' is not constant"),
     ],
 )
 def test_anything_else_is_refused_by_name(body, scheme, words, tmp_path):
+    model = one_input(body, IMAGE, w=normal(4, 8, 1, 1), v=normal(8, 2, 2, 2))
     with pytest.raises(CellError, match=words) as caught:
-        converted(one_input(body, IMAGE, w=normal(4, 8, 1, 1)), scheme, tmp_path)
+        converted(model, scheme, tmp_path)
     assert caught.value.status == "unsupported"

@@ -19,7 +19,9 @@ from npubench.models.tflite.flat import Flat
 
 Axes = tuple[int, ...]
 
-_TAKES_RELU = frozenset(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "SUB", "MUL"))
+_TAKES_RELU = frozenset(
+    ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "ADD", "SUB", "MUL")
+)
 _NEVER_NEGATIVE = frozenset(("RELU", "RELU6", "LOGISTIC", "SOFTMAX"))
 _FUSED_RELU = 1
 
@@ -152,6 +154,10 @@ class Lowering:
         return self.viewed(
             x if _same_memory(x, before) else self.arranged(x, before), shape, order(1, shape)
         )
+
+    def sliced(self, x: Value, starts: Sequence[int], shape: Axes) -> Value:
+        begin, size = (self.flat.integers([side[a] for a in x.order]) for side in (starts, shape))
+        return self.op("SLICE", [x, begin, size], shape=shape)
 
     def with_last(self, x: Value, axis: int) -> Value:
         axis %= x.rank

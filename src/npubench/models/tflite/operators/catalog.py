@@ -13,6 +13,7 @@ Form = Callable[[Lowering, onnx.NodeProto, Encoding], Value | list[Value]]
 
 FORMS: dict[str, Form] = {
     "Conv": windows.conv,
+    "ConvTranspose": windows.conv_transpose,
     **dict.fromkeys(("MatMul", "Gemm"), products.matmul),
     **dict.fromkeys(("MaxPool", "AveragePool"), windows.pool),
     "Resize": windows.resize,

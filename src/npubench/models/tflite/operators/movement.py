@@ -6,7 +6,7 @@ import onnx
 from npubench.models.graph.view import attribute
 from npubench.models.tflite.constants import refusal
 from npubench.models.tflite.encoding import Encoding
-from npubench.models.tflite.lowering import Axes, Lowering, Value
+from npubench.models.tflite.lowering import Lowering, Value
 
 
 def reshape(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
@@ -41,7 +41,7 @@ def split(w: Lowering, node: onnx.NodeProto, _: Encoding) -> list[Value]:
     x, axis = w.values[node.input[0]], attribute(node, "axis", 0)
     starts, parts = [0] * x.rank, []
     for name in node.output:
-        parts.append(_box(w, x, starts, w.shape(name)))
+        parts.append(w.sliced(x, starts, w.shape(name)))
         starts[axis] += w.shape(name)[axis]
     return parts
 
@@ -56,7 +56,7 @@ def slice_(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     starts = [0] * x.rank
     for axis, start in zip(axes, given, strict=True):
         starts[axis] = slice(int(start), None).indices(x.shape[axis])[0]
-    return _box(w, x, starts, w.shape(node.output[0]))
+    return w.sliced(x, starts, w.shape(node.output[0]))
 
 
 def pad(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
@@ -69,8 +69,3 @@ def pad(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     pads = np.zeros((x.rank, 2), int)
     pads[w.constants.of(node, 3, slice(None))] = given
     return w.op("PAD", [x, w.flat.integers(pads[list(x.order)])], shape=w.shape(node.output[0]))
-
-
-def _box(w: Lowering, x: Value, starts: list[int], shape: Axes) -> Value:
-    begin, size = (w.flat.integers([side[axis] for axis in x.order]) for side in (starts, shape))
-    return w.op("SLICE", [x, begin, size], shape=shape)

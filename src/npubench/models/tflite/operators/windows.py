@@ -45,6 +45,59 @@ def conv(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
     return _slide(w, node, kind, [_padded(w, x, window), *constants], window, out, options)
 
 
+def conv_transpose(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
+    """TFLite gives the whole result, or crops it as SAME does. Any other crop is a SLICE."""
+    if (groups := attribute(node, "group", 1)) > 1:
+        raise refusal(node, f"it has {groups} groups, and TFLite's TRANSPOSE_CONV has only one")
+    if max(attribute(node, "dilations", (1,))) > 1:
+        raise refusal(node, "it is dilated, and TFLite's TRANSPOSE_CONV has no dilation")
+    x = _image(w, node, w.operand(node.input[0], out))
+
+    def by_channel(kernel: Array) -> Array:
+        return (kernel if kernel.ndim == 4 else kernel[:, :, None]).transpose(1, 2, 3, 0)
+
+    kernel, scale = weights.symmetric(w, node, by_channel, x.encoding)
+    filters, bias = weights.stored(w, kernel, scale, w.constants.of(node, 2, 0.0), x.encoding)
+    result = w.shape(node.output[0])
+    wanted = (*result[:2], *_two(result[2:]))
+    # Each of these holds a height and a width.
+    given, sizes = np.array(x.shape[2:]), np.array(wanted[2:])
+    strides = np.array(_two(attribute(node, "strides", (1, 1))))
+    overlaps = np.maximum(np.array(kernel.shape[1:3]) - strides, 0)
+    starts = _cropped_starts(node, (given - 1) * strides + kernel.shape[1:3] - sizes)
+    same = (sizes == given * strides).all() and (starts == overlaps // 2).all()
+    shape = wanted
+    if not same:
+        # Output padding may reach past the last window. More input, all zeros, gives it the bias.
+        more = np.maximum(-((given * strides + overlaps - starts - sizes) // strides), 0)
+        if more.any():
+            pads = w.flat.integers([(0, 0), (0, more[0]), (0, more[1]), (0, 0)])
+            x = w.op("PAD", [x, pads], shape=(*x.shape[:2], *(given + more).tolist()))
+        shape = (*result[:2], *((given + more) * strides + overlaps).tolist())
+    y = w.op(
+        "TRANSPOSE_CONV",
+        [w.flat.integers([shape[axis] for axis in _IMAGE]), filters, x, bias],
+        out,
+        shape=shape,
+        padding=_SAME if same else _VALID,
+        strideH=int(strides[0]),
+        strideW=int(strides[1]),
+    )
+    if shape != wanted:
+        y = w.sliced(y, (0, 0, *starts), wanted)
+    return w.viewed(y, result, channels_last(len(result)))
+
+
+def _cropped_starts(node: onnx.NodeProto, surplus: Array) -> Array:
+    """The rows and columns that a ConvTranspose drops in front, of the `surplus` that it makes."""
+    mode = attribute(node, "auto_pad", "NOTSET")
+    if mode.startswith("SAME") or attribute(node, "output_shape"):
+        total = np.maximum(surplus + _two(attribute(node, "output_padding", (0, 0)), 0), 0)
+        return np.asarray(total // 2 if mode == "SAME_UPPER" else total - total // 2)
+    pads = attribute(node, "pads", (0,) * 4)
+    return np.array(_two(pads[: len(pads) // 2], 0))
+
+
 def pool(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
     """MaxPool and AveragePool. TFLite's keep their input's scale."""
     x = _image(w, node, w.values[node.input[0]])
