@@ -66,6 +66,41 @@ INFO: count=50 first=9 curr=9 min=8 max=9 avg=8 std=1
 INFO: Inference timings in us: Init: 9, First inference: 9, Warmup (avg): 9, Inference (avg): 1.5e+04
 """
 REFUSED = "TfLiteQnnDelegate delegate: 0 nodes delegated out of 31 nodes with 0 partitions.\n"
+VIEWER_TEXT = """\
+Finalize Stats:
+Graph 0 (encoder):
+    NetRun:  900000 us
+    Backend (QNN (finalize) time): 899000 us
+
+Execute Stats (Average):
+Total Inference Time:
+Graph 0 (encoder):
+    NetRun:  2600 us
+    Backend (Number of HVX threads used): 4 count
+    Backend (Accelerator (execute) time (cycles)): 400 cycles
+        Input OpId_2 (cycles): 100 cycles
+        /block/Conv:OpId_27 (cycles) : 300 cycles
+    Backend (Accelerator (execute) time): 2000 us
+    Backend (QNN (execute) time): 2500 us
+
+Execute Stats (Max):
+Graph 0 (encoder):
+    NetRun:  7000 us
+    Backend (QNN (execute) time): 6900 us
+"""
+QHAS = """\
+{"header": {"artifact_type": "QHAS"}, "data": {
+"htp_overall_summary": {"data": [{"time_us": 2500, "qnn_nodes": 2, "total_dram_read": 4000, "peak_vtcm_alloc": 512,
+  "htp_resources": {"data": [{"type": "HMX", "utilization": 80}, {"type": "HVX", "utilization": 10}, {"type": "HVX", "utilization": 30}]}}]},
+"qnn_op_instances_nodes": {"data": [
+  {"qnn_op": "conv", "qnn_op_type": "Conv2d", "cycles": 10, "num_dominant_path_cycles_htp_0": 600, "percent_dominant_path_cycles_htp_0": 60},
+  {"qnn_op": "", "qnn_op_type": "Dequantize", "cycles": 90, "num_dominant_path_cycles_htp_0": 400, "percent_dominant_path_cycles_htp_0": 40}]}}}
+"""
+PERF_TEST = """\
+First inference time cost: 70 ms
+Total inference requests: 8
+Average inference time cost total: 12.5 ms
+"""
 TENGINE = (
     "loop_counts: 10\n  squeezenet_v1.1  min =   89.81 ms   max =   93.23 ms   avg =   90.62 ms\n"
 )

@@ -15,8 +15,10 @@ pytest.importorskip("ai_edge_litert")
 from helpers import normal, plan_of, rows_of
 from small_models import in_scheme, one_input, own_file, small_network
 
+from npubench.analysis.imported_findings import findings_of
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError, InputError
+from npubench.importers.formats import read_file
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.tflite.files import written_file
@@ -115,6 +117,7 @@ def test_a_study_gives_estimates_and_withholds_them_on_any_fallback(tmp_path):
     assert "LiteRT's reference kernels" in conv.reason
     assert (edges.status, edges.cpu_ops) == ("fallback", 2)
     assert re.search(r"QUANTIZE '.*': .*Float32", edges.reason)
+    assert "quantize the model" not in edges.reason
     for unknown in (conv.latency_ms, edges.estimate_ms, edges.snr_db):
         assert pd.isna(unknown)
 
@@ -126,6 +129,20 @@ def test_a_float_file_falls_wholly_to_the_cpu_and_gets_no_zero(own_folder):
     assert (check.device_ops, check.cpu_ops) == (0, len(graph.nodes))
     assert "CONV_2D" in {operator.op_type for operator in check.operators}
     assert (check.estimate.ms, check.estimate.cycles, check.profile) == (None, None, None)
+
+
+def test_a_float_file_is_told_to_quantize_by_bench_and_by_explain(own_folder):
+    file = own_file(own_folder, "float.tflite", "fp32", integer_edges=False)
+    (row,) = rows_of([{"model": str(file)}], [ARM])
+    assert row.status == "fallback"
+    assert "quantize the model to int8" in row.reason
+    program = [sys.executable, "-m", "ethosu.vela", file, "--verbose-performance"]
+    Path("vela.log").write_bytes(subprocess.run(program, capture_output=True).stdout)
+    summary, layers = (next(Path("output").glob(f"*{kind}*.csv")) for kind in ("summary", "layer"))
+    for output in (Path("vela.log"), summary, layers):
+        (finding,) = findings_of(read_file(output))
+        assert "quantize the model to int8" in finding.next_step
+        assert ("because it computes in floats" in finding.detail) == (output.suffix == ".log")
 
 
 def test_vela_takes_a_transposed_conv_of_stride_2_and_says_why_not_3(tmp_path):

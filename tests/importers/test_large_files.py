@@ -5,19 +5,9 @@ from profile_samples import HEADER, LOGCAT, NCNN, VELA_CONSOLE
 
 from npubench.config import limits
 from npubench.errors import InputError
-from npubench.importers.formats import read_file
 from npubench.importers.text import CHUNK, REACH
 
 CHATTER = "12-25 10:00:00.1  77  77 I wifi: Replacing the min buffer of a layer\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text):
-        (tmp_path / "log").write_text(text, encoding="utf-8")
-        return read_file(tmp_path / "log")
-
-    return read
 
 
 def test_a_file_over_the_limit_is_refused(read, monkeypatch):

@@ -1,6 +1,7 @@
 import codecs
 import csv
 import io
+import itertools
 import json
 
 import onnxruntime as ort
@@ -12,6 +13,8 @@ from profile_samples import (
     LOGCAT,
     NCNN,
     OLD_VELA_LAYERS,
+    PERF_TEST,
+    QHAS,
     QNN,
     REFUSED,
     TENGINE,
@@ -19,6 +22,7 @@ from profile_samples import (
     VELA_LAYERS,
     VELA_SUMMARY,
     VIEWER,
+    VIEWER_TEXT,
     qnn_run,
 )
 
@@ -28,15 +32,6 @@ from npubench.errors import InputError
 from npubench.importers.formats import read_file
 
 pytestmark = pytest.mark.fast
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content):
-        (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(tmp_path / "file")
-
-    return read
 
 
 # The format, runs, latency, estimate, and operators on the device and on the CPU.
@@ -63,6 +58,9 @@ SAMPLES = [
         "Replacing 4 node(s) with delegate (TfLiteGpuDelegateV2) node",
         ("litert_log", None, None, None, 4, None),
     ),
+    (VIEWER_TEXT, ("qnn_viewer_text", None, 2.5, None, 1, None)),
+    (QHAS, ("qnn_qhas", 1, 2.5, None, 2, None)),
+    (PERF_TEST, ("ort_perf_test", 8, 12.5, None, None, None)),
     (TENGINE, ("tengine_log", 10, 90.62, None, None, None)),
     (NCNN, ("ncnn_log", 4, None, None, None, None)),
 ]
@@ -84,6 +82,52 @@ def test_a_spreadsheets_semicolons_and_decimal_commas_change_nothing(read, text,
     rows = ([cell.replace(".", ",") for cell in row] for row in csv.reader(text.splitlines()))
     csv.writer(saved, delimiter=";", quoting=quoting).writerows(rows)
     assert read(saved.getvalue()) == read(text)
+
+
+@pytest.mark.parametrize("text", [QNN, VELA_SUMMARY, VELA_LAYERS, OLD_VELA_LAYERS])
+def test_columns_may_come_in_any_order(read, text):
+    text = text.replace(',"b"', "")
+    rows = list(csv.reader(text.splitlines()))
+    for shift, step in itertools.product(range(len(rows[0])), (1, -1)):
+        moved = "".join(",".join((row[shift:] + row[:shift])[::step]) + "\n" for row in rows)
+        assert read(moved) == read(text)
+
+
+@pytest.mark.parametrize("name", ["a,b:OpId_1 (cycles)", '"a,b:OpId_1 (cycles)"'])
+def test_a_name_with_a_comma_may_come_first(read, name):
+    header = "Event Identifier,Time,Message,Event Level,Unit of Measurement\n"
+    reading = read(f"{header}{name},7,NODE,SUB-EVENT,CYCLES\nQNN (execute) time,9,EXECUTE,ROOT,US")
+    assert [(cost.name, cost.cost) for cost in reading.operators] == [("a,b", 7)]
+
+
+def test_operators_with_no_name_keep_their_own_shares(read):
+    names = ["NULL", "", ":OpId_4 (cycles)", "OpId_5 (cycles)", "NULL"]
+    rows = [f"0,NODE,{n},CYCLES,BACKEND,SUB-EVENT,{name}\n" for n, name in enumerate(names, 1)]
+    reading = read(HEADER + "".join(rows) + "0,EXECUTE,9,US,BACKEND,ROOT,QNN (execute) time")
+    assert [(cost.name.removeprefix("unnamed "), cost.cost) for cost in reading.operators] == [
+        ("operator 1", 1),
+        ("operator 2", 2),
+        ("OpId_4", 3),
+        ("OpId_5", 4),
+        ("operator 5", 5),
+    ]
+    assert read(VELA_LAYERS.replace("rescale", "")).operators[1].name == "unnamed Quantize 2"
+    assert read(QHAS).operators[1].name == "unnamed Dequantize 2"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "Tengine benchmark:\n  loops:    10\n  threads:  4\n  cluster:  0\n",
+        "loop_counts = 10\nnum_threads = 4\n",
+        "num_threads: 4, loop_count: 10\n",
+    ],
+)
+def test_a_benchmarks_loops_and_threads_hold_until_it_prints_others(read, settings):
+    log = settings + TENGINE.partition("\n")[2]
+    assert (read(log).runs, read(log).threads) == (10, 4)
+    both = read(log + log.replace("4", "1"))
+    assert (both.threads, [part.threads for part in both.parts]) == (None, [4, 1])
 
 
 def test_qnn_shares_leave_out_the_first_run_and_earlier_sessions(read):
@@ -115,6 +159,10 @@ def test_the_emulators_profile_gives_neither_time_nor_shares(read):
         ('[{"cat": "Session", "name": "model_lo', "cut off"),
         ("Replacing 10 out of 1", "cut off"),
         (TENGINE[:-8], "cut off"),
+        (QHAS[:200], "cut off"),
+        (PERF_TEST[:-6], "cut off"),
+        (VIEWER_TEXT.partition("Total")[0], "cut off"),
+        (QNN.replace("Event Level", "Level"), "lacks the column 'Event Level'"),
     ],
 )
 def test_a_file_with_nothing_to_read_says_so(read, text, message):

@@ -121,7 +121,8 @@ def _speed(study: Study, result: Result) -> dict[str, Any]:
 
 def _imported_row(item: Imported) -> dict[str, Any]:
     reading = item.reading
-    fallen = reading.accelerator and (reading.cpu_ops or reading.device_ops == 0)
+    on_cpu = reading.cpu_ops or reading.partly_on_cpu or reading.device_ops == 0
+    fallen = reading.accelerator and on_cpu
     ms, macs = reading.latency_ms, reading.macs
     return {
         "workload": item.workload,

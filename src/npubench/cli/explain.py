@@ -12,8 +12,8 @@ def explain(
 ) -> None:
     """Say where the time goes in another tool's profile or log, and what to change.
 
-    It reads QNN profile CSVs, ONNX Runtime traces, Vela's CSVs and console text, LiteRT and logcat
-    output, and Tengine and ncnn logs.
+    It reads QNN profiles and QHAS summaries, ONNX Runtime traces, onnxruntime_perf_test's text,
+    Vela's CSVs and console text, LiteRT and logcat output, and Tengine and ncnn logs.
     """
     # Imported here, so that the other commands and --help start without the readers.
     from npubench.commands.explain import explanation

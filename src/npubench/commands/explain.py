@@ -1,19 +1,20 @@
 """What `npubench explain` prints."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from npubench.analysis import facts
-from npubench.analysis.findings import Finding, findings, shares
-from npubench.analysis.words import number
+from npubench.analysis.findings import shares
+from npubench.analysis.imported_findings import findings_of
+from npubench.analysis.words import counted, number
 from npubench.importers.formats import read_file
 from npubench.report.plain import grid, paragraphs, ranked
 from npubench.store.records import placement_line
 from npubench.store.results import Reading
 
-_NUMBERS = ("runs", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
+_NUMBERS = ("runs", "threads", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
 _COUNTS = ("device_ops", "cpu_ops", "partitions", "macs")
 _MOST_OPERATORS = 10
 _SOURCES = {
@@ -25,16 +26,11 @@ _SOURCES = {
 
 def explanation(file: Path, *, as_json: bool) -> str:
     reading = read_file(file)
-    found = findings(facts.of_reading(reading))
-    return json.dumps(_as_json(reading, found), indent=2) if as_json else _as_text(reading, found)
-
-
-def _numbers(reading: Reading) -> dict[str, Any]:
-    return {name: getattr(reading, name) for name in (*_NUMBERS, *_COUNTS)}
+    return json.dumps(_as_json(reading), indent=2) if as_json else _as_text(reading)
 
 
 def _operators(reading: Reading) -> list[dict[str, Any]]:
-    total = sum(cost.cost for cost in reading.operators)
+    total = sum(cost.cost for cost in reading.operators) / (1 - reading.unlisted_share)
     return [
         {"name": cost.name, "op_type": cost.op_type, "kind": cost.kind, "share": cost.cost / total}
         for cost in sorted(reading.operators, key=lambda cost: -cost.cost)
@@ -42,48 +38,90 @@ def _operators(reading: Reading) -> list[dict[str, Any]]:
     ]
 
 
-def _as_json(reading: Reading, found: list[Finding]) -> dict[str, Any]:
+def _as_json(reading: Reading) -> dict[str, Any]:
     return {
         "format": reading.format,
         "evidence": reading.evidence,
-        **_numbers(reading),
+        **{name: getattr(reading, name) for name in (*_NUMBERS, *_COUNTS)},
         "shares": shares(reading.operators),
-        "findings": [asdict(finding) for finding in found],
+        "unlisted_share": reading.unlisted_share if reading.operators else None,
+        "unit_use": reading.unit_use or None,
+        "memory_bytes": reading.memory_bytes or None,
+        "findings": [asdict(finding) for finding in findings_of(reading)],
         "operators": _operators(reading),
-        "parts": [{"name": part.name, **_numbers(part)} for part in reading.parts],
+        "parts": [{"name": part.name, **_as_json(part)} for part in reading.parts],
         "notes": reading.notes,
     }
 
 
 def _placement(reading: Reading) -> str:
-    place = reading.accelerator or "accelerator"
-    if reading.device_ops is None:
-        return ""
-    if reading.cpu_ops is None:
-        return f"{place} operators = {reading.device_ops}; the file doesn't count the CPU's"
-    return placement_line(place, reading.device_ops, reading.cpu_ops)
+    place, on_device, on_cpu = reading.accelerator, reading.device_ops, reading.cpu_ops
+    place = place or "accelerator"
+    if on_device is not None and on_cpu is not None:
+        return placement_line(place, on_device, on_cpu)
+    if on_device == 0:
+        return f"{place} operators = 0"
+    if on_device is not None:
+        return f"{place} operators = {on_device}; the file doesn't count the CPU's"
+    if reading.partly_on_cpu:
+        pieces = f", in {counted(reading.partitions, 'piece')}" if reading.partitions else ""
+        return f"partly on the delegate ({place}){pieces}"
+    return f"wholly on the delegate ({place})" if on_cpu == 0 else ""
 
 
-def _as_text(reading: Reading, found: list[Finding]) -> str:
-    split = shares(reading.operators) or {}
+def _time(reading: Reading) -> str:
+    return f"{number(reading.latency_ms)} ms" if reading.latency_ms else ""
+
+
+def _overview(reading: Reading) -> dict[str, str]:
+    split = [f"{kind} {share:.1%}" for kind, share in (shares(reading.operators) or {}).items()]
+    if split and reading.unlisted_share:
+        split = [f"the file lists operators for only {1 - reading.unlisted_share:.1%} of the run"]
     chip = f" for {reading.estimate_for}" if reading.estimate_for else ""
-    overview = {
-        "Format": reading.format,
-        "Evidence": _SOURCES[reading.evidence],
+    memory = (
+        f"{name.split('_')[0].upper()} {name.split('_')[1]} {number(size / 1e6)} MB"
+        for name, size in reading.memory_bytes.items()
+    )
+    return {
+        "Name": reading.name,
         "Runs": f"{reading.runs:,}" if reading.runs else "",
-        "Time": reading.latency_ms and f"{number(reading.latency_ms)} ms",
-        "Estimate": reading.estimate_ms and f"{number(reading.estimate_ms)} ms{chip}",
+        "Threads": str(reading.threads or ""),
+        "Time": _time(reading),
+        "Estimate": f"{number(reading.estimate_ms)} ms{chip}" if reading.estimate_ms else "",
         "MACs": f"{reading.macs:,}" if reading.macs else "",
         "Placement": _placement(reading),
-        "Shares": ", ".join(f"{kind} {share:.1%}" for kind, share in split.items()),
+        "Shares": ", ".join(split),
+        "Unit use": ", ".join(f"{unit} {use:.1%}" for unit, use in reading.unit_use.items()),
+        "Memory": ", ".join(memory),
     }
-    operators = [(o["name"], o["kind"], f"{o['share']:.1%}") for o in _operators(reading)]
-    parts = [(p.name, _placement(p) or f"{number(p.latency_ms)} ms") for p in reading.parts]
-    blocks = [
-        paragraphs(f"{name:<11}{value}" for name, value in overview.items() if value),
-        operators and grid(("Operator", "Kind", "Share"), operators[:_MOST_OPERATORS], right=(2,)),
-        parts and grid(("In the log", ""), parts),
-        ranked(found),
-        paragraphs(reading.notes),
+
+
+def _parts_table(reading: Reading) -> str:
+    """The columns in which the parts say more than the overview does."""
+    whole, parts = _overview(reading), [_overview(part) for part in reading.parts]
+    columns = [
+        column
+        for column in ("Time", "Runs", "Threads", "Placement")
+        if any(part[column] not in ("", whole[column]) for part in parts)
     ]
-    return "\n\n".join(str(block) for block in blocks if block)
+    rows = [[part["Name"], *(part[column] or "-" for column in columns)] for part in parts]
+    return grid(("In the file", *columns), rows) if columns else ""
+
+
+def _blocks(reading: Reading, heading: dict[str, str]) -> Iterator[str]:
+    lines = {**heading, **_overview(reading)}
+    yield paragraphs(f"{name:<11}{value}" for name, value in lines.items() if value)
+    if operators := [(o["name"], o["kind"], f"{o['share']:.1%}") for o in _operators(reading)]:
+        yield grid(("Operator", "Kind", "Share"), operators[:_MOST_OPERATORS], right=(2,))
+    yield _parts_table(reading)
+    yield ranked(findings_of(reading))
+    detailed = [part for part in reading.parts if part.operators or part.parts]
+    brief = (note for part in reading.parts if part not in detailed for note in part.notes)
+    yield paragraphs([*dict.fromkeys(brief), *reading.notes])
+    for part in detailed:
+        yield from _blocks(part, {})
+
+
+def _as_text(reading: Reading) -> str:
+    heading = {"Format": reading.format, "Evidence": _SOURCES[reading.evidence]}
+    return "\n\n".join(filter(None, _blocks(reading, heading)))

@@ -1,32 +1,46 @@
 """The tables that Tengine's tm_benchmark and ncnn's benchncnn print."""
 
 import re
-from dataclasses import replace
 from typing import TextIO
 
 from npubench.errors import InputError
+from npubench.importers import times
 from npubench.importers.text import lines_with
 from npubench.store.results import Reading
 
+# These tools print two decimals, so a number with fewer at the very end of the file is cut off.
 _ROW = re.compile(
-    r"(?<!\S)(\S+)\s+min =\s*[\d.]+( ms)?\s+max =\s*[\d.]+(?: ms)?\s+avg =\s*(\d+\.\d\d+)(?(2) ms)"
+    rf"(?:(?<!\S)(?P<name>\S+)\s+)?\bmin =\s*{times.PRINTED}(?P<unit> ms)?"
+    rf"\s+max =\s*{times.PRINTED}(?: ms)?(?:\s+median =\s*{times.PRINTED})?"
+    rf"\s+avg =\s*(?P<mean>{times.PRINTED})(?(unit) ms|(?:(?=\s)|(?<=[.,]\d\d)|(?<=[a-zA-Z)])))"
 )
-_LOOPS = re.compile(r"loop.counts?\s*[=:]\s*(\d+)")
+# As in `loops: 10`, `loop_counts = 10`, `threads: 4` and `num_threads = 4`.
+_LOOPS = re.compile(r"\bloop(?:s|.counts?)\s*[=:]\s*(\d{1,9})\b")
+_THREADS = re.compile(r"\b(?:num.threads?|threads|thread.counts?)\s*[=:]\s*(\d{1,9})\b")
 
 
 def read(file: TextIO) -> Reading:
-    parts, runs, notes = [], None, []
-    for line in lines_with(file, "min =", "loop"):
+    parts: list[Reading] = []
+    runs, threads, notes = None, None, []
+    for line in lines_with(file, "min =", "loop", "thread"):
         if found := _LOOPS.search(line):
             runs = int(found[1])
-        elif found := _ROW.search(line):
-            kind = "tengine_log" if found[2] else "ncnn_log"
-            parts.append(Reading(format=kind, name=found[1], runs=runs, latency_ms=float(found[3])))
+        if found := _THREADS.search(line):
+            threads = int(found[1])
+        if found := _ROW.search(line):
+            name, ms = found["name"] or f"network {len(parts) + 1}", times.to_ms(found["mean"])
+            row = Reading(
+                format="tengine_log" if found["unit"] else "ncnn_log",
+                name=name,
+                runs=runs,
+                threads=threads,
+                latency_ms=ms,
+                notes=() if ms else (times.invalid(name, f"{found['mean']} ms"),),
+            )
+            parts.append(row)
         elif "min =" in line:
             notes = ["A row is cut off, and is left out."]
     if not parts:
         raise InputError("the benchmark's log is cut off before its first row ends.")
     notes.append("The times are means, and the log doesn't say where the operators ran.")
-    if len(parts) == 1:
-        return replace(parts[0], notes=tuple(notes))
-    return Reading(format=parts[0].format, runs=runs, parts=tuple(parts), notes=tuple(notes))
+    return times.joined(parts, notes)

@@ -8,30 +8,56 @@ from typing import TextIO
 
 from npubench.config import limits
 from npubench.errors import InputError
-from npubench.importers import benchmark_log, litert, ort_trace, qnn_csv, vela
+from npubench.importers import (
+    benchmark_log,
+    delegates,
+    litert,
+    ort_perf_test,
+    ort_trace,
+    qhas,
+    qnn_profile,
+    vela,
+    vela_console,
+)
 from npubench.importers.text import CHUNK, REACH, open_text
+from npubench.importers.times import PRINTED
 from npubench.store.results import Reading
 
 Reader = Callable[[TextIO], Reading]
 
+
+def _column(name: str) -> str:
+    """A pattern for a table's column, which may be its first or its last."""
+    return rf'(?i:{name}"? *[,;\t]|[,;\t] *"?{name})'
+
+
 # A pattern that only the format has, its reader, and lower-case text that any match contains.
 # Looking for that text first is many times quicker than a search with the pattern.
 _MARKS: tuple[tuple[str, Reader, str], ...] = (
-    (r"(?i:Msg Timestamp\W+Message)", qnn_csv.read, "msg timestamp"),
+    (_column("event identifier"), qnn_profile.read_csv, "event identifier"),
+    (r"Execute Stats \(\w+\):", qnn_profile.read_text, "execute stats ("),
+    (r'"htp_overall_summary"', qhas.read, '"htp_overall_summary"'),
     (r'"cat"\s*:\s*"(?:Session|Node)"', ort_trace.read, '"cat"'),
-    (r"(?i:accelerator_configuration\W*[,;\t])", vela.read_summary, "accelerator_configuration"),
-    (r"(?i:NNG Operator\W?[,;\t])", vela.read_layers, "nng operator"),
-    (r"Network summary for", vela.read_console, "network summary for"),
-    (r"CPU operators = \d", vela.read_console, "cpu operators = "),
-    (r"operations falling back to the CPU", vela.read_console, "operations falling back"),
+    (r"Total inference requests:", ort_perf_test.read, "total inference requests:"),
+    (r"Average inference time cost", ort_perf_test.read, "average inference time cost"),
+    (_column("accelerator_configuration"), vela.read_summary, "accelerator_configuration"),
+    (_column("nng operator"), vela.read_layers, "nng operator"),
+    (r"Network summary for", vela_console.read, "network summary for"),
+    (r"CPU operators = \d", vela_console.read, "cpu operators = "),
+    (r"operations falling back to the CPU", vela_console.read, "operations falling back"),
     (r"Replacing \d+ (?:out of|node)", litert.read, "replacing "),
     (r"nodes delegated out of", litert.read, "nodes delegated out of"),
+    (r"operations will run on the GPU", litert.read, "operations will run on the gpu"),
+    (r"the model graph will", litert.read, "the model graph will"),
     (r"Inference timings in us", litert.read, "inference timings in us"),
-    (r"min =(?<=\smin =)\s*\d", benchmark_log.read, "min ="),
+    (rf"\bmin =\s*{PRINTED}(?: ms)?(?:\s+max|\s*$)", benchmark_log.read, "min ="),
 )
 # Any program's log may mention the runtime, so this counts only if nothing else is found.
-_MENTIONS_LITERT = re.compile(r"TensorFlow Lite|tflite(?<=\btflite)\s*[:(]|LiteRT")
-KNOWN = "a QNN profile CSV, an ONNX Runtime trace, Vela's output, or a LiteRT, Tengine or ncnn log"
+_MENTIONS_LITERT = re.compile(r"TensorFlow Lite|(?:tflite|litert)\s*[:(]|LiteRT|TfLite")
+KNOWN = (
+    "a QNN profile or QHAS summary, an ONNX Runtime trace, the output of onnxruntime_perf_test or "
+    "Vela, or a LiteRT, Tengine or ncnn log"
+)
 
 
 def read_file(path: Path) -> Reading:
@@ -60,6 +86,7 @@ def _recognise(file: TextIO) -> Reader:
                 return reader
         blank = blank and not chunk.strip()
         mentioned = mentioned or (b"lite" in lower and bool(_MENTIONS_LITERT.search(text)))
+        mentioned = mentioned or delegates.mentions_failure(text)
     if mentioned:
         return litert.read
     raise InputError("the file is empty." if blank else f"unknown format. It must be {KNOWN}.")

@@ -1,89 +1,194 @@
 """LiteRT (TensorFlow Lite) logs, plain or inside logcat."""
 
 import re
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import TextIO
 
 from npubench.errors import InputError
-from npubench.importers.text import lines_with, to_number
+from npubench.importers import delegates, times
+from npubench.importers.delegates import Attempt, Attempts, Stage
+from npubench.importers.text import lines_with
 from npubench.store.results import Reading
 
-_REPLACED = re.compile(
-    r"Replacing (?P<taken>\d+)(?: out of (?P<all>\d+))? node\(s\) with delegate \((?P<name>[^)]+)\)"
-)
-_DELEGATED = re.compile(
-    r"\b(?P<name>\w+) delegate: (?P<taken>\d+) nodes delegated out of (?P<all>\d+) nodes"
-    r"(?: with (?P<parts>\d+) partitions)?"
-)
-_AVERAGE = re.compile(r"Inference timings in us:.*Inference \(avg\): (\d[\d.]*(?:e\+?\d+)?)")
-_COUNT = re.compile(r"\bcount=(\d+) first=")
-_WORDS = ("Replacing ", " nodes delegated out of ", "Inference timings in us", " first=")
-# What a delegate's name says about where it runs. NNAPI may pick the CPU itself.
-_PLACES = {"xnnpack|flex": None, "gpu|metal|_cl": "GPU", "qnn|hexagon|neuron|ethos|tpu|vx": "NPU"}
+_MEAN = re.compile(rf"Inference timings in us:.*Inference \(avg\): ({times.PRINTED})")
+_COUNT = re.compile(r"\bcount=(\d+) (?:first|curr)=")
+_THREADS = re.compile(r"#threads used for CPU inference: \[(\d+)\]")
+_QNN_BACKEND = re.compile(r"delegate options: .*backend_type: ?(gpu)")
+_REFUSED = re.compile(r"\b(?!ERROR|INFO|WARNING)[A-Z][A-Z_\d]+: (?!Following|Next).*supported.*")
+_CUT_OFF = re.compile(r"Replacing \d+|Inference timings in us")
+_WORDS = ("Replacing ", "Inference timings in us", "count=", "STARTING!", "#threads", "supported")
+# A log of an app that loads a model again and again must not fill the memory.
+_MOST_ATTEMPTS = 1000
+
+
+@dataclass
+class _Benchmark:
+    """What the log says up to a mean time, or up to its end."""
+
+    attempts: Attempts = field(default_factory=Attempts)
+    mean_us: str = ""
+    runs: int | None = None
+    threads: int | None = None
+    qnn_on_gpu: bool = False
+    # The operators that the GPU delegate lists as unsupported. None until it begins that list.
+    refused: list[str] | None = None
 
 
 def read(file: TextIO) -> Reading:
-    parts: list[Reading] = []
-    latencies, runs, notes = [], None, []
-    announced = None
-    for line in lines_with(file, *_WORDS):
-        if found := _DELEGATED.search(line):
-            parts.append(announced := _part(found))
-        elif found := _REPLACED.search(line):
-            # Some delegates announce their share before the runtime repeats it.
-            if announced is None or _taken(announced) != int(found["taken"]):
-                parts.append(_part(found))
-            announced = None
-        elif found := _AVERAGE.search(line):
-            latencies.append(to_number(found[1], "the mean time") / 1000)
-        elif found := _COUNT.search(line):
-            runs = int(found[1])
-        elif re.search(r"Replacing \d+|Inference timings in us", line):
-            notes.append("A line about a delegate or a time is cut off, and is left out.")
-    if notes and not parts and not latencies:
+    benchmarks, notes = [_Benchmark()], []
+    for line in lines_with(file, *_WORDS, *delegates.WORDS):
+        now = benchmarks[-1]
+        if len(now.attempts.all) > _MOST_ATTEMPTS:
+            raise InputError(f"the log applies over {_MOST_ATTEMPTS:,} delegates. Cut out one run.")
+        if now.attempts.take(line):
+            continue
+        if found := _MEAN.search(line):
+            now.mean_us = found[1]
+            benchmarks.append(_Benchmark())
+        elif "STARTING!" in line and any(attempt.works for attempt in now.attempts.all):
+            benchmarks.append(_Benchmark())
+        elif _CUT_OFF.search(line):
+            notes = ["A line about a delegate or a time is cut off, and is left out."]
+        else:
+            _take_detail(now, line)
+    told = [one for one in benchmarks if one.mean_us or any(map(_has_outcome, one.attempts.all))]
+    if not told and notes:
         raise InputError("the LiteRT log is cut off in the line that matters. Copy it again.")
-    # XNNPACK takes what an accelerator's delegate left, so it counts only if there is no other.
-    deciding = [part for part in parts if part.accelerator] or parts
-    if not parts:
+    if not told:
+        return _reading(benchmarks[-1])
+    if len(told) > 1:
+        notes.append(f"The log holds {len(told)} benchmarks, and each has its own result.")
+    return times.joined(times.numbered([_reading(one) for one in told]), notes)
+
+
+def _take_detail(benchmark: _Benchmark, line: str) -> None:
+    if found := _COUNT.search(line):
+        benchmark.runs = int(found[1])
+    elif found := _THREADS.search(line):
+        benchmark.threads = int(found[1])
+    elif _QNN_BACKEND.search(line):
+        benchmark.qnn_on_gpu = True
+    elif "not supported by GPU delegate" in line:
+        benchmark.refused = []
+    elif benchmark.refused == [] and (found := _REFUSED.search(line)):
+        benchmark.refused.append(found[0].strip())
+
+
+def _has_outcome(attempt: Attempt) -> bool:
+    return attempt.stage > Stage.CREATED or bool(attempt.failure)
+
+
+def _reading(benchmark: _Benchmark) -> Reading:
+    for attempt in benchmark.attempts.all:
+        if benchmark.qnn_on_gpu and attempt.name == "QNN":
+            attempt.place = "GPU"
+    attempts = list(filter(_has_outcome, benchmark.attempts.all))
+    working = [attempt for attempt in attempts if attempt.works and attempt.place]
+    reading = _accelerated(working) if working else _not_accelerated(attempts)
+    if benchmark.refused and not reading.fallback_cause:
+        cause = f"The GPU delegate's first complaint: {benchmark.refused[0].rstrip('.')}."
+        reading = replace(reading, fallback_cause=cause)
+    ms = times.to_ms(benchmark.mean_us, per_ms=1000)
+    notes = []
+    if benchmark.mean_us and not ms:
+        notes.append(times.invalid("an inference", f"{benchmark.mean_us} us"))
+    if ms and reading.device_ops == 0:
+        notes.append("The time is the CPU's.")
+    if working:
+        notes += _doubts(attempts, working)
+    if not attempts and (ms or not benchmark.mean_us):
         notes.append("No line says that a delegate took any node, so nothing proves acceleration.")
-    if len(deciding) > 1 or len(latencies) > 1:
-        notes.append("The log holds several models or attempts; the counts are their sums.")
-
-    def total(field: str) -> int | None:
-        counts = [getattr(part, field) for part in deciding]
-        return sum(counts) if counts and None not in counts else None
-
-    places = dict.fromkeys(part.accelerator for part in deciding if part.accelerator)
-    return Reading(
-        format="litert_log",
-        runs=runs if len(latencies) == 1 else None,
-        latency_ms=latencies[0] if len(latencies) == 1 else None,
-        accelerator="+".join(places) or None,
-        device_ops=total("device_ops"),
-        cpu_ops=total("cpu_ops"),
-        partitions=total("partitions") if len(deciding) == 1 else None,
-        parts=tuple(parts),
+    return replace(
+        reading,
+        runs=benchmark.runs if ms else None,
+        threads=benchmark.threads,
+        latency_ms=ms,
+        parts=tuple(_part(attempt) for attempt in attempts),
         notes=tuple(dict.fromkeys(notes)),
     )
 
 
-def _taken(part: Reading) -> int | None:
-    return part.device_ops if part.accelerator else None
-
-
-def _part(found: re.Match[str]) -> Reading:
-    name, taken = found["name"], int(found["taken"])
-    nodes = int(found["all"]) if found["all"] else None
-    if nodes is not None and taken > nodes:
-        raise InputError(f"the log says that {name} took {taken} of only {nodes} nodes.")
-    place = next((p for key, p in _PLACES.items() if re.search(key, name, re.IGNORECASE)), name)
-    part = Reading(format="litert_log", name=name, device_ops=0, cpu_ops=nodes)
-    if place is None:
-        return part
-    return replace(
-        part,
-        accelerator=place,
-        device_ops=taken,
-        cpu_ops=None if nodes is None else nodes - taken,
-        partitions=int(found.groupdict().get("parts") or 0) or None,
+def _accelerated(working: list[Attempt]) -> Reading:
+    taken = [attempt.taken for attempt in working]
+    # Where one delegate takes what another left, the second's count includes the first's nodes.
+    left: list[int | None] = []
+    for position, attempt in enumerate(working):
+        if position and attempt.follows(working[position - 1]):
+            left[-1] = max((left[-1] or 0) - (attempt.taken or 0), 0)
+        else:
+            left.append(attempt.left)
+    cpu_ops = _sum(left)
+    return Reading(
+        format="litert_log",
+        accelerator="+".join(dict.fromkeys(str(attempt.place) for attempt in working)),
+        device_ops=_sum(taken),
+        cpu_ops=cpu_ops,
+        partly_on_cpu=cpu_ops is None and any(a.whole is False or a.left for a in working),
+        partitions=working[0].partitions if len(working) == 1 else None,
     )
+
+
+def _not_accelerated(attempts: list[Attempt]) -> Reading:
+    if not attempts:
+        return Reading(format="litert_log")
+    tried = [attempt for attempt in attempts if attempt.place]
+    failed = [attempt for attempt in tried if attempt.failure] or [a for a in attempts if a.failure]
+    on_cpu = [attempt for attempt in attempts if attempt.works and attempt.nodes]
+    # Attempts that came to nothing are usually on one model, so their nodes are not added up.
+    counted = on_cpu or [attempt for attempt in attempts if attempt.nodes][-1:]
+    reading = Reading(
+        format="litert_log",
+        accelerator="+".join(dict.fromkeys(str(attempt.place) for attempt in tried)) or None,
+        device_ops=0,
+        cpu_ops=_sum([attempt.nodes for attempt in counted]),
+    )
+    if not failed:
+        return reading
+    return replace(
+        reading,
+        fallback_cause=" ".join(["Nothing was accelerated.", *dict.fromkeys(map(_why, failed))]),
+        fallback_cure="Check that the delegate's libraries are on the device and match the "
+        "runtime's version, and that it takes the model's types and shapes.",
+    )
+
+
+def _doubts(attempts: list[Attempt], working: list[Attempt]) -> Iterator[str]:
+    for attempt in attempts:
+        if attempt.failure:
+            yield f"{_why(attempt)} That attempt counts for nothing."
+    if len(working) > 1:
+        yield "The log holds several models or delegates; the counts are their sums."
+    if any(attempt.name == "NNAPI" for attempt in working):
+        yield "NNAPI chooses a device by itself, and that may be the CPU."
+    if any(
+        attempt.place == attempt.name != "GPU" and attempt.name != "NNAPI" for attempt in working
+    ):
+        yield "The log doesn't say what hardware the delegate used."
+
+
+def _title(attempt: Attempt) -> str:
+    return f"{attempt.name} delegate".strip()
+
+
+def _why(attempt: Attempt) -> str:
+    return f"The {_title(attempt)} failed: {attempt.failure.rstrip('.: ')}."
+
+
+def _part(attempt: Attempt) -> Reading:
+    """A row for the table of the log's delegates."""
+    if attempt.works and attempt.place:
+        return replace(_accelerated([attempt]), name=_title(attempt))
+    name = f"{_title(attempt)} (failed)" if attempt.failure else _title(attempt)
+    return Reading(
+        format="litert_log",
+        name=name,
+        accelerator=attempt.place,
+        device_ops=0,
+        cpu_ops=attempt.nodes,
+    )
+
+
+def _sum(counts: list[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known and len(known) == len(counts) else None

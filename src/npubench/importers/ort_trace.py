@@ -1,7 +1,7 @@
 """ONNX Runtime's JSON trace."""
 
-import json
-import re
+import bisect
+import math
 import statistics
 from array import array
 from collections import defaultdict
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from npubench.errors import InputError
+from npubench.importers import json_array, times
 from npubench.importers.kinds import work_kind
 from npubench.store.records import OperatorCost
 from npubench.store.results import Reading
@@ -17,8 +18,8 @@ from npubench.store.results import Reading
 Event = Mapping[str, Any]
 _SUFFIX = "_kernel_time"
 _CPU = "CPUExecutionProvider"
-_CHUNK, _LONGEST_EVENT = 1 << 16, 1 << 24
-_BETWEEN = re.compile(r"[\s,]*")
+# Providers that queue an operator's work on a GPU, and return before it is done.
+_LAUNCHING = frozenset(("CUDA", "ROCM", "Dml", "WebGpu", "Js"))
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
 
@@ -34,7 +35,7 @@ class Kernel:
 def first_run(file: TextIO) -> list[Kernel]:
     """What ran, in order. The later runs of a captured graph have no kernels."""
     kernels = []
-    for event in _events(file):
+    for event in json_array.items(file):
         if event["name"] == "model_run":
             break
         if event["name"].endswith(_SUFFIX):
@@ -52,94 +53,150 @@ def first_run(file: TextIO) -> list[Kernel]:
     return kernels
 
 
+class _Trace:
+    """A trace's runs and nodes, gathered one event at a time."""
+
+    def __init__(self) -> None:
+        self.runs_us, self._run_starts = array("d"), array("d")
+        # Each node's arguments, and its microseconds in each run but the first.
+        self.details: dict[str, Event] = {}
+        self._host_us: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        # The start and then the microseconds of each kernel that a node launched on a GPU.
+        self._gpu: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._orphans: set[str] = set()
+        self._nodes: list[Event] = []
+        self._latest_of_type: dict[str | None, str] = {}
+        self.partitions = 0
+        self.has_invalid_times = False
+
+    @property
+    def has_gpu_kernels(self) -> bool:
+        return bool(self._gpu)
+
+    def take(self, event: Event) -> None:
+        name, args = str(event.get("name")), event.get("args") or {}
+        is_node = name.endswith(_SUFFIX)
+        if name == "model_run":
+            self._end_run(event)
+        elif not is_node and event.get("cat") != "Kernel":
+            return
+        elif not 0 <= (us := _microseconds(event)) < math.inf:
+            self.has_invalid_times = True
+        elif is_node:
+            name = name.removesuffix(_SUFFIX) or _unnamed(args, len(self._nodes) + 1)
+            self._nodes.append({"name": name, "ts": float(event["ts"]), "dur": us, "args": args})
+            self._latest_of_type[args.get("op_name", "?")] = name
+        else:
+            # Older versions name no parent, but put a kernel after the node that launched it.
+            owner = args.get("parent_name", "").removesuffix(_SUFFIX)
+            if not (owner := owner or self._latest_of_type.get(args.get("op_name"))):
+                self._orphans.add(owner := name)
+            self._gpu[owner].extend((float(event["ts"]), us))
+
+    def costs(self) -> Iterator[OperatorCost]:
+        """A node that launches GPU kernels costs their time. Its own is only that of the launch."""
+        for name in (*self._host_us, *sorted(self._orphans - self._host_us.keys())):
+            args = self.details.get(name, {})
+            op_type = str(args.get("op_name") or "?")
+            yield OperatorCost(
+                name=name,
+                op_type=op_type,
+                kind=work_kind(op_type),
+                cost=statistics.median(self._gpu_us(name) or self._host_us.get(name) or [0]),
+                shapes=_shapes(args),
+                on_cpu=args.get("provider") == _CPU,
+            )
+
+    def _end_run(self, event: Event) -> None:
+        """An event is written when it ends, so a run's own comes after its nodes'."""
+        self.runs_us.append(_microseconds(event))
+        self._run_starts.append(float(event.get("ts", 0)))
+        if len(self.runs_us) == 2:
+            self._host_us.clear()
+            self.details.clear()
+        spent: dict[str, float] = defaultdict(float)
+        nodes = _outermost(self._nodes)
+        for node in nodes:
+            spent[node["name"]] += node["dur"]
+            self.details[node["name"]] = node["args"]
+        for name, us in spent.items():
+            self._host_us[name].append(us)
+        self.partitions, self._nodes = _partitions(nodes), []
+
+    def _gpu_us(self, name: str) -> list[float]:
+        """For each run. A kernel may be written long after its run, so its start decides."""
+        by_run: dict[int, float] = defaultdict(float)
+        kernels = self._gpu.get(name, ())
+        for start, us in zip(kernels[::2], kernels[1::2], strict=True):
+            by_run[bisect.bisect(self._run_starts, start)] += us
+        return [us for run, us in by_run.items() if run > 1] or list(by_run.values())
+
+
 def read(file: TextIO) -> Reading:
-    """Each kernel's median microseconds per run. The first run is left out if there are more."""
-    runs_us = array("d")
-    costs: dict[str, array[float]] = defaultdict(lambda: array("d"))
-    details: dict[str, Event] = {}
-    kernels: list[Event] = []
-    partitions, notes = None, []
+    """Each node's median microseconds per run. The first run is left out if there are more."""
+    trace, notes = _Trace(), []
     try:
-        # An event is written when it ends, so a run's own comes after its kernels'.
-        for event in _events(file):
-            if str(event.get("name")).endswith(_SUFFIX):
-                kernels.append(event)
-            elif event.get("name") == "model_run":
-                runs_us.append(float(event["dur"]))
-                if len(runs_us) == 2:
-                    costs.clear()
-                spent: dict[str, float] = defaultdict(float)
-                ordered = _outermost(kernels)
-                for kernel in ordered:
-                    name = kernel["name"].removesuffix(_SUFFIX)
-                    spent[name] += float(kernel["dur"])
-                    details[name] = kernel["args"]
-                for name, microseconds in spent.items():
-                    costs[name].append(microseconds)
-                partitions, kernels = _partitions(ordered), []
-    except EOFError:
-        notes.append("The file is cut off; its unfinished run is left out.")
+        try:
+            for event in json_array.items(file):
+                trace.take(event)
+        except EOFError:
+            notes.append("The file is cut off; its unfinished run is left out.")
+        costs = tuple(trace.costs())
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"the trace has an event that can't be read ({error}).") from error
-    if not runs_us:
+    if not trace.runs_us:
         cause = "is cut off before its first run ends" if notes else "holds no run"
         raise InputError(f"the trace {cause}. Run the model, then call end_profiling().")
-    providers = {name: str(details[name].get("provider", _CPU)) for name in costs}
-    others = sorted(set(providers.values()) - {_CPU})
-    if others:
-        notes.append(
+    providers = [str(args.get("provider", "")) for args in trace.details.values()]
+    placed = bool(providers) and all(providers)
+    others = sorted({name.removesuffix("ExecutionProvider") for name in providers} - {"CPU", ""})
+    reading = Reading(
+        format="ort_trace",
+        runs=len(trace.runs_us),
+        latency_ms=times.median_after_first_ms(trace.runs_us),
+        accelerator="+".join(others) or None,
+        device_ops=len(providers) - providers.count(_CPU) if placed else None,
+        cpu_ops=providers.count(_CPU) if placed else None,
+        partitions=trace.partitions or None,
+        operators=costs,
+        notes=tuple(times.invalid_runs(trace.runs_us)),
+    )
+    return times.joined([reading], [*notes, *_notes(trace, others, placed=placed)])
+
+
+def _notes(trace: _Trace, providers: list[str], *, placed: bool) -> Iterator[str]:
+    if trace.has_invalid_times:
+        yield "An operator's time is invalid, and is left out of the shares."
+    if not placed:
+        yield "The trace doesn't say where the operators ran."
+    if len(trace.runs_us) == 1:
+        yield "There is one run only, and a first run is slower than later ones."
+    if trace.has_gpu_kernels:
+        yield "An operator's share is that of its kernels on the GPU, where the trace has them."
+    elif _LAUNCHING.intersection(providers):
+        yield (
+            "The trace has no GPU kernels, so an operator's time may be only that of its launch. "
+            "Don't trust the shares."
+        )
+    if set(providers) - _LAUNCHING:
+        yield (
             "A provider that compiles its part shows it as one operator, and the trace doesn't "
             "say whether the device was real or emulated."
         )
-    on_cpu = sum(provider == _CPU for provider in providers.values())
-    return Reading(
-        format="ort_trace",
-        runs=len(runs_us),
-        latency_ms=statistics.median(runs_us[1:] or runs_us) / 1000,
-        accelerator="+".join(name.removesuffix("ExecutionProvider") for name in others) or None,
-        device_ops=len(providers) - on_cpu if providers else None,
-        cpu_ops=on_cpu if providers else None,
-        partitions=partitions or None,
-        operators=tuple(
-            OperatorCost(
-                name=name,
-                op_type=(op_type := str(details[name].get("op_name", "?"))),
-                kind=work_kind(op_type),
-                cost=statistics.median(times),
-                shapes=_shapes(details[name]),
-                on_cpu=providers[name] == _CPU,
-            )
-            for name, times in costs.items()
-        ),
-        notes=tuple(notes),
-    )
 
 
-def _events(file: TextIO) -> Iterator[Event]:
-    """The array's items, one at a time, so that a trace of any size fits in memory."""
-    decoder = json.JSONDecoder(strict=False)
-    text = file.read(_CHUNK)
-    position = text.find("[") + 1
-    while True:
-        position = between.end() if (between := _BETWEEN.match(text, position)) else position
-        if text.startswith("]", position):
-            return
-        try:
-            event, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError:
-            rest = text[position:]
-            more = file.read(max(_CHUNK, len(rest)))
-            if not more or len(rest) > _LONGEST_EVENT:
-                raise EOFError from None
-            text, position = rest + more, 0
-        else:
-            yield event
+def _microseconds(event: Event) -> float:
+    return math.nan if event["dur"] is None else float(event["dur"])
+
+
+def _unnamed(args: Event, position: int) -> str:
+    return f"unnamed {args.get('op_name') or 'operator'} {args.get('node_index', position)}"
 
 
 def _outermost(kernels: list[Event]) -> list[Event]:
     """Leave out the kernels inside a loop or branch: its own event already holds their time."""
     kept = []
-    busy_until = -1
+    busy_until = -1.0
     for event in sorted(kernels, key=lambda event: (event["ts"], -event["dur"])):
         if event["ts"] >= busy_until:
             kept.append(event)

@@ -32,7 +32,10 @@ def plain(lines: Iterable[str]) -> Iterator[str]:
 
 
 def lines_with(file: TextIO, *words: str) -> Iterator[str]:
-    """The lines of a log that hold any of the words. Of a very long line, the text near them."""
+    """The lines of a log that hold any of the words. Of a very long line, the text near them.
+
+    Each keeps its line break, so one without may be cut off.
+    """
     text, at_end = "", False
     while not at_end:
         chunk = file.read(CHUNK)
@@ -43,7 +46,7 @@ def lines_with(file: TextIO, *words: str) -> Iterator[str]:
         for hit in [found.start() for found in re.finditer(present, text)] if present else ():
             if done <= hit < limit:
                 before = text[max(done, hit - REACH) : hit].rpartition("\n")[2]
-                after = text[hit : hit + REACH].partition("\n")[0]
+                after = "".join(text[hit : hit + REACH].partition("\n")[:2])
                 done = hit + len(after)
                 yield _COLOUR_CODE.sub("", before + after)
         text = text[max(done, limit - REACH) :]
@@ -79,5 +82,7 @@ def to_number(text: str, what: str, *, whole: bool = False) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise InputError(f"{what} is '{text}', which is no number. Use the tool's own file.")
+        raise InputError(
+            f"{what} is '{text}', which is an invalid number. Use the tool's own file."
+        )
     return value

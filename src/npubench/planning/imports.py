@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from npubench.analysis.words import counted
 from npubench.config.document import Document
 from npubench.config.schema import ImportEntry
 from npubench.errors import InputError
@@ -36,7 +37,18 @@ def _readings(entry: ImportEntry, document: Document) -> Iterator[tuple[str, Rea
     from npubench.importers.formats import read_file
 
     for found in sources.find_files(entry.file, document.file, (".csv", ".json", ".log", ".txt")):
-        reading = read_file(found.path)
-        # A benchmark's table gives a row for each network.
-        for part in [part for part in reading.parts if part.latency_ms] or [reading]:
-            yield entry.source or found.path.name, part
+        for reading in _rows(read_file(found.path)):
+            yield entry.source or found.path.name, reading
+
+
+def _rows(reading: Reading) -> Iterator[Reading]:
+    """A row for each network, graph or benchmark that has a time. Its notes become its reason."""
+    parts = [
+        replace(part, notes=(*part.notes, *reading.notes))
+        for part in reading.parts
+        if part.latency_ms
+    ]
+    for row in parts or [reading]:
+        threads = f"It used {counted(row.threads, 'thread')}." if row.threads else ""
+        notes = (row.fallback_cause, row.fallback_cure, threads, *row.notes)
+        yield replace(row, notes=tuple(filter(None, notes)))

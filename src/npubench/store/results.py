@@ -28,6 +28,7 @@ class Reading:
     name: str = ""
     evidence: Evidence = "imported"
     runs: int | None = None
+    threads: int | None = None
     latency_ms: float | None = None
     # The part of it in which the accelerator was busy.
     accelerator_ms: float | None = None
@@ -36,12 +37,23 @@ class Reading:
     accelerator: str | None = None
     device_ops: int | None = None
     cpu_ops: int | None = None
+    # Some operators ran on the CPU, and the file doesn't count them.
+    partly_on_cpu: bool = False
+    # Whole sentences: why operators are not on the accelerator, and what to do about it.
+    fallback_cause: str = ""
+    fallback_cure: str = ""
     partitions: int | None = None
     macs: int | None = None
     # Of the cycles, those in which the accelerator waits for memory.
     waiting_share: float | None = None
     operators: tuple[OperatorCost, ...] = ()
-    # A log's several models or delegates.
+    # Of the time, what belongs to operators that the file doesn't list.
+    unlisted_share: float = 0.0
+    # For each kind of unit in the accelerator, the share of the run in which it was busy.
+    unit_use: Mapping[str, float] = field(default_factory=dict)
+    # What one run reads from, writes to and holds in each memory, as in `dram_read`.
+    memory_bytes: Mapping[str, int] = field(default_factory=dict)
+    # A file's several models, graphs or delegates.
     parts: tuple["Reading", ...] = ()
     notes: tuple[str, ...] = ()
 

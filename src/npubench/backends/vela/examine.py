@@ -11,6 +11,7 @@ from npubench.backends.vela.compilation import compile_file
 from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
 from npubench.importers.vela import Compiled
+from npubench.importers.vela_advice import QUANTIZE, computes_in_floats
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.tflite import files
@@ -42,7 +43,10 @@ class VelaExamination:
             # Vela calls every operator that it leaves to the CPU "Passthrough".
             node = nodes.get(operator.name) if operator.on_cpu else None
             op_type = node.op_type if node else operator.op_type
-            return replace(operator, op_type=op_type, shapes=shapes(operator.name))
+            reason = operator.reason
+            if computes_in_floats(op_type, reason):
+                reason = f"{reason}. {QUANTIZE}"
+            return replace(operator, op_type=op_type, shapes=shapes(operator.name), reason=reason)
 
         estimate = _estimate(target, compiled)
         memory = tuple(_memory(system, compiled, timed=estimate.ms is not None))
