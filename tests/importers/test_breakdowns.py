@@ -49,6 +49,7 @@ def test_the_viewers_text_gives_each_graphs_mean(read):
 def test_qhas_gives_units_memory_and_shares_of_the_critical_path(read):
     reading = read(QHAS)
     assert reading.unit_use == {"HMX": 0.8, "HVX": 0.2}
+    assert read(QHAS.replace('"utilization": 80', '"utilization": null')).unit_use == {"HVX": 0.2}
     assert reading.memory_bytes == {"dram_read": 4000, "vtcm_peak": 512}
     assert shares(reading.operators) == {"compute": 0.6, "conversion": 0.4, "io": 0}
 

@@ -75,7 +75,7 @@ def test_each_format_is_recognised_however_it_was_saved(read, text, expected):
         assert read(saved) == r
 
 
-@pytest.mark.parametrize("text", [QNN.replace(',"b"', ""), VELA_SUMMARY, VELA_LAYERS])
+@pytest.mark.parametrize("text", [QNN.replace(',"b"', ""), VIEWER, VELA_SUMMARY, VELA_LAYERS])
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 def test_a_spreadsheets_semicolons_and_decimal_commas_change_nothing(read, text, quoting):
     saved = io.StringIO()
@@ -160,6 +160,7 @@ def test_the_emulators_profile_gives_neither_time_nor_shares(read):
         ("Replacing 10 out of 1", "cut off"),
         (TENGINE[:-8], "cut off"),
         (QHAS[:200], "cut off"),
+        (QHAS.replace("4000", "9" * 400), "a table that can't be read"),
         (PERF_TEST[:-6], "cut off"),
         (VIEWER_TEXT.partition("Total")[0], "cut off"),
         (QNN.replace("Event Level", "Level"), "lacks the column 'Event Level'"),
@@ -240,4 +241,5 @@ def test_grouped_digits_and_pasted_spaces_change_nothing(read):
     assert read(VELA_LAYERS.replace("5000", '"5,000"')) == read(VELA_LAYERS)
     assert read("".join(f"7,{line}\n" for line in QNN.splitlines())) == read(QNN)
     assert read(QNN.replace(",4000,", ',"4,000",')) == read(QNN)
+    assert read(QNN.replace(",4000,", ",4\xa0000,")) == read(QNN)
     assert read(VELA_CONSOLE.replace("Inference time", "Inference\xa0time")) == read(VELA_CONSOLE)

@@ -28,7 +28,7 @@ Reader = Callable[[TextIO], Reading]
 
 def _column(name: str) -> str:
     """A pattern for a table's column, which may be its first or its last."""
-    return rf'(?i:{name}"? *[,;\t]|[,;\t] *"?{name})'
+    return rf'(?i:{name}"? *[,;\t]|[,;\t][ "]*{name})'
 
 
 # A pattern that only the format has, its reader, and lower-case text that any match contains.

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+# What using a JSON value raises when it lacks a key, or has another type or size than expected.
+WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 # C prints these, and JSON has no words for them.
 _NO_NUMBER = re.compile(r"-?(nan|inf)")
 _CHUNK, _LONGEST_ITEM = 1 << 16, 1 << 24

@@ -142,7 +142,7 @@ def read(file: TextIO) -> Reading:
         except EOFError:
             notes.append("The file is cut off; its unfinished run is left out.")
         costs = tuple(trace.costs())
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except json_array.WRONG_SHAPE as error:
         raise InputError(f"the trace has an event that can't be read ({error}).") from error
     if not trace.runs_us:
         cause = "is cut off before its first run ends" if notes else "holds no run"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, TextIO
 
 from npubench.errors import InputError
-from npubench.importers import times
+from npubench.importers import json_array, times
 from npubench.importers.kinds import work_kind
 from npubench.store.records import OperatorCost
 from npubench.store.results import Reading
@@ -36,7 +36,7 @@ def read(file: TextIO) -> Reading:
     except json.JSONDecodeError as error:
         message = f"the QHAS summary is cut off or invalid at line {error.lineno}. Copy it again."
         raise InputError(message) from error
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except json_array.WRONG_SHAPE as error:
         raise InputError(f"the QHAS summary has a table that can't be read ({error}).") from error
 
 
@@ -89,5 +89,6 @@ def _unit_use(cores: list[Row]) -> dict[str, float]:
     percents = defaultdict(list)
     for core in cores:
         for unit in core.get("htp_resources", {}).get("data", []):
-            percents[str(unit["type"])].append(_amount(unit, "utilization"))
+            if unit.get("type") and unit.get("utilization") is not None:
+                percents[unit["type"].strip().upper()].append(_amount(unit, "utilization"))
     return {kind: statistics.mean(values) / 100 for kind, values in percents.items()}

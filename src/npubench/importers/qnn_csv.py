@@ -14,7 +14,7 @@ from npubench.importers.qnn_events import Event
 
 END_OF_RUN, _ON_ACCELERATOR = "QNN (execute) time", "Accelerator (execute) time"
 GRAPH = re.compile(r"Graph \d+: ?(.*)")
-_NODE = re.compile(r"(.*?)[: ]?(OpId_\d+)(?: \(\w+\)|$)", re.DOTALL)
+_NUMBER = re.compile(r"(OpId_\d+)(?: \(\w+\)|$)")
 _SEPARATOR = re.compile(r"[,;\t]")
 _ESTIMATES = {
     "Simulated (Accelerator exec time us)": "estimate_us",
@@ -93,7 +93,7 @@ def collect(events: Iterable[Event]) -> QnnProfile:
         elif what in ("RPC (execute) time", "Number of HVX threads used"):
             profile.silicon = profile.silicon or value > 0
             profile.cut_off = event.message != "FINALIZE"
-        elif event.message == "EXECUTE" and GRAPH.match(what):
+        elif GRAPH.match(what):
             run.label = what
     return profile
 
@@ -101,8 +101,8 @@ def collect(events: Iterable[Event]) -> QnnProfile:
 def _operator_name(event: Event, position: int) -> str | None:
     if event.level != "SUB-EVENT":
         return None
-    if node := _NODE.match(event.identifier):
-        name, number = node[1], node[2]
+    if found := _NUMBER.search(event.identifier):
+        name, number = event.identifier[: found.start()].removesuffix(":").rstrip(), found[1]
     elif event.message == "NODE" or (event.message, event.unit) == ("EXECUTE", "CYCLES"):
         name, number = _SEPARATOR.split(event.identifier)[0], f"operator {position}"
     else:

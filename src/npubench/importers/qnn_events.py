@@ -107,6 +107,8 @@ def _event(cells: Sequence[str], places: Sequence[int]) -> Event | None:
 
 
 def _value(text: str) -> float:
+    if text.isdecimal():
+        return float(text)
     try:
         return to_number(text, "a time", whole=True)
     except InputError:

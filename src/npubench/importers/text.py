@@ -75,7 +75,7 @@ def csv_rows(lines: Iterable[str], column: str) -> tuple[list[dict[str, str]], b
 def to_number(text: str, what: str, *, whole: bool = False) -> float:
     """A spreadsheet may have written a decimal comma, or grouped a whole number's digits."""
     digits = text.strip()
-    if whole and re.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+", digits):
+    if whole and re.fullmatch(r"[1-9]\d{0,2}([.,\s]\d{3})+", digits):
         digits = re.sub(r"\D", "", digits)
     try:
         value = float(digits.replace(",", "."))

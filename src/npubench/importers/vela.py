@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TextIO
 
 from npubench.errors import InputError
-from npubench.importers import vela_console
+from npubench.importers import times, vela_console
 from npubench.importers.kinds import work_kind
 from npubench.importers.text import csv_rows, table_lines, to_number
 from npubench.importers.vela_advice import advised
@@ -77,7 +77,7 @@ def read_summary(file: TextIO) -> Reading:
     reading = Reading(
         format="vela_summary",
         evidence="compiled",
-        estimate_ms=1000 * seconds if seconds else None,
+        estimate_ms=1000 * seconds if times.is_time(1000 * seconds) else None,
         estimate_for=rows[-1]["accelerator_configuration"],
         accelerator="NPU",
         # Vela gives no time to a model that it leaves wholly to the CPU.
