@@ -28,8 +28,9 @@ from npubench.errors import CellError, InputError
 from npubench.importers.formats import read_file
 from npubench.models.graph.shapes import Tensor
 from npubench.models.tflite import sample
-from npubench.models.workloads.arrays import read_feeds
+from npubench.models.workloads.arrays import Wanted, read_samples
 from npubench.planning.contents import read_contents
+from npubench.specs import WorkloadSpec
 from npubench.store import store
 from npubench.store.records import Check, Round
 
@@ -195,7 +196,9 @@ def test_any_model_file_has_a_signature_or_a_reason(suffix, data):
     )
     # The weights between the two ends can't upset a reader.
     head, tail = (data.draw(corrupted(part)) for part in (whole[:150], whole[-150:]))
-    found = read_contents(written(f"fuzz{suffix}", head + whole[150:-150] + tail), is_model=True)
+    found = read_contents(
+        written(f"fuzz{suffix}", head + whole[150:-150] + tail), WorkloadSpec(name="")
+    )
     assert found.digest or found.failure.reason
 
 
@@ -207,5 +210,7 @@ def test_any_array_file_fits_the_model_or_is_refused(suffix, data):
     (np.save if suffix == ".npy" else np.savez)(saved, np.ones((2, 3), np.float32))
     path = written(f"fuzz{suffix}", data.draw(corrupted(saved.getvalue())))
     with contextlib.suppress(CellError):
-        feeds = list(read_feeds((path,), {"x": Tensor("float32", 32, (2, 3))}))
+        feeds = [
+            one.feed for one in read_samples((path,), {"x": Wanted(Tensor("float32", 32, (2, 3)))})
+        ]
         assert all(feed["x"].shape == (2, 3) for feed in feeds)

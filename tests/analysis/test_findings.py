@@ -5,6 +5,7 @@ from made_up import CPU, NPU, result, study
 
 from npubench.analysis import ceilings
 from npubench.analysis.view import View
+from npubench.specs import Gate
 from npubench.store.records import Accuracy, Ceiling, Estimate, Operator, Traffic
 
 pytestmark = pytest.mark.fast
@@ -71,7 +72,7 @@ def test_ceilings_take_the_best_right_answer_and_only_large_streams():
     wrong = Accuracy(mae=1, max_error=1, snr_db=0)
     results = [cell("chain", 69.12), cell("chain", 100), cell("chain", 1, accuracy=wrong)]
     results += [sized(cell("stream", 10), 10**8), sized(cell("stream", 0.001), 10**5)]
-    ceiling = ceilings.raised(Ceiling(gops={"fp32": 7}), [*results, cell("dispatch", 0.01)], 10)
+    ceiling = ceilings.raised(Ceiling(gops={"fp32": 7}), [*results, cell("dispatch", 0.01)], Gate())
     assert ceiling.gops == pytest.approx({"fp32": 7, "int8": 100})
     assert (ceiling.gb_per_s, ceiling.floor_ms) == pytest.approx((10, 0.01))
 

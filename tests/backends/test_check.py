@@ -15,7 +15,8 @@ from npubench.backends.catalog import BACKENDS
 from npubench.backends.cpu.examine import CpuExamination
 from npubench.errors import CellError
 from npubench.specs import Sampling, WorkloadSpec
-from npubench.worker import layer_errors, timing
+from npubench.worker import timing
+from npubench.worker.accuracy import layer_errors
 from npubench.worker.build import build_model
 from npubench.worker.check import check_model
 from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from npubench.analysis.words import counted, decibels, number
+from npubench.importers.kinds import work_kind
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.store.records import Cause, CauseKind, ErrorStep, first_grown
 from npubench.store.results import Result
@@ -39,14 +40,33 @@ def diagnose(result: Result, right_in: Result | None) -> Diagnosis:
             "That size depends on the values, so a small error before it changes it.",
             "Judge the tensors from before that point with --outputs, or use more bits there.",
         )
-    own = model.scheme_snr_db if model.least_snr_db is None else model.least_snr_db
-    # Where the scheme alone loses the answer, no device could have kept it.
-    by_device = own is None or own - max(check.accuracy.least_snr_db, 0) > DOUBLED_DB
+    by_device = _by_device(result)
     if cause := check.cause if by_device else model.cause:
         return Diagnosis(cause.kind, *_WORDS[cause.kind](cause, result))
     if not by_device:
         return _rounding(result)
     return _device(result, right_in)
+
+
+def blame(result: Result) -> str:
+    """Whether the error is the device's or the model's, in a sentence. Empty if that is unknown."""
+    model = result.model
+    if model.scheme_snr_db is None:
+        alone = not model.converted and not result.workload.ports
+        return "No scheme changed the model, so the device adds all of the error." if alone else ""
+    own = "the scheme" if model.converted else "the model itself"
+    if not _by_device(result):
+        return f"Most of the error comes from {own}."
+    return (
+        f"Most of the error comes from the device ({own} alone gives {model.scheme_snr_db:.1f} dB)."
+    )
+
+
+def _by_device(result: Result) -> bool:
+    model, accuracy = result.model, result.check.accuracy
+    own = model.scheme_snr_db if model.least_snr_db is None else model.least_snr_db
+    # Where the scheme alone loses the answer, no device could have kept it.
+    return own is None or accuracy is None or own - max(accuracy.least_snr_db, 0) > DOUBLED_DB
 
 
 def _place(cause: Cause) -> str:
@@ -176,15 +196,10 @@ _WORDS: dict[CauseKind, Callable[[Cause, Result], tuple[str, str]]] = {
 }
 
 
-def _grows(result: Result) -> str:
-    origin = error_origin(result)
-    return f", and it first grows at {origin.op_type} '{origin.name}'" if origin else ""
-
-
 def _rounding(result: Result) -> Diagnosis:
-    scheme, own = result.cell.scheme, decibels(result.model.scheme_snr_db)
-    who = "the scheme" if result.model.converted else "the model itself"
-    detail = f"Most of the error comes from {who} ({own} dB with exact arithmetic){_grows(result)}."
+    scheme, origin = result.cell.scheme, error_origin(result)
+    grows = f", and first grows at {origin.op_type} '{origin.name}'" if origin else ""
+    detail = f"The error of rounding adds up{grows}."
     steps = {
         "fp16": "Run it in fp32, on a device that has that.",
         "w4": "Give the weights 8 bits (dynamic or a16w8).",
@@ -205,15 +220,19 @@ def _device(result: Result, right_in: Result | None) -> Diagnosis:
             "Run the float model in the same precision, for which the error can be traced.",
         )
     precision = f" in {check.precision}" if check.precision else ""
-    alone = "" if own is None else f" (the scheme alone gives {decibels(own)} dB)"
-    origin = error_origin(result) if check.error_steps else None
+    computing = [one for one in check.operators if work_kind(one.op_type) == "compute"]
+    only = computing[0] if len(computing) == 1 else None
+    origin = error_origin(result) if check.error_steps else only
     gross = check.accuracy.least_snr_db < _ROUNDING_DB
-    detail = (
-        f"The device adds the error, by computing{precision or ' in its own precision'}{alone}."
-    )
-    if gross and origin:
-        detail = f"The device gets {origin.op_type} '{origin.name}' wrong{precision}{alone}."
+    detail = f"The device's rounding{precision} is too coarse for this gate."
+    if gross:
+        what = f"{origin.op_type} '{origin.name}'" if origin else "the model"
+        detail = f"The device gets {what} wrong{precision}."
     step = "Compare another precision on this device, such as fp16, u8 or a16w8."
+    if gross and origin:
+        step += " If all are wrong, write that operator in another way."
+    elif gross:
+        step += " To find the place, judge tensors inside the graph with --outputs."
     if right_in and right_in.check.accuracy:
         other = f"{right_in.check.precision or 'another precision'}"
         detail += (

@@ -34,7 +34,8 @@ def macs_pct(part: Sequence[Operator], operators: Sequence[Operator]) -> float |
 
 
 def cpu_macs_pct(operators: Sequence[Operator]) -> float | None:
-    return macs_pct([operator for operator in operators if operator.on_cpu], operators)
+    fallen = [operator for operator in operators if operator.on_cpu]
+    return macs_pct(fallen, operators) if fallen else 0.0
 
 
 def by_cause(operators: Sequence[Operator]) -> list[Fallback]:

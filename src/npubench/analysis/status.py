@@ -29,7 +29,8 @@ def reason_of(result: Result, study: Study) -> str:
     if failure := failure_of(result):
         return failure.reason
     if check.accuracy and (found := diagnosis(result, study)):
-        reasons += [*gating.misses(check.accuracy, study.gate), found.detail, found.next_step]
+        reasons += [*gating.misses(check.accuracy, study.gate), causes.blame(result)]
+        reasons += [found.detail, found.next_step]
     if _fell_back(result):
         reasons.append(_fallback(check, result.cell.device.accelerator or ""))
     reasons.append(unchecked_reason(result, study.gate))

@@ -74,6 +74,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         row["evidence"] = "compiled"
     if check.operators:
         row |= {"device_ops": check.device_ops, "cpu_ops": check.cpu_ops}
+    if check.operators and cell.device.accelerator:
         row["cpu_macs_pct"] = fallbacks.cpu_macs_pct(check.operators)
     if check.accuracy:
         origin = causes.error_origin(result)

@@ -279,7 +279,7 @@ class Operator:
     cure: str = ""
     # The operator that made its shapes unknown, if that is why.
     root: str = ""
-    # Counted only in a model that falls back.
+    # None if unknown. Most backends count them only in a model that falls back.
     macs: int | None = None
     # An operand's type in the model, and the narrower one that the device computes with.
     narrowed: tuple[str, str] | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from npubench.backends.placement import Origins
 from npubench.errors import CellError
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
@@ -126,4 +127,8 @@ def _cause(job: BuildJob, graph: Graph, path: Path, model: Model, sample: int) -
 
     original = Graph(files.read_model(float_model(folder)))
     feed = tensors.encode(inputs, tensors.load(folder, "inputs", sample))
-    return rounding.find_cause(path, (*model.inputs, *model.outputs), original, feed, snr_db)
+    cause = rounding.find_cause(path, (*model.inputs, *model.outputs), original, feed, snr_db)
+    # A scheme may have fused the operator with another, under a longer name.
+    if cause and (node := Origins(original).find(cause.name)):
+        return replace(cause, name=node.name, op_type=node.op_type)
+    return cause

@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
-import onnxruntime as ort
 
-from npubench.backends.placement import UNKNOWN_SHAPE, Origins, Refusal
-from npubench.models import formats, runtime
+from npubench.backends.placement import NO_REASON, UNKNOWN_SHAPE, Origins, Refusal
+from npubench.models import formats
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import branches, files, shapes, unknown_shapes
+from npubench.models.graph import branches, files, unknown_shapes
 from npubench.models.graph.macs import node_macs
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import TFLITE_DOMAIN, Graph
+from npubench.models.graph.view import Graph
 from npubench.models.runtime import Feed
 from npubench.store.records import Operator
 from npubench.worker.accuracy.inner_values import Probed
@@ -28,9 +27,12 @@ def explained(
     """With `feed`, a run on the CPU gives the shapes that the graph leaves open."""
     origins, fallen = Origins(graph), [one for one in operators if one.on_cpu]
     causes = dict(_in_bodies(graph, {one.name for one in fallen}))
+    if control_flow := next(iter(causes.values()), None):
+        # The runtime adds nodes of its own inside the bodies.
+        added = (one for one in fallen if one.reason == NO_REASON and not origins.find(one.name))
+        causes = {one.name: control_flow for one in added} | causes
     if any(one.reason == UNKNOWN_SHAPE for one in fallen):
-        with best_effort("Finding the source of the unknown shapes"):
-            causes = dict(_after_unknown_shapes(model, fallen)) | causes
+        causes = dict(_after_unknown_shapes(origins, fallen)) | causes
     if feed is not None and formats.of_stored(model).editable:
         with best_effort("Finding the shapes in a run"):
             graph = _with_run_shapes(graph, model, feed)
@@ -40,10 +42,12 @@ def explained(
         if operator.on_cpu and operator.name in causes:
             (reason, cure), root = causes[operator.name]
             operator = replace(operator, reason=reason, cure=cure, root=root)
-        # The nodes that the runtime adds around a product are named after it too.
-        if node and (is_product(operator.op_type) or node.domain == TFLITE_DOMAIN):
-            return replace(operator, macs=node_macs(graph, node))
-        return replace(operator, macs=None if is_product(operator.op_type) else 0)
+        if operator.macs is not None:
+            return operator
+        # By its own type, since the nodes that the runtime adds around a product are named alike.
+        if not is_product(operator.op_type):
+            return replace(operator, macs=0)
+        return replace(operator, macs=node_macs(graph, node) if node else None)
 
     return tuple(map(completed, operators))
 
@@ -65,24 +69,17 @@ def _in_bodies(graph: Graph, on_cpu: set[str]) -> _Causes:
             yield name, (refusal, _title(node))
 
 
-def _after_unknown_shapes(model: Path, fallen: Sequence[Operator]) -> _Causes:
-    # What counts is what the runtime can infer, once it has folded the constants.
-    options, folded = runtime.literal_options(), Path.cwd() / "folded.onnx"
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    runtime.save_optimized(options, folded)
-    runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
-    seen = files.read_model(folded)
-    graph = Graph(seen, shapes.listed(seen.graph))
-    origins, roots = Origins(graph), unknown_shapes.roots(graph)
-    for operator in fallen:
-        if (node := origins.find(operator.name)) is None or node.name not in roots:
+def _after_unknown_shapes(origins: Origins, fallen: Sequence[Operator]) -> _Causes:
+    nodes = [(one, node.name) for one in fallen if (node := origins.find(one.name))]
+    unshaped = {name for one, name in nodes if one.reason == UNKNOWN_SHAPE}
+    roots = unknown_shapes.roots(origins.graph, {name for _, name in nodes}, unshaped)
+    for operator, name in nodes:
+        if name not in roots:
             continue
-        root, by_data = roots[node.name]
-        if operator.reason != UNKNOWN_SHAPE and graph.tensor(node.output[0]).shape is not None:
-            continue
+        root, by_data = roots[name]
         refusal = Refusal(
             f"The runtime can't infer the shapes from this {root.op_type} on",
-            "Put a Reshape to a constant shape after it.",
+            "Export the model in a newer opset, or put a Reshape to a constant shape after it.",
         )
         if by_data:
             before = f" {','.join(root.input[:2])}" if root.op_type == "NonMaxSuppression" else ""

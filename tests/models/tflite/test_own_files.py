@@ -9,6 +9,7 @@ from small_models import one_input, own_file
 
 from npubench.cli.inspect import inspect
 from npubench.errors import CellError, InputError
+from npubench.models.graph.view import Graph
 from npubench.models.tflite.outline import read_outline
 from npubench.planning.sources import find_models
 from npubench.specs import WorkloadSpec
@@ -67,7 +68,7 @@ def test_nothing_may_change_the_file_and_onnx_backends_refuse_it(mine, tmp_path)
     with pytest.raises(CellError, match="Use as_is"):
         next(build_model(job))
     with pytest.raises(CellError, match="takes only ONNX models"):
-        require_readable("cpu", tmp_path / "model.onnx")
+        require_readable("cpu", tmp_path / "model.onnx", Graph(read_outline(mine)))
 
 
 def test_a_folders_tflite_files_join_only_a_study_that_can_run_them(mine, tmp_path):

@@ -19,7 +19,7 @@ from npubench.models.tflite.outline import read_outline
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.models.workloads.load import load_draft
 from npubench.specs import WorkloadSpec
-from npubench.worker.accuracy import snr_db
+from npubench.worker.accuracy.snr import snr_db
 
 pytestmark = pytest.mark.fast
 

@@ -6,12 +6,17 @@ from npubench.errors import CellError
 from npubench.models.graph.shapes import Tensor
 from npubench.models.graph.view import Graph
 from npubench.models.workloads import seeded
-from npubench.models.workloads.arrays import read_feeds
+from npubench.models.workloads.arrays import Wanted, read_samples
 
 pytestmark = pytest.mark.fast
 
 IMAGE = {"image": Tensor("float32", 32, (1, 3, 4, 5))}
 TOKENS = dict.fromkeys(("ids", "mask"), Tensor("int64", 64, (1, 8)))
+
+
+def read_feeds(files, tensors):
+    wanted = {name: Wanted(tensor) for name, tensor in tensors.items()}
+    return [sample.feed for sample in read_samples(files, wanted)]
 
 
 def test_seeded_integers_are_valid_for_their_use():

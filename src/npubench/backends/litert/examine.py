@@ -12,6 +12,7 @@ from npubench.backends.litert import DELEGATE, EMULATED, delegate_name, library
 from npubench.backends.litert.session import delegated, open_interpreter
 from npubench.hardware import machine
 from npubench.models import runtime
+from npubench.models.graph.macs import node_macs
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.tflite import sample
@@ -47,6 +48,7 @@ class LiteRtExamination:
                     on_cpu=index not in taken,
                     shapes=outline.signature(node),
                     reason="" if index in taken else why,
+                    macs=node_macs(outline, node),
                 )
                 for index, node in enumerate(outline.model.graph.node)
                 # Such as widening 16-bit weights, which is done once.

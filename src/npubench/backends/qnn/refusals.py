@@ -89,7 +89,7 @@ def _of_types(graph: Graph, node: onnx.NodeProto) -> Refusal:
             "Quantize its scale as unsigned, as the schemes u8 and a16w8 do.",
         )
     result = graph.tensor(graph.result(node.output[0])).dtype
-    cure = "Give its operands other types: all float32, or all unsigned and quantized."
+    cure = "Give it operands that are all floats, or all in Q/DQ form as in the scheme u8 or a16w8."
     if "float64" in (*types, result):
         cure = "Export the model in float32."
     return Refusal(f"The NPU has no {node.op_type} from {', '.join(types)} to {result}", cure)

@@ -12,6 +12,7 @@ from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
 from npubench.importers.vela import Compiled
 from npubench.importers.vela_advice import QUANTIZE, computes_in_floats
+from npubench.models.graph.macs import node_macs
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.tflite import files
@@ -43,10 +44,10 @@ class VelaExamination:
             # Vela calls every operator that it leaves to the CPU "Passthrough".
             node = nodes.get(operator.name) if operator.on_cpu else None
             op_type = node.op_type if node else operator.op_type
-            reason = operator.reason
-            if computes_in_floats(op_type, reason):
-                reason = f"{reason}. {QUANTIZE}"
-            return replace(operator, op_type=op_type, shapes=shapes(operator.name), reason=reason)
+            cure = f"{QUANTIZE}." if computes_in_floats(op_type, operator.reason) else ""
+            macs = node_macs(outline, nodes[operator.name]) if operator.name in nodes else 0
+            named = replace(operator, op_type=op_type, shapes=shapes(operator.name))
+            return replace(named, cure=cure, macs=macs)
 
         estimate = _estimate(target, compiled)
         memory = tuple(_memory(system, compiled, timed=estimate.ms is not None))

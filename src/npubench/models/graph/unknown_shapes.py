@@ -1,5 +1,7 @@
 """Find the operator from which a graph's shapes are unknown before a run."""
 
+from collections.abc import Container
+
 import onnx
 
 from npubench.models.graph.view import MEASURES, Graph, reads
@@ -19,29 +21,34 @@ _SIZED = (
     "OneHot",
     "Split",
 )
-# A tensor no larger than this may be a shape, or part of one.
-_LONGEST_SHAPE = 16
 
 
-def roots(graph: Graph) -> dict[str, tuple[onnx.NodeProto, bool]]:
-    """For each node that unknown shapes reach: their source, and whether the data sets its size."""
+def roots(
+    graph: Graph, refused: Container[str], unshaped: Container[str]
+) -> dict[str, tuple[onnx.NodeProto, bool]]:
+    """For each node that unknown shapes stop: their source, and whether the data sets its size.
+
+    `refused` names the nodes that a device did not take, and `unshaped` those of them that it
+    refused for an unknown shape.
+    """
     from_data = set(graph.inputs)
-    # With its position, since the last of several sources is the nearest.
-    source_of: dict[str, tuple[int, bool]] = {}
+    # A source that the data sizes counts for more than one that only lacks inference, and a later
+    # source for more than an earlier one.
+    source_of: dict[str, tuple[bool, int]] = {}
     found = {}
     for position, node in enumerate(graph.nodes):
-        inputs, outputs = reads(node), [name for name in node.output if name]
+        inputs = reads(node)
         if node.op_type not in MEASURES and not from_data.isdisjoint(inputs):
-            from_data.update(outputs)
+            from_data.update(node.output)
         source = max((source_of[name] for name in inputs if name in source_of), default=None)
-        if any(graph.tensor(name).shape is None for name in outputs):
-            sizes = inputs if node.op_type in _COUNTING else node.input[1:]
-            by_data = node.op_type in (*_COUNTING, *_SIZED) and not from_data.isdisjoint(sizes)
-            if by_data or source is None:
-                source = position, by_data
+        sets_sizes = node.name in refused and node.op_type in (*_COUNTING, *_SIZED)
+        sizes = node.input[1:] if node.op_type in _SIZED else node.input
+        if sets_sizes and not from_data.isdisjoint(sizes):
+            source = True, position
+        elif source is None and node.name in unshaped:
+            source = False, position
         if source is not None:
-            found[node.name] = graph.nodes[source[0]], source[1]
-            for name in outputs:
-                if (graph.tensor(name).elements or 0) <= _LONGEST_SHAPE:
-                    source_of[name] = source
+            source_of |= dict.fromkeys(node.output, source)
+            if node.name in unshaped or (sets_sizes and source[0]):
+                found[node.name] = graph.nodes[source[1]], source[0]
     return found

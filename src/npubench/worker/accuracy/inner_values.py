@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
@@ -13,8 +14,7 @@ from npubench.models.graph import files
 from npubench.models.runtime import Array, Feed
 from npubench.worker.accuracy.snr import sample_positions
 
-_VALUES_PER_TENSOR = 2048
-_FLAT = "npubench/flat"
+_VALUES_PER_TENSOR, _ANY_SIZE = 2048, 1 << 31
 
 
 class Probed:
@@ -23,16 +23,19 @@ class Probed:
     def __init__(self, source: Path, model: onnx.ModelProto | None = None) -> None:
         self._source, self._model = source, model or files.read_model(source)
         self._own, self._numbers = len(self._model.graph.output), itertools.count()
-        flat = helper.make_tensor(_FLAT, onnx.TensorProto.INT64, [1], [-1])
-        self._model.graph.initializer.append(flat)
+        self._flat = self._constant(np.array([-1], np.int64))
 
-    def sample(self, name: str, size: int) -> None:
+    def sample(self, name: str, size: int | None) -> None:
         """A few of the tensor's values, always from the same positions."""
-        where = f"npubench/{next(self._numbers)}"
-        positions = sample_positions(size, _VALUES_PER_TENSOR).astype("int64")
-        self._model.graph.initializer.append(numpy_helper.from_array(positions, where))
-        picked = self._node("Gather", self._node("Reshape", name, _FLAT), where)
-        self._output(self._as_float(picked), [len(positions)])
+        flat = self._node("Reshape", name, self._flat)
+        positions = sample_positions(size or _ANY_SIZE, _VALUES_PER_TENSOR)
+        where = self._constant(positions.astype("int64"))
+        if size is None:
+            # With one more value, since the tensor may turn out to be empty.
+            more = self._constant(np.zeros(1, np.float32))
+            flat = self._node("Concat", self._as_float(flat), more, axis=0)
+            where = self._node("Mod", where, self._node("Size", flat))
+        self._output(self._as_float(self._node("Gather", flat, where)), [len(positions)])
 
     def extremes(self, name: str) -> None:
         """Two outputs: the tensor's least value, and its greatest."""
@@ -56,6 +59,11 @@ class Probed:
         with files.written_beside(self._model, self._source) as path:
             session = runtime.open_literal(path)
         return (runtime.run_once(session, feed)[self._own :] for feed in feeds)
+
+    def _constant(self, values: Array) -> str:
+        name = f"npubench/{next(self._numbers)}"
+        self._model.graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
 
     def _as_float(self, name: str) -> str:
         return self._node("Cast", name, to=onnx.TensorProto.FLOAT)

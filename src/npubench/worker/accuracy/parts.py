@@ -125,13 +125,13 @@ class PartFinder:
         parts = [
             _part(slices[chosen], describe(chosen, length, axis), peak)
             for (axis, length), slices in self._axes.items()
-            for chosen in (*_small(slices, scale), *_broken(slices, scale))
+            for chosen in _suspects(slices, scale)
         ]
         for chosen in _small(singly, scale):
             where = f"the smallest {100 * len(chosen) / kept.sum():.2g}% of its values"
             parts.append(_part(singly[chosen], where, peak))
-        # Below 0 dB all have collapsed, and the first has the plainest name.
-        return min(parts, key=lambda part: max(round(part.snr_db), 0), default=None)
+        # Below 0 dB all have collapsed, and a run of indices is plainer than a list.
+        return min(parts, key=lambda p: (max(p.snr_db, 0), " more" in p.where), default=None)
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,17 @@ def _rows(array: Array, axis: int) -> Array:
     return rows.reshape(len(rows), -1)
 
 
-def _small(slices: _Slices, scale: _Scale) -> Iterator[Array]:
+def _suspects(slices: _Slices, scale: _Scale) -> Iterator[Array]:
+    """Sets of indices along one axis. Slices with few values are also tried in blocks."""
+    width = math.ceil(_SPREAD_NEEDS / max(slices.count.max(), 1))
+    yield from _small(slices, scale, by_degrees=width == 1)
+    blocks = slices.merged(width)
+    for chosen in (*(_small(blocks, scale) if width > 1 else ()), *_broken(blocks, scale)):
+        indices = (width * chosen[:, None] + np.arange(width)).ravel()
+        yield indices[indices < len(slices.peak)]
+
+
+def _small(slices: _Slices, scale: _Scale, *, by_degrees: bool = False) -> Iterator[Array]:
     """The indices of the most wrong set of slices whose scale is far below the others'."""
     # A ReLU channel that is nearly always 0 has a small peak, but not a small scale.
     dense = 10 * slices.nonzero >= slices.nonzero[slices.peak.argmax()]
@@ -179,7 +189,7 @@ def _small(slices: _Slices, scale: _Scale) -> Iterator[Array]:
     enough = (below.nonzero >= _FEWEST) | ((below.nonzero > 1) & (share >= 0.5))
     apart = enough & (gap >= np.where(share >= _LEAST_SHARE, _UNLIKE, _BEYOND_CHANCE))
     # Scales may also fall by degrees, unlike a tail, below a channel that is large throughout.
-    if ordered.count[-1] >= _SPREAD_NEEDS:
+    if by_degrees:
         large = (ordered.magnitude / ordered.count).max()
         apart |= (share >= 0.25) & (below.peak * _UNLIKE <= large)
     one_sign = np.isclose(np.abs(below.total), below.magnitude)
@@ -192,10 +202,8 @@ def _small(slices: _Slices, scale: _Scale) -> Iterator[Array]:
         yield order[: cuts[wrong >= 0.999 * wrong.max()][-1] + 1]
 
 
-def _broken(slices: _Slices, scale: _Scale) -> Iterator[Array]:
+def _broken(blocks: _Slices, scale: _Scale) -> Iterator[Array]:
     """The indices of the slices that are as good as lost, while most others are right."""
-    width = math.ceil(_SPREAD_NEEDS / max(slices.count.max(), 1))
-    blocks = slices.merged(width)
     live = (blocks.count >= _SPREAD_NEEDS) & (blocks.peak > 0)
     if live.sum() < 3:
         return
@@ -214,7 +222,7 @@ def _broken(slices: _Slices, scale: _Scale) -> Iterator[Array]:
         0.05 if scale.probabilities else scale.step,
     )
     if (broken := live & lost & (error > least)).any():
-        yield np.nonzero(np.repeat(broken, width)[: len(slices.peak)])[0]
+        yield np.nonzero(broken)[0]
 
 
 def _part(slices: _Slices, where: str, output_peak: float) -> Part:

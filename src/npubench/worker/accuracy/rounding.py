@@ -108,7 +108,9 @@ def _endless_mask(graph: Graph, every: list[Rounding]) -> Cause | None:
     """A mask that needs no experiment, and would fill one with NaN."""
     for one in every:
         scale, low = one.encoding.scale, one.encoding.low
-        if not math.isfinite(scale) or (scale > _HOPELESS_STEP and is_masked(low, one.encoding.high)):
+        if not math.isfinite(scale) or (
+            scale > _HOPELESS_STEP and is_masked(low, one.encoding.high)
+        ):
             node = flow.origin(graph, one.tensor)
             return Cause(
                 kind="mask_constant",
@@ -125,7 +127,7 @@ def _urgency(one: _Seen) -> tuple[bool, bool, float]:
 
 
 def _look(graph: Graph, every: list[Rounding], path: Path, feed: Feed) -> list[_Seen]:
-    sized = [(one, size) for one in every if (size := graph.tensor(one.tensor).elements)]
+    sized = [(one, size) for one in every if (size := graph.tensor(one.tensor).elements) != 0]
     copy = Probed(path, unrounded.without(graph, every))
     for one, size in sized:
         copy.sample(one.tensor, size)
