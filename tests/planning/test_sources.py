@@ -53,6 +53,21 @@ def test_a_changed_side_file_measures_again_and_a_touched_one_does_not(tmp_path)
     assert key() != first
 
 
+def test_side_files_are_found_in_the_hubs_shared_blobs(tmp_path):
+    save(tmp_path / "made/m.onnx", dense(), **SIDE_FILE)
+    snapshot, own = tmp_path / "hub/models--a--b/snapshots/1", tmp_path / "hub/models--a--b/blobs"
+    for name, shared in (("m.onnx", "aa"), ("weights.data", "bb")):
+        for folder in (snapshot, own, tmp_path / "hub/blobs" / shared):
+            folder.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "made" / name).rename(tmp_path / "hub/blobs" / shared / "hash")
+        try:
+            (own / shared).symlink_to(f"../../blobs/{shared}/hash")
+        except OSError:
+            pytest.skip("this account can't make links")
+        (snapshot / name).symlink_to(f"../../blobs/{shared}")
+    assert plan_of([{"model": str(snapshot / "m.onnx")}]).cells[0].refusal is None
+
+
 def test_a_hub_model_comes_with_its_side_file_and_revision(tmp_path, monkeypatch):
     snapshot, fetched = tmp_path / "snapshots" / "0123abc", []
     save(snapshot / "onnx/m.onnx", dense(), **SIDE_FILE)
@@ -62,10 +77,10 @@ def test_a_hub_model_comes_with_its_side_file_and_revision(tmp_path, monkeypatch
         return str(snapshot / name)
 
     monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=download))
-    spec = plan_of([{"model": "hf://owner/repo@v2/onnx/m.onnx"}]).cells[0].cell.workload
+    spec = plan_of([{"model": "hf://owner/repo@refs/pr/3/onnx/m.onnx"}]).cells[0].cell.workload
     assert (spec.name, spec.revision) == ("owner/repo/onnx/m.onnx", "0123abc")
     assert fetched == [
-        ("owner/repo", "onnx/m.onnx", "v2"),
+        ("owner/repo", "onnx/m.onnx", "refs/pr/3"),
         ("owner/repo", "onnx/weights.data", "0123abc"),
     ]
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import measurements, plan_document, stored_study
+from helpers import measurements, plan_document, run_plan
 
 import npubench
 from npubench.analysis.view import View
@@ -67,22 +67,30 @@ def assert_keeps(old, new):
     pd.testing.assert_frame_equal(new[columns], old[columns], rtol=1e-3)
 
 
+def timings_to_make(plan):
+    return {name for name in find_todo(plan, Store()) if name.startswith("rounds")}
+
+
 def assert_still_says(expected, study):
     write_tables(study, Path())
     old = pd.read_csv(expected)
     assert_keeps(old, pd.read_csv("summary.csv")[list(old)])
 
 
-def test_a_released_folder_runs_on_with_nothing_measured_again(released_folder, tmp_path):
+def test_a_released_folder_is_checked_again_and_keeps_its_timings(released_folder, tmp_path):
     old, before = npubench.load("results/s"), measurements(tmp_path)
     files = {path for path in Path("results/s").glob("[!.]*/**/*") if path.name[0] != "."}
     with Launcher() as launcher:
         assert invoke(Request(Store(), launcher), Path("config.yaml"), []) == 0
-    assert measurements(tmp_path) == before
+    after = measurements(tmp_path)
     assert len(before) == 7 + 16
+    assert before.items() <= after.items()
+    assert [path.parent.name for path in after.keys() - before.keys()] == ["checks"] * 7
     new = npubench.load("results/s")
-    for name, table in old.items():
-        assert_keeps(table, new[name])
+    for name in ("speed", "verdicts", "modes", "rounds", "samples", "estimates"):
+        assert_keeps(old[name], new[name])
+    assert all(list(new[name])[: len(list(table))] == list(table) for name, table in old.items())
+    assert new["summary"]["cosine"].min() > 0.99
     assert all(path.exists() for path in files)
     assert not list(Path("results/s").rglob("*.edited*"))
 
@@ -96,8 +104,10 @@ def test_a_released_folder_exports_and_its_export_opens(released_folder):
 
 def test_rounds_of_the_first_protocol_are_found(first_store):
     plan = plan_document(read_document(HERE / "format-1/study.yaml"))
-    assert find_todo(plan, Store()) == {}
-    assert_still_says(HERE / "format-1/summary.csv", stored_study(plan))
+    assert timings_to_make(plan) == set()
+    found, old = run_plan(plan).summary, pd.read_csv(HERE / "format-1/summary.csv")
+    assert list(found["status"]) == list(old["status"])
+    assert list(found["latency_ms"]) == pytest.approx(list(old["latency_ms"]), 1e-3, nan_ok=True)
     assert len(read_folder(HERE / "format-1").cells) == len(plan.cells) == 6
 
 
@@ -112,4 +122,4 @@ def test_rounds_with_other_settings_are_not_taken_for_the_old_ones(changed, firs
     document = read_document(HERE / "format-1/study.yaml")
     document.data["timing"] |= changed
     plan = plan_document(document)
-    assert set(find_todo(plan, Store())) == {name for entry in plan.cells for name in entry.rounds}
+    assert timings_to_make(plan) == {name for entry in plan.cells for name in entry.rounds}

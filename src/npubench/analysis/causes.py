@@ -1,9 +1,9 @@
 """Why an answer is wrong, and what to do about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from npubench.analysis.words import counted, decibels, number
+from npubench.analysis.words import counted, decibels, listing, number
 from npubench.importers.kinds import work_kind
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.store.records import Cause, CauseKind, ErrorStep, first_grown
@@ -13,6 +13,8 @@ from npubench.store.results import Result
 DOUBLED_DB = 3.0
 # With less error than this, fp16's own rounding explains it.
 _ROUNDING_DB = 20.0
+# A trace that covers this share of the operators has seen the whole model.
+_TRACED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,11 @@ def error_origin(result: Result) -> ErrorStep | None:
     return first_grown(model.error_steps, model.scheme_snr_db or 0.0)
 
 
-def diagnose(result: Result, right_in: Result | None) -> Diagnosis:
-    """For an inaccurate cell. `right_in` is the same workload on the same device, and passes."""
+def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagnosis:
+    """For an inaccurate cell.
+
+    `others` has the same workload on the same device by precision, and whether that passed.
+    """
     check, model = result.check, result.model
     assert check.accuracy
     if any(output.shapes for output in check.accuracy.outputs):
@@ -45,7 +50,7 @@ def diagnose(result: Result, right_in: Result | None) -> Diagnosis:
         return Diagnosis(cause.kind, *_WORDS[cause.kind](cause, result))
     if not by_device:
         return _rounding(result)
-    return _device(result, right_in)
+    return _device(result, others)
 
 
 def blame(result: Result) -> str:
@@ -210,38 +215,53 @@ def _rounding(result: Result) -> Diagnosis:
     return Diagnosis("rounding", detail, steps.get(scheme, f"{step[0].upper()}{step[1:]}."))
 
 
-def _device(result: Result, right_in: Result | None) -> Diagnosis:
-    check, own = result.check, result.model.scheme_snr_db
+def _device(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagnosis:
+    check = result.check
     assert check.accuracy
-    if own is None and (result.model.converted or result.workload.ports):
+    if result.model.scheme_snr_db is None and (result.model.converted or result.workload.ports):
         return Diagnosis(
             "rounding",
             "The CPU can't run this model, so its own error can't be told from the device's.",
             "Run the float model in the same precision, for which the error can be traced.",
         )
-    precision = f" in {check.precision}" if check.precision else ""
-    computing = [one for one in check.operators if work_kind(one.op_type) == "compute"]
-    only = computing[0] if len(computing) == 1 else None
-    origin = error_origin(result) if check.error_steps else only
-    gross = check.accuracy.least_snr_db < _ROUNDING_DB
-    detail = f"The device's rounding{precision} is too coarse for this gate."
-    if gross:
-        what = f"{origin.op_type} '{origin.name}'" if origin else "the model"
-        detail = f"The device gets {what} wrong{precision}."
-    step = "Compare another precision on this device, such as fp16, u8 or a16w8."
-    if gross and origin:
-        step += " If all are wrong, write that operator in another way."
-    elif gross:
-        step += " To find the place, judge tensors inside the graph with --outputs."
-    if right_in and right_in.check.accuracy:
-        other = f"{right_in.check.precision or 'another precision'}"
-        detail += (
-            f" In {other} the model is right, at {decibels(right_in.check.accuracy.snr_db)} dB."
-        )
-        step = f"Use the scheme {right_in.cell.scheme}."
-    elif result.cell.device.on_cpu and "int8" in precision:
+    kind, step = "rounding", "Compare another precision on this device, such as fp16, u8 or a16w8."
+    detail = f"The device's rounding{_in_precision(result)} is too coarse for this gate."
+    if check.accuracy.least_snr_db < _ROUNDING_DB:
+        kind, (detail, otherwise) = "kernel", _kernel(result)
+        step = otherwise if others else f"{step} {otherwise}"
+    if right := next((other for other, passed in others.values() if passed), None):
+        snr_db = decibels(right.check.accuracy and right.check.accuracy.snr_db)
+        detail += f" It is right{_in_precision(right)}, at {snr_db} dB."
+        step = f"Use the scheme {right.cell.scheme}."
+    elif result.cell.device.on_cpu and kind == "kernel" and "int8" in (check.precision or ""):
         step = (
             "Products of unsigned and signed bytes saturate on x86 without VNNI. Use unsigned "
             "weights (u8), or 7-bit ones (u8s7_io)."
         )
-    return Diagnosis("kernel" if gross else "rounding", detail, step)
+    elif others:
+        detail += f" It misses the gate in {listing(others)} too."
+    return Diagnosis(kind, detail, step)
+
+
+def _kernel(result: Result) -> tuple[str, str]:
+    """What the device gets wrong, and what to do other than change the precision."""
+    check, precision = result.check, _in_precision(result)
+    # The runtime's own additions have no shapes.
+    computing = [
+        one for one in check.operators if one.shapes and work_kind(one.op_type) == "compute"
+    ]
+    only = computing[0] if len(computing) == 1 else None
+    if origin := only or (error_origin(result) if check.error_steps else None):
+        detail = f"The device gets {origin.op_type} '{origin.name}' wrong{precision}."
+        return detail, "Write that operator in another way."
+    # Reading an operator's output keeps the compiler from fusing it with the next one.
+    if len(check.error_steps) >= _TRACED_SHARE * len(computing) > 0:
+        types = listing(one.op_type for one in computing)
+        detail = f"The device gets each operator right alone ({types}), but not fused{precision}."
+        return detail, "Keep a tensor between them as one more output, with --outputs."
+    detail = f"The device gets the model wrong{precision}, at a place that could not be traced."
+    return detail, "Find the place by judging inner tensors, with --outputs."
+
+
+def _in_precision(result: Result) -> str:
+    return f" in {result.check.precision}" if result.check.precision else ""

@@ -46,12 +46,16 @@ def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:
     """Why the cell is inaccurate. None if it is not."""
     if status_of(result, study.gate) != "inaccurate":
         return None
-    right = (
-        other
-        for other in study.other_schemes(result)
-        if other.check.precision != result.check.precision and status_of(other, study.gate) == "ok"
-    )
-    return causes.diagnose(result, next(right, None))
+    others: dict[str, tuple[Result, bool]] = {}
+    for other in study.other_schemes(result):
+        accuracy, precision = other.check.accuracy, other.check.precision
+        # One that fell back further may be right only because the CPU did that work.
+        comparable = not _fell_back(other) or other.check.cpu_ops <= result.check.cpu_ops
+        if accuracy and precision and precision != result.check.precision and comparable:
+            passed = gating.passes(accuracy, study.gate)
+            if passed or precision not in others:
+                others[precision] = other, passed
+    return causes.diagnose(result, others)
 
 
 def failure_of(result: Result) -> Failure | None:

@@ -1,11 +1,14 @@
 """Models from the Hugging Face Hub, as `owner/repo[@revision]/path/in/repo.onnx`."""
 
 import contextlib
-import posixpath
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from npubench.errors import CellError, InputError
 from npubench.models.graph import files
+
+# A revision may hold slashes, as a pull request's does.
+_ADDRESS = re.compile(r"([^/]+)/([^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?/(.+)")
 
 
 def download(address: str) -> tuple[Path, str, str]:
@@ -16,10 +19,9 @@ def download(address: str) -> tuple[Path, str, str]:
         raise InputError(
             'hf:// models need the hub extra. Run `pip install ".[hub]"` in the npubench checkout.'
         ) from error
-    if address.count("/") < 2:
+    if not (parts := _ADDRESS.fullmatch(address)):
         raise InputError(f"'hf://{address}' names no file. Write hf://owner/repo/path/model.onnx.")
-    owner, repo, file = address.split("/", 2)
-    repo, _, revision = repo.partition("@")
+    owner, repo, revision, file = parts.groups()
 
     def fetch(name: str, at: str | None) -> Path:
         try:
@@ -31,10 +33,11 @@ def download(address: str) -> tuple[Path, str, str]:
                 "Check the name, the network, and HF_TOKEN if the model is gated."
             ) from error
 
-    path = fetch(file, revision or None)
+    path = fetch(file, revision)
     commit = path.parents[file.count("/")].name
     # A file that can't be read becomes a row later, like any other.
     with contextlib.suppress(CellError):
         for location in files.side_file_names(files.read_model(path), path):
-            fetch(posixpath.join(posixpath.dirname(file), location), commit)
+            beside = PurePosixPath(file).parent.joinpath(*PureWindowsPath(location).parts)
+            fetch(beside.as_posix(), commit)
     return path, f"{owner}/{repo}/{file}", commit

@@ -35,8 +35,9 @@ def _write(path: Path, text: str) -> None:
 
 def _write_sheet(view: View, sheet: Sheet, folder: Path, name: str) -> None:
     rows = sheet.rows(view)
-    # `compile_mode` is the newest column, so it comes last although it is part of the key.
-    write_csv(rows[sorted(rows, key=lambda c: c == "compile_mode")], folder / f"{name}.csv")
+    # Columns keep the order in which they were published, although `compile_mode` is in the key.
+    order = sorted(rows, key=lambda column: (column in sheet.newer, column == "compile_mode"))
+    write_csv(rows[order], folder / f"{name}.csv")
     (table,) = sheet.tables(rows, _MOST_TYPESET_ROWS) or [Table(sheet.title, (), ())]
     title = markup.markdown_text(table.title)
     _write(folder / f"{name}.md", f"**{title}**\n\n{markup.markdown_table(table)}")

@@ -52,6 +52,8 @@ class Sheet:
     # The section of the report that ends with it, if any, and the rows to show there if not all.
     section: str = ""
     report_rows: Rows | None = None
+    # The columns that its CSV file has after `compile_mode`.
+    newer: Sequence[str] = ()
 
     def tables(self, rows: pd.DataFrame, most: int = 300) -> list[Table]:
         title = self.title
@@ -67,9 +69,13 @@ def _of_cells(title: str, section: str, rows: Rows, values: Shown, lead: Shown =
     return Sheet(title, lambda view: rows(view)[names], list(shown), section)
 
 
-def _of_checks(title: str, section: str, rows: Rows, values: Sequence[str]) -> Sheet:
-    names = [*CHECK_KEY, "evidence", *values]
-    return Sheet(title, lambda view: rows(view)[names], [*CHECK, "evidence", *values], section)
+def _of_checks(
+    title: str, section: str, rows: Rows, values: Sequence[str], newer: Sequence[str]
+) -> Sheet:
+    own = ["evidence", *values, *newer]
+    return Sheet(
+        title, lambda view: rows(view)[CHECK_KEY + own], [*CHECK, *own], section, newer=newer
+    )
 
 
 def _of_profiles(within: list[str], cut: str) -> Sheet:
@@ -128,10 +134,8 @@ SHEETS = {
             "scheme_snr_db",
             "device_snr_db",
             "error_origin",
-            *details.OUTPUT_MEASURES[1:],
-            "score",
-            "reference_score",
         ],
+        ["part_snr_db", "cosine", "top1_agreement", "exact_agreement", "score"],
     ),
     "outputs": Sheet(
         "Error of each output",
@@ -142,7 +146,8 @@ SHEETS = {
         "Operators on each side",
         "Placement",
         lambda view: view.placed,
-        ["device_ops", "cpu_ops", "partitions", "cpu_macs_pct"],
+        ["device_ops", "cpu_ops", "partitions"],
+        ["cpu_macs_pct"],
     ),
     "fallbacks": Sheet(
         "Why operators fall back, the most arithmetic first",
@@ -221,6 +226,7 @@ SHEETS = {
         "Where each operator ran",
         lambda view: details.operators(view.all_checks),
         [*CHECK, *OPERATOR],
+        newer=("root", "macs"),
     ),
     "time_by_type": _of_profiles(CHECK_KEY, "type"),
     "time_by_shape": _of_profiles(CHECK_KEY, "type and shape"),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import normal, parse
@@ -7,6 +9,7 @@ from npubench.models.graph.shapes import Tensor
 from npubench.models.graph.view import Graph
 from npubench.models.workloads import seeded
 from npubench.models.workloads.arrays import Wanted, read_samples
+from npubench.models.workloads.masks import Mask
 
 pytestmark = pytest.mark.fast
 
@@ -51,6 +54,7 @@ def test_an_array_holds_one_sample_or_a_stack(shape, samples, tmp_path):
         (IMAGE, {"image": normal(1, 4, 5, 3)}, "is 1x4x5x3, but the model takes 1x3x4x5"),
         (IMAGE, {"image": normal(6, 4, 5)}, "is 6x4x5"),
         (IMAGE, {"image": np.full((3, 4, 5), np.nan)}, "not finite"),
+        (IMAGE, {"image": np.full((3, 4, 5), 1e39)}, "float32 can't represent: they run from 1e"),
         (IMAGE, {"image": np.array([{}])}, "plain arrays"),
         (TOKENS, {"idz": np.ones(8), "mask": np.ones(8)}, "Did you mean 'ids'"),
         (TOKENS, {"ids": np.full(8, 0.5), "mask": np.ones(8)}, "int64 can't represent"),
@@ -61,3 +65,22 @@ def test_arrays_that_do_not_fit_are_explained(inputs, arrays, message, tmp_path)
     np.savez(tmp_path / "x.npz", **arrays)
     with pytest.raises(CellError, match=message):
         list(read_feeds((tmp_path / "x.npz",), inputs))
+
+
+@pytest.mark.parametrize(
+    ("mask", "length", "expected"),
+    [
+        ([1, 1, 1, 0], 2, [1, 2]),
+        ([1, 1, 1, 0], 6, [1, 2, 3, 0, 0, 0]),
+        ([0, 1, 1, 1], 2, [2, 3]),
+        ([0, 1, 1, 1], 5, [0, 0, 1, 2, 3]),
+    ],
+)
+def test_samples_are_cut_or_padded_where_their_padding_is(mask, length, expected):
+    ids, tensor = np.cumsum(mask) * mask, Tensor("int64", 64, (2, length))
+    np.savez("x.npz", ids=np.tile(ids, (5, 1)), mask=np.tile(mask, (5, 1)), label=np.arange(5))
+    wanted = {"ids": Wanted(tensor, {0, 1}), "mask": Wanted(tensor, {0, 1}, Mask(1, 0))}
+    _, last = read_samples((Path("x.npz"),), wanted)
+    assert last.feed["ids"].tolist() == [expected] * 2
+    assert last.feed["mask"].tolist() == [[int(token > 0) for token in expected]] * 2
+    assert last.labels["label"].tolist() == [2, 3]

@@ -156,7 +156,7 @@ def test_the_users_files_test_and_calibrate(tmp_path):
     sweep["inputs"] = str(tmp_path / "test.npz")
     view = run_plan(plan_of([sweep, sweep | {"calibration": str(tmp_path / "narrow.npy")}]))
     assert list(view.summary["status"]) == ["ok", "inaccurate"]
-    assert "comes from the scheme" in view.summary["reason"][1]
+    assert "comes from the scheme. The calibration doesn't cover" in view.summary["reason"][1]
     assert view.summary["label"].is_unique
     origins = [
         (w.samples, w.inputs_from, w.calibration_from)

@@ -182,12 +182,20 @@ def _place(tensor: onnx.TensorProto) -> tuple[str, int, int | None]:
     return entries.get("location", ""), int(offset), int(length) if length else None
 
 
+def _linked_homes(model: Path) -> Iterator[Path]:
+    """A model may be a link, with its side files linked to the same place."""
+    yield model.resolve().parent
+    # In Hugging Face's cache, links lead to REPO/blobs, and for large files on to ../blobs.
+    folder = (model.parent / model.readlink()).parent.resolve() if model.is_symlink() else None
+    if folder and folder.name == "blobs" and folder.parent.name.startswith("models--"):
+        yield from (folder, folder.parent.with_name("blobs"))
+
+
 def _inside(model: Path, location: str) -> Path:
     """Where a side file is. A model from elsewhere must not make us read any other file."""
     parts = PureWindowsPath(location)
     file = model.parent.joinpath(*parts.parts)
-    # A model may be a link with its side files linked to the same place, as in a hub's cache.
-    homes = (model.parent.resolve(), model.resolve().parent)
+    homes = [model.parent.resolve(), *_linked_homes(model)]
     if (
         parts.anchor
         or ".." in parts.parts
