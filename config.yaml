@@ -64,6 +64,7 @@ timing:
 
 accuracy:
   min_snr_db: 10 # a cell below this is `inaccurate`; a constant answer scores 0 at best
+  # min_cosine: 0.99 # more gates are in docs/accuracy.md
 
 # The look of the outputs, and figures of your own. A change here measures nothing again.
 # report:

@@ -58,16 +58,19 @@ class Sketch:
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
 
 
+def tokenized(repo: str, text: str) -> list[int]:
+    tokenizer = Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json")).compile()
+    return list(tokenizer.encode(text).ids)
+
+
 def write_sentences(folder: Path) -> None:
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.enable_padding(length=128)
     for name, sentences in (("test", SENTENCES[:2]), ("calibration", SENTENCES[2:])):
-        encoded = tokenizer.encode_batch(list(sentences))
+        ids = np.zeros((len(sentences), 128), np.int64)
+        for row, sentence in zip(ids, sentences, strict=True):
+            tokens = tokenized(MINILM, sentence)
+            row[: len(tokens)] = tokens
         np.savez(
-            folder / f"{name}.npz",
-            input_ids=[one.ids for one in encoded],
-            attention_mask=[one.attention_mask for one in encoded],
-            token_type_ids=[one.type_ids for one in encoded],
+            folder / f"{name}.npz", input_ids=ids, attention_mask=ids > 0, token_type_ids=0 * ids
         )
 
 
@@ -147,8 +150,7 @@ def write_decode_step(path: Path, samples: Path, shrink: float = 1) -> None:
     cache = dict.fromkeys(caches, np.zeros((1, shared, CONTEXT, width)))
     op.save(path, feed(0, 0, cache), list(caches.values()))
     session, feeds = ort.InferenceSession(path), []
-    tokens = Tokenizer.from_file(hf_hub_download(SMOLLM2, "tokenizer.json")).encode(SENTENCES[0])
-    for position, token in enumerate(tokens.ids[:CONTEXT]):
+    for position, token in enumerate(tokenized(SMOLLM2, SENTENCES[0])[:CONTEXT]):
         feeds.append(feed(token, position, cache))
         cache = {n: a[:, :, 1:] for n, a in zip(caches, session.run(None, feeds[-1]), strict=True)}
     np.savez(samples, **{name: [one[name] for one in feeds[:-9:-1]] for name in feeds[0]})

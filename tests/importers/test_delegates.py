@@ -8,14 +8,14 @@ pytestmark = pytest.mark.fast
 RESTORED = "ERROR: Restored original execution plan after delegate application failure.\n"
 TIMINGS = "Inference timings in us: Init: 1, Warmup (avg): 2, Inference (avg): 7500\n"
 DELEGATES = {
-    "TfLiteNnapiDelegate": "NNAPI",
+    "TfLiteNnapiDelegate": "TfLiteNnapiDelegate",
     "TfLiteGpuDelegateV2": "GPU",
     "TfLiteHexagonDelegate": "NPU",
     "TfLiteQnnDelegate": "NPU",
     "DispatchDelegate": "NPU",
-    "TfLiteCoreMlDelegate": "Core ML",
+    "TfLiteCoreMlDelegate": "TfLiteCoreMlDelegate",
     "Vx Delegate": "NPU",
-    "AcmeDelegate": "Acme",
+    "AcmeDelegate": "AcmeDelegate",
 }
 FAILURES = [
     RESTORED,
@@ -103,9 +103,12 @@ GPU, QNN = replacing("TfLiteGpuDelegateV2"), replacing("TfLiteQnnDelegate", 12)
         (QNN + "Could not create Hexagon delegate: no library\n", ("NPU", 12, 0)),
         (QNN + "Failed to load delegate from libother.so\n", ("NPU", 12, 0)),
         # It is the same model's, and the runtime removes every delegate from it.
-        (GPU + replacing("TfLiteNnapiDelegate", 3, 4) + RESTORED, ("GPU+NNAPI", 0, 4)),
+        (
+            GPU + replacing("TfLiteNnapiDelegate", 3, 4) + RESTORED,
+            ("GPU+TfLiteNnapiDelegate", 0, 4),
+        ),
         (GPU + replacing("TfLiteGpuDelegateV2", 2, 2, subgraph=1) + RESTORED, ("GPU", 0, 14)),
-        (GPU + replacing("TfLiteNnapiDelegate", 2, 4), ("GPU+NNAPI", 11, 1)),
+        (GPU + replacing("TfLiteNnapiDelegate", 2, 4), ("GPU+TfLiteNnapiDelegate", 11, 1)),
         # These are no failures of the delegate.
         (GPU + "W AppCompatDelegate: Failed to create a view\n", ("GPU", 9, 3)),
         (GPU + "Failed to load the delegate's cache\nFalling back to OpenGL\n", ("GPU", 9, 3)),
@@ -128,7 +131,7 @@ def test_only_what_failed_is_taken_back(read, log, expected):
         (
             replacing("TfLiteNnapiDelegate")
             + "Though NNAPI delegate is explicitly applied, the model graph will not be executed",
-            ("NNAPI", 0, 12),
+            ("TfLiteNnapiDelegate", 0, 12),
         ),
         ("9 operations will run on the GPU, and the remaining 3 operations\n" + GPU, ("GPU", 9, 3)),
         ("First 2 operations will run on the GPU, and the remaining 5 on the CPU.", ("GPU", 2, 5)),

@@ -62,7 +62,7 @@ def test_outliers_are_told_apart_in_activations_and_in_weights():
     statuses, (activations, weights), _ = outcomes(sweeps)
     assert statuses == ["inaccurate", "ok"] * 2
     assert activations.kind == "outlier_channel"
-    assert "Mul 'widen' reaches -397 at index 3 of axis 1" in activations.detail
+    assert "Mul 'widen' reaches -397 at index 3 of the last axis" in activations.detail
     assert weights.kind == "outlier_weights"
     assert "Conv 'first'" in weights.detail
     assert "index 3 of axis 0" in weights.detail

@@ -155,3 +155,13 @@ def test_a_gate_on_a_measure_that_no_output_has_leaves_the_row_unchecked(tmp_pat
     sweep = {"model": save(tmp_path / "m.onnx", dense())}
     (row,) = rows_of([sweep], accuracy={"min_exact_agreement": 0.9})
     assert (row.status, "needs an integer or boolean output" in row.reason) == ("unchecked", True)
+
+
+def test_an_output_whose_length_a_scheme_changes_is_inaccurate_and_not_failed():
+    graph = """g (float[64, 32] x) => (int64[2, n] y) {
+        p = MatMul(x, w) above = Greater(p, zero) y = NonZero(above) }"""
+    model = troubled.saved("m", graph, w=normal(32, 32), zero=np.float32(0))
+    (row,) = rows_of([{"model": model, "schemes": "u8"}])
+    assert row.status == "inaccurate"
+    assert "where the reference is 2x" in row.reason
+    assert "That size depends on the values" in row.reason

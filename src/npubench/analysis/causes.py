@@ -90,6 +90,10 @@ def _alone(cause: Cause) -> str:
     return f" Rounding only {which} gives {decibels(cause.alone_snr_db)} dB."
 
 
+def _sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
+
+
 def _in_float(result: Result) -> str:
     return (
         "run the float model" if result.cell.scheme == "as_is" else "stay in float (fp32 or fp16)"
@@ -155,9 +159,8 @@ def _outlier_channel(cause: Cause, result: Result) -> tuple[str, str]:
         f"An outlier channel sets the scale: {_place(cause)} reaches {_value(cause)} at "
         f"{cause.where}, but {_scales(cause)}.{_alone(cause)}"
     )
-    return detail, (
-        f"Scale that channel down and the next layer's weights up, or {_more_bits(result)}."
-    )
+    rescale = "If a product reads it next, you can also scale the channel down and its weights up."
+    return detail, f"{_sentence(_more_bits(result))} {rescale}"
 
 
 def _outlier_weights(cause: Cause, result: Result) -> tuple[str, str]:
@@ -211,8 +214,7 @@ def _rounding(result: Result) -> Diagnosis:
         "a16w4": "Give the weights 8 bits (a16w8).",
         "a16w8": "Give the weights 16 bits too (a16w16), or stay in float (fp32 or fp16).",
     }
-    step = _more_bits(result)
-    return Diagnosis("rounding", detail, steps.get(scheme, f"{step[0].upper()}{step[1:]}."))
+    return Diagnosis("rounding", detail, steps.get(scheme, _sentence(_more_bits(result))))
 
 
 def _device(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagnosis:

@@ -50,7 +50,7 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[str]:
         smaller = part.peak * 10 < part.output_peak
         scales = f" They reach {number(part.peak)}, and the rest {number(part.output_peak)}."
         yield (
-            f"Part of the output '{name}' is wrong: {part.where} score {part.snr_db:.1f} dB on "
+            f"Part of the output '{name}' is wrong: {part.where} score {part.snr_db:z.1f} dB on "
             f"their own scale, {below}.{scales if smaller else ''}"
         )
     for measure, least in limits(gate).items():
@@ -79,7 +79,7 @@ def _wrong_output(output: OutputError, accuracy: Accuracy, below: str) -> str:
     if output.discrete:
         return (
             f"The output '{output.name}' equals the reference in {output.exact_agreement:.1%} of "
-            f"its values. Against the best constant answer that is {output.snr_db:.1f} dB, {below}."
+            f"its values. Against a constant answer that is {output.snr_db:z.1f} dB, {below}."
         )
     of = f" of '{output.name}'" if len(accuracy.outputs) > 1 else ""
-    return f"The signal-to-error ratio{of} is {output.snr_db:.1f} dB, {below}."
+    return f"The signal-to-error ratio{of} is {output.snr_db:z.1f} dB, {below}."

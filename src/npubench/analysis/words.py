@@ -28,7 +28,7 @@ def estimate(ms: Any) -> str:
 
 
 def decibels(value: Any) -> str:
-    return "" if missing(value) else f"{value:.1f}"
+    return "" if missing(value) else f"{value:z.1f}"
 
 
 def fraction(value: Any) -> str:

@@ -103,6 +103,8 @@ class Attempt:
     # None for a delegate that runs on the CPU.
     place: str | None
     stage: Stage = Stage.CREATED
+    # Its name in the first line that counts its nodes.
+    printed: str = ""
     aliases: set[str] = field(default_factory=set)
     taken: int | None = None
     nodes: int | None = None
@@ -115,6 +117,11 @@ class Attempt:
     @property
     def works(self) -> bool:
         return self.stage > Stage.CREATED and self.taken != 0 and not self.failure
+
+    @property
+    def accelerator(self) -> str | None:
+        """Where it runs. If its name doesn't tell that, its name as the log spells it."""
+        return (self.printed or self.place) if self.place == self.name != "GPU" else self.place
 
     @property
     def left(self) -> int | None:
@@ -177,6 +184,7 @@ class Attempts:
             attempt = last
         else:
             attempt = self._advance(name, stage, taken)
+        attempt.printed = attempt.printed or name
         attempt.taken, attempt.nodes = taken, nodes or attempt.nodes
         attempt.partitions = numbers.get("parts") or attempt.partitions
 

@@ -121,7 +121,7 @@ def _accelerated(working: list[Attempt]) -> Reading:
     cpu_ops = _sum(left)
     return Reading(
         format="litert_log",
-        accelerator="+".join(dict.fromkeys(str(attempt.place) for attempt in working)),
+        accelerator="+".join(dict.fromkeys(str(attempt.accelerator) for attempt in working)),
         device_ops=_sum(taken),
         cpu_ops=cpu_ops,
         partly_on_cpu=cpu_ops is None and any(a.whole is False or a.left for a in working),
@@ -139,7 +139,7 @@ def _not_accelerated(attempts: list[Attempt]) -> Reading:
     counted = on_cpu or [attempt for attempt in attempts if attempt.nodes][-1:]
     reading = Reading(
         format="litert_log",
-        accelerator="+".join(dict.fromkeys(str(attempt.place) for attempt in tried)) or None,
+        accelerator="+".join(dict.fromkeys(str(attempt.accelerator) for attempt in tried)) or None,
         device_ops=0,
         cpu_ops=_sum([attempt.nodes for attempt in counted]),
     )
@@ -177,13 +177,14 @@ def _why(attempt: Attempt) -> str:
 
 def _part(attempt: Attempt) -> Reading:
     """A row for the table of the log's delegates."""
+    name = attempt.printed or _title(attempt)
     if attempt.works and attempt.place:
-        return replace(_accelerated([attempt]), name=_title(attempt))
-    name = f"{_title(attempt)} (failed)" if attempt.failure else _title(attempt)
+        return replace(_accelerated([attempt]), name=name)
+    name += " (failed)" if attempt.failure else ""
     return Reading(
         format="litert_log",
         name=name,
-        accelerator=attempt.place,
+        accelerator=attempt.accelerator,
         device_ops=0,
         cpu_ops=attempt.nodes,
     )

@@ -128,7 +128,9 @@ def _cause(job: BuildJob, graph: Graph, path: Path, model: Model, sample: int) -
     original = Graph(files.read_model(float_model(folder)))
     feed = tensors.encode(inputs, tensors.load(folder, "inputs", sample))
     cause = rounding.find_cause(path, (*model.inputs, *model.outputs), original, feed, snr_db)
-    # A scheme may have fused the operator with another, under a longer name.
-    if cause and (node := Origins(original).find(cause.name)):
-        return replace(cause, name=node.name, op_type=node.op_type)
-    return cause
+    if cause is None:
+        return None
+    # In the user's own terms: a scheme fuses operators, and the quantizer renames the outputs.
+    writer = original.producer.get(cause.tensor.removesuffix("_QuantizeLinear_Input"))
+    node = writer or Origins(original).find(cause.name)
+    return replace(cause, name=node.name, op_type=node.op_type) if node else cause

@@ -80,7 +80,10 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
         expected, real = tensors.load_expected(job.workload_folder, index)
         total.add(outputs, expected, real)
         if split:
-            counts = [np.broadcast_to(r, e.shape) for r, e in zip(real, expected, strict=True)]
+            counts = [
+                np.broadcast_to(r, right.shape) if own.size == right.size else np.array(True)
+                for r, own, right in zip(real, outputs, expected, strict=True)
+            ]
             exact = tensors.load(job.model_folder, "exact", index)
             added.add(scattered(outputs), exact, scattered(counts))
         if scorer:

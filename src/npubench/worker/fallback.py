@@ -62,9 +62,7 @@ def _in_bodies(graph: Graph, on_cpu: set[str]) -> _Causes:
         cure = "Unroll the loop, or export its body alone and call that from your own code."
         if node.op_type == "If":
             cure = branches.how_to_fold(graph, node)
-        refusal = Refusal(
-            "The device leaves this control flow, and all inside it, to the CPU", cure
-        )
+        refusal = Refusal("The device leaves this control flow to the CPU", cure)
         for name in (inner.name for body in bodies for inner in (node, *body.node)):
             yield name, (refusal, _title(node))
 

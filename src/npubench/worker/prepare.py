@@ -181,7 +181,7 @@ def _has_open_outputs(graph: Graph) -> bool:
 def _remarks(job: PrepareJob, graph: Graph, samples: Sequence[Sample]) -> Iterator[str]:
     if any(sample.fitted for sample in samples):
         yield "The test inputs were cut or padded to the model's sizes."
-    if qdq.is_quantized(graph):
+    if not job.spec.reference and qdq.is_quantized(graph):
         yield f"This quantized model is judged against itself. {_GIVE_REFERENCE}."
     if not job.spec.inputs and _has_open_outputs(graph) and total_macs(graph) is None:
         yield "Its work may depend on the values of its inputs, so time it on real ones (--inputs)."

@@ -3,12 +3,14 @@
 import onnx
 from onnx import numpy_helper
 
-from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, TFLITE_DOMAIN, Graph
 
 _QUANTIZED = ("QLinear", "Integer", "NBits", "DynamicQuantize", "QGemm", QUANTIZE, DEQUANTIZE)
 
 
 def is_quantized(graph: Graph) -> bool:
+    if any(node.domain == TFLITE_DOMAIN for node in graph.nodes):
+        return any(graph.tensor(name).dtype in ("int4", "int8", "uint8") for name in graph.stored)
     return any(mark in node.op_type for node in graph.nodes for mark in _QUANTIZED)
 
 

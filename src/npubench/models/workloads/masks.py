@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 
 from npubench.models.graph import flow
 from npubench.models.graph.products import is_product
@@ -34,12 +35,22 @@ def _mask(graph: Graph, name: str) -> Mask:
     is_float = "float" in graph.tensor(name).dtype
     for node, position in flow.uses(graph, name):
         live = [tensor not in graph.constants for tensor in node.input]
-        if is_float and node.op_type in ("Add", "Attention") and all(live[:2]):
+        if is_float and all(live[:2]) and _leads_to_softmax(graph, node):
             return Mask(0, _ADDED_TO_HIDE)
         # As PyTorch's masked_fill does, it puts a constant where the mask is true.
         if node.op_type == "Where" and position == 0 and live[1:] == [False, True]:
             return Mask(0, 1)
     return Mask(0, 1) if "key_padding" in name.lower() else Mask(1, 0)
+
+
+def _leads_to_softmax(graph: Graph, node: onnx.NodeProto, steps: int = 3) -> bool:
+    """Whether it is an attention, or adds to what a softmax soon reads."""
+    if "Attention" in node.op_type:
+        return True
+    if node.op_type not in ("Add", "Max", "Clip") or not steps:
+        return False
+    users = [user for user, _ in flow.uses(graph, node.output[0])]
+    return any("Softmax" in u.op_type or _leads_to_softmax(graph, u, steps - 1) for u in users)
 
 
 def real_positions(graph: Graph, feed: Feed, outputs: list[Array]) -> list[Array]:

@@ -90,7 +90,8 @@ class _OutputMeter:
             self.sums.add(*((got, wanted) if counts.all() else (got[counts], wanted[counts])))
             if self._detailed:
                 self._vectors.add(got, wanted, counts)
-        if self._detailed:
+        # Integers are rounded in the reference too, so their small values can't be judged alone.
+        if self._detailed and expected.dtype.kind == "f":
             self._parts.add(actual, expected, kept)
         return self.sums.squared_error - before
 
@@ -108,6 +109,6 @@ class _OutputMeter:
             snr_db=snr_db,
             discrete=self.output.discrete,
             exact_agreement=self._equal / count if self._equal is not None and count else None,
-            part=self._parts.worst() if self._detailed and count else None,
+            part=self._parts.worst(),
             **self._vectors.measures(),
         )

@@ -116,6 +116,8 @@ class PartFinder:
         self._values.append(scattered(sides, _MOST_SINGLY))
 
     def worst(self) -> Part | None:
+        if not self._values:
+            return None
         actual, expected, kept = map(np.concatenate, zip(*self._values, strict=True))
         if not kept.any() or not np.isfinite(actual[kept]).all():
             return None

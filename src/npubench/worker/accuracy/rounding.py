@@ -187,7 +187,9 @@ def _outliers(values: Array) -> tuple[str, bool, float] | None:
             if factor >= _OUTLYING:
                 (large,) = np.nonzero(peaks >= peaks.max() / math.sqrt(factor))
                 few = len(large) <= max(len(peaks) // 8, 1)
-                return describe(large, len(peaks), f"axis {axis}"), few, factor
+                # A fused product has fewer axes than the user's, but the same last one.
+                name = "the last axis" if axis == values.ndim - 1 else f"axis {axis}"
+                return describe(large, len(peaks), name), few, factor
     return None
 
 
