@@ -86,7 +86,7 @@ def smollm2(folder: Path) -> Iterator[Case]:
     real = "--inputs step.npz --max-samples 2"
     yield Case("a decode step", f"step.onnx {real}", "inaccurate", "fp16 overflows: Pow")
     yield Case("with its norms scaled", f"scaled.onnx {real} --reference step.onnx", "ok")
-    yield Case("a16w8", f"step.onnx {real} --scheme a16w8", "inaccurate")
+    yield Case("a16w8", f"step.onnx {real} --scheme a16w8", "ok")
 
 
 def detectors(folder: Path) -> Iterator[Case]:
@@ -132,7 +132,7 @@ def main() -> int:
             sizes = (
                 "batch_size=1 sequence_length=1 past_sequence_length=16 total_sequence_length=17"
             )
-            dims = " ".join(f"--dim {size}" for size in sizes.split())
+            dims = " ".join(f"--dim {size}" for size in (*sizes.split(), "kv_cache_dim=64"))
             arguments = f"{shlex.quote(str(asked.genai.absolute()))} {dims} --max-samples 1"
             case = Case("from onnxruntime-genai", arguments, "fallback", "GroupQueryAttention")
             passed.append(run("smollm2", case, folder))

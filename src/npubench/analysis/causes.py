@@ -111,6 +111,8 @@ def _more_bits(result: Result) -> str:
 
 def _fp16_overflow(cause: Cause, result: Result) -> tuple[str, str]:
     detail = f"fp16 overflows: {_place(cause)} reaches {_value(cause)}, and fp16 ends at 65,504."
+    if cause.count > 1:
+        detail += f" In all, {cause.count} {cause.op_type} operators overflow."
     if cause.op_type in ("Pow", "Mul"):
         return detail, (
             "Scale its operand down by a constant. If it is a norm's square, the norm then gives "

@@ -25,8 +25,7 @@ def find_overflow(workload_folder: Path, sample: int, origin: ErrorStep | None) 
     path = float_model(workload_folder)
     graph = Graph(files.read_model(path))
     last = next((node for node in graph.nodes if origin and node.name == origin.name), None)
-    nodes = graph.ancestors(last.output[0]) if last else graph.nodes
-    computed = (name for node in nodes if node.op_type != "Constant" for name in node.output)
+    computed = (name for node in graph.nodes if node.op_type != "Constant" for name in node.output)
     names = [n for n in (*graph.inputs, *computed) if "float" in graph.tensor(n).dtype]
     copy = Probed(path)
     for name in names:
@@ -36,17 +35,22 @@ def find_overflow(workload_folder: Path, sample: int, origin: ErrorStep | None) 
     # An empty tensor's least value is above its greatest.
     ranges = {n: r for n, *r in zip(names, values[::2], values[1::2], strict=True) if r[0] <= r[1]}
     beyond = [name for name, (low, high) in ranges.items() if max(-low, high) > LARGEST_HALF]
+    earlier = graph.ancestors(last.output[0]) if last else graph.nodes
+    before = {*graph.inputs, *(name for node in earlier for name in node.output)}
     # A mask that overflows still masks, so it is blamed only where the error grows at once.
     at_mask = last is None or last.op_type == "Softmax" or last.output[0] in beyond
     suspects = [name for name in beyond if not is_masked(*ranges[name])]
-    for name in suspects or (beyond if at_mask else ()):
+    for name in (name for name in (*suspects, *(beyond if at_mask else ())) if name in before):
         value, node = max(ranges[name], key=abs), graph.producer.get(name)
+        writers = (graph.producer.get(other) for other in suspects)
+        alike = sum(bool(node and other and other.op_type == node.op_type) for other in writers)
         return Cause(
-            kind="fp16_overflow" if suspects else "mask_constant",
+            kind="fp16_overflow" if name in suspects else "mask_constant",
             name=node.name if node else "",
             op_type=node.op_type if node else "",
             tensor=name,
             value=value if math.isfinite(value) else None,
             limit=LARGEST_HALF,
+            count=max(alike, 1),
         )
     return None
