@@ -91,3 +91,23 @@ def suppression(name="nms", prior=-9):
     weights = {"wb": normal(16, 4), "ws": normal(16, 1) / 4, "wy": normal(4, 4)}
     constants = {"most": ints(100), "half": np.float32([0.5]), "two": np.int64(2)}
     return saved(name, graph, prior=np.float32(prior), **weights, **constants)
+
+
+def fields(name, *parts, rows=100):
+    """An output that joins a sigmoid for each (width, gain, offset)."""
+    lines, constants = [], {}
+    for n, (width, gain, offset) in enumerate(parts):
+        lines.append(f"p{n} = MatMul(x, w{n}) s{n} = Sigmoid(p{n})")
+        lines.append(f"m{n} = Mul(s{n}, g{n}) f{n} = Add(m{n}, o{n})")
+        constants[f"w{n}"] = normal(16, width, seed=n) / 4
+        constants |= {f"g{n}": np.float32(gain), f"o{n}": np.float32(offset)}
+    joined = ", ".join(f"f{n}" for n in range(len(parts)))
+    body = f"{' '.join(lines)} [join] y = Concat<axis = 2>({joined})"
+    return saved(name, f"g (float[1, {rows}, 16] x) => (float[] y) {{ {body} }}", **constants)
+
+
+def after_product(name, body, gain=1, output="float[] y", **constants):
+    """`body` reads `p`, the product of seeded inputs and weights."""
+    graph = f"g (float[32, 32] x) => ({output}) {{ [product] p = MatMul(x, w) {body} }}"
+    constants = {key: np.float32(v) if isinstance(v, float) else v for key, v in constants.items()}
+    return saved(name, graph, w=np.float32(gain) * normal(32, 32) / 6, **constants)

@@ -33,6 +33,61 @@ def test_scores_beside_pixels_collapse_until_they_get_their_own_output():
         assert "--outputs boxes,scores" in finding.next_step
 
 
+BOXES = (4, 640, 0)
+
+
+def test_each_tensor_that_an_output_joins_is_judged_as_if_it_were_alone():
+    models = [
+        troubled.fields("classes", BOXES, (1, 1, 0), (1, 12, 0)),
+        troubled.fields("ladder", (24, 640, 0), (1, 100, 0), (1, 12, 0), (1, 1, 0)),
+        troubled.fields("one_box", BOXES, (1, 1, 0), rows=1),
+        troubled.fields("offset", BOXES, (2, 1, 300)),
+    ]
+    normalised = troubled.fields("normalised", (4, 1, 0), (10, 0.002, 0))
+    sweeps = [
+        {"model": models, "schemes": ["u8", "a16w16"]},
+        {"model": normalised, "schemes": "u8"},
+    ]
+    statuses, findings, _ = outcomes(sweeps)
+    assert statuses == [*["inaccurate", "ok"] * 4, "ok"]
+    assert all("Concat 'join'" in finding.detail for finding in findings)
+    assert all("--outputs f0,f1" in finding.next_step for finding in findings)
+
+
+def test_small_values_within_0_to_1_are_a_tail_only_after_a_softmax_or_the_like():
+    gains = np.repeat([1, 0.001], 16).astype(np.float32)
+    models = [
+        troubled.after_product("units", "s = Sigmoid(p) y = Mul(s, gains)", gains=gains),
+        troubled.after_product("rare", "z = Add(p, prior) y = Sigmoid(z)", prior=np.log(gains)),
+    ]
+    assert outcomes([{"model": models, "schemes": "u8"}])[0] == ["inaccurate", "ok"]
+
+
+def test_indices_that_swap_in_near_ties_are_told_to_set_their_own_gate():
+    body, output = "v, y = TopK(p, k)", "int64[32, 16] y"
+    model = troubled.after_product("top", body, output=output, k=troubled.ints(16))
+    sweeps = [{"model": model, "schemes": "u8"}]
+    statuses, (finding,), _ = outcomes(sweeps)
+    assert (statuses, finding.kind) == (["inaccurate"], "near_ties")
+    assert outcomes(sweeps, accuracy={"min_exact_agreement": 0.7})[0] == ["ok"]
+
+
+def test_a_calibration_that_is_too_wide_or_too_narrow_is_named():
+    for name, gain in (("test", 1), ("wide", 500), ("narrow", 0.1)):
+        np.save(f"{name}.npy", gain * normal(32, 32))
+    sweep = {"model": troubled.after_product("m", "y = Neg(p)"), "inputs": "test.npy"}
+    files = ("wide.npy", "narrow.npy", "test.npy")
+    statuses, findings, _ = outcomes([sweep | {"schemes": "u8", "calibration": f} for f in files])
+    assert statuses == ["inaccurate", "inaccurate", "ok"]
+    assert [finding.kind for finding in findings] == ["wide_range", "clipping"]
+
+
+def test_a_float_model_that_differs_from_its_reference_is_not_blamed_on_rounding():
+    model, reference = (troubled.after_product(op, f"y = {op}(p)") for op in ("Relu", "Abs"))
+    _, (finding,), _ = outcomes([{"model": model, "reference": reference}])
+    assert finding.kind == "other_model"
+
+
 def test_a_huge_mask_constant_is_found_in_any_spelling_with_seeded_inputs():
     spellings = {
         "lowest": {},
@@ -52,6 +107,11 @@ def test_a_huge_mask_constant_is_found_in_any_spelling_with_seeded_inputs():
     assert "of -3.4e+38 comes from Mul 'mask'" in findings[0].detail
     assert "of -infinity comes from Where 'mask'" in findings[2].detail
     assert "of -10,000 comes from the input 'attention_mask'" in findings[3].detail
+
+
+def test_a_mask_of_a_thousand_is_enough_to_spoil_8_bits():
+    _, (finding,), _ = outcomes([{"model": troubled.attention(low=-1000), "schemes": "u8"}])
+    assert "A mask constant of -1,000 comes from Mul 'mask'" in finding.detail
 
 
 def test_outliers_are_told_apart_in_activations_and_in_weights():
@@ -77,6 +137,29 @@ def test_fp16_overflow_is_named_with_its_value_and_operator():
     assert statuses == ["inaccurate", "ok"]
     assert finding.kind == "fp16_overflow"
     assert f"Pow 'square' reaches {str(f'{peak:,.0f}')[:7]}" in finding.detail
+
+
+@needs_qnn
+def test_what_fp16_cannot_hold_is_not_blamed_on_a_kernel():
+    last = troubled.ints(-1)
+    cases = {
+        "a constant of Mul 'at' reaches 1,000,000": ("[at] y = Mul(p, c)", 1e-3, {"c": 1e6}),
+        "a square inside ReduceL2 'at'": ("[at] y = ReduceL2(p, c)", 300, {"c": last}),
+        "Subtract the greatest value": (
+            "e = Exp(p) s = ReduceSum(e, c) y = Div(e, s)",
+            8,
+            {"c": last},
+        ),
+        "fp16 underflows": ("q = Mul(p, p) y = Sqrt(q)", 1e-4, {}),
+        "fp16 holds three digits": ("q = Add(p, c) r = Relu(q) y = Sub(r, c)", 1, {"c": 2e4}),
+    }
+    models = [
+        troubled.after_product(f"m{n}", body, gain, **constants)
+        for n, (body, gain, constants) in enumerate(cases.values())
+    ]
+    _, _, rows = outcomes([{"model": models}], [NPU])
+    for words, row in zip(cases, rows, strict=True):
+        assert words in (row.reason or row.status)
 
 
 @needs_qnn

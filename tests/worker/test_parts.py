@@ -59,6 +59,10 @@ COLLAPSES = {
         lambda rng: rng.normal(0, 1, (64, 8)) * np.r_[np.ones(4), np.full(4, 1e-3)] / 4,
         "indices 4 to 7 of axis 1",
     ),
+    "a score beside a class's number": (
+        lambda rng: rng.random((1, 300, 6)) * [640, 640, 640, 640, 1, 12],
+        "index 4 of axis 2",
+    ),
     "scales that fall by degrees": (
         lambda rng: rng.normal(0, 1, (200, 16)) * np.logspace(3, -2, 16),
         "to 15 of axis 1",

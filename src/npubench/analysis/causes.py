@@ -46,7 +46,10 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagn
             "Judge the tensors from before that point with --outputs, or use more bits there.",
         )
     by_device = _by_device(result)
-    if cause := check.cause if by_device else model.cause:
+    cause = check.cause if by_device else model.cause
+    if (cause is None or cause.kind == "weights") and (ties := _near_ties(result)):
+        return ties
+    if cause:
         return Diagnosis(cause.kind, *_WORDS[cause.kind](cause, result))
     if not by_device:
         return _rounding(result)
@@ -74,6 +77,20 @@ def _by_device(result: Result) -> bool:
     return own is None or accuracy is None or own - max(accuracy.least_snr_db, 0) > DOUBLED_DB
 
 
+def _near_ties(result: Result) -> Diagnosis | None:
+    """Where indices or booleans differ, though all the numbers before them are close."""
+    steps, accuracy = result.check.error_steps or result.model.error_steps, result.check.accuracy
+    worst = accuracy.worst("snr_db") if accuracy else None
+    close_db = min((step.snr_db for step in steps), default=0)
+    if not worst or not worst.discrete or close_db < _ROUNDING_DB:
+        return None
+    return Diagnosis(
+        "near_ties",
+        f"The numbers before it are right to {close_db:.0f} dB, so rounding only swaps near ties.",
+        "Say how many must agree with --min-exact-agreement, or judge the scores with --outputs.",
+    )
+
+
 def _place(cause: Cause) -> str:
     return f"{cause.op_type} '{cause.name}'" if cause.name else f"the input '{cause.tensor}'"
 
@@ -87,7 +104,8 @@ def _alone(cause: Cause) -> str:
     if cause.alone_snr_db is None:
         return ""
     which = "this tensor" if cause.count == 1 else f"these {counted(cause.count, 'tensor')}"
-    return f" Rounding only {which} gives {decibels(cause.alone_snr_db)} dB."
+    gives = f"gives {decibels(cause.alone_snr_db)} dB"
+    return f" Rounding only {which} {gives if cause.alone_snr_db > 0 else 'loses the answer'}."
 
 
 def _sentence(clause: str) -> str:
@@ -109,11 +127,17 @@ def _more_bits(result: Result) -> str:
     return "use 16-bit activations (a16w8)"
 
 
+def _reaches(cause: Cause) -> str:
+    return f"{cause.where} {_place(cause)} reaches".lstrip()
+
+
 def _fp16_overflow(cause: Cause, result: Result) -> tuple[str, str]:
-    detail = f"fp16 overflows: {_place(cause)} reaches {_value(cause)}, and fp16 ends at 65,504."
+    detail = f"fp16 overflows: {_reaches(cause)} {_value(cause)}, and fp16 ends at 65,504."
     if cause.count > 1:
         detail += f" In all, {cause.count} {cause.op_type} operators overflow."
-    if cause.op_type in ("Pow", "Mul"):
+    if cause.op_type == "Exp":
+        return detail, "Subtract the greatest value before it, or use the Softmax operator."
+    if cause.op_type in ("Pow", "Mul") or "Normalization" in cause.op_type:
         return detail, (
             "Scale its operand down by a constant. If it is a norm's square, the norm then gives "
             "the same answer, with its epsilon scaled to match."
@@ -124,8 +148,26 @@ def _fp16_overflow(cause: Cause, result: Result) -> tuple[str, str]:
     )
 
 
+def _fp16_underflow(cause: Cause, result: Result) -> tuple[str, str]:
+    return (
+        f"fp16 underflows: {_reaches(cause)} only {_value(cause)}, and fp16 loses its precision "
+        "below 6.1e-05.",
+        "Scale the values up by a constant before it and down again later, or use 16-bit "
+        "integers (a16w8), which take any range.",
+    )
+
+
+def _fp16_cancellation(cause: Cause, result: Result) -> tuple[str, str]:
+    return (
+        f"fp16 holds three digits, and {_place(cause)} needs differences within "
+        f"{number(cause.typical, 2)} of values near {_value(cause)}.",
+        "Take that offset out of the model: subtract it before the inputs, or add it after the "
+        "outputs.",
+    )
+
+
 def _mask_constant(cause: Cause, result: Result) -> tuple[str, str]:
-    value = "-infinity" if cause.value is None else number(cause.value)
+    value = "-infinity" if cause.value is None else number(float(f"{cause.value:.3g}"))
     detail = f"A mask constant of {value} comes from {_place(cause)}"
     if cause.limit is None:
         detail += f", and no one scale holds both it and the values that it masks.{_alone(cause)}"
@@ -144,9 +186,10 @@ def _scales(cause: Cause) -> str:
 
 def _unlike_ranges(cause: Cause, result: Result) -> tuple[str, str]:
     where = f" at {cause.where}" if cause.where else ""
+    rest = _scales(cause) if cause.step else "that part shares its scale"
     detail = (
         f"One tensor holds unlike ranges: {_place(cause)} reaches {_value(cause)}{where}, but "
-        f"{_scales(cause)}.{_alone(cause)}"
+        f"{rest}.{_alone(cause)}"
     )
     if cause.joined:
         split = f"Give each part a scale of its own, with --outputs {','.join(cause.joined)}"
@@ -171,7 +214,20 @@ def _outlier_weights(cause: Cause, result: Result) -> tuple[str, str]:
         f"{_value(cause)} at {cause.where}, and the usual channel {number(cause.typical, 2)}. "
         f"With no activation rounded it still gives {decibels(cause.alone_snr_db)} dB."
     )
-    return detail, "Give the weights a scale per channel (u8_per_channel), or 16 bits (a16w16)."
+    return detail, _finer_weights(result)
+
+
+def _finer_weights(result: Result) -> str:
+    scheme = result.cell.scheme
+    if scheme in ("w4", "a16w4"):
+        return f"Give the weights 8 bits ({'dynamic or ' if scheme == 'w4' else ''}a16w8)."
+    if scheme == "a16w16":
+        return _sentence(_in_float(result))
+    if scheme == "as_is":
+        return "Quantize the float model with more bits for its weights, or a scale per channel."
+    if "per_channel" in scheme:
+        return "Give the weights 16 bits (a16w16)."
+    return "Give the weights a scale per channel (u8_per_channel), or 16 bits (a16w16)."
 
 
 def _weights(cause: Cause, result: Result) -> tuple[str, str]:
@@ -179,7 +235,7 @@ def _weights(cause: Cause, result: Result) -> tuple[str, str]:
         "The weights are rounded too coarsely: with no activation rounded it still gives "
         f"{decibels(cause.alone_snr_db)} dB."
     )
-    step = "Give the weights more bits (a16w8 or a16w16), or a scale per channel (u8_per_channel)."
+    step = _finer_weights(result)
     if result.cell.workload.reference:
         step = f"Check that the reference is this model's original. {step}"
     return detail, step
@@ -195,25 +251,48 @@ def _clipping(cause: Cause, result: Result) -> tuple[str, str]:
     return detail, "Calibrate on samples that are like the test inputs, and on more of them."
 
 
+def _wide_range(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = (
+        f"The calibrated range is far too wide: it ends at {number(cause.limit)}, and on a test "
+        f"input {_place(cause)} reaches only {_value(cause)}.{_alone(cause)}"
+    )
+    return detail, (
+        "Calibrate on samples that are scaled like the test inputs, and leave extreme ones out. "
+        f"If real inputs vary this much, {_more_bits(result)}."
+    )
+
+
+def _other_model(cause: Cause, result: Result) -> tuple[str, str]:
+    origin = error_origin(result)
+    where = f", from {origin.op_type} '{origin.name}' on" if origin else ""
+    return (
+        f"It rounds nothing, so it computes something other than the reference does{where}.",
+        "Check that the reference is this model's original, with the same weights and inputs.",
+    )
+
+
 _WORDS: dict[CauseKind, Callable[[Cause, Result], tuple[str, str]]] = {
     "fp16_overflow": _fp16_overflow,
+    "fp16_underflow": _fp16_underflow,
+    "fp16_cancellation": _fp16_cancellation,
     "mask_constant": _mask_constant,
     "unlike_ranges": _unlike_ranges,
     "outlier_channel": _outlier_channel,
     "outlier_weights": _outlier_weights,
     "weights": _weights,
     "clipping": _clipping,
+    "wide_range": _wide_range,
+    "other_model": _other_model,
 }
 
 
 def _rounding(result: Result) -> Diagnosis:
     scheme, origin = result.cell.scheme, error_origin(result)
     grows = f", and first grows at {origin.op_type} '{origin.name}'" if origin else ""
-    detail = f"The error of rounding adds up{grows}."
+    detail = f"No one tensor was found to blame. The error of rounding adds up{grows}."
     steps = {
         "fp16": "Run it in fp32, on a device that has that.",
-        "w4": "Give the weights 8 bits (dynamic or a16w8).",
-        "a16w4": "Give the weights 8 bits (a16w8).",
+        **dict.fromkeys(("w4", "a16w4"), _finer_weights(result)),
         "a16w8": "Give the weights 16 bits too (a16w16), or stay in float (fp32 or fp16).",
     }
     return Diagnosis("rounding", detail, steps.get(scheme, _sentence(_more_bits(result))))

@@ -16,12 +16,16 @@ Evidence = Literal["measured", "emulated", "compiled", "imported"]
 WorkKind = Literal["compute", "conversion", "io"]
 CauseKind = Literal[
     "fp16_overflow",
+    "fp16_underflow",
+    "fp16_cancellation",
     "mask_constant",
     "unlike_ranges",
     "outlier_channel",
     "outlier_weights",
     "clipping",
+    "wide_range",
     "weights",
+    "other_model",
 ]
 
 
@@ -118,6 +122,10 @@ class Output:
     discrete: bool = False
     # Its shape before the graph's last reshapes, which may have merged its channels.
     layout: tuple[int, ...] = ()
+    # The lengths of the tensors that a Concat joined into it, along that Concat's axis.
+    joined: tuple[int, ...] = ()
+    # False where the graph shows that its values are no probabilities, even if within 0 to 1.
+    squashed: bool = True
     # False where the reference is random, or holds nothing to compare with.
     compared: bool = True
 
@@ -225,8 +233,9 @@ class Cause:
     # The distance between two of its quantized values, and the furthest that they reach.
     step: float | None = None
     limit: float | None = None
-    # The channels that hold the extreme values, or the tensors that are joined in it.
+    # The channels that hold the extreme values, or what of the operator does if not its output.
     where: str = ""
+    # The tensors that are joined in it.
     joined: tuple[str, ...] = ()
     # How many tensors are like it, and the SNR with only those rounded.
     count: int = 1

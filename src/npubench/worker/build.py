@@ -10,7 +10,7 @@ from npubench.errors import CellError
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Encodings
-from npubench.models.graph import files, memory
+from npubench.models.graph import files, memory, qdq
 from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
@@ -18,7 +18,7 @@ from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.workloads.draft import Answer
 from npubench.store.records import Cause, Model, Port, first_grown
 from npubench.worker import tensors
-from npubench.worker.accuracy import layer_errors, overflow, rounding
+from npubench.worker.accuracy import fp16, layer_errors, rounding
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
 from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
@@ -104,16 +104,24 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     )
     model = replace(model, error_steps=steps)
     yield model
-    if accuracy.least_snr_db < _EXPLAIN_BELOW_DB:
-        yield replace(model, cause=_cause(job, graph, path, model, sample))
+    if accuracy.least_snr_db >= _EXPLAIN_BELOW_DB:
+        return
+    quantized, cause = qdq.is_quantized(graph), None
+    if any(graph.tensor(name).dtype == "float16" for name in (*graph.producer, *graph.stored)):
+        cause = fp16.find_cause(folder, sample, first_grown(steps, accuracy.snr_db))
+    elif not quantized and job.workload.ports:
+        cause = Cause(kind="other_model")
+    if quantized and not cause:
+        original = Graph(files.read_model(float_model(folder)))
+        cause = _worst_rounding(job, original, path, model, sample)
+        cause = cause or rounding.in_output(accuracy, original)
+    yield replace(model, cause=cause)
 
 
-def _cause(job: BuildJob, graph: Graph, path: Path, model: Model, sample: int) -> Cause | None:
+def _worst_rounding(
+    job: BuildJob, original: Graph, path: Path, model: Model, sample: int
+) -> Cause | None:
     folder = job.workload_folder
-    if any(graph.tensor(node.output[0]).dtype == "float16" for node in graph.operators):
-        origin = first_grown(model.error_steps, model.scheme_snr_db or 0)
-        if cause := overflow.find_overflow(folder, sample, origin):
-            return cause
     inputs, outputs = (
         [replace(port, dtype="float32", scale=None) if port.scale else port for port in side]
         for side in (model.inputs, model.outputs)
@@ -125,7 +133,6 @@ def _cause(job: BuildJob, graph: Graph, path: Path, model: Model, sample: int) -
         meter.add(decoded, *tensors.load_expected(folder, sample))
         return meter.result().least_snr_db
 
-    original = Graph(files.read_model(float_model(folder)))
     feed = tensors.encode(inputs, tensors.load(folder, "inputs", sample))
     cause = rounding.find_cause(path, (*model.inputs, *model.outputs), original, feed, snr_db)
     if cause is None:

@@ -17,7 +17,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Check, first_grown
 from npubench.worker import fallback, tensors
-from npubench.worker.accuracy import layer_errors, overflow
+from npubench.worker.accuracy import fp16, layer_errors
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
@@ -171,7 +171,7 @@ def _explained(job: CheckJob, graph: Graph, check: Check, sample: int) -> Iterat
                 steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
                 check = replace(check, error_steps=steps)
                 yield check
-            if in_fp16 and (check.cause or not traced):
+            if in_fp16:
                 origin = first_grown(check.error_steps, snr_db)
-                check = replace(check, cause=overflow.find_overflow(folder, sample, origin))
+                check = replace(check, cause=fp16.find_cause(folder, sample, origin))
                 yield check

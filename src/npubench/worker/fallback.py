@@ -31,8 +31,7 @@ def explained(
         # The runtime adds nodes of its own inside the bodies.
         added = (one for one in fallen if one.reason == NO_REASON and not origins.find(one.name))
         causes = {one.name: control_flow for one in added} | causes
-    if any(one.reason == UNKNOWN_SHAPE for one in fallen):
-        causes = dict(_after_unknown_shapes(origins, fallen)) | causes
+    causes = dict(_after_unknown_shapes(origins, fallen)) | causes
     if feed is not None and formats.of_stored(model).editable:
         with best_effort("Finding the shapes in a run"):
             graph = _with_run_shapes(graph, model, feed)

@@ -1,19 +1,23 @@
 """Decide how each of a workload's outputs is judged, and whether it can be at all."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from npubench.models.graph import flow
+from npubench.models.graph.files import subgraphs
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import Graph, is_random
+from npubench.models.graph.view import Graph, attribute, is_random
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads.draft import Answer
 from npubench.store.records import Output
 
 # A random choice among a few values can repeat once by chance.
 _REPEATS = 3
+# In the names of ONNX's and TFLite's operators that can make probabilities, or their logarithms.
+_SQUASHING = re.compile(r"softmax|sigmoid|classifier|normalizer|^(logistic|exp|log|div)$")
 
 
 class Outputs:
@@ -26,6 +30,7 @@ class Outputs:
         self._random: set[int] = set()
         self._finite: set[int] = set()
         self._nonzero: set[int] = set()
+        self._padded = False
 
     @property
     def is_random(self) -> bool:
@@ -35,6 +40,7 @@ class Outputs:
         self._dtypes = [output.dtype for output in outputs]
         for index, (output, counts) in enumerate(zip(outputs, real, strict=True)):
             finite = np.isfinite(output) & counts
+            self._padded |= not counts.all()
             if finite.any():
                 self._finite.add(index)
             if output.any(where=finite):
@@ -70,6 +76,8 @@ class Outputs:
             )
             for i in sorted(indices)
         ]
+        if self._padded:
+            remarks.append("Padded positions were not compared.")
         return tuple(outputs), "", tuple(remarks)
 
     def _why_none(self, outputs: Sequence[Output]) -> str:
@@ -77,8 +85,8 @@ class Outputs:
             node = self._draws[0]
             return (
                 f"The model is random ({node.op_type} '{node.name}'), so two right answers differ "
-                "and none was compared. To check it, turn its noise off with --pin, or keep only "
-                "tensors from before the noise with --outputs."
+                "and none was compared. To check it, keep only tensors from before the noise with "
+                "--outputs. If an input scales the noise, --pin can turn it off instead."
             )
         what = "empty or wholly infinite" if len(self._finite) < len(outputs) else "all zeros"
         return (
@@ -98,7 +106,31 @@ def _output(graph: Graph, name: str, dtype: np.dtype) -> Output:
         name=name,
         discrete=dtype.kind == "b" or (dtype.kind in "iu" and not amounts),
         layout=layout if _longer_axes(layout) > _longer_axes(shape) else (),
+        joined=_joined(graph, source),
+        squashed=_is_squashed(graph, name),
     )
+
+
+def _joined(graph: Graph, name: str) -> tuple[int, ...]:
+    node = graph.producer.get(name)
+    if node is None or node.op_type != "Concat":
+        return ()
+    shapes = [shape for one in node.input if (shape := graph.tensor(one).shape)]
+    known = len(shapes) == len(node.input)
+    return tuple(shape[attribute(node, "axis")] for shape in shapes) if known else ()
+
+
+def _is_squashed(graph: Graph, name: str) -> bool:
+    """Whether a softmax or the like comes after the last weights that could set a scale."""
+    reached = {name}
+    for node in (node for node in reversed(graph.nodes) if not reached.isdisjoint(node.output)):
+        if _SQUASHING.search(node.op_type.lower()) or any(subgraphs(node)):
+            return True
+        gains = (graph.tensor(one).elements for one in node.input if one in graph.constants)
+        scales = node.op_type == "Mul" and any(count != 1 for count in gains)
+        if not scales and not is_product(node.op_type):
+            reached.update(node.input)
+    return False
 
 
 def _longer_axes(shape: tuple[int, ...]) -> int:

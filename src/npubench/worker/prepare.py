@@ -10,7 +10,7 @@ import numpy as np
 from npubench.errors import CellError
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import files, memory, qdq
+from npubench.models.graph import files, memory, qdq, unknown_shapes
 from npubench.models.graph.macs import total_macs
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
@@ -183,5 +183,5 @@ def _remarks(job: PrepareJob, graph: Graph, samples: Sequence[Sample]) -> Iterat
         yield "The test inputs were cut or padded to the model's sizes."
     if not job.spec.reference and qdq.is_quantized(graph):
         yield f"This quantized model is judged against itself. {_GIVE_REFERENCE}."
-    if not job.spec.inputs and _has_open_outputs(graph) and total_macs(graph) is None:
+    if not job.spec.inputs and total_macs(graph) is None and unknown_shapes.follows_data(graph):
         yield "Its work may depend on the values of its inputs, so time it on real ones (--inputs)."

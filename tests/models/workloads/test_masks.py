@@ -39,9 +39,9 @@ def test_a_mask_that_is_true_at_the_padding_is_drawn_that_way():
     ],
 )
 def test_padded_positions_are_found_along_the_tokens_axis(body, shape, expected):
-    text = f"g (float[2, 6, 6] x, int64[2, 6] mask) => (float{list(shape)} y) {{ {body} }}"
+    text = f"g (float[2, 6, 6] x, int64[2, 6] attn_mask) => (float{list(shape)} y) {{ {body} }}"
     graph = Graph(parse(text, one=normal(6, 1), last=np.array([2]), middle=np.array([1])))
-    (real,) = masks.real_positions(graph, {"mask": PADDED}, [np.zeros(shape)])
+    (real,) = masks.real_positions(graph, {"attn_mask": PADDED}, [np.zeros(shape)])
     np.testing.assert_array_equal(real, np.array(expected, bool), strict=True)
 
 
@@ -49,6 +49,21 @@ def test_an_images_mask_hides_no_output():
     graph = Graph(parse("g (float[1, 1, 2, 6] mask) => (float[1, 1, 2, 6] y) { y = Relu(mask) }"))
     feed = {"mask": PADDED.reshape(1, 1, 2, 6)}
     assert masks.real_positions(graph, feed, [np.zeros((1, 1, 2, 6))]) == [True]
+
+
+@pytest.mark.parametrize(
+    ("body", "pads"),
+    [
+        ("p = MatMul(x, w) y = Where(mask, x, p)", False),
+        ("z = Where(mask, x, low) p = MatMul(z, w) y = Softmax(p)", False),
+        ("z = Where(mask, x, low) y = Softmax(z)", True),
+    ],
+)
+def test_a_mask_that_marks_what_to_fill_in_is_no_padding(body, pads):
+    text = f"g (float[2, 6] x, bool[2, 6] mask) => (float[2, 6] y) {{ {body} }}"
+    graph = Graph(parse(text, w=normal(6, 6), low=np.float32(-30)))
+    (real,) = masks.real_positions(graph, {"mask": PADDED > 0}, [np.zeros((2, 6))])
+    assert real.all() != pads
 
 
 def test_one_file_with_infinite_masks_serves_a_sweep_over_lengths():
@@ -59,5 +74,6 @@ def test_one_file_with_infinite_masks_serves_a_sweep_over_lengths():
         [sweep | {"params": {"n": [8, 16, 24]}}, sweep | {"params": {"n": 16}, "schemes": "a16w8"}]
     )
     assert [row.status for row in rows] == ["ok", "ok", "ok", "inaccurate"]
+    assert "Padded positions were not compared" in rows[0].reason
     assert ["cut or padded" in (row.reason or "") for row in rows[:3]] == [True, False, True]
     assert "A mask constant of -infinity comes from the input" in rows[3].reason

@@ -23,6 +23,13 @@ _SIZED = (
 )
 
 
+def follows_data(graph: Graph) -> bool:
+    """Whether the inputs' values decide a size, a branch or the length of a loop."""
+    if any(node.op_type in ("If", "Loop") for node in graph.operators):
+        return True
+    return bool(roots(graph, {node.name for node in graph.nodes}, ()))
+
+
 def roots(
     graph: Graph, refused: Container[str], unshaped: Container[str]
 ) -> dict[str, tuple[onnx.NodeProto, bool]]:

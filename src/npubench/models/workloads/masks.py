@@ -55,7 +55,7 @@ def _leads_to_softmax(graph: Graph, node: onnx.NodeProto, steps: int = 3) -> boo
 
 def real_positions(graph: Graph, feed: Feed, outputs: list[Array]) -> list[Array]:
     """For each output, an array that broadcasts to it and is false at the padded positions."""
-    masks = of_graph(graph)
+    masks = {name: mask for name, mask in of_graph(graph).items() if _pads(graph, name)}
     # With both, the outputs have the decoder's positions.
     names = [n for n in masks if "decoder" in n] or [n for n in masks if "encoder" not in n]
     tokens = [found for n in names if (found := _tokens(masks[n], feed[n])) is not None]
@@ -64,6 +64,20 @@ def real_positions(graph: Graph, feed: Feed, outputs: list[Array]) -> list[Array
         laid_out = (_along(one, output.shape, _ends_in_features(graph, name)) for one in tokens)
         real.append(next((one for one in laid_out if one is not None), np.array(True)))
     return real
+
+
+def _pads(graph: Graph, name: str) -> bool:
+    """Whether a mask hides padding. Another, as for inpainting, marks the positions that matter."""
+    if any(word in name.lower() for word in ("attention", "attn", "pad")):
+        return True
+    reached = {name}
+    for node in graph.nodes:
+        if not reached.isdisjoint(node.input):
+            if "softmax" in node.op_type.lower() or "Attention" in node.op_type:
+                return True
+            if not is_product(node.op_type):
+                reached.update(node.output)
+    return False
 
 
 def _tokens(mask: Mask, values: Array) -> Array | None:

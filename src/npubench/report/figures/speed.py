@@ -27,7 +27,8 @@ class Panel:
 
 
 def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
-    name, sizes = sweep.name, sweep.sizes
+    # A log axis has no place for a size of 0, such as an empty cache.
+    name, sizes = sweep.name, {label: size for label, size in sweep.sizes.items() if size > 0}
     cells = view.cells[view.cells["label"].isin(sizes) & (view.cells["macs"].fillna(0) > 0)]
     cells = cells.assign(size=cells["label"].map(sizes), mops=cells["macs"].astype(float) * 2e-6)
     panels = list(panels_of(cells))

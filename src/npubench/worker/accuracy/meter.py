@@ -59,7 +59,7 @@ class _OutputMeter:
     def __init__(self, output: Output, detailed: bool) -> None:
         self.output, self.sums = output, Sums()
         self._detailed = detailed and not output.discrete
-        self._vectors, self._parts = Vectors(), PartFinder(output.layout)
+        self._vectors, self._parts = Vectors(), PartFinder(output)
         self._shapes: tuple[str, str] | None = None
         # For integers and booleans: how many were equal, and how often the reference has each.
         self._equal: int | None = None

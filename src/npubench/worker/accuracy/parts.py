@@ -3,7 +3,8 @@
 The pooled SNR misses two things: values far smaller than the rest, such as scores beside boxes in
 pixels, and a few broken channels among many good ones. So each axis is cut into its slices, and
 the values are also taken one by one. Small values alone are no part: the tail of a softmax or of
-an activation fades away by degrees, and losing it is harmless.
+an activation fades away by degrees, and losing it is harmless. Where a Concat made the output, each
+tensor that it joined is a part.
 """
 
 import math
@@ -13,11 +14,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from npubench.models.runtime import Array
-from npubench.store.records import Part
+from npubench.store.records import Output, Part
 from npubench.worker.accuracy.snr import decibels, scattered
 
 # Values that are this many times smaller get under four of the eight bits of a shared scale.
 _UNLIKE = 16
+# Among such values, this smaller gap sets a part apart again.
+_DISTINCT = 2
 # Fewer values than this, or a smaller share, can lie apart from the rest by chance.
 _FEWEST, _LEAST_SHARE, _BEYOND_CHANCE = 4, 0.02, 1000
 # A slice's spread means something from this many values on.
@@ -89,24 +92,29 @@ class _Slices:
 
     @property
     def signal(self) -> Array:
-        """As for a whole output: the variation, or the energy where the values hardly vary."""
+        """The variation, or the energy where the values hardly vary."""
         return np.where(self.variation > 1e-3 * self.energy, self.variation, self.energy)
+
+    @property
+    def may_be_probabilities(self) -> Array:
+        """Or their logarithms, if close to certainty."""
+        return np.asarray(np.isclose(np.abs(self.total), self.magnitude) & (self.peak <= 1))
 
 
 class PartFinder:
     """Pools one output's slices over the samples."""
 
-    def __init__(self, layout: tuple[int, ...] = ()) -> None:
-        self._layout = layout
+    def __init__(self, output: Output) -> None:
+        self._output = output
         # By the words for an axis, and its length.
         self._axes: dict[tuple[str, int], _Slices] = {}
         self._values: list[list[Array]] = []
 
     def add(self, actual: Array, expected: Array, kept: Array) -> None:
         sides = actual, expected, np.broadcast_to(kept, expected.shape)
-        shapes = {expected.shape: ""}
-        if math.prod(self._layout) == expected.size:
-            shapes.setdefault(self._layout, f", as {'x'.join(map(str, self._layout))}")
+        shapes, layout = {expected.shape: ""}, self._output.layout
+        if math.prod(layout) == expected.size:
+            shapes.setdefault(layout, f", as {'x'.join(map(str, layout))}")
         for shape, note in shapes.items():
             for axis, length in enumerate(shape):
                 if 1 < length <= _MOST_VALUES:
@@ -123,11 +131,16 @@ class PartFinder:
             return None
         singly = _Slices.of(actual[:, None], expected[:, None], kept[:, None])
         peak = max(float(slices.peak.max()) for slices in (singly, *self._axes.values()))
-        scale = _Scale.of(actual[kept].astype(np.float64), expected[kept], peak)
+        scale = _Scale.of(actual[kept].astype(np.float64), expected[kept], peak, self._output)
         parts = [
             _part(slices[chosen], describe(chosen, length, axis), peak)
             for (axis, length), slices in self._axes.items()
             for chosen in _suspects(slices, scale)
+        ]
+        parts += [
+            _part(slices[chosen], describe(chosen, length, axis), peak, as_output=True)
+            for (axis, length), slices in self._axes.items()
+            for chosen in _joined(slices, scale, self._output)
         ]
         for chosen in _small(singly, scale):
             where = f"the smallest {100 * len(chosen) / kept.sum():.2g}% of its values"
@@ -148,11 +161,21 @@ class _Scale:
     fine: bool
 
     @staticmethod
-    def of(actual: Array, expected: Array, peak: float) -> "_Scale":
+    def of(actual: Array, expected: Array, peak: float, output: Output) -> "_Scale":
         levels = np.unique(actual)
         step = float(np.diff(levels).min(initial=2 * peak / 255))
         fine = step <= (_FINE_LOG_STEP if expected.max() <= 0 else _FINE_STEP)
-        return _Scale(peak, step, bool(expected.min() >= 0 and peak <= 1.001), fine)
+        probabilities = bool(expected.min() >= 0 and peak <= 1.001)
+        return _Scale(peak, step, probabilities and output.squashed, fine and output.squashed)
+
+    @property
+    def dust(self) -> float:
+        return _DUST * min(self.peak, 1)
+
+    def spares(self, slices: _Slices) -> Array:
+        """Whether they may be probabilities, which lose nothing but a fine rounding."""
+        only_rounded = slices.squared_error <= slices.count * self.step**2
+        return np.asarray(self.fine & slices.may_be_probabilities & only_rounded)
 
 
 def _rows(array: Array, axis: int) -> Array:
@@ -180,7 +203,7 @@ def _small(slices: _Slices, scale: _Scale, *, by_degrees: bool = False) -> Itera
     """The indices of the most wrong set of slices whose scale is far below the others'."""
     # A ReLU channel that is nearly always 0 has a small peak, but not a small scale.
     dense = 10 * slices.nonzero >= slices.nonzero[slices.peak.argmax()]
-    (live,) = np.nonzero(dense & (slices.peak > _DUST * min(scale.peak, 1)))
+    (live,) = np.nonzero(dense & (slices.peak > scale.dust))
     if scale.probabilities or len(live) < 2:
         return
     order = live[np.argsort(slices.peak[live], kind="stable")]
@@ -194,14 +217,29 @@ def _small(slices: _Slices, scale: _Scale, *, by_degrees: bool = False) -> Itera
     if by_degrees:
         large = (ordered.magnitude / ordered.count).max()
         apart |= (share >= 0.25) & (below.peak * _UNLIKE <= large)
-    one_sign = np.isclose(np.abs(below.total), below.magnitude)
-    only_rounded = below.squared_error <= below.count * scale.step**2
-    apart &= ~(scale.fine & one_sign & only_rounded & (below.peak <= 1))
+        # Small slices may differ in turn, as a score does from a class's number.
+        within = np.logical_or.accumulate(apart[::-1])[::-1]
+        apart |= within & (gap >= _DISTINCT)
+    apart &= ~scale.spares(below)
     if apart.any():
         (cuts,) = np.nonzero(apart)
         wrong = (below.squared_error[cuts] / below.signal[cuts]).clip(max=1)
         # Of sets that have all collapsed, the largest.
         yield order[: cuts[wrong >= 0.999 * wrong.max()][-1] + 1]
+
+
+def _joined(slices: _Slices, scale: _Scale, output: Output) -> Iterator[Array]:
+    """The indices of each tensor that the model joined along this axis."""
+    if scale.probabilities or sum(output.joined) != len(slices.peak):
+        return
+    ranges = np.split(np.arange(len(slices.peak)), np.cumsum(output.joined)[:-1])
+    for indices in filter(len, ranges):
+        whole = slices[indices].merged(len(indices))
+        # A few values can be near 0 by chance, but a score that is lost counts even alone.
+        score = output.squashed & whole.may_be_probabilities & (whole.peak * _UNLIKE <= scale.peak)
+        enough = (whole.nonzero >= _SPREAD_NEEDS) | score
+        if enough & (whole.peak > scale.dust) & ~scale.spares(whole):
+            yield indices
 
 
 def _broken(blocks: _Slices, scale: _Scale) -> Iterator[Array]:
@@ -227,9 +265,12 @@ def _broken(blocks: _Slices, scale: _Scale) -> Iterator[Array]:
         yield np.nonzero(broken)[0]
 
 
-def _part(slices: _Slices, where: str, output_peak: float) -> Part:
+def _part(slices: _Slices, where: str, output_peak: float, *, as_output: bool = False) -> Part:
+    """With `as_output`, a small variation on a large offset is the signal too."""
     whole = slices.merged(len(slices.peak))
-    snr_db = decibels(float(whole.signal[0]), float(whole.squared_error[0]))
+    varies = (whole.count >= _SPREAD_NEEDS) & (whole.variation > _DUST**2 * whole.energy)
+    signal = whole.variation if as_output and varies else whole.signal
+    snr_db = decibels(float(signal[0]), float(whole.squared_error[0]))
     return Part(where=where, snr_db=snr_db, peak=float(whole.peak[0]), output_peak=output_peak)
 
 

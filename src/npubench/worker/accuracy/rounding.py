@@ -18,10 +18,10 @@ from npubench.models.graph import files, flow, qdq
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
-from npubench.store.records import Cause, CauseKind, Port
+from npubench.store.records import Accuracy, Cause, CauseKind, Port
 from npubench.worker.accuracy import unrounded
+from npubench.worker.accuracy.fp16 import is_masked
 from npubench.worker.accuracy.inner_values import Probed
-from npubench.worker.accuracy.overflow import is_masked
 from npubench.worker.accuracy.parts import describe
 from npubench.worker.accuracy.unrounded import Rounding
 
@@ -53,12 +53,16 @@ class _Seen:
     @property
     def suspicion(self) -> CauseKind | None:
         encoding = self.rounding.encoding
-        if is_masked(self.low, self.high):
+        # The mask may have set the scale on another sample.
+        if is_masked(self.low, self.high) or is_masked(encoding.low, encoding.high):
             return "mask_constant"
         margin = (encoding.high - encoding.low) / 4
         if self.low < encoding.low - margin or self.high > encoding.high + margin:
             return "clipping"
-        return "unlike_ranges" if self.steps < _FEW_STEPS else None
+        if self.steps >= _FEW_STEPS:
+            return None
+        unused = _OUTLYING * max(-self.low, self.high) < max(-encoding.low, encoding.high)
+        return "wide_range" if unused else "unlike_ranges"
 
 
 def find_cause(
@@ -102,6 +106,25 @@ def find_cause(
         cause = _outlier_weights(graph, path) or Cause(kind="weights")
         return replace(cause, alone_snr_db=weights_db)
     return None
+
+
+def in_output(accuracy: Accuracy, original: Graph) -> Cause | None:
+    """Unlike ranges that a quantized output shows by itself, in a model of any form."""
+    if not (found := accuracy.worst_part):
+        return None
+    (name, part), node = found, flow.origin(original, found[0])
+    joins = node is not None and node.op_type == "Concat"
+    apart = joins or part.peak * _OUTLYING < part.output_peak
+    if node is None or not apart or part.snr_db > accuracy.snr_db - 2 * _CLEARLY_DB:
+        return None
+    return Cause(
+        kind="unlike_ranges",
+        name=node.name,
+        op_type=node.op_type,
+        tensor=name,
+        value=part.output_peak,
+        joined=tuple(node.input) if joins else (),
+    )
 
 
 def _endless_mask(graph: Graph, every: list[Rounding]) -> Cause | None:
@@ -149,6 +172,8 @@ def _explain(
     node, value = flow.origin(graph, tensor), max(seen.low, seen.high, key=abs)
     if seen.suspicion == "clipping":
         value = max(seen.low, seen.high, key=lambda v: max(encoding.low - v, v - encoding.high))
+    if seen.suspicion == "mask_constant":
+        value = min(seen.low, encoding.low)
     cause = Cause(
         kind=seen.suspicion or "unlike_ranges",
         name=node.name if node else "",
@@ -159,6 +184,8 @@ def _explain(
     )
     if cause.kind == "clipping":
         return replace(cause, limit=encoding.high if value > encoding.high else encoding.low)
+    if cause.kind == "wide_range":
+        return replace(cause, limit=max(encoding.low, encoding.high, key=abs))
     if cause.kind == "mask_constant":
         return cause
     cause = replace(cause, typical=seen.typical)
