@@ -86,6 +86,18 @@ def test_unknown_shapes_are_traced_to_their_source_and_weighed_by_macs():
     assert (finding.cost_pct, finding.cost_of) == (pytest.approx(99), "MACs")
 
 
+def test_a_size_that_the_data_sets_is_the_cause_even_at_the_last_operator():
+    model = troubled.after_product("m", "[pick] y = NonZero(p)", output="int64[2, n] y")
+    assert "'pick': The data decides" in compiled([{"model": model}]).summary["reason"][0]
+
+
+def test_an_empty_cache_is_named_in_any_precision():
+    graph = """g (float[1, 0, 32] past, float[1, 1, 32] x) => (float[] y) {
+        c = Concat<axis = 1>(past, x) y = MatMul(c, w) }"""
+    sweep = {"model": saved("m", graph, w=normal(32, 32)), "schemes": ["as_is", "a16w8"]}
+    assert all("'past' is 1x0x32" in reason for reason in compiled([sweep]).summary["reason"])
+
+
 def test_a_branch_is_blamed_on_its_switch_and_goes_once_that_is_pinned():
     sweep = {"model": troubled.branches(), "params": {"n": 3}}
     sweeps = [

@@ -112,17 +112,20 @@ def _sentence(clause: str) -> str:
     return f"{clause[0].upper()}{clause[1:]}."
 
 
+def _is_own(result: Result) -> bool:
+    """Whether any rounding in the model is the user's own work."""
+    return result.cell.scheme == "as_is"
+
+
 def _in_float(result: Result) -> str:
-    return (
-        "run the float model" if result.cell.scheme == "as_is" else "stay in float (fp32 or fp16)"
-    )
+    return "run the float model" if _is_own(result) else "stay in float (fp32 or fp16)"
 
 
 def _more_bits(result: Result) -> str:
     precision = SCHEMES[result.cell.scheme].precision or result.check.precision or ""
     if precision.startswith("int16"):
         return _in_float(result)
-    if result.cell.scheme == "as_is":
+    if _is_own(result):
         return "quantize the float model with 16-bit activations (a16w8)"
     return "use 16-bit activations (a16w8)"
 
@@ -192,7 +195,9 @@ def _unlike_ranges(cause: Cause, result: Result) -> tuple[str, str]:
         f"{rest}.{_alone(cause)}"
     )
     if cause.joined:
-        split = f"Give each part a scale of its own, with --outputs {','.join(cause.joined)}"
+        flag = f"--outputs {','.join(cause.joined)}"
+        how = f"by quantizing the float model with {flag}" if _is_own(result) else f"with {flag}"
+        split = f"Give each part a scale of its own, {how}"
         return detail, f"{split}, or {_more_bits(result)}."
     if cause.op_type == "Softmax":
         return detail, f"Keep the softmax wider: {_more_bits(result)}."
@@ -223,7 +228,7 @@ def _finer_weights(result: Result) -> str:
         return f"Give the weights 8 bits ({'dynamic or ' if scheme == 'w4' else ''}a16w8)."
     if scheme == "a16w16":
         return _sentence(_in_float(result))
-    if scheme == "as_is":
+    if _is_own(result):
         return "Quantize the float model with more bits for its weights, or a scale per channel."
     if "per_channel" in scheme:
         return "Give the weights 16 bits (a16w16)."

@@ -82,11 +82,19 @@ class Compilation:
         said = refusals.complaint(self._log.rpartition("backendValidateOpConfig() failed")[2])
         if name is None or (said and not named):
             said = runtime.plain_message(said or error)
-            cure = " Give it a size of 1, and mask that position." if "0 sized" in said else ""
-            return f"The NPU compiler rejects the model: {said}.{cure}"
+            return f"The NPU compiler rejects the model: {said}.{self._empty_input()}"
         node, (reason, cure) = self._origins.find(name), self.refusals[name]
         where = f"{node.op_type} '{node.name}'" if node else f"'{name}'"
         return f"The NPU compiler rejects the model at {where}: {reason}. {cure}".strip()
+
+    def _empty_input(self) -> str:
+        graph = self._origins.graph
+        for name in (name for name in graph.inputs if graph.tensor(name).elements == 0):
+            return (
+                f" The NPU takes no empty tensor, and '{name}' is {graph.tensor(name)}. Give it a "
+                "size of 1, and mask that position."
+            )
+        return ""
 
     @cached_property
     def refusals(self) -> dict[str, Refusal]:

@@ -60,6 +60,11 @@ def _named(origins: Origins, name: str) -> tuple[str, onnx.NodeProto | None]:
 def _of_provider(reason: str) -> Refusal:
     if "Cannot get shape" in reason:
         return Refusal(UNKNOWN_SHAPE)
+    if "op_affinity" in reason:
+        return Refusal(
+            "The provider keeps it on the CPU, by default or by its option op_affinity",
+            "Export the model with standard operators, not ONNX Runtime's fused ones.",
+        )
     if "are not supported by QNN" in reason:
         return Refusal(reason, "Write it with other operators, or move it to the graph's ends.")
     return Refusal(reason)
