@@ -49,6 +49,12 @@ def test_an_estimate_is_hollow_dashed_and_in_a_panel_of_its_own():
     assert looks == [("-", False), ("--", True)]
 
 
+def test_a_sweep_from_a_size_of_0_is_drawn_without_that_size(tmp_path):
+    titles = publish(tmp_path, *(result(CPU, 8, k=k, mode="all") for k in (0, 64, 256)))
+    assert "k=256" in titles["throughput"]
+    assert len(pd.read_csv(tmp_path / "figures/throughput.csv")) == 2
+
+
 def test_names_stay_text_everywhere(tmp_path):
     name = "=1+1 <script>x</script> | *a* $\\frac$ [l](u) \x1b[31m"
     publish(tmp_path, result(replace(NPU, name="_<b>"), 1.0, name=name))

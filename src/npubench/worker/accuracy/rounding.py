@@ -101,7 +101,8 @@ def find_cause(
                 min(group, key=seen.index) if group[0].suspicion != "unlike_ranges" else group[0]
             )
             cause = _explain(first, graph, original, every, path, feed)
-            return replace(cause, count=len(group), alone_snr_db=alone_db)
+            count = len({flow.source(graph, one.rounding.tensor) for one in group})
+            return replace(cause, count=count, alone_snr_db=alone_db)
     if weights_db <= least_db + _CLEARLY_DB:
         cause = _outlier_weights(graph, path) or Cause(kind="weights")
         return replace(cause, alone_snr_db=weights_db)
