@@ -13,6 +13,7 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 MINILM, SMOLLM2 = "Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 # Model-written.
 SENTENCES = (
     "The train to the coast was late again, so we walked along the river instead.",
@@ -72,6 +73,16 @@ def write_sentences(folder: Path) -> None:
         np.savez(
             folder / f"{name}.npz", input_ids=ids, attention_mask=ids > 0, token_type_ids=0 * ids
         )
+
+
+def write_piper_with_margin(path: Path) -> None:
+    """Each frame's number is compared with a phoneme's end less 0.5, so the two are never equal."""
+    model = onnx.load(hf_hub_download(*PIPER))
+    index, less = next((i, n) for i, n in enumerate(model.graph.node) if n.name == "/Less_1")
+    model.graph.initializer.append(numpy_helper.from_array(np.float32(0.5), "margin"))
+    model.graph.node.insert(index, helper.make_node("Sub", [less.input[1], "margin"], ["ends"]))
+    less.input[1] = "ends"
+    onnx.save(model, path)
 
 
 def write_minilm_with_mild_mask(path: Path) -> None:

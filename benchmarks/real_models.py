@@ -26,7 +26,7 @@ import real_model_files as files
 PROGRAM = [sys.executable, "-c", "from npubench.cli.main import main; main()"]
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx"
 WHISPER = "hf://Xenova/whisper-tiny/onnx"
-PIPER = "hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+PIPER = f"hf://{'/'.join(files.PIPER)}"
 
 
 class Case(NamedTuple):
@@ -70,13 +70,17 @@ def whisper(folder: Path) -> Iterator[Case]:
 
 
 def piper(folder: Path) -> Iterator[Case]:
-    model = f"{PIPER} --dim batch_size=1 --dim phonemes=32 --pin input_lengths=32"
+    files.write_piper_with_margin(folder / "margin.onnx")
+    sizes = "--dim batch_size=1 --dim phonemes=32 --pin input_lengths=32"
+    model = f"{PIPER} {sizes}"
     yield Case(
         "on the CPU", f"{model} --pin scales=0.667,1,0.8 --device cpu", "unchecked", "random"
     )
     quiet = f"{model} --pin scales=0,1,0"
     yield Case("without its noise, on the CPU", f"{quiet} --device cpu", "ok")
-    yield Case("without its noise", quiet, "inaccurate", "The data decides the size of this Range")
+    yield Case("without its noise", quiet, "inaccurate", "close until Less '/Less_1'")
+    margin = f"margin.onnx {sizes} --pin scales=0,1,0"
+    yield Case("with a margin", margin, "fallback", "The data decides the size of this Range")
     yield Case("its text encoder alone", f"{quiet} --outputs /enc_p/Split_output_0", "ok")
 
 

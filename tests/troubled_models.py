@@ -111,3 +111,16 @@ def after_product(name, body, gain=1, output="float[] y", **constants):
     graph = f"g (float[32, 32] x) => ({output}) {{ [product] p = MatMul(x, w) {body} }}"
     constants = {key: np.float32(v) if isinstance(v, float) else v for key, v in constants.items()}
     return saved(name, graph, w=np.float32(gain) * normal(32, 32) / 6, **constants)
+
+
+def alignment(name, margin):
+    """As a speech model spreads phonemes over frames, whose number the data decides."""
+    body = """n = Sign(p) lengths = Add(n, two) sums = CumSum(lengths, axis)
+        ends = Sub(sums, margin) longest = ReduceMax<keepdims = 0>(lengths)
+        count = Mul(longest, width) frames = Range(zero, count, one) column = Unsqueeze(ends, last)
+        [align] begun = Less(frames, column) ones = Cast<to = 1>(begun)
+        before = Slice(ones, first, last, second) after = Slice(ones, second, end, second)
+        y = Sub(after, before)"""
+    numbers = {"zero": 0.0, "one": 1.0, "two": 2.0, "width": 7.5, "margin": margin}
+    places = {"first": ints(0), "second": ints(1), "last": ints(-1), "end": ints(32)}
+    return after_product(name, body, axis=np.int64(1), **numbers, **places)

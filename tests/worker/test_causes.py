@@ -163,6 +163,14 @@ def test_what_fp16_cannot_hold_is_not_blamed_on_a_kernel():
 
 
 @needs_qnn
+def test_a_comparison_on_its_boundary_is_named_and_a_margin_cures_it():
+    models = [troubled.alignment("exact", 0.0), troubled.alignment("margin", 0.5)]
+    statuses, (finding,), _ = outcomes([{"model": models}], [NPU])
+    assert (statuses, finding.kind) == (["inaccurate", "fallback"], "near_ties")
+    assert "close until Less 'align'" in finding.detail
+
+
+@needs_qnn
 def test_a_kernel_that_is_wrong_in_one_precision_points_to_the_scheme_that_is_right():
     # Both are faults of QNN 2.51's emulator.
     graph = "g (float[1, 8, 12, 12] x) => (float[] y) {{ c = Conv(x, w) [last] y = {}(c) }}"

@@ -276,6 +276,14 @@ def _other_model(cause: Cause, result: Result) -> tuple[str, str]:
     )
 
 
+def _inner_ties(cause: Cause, result: Result) -> tuple[str, str]:
+    return (
+        f"The values are close until {_place(cause)}, where those on a boundary go the other way.",
+        "Keep its inputs off the boundary: compare whole numbers as integers, or with a margin of "
+        "0.5. If either result will do, judge the tensors before it with --outputs.",
+    )
+
+
 _WORDS: dict[CauseKind, Callable[[Cause, Result], tuple[str, str]]] = {
     "fp16_overflow": _fp16_overflow,
     "fp16_underflow": _fp16_underflow,
@@ -288,6 +296,7 @@ _WORDS: dict[CauseKind, Callable[[Cause, Result], tuple[str, str]]] = {
     "clipping": _clipping,
     "wide_range": _wide_range,
     "other_model": _other_model,
+    "near_ties": _inner_ties,
 }
 
 

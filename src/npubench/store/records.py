@@ -26,6 +26,7 @@ CauseKind = Literal[
     "wide_range",
     "weights",
     "other_model",
+    "near_ties",
 ]
 
 

@@ -17,7 +17,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Check, first_grown
 from npubench.worker import fallback, tensors
-from npubench.worker.accuracy import fp16, layer_errors
+from npubench.worker.accuracy import fp16, layer_errors, ties
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
@@ -169,9 +169,10 @@ def _explained(job: CheckJob, graph: Graph, check: Check, sample: int) -> Iterat
         with best_effort("Explaining the device's error"):
             if traced:
                 steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
-                check = replace(check, error_steps=steps)
+                cause = check.cause or ties.find_cause(graph, steps)
+                check = replace(check, error_steps=steps, cause=cause)
                 yield check
             if in_fp16:
                 origin = first_grown(check.error_steps, snr_db)
-                check = replace(check, cause=fp16.find_cause(folder, sample, origin))
+                check = replace(check, cause=fp16.find_cause(folder, sample, origin) or check.cause)
                 yield check

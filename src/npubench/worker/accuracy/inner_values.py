@@ -14,7 +14,7 @@ from npubench.models.graph import files
 from npubench.models.runtime import Array, Feed
 from npubench.worker.accuracy.snr import sample_positions
 
-_VALUES_PER_TENSOR, _ANY_SIZE = 2048, 1 << 31
+_VALUES_PER_TENSOR = 2048
 
 
 class Probed:
@@ -26,16 +26,15 @@ class Probed:
         self._flat = self._constant(np.array([-1], np.int64))
 
     def sample(self, name: str, size: int | None) -> None:
-        """A few of the tensor's values, always from the same positions."""
+        """A few of the tensor's values, always from the same positions: its first, with no size."""
         flat = self._node("Reshape", name, self._flat)
-        positions = sample_positions(size or _ANY_SIZE, _VALUES_PER_TENSOR)
-        where = self._constant(positions.astype("int64"))
         if size is None:
-            # With one more value, since the tensor may turn out to be empty.
-            more = self._constant(np.zeros(1, np.float32))
-            flat = self._node("Concat", self._as_float(flat), more, axis=0)
-            where = self._node("Mod", where, self._node("Size", flat))
-        self._output(self._as_float(self._node("Gather", flat, where)), [len(positions)])
+            ends = (self._constant(np.array([end], np.int64)) for end in (0, _VALUES_PER_TENSOR))
+            self._output(self._as_float(self._node("Slice", flat, *ends)), None)
+        else:
+            positions = sample_positions(size, _VALUES_PER_TENSOR).astype("int64")
+            values = self._node("Gather", flat, self._constant(positions))
+            self._output(self._as_float(values), [len(positions)])
 
     def extremes(self, name: str) -> None:
         """Two outputs: the tensor's least value, and its greatest."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import ErrorStep
@@ -13,6 +15,8 @@ from npubench.worker.accuracy.inner_values import Probed
 from npubench.worker.accuracy.snr import snr_db
 
 _MOST_TENSORS = 1000
+# A tensor that varies by less than this share of its size is a constant, but for fp32's rounding.
+_FLOAT_NOISE = 1e-6
 _INDEX_FILE = "taps.json"
 
 # From a model file to its outputs.
@@ -22,7 +26,8 @@ Run = Callable[[Path], list[Array]]
 @dataclass(frozen=True)
 class ProbedTensor:
     tensor: str
-    size: int
+    # None if only a run can tell.
+    size: int | None
     node: str
     op_type: str
 
@@ -32,7 +37,8 @@ def record_reference(graph: Graph, model: Path, feeds: Iterable[Feed]) -> None:
     probed = [
         ProbedTensor(name, tensor.elements, node.name, node.op_type)
         for node in graph.operators
-        if "float" in (tensor := graph.tensor(name := node.output[0])).dtype and tensor.elements
+        if "float" in (tensor := graph.tensor(name := node.output[0])).dtype
+        and tensor.elements != 0
     ]
     probed = probed[:: len(probed) // _MOST_TENSORS + 1]
     if len(probed) > 1:
@@ -59,8 +65,9 @@ def trace(
         # A scheme may fuse a tensor away or turn it into integers, and a constant shows no error.
         if one.tensor in graph.producer
         and not graph.tensor(one.tensor).dtype.startswith(("int", "uint"))
-        and graph.tensor(one.tensor).elements in (one.size, None)
-        and expected.min() != expected.max()
+        and (one.size is None or graph.tensor(one.tensor).elements in (one.size, None))
+        and expected.size
+        and not np.isclose(expected.min(), expected.max(), rtol=_FLOAT_NOISE, atol=0)
     ]
     if not found:
         return ()
@@ -71,6 +78,7 @@ def trace(
     return tuple(
         ErrorStep(name=one.node, op_type=one.op_type, snr_db=snr_db(actual, expected))
         for (one, _, expected), actual in zip(found, values, strict=True)
+        if actual.shape == expected.shape
     )
 
 

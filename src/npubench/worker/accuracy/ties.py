@@ -1,0 +1,48 @@
+"""Find the comparison or choice inside a model that turns a tiny error into a large one."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import onnx
+
+from npubench.models.graph.view import MEASURES, Graph, reads
+from npubench.store.records import Cause, ErrorStep
+
+_COMPARISONS = frozenset(("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"))
+# Their results jump as their inputs cross a boundary.
+_DECISIONS = _COMPARISONS | {"Floor", "Ceil", "Round", "Sign", "ArgMax", "ArgMin", "TopK"}
+_WRONG_DB, _CLOSE_DB = 20.0, 30.0
+
+
+class _Upstream(NamedTuple):
+    # Of the worst of the nearest traced tensors.
+    snr_db: float
+    # The last decision since those.
+    decision: onnx.NodeProto | None
+
+
+def find_cause(graph: Graph, steps: Iterable[ErrorStep]) -> Cause | None:
+    """The last decision after which close values become wrong ones, if nothing else does that.
+
+    An earlier one did no lasting harm, since the values were close again after it.
+    """
+    traced = {step.name: step.snr_db for step in steps}
+    upstream: dict[str, _Upstream] = {}
+    cause = None
+    for node in graph.nodes:
+        known = [upstream[name] for name in reads(node) if name in upstream]
+        if node.op_type in MEASURES or not (known or node.name in traced):
+            continue
+        before_db = min((one.snr_db for one in known), default=_CLOSE_DB)
+        decision = next((one.decision for one in known if one.decision), None)
+        if known and node.op_type in _DECISIONS:
+            decision = node
+        after = _Upstream(before_db, decision)
+        if node.name in traced:
+            after = _Upstream(traced[node.name], None)
+            if after.snr_db < _WRONG_DB and before_db >= _CLOSE_DB:
+                if decision is None:
+                    return None
+                cause = Cause(kind="near_ties", name=decision.name, op_type=decision.op_type)
+        upstream |= dict.fromkeys(node.output, after)
+    return cause
