@@ -36,6 +36,8 @@ def test_bench_takes_a_folder_to_a_table_and_fails_only_for_the_bad_model(own_fo
         ("bench matmul --mode brust", "Did you mean 'burst'?"),
         ("bench matmul --dim k", "--dim takes NAME=VALUE"),
         ("bench attention --dim heads=5", "must be a multiple of heads"),
+        ("bench matmul --min-cosine 2", "min_cosine must be less than or equal to 1"),
+        ("bench matmul --timeout -1", "timeout_s must be greater than 0"),
         ("inspect absent.onnx", "absent.onnx"),
         ("explain absent.csv", "absent.csv: can't be read"),
         ("tune matmul --dim k=1,2 --device cpu", "one value of each dimension"),

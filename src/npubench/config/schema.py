@@ -237,7 +237,11 @@ def parse_config(document: Document) -> Config:
     except ValidationError as error:
         # A misspelt key also shows as a missing one; the misspelling is the cause.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise document.error(first["loc"], _message(first)) from error
+        key, message = first["loc"], _message(first)
+        # A command's flags have no line to point at, so the message itself names the setting.
+        if not document.places and message.startswith("must"):
+            message = f"{[part for part in key if isinstance(part, str)][-1]} {message}"
+        raise document.error(key, message) from error
 
 
 def _message(details: ErrorDetails) -> str:
