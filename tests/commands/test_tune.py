@@ -1,4 +1,6 @@
-import runpy
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,22 @@ SPACE = Space(
     forms={"pad": 1, "weights": ("live", "constant"), "form": ("batched", "conv")},
     backend=BACKENDS["qnn"],
 )
+
+RUN_AND_REPORT = """
+import pathlib, pickle, runpy, sys
+program = runpy.run_path(sys.argv[1])
+found = {name: program.get(name) for name in ("inputs", "outputs", "SCALE_AND_ZERO_POINT")}
+found["threads"] = program["options"].intra_op_num_threads
+found["providers"] = program["session"].get_providers()
+pathlib.Path(sys.argv[2]).write_bytes(pickle.dumps(found))
+"""
+
+
+def run_winner(folder, study):
+    """In a process of its own: a plugin registers once, and other tests share this process."""
+    program, report = folder / "results" / study / "winner/run.py", folder / "program.pickle"
+    subprocess.run([sys.executable, "-c", RUN_AND_REPORT, program, report], check=True)
+    return pickle.loads(report.read_bytes())
 
 
 def judge(candidates):
@@ -45,8 +63,8 @@ def test_the_winner_keeps_the_error_budget_is_confirmed_and_runs_alone(own_folde
     assert "as_is" in done.stdout.split("Winner:")[1].split("ms in fresh")[0]
     confirmed = pd.read_csv(own_folder / "results/tune-m-confirm/summary.csv")
     assert set(confirmed["rounds"]) == {6}
-    program = runpy.run_path(str(own_folder / "results/tune-m/winner/run.py"))
-    assert program["options"].intra_op_num_threads == 1
+    program = run_winner(own_folder, "tune-m")
+    assert program["threads"] == 1
     expected = np.maximum(program["inputs"][0] @ normal(32, 32), 0)
     np.testing.assert_allclose(program["outputs"][0], expected, atol=1e-4)
 
@@ -57,11 +75,11 @@ def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_f
     done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
     assert "the time budget ran out" in done.stdout
     assert "in fresh rounds" in done.stdout or "ranks by the compiler's estimate" in done.stdout
-    program = runpy.run_path(str(own_folder / "results/tune-matmul/winner/run.py"))
+    program = run_winner(own_folder, "tune-matmul")
     (a, b), (y,) = program["inputs"], program["outputs"]
     scales = [scale for scale, _ in program["SCALE_AND_ZERO_POINT"].values()]
     np.testing.assert_allclose(y * scales[2], (a * scales[0]) @ (b * scales[1]), atol=0.01)
-    assert program["session"].get_providers()[0] == "QNNExecutionProvider"
+    assert program["providers"][0] == "QNNExecutionProvider"
 
     winner = own_folder / "results/tune-matmul/winner"
     for name, new_winner in (("notes.txt", "winner/run.py"), ("run.py", "winner-2/run.py")):
