@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnx import numpy_helper
 
 from npubench.models.formats import Encodings
@@ -12,7 +13,7 @@ from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 
 def narrow_live_operands(path: Path) -> None:
     """Spread each live signed operand over -64 to 63, which the quantizer does only for weights."""
-    model = files.read_model(path)
+    model = _read_to_overwrite(path)
     graph = Graph(model)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     sources = (graph.producer.get(n.input[1]) for n in graph.operators if n.op_type == "MatMul")
@@ -31,7 +32,7 @@ def narrow_live_operands(path: Path) -> None:
 
 def strip_float_io(path: Path) -> Encodings:
     """Remove the conversions at the inputs and outputs, so that the caller passes integers."""
-    model = files.read_model(path)
+    model = _read_to_overwrite(path)
     graph = Graph(model)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     edges = [
@@ -63,3 +64,8 @@ def strip_float_io(path: Path) -> Encodings:
     edit.rename(model, names)
     files.write_model(model, path)
     return encodings
+
+
+def _read_to_overwrite(path: Path) -> onnx.ModelProto:
+    """`files.read_model` would leave large tensors, such as scales per channel, in this file."""
+    return onnx.load(path, load_external_data=False)
