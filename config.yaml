@@ -24,6 +24,12 @@ sweeps:
       - {label: Constant weights, params: {weights: constant}}
       - {label: As 1x1 convolutions, params: {form: conv}}
 
+  # Whole networks, to show what the same NPU does on ordinary models. Their times are predicted.
+  - workload: [mobilenet_v2, resnet18, resnet50]
+    schemes: [u8_io]
+    devices: [npu]
+    compile_only: true # remove this to check them too, and to time them on a real chip
+
   # Your own model: a file, a folder or a glob. Its params are its symbolic dimensions.
   # - model: models/encoder.onnx
   #   params: {sequence_length: [128, 256]}
@@ -35,7 +41,7 @@ devices:
     modes: [single, all] # one thread, and one per core
 
   # On a Snapdragon this times the NPU in every mode. Anywhere else it runs Qualcomm's compiler
-  # and emulator for the chip, which give placement, accuracy and an estimate, but no time.
+  # and emulator for the chip, which give placement, accuracy and a prediction, but no time.
   - name: npu
     backend: qnn
     chip: x_elite
@@ -51,8 +57,8 @@ imported:
     device: Surface Pro 11 CPU
     scheme: fp32
     latency_ms: 8.42
-  - {<<: *original, device: Surface Pro 11 NPU, scheme: u8, latency_ms: 30.63, mae: 0.0100}
-  - {<<: *original, device: Surface Pro 11 NPU, scheme: u8_io, latency_ms: 12.05, mae: 0.0060}
+  - {<<: *original, device: Surface Pro 11 NPU, chip: x_elite, scheme: u8, latency_ms: 30.63, mae: 0.0100}
+  - {<<: *original, device: Surface Pro 11 NPU, chip: x_elite, scheme: u8_io, latency_ms: 12.05, mae: 0.0060}
   - {<<: *original, device: RTX 4080 Laptop GPU, scheme: fp32, latency_ms: 3.2}
 
 timing:
@@ -60,6 +66,7 @@ timing:
   max_seconds: 0.25 # of sampling in a round; the default of 1 gives sharper verdicts
 
 # baseline: cpu # the device that the others are compared with
+# parts: true # the estimate by part of each graph; it takes a few more compiles
 # energy: true # joules per run, on a machine that has a sensor
 
 accuracy:

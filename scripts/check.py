@@ -18,7 +18,8 @@ def main(context: Context, output: str) -> None:
     if device.target.silicon:
         # A profile from real hardware is only worth having from a quiet machine.
         context.launcher.pool.wait_until_quiet()
-    task = replace(context.task(CHECK, job, device.host), emulates=not device.target.silicon)
+    task = context.task(CHECK, job, device.host)
+    task = replace(task, timeout_s=task.timeout_s + job.parts_s, emulates=not device.target.silicon)
     context.save(entry.check, context.run(entry.check, task, device.host))
 
 

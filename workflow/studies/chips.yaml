@@ -1,5 +1,6 @@
 # Three Snapdragon generations and four Ethos-U sizes on the same networks. Needs the ethos extra.
-# Every time here is a compiler's estimate, and the two vendors' are not made the same way.
+# No time here is measured. The two vendors' compilers give estimates, each in its own way, and
+# Qualcomm's gives predicted times for twelve Snapdragons too.
 name: chips
 
 sweeps:

@@ -1,4 +1,4 @@
-# The 14 networks of Tengine's benchmark, with seeded weights.
+# The 14 networks of Tengine's benchmark, with seeded weights. The NPU's times are predicted too.
 name: zoo
 
 sweeps:

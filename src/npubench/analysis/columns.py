@@ -28,6 +28,7 @@ BYTES = Quantity("Int64", "bytes", lambda size: words.number(size / 1e6))
 REAL = Quantity("float64")
 MS = Quantity("float64", "ms")
 ESTIMATE = Quantity("float64", "ms", words.estimate)
+PREDICTION = Quantity("float64", "ms", words.predicted)
 QUOTED_MS = Quantity("float64", "ms", lambda ms: "" if words.missing(ms) else f"{ms:.6g}")
 GOPS = Quantity("float64", "GOPS")
 PERCENT = Quantity("float64", "%", lambda share: words.number(share, 2))
@@ -48,7 +49,7 @@ class Column:
     meaning: str
     # For text that depends on more of the row than this column.
     row_format: Callable[[Any], str] | None = None
-    # True for a compiler's number, which is not measured even in the row of a real chip.
+    # True for a number that is not this study's measurement even in the row of a real chip.
     planned: bool = False
 
     @property
@@ -63,6 +64,10 @@ class Column:
 
 def _scenario(row: Any) -> str:
     return words.text(row.scenario).removeprefix(BACK_TO_BACK)
+
+
+def _band(row: Any) -> str:
+    return words.band(row.predicted_lo_ms, row.predicted_hi_ms)
 
 
 # In the order of summary.csv, after `workload` and the parameters. Add new ones at the end.
@@ -144,6 +149,13 @@ _SUMMARY = (
     Column("score", SCORE, "Score", "The mean of the study's own function"),
     Column("reference_score", SCORE, "Reference's score", "That function on the right answers"),
     Column("cpu_macs_pct", PERCENT, "MACs on the CPU %", "The arithmetic that fell back"),
+    Column("predicted_ms", PREDICTION, "Predicted ms", "A real chip's best case", planned=True),
+    Column("predicted_lo_ms", PREDICTION, "90% band", "Of the prediction", _band, planned=True),
+    Column("predicted_hi_ms", PREDICTION, "", "The upper end of the 90% band", planned=True),
+    Column("predicted_for", TEXT, "Predicted for", "The chip that the prediction is for"),
+    Column("prediction_reason", TEXT, "Why no prediction", "Why there is no prediction"),
+    Column("published_ms", QUOTED_MS, "Qualcomm's ms", "What Qualcomm measured", planned=True),
+    Column("published_for", TEXT, "For its network", "Qualcomm's network with the same MACs"),
 )
 _OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),
@@ -199,6 +211,12 @@ _OTHERS = (
     Column("cores", TEXT, "Cores", "The processor's cores"),
     Column("memory_gib", TEXT, "Memory GiB", "The machine's memory"),
     Column("system", TEXT, "System", "The operating system"),
+    Column("predicted_peak_pct", PERCENT, "Predicted % of peak", "The rate that it would give"),
+    Column("part", COUNT, "Part", "The part's place in the graph, from 1"),
+    Column("first_op", TEXT, "From", "The part's first operator"),
+    Column("last_op", TEXT, "To", "The part's last operator"),
+    Column("op_types", TEXT, "Operators", "How many operators it has of the commonest types"),
+    Column("estimate_pct", PERCENT, "Estimated share %", "The share of the parts' estimates"),
 )
 COLUMNS = {column.name: column for column in (*_SUMMARY, *_OTHERS)}
 AFTER_PARAMETERS = tuple(column.name for column in _SUMMARY)
@@ -223,6 +241,7 @@ CHECK = ("label", "scheme", CHECK_DEVICE)
 CELL_KEY = ["label", "scheme", "device", "mode", "scenario"]
 CHECK_KEY = ["label", "scheme", "device", "compile_mode"]
 LATENCY = ("latency_ms", "latency_lo_ms", "latency_hi_ms")
+PREDICTED = ("predicted_ms", "predicted_lo_ms", "predicted_hi_ms")
 
 
 def parameter_column(name: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 
-from npubench.analysis import ceilings, fallbacks
+from npubench.analysis import ceilings, expectation, fallbacks, parts
 from npubench.analysis.findings import Facts, Finding, Roof
 from npubench.analysis.latency import time_of
 from npubench.analysis.status import diagnosis, other_precision
@@ -88,6 +88,7 @@ def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
         fallback_cure=fallbacks.next_step(check.operators),
         cpu_macs_pct=fallbacks.cpu_macs_pct(check.operators),
         inaccuracy=_inaccuracy(study, result),
+        others=[*expectation.findings(study, result), *parts.findings(check)],
         narrowed=[one for one in check.operators if one.narrowed and not other],
         other_precision=f"Computed {other}, not {SCHEMES[cell.scheme].precision}." if other else "",
         traffic=check.traffic,

@@ -53,6 +53,8 @@ class Facts:
     cpu_macs_pct: float | None = None
     # Why the answer is wrong, if it is.
     inaccuracy: Finding | None = None
+    # Those that need more of the study than these facts.
+    others: Sequence[Finding] = ()
     narrowed: Sequence[Operator] = ()
     other_precision: str = ""
     traffic: Traffic | None = None
@@ -89,7 +91,8 @@ def findings(facts: Facts) -> list[Finding]:
         timed = finding.cost_of in (TIME, ESTIMATED_TIME)
         return finding.kind not in ("too_fast", "unused"), not timed, -(finding.cost_pct or 0)
 
-    ranked = sorted((finding for rule in _RULES for finding in rule(facts)), key=rank)
+    found = (finding for rule in _RULES for finding in rule(facts))
+    ranked = sorted([*facts.others, *found], key=rank)
     return [facts.inaccuracy, *ranked] if facts.inaccuracy else ranked
 
 

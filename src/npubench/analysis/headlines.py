@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import ceilings, details, gate, speed
+from npubench.analysis import ceilings, details, gate, outlook, parts, speed
 from npubench.analysis.causes import DOUBLED_DB
 from npubench.analysis.speed import MOST_WORKLOADS
-from npubench.analysis.status import NO_RESULT, other_precision
+from npubench.analysis.status import NO_RESULT, other_precision, why_no_estimate
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, decibels, estimate, listing, number
 from npubench.hardware.chips import CHIPS
 
 _NOTABLE_SHARE_PCT = 20
-_ACTIONABLE = ("too_fast", "conversion", "io", "spill")
+_ACTIONABLE = ("too_fast", "conversion", "io", "spill", "slower_than_expected", "slow_part")
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,15 @@ def headlines(view: View) -> dict[str, Headline]:
         "placement": (f"Did it run on the {view.accelerator}?", _placement),
         "accuracy": ("Was it right?", _accuracy),
         "speed": ("How fast?", speed.fastest),
+        "predictions": ("How fast would a real chip be?", outlook.predictions),
+        "normal": ("Is this machine normal?", outlook.normality),
         "verdict": ("Which is faster?", speed.verdicts),
         "warnings": ("Can the times be trusted?", speed.timing_warnings),
         "energy": ("How much energy?", speed.energy),
         "estimates": ("What does the compiler expect?", _estimates),
         "ceilings": ("What is the most that it can do?", _ceilings),
         "costs": ("Where does the time go?", _costs),
+        "parts": ("Where does the estimate go?", _parts),
         "repairs": ("What went wrong?", _repairs),
         "advice": ("What should change?", _advice),
         "missing": ("What did not run?", _missing),
@@ -163,6 +166,8 @@ def _estimates(view: View) -> Iterator[str]:
         yield "Different vendors' compilers don't estimate in the same way."
     if groups:
         yield "Use estimates to rank set-ups: they are not measurements, nor predictions of one."
+    reasons = view.checks["result"].map(why_no_estimate)
+    yield from outlook.without(view.checks.assign(why=reasons), "why", "estimate")
 
 
 def _costs(view: View) -> Iterator[str]:
@@ -180,6 +185,19 @@ def _costs(view: View) -> Iterator[str]:
                 f"Converting and moving data takes {overhead.max():.0f}% of "
                 f"{' '.join(overhead.idxmax())}."
             )
+
+
+def _parts(view: View) -> Iterator[str]:
+    checks = view.in_focus(view.checks)
+    said = {
+        f"{row.model} on {row.device}": text
+        for row in checks.itertuples()
+        if (text := " ".join(parts.sentences(row.result.check)))
+    }
+    for name, text in list(said.items())[:MOST_WORKLOADS]:
+        yield f"For {name}: {text}"
+    if "parts" not in view.study.config and checks["predicted_ms"].notna().any():
+        yield "To estimate each part of the graph, add --parts, or `parts: true` in the study."
 
 
 def _ceilings(view: View) -> Iterator[str]:

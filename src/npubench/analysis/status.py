@@ -36,10 +36,16 @@ def reason_of(result: Result, study: Study) -> str:
     reasons.append(unchecked_reason(result, study.gate))
     if other := other_precision(result):
         reasons.append(f"Computed {other}, not {SCHEMES[result.cell.scheme].precision}.")
-    if check.estimate and check.estimate.withheld and check.device_ops:
-        reasons.append(f"No estimate: {check.estimate.withheld}.")
+    if why := why_no_estimate(result):
+        reasons.append(f"No estimate: {why}")
     remarks = result.workload.remarks if check.is_finished else ()
     return " ".join(filter(None, [*reasons, *check.remarks, *remarks]))
+
+
+def why_no_estimate(result: Result) -> str | None:
+    check = result.check
+    withheld = check.estimate and check.device_ops and check.estimate.withheld
+    return f"{withheld}." if withheld else None
 
 
 def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:

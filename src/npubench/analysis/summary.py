@@ -15,6 +15,7 @@ from npubench.analysis import (
     fallbacks,
     gate,
     latency,
+    prediction,
     status,
     timing_warnings,
 )
@@ -90,7 +91,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
     if check.profile:
         device = f"{cell.device.name} {compile_mode}".strip()
         row["profile"] = f"profiles/{_file_name(labels.model(cell), device)}.csv"
-    return row | _speed(study, result) | energy.columns(result)
+    return row | _speed(study, result) | energy.columns(result) | prediction.columns(study, result)
 
 
 def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
@@ -151,6 +152,7 @@ def _imported_row(item: Imported) -> dict[str, Any]:
         "label": " ".join([item.workload, *(f"{k}={v}" for k, v in item.params.items())]),
         "scheme": item.scheme,
         "device": item.device,
+        "chip": item.chip,
         "status": "fallback" if fallen else "ok",
         "reason": " ".join([f"From {item.source.rstrip('.')}.", *reading.notes]),
         "evidence": "imported",

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from npubench.analysis import details, facts, status, timing_warnings, verdicts
+from npubench.analysis import details, facts, parts, prediction, status, timing_warnings, verdicts
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
 from npubench.analysis.findings import Finding, findings
 from npubench.analysis.summary import summary_frame
@@ -135,6 +135,14 @@ class View:
     @cached_property
     def profiles(self) -> pd.DataFrame:
         return details.profiles(self.all_checks)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return prediction.across_chips(self.study, self.all_checks)
+
+    @cached_property
+    def parts(self) -> pd.DataFrame:
+        return parts.frame(self.all_checks)
 
     @cached_property
     def measured_profiles(self) -> pd.DataFrame:

@@ -27,6 +27,15 @@ def estimate(ms: Any) -> str:
     return number(ms) if missing(ms) or ms >= 0.1 else f"{ms:.3f}"
 
 
+def predicted(ms: Any) -> str:
+    """With no more digits than its band deserves."""
+    return number(ms, 2)
+
+
+def band(low: Any, high: Any) -> str:
+    return "" if missing(low) else f"{predicted(low)} to {predicted(high)}"
+
+
 def decibels(value: Any) -> str:
     return "" if missing(value) else f"{value:z.1f}"
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from npubench.backends.options import Rule, apply_rules
 from npubench.errors import CellError, InputError, choose
 from npubench.specs import Target, Traits
-from npubench.store.records import Check, Probe
+from npubench.store.records import Basis, Check, Probe
 
 if TYPE_CHECKING:
     from npubench.models.graph.view import Graph
@@ -52,6 +52,12 @@ class Examiner(NamedTuple):
     # Finds out whether the device is there, and whether it is real.
     probe: Callable[[Target, Path], Probe]
     examine: Callable[[Target, Path, Graph, Path], Examination]
+
+
+class Estimator(Protocol):
+    """Compiles a model for the chip that the predictions are fitted to, in a new folder."""
+
+    def __call__(self, target: Target, model: Path, graph: Graph, folder: Path) -> Basis: ...
 
 
 class Loader(Protocol):
@@ -151,6 +157,10 @@ class Backend(ABC):
 
     def loader(self) -> Loader:
         raise CellError("unsupported", f"{self.name} only compiles, so there is nothing to time.")
+
+    def estimator(self) -> Estimator | None:
+        """None where there are no predictions, and no estimates by part of the graph."""
+        return None
 
     def probe(self, target: Target, scratch: Path) -> Probe:
         return self.examiner().probe(target, scratch)

@@ -50,8 +50,14 @@ def bench(
     rounds: Annotated[int | None, typer.Option(min=1, help="Fresh processes per cell.")] = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds for any one step.")] = None,
     compile_only: Annotated[
-        bool, typer.Option("--compile-only", help="Placement and estimate, with no run.")
+        bool, typer.Option("--compile-only", help="Placement and prediction, with no run.")
     ] = False,
+    parts: Annotated[
+        bool, typer.Option("--parts", help="Estimate each part of the graph too.")
+    ] = False,
+    parts_seconds: Annotated[
+        float | None, typer.Option(help="The time for that, for each model. [default: 60]")
+    ] = None,
     min_snr_db: flags.MinSnr = None,
     min_cosine: flags.MinCosine = None,
     min_top1_agreement: flags.MinTop1 = None,
@@ -92,6 +98,7 @@ def bench(
         "report": {"formats": ["png"]},
         "accuracy": flags.accuracy(context),
         "compile_only": compile_only or None,
+        "parts": (parts or None) if parts_seconds is None else {"seconds": parts_seconds},
         "strict": True,
         "retry_failed": retry_failed or None,
     }

@@ -99,6 +99,7 @@ class Sweep(Section):
     inputs: Axis[str] | None = _key("Test inputs, as .npz or .npy files.")
     calibration: Axis[str] | None = _key("Inputs to quantize by, as .npz or .npy files.")
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
+    compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
 
 
 class DeviceEntry(Section):
@@ -120,6 +121,7 @@ class ImportEntry(Section):
     workload: str | None = _key("What was run.")
     params: dict[str, str] = _key("Its parameters.", {})
     device: str | None = _key("What it ran on.")
+    chip: str | None = _key("The chip, if it ran on an NPU. Its peak is then known.")
     scheme: str | None = _key("Its numeric form.")
     latency_ms: Positive | None = _key("The published time.")
     macs: Count | None = _key("Multiply-adds in one run.")
@@ -143,6 +145,10 @@ class EnergySection(Section):
     seconds: Seconds = _key("How long each cell runs.", Metering.seconds)
     idle_seconds: Seconds = _key("How long idle power is watched.", Metering.idle_seconds)
     rail: str | None = _key("The sensor. By default the widest.")
+
+
+class PartsSection(Section):
+    seconds: Seconds = _key("For each model. No new cut is tried after this time.", 60.0)
 
 
 class AccuracySection(Section):
@@ -210,6 +216,9 @@ class Config(Section):
     limits: Limits = _key("When to give up on a step.", Limits())
     report: Report = _key("How the outputs look. A change here measures nothing.", Report())
     compile_only: bool = _key("Compile for each device, and run nothing on it.", False)
+    parts: Annotated[PartsSection | None, BeforeValidator(_switched)] = _key(
+        "Estimate each model by part of its graph."
+    )
     strict: bool = _key("Exit with status 1 if a cell failed.", False)
     retry_failed: bool = _key("Run stored failures again.", False)
 
@@ -222,8 +231,11 @@ class Config(Section):
         return Metering(**self.energy.model_dump()) if self.energy else None
 
     @property
-    def checked_samples(self) -> int:
-        return 0 if self.compile_only else self.accuracy.max_samples or MAX_SAMPLES
+    def parts_s(self) -> float:
+        return self.parts.seconds if self.parts else 0
+
+    def checked_samples(self, compile_only: bool) -> int:
+        return 0 if compile_only else self.accuracy.max_samples or MAX_SAMPLES
 
 
 def points(axes: Mapping[str, Sequence[T]]) -> Iterator[dict[str, T]]:

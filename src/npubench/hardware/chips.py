@@ -52,10 +52,23 @@ SNAPDRAGONS = {
         peak_gops={"int8": 80_000},
         peak_source="Qualcomm's advertised 80 TOPS",
     ),
-    "8gen2": Snapdragon(title="Snapdragon 8 Gen 2", soc_model=43, vtcm_mb=8, pattern="SM8550"),
+    "8gen1": Snapdragon(title="Snapdragon 8 Gen 1", soc_model=36, vtcm_mb=8, pattern="SM8450"),
+    "8gen2": Snapdragon(
+        title="Snapdragon 8 Gen 2", soc_model=43, vtcm_mb=8, pattern="SM8550|QC[SM]8550"
+    ),
     "8gen3": Snapdragon(title="Snapdragon 8 Gen 3", soc_model=57, vtcm_mb=8, pattern="SM8650"),
     "8elite": Snapdragon(title="Snapdragon 8 Elite", soc_model=69, vtcm_mb=8, pattern="SM8750"),
+    "8elite_gen5": Snapdragon(
+        title="Snapdragon 8 Elite Gen 5", soc_model=87, vtcm_mb=8, pattern="SM8850"
+    ),
+    "7gen4": Snapdragon(title="Snapdragon 7 Gen 4", soc_model=86, vtcm_mb=4, pattern="SM7750"),
     "qcs6490": Snapdragon(title="QCS6490", soc_model=93, vtcm_mb=2, pattern="QC[SM]6490"),
+    "qcm6690": Snapdragon(title="QCM6690", soc_model=78, vtcm_mb=2, pattern="QC[SM]6690"),
+    "qcs8275": Snapdragon(title="QCS8275", soc_model=82, vtcm_mb=8, pattern="QCS8275|QCS8300"),
+    # To the compiler this is a QCS9100.
+    "qcs9075": Snapdragon(
+        title="QCS9075", soc_model=77, vtcm_mb=8, pattern="QCS9075", estimated_as="qcs9075"
+    ),
     "sa8255": Snapdragon(
         title="SA8255", soc_model=52, vtcm_mb=8, pattern="SA8255", estimated_as="sa8255"
     ),
@@ -69,6 +82,8 @@ SNAPDRAGONS = {
         title="SA8797", soc_model=72, vtcm_mb=16, pattern="SA8797", estimated_as="sa8797"
     ),
 }
+# The chip whose estimates predict the time on all the others.
+FITTED_TO = "sa8255"
 # Each family's sizes, in multiply-adds per cycle.
 _ETHOS_SIZES = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
 ETHOS_US = {

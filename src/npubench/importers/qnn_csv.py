@@ -6,6 +6,7 @@ Every compile and every run is appended to one file, and `QNN (execute) time` cl
 import math
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from npubench.importers.qnn_events import Event
 END_OF_RUN, _ON_ACCELERATOR = "QNN (execute) time", "Accelerator (execute) time"
 GRAPH = re.compile(r"Graph \d+: ?(.*)")
 _NUMBER = re.compile(r"(OpId_\d+)(?: \(\w+\)|$)")
+_UNCOSTED = re.compile(r"(.*) : OpId_\d+")
 _SEPARATOR = re.compile(r"[,;\t]")
 _ESTIMATES = {
     "Simulated (Accelerator exec time us)": "estimate_us",
@@ -46,6 +48,8 @@ class QnnProfile:
     graphs: dict[tuple[str, ...], Runs] = field(default_factory=dict)
     # Summed over the compiled graphs; empty where the compiler has no cost model for the chip.
     estimates: dict[str, int] = field(default_factory=dict)
+    # For each operator, how many of its kernels have no cost. Only a detailed profile lists them.
+    uncosted: Counter[str] = field(default_factory=Counter)
     invalid_estimate: float | None = None
     # A chip makes remote calls and has vector threads. None if the file shows no run on an NPU.
     silicon: bool | None = None
@@ -71,6 +75,10 @@ def parse(lines: Iterable[str]) -> QnnProfile:
 def collect(events: Iterable[Event]) -> QnnProfile:
     profile, run, previous = QnnProfile(), _Run(), None
     for event in events:
+        follows_missing = event.message == "BACKEND" and profile.estimates.get("missing_ops")
+        if follows_missing and (uncosted := _UNCOSTED.match(event.identifier)):
+            profile.uncosted[uncosted[1]] += 1
+            continue
         if name := _operator_name(event, len(run.names) + 1):
             run.names.append(name)
             run.cycles.append(event.value)

@@ -139,7 +139,8 @@ def _with_estimate(reading: Reading, profile: QnnProfile) -> Reading:
     if profile.invalid_estimate is not None:
         return replace(reading, notes=(*reading.notes, _invalid_estimate(profile)))
     if profile.estimates.get("missing_ops"):
-        note = "The compiler lacks costs for some kernels, so its estimate is withheld."
+        first = f", first in '{next(iter(profile.uncosted))}'" if profile.uncosted else ""
+        note = f"The compiler lacks costs for some kernels{first}, so its estimate is withheld."
         return replace(reading, notes=(*reading.notes, note))
     if reading.parts:
         # The estimates are of all graphs together, and these don't run together.

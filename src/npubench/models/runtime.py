@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,14 @@ def save_optimized(options: ort.SessionOptions, path: Path) -> None:
     options.add_session_config_entry(
         "session.optimized_model_external_initializers_file_name", f"{path.name}.data"
     )
+
+
+def fold_constants(source: Path, target: Path, disabled: Sequence[str] = ()) -> None:
+    """Write the graph after the rewrites that the runtime makes for every provider."""
+    options = session_options({"session.disable_prepacking": "1"})
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    save_optimized(options, target)
+    open_session(source, options, providers=[CPU_PROVIDER], disabled_optimizers=list(disabled))
 
 
 def bound_run(session: ort.InferenceSession, feed: Feed) -> Callable[[], object]:

@@ -1,13 +1,13 @@
 """What a plan will cost, roughly, before anything runs."""
 
 import shutil
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from npubench.analysis.words import counted, listing, number
 from npubench.config import scenarios
 from npubench.errors import CellError, InputError
+from npubench.grouping import grouped
 from npubench.planning.plan import Plan
 from npubench.specs import WorkloadSpec
 from npubench.store.index import Entry
@@ -16,6 +16,8 @@ from npubench.store.index import Entry
 _START_S = {"prepare": 0.2, "build": 0.3, "check": 0.2, "compile": 1.0, "round": 0.4}
 _FILE_BYTES_PER_S, _MACS_PER_S, _EMULATED_MACS_PER_S = 1e8, 2e10, 1.2e9
 _RECORD_BYTES = 20_000
+# Estimating by part takes about as long as this many compiles of the whole.
+_PARTS_COMPILES = 4
 # A scheme's model against the float one.
 _SHRINK = 0.35
 # Of more workloads than this, the rest are taken to be like the last one that was looked at.
@@ -64,15 +66,15 @@ def duration(seconds: float) -> str:
 
 
 def _devices(plan: Plan) -> list[str]:
-    counts = Counter(entry.cell.device.name for entry in plan.cells)
     lines = []
-    for name, entry in {entry.cell.device.name: entry for entry in plan.cells}.items():
+    for group in grouped(plan.cells, lambda entry: (entry.cell.device.name, entry.compile_only)):
+        entry = group[-1]
         how = "timed" if entry.cell.scenario else "checked, but not timed: no real hardware"
-        if plan.settings.compile_only:
+        if entry.compile_only:
             how = "compiled, but not run"
         if entry.refusal:
             how = f"{entry.refusal.status}. {entry.refusal.reason}"
-        lines.append(f"  {name}: {counted(counts[name], 'cell')}, {how}")
+        lines.append(f"  {entry.cell.device.name}: {counted(len(group), 'cell')}, {how}")
     schemes = listing((entry.cell.scheme for entry in plan.cells), 8)
     workloads = counted(len({entry.cell.workload.digest for entry in plan.cells}), "workload")
     return [f"  {workloads} in {schemes}", *lines]
@@ -86,8 +88,10 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
     converted = cell.scheme not in ("fp32", "as_is")
     compile_s = _START_S["compile"] + 3 * files_s if cell.device.accelerator else 0
     check_s = 5 * run_s if cell.scenario else size.macs / _EMULATED_MACS_PER_S
-    if plan.settings.compile_only:
+    if entry.compile_only:
         check_s = 0
+    if cell.device.accelerator:
+        check_s += min(plan.settings.parts_s, _PARTS_COMPILES * compile_s)
     costs = [
         (_START_S["prepare"] + files_s + 3 * run_s, size.weights_bytes + size.edge_bytes),
         (

@@ -6,7 +6,8 @@ from dataclasses import replace
 from npubench.analysis.words import counted
 from npubench.config.document import Document
 from npubench.config.schema import ImportEntry
-from npubench.errors import InputError
+from npubench.errors import InputError, choose
+from npubench.hardware.chips import CHIPS
 from npubench.planning import sources
 from npubench.store.results import Imported, Reading
 
@@ -15,12 +16,15 @@ def read_imports(entries: Sequence[ImportEntry], document: Document) -> Iterator
     for index, entry in enumerate(entries):
         with document.at("imported", index):
             found = list(_readings(entry, document))
+        with document.at("imported", index, "chip"):
+            chip = entry.chip and choose("chip", entry.chip, CHIPS)
         for source, reading in found:
             yield Imported(
                 workload=entry.workload or reading.name or source,
                 params={k: int(v) if v.isdecimal() else v for k, v in entry.params.items()},
                 device=entry.device or reading.estimate_for or reading.accelerator or "unknown",
                 scheme=entry.scheme,
+                chip=chip,
                 source=source,
                 mae=entry.mae,
                 reading=replace(reading, macs=entry.macs or reading.macs),

@@ -77,13 +77,14 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     entries: list[Entry] = []
     positions: dict[object, int] = {}
     by_sweep: list[list[int]] = [[] for _ in sweeps]
-    # The ladder's steps come last, so that a cell which a sweep also has goes by the sweep's name.
-    for index in sorted(range(len(sweeps)), key=lambda index: sweeps[index].label is not None):
-        schemes, ways, listed = axes[index]
-        probed = [
-            devices.probed(one, environments, timed=not config.compile_only) for one in listed
-        ]
-        for parts in itertools.product(workloads[index], schemes, probed):
+    only_compiled = [config.compile_only or bool(one.sweep.compile_only) for one in sweeps]
+    # The first sweep that has a cell decides. So one that runs it comes before one that only
+    # compiles it, and a ladder's step comes late, to leave the cell its sweep's name.
+    order = [(only, one.label is not None) for only, one in zip(only_compiled, sweeps, strict=True)]
+    for index in sorted(range(len(sweeps)), key=order.__getitem__):
+        (schemes, ways, listed), compile_only = axes[index], only_compiled[index]
+        probed = [devices.probed(one, environments, timed=not compile_only) for one in listed]
+        for parts in itertools.product(workloads[index], schemes, probed, [compile_only]):
             for identity, entry in _entries(*parts, ways, config, function, environments, store):
                 if identity not in positions:
                     positions[identity] = len(entries)
@@ -179,6 +180,7 @@ def _entries(
     workload: Expanded,
     scheme: str,
     variant: devices.Variant,
+    compile_only: bool,
     ways: Sequence[str],
     config: Config,
     function: UserFunction | None,
@@ -187,11 +189,12 @@ def _entries(
 ) -> Iterator[tuple[object, Entry]]:
     """Each cell of a model on a device, after what tells it from any other cell."""
     builders = [machine.version(package) for package in _BUILD_PACKAGES]
-    digest, samples = workload.spec.digest, config.checked_samples
+    digest, samples = workload.spec.digest, config.checked_samples(compile_only)
     workload_key = keys.workload(digest, builders, samples, workload.reference_digest)
     model_key, environment = keys.model(workload_key, scheme), environments.key(variant.device)
-    timed = variant.device.target.silicon and not config.compile_only
+    timed = variant.device.target.silicon and not compile_only
     how, metering = config.sampling, config.metering
+    parts_s = config.parts_s if variant.device.accelerator else 0
     for mode, way in itertools.product(variant.modes, ways if timed else [None]):
         device = devices.in_mode(variant.device, mode)
         cell = Cell(workload=workload.spec, scheme=scheme, device=device, mode=mode, scenario=way)
@@ -204,12 +207,13 @@ def _entries(
         first = migrations.first_timing_key(cell, session, how)
         if first and (store.root / f"rounds/{first}-1.json").exists():
             timing = first
-        check = keys.check(model_key, device.target, environment, samples, function)
+        check = keys.check(model_key, device.target, environment, samples, function, parts_s)
         numbers = range(1, config.timing.rounds + 1) if timed else ()
         energy = keys.energy(timing, metering) if metering and timed and way != "cold" else None
         entry = Entry(
             cell=cell,
             workload_digest=digest,
+            compile_only=compile_only,
             workload=f"workloads/{workload_key}/workload.json",
             model=f"models/{model_key}/model.json",
             check=f"checks/{check}.json",

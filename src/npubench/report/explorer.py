@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY
+from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED
 from npubench.analysis.view import View
 from npubench.analysis.words import missing, text
 from npubench.report.blocks import Table, table
@@ -13,7 +13,7 @@ from npubench.store.samples import thinned
 
 # Beyond these a page would be slow to open, and tables/ has everything.
 _ALL_SAMPLES, _ALL_OPERATORS, _MOST_OPERATORS = 400_000, 60_000, 1000
-_NUMBERS = (*LATENCY, "gops", "peak_pct", "estimate_ms", "snr_db")
+_NUMBERS = (*LATENCY, "gops", "peak_pct", *PREDICTED, "estimate_ms", "snr_db")
 _COLUMNS = (*CELL, "status", "evidence", "precision", *_NUMBERS)
 
 

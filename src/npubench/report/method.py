@@ -34,6 +34,12 @@ def method(view: View) -> list[Block]:
             "arithmetic but not its speed. "
         )
     evidence += "Estimates and memory traffic come from the vendor's compiler."
+    if not view.predictions.empty:
+        evidence += (
+            " Predictions come from that estimate, by a fit to the times that Qualcomm publishes "
+            "with qai-hub-models (BSD-3-Clause). Of the networks that the fit had not seen, about "
+            "90% were within the band. A prediction is never one side of a verdict."
+        )
     accuracy = (
         "SNR is the variance of the float reference over the mean squared error, for the "
         "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "

@@ -13,13 +13,16 @@ from npubench.report.tables import OPERATOR, SHEETS, operator_times
 from npubench.report.threats import threats
 
 _MOST_FOLDS = 40
-_LEADING = ("verdict", "placement", "accuracy", "speed", "repairs", "advice", "missing")
+_LEADING = (
+    *("verdict", "placement", "accuracy", "speed", "normal", "predictions", "estimates"),
+    *("repairs", "advice", "missing"),
+)
 
 
 def sections(view: View, pictures: Sequence[Picture]) -> Sections:
     answers = headlines(view)
     # With no time measured, the estimates are the study's answer about speed.
-    leading = _LEADING if "speed" in answers else (*_LEADING[:3], "estimates", *_LEADING[3:])
+    leading = [topic for topic in _LEADING if topic != "estimates" or "speed" not in answers]
 
     def shown(*kinds: str) -> list[Block]:
         return [picture for kind in kinds for picture in pictures if picture.kind == kind]
@@ -34,9 +37,15 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
             *shown("verdicts"),
         ],
         "Throughput": [*shown("throughput", "latency", "frontier"), *said("estimates")],
+        "Predicted times": shown("chips", "predictions"),
         "Accuracy": shown("error"),
         "Placement": shown("placement"),
-        "Where the time goes": [*said("costs"), *shown("time", "traffic"), *_profiles(view)],
+        "Where the time goes": [
+            *said("costs"),
+            *said("parts"),
+            *shown("time", "parts", "traffic"),
+            *_profiles(view),
+        ],
         "Modes": [*shown("modes"), *_no_modes(view)],
         "Scenarios": shown("scenarios", "sustained"),
         "Energy": said("energy"),

@@ -17,6 +17,7 @@ from npubench.analysis.columns import (
     COLUMNS,
     LATENCY,
     MS,
+    PREDICTED,
     TEXT,
     Column,
     titled,
@@ -30,6 +31,7 @@ Shown = Sequence[str | Column]
 
 STEP = ("step", "status", *LATENCY, "peak_pct", "estimate_ms", "snr_db")
 OPERATOR = ("op_type", "name", "shapes", "ran_on", titled("reason", "Why"))
+PART = ("part", "first_op", "last_op", "op_types", "macs_pct", "estimate_ms", "estimate_pct")
 _RATIO = ("ratio", "ratio_lo", "verdict", "reason")
 _COSTS = (
     "count",
@@ -70,7 +72,7 @@ def _of_cells(title: str, section: str, rows: Rows, values: Shown, lead: Shown =
 
 
 def _of_checks(
-    title: str, section: str, rows: Rows, values: Sequence[str], newer: Sequence[str]
+    title: str, section: str, rows: Rows, values: Sequence[str], newer: Sequence[str] = ()
 ) -> Sheet:
     own = ["evidence", *values, *newer]
     return Sheet(
@@ -114,6 +116,32 @@ SHEETS = {
         lambda view: view.timed,
         ["precision", *LATENCY, "gops", "peak_pct", "ceiling_pct", "demands"],
         lead=[*CELL, "status"],
+    ),
+    "expected": _of_cells(
+        "Measured times, beside the predicted best case in burst mode",
+        "Predicted times",
+        lambda view: view.timed.dropna(subset=["predicted_ms", "published_ms"], how="all"),
+        [*LATENCY, *PREDICTED, "published_ms", "published_for"],
+    ),
+    "predictions": _of_checks(
+        "Predicted times, which are not measurements: the best case, in burst mode",
+        "Predicted times",
+        lambda view: view.checks.dropna(subset=["predicted_ms", "prediction_reason"], how="all"),
+        ["precision", *PREDICTED, "predicted_for", "prediction_reason"],
+    ),
+    "chips": Sheet(
+        "Predicted times on each chip, which are not measurements: the best case, in burst mode",
+        lambda view: view.predictions.drop(columns="model"),
+        [
+            *CHECK,
+            titled("chip", "Chip"),
+            *PREDICTED,
+            "predicted_peak_pct",
+            "published_ms",
+            "published_for",
+            "prediction_reason",
+        ],
+        "Predicted times",
     ),
     "estimates": _of_cells(
         "The compiler's estimates, which are not measurements",
@@ -200,6 +228,12 @@ SHEETS = {
         "Imported results",
         lambda view: view.imported,
         ["imported_ms", "imported_gops", "estimate_ms", "mae", titled("reason", "Source")],
+    ),
+    "parts": Sheet(
+        "The compiler's estimate by part of the graph, which is not a measurement",
+        lambda view: view.parts,
+        [*CHECK, *PART],
+        "Where the time goes",
     ),
     "findings": Sheet(
         "Findings for each model, the most costly first",

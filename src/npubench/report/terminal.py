@@ -6,15 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from npubench.analysis import gate
-from npubench.analysis.columns import CELL
-from npubench.analysis.headlines import headlines
+from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column
+from npubench.analysis.headlines import chip_title, headlines
 from npubench.analysis.view import View
-from npubench.analysis.words import counted
+from npubench.analysis.words import band, counted, missing, predicted
 from npubench.report.blocks import Table, table
 from npubench.report.plain import grid, paragraphs, printable
-from npubench.report.tables import STEP, operator_times
+from npubench.report.tables import PART, STEP, operator_times
 
-_MOST_ROWS, _MOST_REASONS = 30, 8
+_MOST_ROWS, _MOST_REASONS, _MOST_MODELS = 30, 8, 3
 
 
 def closing(view: View, folder: Path) -> str:
@@ -28,7 +28,7 @@ def closing(view: View, folder: Path) -> str:
     columns.append("latency_ms")
     if not view.scenarios.empty:
         columns.append("runs_per_s")
-    columns += ["gops", "peak_pct", "ceiling_pct", "estimate_ms", "snr_db"]
+    columns += ["gops", "peak_pct", "ceiling_pct", *PREDICTED, "estimate_ms", "snr_db"]
     if (rows["part_snr_db"] < view.study.gate.min_snr_db).any():
         columns.append("part_snr_db")
     # A generated workload's seeded weights give these no meaning.
@@ -37,6 +37,7 @@ def closing(view: View, folder: Path) -> str:
     columns = list(dict.fromkeys([*columns, *gate.limits(view.study.gate)]))
     tables = table(one, rows, columns, most=2 * _MOST_ROWS)
     tables += table("The ladder", view.ladder, STEP)
+    tables += [*_chips(view), *_parts(view)]
 
     cells = view.all_cells
     # The reasons below say these in full.
@@ -54,6 +55,34 @@ def closing(view: View, folder: Path) -> str:
     ]
     parts = [render(tables), paragraphs(answers), paragraphs(reasons), "\n".join(ending)]
     return "\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _chips(view: View) -> list[Table]:
+    """A row for each chip, and a column for each of the first few models."""
+    rows = view.in_focus(view.predictions).drop_duplicates(["model", "chip"])
+    if rows.empty:
+        return []
+    texts = [
+        "" if missing(ms) else f"{predicted(ms)} ({band(low, high)})"
+        for ms, low, high in rows[list(PREDICTED)].to_numpy()
+    ]
+    wide = rows.assign(text=texts).pivot_table("text", "chip", "model", "first", sort=False)
+    shown = wide.iloc[:, :_MOST_MODELS]
+    title = "Predicted ms, not measured: the best case, in burst mode, and its 90% band"
+    if len(wide.columns) > _MOST_MODELS:
+        title += f" (first {_MOST_MODELS} of {len(wide.columns)} models)"
+    columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *shown.columns)]
+    body = [(chip_title(chip), *cells) for chip, *cells in shown.itertuples() if any(cells)]
+    return [Table(title, columns, body)]
+
+
+def _parts(view: View) -> list[Table]:
+    groups = view.in_focus(view.parts).groupby(["label", "scheme", "device"], sort=False)
+    title = "{} {} on {}, by part: estimated, not measured"
+    shown = [name for name in PART if name != "last_op"]
+    return [
+        t for key, own in list(groups)[:_MOST_MODELS] for t in table(title.format(*key), own, shown)
+    ]
 
 
 def _reason(alike: pd.DataFrame) -> str:

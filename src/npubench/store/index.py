@@ -50,6 +50,7 @@ class Entry:
     workload_digest: str = ""
     # Set where planning already knows that the cell can't run. It then has no records.
     refusal: Failure | None = None
+    compile_only: bool = False
     workload: str = ""
     model: str = ""
     check: str = ""

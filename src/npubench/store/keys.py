@@ -84,11 +84,13 @@ def check(
     environment: str,
     max_samples: int = MAX_SAMPLES,
     function: UserFunction | None = None,
+    parts_s: float = 0,
 ) -> str:
     """A check of no samples only compiles."""
     measure = [function.name, function.source] if function and max_samples else None
     samples = min(max_samples, MAX_SAMPLES)
-    return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, samples, measure)
+    asked = samples, measure, parts_s
+    return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, *asked)
 
 
 def session(

@@ -342,6 +342,41 @@ class Estimate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Basis(Estimate):
+    """An estimate, even an incomplete one, with all that tells whether it can predict a time."""
+
+    compiler: str = ""
+    # The compiler splits an operator into many kernels, and counts those with no cost as free.
+    uncosted_kernels: int = 0
+    # The operators that those belong to, in words, and how many of them are products.
+    uncosted_in: str = ""
+    uncosted_products: int = 0
+    io_bytes: int | None = None
+    # See models/graph/architecture.py.
+    depth: int = 0
+    batch: int = 1
+    attention: bool = False
+
+    @property
+    def uncosted(self) -> str:
+        where = self.uncosted_in and f", in {self.uncosted_in}"
+        return f"the compiler has no cost for {self.uncosted_kernels:,} of its kernels{where}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """A run of consecutive operators, compiled as a model of its own."""
+
+    first: str
+    last: str
+    # How many operators it has of each type, the products first.
+    op_types: dict[str, int]
+    macs: int | None
+    estimate_ms: float
+    has_1d_convolution: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class MemoryArea:
     """What the compiler plans for one of the system's memories."""
 
@@ -379,6 +414,11 @@ class Check(Record):
     vendor_profile: str | None = None
     traffic: Traffic | None = None
     estimate: Estimate | None = None
+    # What the predictions rest on. None for other vendors, and in older records.
+    basis: Basis | None = None
+    # The estimate by part of the graph, if the study asked for it, and why it is not finer.
+    segments: tuple[Segment, ...] = ()
+    segments_note: str = ""
     memory: tuple[MemoryArea, ...] = ()
     # As the device stores them.
     weights_bytes: int | None = None

@@ -9,6 +9,7 @@ from npubench.grouping import grouped
 from npubench.specs import Cell, Gate, Sampling, Value
 from npubench.store.labels import Labels
 from npubench.store.records import (
+    Basis,
     Ceiling,
     Check,
     Energy,
@@ -70,6 +71,7 @@ class Imported:
     source: str
     mae: float | None
     reading: Reading
+    chip: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +137,18 @@ class Study:
         """The same workload on the same device, in every other scheme."""
         alike = self._by_workload_and_device[self._workload_and_device(result)]
         return [other for other in alike if other.cell.scheme != result.cell.scheme]
+
+    def basis_elsewhere(self, result: Result) -> Basis | None:
+        """From any device that compiled the same model with the same options."""
+        return self._bases.get(self._compile(result))
+
+    def _compile(self, result: Result) -> str:
+        return repr((self.labels.model(result.cell), result.cell.device.target.options))
+
+    @functools.cached_property
+    def _bases(self) -> dict[str, Basis]:
+        bases = ((result, result.check.basis) for result in self.results)
+        return {self._compile(result): basis for result, basis in bases if basis and basis.ms}
 
     def _workload_and_device(self, result: Result) -> tuple[str, str]:
         return self.labels.workload(result.cell), result.cell.device.name

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from npubench.backends.backend import Examination
+from npubench.backends.backend import Estimator, Examination
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
 from npubench.models import formats, runtime
@@ -15,8 +15,8 @@ from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
-from npubench.store.records import Check, first_grown
-from npubench.worker import fallback, tensors
+from npubench.store.records import Basis, Check, first_grown
+from npubench.worker import fallback, segments, tensors
 from npubench.worker.accuracy import fp16, layer_errors, ties
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -32,7 +32,25 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     graph = Graph(files.read_model(job.model_file))
     require_readable(job.target.backend, job.model_file, graph)
     with memory.explaining_shortage(graph):
-        yield from _compile_and_run(job, graph)
+        for check in _compile_and_run(job, graph):
+            yield check
+    if estimator := BACKENDS[job.target.backend].estimator():
+        with best_effort("Compiling for estimates"):
+            yield from _with_estimates(job, graph, check, estimator)
+
+
+def _with_estimates(
+    job: CheckJob, graph: Graph, check: Check, estimator: Estimator
+) -> Iterator[Check]:
+    if check.basis is None and check.device_ops and not check.cpu_ops:
+        # If the compile ends this process, this record is the one that is kept.
+        yield replace(check, basis=Basis(withheld="this machine could not compile for an estimate"))
+        check = replace(check, basis=estimator(job.target, job.model_file, graph, Path("basis")))
+        yield check
+    if job.parts_s and check.basis and check.basis.ms:
+        yield replace(check, segments_note="The graph could not be divided. The log says why.")
+        for parts, note in segments.divide(job, graph, check.basis.ms, estimator):
+            yield replace(check, segments=parts, segments_note=note)
 
 
 def require_readable(backend: str, model: Path, graph: Graph) -> None:

@@ -53,6 +53,8 @@ class CheckJob:
     # With 0, the model is compiled and not run.
     max_samples: int = MAX_SAMPLES
     function: UserFunction | None = None
+    # The time for estimating parts of the graph. With 0 there are none.
+    parts_s: float = 0
 
     @property
     def model_file(self) -> Path:

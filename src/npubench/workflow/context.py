@@ -99,7 +99,8 @@ class Context:
         """Drop a failure that cost only an extra, such as tracing the error. Explain a time-out."""
         if not record.failure:
             return record
-        if record.is_finished if isinstance(record, Check) else record.is_whole:
+        checked = isinstance(record, Check) and (record.is_finished or record.compile_only)
+        if checked or (record.is_whole and not isinstance(record, Check)):
             return replace(record, failure=None)
         if not record.failure.timed_out_s:
             return record
@@ -121,8 +122,9 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         workload_folder=(store.root / entry.workload).parent.absolute(),
         model=store.read(entry.model, Model),
         model_folder=(store.root / entry.model).parent.absolute(),
-        max_samples=plan.settings.checked_samples,
+        max_samples=plan.settings.checked_samples(entry.compile_only),
         function=plan.function,
+        parts_s=plan.settings.parts_s,
     )
 
 

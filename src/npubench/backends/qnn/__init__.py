@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from npubench.backends.backend import Backend, Examiner, Loader
+from npubench.backends.backend import Backend, Estimator, Examiner, Loader
 from npubench.backends.options import Rule, count, library, one_of, refused, switch
 from npubench.errors import InputError, choose
 from npubench.hardware.chips import SNAPDRAGONS
@@ -87,6 +87,11 @@ class Qnn(Backend):
         from npubench.backends.qnn.examine import QnnExamination, probe
 
         return Examiner(probe, QnnExamination)
+
+    def estimator(self) -> Estimator:
+        from npubench.backends.qnn.estimates import basis
+
+        return basis
 
     def loader(self) -> Loader:
         from npubench.backends.qnn import session

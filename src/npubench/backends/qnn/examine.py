@@ -1,18 +1,19 @@
 """Placement, precision, traffic, estimate and profile of a model on the NPU or its emulator."""
 
+import functools
 from dataclasses import replace
 from pathlib import Path
 
 from npubench.backends import tiny
 from npubench.backends.placement import Origins, count_operators
 from npubench.backends.providers.discovery import describe
-from npubench.backends.qnn import DEFAULT_CHIP
+from npubench.backends.qnn import DEFAULT_CHIP, estimates
 from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.compilation import Compilation
 from npubench.backends.sessions import nodes_on_device, partitions
 from npubench.errors import CellError
 from npubench.hardware import chips, machine
-from npubench.hardware.chips import SNAPDRAGONS
+from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
 from npubench.models.graph import files, precompiled
@@ -20,7 +21,7 @@ from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
-from npubench.store.records import Check, Estimate, Operator, OperatorCost, Probe, Profile
+from npubench.store.records import Basis, Check, Estimate, Operator, OperatorCost, Probe, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _WARMUP_RUNS = 2
@@ -46,8 +47,11 @@ class QnnExamination:
             partitions=len(partitions(compiled.session, on_cpu=False)),
             precision=compiled.precision(),
             traffic=compiled.traffic(),
-            estimate=None if target.silicon else self._estimate(model, scratch / "estimate"),
         )
+        # On a real chip the basis waits for the end of the check, where a crash loses nothing.
+        if not target.silicon:
+            estimate, basis = self._estimates(model, scratch)
+            self._check = replace(self._check, estimate=estimate, basis=basis)
 
     def run(self, feed: Feed) -> list[Array]:
         self._feed = feed
@@ -96,32 +100,24 @@ class QnnExamination:
             name=name, op_type=op_type, kind=work_kind(op_type), cost=cycles, shapes=shapes
         )
 
-    def _estimate(self, model: Path, folder: Path) -> Estimate:
-        chip = SNAPDRAGONS[self._target.chip or ""]
-        if self._compiled.on_cpu or not self._compiled.on_npu:
-            return Estimate(withheld="it would leave out the work on the CPU")
-        if precompiled.contexts(self._origins.graph.model):
-            return Estimate(withheld="the model is precompiled, and only a compile gives one")
-        if chip.estimated_as is None:
-            return Estimate(withheld=f"the compiler has no cost model for the {chip.title}")
-        try:
-            target = replace(self._target, chip=chip.estimated_as)
-            stand_in = Compilation(target, model, self._origins, folder, "basic")
-        except CellError:
-            return Estimate(withheld=f"the model does not compile for {chip.estimated_as}")
-        estimates = stand_in.profile().estimates
-        if stand_in.on_cpu:
-            return Estimate(withheld=f"on {chip.estimated_as} some work is left to the CPU")
-        if missing := estimates.get("missing_ops"):
-            return Estimate(withheld=f"the compiler has no cost for {missing} of its kernels")
-        if not estimates.get("estimate_us"):
-            return Estimate(withheld="the compiler gave none")
-        return Estimate(
-            chip=chip.estimated_as,
-            ms=estimates["estimate_us"] / 1000,
-            lo_ms=estimates["estimate_lo_us"] / 1000,
-            hi_ms=estimates["estimate_hi_us"] / 1000,
-        )
+    def _estimates(self, model: Path, scratch: Path) -> tuple[Estimate, Basis]:
+        """For this chip or its stand-in, and for the chip that the predictions are fitted to."""
+        target, compiled, graph = self._target, self._compiled, self._origins.graph
+        own = SNAPDRAGONS[target.chip or ""]
+
+        @functools.cache
+        def for_chip(chip: str) -> Basis:
+            if compiled.on_cpu or not compiled.on_npu:
+                return Basis(withheld="the compiler would leave out the work on the CPU")
+            (folder := scratch / chip).mkdir()
+            if chip == target.chip and not precompiled.contexts(graph.model):
+                return estimates.of_profile(compiled.profile(), chip, model, graph, folder)
+            return estimates.compile_for(chip, target, model, graph, folder)
+
+        basis = for_chip(FITTED_TO)
+        if own.estimated_as or basis.withheld:
+            return estimates.complete(for_chip(own.estimated_as or FITTED_TO)), basis
+        return Estimate(withheld=f"the compiler has no cost model for the {own.title}"), basis
 
 
 def _require_own_chip(target: Target, graph: Graph) -> None:

@@ -55,6 +55,13 @@ def plugin() -> tuple[list[Any], str]:
     return npus or devices[:1], onnxruntime_qnn.get_qnn_htp_path()
 
 
+def compiler_version() -> str:
+    """Of Qualcomm's libraries in the plugin, which has a version of its own."""
+    from onnxruntime_qnn.build_and_package_info import qnn_version
+
+    return str(qnn_version)
+
+
 def _settings(target: Target) -> dict[str, str]:
     settings = {}
     # A real chip describes itself; only the compiler on another machine needs telling.

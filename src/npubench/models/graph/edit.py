@@ -8,6 +8,7 @@ from onnx import version_converter
 
 from npubench.models.best_effort import best_effort
 from npubench.models.graph.files import all_graphs
+from npubench.models.graph.view import Graph, reads
 
 
 def opset(model: onnx.ModelProto) -> int:
@@ -64,3 +65,12 @@ def keep(items: Any, wanted: Callable[[Any], bool]) -> None:
 
 def forget_shapes(graph: onnx.GraphProto, names: Collection[str]) -> None:
     keep(graph.value_info, lambda value: value.name not in names)
+
+
+def drop_unused(model: onnx.ModelProto) -> None:
+    """Remove all that no output depends on."""
+    graph, body = Graph(model), model.graph
+    used = {*graph.outputs, *graph.producer, *(name for n in graph.nodes for name in reads(n))}
+    keep(body.node, lambda node: not used.isdisjoint(node.output))
+    for items in (body.input, body.initializer, body.value_info):
+        keep(items, lambda item: item.name in used)

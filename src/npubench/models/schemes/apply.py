@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnxruntime as ort
-
 from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.formats import Encodings
@@ -36,12 +34,7 @@ class Conversion:
             model = edit.with_opset(model, _OPSET)
         upgraded, simple = self.scratch / "upgraded.onnx", self.scratch / "simple.onnx"
         files.write_model(model, upgraded)
-        options = runtime.session_options({"session.disable_prepacking": "1"})
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        runtime.save_optimized(options, simple)
-        runtime.open_session(
-            upgraded, options, providers=[runtime.CPU_PROVIDER], disabled_optimizers=list(disabled)
-        )
+        runtime.fold_constants(upgraded, simple, disabled)
         return simple
 
 

@@ -1,6 +1,6 @@
 """Static quantization to Q/DQ form, with min-max calibration, by ONNX Runtime's quantizer."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import onnx
@@ -35,6 +35,7 @@ def quantize(
     per_channel: bool = False,
     integer_io: bool = False,
     seven_bits: bool = False,
+    float_types: Collection[str] = (),
 ) -> Encodings:
     source = conversion.simplified()
     model = files.read_model(source)
@@ -51,6 +52,7 @@ def quantize(
         add_qtype_converts=False,
     )
     config.use_external_data_format = True
+    config.nodes_to_exclude = [n.name for n in model.graph.node if n.op_type in float_types]
     # Otherwise an input that first meets a Transpose or a Reshape would stay a float.
     config.extra_options["ForceQuantizeNoInputCheck"] = integer_io
     run_quantizer(source, conversion.target, config)

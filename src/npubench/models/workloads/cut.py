@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from npubench.errors import InputError, unknown
 from npubench.models.graph import branches, edit
 from npubench.models.graph.shapes import Tensor, declared
-from npubench.models.graph.view import Graph, live_inputs, reads
+from npubench.models.graph.view import Graph, live_inputs
 from npubench.models.runtime import Array
 from npubench.models.workloads.arrays import as_type
 
@@ -27,7 +27,7 @@ def apply(
     if outputs:
         _set_outputs(model, outputs)
     if outputs or pins:
-        _drop_unused(model)
+        edit.drop_unused(model)
 
 
 def _constant(name: str, texts: Sequence[str], tensor: Tensor) -> Array:
@@ -62,11 +62,3 @@ def _set_outputs(model: onnx.ModelProto, names: Sequence[str]) -> None:
     del model.graph.output[:]
     model.graph.output.extend(kept.output)
     edit.forget_shapes(model.graph, names)
-
-
-def _drop_unused(model: onnx.ModelProto) -> None:
-    graph, body = Graph(model), model.graph
-    used = {*graph.outputs, *graph.producer, *(name for n in graph.nodes for name in reads(n))}
-    edit.keep(body.node, lambda node: not used.isdisjoint(node.output))
-    for items in (body.input, body.initializer, body.value_info):
-        edit.keep(items, lambda item: item.name in used)

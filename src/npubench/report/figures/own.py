@@ -81,7 +81,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
         legend.append(
             style.key("hollow: not measured", **style.dot(style.MUTED, "o", measured=False))
         )
-        caption += " Hollow marks come from an emulator, a compiler or someone else."
+        caption += " Hollow marks come from an emulator, a compiler, a prediction or someone else."
     if marks["low"].notna().any():
         caption += " Lines through the marks are 95% intervals."
     caption += style.cut_note(len(hues), len(every_hue))

@@ -1,0 +1,145 @@
+"""The formula that predicts a chip's time, and the models that it holds for.
+
+workflow/calibration/ finds its coefficients and limits, which ship in calibrated/fit.json.
+"""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from npubench.analysis.words import listing, number
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.store.records import Basis
+from npubench.store.store import adapter
+
+CALIBRATED = Path(__file__).with_name("calibrated")
+# What the NPU computes in, and Qualcomm's name for that precision.
+PRECISIONS = {"fp16": "float", "int8": "w8a8", "int16xint8": "w8a16"}
+# The quantities that the validated networks bound. Each is worded to follow "its".
+QUANTITIES = {
+    "depth": "longest chain of convolutions and matrix products is {}",
+    "estimate_ms": "estimate is {} ms",
+    "io_mb": "inputs and outputs are {} MB",
+    "io_mb_per_ms": "inputs and outputs are {} MB for each estimated ms",
+    "batch": "batch size is {}",
+    "uncosted_per_ms": "kernels with no cost are {} for each estimated ms",
+}
+# How far beyond the validated networks a quantity may lie.
+_MARGIN = 1.5
+
+
+class Withheld(Exception):
+    """Why there is no prediction, worded to follow "No prediction: "."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    ms: float
+    lo_ms: float
+    hi_ms: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChipFit:
+    # Milliseconds for one unit of each of `terms`.
+    coefficients: dict[str, float]
+    # 90% of the measurements lie within this factor of their predictions, by `design`.
+    bands: dict[str, float]
+
+    def ms(self, terms: Mapping[str, float]) -> float:
+        return sum(self.coefficients[name] * amount for name, amount in terms.items())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    compiler: str
+    # The least and the most of each of QUANTITIES. None where it has no such bound.
+    limits: dict[str, tuple[float | None, float | None]]
+    chips: dict[str, ChipFit]
+
+    def require_validated(self, basis: Basis, precision: str | None) -> None:
+        """Raises Withheld for a model that no chip has a prediction for."""
+        require_usable(basis, precision)
+        if basis.compiler != self.compiler:
+            raise Withheld(
+                f"the fit is for Qualcomm's compiler {self.compiler}, not {basis.compiler}. "
+                "Install the onnxruntime-qnn of envs/pins.txt, or run the calibration again"
+            )
+        for name, value in quantities(basis).items():
+            least, most = self.limits[name]
+            if least is not None and value < least / _MARGIN:
+                bound = f"at least {_shown(least)}"
+            elif most is not None and value > most * _MARGIN:
+                bound = f"at most {_shown(most)}"
+            else:
+                continue
+            fact = QUANTITIES[name].format(_shown(value))
+            cause = f"{basis.uncosted}: " if name == "uncosted_per_ms" else ""
+            raise Withheld(f"{cause}its {fact}, and the validated networks have {bound}")
+
+    def predict(self, chip: str, basis: Basis, precision: str | None) -> Prediction:
+        """Raises Withheld."""
+        self.require_validated(basis, precision)
+        own, given = self.chips.get(chip), terms(basis, precision or "")
+        if own is None or not given.keys() <= own.coefficients.keys():
+            scope = "" if own is None else f" in {precision}"
+            title = SNAPDRAGONS[chip].title
+            raise Withheld(f"too few measurements are published for the {title}{scope}")
+        ms, band = own.ms(given), own.bands[design(basis)]
+        return Prediction(ms, ms / band, ms * band)
+
+
+@functools.cache
+def shipped() -> Fit:
+    fit: Fit = adapter(Fit).validate_json((CALIBRATED / "fit.json").read_bytes())
+    return fit
+
+
+def require_usable(basis: Basis, precision: str | None) -> None:
+    """Raises Withheld for a compile that no fit could use."""
+    if basis.withheld:
+        raise Withheld(basis.withheld)
+    if basis.uncosted_products:
+        raise Withheld(f"{basis.uncosted}, so the estimate leaves out arithmetic")
+    if precision not in PRECISIONS:
+        raise Withheld(
+            f"it computes in {precision or 'an unknown type'}, and only {listing(PRECISIONS)} "
+            "were validated"
+        )
+    if basis.io_bytes is None or basis.macs is None:
+        raise Withheld("its MACs, or the size of its outputs, can't be inferred")
+
+
+def terms(basis: Basis, precision: str) -> dict[str, float]:
+    """The amounts that a chip's coefficients multiply."""
+    assert basis.ms and basis.macs is not None and basis.io_bytes is not None
+    return {
+        "call": 1.0,
+        f"estimate_{precision}": basis.ms,
+        # For a chip whose matrix unit is slower, beside its other units, than the estimate's.
+        f"gmacs_{precision}": basis.macs / 1e9,
+        # The host copies these, which the estimate leaves out.
+        "io_mb": basis.io_bytes / 1e6,
+    }
+
+
+def design(basis: Basis) -> str:
+    """The compiler's estimates are less reliable for attention, so that has a wider band."""
+    return "attention" if basis.attention else "no attention"
+
+
+def quantities(basis: Basis) -> dict[str, float]:
+    assert basis.ms and basis.io_bytes is not None
+    return {
+        "depth": basis.depth,
+        "estimate_ms": basis.ms,
+        "io_mb": basis.io_bytes / 1e6,
+        "io_mb_per_ms": basis.io_bytes / 1e6 / basis.ms,
+        "batch": basis.batch,
+        "uncosted_per_ms": basis.uncosted_kernels / basis.ms,
+    }
+
+
+def _shown(value: float) -> str:
+    return f"{value:,.0f}" if value == int(value) else number(value, 2)

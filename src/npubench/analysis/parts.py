@@ -1,0 +1,89 @@
+"""The compiler's estimate by part of the graph."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench.analysis import details
+from npubench.analysis.columns import CHECK_KEY
+from npubench.analysis.findings import ESTIMATED_TIME, Finding
+from npubench.analysis.words import estimate, number
+from npubench.store.records import Check, Segment
+from npubench.store.results import Result
+
+# A part is slow if it has this share of the estimate, and this many times its share of the MACs.
+_NOTABLE_PCT, _OUT_OF_PROPORTION = 20, 3
+_AS_2D = (
+    "Write its 1-D convolutions as 2-D ones with time on the height axis, and keep the operators "
+    "between them in four dimensions."
+)
+_OTHER_FORM = (
+    "Try another form of these operators, or leave out any large output that they only make for "
+    "inspection (--outputs). Then compare the estimates."
+)
+
+
+def frame(checks: pd.DataFrame) -> pd.DataFrame:
+    """A row for each part. The shares are of the parts' own sum."""
+
+    def rows(result: Result) -> Iterator[details.Row]:
+        for index, part in enumerate(result.check.segments, 1):
+            share_pct, macs_pct = _shares(result.check, part)
+            yield {
+                "evidence": "compiled",
+                "part": index,
+                "first_op": part.first,
+                "last_op": part.last,
+                "op_types": _contents(part),
+                "count": sum(part.op_types.values()),
+                "macs_pct": macs_pct,
+                "estimate_ms": part.estimate_ms,
+                "estimate_pct": share_pct,
+                "estimate_for": result.check.basis and result.check.basis.chip,
+            }
+
+    names = ["evidence", "part", "first_op", "last_op", "op_types", "count", "macs_pct"]
+    names += ["estimate_ms", "estimate_pct", "estimate_for"]
+    return details.expanded(checks, rows, [*CHECK_KEY, *names])
+
+
+def sentences(check: Check) -> Iterator[str]:
+    if check.segments and check.basis:
+        slowest = max(check.segments, key=lambda part: part.estimate_ms)
+        total = estimate(sum(part.estimate_ms for part in check.segments))
+        yield _described(check, slowest)
+        yield (
+            f"Compiled alone, its {len(check.segments)} parts add up to an estimated {total} ms, "
+            f"and the whole to {estimate(check.basis.ms)} ms."
+        )
+    if check.segments_note:
+        yield check.segments_note
+
+
+def findings(check: Check) -> Iterator[Finding]:
+    for part in check.segments:
+        share_pct, macs_pct = _shares(check, part)
+        if macs_pct is not None and share_pct >= max(_NOTABLE_PCT, _OUT_OF_PROPORTION * macs_pct):
+            step = _AS_2D if part.has_1d_convolution else _OTHER_FORM
+            detail = _described(check, part)
+            yield Finding("slow_part", share_pct, ESTIMATED_TIME, "compiled", detail, step)
+
+
+def _shares(check: Check, part: Segment) -> tuple[float, float | None]:
+    """Of the estimate and of the MACs, in percent."""
+    counts = [one.macs for one in check.segments]
+    macs = None if None in counts else sum(filter(None, counts))
+    share_pct = 100 * part.estimate_ms / sum(one.estimate_ms for one in check.segments)
+    return share_pct, 100 * (part.macs or 0) / macs if macs else None
+
+
+def _contents(part: Segment) -> str:
+    counts = [f"{count} {op_type}" for op_type, count in part.op_types.items()]
+    return ", ".join(counts if len(counts) <= 4 else [*counts[:3], "and others"])
+
+
+def _described(check: Check, part: Segment) -> str:
+    share_pct, macs_pct = _shares(check, part)
+    span = f"from '{part.first}' to '{part.last}'" if part.first != part.last else f"'{part.first}'"
+    work = "" if macs_pct is None else f", and {number(macs_pct, 2)}% of the MACs"
+    return f"The part {span} ({_contents(part)}) has {share_pct:.0f}% of the estimate{work}."

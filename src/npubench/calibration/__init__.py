@@ -1,0 +1,1 @@
+"""Fit the predictions to published measurements. workflow/calibration/ runs these steps."""

@@ -1,0 +1,78 @@
+"""The steps of workflow/calibration/Snakefile, as `python -m npubench.calibration STEP ...`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+import typer
+
+from npubench.analysis import published
+from npubench.analysis.fit import Fit
+from npubench.analysis.published import Published, Twin
+from npubench.calibration import compiling, fitting, networks, validation
+from npubench.store.store import adapter
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+_TWIN_COLUMNS = (
+    *("network", "family", "kind", "precision", "computed_in", "compiler", "ms", "macs"),
+    *("io_bytes", "depth", "batch", "attention", "uncosted_kernels", "uncosted_products"),
+    *("uncosted_in", "withheld"),
+)
+
+
+@app.command()
+def twin(listed: Path, network: str, folder: Path) -> None:
+    networks.write_twin(networks.read(listed)[network], folder)
+
+
+@app.command()
+def quantize(listed: Path, source: Path, network: str, precision: str, folder: Path) -> None:
+    networks.write_model(networks.read(listed)[network], source, precision, folder)
+
+
+@app.command("compile")
+def compile_twin(listed: Path, source: Path, network: str, precision: str, table: Path) -> None:
+    model = source / networks.MODEL_FILE
+    write_twins(
+        [compiling.compiled(network, networks.read(listed)[network], precision, model)], table
+    )
+
+
+@app.command()
+def gather(table: Path, parts: list[Path]) -> None:
+    write_twins([one for part in parts for one in published.read(part, Twin)], table)
+
+
+@app.command()
+def fit(twins: Path, measured: Path, coefficients: Path) -> None:
+    found = fitting.fitted(_cases(twins, measured))
+    coefficients.write_bytes(adapter(Fit).dump_json(found, indent=2) + b"\n")
+
+
+@app.command()
+def validate(twins: Path, measured: Path, table: Path, page: Path) -> None:
+    cases = _cases(twins, measured)
+    rows = validation.frame(fitting.left_out(cases))
+    rows.to_csv(table, index=False, lineterminator="\n", float_format="%.5g")
+    page.write_text(validation.page(rows, fitting.fitted(cases)), encoding="utf-8", newline="\n")
+
+
+@app.command()
+def plot(table: Path, picture: Path) -> None:
+    from npubench.calibration.figure import draw
+
+    draw(pd.read_csv(table), picture)
+
+
+def write_twins(twins: Sequence[Twin], path: Path) -> None:
+    rows = pd.DataFrame(map(asdict, twins), columns=_TWIN_COLUMNS, dtype=object)
+    rows.to_csv(path, index=False, lineterminator="\n")
+
+
+def _cases(twins: Path, measured: Path) -> list[fitting.Case]:
+    return fitting.cases_of(published.read(twins, Twin), published.read(measured, Published))
+
+
+if __name__ == "__main__":
+    app()

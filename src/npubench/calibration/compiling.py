@@ -1,0 +1,42 @@
+"""Compile a twin as `npubench bench --compile-only` would, with Qualcomm's settings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from npubench.analysis.published import Twin
+from npubench.backends.catalog import BACKENDS
+from npubench.calibration.networks import Network
+from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task
+from npubench.hardware.chips import FITTED_TO
+from npubench.models.graph import files
+from npubench.models.graph.view import Graph
+from npubench.store.records import Basis, Check
+
+_OPTIONS = {"htp_graph_finalization_optimization_mode": "3"}
+_TIMEOUT_S = 420
+
+
+def compiled(name: str, network: Network, precision: str, model: Path) -> Twin:
+    """A compile that fails or hangs gives a twin with the reason, and no estimate."""
+    with Launcher() as launcher:
+        task = Task(f"{__name__}:examine", model.absolute(), _TIMEOUT_S)
+        check, _ = launcher.run(task, Check)
+    basis = check.basis or Basis()
+    if failure := check.failure:
+        late = f"its compile did not end within {_TIMEOUT_S} s"
+        basis = Basis(withheld=late if failure.timed_out_s else failure.reason)
+    return Twin(
+        **vars(basis),
+        network=name,
+        family=network.family,
+        kind=network.kind,
+        precision=precision,
+        computed_in=check.precision,
+    )
+
+
+def examine(model: Path) -> Iterator[Check]:
+    """Runs in a worker."""
+    backend, graph = BACKENDS["qnn"], Graph(files.read_model(model))
+    yield backend.examine(backend.validate(FITTED_TO, _OPTIONS), model, graph, Path()).findings()

@@ -1,0 +1,133 @@
+"""How wrong the predictions are for networks that the fit has not seen, as a page of the manual."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+from npubench.analysis import fit
+from npubench.analysis.fit import Fit
+from npubench.analysis.words import number
+from npubench.calibration.fitting import LeftOut
+from npubench.hardware.chips import SNAPDRAGONS
+
+# The page and the figure show these in detail.
+DETAILED = ("x_elite", "8gen3", "8elite")
+_WORST = 10
+
+
+def frame(found: Iterable[LeftOut]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            **{n: getattr(one.case.twin, n) for n in ("network", "family", "kind", "precision")},
+            "design": fit.design(one.case.twin),
+            "chip": one.case.chip,
+            "published_ms": one.case.measured_ms,
+            "predicted_ms": one.prediction and one.prediction.ms,
+            "predicted_lo_ms": one.prediction and one.prediction.lo_ms,
+            "predicted_hi_ms": one.prediction and one.prediction.hi_ms,
+            "macs_only_ms": one.macs_only_ms,
+            "prediction_reason": one.withheld,
+        }
+        for one in found
+    )
+
+
+def errors_pct(rows: pd.DataFrame, column: str = "predicted_ms") -> pd.Series:
+    return 100 * (rows[column] / rows["published_ms"] - 1).abs().dropna()
+
+
+def page(rows: pd.DataFrame, fitted: Fit) -> str:
+    twins = rows.drop_duplicates("network")
+    kinds = ", ".join(f"{kind} {count}" for kind, count in twins["kind"].value_counts().items())
+    first = rows[rows["chip"] == DETAILED[0]]
+    span = " to ".join(map(number, first["published_ms"].agg(["min", "max"])))
+    detailed = rows[rows["chip"].isin(DETAILED)]
+    parts = [
+        "# How good the predictions are",
+        "The calibration writes this page. [Predicted times](predicting.md) has the method.",
+        f"There are {len(twins)} networks in {twins['family'].nunique()} families. "
+        f"By kind: {kinds}.\n"
+        f"On the {_title(DETAILED[0])} they took {span} ms. A case is a network in one\n"
+        "precision. Each is predicted with its whole family left out of the fit, and its error is\n"
+        "a share of Qualcomm's measurement. The baseline is fitted in the same way, but to MACs.",
+        "![Predicted against measured times](validation.png)",
+        "## By chip",
+        _scores(rows, []),
+        *("## By precision", _scores(detailed, ["precision"])),
+        *("## By kind of network", _scores(detailed, ["kind"])),
+        *("## With and without attention", _scores(detailed, ["design"])),
+        f"## The largest misses on the {_title(DETAILED[0])}",
+        _misses(first),
+        "## Withheld",
+        "These get no prediction with their families left out. Those that merely lie beyond the\n"
+        "other families are in the fit that ships, and set its limits. The others are dropped.",
+        _withheld(rows),
+        "## The fit that ships",
+        f"It is for Qualcomm's compiler {fitted.compiler}, and uses every family.",
+        _coefficients(fitted),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _title(chip: str) -> str:
+    return SNAPDRAGONS[chip].title
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    return tabulate(list(rows), header, "github", disable_numparse=True)
+
+
+def _scores(rows: pd.DataFrame, by: list[str]) -> str:
+    def spread(errors: pd.Series) -> str:
+        return f"{errors.median():.1f}%, {errors.quantile(0.9):.0f}%"
+
+    def line(key: tuple[str, ...], own: pd.DataFrame) -> list[Any]:
+        given = own.dropna(subset="predicted_ms")
+        held = given["published_ms"].between(given["predicted_lo_ms"], given["predicted_hi_ms"])
+        errors = (spread(errors_pct(given, name)) for name in ("predicted_ms", "macs_only_ms"))
+        counts = len(given), len(own) - len(given)
+        return [_title(key[0]), *key[1:], *counts, *errors, f"{held.mean():.0%}"]
+
+    header = ["Chip", *map(str.capitalize, by), "Predicted", "Withheld"]
+    header += ["Error: median, 90th percentile", "From MACs alone", "In the band"]
+    return _table(header, (line(*pair) for pair in rows.groupby(["chip", *by], sort=False)))
+
+
+def _misses(rows: pd.DataFrame) -> str:
+    factors = (rows["predicted_ms"] / rows["published_ms"]).dropna()
+    worst = rows.loc[factors.combine(1 / factors, max).nlargest(_WORST).index]
+    return _table(
+        ["Network", "Precision", "Measured by Qualcomm, ms", "Predicted, ms"],
+        (
+            (row.network, row.precision, number(row.published_ms), number(row.predicted_ms))
+            for row in worst.itertuples()
+        ),
+    )
+
+
+def _withheld(rows: pd.DataFrame) -> str:
+    withheld = rows[rows["predicted_ms"].isna()].drop_duplicates(["network", "precision"])
+    lines = withheld[["network", "precision", "prediction_reason"]].to_numpy()
+    return _table(["Network", "Precision", "Why"], lines.tolist())
+
+
+def _coefficients(fitted: Fit) -> str:
+    def line(chip: str, precision: str) -> list[str]:
+        own = fitted.chips[chip]
+        names = "call", f"estimate_{precision}", f"gmacs_{precision}", "io_mb"
+        bands = (f"{own.bands[design]:.2f}" for design in ("no attention", "attention"))
+        return [_title(chip), precision, *(f"{own.coefficients[n]:.3f}" for n in names), *bands]
+
+    header = ["Chip", "Computed in", "Call, ms", "Per estimated ms", "Per billion MACs"]
+    header += ["Per MB in and out", "Band", "Band with attention"]
+    return _table(
+        header,
+        (
+            line(chip, precision)
+            for chip, own in fitted.chips.items()
+            for precision in fit.PRECISIONS
+            if f"estimate_{precision}" in own.coefficients
+        ),
+    )

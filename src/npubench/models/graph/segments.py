@@ -1,0 +1,69 @@
+"""Cut a graph into runs of consecutive operators, each of which is a model of its own."""
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from npubench.models.graph import edit
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import Graph, reads
+
+
+class Segments:
+    """A segment is a range of positions in `graph.operators`. Constants must be folded first."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        position = {id(node): index for index, node in enumerate(graph.operators)}
+        # A folded Q or DQ goes with the operator before it, so that cuts pass through integers.
+        self._written: dict[str, int] = {}
+        for node in graph.nodes:
+            before = self._written.get(node.input[0]) if node.input else None
+            if (index := position.get(id(node), before)) is not None:
+                self._written |= dict.fromkeys(node.output, index)
+        self._read: dict[str, list[int]] = {}
+        for index, node in enumerate(graph.operators):
+            for name in map(graph.source, reads(node)):
+                if name in self._written:
+                    self._read.setdefault(name, []).append(index)
+
+    def cuts(self, segment: range) -> list[int]:
+        """Where it can be cut near its middle. The cuts that the fewest bytes cross come first."""
+        inside = [name for name in self._read if self._written[name] in segment]
+        margin, ranked = max(len(segment) // 4, 1), []
+        for cut in range(segment.start + margin, segment.stop - margin + 1):
+            sizes = [
+                self.graph.tensor(name).nbytes
+                for name in inside
+                if self._written[name] < cut <= self._read[name][-1]
+            ]
+            if None not in sizes:
+                # A cut before a product leaves each activation with the product that it fuses into.
+                fuses = not is_product(self.graph.operators[cut].op_type)
+                off_centre = abs(2 * cut - segment.start - segment.stop)
+                ranked.append((sum(filter(None, sizes)), fuses, off_centre, cut))
+        return [cut for *_, cut in sorted(ranked)]
+
+    def model(self, segment: range) -> onnx.ModelProto:
+        """Its weights stay in the files of the whole model."""
+        graph = self.graph
+        given = [
+            name
+            for name, readers in self._read.items()
+            if self._written[name] < segment.start and any(index in segment for index in readers)
+        ]
+        needed = [name for name, readers in self._read.items() if readers[-1] >= segment.stop]
+        made = [n for n in dict.fromkeys(graph.outputs + needed) if self._written.get(n) in segment]
+        model = onnx.ModelProto()
+        model.CopyFrom(graph.model)
+        body = model.graph
+        edit.keep(body.node, lambda node: set(given).isdisjoint(node.output))
+        del body.output[:]
+        edit.forget_shapes(body, {*given, *made})
+        for ports, names in ((body.input, given), (body.output, made)):
+            for name in names:
+                tensor = graph.tensor(name)
+                kind = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
+                ports.append(helper.make_tensor_value_info(name, kind, tensor.shape))
+        edit.drop_unused(model)
+        return model

@@ -1,0 +1,95 @@
+"""Predicted times with their bands: each model on its own chip, and a few across all chips."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from npubench.analysis.columns import CHECK_KEY, LATENCY, PREDICTED
+from npubench.analysis.expectation import BEST_MODE
+from npubench.analysis.headlines import chip_title
+from npubench.analysis.view import View
+from npubench.analysis.words import listing, predicted
+from npubench.report.figures import style
+from npubench.report.figures.style import Drawn
+from npubench.report.figures.ticks import log_axis
+
+_MOST_MODELS = 6
+_BAND = "Hollow marks are predictions for burst mode, and dashed lines their 90% bands."
+
+
+def chips(view: View) -> Drawn | None:
+    rows = view.in_focus(view.predictions).dropna(subset="predicted_ms")
+    several = rows.groupby("model")["device"].transform("nunique") > 1
+    rows = rows.assign(
+        row=rows["chip"].map(chip_title),
+        hue=rows["model"].mask(several, rows["model"] + " on " + rows["device"]),
+    )
+    every = list(rows["hue"].unique())
+    if not every:
+        return None
+    rows = rows[rows["hue"].isin(every[:_MOST_MODELS])]
+    # The model that has the most chips sets their order.
+    first = rows[rows["hue"] == rows["hue"].value_counts().idxmax()].sort_values("predicted_ms")
+    names = list(dict.fromkeys([*first["row"], *rows["row"]]))
+    ax, legend = _bands(rows, names, style.colours_of(every[:_MOST_MODELS]))
+    ends = [f"{predicted(r.predicted_ms)} ms on the {r.row}" for r in first.itertuples()]
+    title = f"Predicted, not measured: {first['hue'].iloc[0]} takes from {ends[0]} to {ends[-1]}"
+    caption = _BAND + style.cut_note(rows["hue"].nunique(), len(every))
+    data = rows[[*CHECK_KEY, "chip", *PREDICTED]]
+    return style.finish(ax.figure.figure, title, caption, data, legend)
+
+
+def predictions(view: View) -> Drawn | None:
+    given = view.checks.dropna(subset="predicted_ms")
+    timed = view.timed[view.timed["mode"] == BEST_MODE].dropna(subset="predicted_ms")
+    # The figure of the chips shows a few models well enough.
+    if timed.empty and len(given) <= _MOST_MODELS:
+        return None
+    several = given["device"].nunique() > 1
+
+    def placed(cells: pd.DataFrame) -> pd.DataFrame:
+        row = cells["label"] + " on " + cells["device"] if several else cells["label"]
+        return cells.assign(row=row, hue=cells["scheme"])
+
+    given, timed = placed(given), placed(timed)
+    every = list(given["row"].unique())
+    names = every[: style.MOST_ROWS]
+    given, timed = (cells[cells["row"].isin(names)] for cells in (given, timed))
+    ax, legend = _bands(given, names, style.scheme_colours(view))
+    title = f"Predicted, not measured, for the {listing(given['predicted_for'].map(chip_title))}"
+    caption = _BAND
+    if not timed.empty:
+        look = style.dot(style.INK, "o", measured=True)
+        ax.plot(timed["latency_ms"], _heights(timed, names, list(given["hue"].unique())), **look)
+        ax.set_xlabel("ms per run: predicted where hollow, measured where filled")
+        legend.append(style.key("measured, in burst mode", **look))
+        title = "This chip's measured times, beside the predicted best case"
+        caption += " Filled marks are measured medians."
+    data = style.data_of(pd.concat([given, timed]), *PREDICTED, "predicted_for", *LATENCY)
+    caption += style.cut_note(len(names), len(every))
+    return style.finish(ax.figure.figure, title, caption, data.drop_duplicates(), legend)
+
+
+def _heights(rows: pd.DataFrame, names: Sequence[str], hues: Sequence[str]) -> list[float]:
+    return [names.index(r.row) + style.dodge(r.hue, hues, 0.75) for r in rows.itertuples()]
+
+
+def _bands(
+    rows: pd.DataFrame, names: Sequence[str], colours: dict[str, str]
+) -> tuple[Axes, list[Artist]]:
+    hues = list(rows["hue"].unique())
+    height = style.rows_height(len(names)) + 0.07 * len(names) * (len(hues) - 1)
+    _, (ax,) = style.canvas(height)
+    markers, legend = style.markers(colours), list[Artist]()
+    for hue, own in rows.groupby("hue", sort=False):
+        y, look = _heights(own, names, hues), style.dot(colours[hue], markers[hue], measured=False)
+        ax.hlines(y, own["predicted_lo_ms"], own["predicted_hi_ms"], colours[hue], "--", lw=1)
+        ax.plot(own["predicted_ms"], y, **look)
+        legend.append(style.key(f"{hue}, predicted", **look))
+    style.head(ax, "", measured=False)
+    style.name_rows(ax, names)
+    log_axis(ax, "x")
+    ax.set_xlabel("Predicted ms per run, at best, with the 90% band")
+    return ax, legend

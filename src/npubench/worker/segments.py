@@ -1,0 +1,102 @@
+"""Where the estimate goes: halve the slowest part of the graph, and compile each half alone.
+
+The compiler estimates only whole graphs. A part pays for moving its own inputs and outputs, and
+loses fusions across the cut, so a cut is kept only if the halves add up to about the whole.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from npubench.backends.backend import Estimator
+from npubench.backends.placement import Origins
+from npubench.models import runtime
+from npubench.models.graph import files, memory
+from npubench.models.graph.macs import node_macs
+from npubench.models.graph.products import is_product
+from npubench.models.graph.segments import Segments
+from npubench.models.graph.view import Graph
+from npubench.store.records import Segment
+from npubench.worker.jobs import CheckJob
+
+_MOST_PARTS, _CUTS_TRIED = 12, 3
+# How far two halves may be from their whole, and the share of the model that is worth a cut.
+_TOLERANCE, _SMALL_SHARE = 0.25, 0.125
+OUT_OF_TIME = "The time for parts ran out. Raise parts.seconds (--parts-seconds) for finer ones."
+NO_CUT = "No cut leaves halves that add up to the whole estimate, so the graph is not divided."
+
+
+def divide(
+    job: CheckJob, graph: Graph, whole_ms: float, estimator: Estimator
+) -> Iterator[tuple[tuple[Segment, ...], str]]:
+    """Ever finer parts, each time with what to say if they are the last."""
+    deadline = time.monotonic() + job.parts_s
+    folder = Path.cwd() / "parts"
+    folder.mkdir()
+    folded = folder / "folded.onnx"
+    runtime.fold_constants(job.model_file, folded)
+    segments = Segments(Graph(files.read_model(folded)))
+
+    def estimate(part: range) -> float | None:
+        model = segments.model(part)
+        with files.written_beside(model, folded) as path:
+            found = estimator(job.target, path, Graph(model), folder / path.stem)
+        return found.ms
+
+    def described() -> tuple[Segment, ...]:
+        ordered = sorted(parts, key=lambda part: part.start)
+        return tuple(_describe(segments.graph, Origins(graph), p, parts[p]) for p in ordered)
+
+    parts, final = {range(len(segments.graph.operators)): whole_ms}, set[range]()
+    while len(parts) < _MOST_PARTS:
+        large = [p for p, ms in parts.items() if p not in final and ms > _SMALL_SHARE * whole_ms]
+        if not large:
+            break
+        slowest = max(large, key=parts.__getitem__)
+        if halves := _halves(segments, slowest, parts[slowest], estimate, deadline):
+            del parts[slowest]
+            parts |= halves
+            yield described(), OUT_OF_TIME
+        elif time.monotonic() > deadline:
+            yield (described() if len(parts) > 1 else ()), OUT_OF_TIME
+            return
+        else:
+            final.add(slowest)
+    yield (described(), "") if len(parts) > 1 else ((), NO_CUT)
+
+
+def _halves(
+    segments: Segments,
+    part: range,
+    whole_ms: float,
+    estimate: Callable[[range], float | None],
+    deadline: float,
+) -> dict[range, float] | None:
+    for cut in segments.cuts(part)[:_CUTS_TRIED]:
+        if time.monotonic() > deadline:
+            break
+        halves = range(part.start, cut), range(cut, part.stop)
+        found = {half: ms for half in halves if (ms := estimate(half))}
+        if len(found) == 2 and abs(sum(found.values()) / whole_ms - 1) <= _TOLERANCE:
+            return found
+    return None
+
+
+def _describe(folded: Graph, origins: Origins, part: range, ms: float) -> Segment:
+    nodes = folded.operators[part.start : part.stop]
+    # The runtime's own additions have names that the user's model lacks.
+    own = [found.name for node in nodes if (found := origins.find(node.name))]
+    names = own or [node.name for node in nodes]
+    counts = Counter(node.op_type for node in nodes).most_common()
+    return Segment(
+        first=names[0],
+        last=names[-1],
+        op_types=dict(sorted(counts, key=lambda pair: not is_product(pair[0]))),
+        macs=memory.known_sum(node_macs(folded, node) for node in nodes),
+        estimate_ms=ms,
+        has_1d_convolution=any(
+            node.op_type == "Conv" and len(folded.tensor(node.output[0]).shape or ()) == 3
+            for node in nodes
+        ),
+    )
