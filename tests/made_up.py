@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from npubench.analysis import fit
 from npubench.config.schema import Config
 from npubench.specs import Cell, Device, Target, Traits, WorkloadSpec
 from npubench.store.records import (
     Accuracy,
+    Basis,
     Check,
     Model,
     Operator,
@@ -56,6 +58,12 @@ def result(device, ms, *, mode="burst", scheme="u8_io", k=256, name="matmul", **
             for drift in (0.98, 0.99, 1.0, 1.01, 1.02)
         ),
     )
+
+
+def basis(**changes):
+    """The compile of an ordinary network, with an estimate of 2 ms."""
+    network = {"ms": 2.0, "macs": 4_000_000_000, "io_bytes": 150_000, "depth": 50}
+    return Basis(**{"chip": "sa8255", "compiler": fit.shipped().compiler} | network | changes)
 
 
 def study(*results, **report):

@@ -1,5 +1,6 @@
 """The study's answers, as sentences computed from its rows."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,8 @@ class Headline:
     answer: str
 
 
+# The pages and the terminal's text both ask.
+@functools.lru_cache(maxsize=1)
 def headlines(view: View) -> dict[str, Headline]:
     """The questions that the study can answer, by topic."""
     topics: dict[str, tuple[str, Callable[[View], Iterator[str]]]] = {

@@ -30,7 +30,10 @@ def predictions(view: View) -> Iterator[str]:
             yield f"The tables have {counted(len(rows) - len(times), 'more workload')}."
         yield from _share_of_peak(view, chip, rows)
     if not view.predictions.empty:
-        yield "A prediction is the best case, in burst mode; applications are often slower."
+        yield (
+            "A prediction is the best case: burst mode, and the longest compile. Applications are "
+            "often slower."
+        )
     yield from without(checks, "prediction_reason", "prediction")
 
 

@@ -1,6 +1,8 @@
 """The compiler's estimate by part of the graph."""
 
-from collections.abc import Iterator
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -49,24 +51,45 @@ def frame(checks: pd.DataFrame) -> pd.DataFrame:
 
 def sentences(check: Check) -> Iterator[str]:
     if check.segments and check.basis:
-        slowest = max(check.segments, key=lambda part: part.estimate_ms)
+        slowest = max(_slow(check) or check.segments, key=lambda part: part.estimate_ms)
         total = estimate(sum(part.estimate_ms for part in check.segments))
         yield _described(check, slowest)
         yield (
-            f"Compiled alone, its {len(check.segments)} parts add up to an estimated {total} ms, "
-            f"and the whole to {estimate(check.basis.ms)} ms."
+            f"Compiled alone in finalization mode 3, its {len(check.segments)} parts add up to an "
+            f"estimated {total} ms, and the whole to {estimate(check.basis.ms)} ms."
         )
     if check.segments_note:
         yield check.segments_note
 
 
 def findings(check: Check) -> Iterator[Finding]:
-    for part in check.segments:
+    for part in _slow(check):
+        step = _AS_2D if part.has_1d_convolution else _OTHER_FORM
+        share_pct, detail = _shares(check, part)[0], _described(check, part)
+        yield Finding("slow_part", share_pct, ESTIMATED_TIME, "compiled", detail, step)
+
+
+def _slow(check: Check) -> list[Segment]:
+    """The parts that take far more than their arithmetic explains. Neighbours count as one."""
+
+    def is_out_of_proportion(part: Segment) -> bool:
         share_pct, macs_pct = _shares(check, part)
-        if macs_pct is not None and share_pct >= max(_NOTABLE_PCT, _OUT_OF_PROPORTION * macs_pct):
-            step = _AS_2D if part.has_1d_convolution else _OTHER_FORM
-            detail = _described(check, part)
-            yield Finding("slow_part", share_pct, ESTIMATED_TIME, "compiled", detail, step)
+        return macs_pct is not None and share_pct >= _OUT_OF_PROPORTION * macs_pct
+
+    runs = itertools.groupby(check.segments, is_out_of_proportion)
+    joined = (_joined(list(run)) for slow, run in runs if slow)
+    return [part for part in joined if _shares(check, part)[0] >= _NOTABLE_PCT]
+
+
+def _joined(parts: Sequence[Segment]) -> Segment:
+    return Segment(
+        first=parts[0].first,
+        last=parts[-1].last,
+        op_types=sum((Counter(part.op_types) for part in parts), Counter()),
+        macs=sum(part.macs or 0 for part in parts),
+        estimate_ms=sum(part.estimate_ms for part in parts),
+        has_1d_convolution=any(part.has_1d_convolution for part in parts),
+    )
 
 
 def _shares(check: Check, part: Segment) -> tuple[float, float | None]:

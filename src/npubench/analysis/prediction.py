@@ -40,10 +40,10 @@ def across_chips(study: Study, checks: pd.DataFrame) -> pd.DataFrame:
 
 def peak_pct(result: Result, row: Any) -> float | None:
     """The rate that the predicted time gives, as a share of the advertised peak."""
-    if not row["predicted_ms"] or not result.workload.macs:
+    if not row["predicted_ms"] or not (macs := _macs(result)):
         return None
     peak = SNAPDRAGONS[row["predicted_for"]].peak_gops.get(result.check.precision or "")
-    return peak and 100 * 2 * result.workload.macs / row["predicted_ms"] / 1e6 / peak
+    return peak and 100 * 2 * macs / row["predicted_ms"] / 1e6 / peak
 
 
 def own_chip(result: Result) -> str | None:
@@ -60,7 +60,7 @@ def predicted(study: Study, result: Result, chip: str | None) -> Prediction:
     basis, options = _basis(study, result), result.cell.device.target.options
     fit.shipped().require_validated(basis, result.check.precision)
     if "backend_path" in options:
-        raise Withheld("backend_path names a compiler whose version is unknown")
+        raise Withheld("the compiler in backend_path has an unknown version")
     if int(options.get("vtcm_mb", usual := SNAPDRAGONS[FITTED_TO].vtcm_mb)) != usual:
         raise Withheld(f"only a vtcm_mb of {usual} was validated")
     if chip is None:
@@ -71,7 +71,11 @@ def predicted(study: Study, result: Result, chip: str | None) -> Prediction:
 def publication(result: Result, chip: str | None) -> Published | None:
     check = result.check
     whole = chip and check.device_ops and not check.cpu_ops
-    return published.like(result.workload.macs, check.precision, chip or "") if whole else None
+    return published.like(_macs(result), check.precision, chip or "") if whole else None
+
+
+def _macs(result: Result) -> int | None:
+    return result.workload.macs or (result.check.basis or Basis()).macs
 
 
 def _basis(study: Study, result: Result) -> Basis:

@@ -42,11 +42,11 @@ def read(path: Path, kind: type[T]) -> list[T]:
 
 def like(macs: int | None, computed_in: str | None, chip: str) -> Published | None:
     """The measurement of a network that has exactly these MACs, which is as good as a name."""
-    return _by_work().get((macs, computed_in, chip)) if macs else None
+    return by_work().get((macs, computed_in, chip)) if macs else None
 
 
 @functools.cache
-def _by_work() -> dict[tuple[int | None, str | None, str], Published]:
+def by_work() -> dict[tuple[int | None, str | None, str], Published]:
     twins = {(twin.network, twin.precision): twin for twin in read(CALIBRATED / "twins.csv", Twin)}
     return {
         (twin.macs, twin.computed_in, one.chip): one

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from npubench.analysis.published import Twin
 from npubench.backends.catalog import BACKENDS
+from npubench.backends.qnn import estimates
 from npubench.calibration.networks import Network
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
-from npubench.hardware.chips import FITTED_TO
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.store.records import Basis, Check
 
-_OPTIONS = {"htp_graph_finalization_optimization_mode": "3"}
 _TIMEOUT_S = 420
 
 
@@ -39,4 +38,5 @@ def compiled(name: str, network: Network, precision: str, model: Path) -> Twin:
 def examine(model: Path) -> Iterator[Check]:
     """Runs in a worker."""
     backend, graph = BACKENDS["qnn"], Graph(files.read_model(model))
-    yield backend.examine(backend.validate(FITTED_TO, _OPTIONS), model, graph, Path()).findings()
+    target = estimates.as_published(backend.validate(None, {}))
+    yield backend.examine(target, model, graph, Path()).findings()

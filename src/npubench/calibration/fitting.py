@@ -144,7 +144,7 @@ def _solve(cases: Sequence[Case], terms: Terms) -> dict[str, float]:
 
 def _log_errors(cases: Sequence[Case]) -> dict[Case, float]:
     """With each family left out. Errors on the fit's own cases would make the band too narrow."""
-    errors = {}
+    errors: dict[Case, float] = {}
     for family in grouped(cases, _family):
         rest = [case for case in cases if _family(case) != _family(family[0])]
         others = ChipFit(coefficients=_solve(rest, _terms), bands={})

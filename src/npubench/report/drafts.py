@@ -7,14 +7,21 @@ user's own rules.
 from collections.abc import Iterator
 from pathlib import Path
 
+from npubench.analysis import published
 from npubench.report.figures import style
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
 from npubench.store import archive
-from npubench.store.records import Record
+from npubench.store.index import Index
+from npubench.store.records import Check, Model, Record, Round, Workload
+from npubench.store.store import adapter
 
+# Done once, while the study runs, for all the forks of this worker.
 style.import_seaborn()
+published.by_work()
+for kind in (Index, Workload, Model, Check, Round):
+    adapter(kind)
 
 
 def write_draft(job: tuple[str, Path, Path]) -> Iterator[Record]:

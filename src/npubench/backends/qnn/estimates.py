@@ -22,11 +22,29 @@ from npubench.store.records import Basis, Estimate
 _NAMED = 3
 
 
-def compile_for(chip: str, target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
-    """Compile with the target's options, but for a chip that has a cost model."""
+def as_published(target: Target) -> Target:
+    """The set-up that the predictions are fitted to. Qualcomm measures the longest compile."""
+    options = {**target.options, "htp_graph_finalization_optimization_mode": "3"}
+    return replace(target, chip=FITTED_TO, options=options)
+
+
+def basis(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
+    return compile_for(as_published(target), model, graph, folder)
+
+
+def single_layer(graph: Graph) -> Basis | None:
+    """It would get no prediction, so this spares it a compile."""
+    if architecture.depth(graph) > 1 or precompiled.contexts(graph.model):
+        return None
+    return Basis(withheld="it is a single layer, and only whole networks were validated")
+
+
+def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
+    """The target's chip must have a cost model."""
     if precompiled.contexts(graph.model):
         return Basis(withheld="the model is precompiled, and only a compile gives an estimate")
-    csv, title = folder / "profile.csv", SNAPDRAGONS[chip].title
+    folder.mkdir()
+    csv, title = folder / "profile.csv", SNAPDRAGONS[target.chip or ""].title
     # Only a detailed profile names the operators that have no cost.
     settings, entries = {"profiling_level": "detailed", "profiling_file_path": str(csv)}, {}
     if target.silicon:
@@ -34,8 +52,7 @@ def compile_for(chip: str, target: Target, model: Path, graph: Graph, folder: Pa
         settings |= {"enable_htp_prepare_only": "1", "enable_htp_cross_device_prepare": "1"}
         entries = {"ep.context_enable": "1", "ep.context_file_path": str(folder / "context.onnx")}
     try:
-        other = replace(target, chip=chip, silicon=False)
-        session = qnn.open_session(other, model, settings, entries=entries)
+        session = qnn.open_session(replace(target, silicon=False), model, settings, entries=entries)
     except CellError:
         raise
     except Exception:
@@ -43,16 +60,11 @@ def compile_for(chip: str, target: Target, model: Path, graph: Graph, folder: Pa
     if assigned(session, on_cpu=True):
         return Basis(withheld=f"on the {title} some work is left to the CPU")
     text = csv.read_text(encoding="utf-8", errors="replace") if csv.exists() else ""
-    return of_profile(qnn_csv.parse(text.splitlines()), chip, model, graph, folder)
-
-
-def basis(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
-    folder.mkdir()
-    return compile_for(FITTED_TO, target, model, graph, folder)
+    return of_profile(qnn_csv.parse(text.splitlines()), target, model, graph, folder)
 
 
 def of_profile(
-    profile: qnn_csv.QnnProfile, chip: str, model: Path, graph: Graph, folder: Path
+    profile: qnn_csv.QnnProfile, target: Target, model: Path, graph: Graph, folder: Path
 ) -> Basis:
     estimates = profile.estimates
     if not estimates.get("estimate_us"):
@@ -62,10 +74,11 @@ def of_profile(
     if total_macs(graph) is None or _io_bytes(graph) is None:
         # The NPU takes only fixed shapes, so what hides them is arithmetic on constants.
         with best_effort("Folding the constants"):
+            folder.mkdir(exist_ok=True)
             runtime.fold_constants(model, folder / "folded.onnx")
             graph = Graph(files.read_model(folder / "folded.onnx"))
     return Basis(
-        chip=chip,
+        chip=target.chip,
         ms=estimates["estimate_us"] / 1000,
         lo_ms=estimates["estimate_lo_us"] / 1000,
         hi_ms=estimates["estimate_hi_us"] / 1000,

@@ -1,6 +1,5 @@
 """Placement, precision, traffic, estimate and profile of a model on the NPU or its emulator."""
 
-import functools
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from npubench.backends.qnn.compilation import Compilation
 from npubench.backends.sessions import nodes_on_device, partitions
 from npubench.errors import CellError
 from npubench.hardware import chips, machine
-from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
+from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
 from npubench.models.graph import files, precompiled
@@ -48,10 +47,8 @@ class QnnExamination:
             precision=compiled.precision(),
             traffic=compiled.traffic(),
         )
-        # On a real chip the basis waits for the end of the check, where a crash loses nothing.
-        if not target.silicon:
-            estimate, basis = self._estimates(model, scratch)
-            self._check = replace(self._check, estimate=estimate, basis=basis)
+        estimate, basis = self._estimates(model, scratch)
+        self._check = replace(self._check, estimate=estimate, basis=basis)
 
     def run(self, feed: Feed) -> list[Array]:
         self._feed = feed
@@ -100,24 +97,34 @@ class QnnExamination:
             name=name, op_type=op_type, kind=work_kind(op_type), cost=cycles, shapes=shapes
         )
 
-    def _estimates(self, model: Path, scratch: Path) -> tuple[Estimate, Basis]:
-        """For this chip or its stand-in, and for the chip that the predictions are fitted to."""
+    def _estimates(self, model: Path, scratch: Path) -> tuple[Estimate | None, Basis | None]:
+        """For this chip or its stand-in, and for the predictions."""
         target, compiled, graph = self._target, self._compiled, self._origins.graph
-        own = SNAPDRAGONS[target.chip or ""]
+        known: dict[str, Basis] = {}
 
-        @functools.cache
-        def for_chip(chip: str) -> Basis:
+        def compiled_for(other: Target) -> Basis:
             if compiled.on_cpu or not compiled.on_npu:
                 return Basis(withheld="the compiler would leave out the work on the CPU")
-            (folder := scratch / chip).mkdir()
-            if chip == target.chip and not precompiled.contexts(graph.model):
-                return estimates.of_profile(compiled.profile(), chip, model, graph, folder)
-            return estimates.compile_for(chip, target, model, graph, folder)
+            if repr(other) not in known:
+                folder = scratch / f"estimate-{len(known)}"
+                known[repr(other)] = (
+                    estimates.of_profile(compiled.profile(), other, model, graph, folder)
+                    if other == target and not precompiled.contexts(graph.model)
+                    else estimates.compile_for(other, model, graph, folder)
+                )
+            return known[repr(other)]
 
-        basis = for_chip(FITTED_TO)
-        if own.estimated_as or basis.withheld:
-            return estimates.complete(for_chip(own.estimated_as or FITTED_TO)), basis
-        return Estimate(withheld=f"the compiler has no cost model for the {own.title}"), basis
+        basis = estimates.single_layer(graph)
+        if target.silicon:
+            # Any compile for another chip waits for the end of the check, where it can spoil nothing.
+            return None, basis
+        basis, own = (
+            basis or compiled_for(estimates.as_published(target)),
+            SNAPDRAGONS[target.chip or ""],
+        )
+        if own.estimated_as is None:
+            return Estimate(withheld=f"the compiler has no cost model for the {own.title}"), basis
+        return estimates.complete(compiled_for(replace(target, chip=own.estimated_as))), basis
 
 
 def _require_own_chip(target: Target, graph: Graph) -> None:

@@ -28,10 +28,15 @@ class Segments:
                     self._read.setdefault(name, []).append(index)
 
     def cuts(self, segment: range) -> list[int]:
-        """Where it can be cut near its middle. The cuts that the fewest bytes cross come first."""
+        """Where it can be cut near its middle. The cuts that the fewest bytes cross come first.
+
+        Each half keeps a product. Lighter operators alone would mostly pay for their own inputs.
+        """
+        products = [i for i in segment if is_product(self.graph.operators[i].op_type)]
         inside = [name for name in self._read if self._written[name] in segment]
-        margin, ranked = max(len(segment) // 4, 1), []
-        for cut in range(segment.start + margin, segment.stop - margin + 1):
+        allowed = range(products[0] + 1, products[-1] + 1) if products else range(0)
+        ranked = []
+        for cut in allowed[len(allowed) // 4 : len(allowed) - len(allowed) // 4]:
             sizes = [
                 self.graph.tensor(name).nbytes
                 for name in inside
@@ -39,7 +44,7 @@ class Segments:
             ]
             if None not in sizes:
                 # A cut before a product leaves each activation with the product that it fuses into.
-                fuses = not is_product(self.graph.operators[cut].op_type)
+                fuses = cut not in products
                 off_centre = abs(2 * cut - segment.start - segment.stop)
                 ranked.append((sum(filter(None, sizes)), fuses, off_centre, cut))
         return [cut for *_, cut in sorted(ranked)]

@@ -76,6 +76,7 @@ def draw_figures(study: Study, folder: Path) -> None:
             continue
         # Lay it out once, so that every format is the same picture. While a figure has a layout
         # engine, even the one called "none", savefig draws it twice.
+        drawn.figure.set_dpi(report["dpi"])
         if engine := drawn.figure.get_layout_engine():
             engine.execute(drawn.figure)
         drawn.figure.set_layout_engine(None)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from npubench.analysis.columns import CHECK_KEY
+from npubench.analysis.parts import sentences
 from npubench.analysis.view import View
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
@@ -28,11 +29,8 @@ def parts(view: View) -> Drawn | None:
         heading = f"{first['label']} {first['scheme']} on {first['device']}"
         style.head(ax, style.wrapped(heading, 1, 1.3), measured=False)
     axes[-1].set_xlabel("Share, % (estimated by the compiler, not measured)")
-    slowest = models[0].iloc[models[0]["estimate_pct"].argmax()]
-    title = (
-        f"Estimated, not measured: one part of {slowest['label']} takes "
-        f"{slowest['estimate_pct']:.0f}% of the time ({slowest['op_types']})"
-    )
+    check = view.all_cells.loc[models[0].index[0], "result"].check
+    title = f"Estimated, not measured. {next(sentences(check)).removesuffix('.')}"
     caption = "Each part is a run of consecutive operators, compiled alone."
     caption += style.cut_note(len(models), len(every))
     shown = view.parts.loc[[own.index[0] for own in models]]
