@@ -30,7 +30,7 @@ pytestmark = needs_qnn
 @pytest.fixture
 def network(tmp_path):
     """Six convolutions, with enough work that their inputs and outputs cost little."""
-    widths = [32, 256, 256, 256, 256, 256, 32]
+    widths = [32, 512, 512, 256, 512, 512, 32]
     steps = " ".join(
         f"[conv{i}] c{i} = Conv <pads = [1, 1, 1, 1]> (t{i}, w{i}) [relu{i}] t{i + 1} = Relu(c{i})"
         for i in range(6)
@@ -96,9 +96,9 @@ def test_the_parts_cover_the_graph_and_add_up(network):
     view = run_plan(plan)
     parts, row = view.parts, view.summary.iloc[0]
     assert len(parts) > 1
-    assert parts["count"].sum() == row["device_ops"]
+    assert parts["count"].sum() == 6
     assert parts["macs_pct"].sum() == pytest.approx(100)
-    assert parts["estimate_ms"].sum() == pytest.approx(row["estimate_ms"], rel=0.6)
+    assert parts["estimate_ms"].sum() == pytest.approx(row["estimate_ms"], rel=0.36)
     assert parts["first_op"].iloc[0] == "conv0"
 
     hurried = run_worker(

@@ -10,6 +10,7 @@ from npubench.analysis import details
 from npubench.analysis.columns import CHECK_KEY
 from npubench.analysis.findings import ESTIMATED_TIME, Finding
 from npubench.analysis.words import estimate, number
+from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.store.records import Check, Segment
 from npubench.store.results import Result
 
@@ -53,10 +54,12 @@ def sentences(check: Check) -> Iterator[str]:
     if check.segments and check.basis:
         slowest = max(_slow(check) or check.segments, key=lambda part: part.estimate_ms)
         total = estimate(sum(part.estimate_ms for part in check.segments))
+        chip = SNAPDRAGONS[FITTED_TO].title
         yield _described(check, slowest)
         yield (
-            f"Compiled alone in finalization mode 3, its {len(check.segments)} parts add up to an "
-            f"estimated {total} ms, and the whole to {estimate(check.basis.ms)} ms."
+            f"Compiled alone for the {chip} in finalization mode 3, its {len(check.segments)} "
+            f"parts add up to an estimated {total} ms, and the whole to "
+            f"{estimate(check.basis.ms)} ms."
         )
     if check.segments_note:
         yield check.segments_note

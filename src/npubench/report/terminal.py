@@ -71,7 +71,10 @@ def _chips(view: View) -> list[Table]:
     title = "Predicted ms, not measured: the best case, in burst mode, and its 90% band"
     if len(wide.columns) > _MOST_MODELS:
         title += f" (first {_MOST_MODELS} of {len(wide.columns)} models)"
-    columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *shown.columns)]
+    names = shown.columns
+    if rows["label"].nunique() == 1:
+        names = names.str.removeprefix(f"{rows['label'].iloc[0]} ")
+    columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *names)]
     body = [(chip_title(chip), *cells) for chip, *cells in shown.itertuples() if any(cells)]
     return [Table(title, columns, body)]
 

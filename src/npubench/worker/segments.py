@@ -13,7 +13,7 @@ from npubench.backends.backend import Estimator
 from npubench.backends.placement import Origins
 from npubench.models import runtime
 from npubench.models.graph import files, memory
-from npubench.models.graph.macs import node_macs
+from npubench.models.graph.macs import node_macs, total_macs
 from npubench.models.graph.products import is_product
 from npubench.models.graph.segments import Segments
 from npubench.models.graph.view import Graph
@@ -21,8 +21,10 @@ from npubench.store.records import Segment
 from npubench.worker.jobs import CheckJob
 
 _MOST_PARTS, _CUTS_TRIED = 12, 3
-# How far two halves may be from their whole, and the share of the model that is worth a cut.
-_TOLERANCE, _SMALL_SHARE = 0.25, 0.125
+# How far two halves may be from their whole, and all the parts from the model.
+_TOLERANCE = 0.35
+# A part with no more of the estimate than this is left whole.
+_SMALL_SHARE = 0.125
 OUT_OF_TIME = "The time for parts ran out. Raise parts.seconds (--parts-seconds) for finer ones."
 NO_CUT = "No cut leaves halves that add up to the whole estimate, so the graph is not divided."
 
@@ -34,27 +36,34 @@ def divide(
     deadline = time.monotonic() + job.parts_s
     folder = Path.cwd() / "parts"
     folder.mkdir()
-    folded = folder / "folded.onnx"
-    runtime.fold_constants(job.model_file, folded)
-    segments = Segments(Graph(files.read_model(folded)))
+    source, origins = job.model_file, Origins(graph)
+    if total_macs(graph) is None:
+        # Arithmetic on constants hides the shapes. Only then is it worth the runtime's renaming.
+        source = folder / "folded.onnx"
+        runtime.fold_constants(job.model_file, source)
+        graph = Graph(files.read_model(source))
+    segments = Segments(graph)
 
     def estimate(part: range) -> float | None:
         model = segments.model(part)
-        with files.written_beside(model, folded) as path:
+        with files.written_beside(model, source) as path:
             found = estimator(job.target, path, Graph(model), folder / path.stem)
         return found.ms
 
     def described() -> tuple[Segment, ...]:
         ordered = sorted(parts, key=lambda part: part.start)
-        return tuple(_describe(segments.graph, Origins(graph), p, parts[p]) for p in ordered)
+        return tuple(_describe(graph, origins, p, parts[p]) for p in ordered)
 
-    parts, final = {range(len(segments.graph.operators)): whole_ms}, set[range]()
+    parts, final = {range(len(graph.operators)): whole_ms}, set[range]()
     while len(parts) < _MOST_PARTS:
         large = [p for p, ms in parts.items() if p not in final and ms > _SMALL_SHARE * whole_ms]
         if not large:
             break
         slowest = max(large, key=parts.__getitem__)
-        if halves := _halves(segments, slowest, parts[slowest], estimate, deadline):
+        spare_ms = (1 + _TOLERANCE) * whole_ms - sum(parts.values())
+        ms = parts[slowest]
+        allowed_ms = (1 - _TOLERANCE) * ms, ms + min(_TOLERANCE * ms, spare_ms)
+        if halves := _halves(segments, slowest, allowed_ms, estimate, deadline):
             del parts[slowest]
             parts |= halves
             yield described(), OUT_OF_TIME
@@ -69,7 +78,7 @@ def divide(
 def _halves(
     segments: Segments,
     part: range,
-    whole_ms: float,
+    allowed_ms: tuple[float, float],
     estimate: Callable[[range], float | None],
     deadline: float,
 ) -> dict[range, float] | None:
@@ -78,13 +87,13 @@ def _halves(
             break
         halves = range(part.start, cut), range(cut, part.stop)
         found = {half: ms for half in halves if (ms := estimate(half))}
-        if len(found) == 2 and abs(sum(found.values()) / whole_ms - 1) <= _TOLERANCE:
+        if len(found) == 2 and allowed_ms[0] <= sum(found.values()) <= allowed_ms[1]:
             return found
     return None
 
 
-def _describe(folded: Graph, origins: Origins, part: range, ms: float) -> Segment:
-    nodes = folded.operators[part.start : part.stop]
+def _describe(graph: Graph, origins: Origins, part: range, ms: float) -> Segment:
+    nodes = graph.operators[part.start : part.stop]
     # The runtime's own additions have names that the user's model lacks.
     own = [found.name for node in nodes if (found := origins.find(node.name))]
     names = own or [node.name for node in nodes]
@@ -93,10 +102,10 @@ def _describe(folded: Graph, origins: Origins, part: range, ms: float) -> Segmen
         first=names[0],
         last=names[-1],
         op_types=dict(sorted(counts, key=lambda pair: not is_product(pair[0]))),
-        macs=memory.known_sum(node_macs(folded, node) for node in nodes),
+        macs=memory.known_sum(node_macs(graph, node) for node in nodes),
         estimate_ms=ms,
         has_1d_convolution=any(
-            node.op_type == "Conv" and len(folded.tensor(node.output[0]).shape or ()) == 3
+            node.op_type == "Conv" and len(graph.tensor(node.output[0]).shape or ()) == 3
             for node in nodes
         ),
     )

@@ -41,6 +41,14 @@ def test_the_best_cut_is_narrow_and_before_a_product():
     assert segments.cuts(range(2)) == []
 
 
+def test_a_shape_that_is_known_does_not_tie_a_segment_to_the_one_before():
+    graph = """g (float[2, 4] x) => (float[2, 4] y) { a = MatMul(x, w) size = Shape(a)
+        b = Relu(a) c = MatMul(b, w) y = Reshape(c, size) }"""
+    second = Graph(Segments(Graph(parse(graph, w=normal(4, 4)))).model(range(2, 4)))
+    assert second.inputs == ["b"]
+    assert [node.op_type for node in second.nodes] == ["MatMul", "Reshape"]
+
+
 def test_a_quantized_graph_is_cut_where_it_holds_integers():
     graph = """g (uint8[1, 4] x) => (uint8[1, 4] y) {
         a = DequantizeLinear(x, s, z) b = MatMul(a, w) middle = QuantizeLinear(b, s, z)

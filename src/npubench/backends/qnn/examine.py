@@ -116,7 +116,7 @@ class QnnExamination:
 
         basis = estimates.single_layer(graph)
         if target.silicon:
-            # Any compile for another chip waits for the end of the check, where it can spoil nothing.
+            # A compile for another chip waits for the end of the check, where it spoils nothing.
             return None, basis
         basis, own = (
             basis or compiled_for(estimates.as_published(target)),

@@ -2,15 +2,16 @@
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from npubench.models.graph import edit
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import Graph, reads
+from npubench.models.graph.view import MEASURES, Graph, attribute, reads
+from npubench.models.runtime import Array
 
 
 class Segments:
-    """A segment is a range of positions in `graph.operators`. Constants must be folded first."""
+    """A segment is a range of positions in `graph.operators`."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -19,7 +20,8 @@ class Segments:
         self._written: dict[str, int] = {}
         for node in graph.nodes:
             before = self._written.get(node.input[0]) if node.input else None
-            if (index := position.get(id(node), before)) is not None:
+            index = position.get(id(node), before)
+            if index is not None and graph.constants.isdisjoint(node.output):
                 self._written |= dict.fromkeys(node.output, index)
         self._read: dict[str, list[int]] = {}
         for index, node in enumerate(graph.operators):
@@ -62,7 +64,14 @@ class Segments:
         model = onnx.ModelProto()
         model.CopyFrom(graph.model)
         body = model.graph
-        edit.keep(body.node, lambda node: set(given).isdisjoint(node.output))
+        # A known shape must not pull in the operators that made the tensor which it measures.
+        sizes = {
+            node.output[0]: _measured(graph, node)
+            for node in graph.nodes
+            if node.op_type in MEASURES and node.output[0] in graph.constants
+        }
+        body.initializer.extend(numpy_helper.from_array(size, name) for name, size in sizes.items())
+        edit.keep(body.node, lambda node: {*given, *sizes}.isdisjoint(node.output))
         del body.output[:]
         edit.forget_shapes(body, {*given, *made})
         for ports, names in ((body.input, given), (body.output, made)):
@@ -72,3 +81,10 @@ class Segments:
                 ports.append(helper.make_tensor_value_info(name, kind, tensor.shape))
         edit.drop_unused(model)
         return model
+
+
+def _measured(graph: Graph, node: onnx.NodeProto) -> Array:
+    shape = np.array(graph.tensor(node.input[0]).shape, np.int64)
+    if node.op_type == "Size":
+        return np.array(shape.prod())
+    return shape[attribute(node, "start") : attribute(node, "end")]
