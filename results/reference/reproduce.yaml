@@ -30,6 +30,11 @@ sweeps:
   - label: As 1x1 convolutions
     params: {form: conv}
   seed: 7528840384
+- workload: [mobilenet_v2, resnet18, resnet50]
+  schemes: [u8_io]
+  devices: [npu]
+  seed: 7528840384
+  compile_only: true
 devices:
 - name: cpu
   backend: cpu
@@ -50,6 +55,7 @@ imported:
   workload: matmul
   params: {batch: '6', m: '1500', n: '1500', k: '256'}
   device: Surface Pro 11 NPU
+  chip: x_elite
   scheme: u8
   latency_ms: 30.63
   macs: 3456000000
@@ -58,6 +64,7 @@ imported:
   workload: matmul
   params: {batch: '6', m: '1500', n: '1500', k: '256'}
   device: Surface Pro 11 NPU
+  chip: x_elite
   scheme: u8_io
   latency_ms: 12.05
   macs: 3456000000

@@ -61,7 +61,9 @@ def test_a_prediction_is_for_the_longest_compile_whatever_the_device_asks_for(ne
 
 def test_one_matmul_gets_no_prediction_in_any_form():
     sweep = TINY | {"params": TINY["params"] | {"form": ["batched", "split"]}, "schemes": "u8_io"}
-    for row in rows_of([sweep], [NPU], compile_only=True):
+    view = run_plan(plan_of([sweep], [NPU], compile_only=True, parts=True))
+    assert "not divided: it is a single layer" in view.study.results[0].check.segments_note
+    for row in view.summary.itertuples():
         assert pd.isna(row.predicted_ms) and row.estimate_ms > 0
         assert "a single layer" in row.prediction_reason
 

@@ -40,7 +40,7 @@ def verdicts(view: View) -> Iterator[str]:
         stand_ins = listing(view.devices[name].traits.stand_in for name in names)
         yield (
             f"{'No verdict can come' if view.timed.empty else opening} from "
-            f"{stand_ins}, since an estimate is not a time. "
+            f"{stand_ins}, since only measured times are compared. "
             "That needs the same study on the real hardware."
         )
     elif not unjudged.empty and any(result.check.compile_only for result in view.study.results):

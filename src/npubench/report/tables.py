@@ -32,6 +32,7 @@ Shown = Sequence[str | Column]
 STEP = ("step", "status", *LATENCY, "peak_pct", "estimate_ms", "snr_db")
 OPERATOR = ("op_type", "name", "shapes", "ran_on", titled("reason", "Why"))
 PART = ("part", "first_op", "last_op", "op_types", "macs_pct", "estimate_ms", "estimate_pct")
+_PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason")
 _RATIO = ("ratio", "ratio_lo", "verdict", "reason")
 _COSTS = (
     "count",
@@ -72,7 +73,7 @@ def _of_cells(title: str, section: str, rows: Rows, values: Shown, lead: Shown =
 
 
 def _of_checks(
-    title: str, section: str, rows: Rows, values: Sequence[str], newer: Sequence[str] = ()
+    title: str, section: str, rows: Rows, values: Sequence[str], newer: Sequence[str]
 ) -> Sheet:
     own = ["evidence", *values, *newer]
     return Sheet(
@@ -123,11 +124,14 @@ SHEETS = {
         lambda view: view.timed.dropna(subset=["predicted_ms", "published_ms"], how="all"),
         [*LATENCY, *PREDICTED, "published_ms", "published_for"],
     ),
-    "predictions": _of_checks(
+    # With no `evidence`, which for a real chip's row would say "measured".
+    "predictions": Sheet(
         "Predicted times, which are not measurements: the best case, in burst mode",
+        lambda view: view.checks[[*CHECK_KEY, *_PREDICTION]].dropna(
+            subset=["predicted_ms", "prediction_reason"], how="all"
+        ),
+        [*CHECK, *_PREDICTION],
         "Predicted times",
-        lambda view: view.checks.dropna(subset=["predicted_ms", "prediction_reason"], how="all"),
-        ["precision", *PREDICTED, "predicted_for", "prediction_reason"],
     ),
     "chips": Sheet(
         "Predicted times on each chip, which are not measurements: the best case, in burst mode",

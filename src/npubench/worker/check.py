@@ -47,10 +47,14 @@ def _with_estimates(
         yield replace(check, basis=Basis(withheld="this machine could not compile for an estimate"))
         check = replace(check, basis=estimator(job.target, job.model_file, graph, Path("basis")))
         yield check
-    if job.parts_s and check.basis and check.basis.ms:
-        yield replace(check, segments_note="The graph could not be divided. The log says why.")
-        for parts, note in segments.divide(job, graph, check.basis.ms, estimator):
-            yield replace(check, segments=parts, segments_note=note)
+    if not job.parts_s or check.basis is None:
+        return
+    if check.basis.ms is None:
+        yield replace(check, segments_note=f"The graph is not divided: {check.basis.withheld}.")
+        return
+    yield replace(check, segments_note="The graph could not be divided. The log says why.")
+    for parts, note in segments.divide(job, graph, check.basis.ms, estimator):
+        yield replace(check, segments=parts, segments_note=note)
 
 
 def require_readable(backend: str, model: Path, graph: Graph) -> None:

@@ -118,10 +118,8 @@ class QnnExamination:
         if target.silicon:
             # A compile for another chip waits for the end of the check, where it spoils nothing.
             return None, basis
-        basis, own = (
-            basis or compiled_for(estimates.as_published(target)),
-            SNAPDRAGONS[target.chip or ""],
-        )
+        basis = basis or compiled_for(estimates.as_published(target))
+        own = SNAPDRAGONS[target.chip or ""]
         if own.estimated_as is None:
             return Estimate(withheld=f"the compiler has no cost model for the {own.title}"), basis
         return estimates.complete(compiled_for(replace(target, chip=own.estimated_as))), basis
