@@ -1,8 +1,9 @@
 # The twins: for each network that Qualcomm has measured, how to build its graph.
 #
 # A name is Qualcomm's, with `.component` where a model has several. `build` is a function in
-# src/npubench/calibration/twins/, and `with` holds its arguments. Validation leaves a whole
-# `family` out at once, so networks that share a design must share a family.
+# src/npubench/calibration/twins/, and `with` holds its arguments. `float` lists operator types
+# that its quantized forms leave in float. Validation leaves a whole `family` out at once, so
+# networks that share a design must share a family.
 networks:
   resnet18: {family: resnet, kind: classifier, build: images.from_torchvision, with: {model: resnet18}}
   resnet50: {family: resnet, kind: classifier, build: images.from_torchvision, with: {model: resnet50}}

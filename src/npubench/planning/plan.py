@@ -17,7 +17,8 @@ from npubench.store.index import Entry, Index
 from npubench.store.labels import Labels
 from npubench.store.store import Store, adapter
 
-_CODE_SUFFIXES = (".py", ".j2", ".css", ".js")
+# With the data behind the predictions, which a new calibration replaces.
+_CODE_SUFFIXES = (".py", ".j2", ".css", ".js", ".json", ".csv")
 
 
 @dataclass(frozen=True, kw_only=True)
