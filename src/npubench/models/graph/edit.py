@@ -8,7 +8,10 @@ from onnx import version_converter
 
 from npubench.models.best_effort import best_effort
 from npubench.models.graph.files import all_graphs
-from npubench.models.graph.view import Graph, reads
+from npubench.models.graph.view import Graph, attribute, reads
+
+# Before this opset, a softmax took all axes from `axis` on.
+_SOFTMAX_OF_ONE_AXIS = 13
 
 
 def opset(model: onnx.ModelProto) -> int:
@@ -18,11 +21,25 @@ def opset(model: onnx.ModelProto) -> int:
 def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
     """The model in another opset, or unchanged where onnx can't convert it."""
     with best_effort(f"The conversion to opset {version}"):
+        if opset(model) < _SOFTMAX_OF_ONE_AXIS <= version:
+            _mark_last_axes(model)
         converted = version_converter.convert_version(model, version)
         converted.ir_version = onnx.helper.find_min_ir_version_for(converted.opset_import, True)
         name_nodes(converted)
         return converted
     return model
+
+
+def _mark_last_axes(model: onnx.ModelProto) -> None:
+    """Write a softmax's last axis as -1, which the converter takes as it is.
+
+    It can't tell most ranks, and otherwise flattens the tensor first: twice the time on an NPU.
+    """
+    graph = Graph(model)
+    for node in (node for node in graph.nodes if node.op_type in ("Softmax", "LogSoftmax")):
+        if attribute(node, "axis", 1) == len(graph.tensor(node.input[0]).shape or ()) - 1:
+            del node.attribute[:]
+            node.attribute.append(onnx.helper.make_attribute("axis", -1))
 
 
 def name_nodes(model: onnx.ModelProto) -> None:

@@ -92,12 +92,17 @@ def matmul(
     return replace(g.finish(*outputs), exact=exact, demands=tuple(demands))
 
 
+def image_width(rows: int) -> int:
+    """The best width for an image with a pixel for each row of a product."""
+    widths = [width for width in range(1, rows + 1) if rows % width == 0]
+    return min(widths, key=lambda width: (width < _BEST_WIDTH, abs(width - _BEST_WIDTH)))
+
+
 def _shapes(
     form: str, batch: int, m: int, n: int, k: int
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     if form == "conv":
-        widths = [width for width in range(1, m + 1) if m % width == 0]
-        width = min(widths, key=lambda width: (width < _BEST_WIDTH, abs(width - _BEST_WIDTH)))
+        width = image_width(m)
         return (1, m // width, width, k), (n, k, 1, 1)
     lead = {"heads_first": (batch, 1), "flat": (batch,), "split": ()}.get(form, (1, batch))
     return (*lead, m, k), (*lead, n, k) if form == "transposed" else (*lead, k, n)

@@ -1,0 +1,46 @@
+"""Apply rewrites to a model's file."""
+
+import pkgutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from npubench.models.graph.simplify import simplified
+from npubench.models.rewrites.catalog import REWRITES
+from npubench.models.rewrites.editor import Editor
+from npubench.models.runtime import Feed
+
+
+@dataclass
+class Rewritten:
+    path: Path
+    # The rewrites that found nothing to change.
+    idle: list[str] = field(default_factory=list)
+    # As in Editor.
+    channels_last: set[str] = field(default_factory=set)
+    continues: dict[str, int] = field(default_factory=dict)
+
+
+def starting_form(source: Path, scratch: Path) -> Path:
+    # That fusion would put two Reshapes around every linear layer.
+    return simplified(source, Path(tempfile.mkdtemp(dir=scratch)), ["MatMulAddFusion"])
+
+
+def rewrite(start: Path, names: Sequence[str], samples: Sequence[Feed], scratch: Path) -> Rewritten:
+    """`start` is a model in its `starting_form`. The result lies somewhere in `scratch`."""
+    done = Rewritten(start)
+    for name in names:
+        if (entry := REWRITES[name]).function is None:
+            continue
+        editor = Editor(done.path, samples)
+        function = pkgutil.resolve_name(f"npubench.models.rewrites.{entry.function}")
+        function(editor, **entry.settings)
+        if not editor.changed:
+            done.idle.append(name)
+            continue
+        done.path = Path(tempfile.mkdtemp(dir=scratch)) / "rewritten.onnx"
+        editor.save(done.path)
+        done.channels_last |= editor.channels_last
+        done.continues |= editor.continues
+    return done

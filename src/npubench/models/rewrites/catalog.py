@@ -1,0 +1,56 @@
+"""The rewrites by name. Planning reads this table, so it imports no graph code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from npubench.errors import choose
+
+NONE = "none"
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    summary: str
+    # `module:function` in this package, and its settings. None only simplifies, as they all do.
+    function: str | None = None
+    settings: Mapping[str, int] = field(default_factory=dict)
+    # The operators that it may make faster. Empty for one that cures a fault.
+    speeds: tuple[str, ...] = ()
+
+
+# In the order in which they are applied.
+REWRITES = {
+    "simplify": Rewrite("Constants folded, and spelled-out norms and Gelu fused"),
+    "replace_ops": Rewrite(
+        "Operators that the NPU refuses replaced by equivalents", "operators:replace_refused"
+    ),
+    "clamp_masks": Rewrite("Mask constants no larger than they need be", "masks:clamp_masks"),
+    "rescale_norms": Rewrite("Norms that can't overflow fp16", "norms:rescale_norms"),
+    "lower_rank": Rewrite("No tensor above rank 5", "rank:lower_rank"),
+    "conv_2d": Rewrite(
+        "1-D convolutions as 2-D ones, with time on the height axis",
+        "convolutions:as_2d",
+        {"new_axis": 3},
+        speeds=("Conv", "ConvTranspose"),
+    ),
+    "conv_2d_wide": Rewrite(
+        "1-D convolutions as 2-D ones, with time on the width axis",
+        "convolutions:as_2d",
+        {"new_axis": 2},
+        speeds=("Conv", "ConvTranspose"),
+    ),
+    "split_heads": Rewrite("Attention split by head", "attention:split_heads", speeds=("Softmax",)),
+    "linear_as_conv": Rewrite(
+        "Linear layers as 1x1 convolutions",
+        "convolutions:linear_as_conv",
+        speeds=("MatMul", "Gemm"),
+    ),
+    "split_outputs": Rewrite("Each output of unlike ranges in parts", "edges:split_outputs"),
+    "channels_last": Rewrite("Images with their channels last", "edges:channels_last"),
+}
+
+
+def parse(text: str) -> tuple[str, ...]:
+    """`split_heads+conv_2d` or `none`, in the table's order. Raises InputError."""
+    given = {choose("rewrite", word.strip(), [NONE, *REWRITES]) for word in text.split("+")}
+    return tuple(name for name in REWRITES if name in given)

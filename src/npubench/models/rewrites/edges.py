@@ -1,0 +1,139 @@
+"""Rewrites of a model's inputs and outputs, which its caller has to follow."""
+
+import itertools
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from npubench.models.rewrites.editor import (
+    ELEMENTWISE,
+    Editor,
+    operand,
+    permutation,
+    producer,
+    resized,
+    same_cut,
+    setting,
+    shape_of,
+)
+
+# A part that is this many times smaller than its neighbour loses three bits to their shared scale.
+_UNLIKE = 8
+_ON_IMAGES = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "Resize", "DepthToSpace")
+# An axis, and the tensors that make a whole along it.
+_Parts = tuple[int, list[ir.Value]]
+
+
+def channels_last(editor: Editor) -> None:
+    """An NPU keeps channels last, and otherwise transposes each image on its way in and out."""
+    for value in [one for one in editor.graph.inputs if _is_image(one, forward=True)]:
+        shape, uses = shape_of(value), value.uses()
+        first = editor.op("Transpose", value, perm=[0, len(shape) - 1, *range(1, len(shape) - 1)])
+        for node, position in uses:
+            node.replace_input_with(position, first)
+        value.shape = ir.Shape([shape[0], *shape[2:], shape[1]])
+        editor.channels_last.add(value.name or "")
+    for value in [one for one in editor.graph.outputs if _is_image(one, forward=False)]:
+        shape, name = shape_of(value), value.name or ""
+        last = editor.op("Transpose", value, perm=[0, *range(2, len(shape)), 1])
+        last.shape, last.dtype = ir.Shape([shape[0], *shape[2:], shape[1]]), value.dtype
+        value.name, last.name = last.name, name
+        editor.graph.outputs[editor.graph.outputs.index(value)] = last
+        editor.channels_last.add(name)
+    editor.changed = bool(editor.channels_last)
+
+
+def _is_image(value: ir.Value, *, forward: bool) -> bool:
+    """Whether a convolution or its like meets it, with only elementwise operators between."""
+    shape = shape_of(value)
+    if len(shape) < 3 or shape[1] == 1 or math.prod(shape[2:]) == 1:
+        return False
+    for node in value.consumers() if forward else filter(None, [value.producer()]):
+        if node.op_type in _ON_IMAGES:
+            return not forward or node.inputs[0] is value
+        beyond = (node.outputs if forward else node.inputs) if node.op_type in ELEMENTWISE else ()
+        if any(one is not None and _is_image(one, forward=forward) for one in beyond):
+            return True
+    return False
+
+
+def split_outputs(editor: Editor) -> None:
+    """Each part of an output then gets a scale of its own, as a detector's boxes and scores need."""
+    found = [_parts(editor, value) for value in editor.graph.outputs]
+    if not any(found):
+        return
+    answers, outputs = editor.answers(), []
+    for index, (value, parts) in enumerate(zip(editor.graph.outputs, found, strict=True)):
+        groups = _alike(parts, [answer[index] for answer in answers]) if parts else []
+        if parts is None or len(groups) < 2:
+            outputs.append(value)
+            continue
+        for number, group in enumerate(groups):
+            part = _joined(editor, parts[0], group)
+            part.name, editor.changed = f"{value.name}_part_{number + 1}", True
+            outputs.append(part)
+            if number:
+                editor.continues[part.name] = parts[0]
+    editor.graph.outputs.clear()
+    editor.graph.outputs.extend(outputs)
+
+
+def _alike(parts: _Parts, wholes: list[np.ndarray]) -> list[list[ir.Value]]:
+    """The parts, with neighbours of like range together."""
+    axis, values = parts
+    ends = itertools.accumulate((shape_of(one)[axis] for one in values), initial=0)
+    peaks = [
+        max(np.abs(whole.take(range(*span), axis)).max(initial=0) for whole in wholes)
+        for span in itertools.pairwise(ends)
+    ]
+    runs = itertools.groupby(zip(values, peaks, strict=True), lambda p: p[1] * _UNLIKE > max(peaks))
+    return [[value for value, _ in run] for _, run in runs]
+
+
+def _parts(editor: Editor, value: ir.Value) -> _Parts | None:
+    """The tensors of the last Concat, each taken through the moves that follow that Concat."""
+    node, shape = producer(value, "Concat", "Reshape", "Transpose"), shape_of(value)
+    if node is None or not shape:
+        return None
+    if node.op_type == "Concat":
+        return _concatenated(editor, node)
+    if (before := _parts(editor, operand(node))) is None:
+        return None
+    old, pieces = before
+    if node.op_type == "Transpose":
+        axis, moved = permutation(node).index(old), [editor.again(node, [one]) for one in pieces]
+        for piece, one in zip(pieces, moved, strict=True):
+            one.shape = ir.Shape(resized(shape, axis, shape_of(piece)[old]))
+        return axis, moved
+    if (cut := same_cut(shape_of(operand(node)), old, shape)) is None:
+        return None
+    row = math.prod(shape) // shape[cut]
+    sizes = [divmod(math.prod(shape_of(one)), row) for one in pieces]
+    if any(left for _, left in sizes):
+        return None
+    pairs = zip(pieces, sizes, strict=True)
+    return cut, [editor.reshape(one, resized(shape, cut, size)) for one, (size, _) in pairs]
+
+
+def _concatenated(editor: Editor, node: ir.Node) -> _Parts | None:
+    """Where it joins several levels of a detector, each with the same parts, it is those."""
+    axis = setting(node, "axis") % len(shape_of(node.outputs[0]))
+    levels = [one for one in node.inputs if one is not None]
+    if not all(map(shape_of, levels)):
+        return None
+    inner = list(filter(None, (_parts(editor, level) for level in levels)))
+    forms = {(along, *(shape_of(one)[along] for one in pieces)) for along, pieces in inner}
+    if len(inner) < len(levels) or len(forms) > 1 or inner[0][0] == axis:
+        return axis, levels
+    columns = zip(*(pieces for _, pieces in inner), strict=True)
+    return inner[0][0], [_joined(editor, axis, list(column)) for column in columns]
+
+
+def _joined(editor: Editor, axis: int, values: list[ir.Value]) -> ir.Value:
+    """Always a new tensor, so that it can take a name."""
+    one = len(values) == 1
+    whole = editor.op("Identity", *values) if one else editor.op("Concat", *values, axis=axis)
+    size = sum(shape_of(value)[axis] for value in values)
+    whole.shape, whole.dtype = ir.Shape(resized(shape_of(values[0]), axis, size)), values[0].dtype
+    return whole
