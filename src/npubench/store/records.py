@@ -113,6 +113,8 @@ class Port:
     zero_point: int = 0
     # The workload has this tensor's last axis in second place.
     channels_last: bool = False
+    # In the workload, this output and the one before it are one tensor, joined along this axis.
+    continues: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,10 +56,12 @@ def encode(ports: Sequence[Port], arrays: Sequence[Array]) -> Feed:
 
 def decode(ports: Sequence[Port], crop: Crop | None, arrays: Sequence[Array]) -> list[Array]:
     """A model's outputs, dequantized and without padding, so that they match the reference."""
-    values = [
-        encoding(port).decode(np.moveaxis(array, -1, 1) if port.channels_last else array)
-        for port, array in zip(ports, arrays, strict=True)
-    ]
+    values: list[Array] = []
+    for port, array in zip(ports, arrays, strict=True):
+        value = encoding(port).decode(np.moveaxis(array, -1, 1) if port.channels_last else array)
+        if port.continues is not None:
+            value = np.concatenate([values.pop(), value], port.continues)
+        values.append(value)
     if crop is None:
         return values
     whole = np.stack(values) if len(values) > 1 else values[0]
