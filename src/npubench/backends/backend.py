@@ -66,7 +66,11 @@ class Loader(Protocol):
     def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner: ...
 
     def program(self, target: Target, mode: str) -> str:
-        """Python lines that set `options` up as `load` does, for a user's own program."""
+        """Python lines that set `options` up as `load` does, for a winner's device.py.
+
+        They find the device where they run, and set `emulation` to a sentence if it is no real
+        one. They may use that file's `ort`, `os`, `sys`, `HERE`, `warn` and `beside`.
+        """
 
 
 class Backend(ABC):
@@ -179,3 +183,7 @@ class Backend(ABC):
 
     def program(self, target: Target, mode: str) -> str:
         return self.loader().program(target, mode)
+
+    def program_files(self, target: Target) -> Mapping[str, bytes]:
+        """The files that those lines need in the winner's folder, by name."""
+        return {}

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import onnxruntime as ort
@@ -61,3 +61,21 @@ def runner_of(
         threads=threads,
         device_nodes=device_nodes,
     )
+
+
+def value_code(value: str) -> str:
+    """An option's value for a winner's program, which looks for any file in its own folder."""
+    path = PureWindowsPath(value)
+    return f"str(HERE / {path.name!r})" if path.root else repr(value)
+
+
+def settings_code(settings: Mapping[str, str]) -> str:
+    lines = "".join(f"    {name!r}: {value_code(value)},\n" for name, value in settings.items())
+    return f"{{\n{lines}}}" if lines else "{}"
+
+
+def entries_code(entries: Mapping[str, str]) -> list[str]:
+    return [
+        f"options.add_session_config_entry({name!r}, {value_code(value)})"
+        for name, value in entries.items()
+    ]

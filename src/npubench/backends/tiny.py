@@ -14,10 +14,13 @@ class Tiny:
     dtype: str
     graph: str
 
+    def serialized(self) -> bytes:
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {self.graph}')
+        return model.SerializeToString()
+
     def write(self, folder: Path) -> Path:
         path = folder / f"tiny-{self.dtype}.onnx"
-        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {self.graph}')
-        path.write_bytes(model.SerializeToString())
+        path.write_bytes(self.serialized())
         return path
 
     @property

@@ -20,6 +20,7 @@ DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
+CONTEXT = "npubench.worker.context:compile_context"
 
 
 def float_model(workload_folder: Path) -> Path:

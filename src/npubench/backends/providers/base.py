@@ -3,8 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from npubench.backends.backend import Backend, Examiner, Loader
+from npubench.backends.providers import known
 from npubench.specs import Target
 
 # In the order in which a plugin's devices are preferred.
@@ -52,3 +54,8 @@ class ProviderBackend(Backend):
         from npubench.backends.providers import session
 
         return session
+
+    def program_files(self, target: Target) -> Mapping[str, bytes]:
+        if self.request(target).provider != known.WEBGPU.name:
+            return {}
+        return {"drivers.py": Path(__file__).with_name("drivers.py").read_bytes()}

@@ -8,14 +8,36 @@ import onnxruntime as ort
 
 from npubench.backends.backend import Runner
 from npubench.backends.providers import known
+from npubench.backends.providers.base import HARDWARE
 from npubench.backends.providers.buffers import DeviceBuffers, off_host
 from npubench.backends.providers.discovery import Provider, find
-from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of
+from npubench.backends.sessions import (
+    RECORD_PLACEMENT,
+    entries_code,
+    nodes_on_device,
+    runner_of,
+    settings_code,
+    value_code,
+)
 from npubench.errors import CellError
 from npubench.hardware import machine
 from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.specs import Target
+
+_CHOOSE_DEVICE = """\
+listed = [device for device in ort.get_ep_devices() if device.ep_name == name]
+devices = [one for kind in {kinds!r} for one in listed if one.device.type.name == kind]
+if not devices:
+    raise RuntimeError({missing!r})
+options.add_provider_for_devices(devices[:1], settings)"""
+_ON_CPU = """\
+if devices[0].device.type.name == 'CPU':
+    emulation = f'{name} lists only the CPU, which stands in for its device.'"""
+# WebGPU picks an adapter for itself, and takes a software one if the GPU has no Vulkan driver.
+_ON_SOFTWARE = """\
+if sys.platform == 'linux' and not any(one.hardware for one in beside('drivers').vulkan()):
+    emulation = 'WebGPU runs on a software adapter.'"""
 
 
 def open_session(
@@ -60,25 +82,41 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
 
 def program(target: Target, mode: str) -> str:
     provider = find(target)
-    request, name, capture = provider.request, provider.name, provider.known.capture_option
+    request, capture = provider.request, provider.known.capture_option
     settings = {key: value for key, value in request.settings.items() if key != capture}
-    lines = [f"options.add_session_config_entry({k!r}, {v!r})" for k, v in request.entries.items()]
-    lines.append(f"options.intra_op_num_threads = {machine.usable_cores()}")
+    lines = [f"name, settings = {provider.name!r}, {settings_code(settings)}"]
     if request.is_on(capture):
         lines.append(f"# {capture} is left out: it needs every buffer bound on the device.")
+    lines += entries_code(request.entries)
+    lines.append(f"options.intra_op_num_threads = {machine.usable_cores()}")
     if provider.known.memory == "cuda":
         lines.append("ort.preload_dlls()")
     if provider.device is None:
-        return "\n".join([*lines, f"options.add_provider({name!r}, {settings!r})"])
+        lines.append("options.add_provider(name, settings)")
+    else:
+        lines += _device_code(provider)
+    if request.provider == known.WEBGPU.name:
+        lines.append(_ON_SOFTWARE)
+    return "\n".join(lines)
+
+
+def _device_code(provider: Provider) -> list[str]:
+    lines, hardware = [], provider.request.hardware
     if provider.module:
         lines.append(f"import {provider.module} as plugin")
     if provider.library:
-        library = "plugin.get_library_path()" if provider.module else repr(provider.library)
-        lines.append(f"ort.register_execution_provider_library({name!r}, {library})")
-    kind = f"ort.OrtHardwareDeviceType.{provider.device.device.type.name}"
-    lines += [
-        f"devices = [device for device in ort.get_ep_devices() if device.ep_name == {name!r}]",
-        f"device = next(device for device in devices if device.device.type == {kind})",
-        f"options.add_provider_for_devices([device], {settings!r})",
-    ]
-    return "\n".join(lines)
+        library = "plugin.get_library_path()" if provider.module else value_code(provider.library)
+        lines += [
+            "if all(device.ep_name != name for device in ort.get_ep_devices()):",
+            f"    ort.register_execution_provider_library(name, {library})",
+        ]
+    missing = (
+        f"The {provider.known.name} provider finds no {hardware or 'device'}. "
+        f"{provider.known.to_get_device}"
+    )
+    lines.append(
+        _CHOOSE_DEVICE.format(kinds=(hardware,) if hardware else HARDWARE, missing=missing)
+    )
+    if provider.known.emulates or (hardware != "CPU" and provider.known != known.CPU):
+        lines.append(_ON_CPU)
+    return lines

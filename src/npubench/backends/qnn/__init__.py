@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from npubench.backends.backend import Backend, Estimator, Examiner, Loader
 from npubench.backends.options import Rule, count, library, one_of, refused, switch
@@ -97,3 +98,9 @@ class Qnn(Backend):
         from npubench.backends.qnn import session
 
         return session
+
+    def program_files(self, target: Target) -> Mapping[str, bytes]:
+        from npubench.backends import tiny
+
+        module = Path(__file__).with_name("shipped.py")
+        return {"npu.py": module.read_bytes(), "probe.onnx": tiny.EIGHT_BIT.serialized()}

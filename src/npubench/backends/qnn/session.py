@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import onnxruntime as ort
 
 from npubench.backends.backend import Runner
 from npubench.backends.qnn import CONTEXT_CACHE
-from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of
+from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of, settings_code
 from npubench.errors import CellError
 from npubench.hardware import machine
 from npubench.hardware.chips import SNAPDRAGONS
@@ -21,18 +22,6 @@ from npubench.specs import Target
 from npubench.store import atomic
 
 PROVIDER = "QNNExecutionProvider"
-_PROGRAM = """\
-import onnxruntime_qnn as qnn
-
-ort.register_execution_provider_library(qnn.get_ep_name(), qnn.get_library_path())
-devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.get_ep_name()]
-npus = [device for device in devices if device.device.type == ort.OrtHardwareDeviceType.NPU]
-if not npus:
-    print("No NPU is listed, so this runs on the emulator if anywhere.")
-settings = {{
-    'backend_path': qnn.get_qnn_htp_path(),
-{settings}}}
-options.add_provider_for_devices(npus or devices[:1], settings)"""
 
 
 @functools.cache
@@ -118,5 +107,9 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
 
 
 def program(target: Target, mode: str) -> str:
-    settings = _settings(target) | {"htp_performance_mode": mode}
-    return _PROGRAM.format(settings="".join(f"    {k!r}: {v!r},\n" for k, v in settings.items()))
+    settings = _settings(replace(target, chip=None)) | {"htp_performance_mode": mode}
+    for_emulator = _settings(replace(target, silicon=False, options={}))
+    return (
+        f"settings = {settings_code(settings)}\n"
+        f"emulation = beside('npu').set_up(options, settings, {for_emulator!r})"
+    )

@@ -5,7 +5,8 @@ Every form computes the same product, and is credited with that product's operat
 
 import functools
 import math
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from npubench.errors import CellError
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft, Exact
+from npubench.specs import Value
 from npubench.store.records import Crop
 
 _INPUT_RANGE = 0.2
@@ -33,10 +35,9 @@ def matmul(
     if form == "conv" and weights == "live":
         # With live weights the NPU's compiler never finishes.
         raise CellError("unsupported", "The conv form needs `weights: constant`.")
-    rows, columns = (math.ceil(size / pad) * pad for size in (m, n))
-    pieces = batch if form in ("split", "conv") else 1
+    layout = Form(batch, m, n, k, pad, weights, form)
+    (rows, columns), pieces, turned = layout.padded, layout.pieces, layout.turns_b
     a_shape, b_shape = _shapes(form, batch, rows, columns, k)
-    turned = form in ("transposed", "conv")
 
     @functools.cache
     def operands() -> tuple[Array, Array]:
@@ -90,6 +91,70 @@ def matmul(
         crop=Crop(whole=(batch, rows, columns), useful=(batch, m, n)),
     )
     return replace(g.finish(*outputs), exact=exact, demands=tuple(demands))
+
+
+@dataclass(frozen=True)
+class Form:
+    """How one form's buffers stand for the plain form's A, B and product."""
+
+    batch: int
+    m: int
+    n: int
+    k: int
+    pad: int
+    weights: str
+    form: str
+
+    @classmethod
+    def of(cls, params: Mapping[str, Value]) -> "Form":
+        sizes = (int(params[name]) for name in ("batch", "m", "n", "k", "pad"))
+        batch, m, n, k, pad = sizes
+        return cls(batch, m, n, k, pad, str(params["weights"]), str(params["form"]))
+
+    @property
+    def padded(self) -> tuple[int, int]:
+        """The rows and columns of the product."""
+        return math.ceil(self.m / self.pad) * self.pad, math.ceil(self.n / self.pad) * self.pad
+
+    @property
+    def pieces(self) -> int:
+        return self.batch if self.form in ("split", "conv") else 1
+
+    @property
+    def turns_b(self) -> bool:
+        return self.form in ("transposed", "conv")
+
+    def plain_operands(self, inputs: Sequence[Array]) -> list[Array]:
+        """From this form's inputs: A, and B if it is live."""
+        lead, (rows, columns), live = (1, self.batch), self.padded, self.weights == "live"
+        a = np.stack(inputs[::2] if live else inputs).reshape(*lead, rows, self.k)[:, :, : self.m]
+        if not live:
+            return [a]
+        b = np.stack(inputs[1::2])
+        if self.turns_b:
+            b = b.reshape(*lead, columns, self.k).swapaxes(2, 3)
+        return [a, np.ascontiguousarray(b.reshape(*lead, self.k, columns)[..., : self.n])]
+
+    def code_for_inputs(self) -> str:
+        """The body of a function from the plain form's `arrays` to this form's."""
+        (rows, columns), live = self.padded, self.weights == "live"
+        a_shape, b_shape = _shapes(self.form, self.batch, rows, columns, self.k)
+        lines = ["a, b = arrays" if live else "(a,) = arrays"]
+        if rows > self.m:
+            lines.append(f"a = np.pad(a, ((0, 0), (0, 0), (0, {rows - self.m}), (0, 0)))")
+        lines.append(f"a = a.reshape{(self.pieces, *a_shape)}")
+        if not live:
+            return "\n".join([*lines, "return list(a)"])
+        if columns > self.n:
+            lines.append(f"b = np.pad(b, ((0, 0), (0, 0), (0, 0), (0, {columns - self.n})))")
+        turned = "b.swapaxes(2, 3)" if self.turns_b else "b"
+        lines.append(f"b = {turned}.reshape{(self.pieces, *b_shape)}")
+        return "\n".join([*lines, "return [piece for pair in zip(a, b) for piece in pair]"])
+
+    def code_for_outputs(self) -> str:
+        """The body of a function from this form's `arrays` to the plain form's."""
+        whole = "np.stack(arrays)" if self.pieces > 1 else "arrays[0]"
+        return f"return [{whole}.reshape{(1, self.batch, *self.padded)}[..., :{self.m}, :{self.n}]]"
 
 
 def image_width(rows: int) -> int:

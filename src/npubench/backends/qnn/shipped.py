@@ -1,0 +1,103 @@
+"""Finds Qualcomm's NPU for a winner's program, and tells a real one from the emulator."""
+
+import functools
+import platform
+import re
+import sys
+import tempfile
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+import onnxruntime_qnn as qnn
+
+HERE = Path(__file__).resolve().parent
+# Only a chip makes remote calls and has vector threads.
+_OF_A_CHIP = rb",[1-9]\d*,.*,(RPC \(execute\) time|Number of HVX threads used)"
+
+
+def set_up(
+    options: ort.SessionOptions, settings: Mapping[str, str], for_emulator: Mapping[str, str]
+) -> str:
+    """Returns why the NPU is no real one, or "" if it is."""
+    library = {"backend_path": qnn.get_qnn_htp_path()}
+    real = is_real()
+    # A real chip describes itself. Only the emulator must be told which one it stands for.
+    chip = for_emulator if real is False else {}
+    options.add_provider_for_devices(devices(), {**library, **chip, **settings})
+    if real is None:
+        return "QNN wrote no profile, so this may be its emulator and not an NPU."
+    return "" if real else "This is Qualcomm's emulator, and not an NPU."
+
+
+def require_match(made_for: Mapping[str, str]) -> None:
+    """The runtime may accept a context for another chip or version, and say nothing."""
+    for what, found in versions(HERE / "model.onnx").items():
+        if found != made_for[what]:
+            raise RuntimeError(f"it was made with {what} {made_for[what]}, and this is {found}.")
+    # The emulator runs any chip's context.
+    if is_real() is not False and not re.search(made_for["processor"], processor()):
+        raise RuntimeError(f"it was made for the {made_for['chip']}, and this is {processor()}.")
+
+
+def versions(model: Path) -> dict[str, str]:
+    return {
+        "onnxruntime": ort.__version__,
+        "onnxruntime-qnn": qnn.__version__,
+        "model.onnx": f"{zlib.crc32(model.read_bytes()):08x}",
+    }
+
+
+def devices() -> list[Any]:
+    name = qnn.get_ep_name()
+    # A second registration fails, and another model or the application may have made the first.
+    if all(device.ep_name != name for device in ort.get_ep_devices()):
+        ort.register_execution_provider_library(name, qnn.get_library_path())
+    listed = [device for device in ort.get_ep_devices() if device.ep_name == name]
+    if not listed:
+        raise RuntimeError("The QNN plugin finds no device. Install the NPU's driver.")
+    return [device for device in listed if device.device.type.name == "NPU"] or listed[:1]
+
+
+@functools.cache
+def is_real() -> bool | None:
+    """From the profile of a tiny model, or None if there is none.
+
+    Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
+    """
+    # On Windows, the runtime may still hold the profile open.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        file, options = Path(folder, "profile.csv"), ort.SessionOptions()
+        settings = {"backend_path": qnn.get_qnn_htp_path(), "offload_graph_io_quantization": "0"}
+        settings |= {"profiling_level": "detailed", "profiling_file_path": str(file)}
+        options.add_provider_for_devices(devices(), settings)
+        session = ort.InferenceSession(str(HERE / "probe.onnx"), options, enable_fallback=0)
+        session.run(None, {"x": np.zeros((1, 8), np.uint8)})
+        del session
+        return shows_a_chip(file.read_bytes() if file.exists() else b"")
+
+
+def shows_a_chip(profile: bytes) -> bool | None:
+    return bool(re.search(_OF_A_CHIP, profile)) if b"(execute" in profile else None
+
+
+def processor() -> str:
+    if sys.platform == "win32":
+        import winreg
+
+        # platform.processor() gives a family number here, and x64's under emulation.
+        path = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
+        with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, path) as key:
+            return str(winreg.QueryValueEx(key, "ProcessorNameString")[0]).strip()
+    for file, pattern in (
+        ("/sys/devices/soc0/machine", r"(.+)"),
+        ("/proc/cpuinfo", r"model name\s*: (.+)"),
+    ):
+        with suppress(OSError):
+            if found := re.search(pattern, Path(file).read_text("utf-8", "replace")):
+                return found[1].strip()
+    return platform.processor() or platform.machine()

@@ -1,0 +1,4 @@
+"""Files that are copied into a winner's folder. They import only numpy and the runtime.
+
+In them, winner.py replaces each part from `# <name>` to `# </name>`.
+"""

@@ -1,0 +1,77 @@
+"""Opens run.py's session on the device, and refuses to run on the CPU in its place."""
+
+import logging
+import os  # noqa: F401
+import sys  # noqa: F401
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+HERE = Path(__file__).resolve().parent
+# Imports a module of this folder.
+Beside = Callable[[str], Any]
+warn = logging.getLogger(__name__).warning
+
+# <tuned>
+CPU_OPERATORS: dict[str, int] | None = None
+CONTEXT_MADE_FOR: dict[str, str] = {}
+# </tuned>
+
+
+def set_up(options: ort.SessionOptions, beside: Beside) -> str:
+    """Choose the device. Returns why it is no real hardware, or "" if it is."""
+    emulation = ""
+    # <set_up>
+    # </set_up>
+    return emulation  # noqa: RET504
+
+
+def open_model(precompiled: bool, beside: Beside) -> tuple[ort.InferenceSession, Path, str]:
+    """Returns the session, the file that it runs, and what `set_up` returns."""
+    if precompiled and CONTEXT_MADE_FOR:
+        try:
+            beside("npu").require_match(CONTEXT_MADE_FOR)
+            return open_file(HERE / "context.onnx", beside)
+        except Exception as error:
+            warn(f"Compiling model.onnx, because context.onnx can't be used: {error}")
+    return open_file(HERE / "model.onnx", beside)
+
+
+def open_file(file: Path, beside: Beside) -> tuple[ort.InferenceSession, Path, str]:
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    emulation = set_up(options, beside)
+    try:
+        # By default, a failure on the device is answered by running again on the CPU.
+        session = ort.InferenceSession(str(file), options, enable_fallback=0)
+    except Exception as error:
+        # The CPU's x64quantprecision fails on a signed weight that two operators share.
+        if "replace the existing tensor" not in str(error):
+            raise
+        warn("Loading without session.x64quantprecision, as `tune` did.")
+        options.add_session_config_entry("session.x64quantprecision", "0")
+        session = ort.InferenceSession(str(file), options, enable_fallback=0)
+    if CPU_OPERATORS is not None:
+        require_placement(session, CPU_OPERATORS)
+    if emulation:
+        warn(f"{emulation} Times here are no measure of speed.")
+    return session, file, emulation
+
+
+def require_placement(session: ort.InferenceSession, allowed: dict[str, int]) -> None:
+    """`get_providers()` can't tell this: it also lists a provider that was given nothing."""
+    parts = session.get_provider_graph_assignment_info()
+    on_cpu = [part for part in parts if part.ep_name == "CPUExecutionProvider"]
+    found = Counter(node.op_type for part in on_cpu for node in part.get_nodes())
+    extra = found - Counter(allowed)
+    if allowed:
+        # A quantized operator on the CPU takes its conversions with it.
+        del extra["QuantizeLinear"], extra["DequantizeLinear"]
+    if extra or len(on_cpu) == len(parts):
+        raise RuntimeError(
+            f"These operators would run on the CPU: {dict(found)}. `tune` saw {allowed or 'none'} "
+            "there. Check the device's driver and the runtime's version."
+        )

@@ -1,0 +1,126 @@
+"""The model in this folder, with the settings that `npubench tune` chose.
+
+    model = load()
+    outputs = model({name: array, ...})
+
+`python run.py` checks the model's answer, and times it.
+"""
+
+import functools
+import importlib.util
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import numpy as np
+import onnxruntime as ort
+
+HERE = Path(__file__).resolve().parent
+Array = np.typing.NDArray[Any]
+
+
+class Port(NamedTuple):
+    """An input or output of model.onnx."""
+
+    name: str
+    dtype: str
+    channels_last: bool = False
+    # The axis along which it is joined to the output before it.
+    continues: int | None = None
+
+
+# <tensors>
+INPUTS: dict[str, tuple[str, tuple[int, ...]]] = {}
+OUTPUTS: dict[str, tuple[str, tuple[int, ...] | None]] = {}
+ASKS_THE_CALLER_FOR: list[str] = []
+INPUT_PORTS: list[Port] = []
+OUTPUT_PORTS: list[Port] = []
+SCALE_AND_ZERO_POINT: dict[str, tuple[float, int]] = {}
+# </tensors>
+
+
+def to_form(*arrays: Array) -> Sequence[Array]:
+    """From the INPUTS to one array for each port, where the two differ in number or shape."""
+    # <to_form>
+    return arrays
+    # </to_form>
+
+
+def from_form(*arrays: Array) -> Sequence[Array]:
+    # <from_form>
+    return arrays
+    # </from_form>
+
+
+class Model:
+    """Takes the INPUTS by name, as a mapping or as keywords, and returns the OUTPUTS by name."""
+
+    def __init__(self, session: ort.InferenceSession, file: Path, emulation: str) -> None:
+        self.session, self.file, self.emulation = session, file, emulation
+
+    def __call__(self, inputs: Mapping[str, Any] = {}, /, **named: Any) -> dict[str, Array]:
+        return self.decode(self.run(self.encode({**inputs, **named})))
+
+    def run(self, feed: Mapping[str, Array]) -> list[Array]:
+        return list(self.session.run([port.name for port in OUTPUT_PORTS], feed))
+
+    def encode(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        if inputs.keys() != INPUTS.keys():
+            raise ValueError(f"The model takes {list(INPUTS)}, but was given {list(inputs)}.")
+        feed, arrays = {}, to_form(*(_checked(name, inputs[name]) for name in INPUTS))
+        for port, array in zip(INPUT_PORTS, arrays, strict=True):
+            if port.name in SCALE_AND_ZERO_POINT:
+                (scale, zero), limits = SCALE_AND_ZERO_POINT[port.name], np.iinfo(port.dtype)
+                steps = np.rint(array / np.float32(scale)) + zero
+                array = np.clip(steps, limits.min, limits.max)
+            array = np.moveaxis(array, 1, -1) if port.channels_last else array
+            feed[port.name] = np.asarray(array, port.dtype, order="C")
+        return feed
+
+    def decode(self, outputs: Sequence[Array]) -> dict[str, Array]:
+        arrays: list[Array] = []
+        for port, array in zip(OUTPUT_PORTS, outputs, strict=True):
+            if port.name in SCALE_AND_ZERO_POINT:
+                scale, zero = SCALE_AND_ZERO_POINT[port.name]
+                array = (array.astype(np.float32) - zero) * np.float32(scale)
+            array = np.moveaxis(array, -1, 1) if port.channels_last else array
+            if port.continues is not None:
+                array = np.concatenate([arrays.pop(), array], port.continues)
+            arrays.append(array)
+        named = {}
+        for (name, (dtype, shape)), array in zip(OUTPUTS.items(), from_form(*arrays), strict=True):
+            named[name] = np.asarray(array if shape is None else array.reshape(shape), dtype)
+        return named
+
+
+def load(*, precompiled: bool = True) -> Model:
+    """Raises RuntimeError if the device is missing, or leaves more to the CPU than in `tune`."""
+    return Model(*beside("device").open_model(precompiled, beside))
+
+
+def _checked(name: str, value: Any) -> Array:
+    array, (dtype, shape) = np.asarray(value), INPUTS[name]
+    # Integers in place of floats may be quantized already.
+    alike = (array.dtype.kind == "f") == (np.dtype(dtype).kind == "f")
+    if array.shape != shape or not (alike and np.can_cast(array.dtype, dtype, "same_kind")):
+        raise ValueError(f"{name!r} must be {dtype} {shape}, but is {array.dtype} {array.shape}.")
+    return array.astype(dtype, copy=False)
+
+
+@functools.cache
+def beside(name: str) -> Any:
+    """A module of this folder, which need not be on the path, and may share its name."""
+    spec = importlib.util.spec_from_file_location(f"winner_{name}", HERE / f"{name}.py")
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+# The second name is that under `runpy.run_path`.
+if __name__ in ("__main__", "<run_path>"):
+    model = load()
+    session, options = model.session, model.session.get_session_options()
+    inputs, outputs = beside("check").check(model, [port.name for port in INPUT_PORTS])

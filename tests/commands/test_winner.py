@@ -1,0 +1,305 @@
+import importlib.util
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import (
+    CPU,
+    NPU,
+    PUBLIC_DATA,
+    dense,
+    needs_public_data,
+    needs_qnn,
+    normal,
+    parse,
+    plan_of,
+    run_scripts,
+    save,
+    stored_study,
+)
+
+from npubench.commands.tune.winner import write_winner
+from npubench.execution.launcher import Launcher
+from npubench.specs import DEFAULT_SEED
+from npubench.store.records import Port
+from npubench.store.store import Store
+from npubench.worker import jobs
+from npubench.workflow.context import check_job
+
+# Run in a process of its own, as a user would: only numpy and the runtime can be imported.
+ALONE = """
+import sys
+sys.modules.update(dict.fromkeys(("npubench", "onnx", "psutil")))
+import numpy as np
+import run
+"""
+SHIP = """
+import pathlib, pickle
+from npubench.commands.tune.winner import write_winner
+job, result = pickle.loads(pathlib.Path("cell.pickle").read_bytes())
+write_winner(job, result, "default", pathlib.Path(), None, {})
+"""
+AS_SCRIPT = "import runpy; runpy.run_path('run.py', run_name='__main__')"
+CHECK = "run.beside('check').check(run.load(), [port.name for port in run.INPUT_PORTS])"
+
+
+def checked(sweeps, device=CPU):
+    """The job and the result of each cell."""
+    plan = plan_of(sweeps, [device])
+    run_scripts(plan)
+    cells = zip(plan.cells, stored_study(plan).results, strict=True)
+    return [(check_job(plan, Store(), entry), result) for entry, result in cells]
+
+
+def ship(job, result, folder, mode="single", texts=None):
+    with Launcher() as launcher:
+        return write_winner(job, result, mode, folder, launcher, texts or {})
+
+
+def imported(folder):
+    spec = importlib.util.spec_from_file_location("run", folder / "run.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def run_alone(folder, code):
+    arguments = [sys.executable, "-c", ALONE + code]
+    return subprocess.run(arguments, cwd=folder, capture_output=True, encoding="utf-8")
+
+
+def snrs_db(text):
+    return [float(found) for found in re.findall(r"^SNR of .*: (\S+) dB$", text, re.M)]
+
+
+def test_integer_edges_take_and_give_floats_and_wrong_inputs_are_named(own_folder, capsys):
+    model = save(own_folder / "m.onnx", dense())
+    cells = checked([{"model": model, "schemes": ["u8_io", "fp16"]}])
+    x = normal(4, 32, seed=1).clip(-1.5, 1.5)
+    for (job, result), tolerance in zip(cells, (0.4, 0.02), strict=True):
+        folder = ship(job, result, own_folder / result.cell.scheme)
+        capsys.readouterr()
+        run = imported(folder)
+        assert capsys.readouterr() == ("", "")
+        (y,) = run.load()({"x": x}).values()
+        assert y.dtype == np.float32
+        np.testing.assert_allclose(y, np.maximum(x @ normal(32, 32), 0), atol=tolerance)
+
+    run = imported(own_folder / "u8_io/winner")
+    model, (scale, zero) = run.load(), run.SCALE_AND_ZERO_POINT["x"]
+    assert run.ASKS_THE_CALLER_FOR == ["8-bit buffers"]
+    edges = np.resize([1e9, -1e9, 0.4 * scale, 0.6 * scale], (4, 32))
+    assert model.encode({"x": edges})["x"][0, :4].tolist() == [255, 0, zero, zero + 1]
+    for wrong, words in (
+        ({}, r"takes \['x'\], but was given \[\]"),
+        ({"x": x, "z": x}, r"given \['x', 'z'\]"),
+        ({"x": x.T}, r"'x' must be float32 \(4, 32\), but is float32 \(32, 4\)"),
+        ({"x": x.astype(np.uint8)}, "but is uint8"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            model(**wrong)
+
+
+def test_channels_last_edges_and_continued_outputs_are_the_originals_again(own_folder):
+    original = """g (float[1, 3, 2, 4] x) => (float[1, 6, 2, 4] y, float[1, 3, 2, 4] z) {
+        a = Relu(x)  b = Neg(x)  y = Concat<axis = 1>(a, b)  z = Abs(x) }"""
+    rewritten = """g (float[1, 2, 4, 3] x)
+        => (float[1, 2, 4, 3] y1, float[1, 3, 2, 4] y2, float[1, 3, 2, 4] z) {
+        y1 = Relu(x)  t = Transpose<perm = [0, 3, 1, 2]>(x)  y2 = Neg(t)  z = Abs(t) }"""
+    ((job, result),) = checked([{"model": save(own_folder / "m.onnx", parse(original))}])
+    save(own_folder / "rewritten/model.onnx", parse(rewritten))
+    last = Port(name="x", dtype="float32", channels_last=True)
+    first = Port(name="z", dtype="float32")
+    outputs = replace(last, name="y1"), replace(first, name="y2", continues=1), first
+    model = replace(job.model, converted=True, inputs=(last,), outputs=outputs)
+    job = replace(job, model=model, model_folder=own_folder / "rewritten")
+    folder, x = ship(job, result, own_folder / "study"), normal(1, 3, 2, 4)
+    answer = imported(folder).load()(x=x)
+    assert list(answer) == ["y", "z"]
+    np.testing.assert_array_equal(answer["y"], np.concatenate([np.maximum(x, 0), -x], 1))
+    np.testing.assert_array_equal(answer["z"], np.abs(x))
+    assert np.load(folder / "inputs.npz")["arr_0"].shape == (1, 2, 4, 3)
+
+
+def test_every_form_of_the_matmul_takes_the_plain_operands(own_folder):
+    sizes = {"batch": 3, "m": 5, "n": 7, "k": 4}
+    forms = ["batched", "heads_first", "flat", "transposed", "split"]
+    points = [
+        {"form": forms, "pad": 4},
+        {"form": "transposed"},
+        {"form": ["conv", "split"], "weights": "constant", "pad": 4},
+    ]
+    rng = np.random.default_rng(DEFAULT_SEED)
+    own_a, b = (rng.random(s).astype(np.float32) * 0.2 for s in ((1, 3, 5, 4), (1, 3, 4, 7)))
+    a, names = normal(1, 3, 5, 4), set()
+    cells = checked([{"workload": "matmul", "params": sizes | point} for point in points])
+    assert len(cells) == 8
+    for index, (job, result) in enumerate(cells):
+        folder = ship(job, result, own_folder / str(index))
+        live = result.cell.workload.params.get("weights") != "constant"
+        ((name, y),) = imported(folder).load()({"a": a, "b": b} if live else {"a": a}).items()
+        np.testing.assert_allclose(y, a @ b, atol=1e-6, strict=True)
+        names.add(name)
+        with np.load(folder / "sample.npz") as sample:
+            np.testing.assert_array_equal(sample["input_0"], own_a)
+            np.testing.assert_array_equal(sample.get("input_1", b), b)
+            np.testing.assert_allclose(sample["expected_0"], own_a @ b, atol=1e-6, strict=True)
+    assert len(names) == 1
+
+
+def test_the_script_checks_without_padding_and_times_and_a_changed_folder_is_kept(own_folder):
+    graph = """g (float[1, 4, 8] x, float[1, 4] attention_mask) => (float[1, 4, 8] y)
+        <int64[1] last = {2}> { m = Unsqueeze(attention_mask, last)  y = Mul(x, m) }"""
+    mask = np.array([[1, 1, 1, 0]], np.float32)
+    np.savez(own_folder / "in.npz", x=normal(1, 4, 8), attention_mask=mask)
+    sweep = {"model": save(own_folder / "m.onnx", parse(graph)), "inputs": "in.npz"}
+    ((job, result),) = checked([sweep])
+    folder = ship(job, result, own_folder / "study", "all", {"changes.md": "é\n"})
+    assert (folder / "changes.md").read_bytes() == "é\n".encode()
+    sample = dict(np.load(folder / "sample.npz"))
+    sample["expected_0"][0, 3] = 100
+    np.savez(folder / "sample.npz", **sample)
+    done = run_alone(folder, AS_SCRIPT)
+    assert (done.returncode, snrs_db(done.stdout)) == (0, [np.inf]), done.stderr
+    assert "Outputs: [('float32', (1, 4, 8))]" in done.stdout
+    assert len(re.findall(r"^(Median|Whole call): \S+ ms\n .* 80% took", done.stdout, re.M)) == 2
+
+    sample["expected_0"][0, 0] = 100
+    np.savez(folder / "sample.npz", **sample)
+    wrong = run_alone(folder, f"run.beside('check').TIMED_S = 0\n{CHECK}")
+    assert (wrong.returncode, "The answer is wrong" in wrong.stderr) == (1, True)
+    assert ship(job, result, own_folder / "study").name == "winner-2"
+
+
+def test_a_signed_weight_that_two_operators_share_loads_as_it_did_in_the_check(own_folder):
+    graph = "g (float[4, 32] x) => (float[4, 32] y) { p = MatMul(x, w) y = MatMul(p, w) }"
+    model = save(own_folder / "m.onnx", parse(graph, w=normal(32, 32)))
+    ((job, result),) = checked([{"model": model, "schemes": "s8"}])
+    assert not result.check.failure
+    assert imported(ship(job, result, own_folder / "study")).load()(x=normal(4, 32))["y"].any()
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        {"backend": "ort", "options": {"provider": "cpu"}},
+        pytest.param(
+            {"backend": "ort", "options": {"provider": "qnn", "backend_type": "htp"}},
+            marks=needs_qnn,
+        ),
+    ],
+)
+def test_another_providers_winner_runs_alone(device, own_folder):
+    ((job, result),) = checked([{"model": save(own_folder / "m.onnx", dense())}], device)
+    (own_folder / "cell.pickle").write_bytes(pickle.dumps((job, result)))
+    # Writing it registers the plugin, and other tests share this process.
+    subprocess.run([sys.executable, "-c", SHIP], check=True)
+    done = run_alone(own_folder / "winner", f"run.beside('check').TIMED_S = 0\n{CHECK}")
+    assert snrs_db(done.stdout)[0] > 50, done.stderr
+    assert ("Median:" in done.stdout) == job.target.silicon
+
+
+@pytest.fixture(scope="module")
+def on_npu(tmp_path_factory):
+    """A model that is wholly on the NPU, and one that is partly on the CPU."""
+    folder = tmp_path_factory.mktemp("npu")
+    mixed = """g (float[4, 32] x) => (float[4, 32] y) {
+        p = MatMul(x, w)  y = Shrink(p) }"""
+    models = (
+        save(folder / "m.onnx", dense()),
+        save(folder / "n.onnx", parse(mixed, w=normal(32, 32))),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        sweeps = [{"model": models[0], "schemes": "u8_io"}, {"model": models[1]}]
+        cells = checked(sweeps, NPU | {"chip": "x_elite"})
+    if cells[0][0].target.silicon:
+        pytest.skip("these tests are of the emulator")
+    return cells
+
+
+@needs_qnn
+def test_the_context_is_used_wherever_it_is_copied_and_only_where_it_fits(on_npu, own_folder):
+    made = ship(*on_npu[0], own_folder / "study", "burst")
+    for file in made.iterdir():
+        for private in (own_folder.parent, sys.prefix):
+            assert str(private).encode() not in file.read_bytes(), file
+    folder = shutil.move(made, own_folder / "Zoë's copy")
+    done = run_alone(folder, AS_SCRIPT)
+    assert done.returncode == 0, done.stderr
+    assert "Loaded: context.onnx" in done.stdout
+    assert snrs_db(done.stdout) == [pytest.approx(on_npu[0][1].check.accuracy.snr_db, abs=0.1)]
+    assert "no measure of speed" in done.stdout
+    assert "Median" not in done.stdout
+    assert "Qualcomm's emulator" in done.stderr
+
+    elsewhere = """
+def loaded():
+    print("File:", run.load().file.name)
+npu = run.beside("npu")
+npu.is_real = lambda: True
+for npu.processor in (lambda: "Snapdragon(R) X Elite - X1E78100", lambda: "SM8650"):
+    loaded()
+npu.is_real, version, npu.qnn.__version__ = lambda: False, npu.qnn.__version__, "9.9"
+loaded()
+npu.qnn.__version__ = version
+(run.HERE / "context.onnx").write_bytes(b"cut short")
+loaded()
+"""
+    done = run_alone(folder, elsewhere)
+    assert re.findall(r"File: (\w+)", done.stdout) == ["context", *["model"] * 3], done.stderr
+    assert done.stderr.count("Compiling model.onnx") == 3
+    assert "made for the Snapdragon X Elite, and this is SM8650" in done.stderr
+    assert "and this is 9.9" in done.stderr
+
+
+@needs_qnn
+def test_no_more_runs_on_the_cpu_than_tune_saw(on_npu, own_folder, capsys):
+    folder = ship(*on_npu[1], own_folder / "study", "burst")
+    assert "no precompiled context" in capsys.readouterr().err
+    assert not (folder / "context.onnx").exists()
+    code = """
+def refusal():
+    try:
+        run.load()
+    except RuntimeError as error:
+        print("Refused:", error)
+device = run.beside("device")
+seen, device.CPU_OPERATORS = device.CPU_OPERATORS, {}
+refusal()
+device.CPU_OPERATORS = seen
+print("Shape:", run.load()(x=np.ones((4, 32)))["y"].shape)
+# With a library that won't load, the runtime gives a working session on the CPU.
+run.beside("npu").qnn.get_qnn_htp_path = lambda: str(run.HERE / "missing")
+refusal()
+"""
+    done = run_alone(folder, code)
+    partly, wholly = re.findall("Refused: (.*)", done.stdout)
+    assert "`tune` saw none there" in partly
+    assert ("MatMul" in partly, "MatMul" in wholly) == (False, True)
+    assert "Shape: (4, 32)" in done.stdout
+
+
+@needs_qnn
+def test_a_compile_that_fails_costs_only_the_context(on_npu, own_folder, capsys, monkeypatch):
+    monkeypatch.setattr(jobs, "CONTEXT", "npubench.worker.context:missing")
+    folder = ship(*on_npu[0], own_folder / "study", "burst")
+    assert "no precompiled context" in capsys.readouterr().err
+    assert "Loaded: model.onnx" in run_alone(folder, AS_SCRIPT).stdout
+
+
+@needs_qnn
+@needs_public_data
+def test_a_real_chips_profile_is_told_from_the_emulators():
+    from npubench.backends.qnn.shipped import shows_a_chip
+
+    real = (PUBLIC_DATA / "qnn-profiles/npu_quant_profile.csv").read_bytes()
+    emulated = (
+        b"0,BACKEND,0,COUNT,BACKEND,ROOT,Number of HVX threads used\r\n"
+        b"0,EXECUTE,310,US,BACKEND,ROOT,QNN (execute) time\r\n"
+    )
+    assert [shows_a_chip(one) for one in (real, emulated, b"")] == [True, False, None]
