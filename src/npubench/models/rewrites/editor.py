@@ -1,12 +1,14 @@
 """A simplified model in onnx-ir, with the few edits that the rewrites are written in."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
@@ -29,6 +31,8 @@ ELEMENTWISE = frozenset(
         *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "And", "Or", "Not"),
     )
 )
+# The output holds the first input's values, in the same order.
+RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
 
 class Editor:
@@ -37,7 +41,7 @@ class Editor:
     def __init__(self, path: Path, samples: Sequence[Feed] = ()) -> None:
         self.model, self.samples, self._path = ir.load(path), samples, path
         self.graph = self.model.graph
-        self.changed = False
+        self.changed, self.opset = False, self.graph.opset_imports.get("", 1)
         # The inputs and outputs whose channels were moved to the last axis.
         self.channels_last: set[str] = set()
         # The outputs that continue the one before them, and along which axis.
@@ -45,6 +49,7 @@ class Editor:
         self._values = ir.convenience.create_value_mapping(self.graph)
         self._taken = {*self._values, *(node.name for node in self.graph)}
         self._stem, self._numbers = "", itertools.count()
+        self._made: dict[Hashable, ir.Value] = {}
         self.view = Graph(files.read_model(path))
         for name, value in self._values.items():
             if (tensor := self.view.tensor(name)).shape is not None and tensor.dtype != "string":
@@ -59,7 +64,7 @@ class Editor:
                 yield node
 
     def op(self, op_type: str, *inputs: Operand, **attributes: Any) -> ir.Value:
-        """Add a node. Its output has no shape, unless you give it one."""
+        """Add a node. Its output has a type and a shape where onnx can infer them."""
         return self.node(op_type, inputs, attributes).outputs[0]
 
     def node(
@@ -73,33 +78,43 @@ class Editor:
         for index, value in enumerate(node.outputs):
             value.name = f"{name}_output_{index}"
         self.graph.append(node)
+        _infer(node, self.opset)
         return node
+
+    def once(self, make: Callable[..., ir.Value], *arguments: Hashable) -> ir.Value:
+        """`make(editor, *arguments)`, shared by all callers with the same arguments."""
+        if (key := (make, *arguments)) not in self._made:
+            self._made[key] = make(self, *arguments)
+        return self._made[key]
 
     def again(self, node: ir.Node, inputs: Sequence[Operand], **changed: Any) -> ir.Value:
         """Add a node like this one, with other inputs and perhaps other attributes."""
         copy = self.node(node.op_type, inputs, {**node.attributes, **changed})
-        copy.domain, copy.outputs[0].dtype = node.domain, node.outputs[0].dtype
+        copy.domain, copy.outputs[0].type = node.domain, node.outputs[0].type
         return copy.outputs[0]
 
     def reshape(self, value: ir.Value, shape: Sequence[int]) -> ir.Value:
         """It undoes earlier reshapes, so that a tensor which lay only between two is dropped."""
         if (array := constant(value)) is not None:
             return self.constant(array.reshape(shape))
-        dtype = value.dtype
-        while shape_of(value) != tuple(shape) and (node := producer(value, "Reshape")):
+        kind = value.type
+        while shape_of(value) != tuple(shape) and (node := producer(value, *RESHAPES)):
             value = operand(node)
         if shape_of(value) != tuple(shape):
             value = self.op("Reshape", value, list(shape))
-            value.shape, value.dtype = ir.Shape(shape), dtype
+            value.shape, value.type = ir.Shape(shape), kind or value.type
         return value
 
     def split(self, value: ir.Value, axis: int, sizes: Sequence[int]) -> list[ir.Value]:
         if (array := constant(value)) is not None:
             return list(map(self.constant, np.split(array, np.cumsum(sizes)[:-1], axis)))
-        pieces = list(self.node("Split", [value, sizes], {"axis": axis}, len(sizes)).outputs)
-        for piece in pieces:
-            piece.dtype = value.dtype
-        return pieces
+        return list(self.node("Split", [value, sizes], {"axis": axis}, len(sizes)).outputs)
+
+    def reduce(self, op_type: str, value: ir.Value, axes: Sequence[int]) -> ir.Value:
+        """The reduced axes stay, with size 1."""
+        if self.opset >= (13 if op_type == "ReduceSum" else 18):
+            return self.op(op_type, value, axes)
+        return self.op(op_type, value, axes=axes)
 
     def constant(self, array: Array) -> ir.Value:
         name = self._new_name("constant")
@@ -111,7 +126,9 @@ class Editor:
         """`new` takes over the uses, the shape and the name, which layer errors are matched by."""
         if new.producer() is None or new.is_graph_output() or new.name in self._values:
             new = self.op("Identity", new)
-        new.shape, new.type = old.shape, old.type
+        if shape_of(old) or not shape_of(new):
+            new.shape = old.shape
+        new.type = old.type or new.type
         old.replace_all_uses_with(new, replace_graph_outputs=True)
         name, old.name = old.name, self._new_name("replaced")
         new.name, self.changed = name, True
@@ -143,6 +160,27 @@ class Editor:
         return next(name for name in names if name not in self._taken)
 
 
+def _infer(node: ir.Node, opset: int) -> None:
+    given = {value.name or "": value for value in node.inputs if value is not None}
+    if not all(value.type for value in given.values()):
+        return
+    types = {name: ir.serde.serialize_value(value).type for name, value in given.items()}
+    sizes = {
+        name: ir.serde.serialize_tensor(value.const_value)
+        for name, value in given.items()
+        if value.const_value is not None and value.dtype == ir.DataType.INT64
+    }
+    # ONNX Runtime's own operators have no schema in onnx, or that of another operator.
+    unknown = onnx.defs.SchemaError, onnx.checker.ValidationError
+    with contextlib.suppress(*unknown, onnx.shape_inference.InferenceError):
+        schema, proto = onnx.defs.get_schema(node.op_type, opset), ir.serde.serialize_node(node)
+        found = onnx.shape_inference.infer_node_outputs(schema, proto, types, sizes)
+        for value in node.outputs:
+            if (kind := found.get(value.name or "")) is not None:
+                value.type = ir.serde.deserialize_type_proto_for_type(kind)
+                value.shape = ir.serde.deserialize_type_proto_for_shape(kind)
+
+
 def shape_of(value: ir.Value | None) -> Shape:
     """Empty for a scalar, and where any size is unknown."""
     known = value is not None and value.shape is not None and value.shape.is_static()
@@ -159,6 +197,15 @@ def operand(node: ir.Node, position: int = 0) -> ir.Value:
     value = node.inputs[position]
     assert value is not None
     return value
+
+
+def optional(node: ir.Node, position: int) -> ir.Value | None:
+    """An input that may be left out."""
+    return node.inputs[position] if position < len(node.inputs) else None
+
+
+def is_used(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
 
 
 def producer(value: ir.Value | None, *op_types: str) -> ir.Node | None:
@@ -178,6 +225,17 @@ def setting(node: ir.Node, name: str, default: Any = None) -> Any:
 
 def permutation(transpose: ir.Node) -> list[int]:
     return list(setting(transpose, "perm") or reversed(range(len(shape_of(transpose.outputs[0])))))
+
+
+def reduced_axes(reduction: ir.Node) -> list[int] | None:
+    """Counted from the first. None where they are not known."""
+    rank, given = len(shape_of(operand(reduction))), optional(reduction, 1)
+    axes = setting(reduction, "axes", ()) if given is None else constant(given)
+    if axes is None or not rank:
+        return None
+    if len(axes) or setting(reduction, "noop_with_empty_axes"):
+        return [int(axis) % rank for axis in axes]
+    return list(range(rank))
 
 
 def same_cut(shape: Shape, axis: int, other: Shape) -> int | None:
