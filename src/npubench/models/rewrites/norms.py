@@ -1,56 +1,88 @@
 """Norms whose squares stay within fp16, which ends at 65,504.
 
 A norm gives the same answer for any multiple of its input, but for its epsilon. So large vectors
-are scaled down first, and stay so large that the epsilon doesn't count. Others are left as they are.
+are scaled down first, and stay so large that the epsilon doesn't count. Small ones don't change.
+Only spelled-out norms need this: the NPU's own LayerNorm and RMSNorm don't overflow.
 """
 
 import math
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import Editor, constant, only_user, operand, setting, shape_of
+from npubench.models.rewrites.editor import (
+    Editor,
+    constant,
+    only_user,
+    operand,
+    optional,
+    reduced_axes,
+    setting,
+    shape_of,
+)
 
 _PEAK = 64.0
-_FUSED = ("LayerNormalization", "SimplifiedLayerNormalization", "RMSNormalization")
+_LARGEST_EPSILON = 1e-3
+_STEPS = ("Add", "Max", "Clip", "Sqrt", "Pow", "Reciprocal", "Expand", "Div", "Mul")
 
 
 def rescale_norms(editor: Editor) -> None:
-    for node in editor.nodes(*_FUSED, "Pow", "Mul"):
-        x, found = operand(node), None
-        if node.op_type not in _FUSED:
-            found = _spelled_out(node)
-        elif shape_of(x) and not any(extra.uses() for extra in node.outputs[1:]):
-            rank = len(shape_of(x))
-            found = node, list(range(setting(node, "axis", -1) % rank, rank)), _PEAK
-        if found is None:
+    for square in filter(_is_square, editor.nodes("Pow", "Mul", "ReduceL2")):
+        x, whole = operand(square), square.op_type == "ReduceL2"
+        reduction = square if whole else _next(square, "ReduceMean", "ReduceSum")
+        if reduction is None or not setting(reduction, "keepdims", 1):
             continue
-        last, axes, peak = found
-        largest = editor.op("ReduceMax", editor.op("Abs", x), axes)
-        largest.dtype = x.dtype
-        excess = editor.op("Mul", largest, 1 / peak)
-        excess.dtype = x.dtype
+        if not (axes := reduced_axes(reduction)) or not (last := _division(reduction, x)):
+            continue
+        peak = _PEAK
+        if reduction.op_type != "ReduceMean":
+            peak /= math.sqrt(math.prod(shape_of(x)[axis] for axis in axes))
+        excess = editor.op("Mul", editor.reduce("ReduceMax", editor.op("Abs", x), axes), 1 / peak)
         scaled = editor.op("Div", x, editor.op("Max", excess, 1.0))
-        for user in (node, last):
-            for position in (i for i, value in enumerate(user.inputs) if value is x):
+        for user, position in x.uses():
+            if user in (square, last):
                 user.replace_input_with(position, scaled)
         editor.changed = True
 
 
-def _spelled_out(square: ir.Node) -> tuple[ir.Node, list[int], float] | None:
-    """If a norm starts with this square: the node that ends it, its axes, and a safe peak."""
-    x, other = operand(square), operand(square, 1)
-    power = constant(other) if square.op_type == "Pow" else None
-    if not (square.op_type == "Mul" and other is x) and (power is None or (power != 2).any()):
-        return None
-    reduction = only_user(square.outputs[0], "ReduceMean", "ReduceSum")
-    axes = constant(reduction.inputs[1]) if reduction and len(reduction.inputs) > 1 else None
-    if reduction is None or axes is None or not shape_of(x):
-        return None
-    node: ir.Node | None = reduction
-    while node and x not in node.inputs:
-        steps = ("Add", "Max", "Clip", "Sqrt", "Pow", "Reciprocal", "Div", "Mul")
-        node = only_user(node.outputs[0], *steps)
-    if node is None or node.op_type not in ("Div", "Mul"):
-        return None
-    summed = math.prod(shape_of(x)[axis] for axis in axes) if "Sum" in reduction.op_type else 1
-    return node, axes.tolist(), _PEAK / math.sqrt(summed)
+def _is_square(node: ir.Node) -> bool:
+    x, other = operand(node), optional(node, 1)
+    if x.dtype is None or not x.dtype.is_floating_point():
+        return False
+    return {"Mul": other is x, "Pow": _number(other) == 2}.get(node.op_type, True)
+
+
+def _division(reduction: ir.Node, x: ir.Value) -> ir.Node | None:
+    """The node that divides `x` by the root of the reduction, so that the scale of `x` cancels."""
+    # The power of that scale in the result of `node`.
+    node, power = reduction, 1.0 if reduction.op_type == "ReduceL2" else 2.0
+    while user := _next(node, *_STEPS):
+        kind, is_first = user.op_type, user.inputs[0] is node.outputs[0]
+        others = [one for one in user.inputs if one not in (None, node.outputs[0])]
+        if kind == "Div" and not is_first:
+            power = -power
+        if others == [x]:
+            divides = kind == "Mul" or (kind == "Div" and not is_first)
+            return user if divides and power == -1 else None
+        numbers = [_number(one) for one in others]
+        if kind in ("Add", "Max", "Clip"):
+            # Clip's third input would be an upper bound.
+            floor = power > 0 and len(numbers) == 1 and not any(user.inputs[2:])
+            if not (floor and abs(numbers[0]) <= _LARGEST_EPSILON):
+                return None
+        elif kind == "Pow":
+            power *= numbers[0] if is_first and numbers else math.nan
+        elif kind in ("Mul", "Div") and not others:
+            return None
+        node, power = user, power * {"Sqrt": 0.5, "Reciprocal": -1}.get(kind, 1)
+    return None
+
+
+def _next(node: ir.Node, *op_types: str) -> ir.Node | None:
+    result = node.outputs[0]
+    return None if result.is_graph_output() else only_user(result, *op_types)
+
+
+def _number(value: ir.Value | None) -> float:
+    """NaN, unless it is one constant number."""
+    array = constant(value)
+    return float(array.item()) if array is not None and array.size == 1 else math.nan
