@@ -29,15 +29,14 @@ def channels_last(editor: Editor) -> None:
     """An NPU keeps channels last, and otherwise transposes each image on its way in and out."""
     for value in [one for one in editor.graph.inputs if _is_image(one, forward=True)]:
         shape, uses = shape_of(value), value.uses()
+        value.shape = ir.Shape([shape[0], *shape[2:], shape[1]])
         first = editor.op("Transpose", value, perm=[0, len(shape) - 1, *range(1, len(shape) - 1)])
         for node, position in uses:
             node.replace_input_with(position, first)
-        value.shape = ir.Shape([shape[0], *shape[2:], shape[1]])
         editor.channels_last.add(value.name or "")
     for value in [one for one in editor.graph.outputs if _is_image(one, forward=False)]:
         shape, name = shape_of(value), value.name or ""
         last = editor.op("Transpose", value, perm=[0, *range(2, len(shape)), 1])
-        last.shape, last.dtype = ir.Shape([shape[0], *shape[2:], shape[1]]), value.dtype
         value.name, last.name = last.name, name
         editor.graph.outputs[editor.graph.outputs.index(value)] = last
         editor.channels_last.add(name)
@@ -46,22 +45,25 @@ def channels_last(editor: Editor) -> None:
 
 def _is_image(value: ir.Value, *, forward: bool) -> bool:
     """Whether a convolution or its like meets it, with only elementwise operators between."""
-    shape = shape_of(value)
-    if len(shape) < 3 or shape[1] == 1 or math.prod(shape[2:]) == 1:
-        return False
-    for node in value.consumers() if forward else filter(None, [value.producer()]):
-        if node.op_type in _ON_IMAGES:
-            return not forward or node.inputs[0] is value
-        beyond = (node.outputs if forward else node.inputs) if node.op_type in ELEMENTWISE else ()
-        if any(one is not None and _is_image(one, forward=forward) for one in beyond):
-            return True
+    pending, seen = [value], {value}
+    while pending:
+        shape = shape_of(value := pending.pop())
+        if len(shape) < 3 or shape[1] == 1 or math.prod(shape[2:]) == 1:
+            continue
+        for node in value.consumers() if forward else filter(None, [value.producer()]):
+            if node.op_type in _ON_IMAGES and (not forward or node.inputs[0] is value):
+                return True
+            if node.op_type in ELEMENTWISE:
+                beyond = set(filter(None, node.outputs if forward else node.inputs)) - seen
+                pending += beyond
+                seen |= beyond
     return False
 
 
 def split_outputs(editor: Editor) -> None:
-    """Each part of an output then gets a scale of its own, as a detector's boxes and scores need."""
+    """Each part then gets a scale of its own, which a detector's boxes and scores need."""
     found = [_parts(editor, value) for value in editor.graph.outputs]
-    if not any(found):
+    if not any(found) or not editor.samples:
         return
     answers, outputs = editor.answers(), []
     for index, (value, parts) in enumerate(zip(editor.graph.outputs, found, strict=True)):
@@ -94,7 +96,7 @@ def _alike(parts: _Parts, wholes: list[np.ndarray]) -> list[list[ir.Value]]:
 def _parts(editor: Editor, value: ir.Value) -> _Parts | None:
     """The tensors of the last Concat, each taken through the moves that follow that Concat."""
     node, shape = producer(value, "Concat", "Reshape", "Transpose"), shape_of(value)
-    if node is None or not shape:
+    if node is None or not shape or value.dtype is None or not value.dtype.is_floating_point():
         return None
     if node.op_type == "Concat":
         return _concatenated(editor, node)
@@ -102,10 +104,7 @@ def _parts(editor: Editor, value: ir.Value) -> _Parts | None:
         return None
     old, pieces = before
     if node.op_type == "Transpose":
-        axis, moved = permutation(node).index(old), [editor.again(node, [one]) for one in pieces]
-        for piece, one in zip(pieces, moved, strict=True):
-            one.shape = ir.Shape(resized(shape, axis, shape_of(piece)[old]))
-        return axis, moved
+        return permutation(node).index(old), [editor.again(node, [one]) for one in pieces]
     if (cut := same_cut(shape_of(operand(node)), old, shape)) is None:
         return None
     row = math.prod(shape) // shape[cut]
@@ -132,8 +131,6 @@ def _concatenated(editor: Editor, node: ir.Node) -> _Parts | None:
 
 def _joined(editor: Editor, axis: int, values: list[ir.Value]) -> ir.Value:
     """Always a new tensor, so that it can take a name."""
-    one = len(values) == 1
-    whole = editor.op("Identity", *values) if one else editor.op("Concat", *values, axis=axis)
-    size = sum(shape_of(value)[axis] for value in values)
-    whole.shape, whole.dtype = ir.Shape(resized(shape_of(values[0]), axis, size)), values[0].dtype
-    return whole
+    if len(values) == 1:
+        return editor.op("Identity", *values)
+    return editor.op("Concat", *values, axis=axis)
