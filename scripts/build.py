@@ -16,6 +16,11 @@ def main(context: Context, output: str) -> None:
         return
     job = BuildJob(
         scheme=entry.cell.scheme,
+        definition=entry.cell.definition,
+        rewrites=entry.cell.workload.rewrites,
+        gate=context.plan.settings.gate,
+        function=context.plan.function,
+        max_samples=context.plan.settings.checked_samples(compile_only=False),
         workload=workload,
         workload_folder=context.folder(entry.workload),
         folder=context.empty_folder(entry.model),

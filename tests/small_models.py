@@ -9,6 +9,7 @@ from npubench.models.graph import files
 from npubench.models.graph.edit import name_nodes
 from npubench.models.graph.view import Graph
 from npubench.models.schemes.apply import Conversion, apply_scheme
+from npubench.models.schemes.catalog import SCHEMES
 
 
 def one_input(body, shape, **constants):
@@ -28,7 +29,7 @@ def in_scheme(model, scheme, folder):
     conversion = Conversion(
         source=source, target=target, scratch=folder, calibration=lambda: iter([feed])
     )
-    path = source if apply_scheme(scheme, graph, conversion) is None else target
+    path = source if apply_scheme(scheme, SCHEMES[scheme], graph, conversion) is None else target
     return path, Graph(files.read_model(path)), feed
 
 

@@ -34,12 +34,29 @@ class WorkloadSpec:
     pins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The model that gives the right answers, if that is not `file` itself.
     reference: Path | None = None
+    # Made when a scheme's model is built, so they are no part of the digest.
+    rewrites: tuple[str, ...] = ()
     # Set by planning: a hash of the float model and its inputs, the same on any machine.
     digest: str = ""
 
     @property
     def files(self) -> list[Path]:
         return [*filter(None, [self.file, self.reference]), *self.inputs, *self.calibration]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheme:
+    """A numeric form. config/schema.py describes each field."""
+
+    activations: str
+    weights: str
+    per_channel: bool = False
+    block_size: int | None = None
+    symmetric: bool = False
+    calibration_method: str = "minmax"
+    edges: str = "float"
+    wider: tuple[str, ...] = ()
+    keep_float: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +138,11 @@ class Gate:
     min_exact_agreement: float | None = None
     min_score: float | None = None
 
+    def limits(self) -> dict[str, float]:
+        """By measure, those that are set beside the SNR."""
+        given = ((name.removeprefix("min_"), least) for name, least in vars(self).items())
+        return {name: least for name, least in given if least is not None and name != "snr_db"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class UserFunction:
@@ -144,6 +166,8 @@ class Metering:
 class Cell:
     workload: WorkloadSpec
     scheme: str
+    # Only for a scheme that the study itself defines.
+    definition: Scheme | None = None
     device: Device
     # None where modes have no meaning: on an emulator, or on a device that is not there.
     mode: str | None

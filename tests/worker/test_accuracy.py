@@ -95,7 +95,7 @@ def test_indices_are_right_or_wrong_however_near_or_far():
     expected = np.arange(1000)
     near = measured(expected + (expected % 2), expected, discrete=True)
     far = measured(np.where(expected < 20, 10**6, expected), expected, discrete=True)
-    assert [gate.value(one, "exact_agreement") for one in (near, far)] == [0.5, 0.98]
+    assert [one.value("exact_agreement") for one in (near, far)] == [0.5, 0.98]
     assert [gate.passes(one, Gate()) for one in (near, far)] == [False, True]
     assert gate.passes(near, Gate(min_exact_agreement=0.5))
     assert not gate.passes(far, Gate(min_exact_agreement=0.99))
@@ -104,7 +104,7 @@ def test_indices_are_right_or_wrong_however_near_or_far():
 def test_a_mask_that_is_all_false_fails_although_few_values_were_true():
     expected = np.arange(1000) < 10
     accuracy = measured(np.zeros(1000, bool), expected, discrete=True)
-    assert (gate.value(accuracy, "exact_agreement"), accuracy.snr_db) == (0.99, 0)
+    assert (accuracy.value("exact_agreement"), accuracy.snr_db) == (0.99, 0)
 
 
 def test_an_answer_of_another_length_fails_with_both_shapes():

@@ -156,6 +156,8 @@ _SUMMARY = (
     Column("prediction_reason", TEXT, "Why no prediction", "Why there is no prediction"),
     Column("published_ms", QUOTED_MS, "Qualcomm's ms", "What Qualcomm measured", planned=True),
     Column("published_for", TEXT, "For its network", "Qualcomm's network with the same MACs"),
+    Column("rewrites", TEXT, "Rewrites", "What was changed in the graph before the scheme"),
+    Column("widened", TEXT, "", "The operators that `wider: auto` gave more bits"),
 )
 _OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),

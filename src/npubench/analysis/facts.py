@@ -9,7 +9,7 @@ from npubench.analysis.latency import time_of
 from npubench.analysis.status import diagnosis, other_precision
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.hardware.chips import CHIPS
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.store.results import Reading, Result, Study
 
 # A time that stays the same while the work grows this much is suspect.
@@ -66,7 +66,7 @@ class TimedCells:
         graph = repr(
             (spec.name, spec.file, spec.revision, spec.shapes, spec.types, spec.outputs, spec.pins)
         )
-        return graph, scheme or cell.scheme, params, place
+        return graph, spec.rewrites, scheme or cell.scheme, params, place
 
 
 def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
@@ -90,7 +90,7 @@ def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
         inaccuracy=_inaccuracy(study, result),
         others=[*expectation.findings(study, result), *parts.findings(check)],
         narrowed=[one for one in check.operators if one.narrowed and not other],
-        other_precision=f"Computed {other}, not {SCHEMES[cell.scheme].precision}." if other else "",
+        other_precision=f"Computed {other}, not {precision(scheme_of(cell))}." if other else "",
         traffic=check.traffic,
         macs=result.workload.macs,
         least_bytes=result.model.least_bytes,

@@ -16,32 +16,18 @@ MEASURES = {
 }
 
 
-def value(accuracy: Accuracy, measure: str) -> float | None:
-    """For the worst output that has the measure."""
-    return accuracy.score if measure == "score" else getattr(accuracy.worst(measure), measure, None)
-
-
-def limits(gate: Gate) -> dict[str, float]:
-    found = {measure: getattr(gate, f"min_{measure}") for measure in MEASURES}
-    return {measure: least for measure, least in found.items() if least is not None}
-
-
 def describe(gate: Gate) -> str:
-    others = (f", {MEASURES[measure]} {least:g}" for measure, least in limits(gate).items())
+    others = (f", {MEASURES[measure]} {least:g}" for measure, least in gate.limits().items())
     return f"{gate.min_snr_db:g} dB{''.join(others)}"
 
 
 def passes(accuracy: Accuracy | None, gate: Gate) -> bool:
-    return accuracy is not None and not any(misses(accuracy, gate))
+    return accuracy is not None and accuracy.meets(gate)
 
 
 def misses(accuracy: Accuracy, gate: Gate) -> Iterator[str]:
     """A sentence for each way in which the answer falls short."""
-    # Older records have only the worst output's SNR.
-    outputs = accuracy.outputs or (OutputError(name="", snr_db=accuracy.snr_db),)
-    if gate.min_exact_agreement is not None:
-        outputs = tuple(one for one in outputs if not one.discrete or one.shapes)
-    worst = min(outputs, key=lambda one: one.snr_db, default=None)
+    worst = min(accuracy.gated_by_snr(gate), key=lambda one: one.snr_db, default=None)
     below = f"below the gate of {gate.min_snr_db:g} dB"
     if worst and worst.snr_db < gate.min_snr_db:
         yield _wrong_output(worst, accuracy, below)
@@ -53,8 +39,8 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[str]:
             f"Part of the output '{name}' is wrong: {part.where} score {part.snr_db:z.1f} dB on "
             f"their own scale, {below}.{scales if smaller else ''}"
         )
-    for measure, least in limits(gate).items():
-        if (reached := value(accuracy, measure)) is not None and reached < least:
+    for measure, least in gate.limits().items():
+        if (reached := accuracy.value(measure)) is not None and reached < least:
             output = accuracy.worst(measure) if measure != "score" else None
             of = f" of '{output.name}'" if output and len(accuracy.outputs) > 1 else ""
             yield f"The {MEASURES[measure]}{of} is {reached:.6g}, below the gate of {least:g}."
@@ -62,7 +48,7 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[str]:
 
 def unmeasured(accuracy: Accuracy, gate: Gate) -> str:
     """Why a gate that the study sets could not be applied. Empty if all were."""
-    for measure in (measure for measure in limits(gate) if value(accuracy, measure) is None):
+    for measure in (measure for measure in gate.limits() if accuracy.value(measure) is None):
         needs = "an integer or boolean output" if "exact" in measure else "an output of vectors"
         if measure == "top5_agreement":
             needs += " with more than five values"

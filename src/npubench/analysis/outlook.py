@@ -10,7 +10,7 @@ from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
 from npubench.analysis.words import band, counted, listing, number, predicted
 from npubench.hardware.chips import SNAPDRAGONS
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import SCHEMES, precision
 
 _MOST_REASONS = 2
 
@@ -79,6 +79,6 @@ def _share_of_peak(view: View, chip: str, best: pd.DataFrame) -> Iterator[str]:
     yield f"In 8 bits that would be {span} of the advertised peak."
     theirs = view.imported[view.imported["chip"] == chip].dropna(subset="imported_gops")
     for row in theirs.sort_values("imported_gops").tail(1).itertuples():
-        if peak := peaks.get(getattr(SCHEMES.get(row.scheme), "precision", "")):
+        if row.scheme in SCHEMES and (peak := peaks.get(precision(SCHEMES[row.scheme]) or "")):
             share = number(100 * row.imported_gops / peak, 2)
             yield f"The imported {row.workload} in {row.scheme} was measured at {share}% of it."

@@ -3,7 +3,7 @@
 from npubench.analysis import causes, fallbacks
 from npubench.analysis import gate as gating
 from npubench.analysis.words import number
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Check, Failure
 from npubench.store.results import Result, Study
@@ -35,7 +35,7 @@ def reason_of(result: Result, study: Study) -> str:
         reasons.append(_fallback(check, result.cell.device.accelerator or ""))
     reasons.append(unchecked_reason(result, study.gate))
     if other := other_precision(result):
-        reasons.append(f"Computed {other}, not {SCHEMES[result.cell.scheme].precision}.")
+        reasons.append(f"Computed {other}, not {precision(scheme_of(result.cell))}.")
     if why := why_no_estimate(result):
         reasons.append(f"No estimate: {why}")
     remarks = result.workload.remarks if check.is_finished else ()
@@ -54,13 +54,13 @@ def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:
         return None
     others: dict[str, tuple[Result, bool]] = {}
     for other in study.other_schemes(result):
-        accuracy, precision = other.check.accuracy, other.check.precision
+        accuracy, used = other.check.accuracy, other.check.precision
         # One that fell back further may be right only because the CPU did that work.
         comparable = not _fell_back(other) or other.check.cpu_ops <= result.check.cpu_ops
-        if accuracy and precision and precision != result.check.precision and comparable:
+        if accuracy and used and used != result.check.precision and comparable:
             passed = gating.passes(accuracy, study.gate)
-            if passed or precision not in others:
-                others[precision] = other, passed
+            if passed or used not in others:
+                others[used] = other, passed
     return causes.diagnose(result, others)
 
 
@@ -95,7 +95,7 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
 
 def other_precision(result: Result) -> str | None:
     """`in fp32` or `partly in fp32`, where that is not what the scheme is for."""
-    asked, used = SCHEMES[result.cell.scheme].precision, result.check.precision
+    asked, used = precision(scheme_of(result.cell)), result.check.precision
     if not asked or not used or used == asked:
         return None
     others = [name for name in used.split("+") if name != asked]

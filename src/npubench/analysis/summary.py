@@ -21,6 +21,7 @@ from npubench.analysis import (
 )
 from npubench.analysis.columns import AFTER_PARAMETERS, parameter_column
 from npubench.analysis.details import frame_of
+from npubench.models.schemes.catalog import scheme_of
 from npubench.privacy import redact_path
 from npubench.store.records import Accuracy
 from npubench.store.results import Imported, Result, Study
@@ -67,6 +68,8 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         "partitions": check.partitions,
         "precision": check.precision,
         "weights_bytes": check.weights_bytes,
+        "rewrites": "+".join(cell.workload.rewrites) or None,
+        "widened": "; ".join(result.model.widened) or None,
     }
     # A session that loaded and then failed has measured nothing, so it gets no evidence.
     if check.is_finished:
@@ -98,7 +101,7 @@ def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
     row = {
         name: getattr(accuracy, name) for name in ("mae", "max_error", "snr_db", "reference_score")
     }
-    row |= {name: gate.value(accuracy, name) for name in (*gate.MEASURES, "least_cosine")}
+    row |= {name: accuracy.value(name) for name in (*gate.MEASURES, "least_cosine")}
     if found := accuracy.worst_part:
         name, part = found
         row |= {"part_snr_db": part.snr_db, "worst_part": f"{name}: {part.where}"}
@@ -111,8 +114,12 @@ def demands(result: Result) -> list[str]:
     buffers = []
     if scaled := [port for port in ports if port.scale is not None]:
         buffers.append(f"{scaled[0].dtype.removeprefix('u').removeprefix('int')}-bit buffers")
-    if result.cell.scheme == "fp16":
+    if scheme_of(result.cell).activations == "fp16":
         buffers.append("16-bit float buffers")
+    if "channels_last" in result.cell.workload.rewrites:
+        buffers.append("images with their channels last")
+    if any(port.continues is not None for port in ports):
+        buffers.append("an output in parts, to be joined")
     return [*buffers, *result.workload.demands]
 
 

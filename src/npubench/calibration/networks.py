@@ -14,9 +14,10 @@ import yaml
 from npubench.models.graph import edit, files
 from npubench.models.schemes import static
 from npubench.models.schemes.apply import Conversion
+from npubench.specs import Scheme
 
 # Qualcomm's name for each precision, and the type of its activations where they are quantized.
-PRECISIONS = {"float": None, "w8a8": "QUInt8", "w8a16": "QUInt16"}
+PRECISIONS = {"float": None, "w8a8": "u8", "w8a16": "u16"}
 MODEL_FILE, _INPUTS_FILE = "model.onnx", "inputs.npz"
 
 
@@ -67,11 +68,12 @@ def write_model(network: Network, twin: Path, precision: str, folder: Path) -> N
             scratch=Path(scratch),
             calibration=lambda: iter([feed]),
         )
-        static.quantize(
-            conversion,
-            activations,
-            "QInt8",
+        present = {node.op_type for node in files.read_model(conversion.source).graph.node}
+        scheme = Scheme(
+            activations=activations,
+            weights="s8",
             per_channel=True,
-            integer_io=True,
-            float_types=network.float_types,
+            edges="integer",
+            keep_float=tuple(one for one in network.float_types if one in present),
         )
+        static.quantize(conversion, scheme)

@@ -29,6 +29,9 @@ def bench(
         repeated("--device", "BACKEND[:CHIP]", "[default: cpu,qnn; for .tflite files litert,vela]"),
     ] = None,
     scheme: Annotated[Words, repeated("--scheme", "SCHEME", "[default: as_is]")] = None,
+    rewrite: Annotated[
+        Words, repeated("--rewrite", "NAME+NAME", "Change the graph first. [default: none]")
+    ] = None,
     mode: Annotated[
         Words, repeated("--mode", "MODE", "Each goes to the devices that have it.")
     ] = None,
@@ -81,11 +84,10 @@ def bench(
 
     for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
     sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
+    axes = {"schemes": listed(scheme), "rewrites": listed(rewrite), "scenarios": listed(scenario)}
     study = {
         "name": name or flags.folder_name("bench", models),
-        "sweeps": [
-            sweep | {"schemes": listed(scheme), "scenarios": listed(scenario)} for sweep in sweeps
-        ],
+        "sweeps": [sweep | axes for sweep in sweeps],
         "devices": _devices(listed(device) or _usual(models), listed(mode), listed(threads)),
         "timing": {
             "rounds": rounds or _ROUNDS,

@@ -13,7 +13,7 @@ from npubench.config import limits
 from npubench.config.document import from_values
 from npubench.config.schema import Report, parse_config
 from npubench.errors import InputError
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import SCHEMES, require_possible
 from npubench.paths import STORE
 from npubench.planning import report_settings
 from npubench.store import archive, index, outputs
@@ -122,7 +122,10 @@ def _validated(found: Index) -> Index:
         cell = entry.cell
         if len(set(entry.rounds)) < len(entry.rounds):
             raise InputError("a cell in it lists one round twice, which no export does.")
-        for word, known in ((cell.scheme, SCHEMES), (cell.device.target.backend, BACKENDS)):
+        schemes = [cell.scheme] if cell.definition else SCHEMES
+        if cell.definition:
+            require_possible(cell.definition)
+        for word, known in ((cell.scheme, schemes), (cell.device.target.backend, BACKENDS)):
             if word not in known:
                 raise InputError(f"it uses {word[:40]!r}, which this npubench lacks. Upgrade it.")
     # Through the reader, so that keys which are newer than the archive get their defaults.

@@ -40,6 +40,13 @@ def _switched(value: Any) -> Any:
     return value
 
 
+def _nested(value: Any) -> Any:
+    """A plain list is one value. A list that holds lists is an axis."""
+    listed = value if isinstance(value, list) else [value]
+    axis = listed if any(isinstance(one, list) for one in listed) else [listed]
+    return [one if isinstance(one, list) else [one] for one in axis]
+
+
 def _key(about: str, default: Any = None) -> Any:
     return Field(default, description=about)
 
@@ -55,6 +62,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=_LONGEST_S)]
 Text = Annotated[str, Field(min_length=1)]
+Operators = Annotated[list[list[Text]], BeforeValidator(_nested)]
 
 
 class Section(BaseModel):
@@ -76,6 +84,7 @@ class Section(BaseModel):
 class Step(Section):
     label: str = _key("What the report calls this step.", ...)
     scheme: str | None = _key("The scheme from this step on.")
+    rewrites: str | None = _key("The rewrites from this step on, joined by +.")
     mode: str | None = _key("The mode from this step on.")
     params: dict[str, str] = _key("Parameters that change at this step.", {})
     options: dict[str, str] = _key("Options that change at this step.", {})
@@ -86,6 +95,7 @@ class Sweep(Section):
     model: Axis[str] | None = _key("Your own files, folders, globs or hf:// addresses.")
     params: dict[str, Axis[str]] = _key("Sizes, or a model's symbolic dimensions.", {})
     schemes: Axis[str] | None = _key("Numeric forms. By default fp32, or as_is for a model.")
+    rewrites: Axis[str] | None = _key("Changes to the graph. Join several with +, or write none.")
     devices: Axis[str] | None = _key("Names from `devices`. By default all.")
     modes: Axis[str] | None = _key("Replace the devices' modes for this sweep.")
     options: dict[str, Axis[str]] = _key("Replace some of the devices' options.", {})
@@ -100,6 +110,20 @@ class Sweep(Section):
     calibration: Axis[str] | None = _key("Inputs to quantize by, as .npz or .npy files.")
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
     compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
+
+
+class SchemeEntry(Section):
+    name: Text = _key("What the sweeps call it.", ...)
+    base: str = _key("The preset that gives the fields which are left out.", "u8")
+    activations: Axis[str] | None = _key("The type of the values that the model computes.")
+    weights: Axis[str] | None = _key("The type of the products' weights.")
+    per_channel: Axis[bool] | None = _key("A scale for each output channel of the weights.")
+    block_size: Axis[Count] | None = _key("A scale for this many weights, with fp32 activations.")
+    symmetric: Axis[bool] | None = _key("Centre every range on zero, as TensorRT needs.")
+    calibration_method: Axis[str] | None = _key("How the activations' ranges are found.")
+    edges: Axis[str] | None = _key("Whether the inputs and outputs are float or integer.")
+    wider: Operators | None = _key("Operator types or names that get more bits, or auto.")
+    keep_float: Operators | None = _key("Operator types or names that stay in float.")
 
 
 class DeviceEntry(Section):
@@ -203,6 +227,7 @@ class Report(Section):
 class Config(Section):
     name: str | None = _key("Outputs go to results/NAME. By default the file's name.")
     sweeps: Axis[Sweep] = _key("What to run. Every list is an axis.", ...)
+    schemes: Axis[SchemeEntry] | None = _key("Your own numeric forms. Every list is an axis.")
     devices: Axis[DeviceEntry] = _key(
         "Where to run it.",
         [DeviceEntry(name="cpu", backend="cpu"), DeviceEntry(name="npu", backend="qnn")],
@@ -225,6 +250,10 @@ class Config(Section):
     @property
     def sampling(self) -> Sampling:
         return Sampling(**self.timing.model_dump(exclude={"rounds", "same_within_pct"}))
+
+    @property
+    def gate(self) -> Gate:
+        return Gate(**self.accuracy.model_dump(include=set(vars(Gate()))))
 
     @property
     def metering(self) -> Metering | None:

@@ -8,6 +8,7 @@ from npubench.analysis.words import counted, listing, number
 from npubench.config import scenarios
 from npubench.errors import CellError, InputError
 from npubench.grouping import grouped
+from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.planning.plan import Plan
 from npubench.specs import WorkloadSpec
 from npubench.store.index import Entry
@@ -85,7 +86,7 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
     cell, timing, energy = entry.cell, plan.settings.timing, plan.settings.energy
     run_s = size.macs / _MACS_PER_S
     files_s = (size.weights_bytes + size.edge_bytes) / _FILE_BYTES_PER_S
-    converted = cell.scheme not in ("fp32", "as_is")
+    converted = converts(scheme_of(cell)) or bool(cell.workload.rewrites)
     compile_s = _START_S["compile"] + 3 * files_s if cell.device.accelerator else 0
     check_s = 5 * run_s if cell.scenario else size.macs / _EMULATED_MACS_PER_S
     if entry.compile_only:

@@ -10,14 +10,14 @@ from npubench.config.document import Document, Key
 from npubench.config.schema import Config, DeviceEntry, Sweep, points
 from npubench.errors import InputError, choose
 from npubench.hardware.chips import CHIPS
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.planning import environments
 from npubench.privacy import redact_path
 from npubench.specs import Device, Host
 from npubench.store import keys
 from npubench.store.records import Failure
 
-_PRECISIONS = sorted({s.precision for s in SCHEMES.values() if s.precision})
+_PRECISIONS = sorted(set(filter(None, map(precision, SCHEMES.values()))))
 
 
 @dataclass(frozen=True)

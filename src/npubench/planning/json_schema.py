@@ -8,7 +8,8 @@ from npubench.backends.catalog import BACKENDS
 from npubench.config.scenarios import KINDS, parse
 from npubench.config.schema import Config
 from npubench.hardware.chips import CHIPS
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.rewrites.catalog import NONE, REWRITES
+from npubench.models.schemes.catalog import SCHEMES, WORDS
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning import report_settings
 
@@ -17,6 +18,9 @@ _WORDS: dict[str, Iterable[str]] = {
     "workload": WORKLOADS,
     "scheme": SCHEMES,
     "schemes": SCHEMES,
+    "base": SCHEMES,
+    **WORDS,
+    "rewrites": [NONE, *REWRITES],
     "backend": BACKENDS,
     "chip": CHIPS,
     "theme": report_settings.THEMES,

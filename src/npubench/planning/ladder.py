@@ -25,6 +25,7 @@ def unrolled(sweeps: Sequence[Sweep]) -> Iterator[Located]:
                 "params": sweep.params | {name: [value] for name, value in step.params.items()},
                 "options": sweep.options | {name: [value] for name, value in step.options.items()},
                 "schemes": [step.scheme] if step.scheme else sweep.schemes,
+                "rewrites": [step.rewrites] if step.rewrites else sweep.rewrites,
                 "modes": [step.mode] if step.mode else sweep.modes,
             }
             sweep = sweep.model_copy(update=changes)

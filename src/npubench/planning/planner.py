@@ -14,9 +14,9 @@ from npubench.config.schema import Config, parse_config
 from npubench.errors import choose
 from npubench.execution.launcher import Launcher
 from npubench.hardware import machine
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import AUTO, settings
 from npubench.paths import study_folder
-from npubench.planning import aliases, ceilings, devices, report_settings
+from npubench.planning import aliases, ceilings, devices, report_settings, schemes
 from npubench.planning.contents import Files
 from npubench.planning.environments import Environments
 from npubench.planning.imports import read_imports
@@ -32,7 +32,7 @@ from npubench.store.store import Store
 
 _BUILD_PACKAGES = ("numpy", "onnx", "onnxruntime")
 # A sweep's schemes, scenarios and devices.
-_Axes = tuple[list[str], list[str], list[devices.Variant]]
+_Axes = tuple[list[schemes.Named], list[str], list[devices.Variant]]
 
 
 def study_name(document: Document) -> str:
@@ -48,7 +48,8 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     config, name, files = parse_config(document), study_name(document), Files(store)
     named = devices.by_name(config, document)
     sweeps = list(unrolled(config.sweeps))
-    axes = [_axes(one, named, document) for one in sweeps]
+    known = schemes.by_name(config, document)
+    axes = [_axes(one, known, named, document) for one in sweeps]
     # Before the sizes are multiplied out, and again once the files of each pattern are known.
     _limit_cells([math.prod(map(len, one.sweep.params.values())) for one in sweeps], axes, document)
     tflite = any(BACKENDS[placed.entry.backend].reads_tflite for placed in named.values())
@@ -82,9 +83,9 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     # compiles it, and a ladder's step comes late, to leave the cell its sweep's name.
     order = [(only, one.label is not None) for only, one in zip(only_compiled, sweeps, strict=True)]
     for index in sorted(range(len(sweeps)), key=order.__getitem__):
-        (schemes, ways, listed), compile_only = axes[index], only_compiled[index]
+        (forms, ways, listed), compile_only = axes[index], only_compiled[index]
         probed = [devices.probed(one, environments, timed=not compile_only) for one in listed]
-        for parts in itertools.product(workloads[index], schemes, probed, [compile_only]):
+        for parts in itertools.product(workloads[index], forms, probed, [compile_only]):
             for identity, entry in _entries(*parts, ways, config, function, environments, store):
                 if identity not in positions:
                     positions[identity] = len(entries)
@@ -93,11 +94,13 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     steps = [(one.label, own) for one, own in zip(sweeps, by_sweep, strict=True)]
     swept = {position for label, own in steps if label is None for position in own}
     ceiling_names = _ceiling_names(entries, environments)
-    settings = config.model_dump(exclude={"retry_failed"}, exclude_none=True)
+    given_keys = config.model_dump(exclude={"retry_failed"}, exclude_none=True)
     return Plan(
         name=name,
         config=privacy.map_paths(
-            settings, lambda p: aliases.from_working_directory(p, document.file), privacy.FILE_KEYS
+            given_keys,
+            lambda p: aliases.from_working_directory(p, document.file),
+            privacy.FILE_KEYS,
         ),
         machine=machine.describe(),
         versions=_versions((entry.cell.device for entry in entries), environments),
@@ -117,8 +120,8 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
 
 def _cells_of(axes: _Axes) -> int:
     """For each of a sweep's workloads."""
-    schemes, ways, listed = axes
-    return len(schemes) * len(ways) * sum(len(device.modes) for device in listed)
+    forms, ways, listed = axes
+    return len(forms) * len(ways) * sum(len(device.modes) for device in listed)
 
 
 def _limit_cells(workloads: Sequence[int], axes: Sequence[_Axes], document: Document) -> None:
@@ -127,17 +130,22 @@ def _limit_cells(workloads: Sequence[int], axes: Sequence[_Axes], document: Docu
         limits.require(cells, limits.MOST_CELLS, "these make {} cells", "Split the study.")
 
 
-def _axes(located: Located, named: Mapping[str, devices.Placed], document: Document) -> _Axes:
+def _axes(
+    located: Located,
+    known: Mapping[str, list[schemes.Named]],
+    named: Mapping[str, devices.Placed],
+    document: Document,
+) -> _Axes:
     sweep, key = located.sweep, located.key
     with document.at(*key, "schemes"):
         default = ["as_is" if sweep.model else "fp32"]
-        schemes = [choose("scheme", scheme, SCHEMES) for scheme in sweep.schemes or default]
+        names = [choose("scheme", scheme, known) for scheme in sweep.schemes or default]
     with document.at(*key, "devices"):
         chosen = [named[choose("device", name, named)] for name in sweep.devices or named]
     with document.at(*key, "scenarios"):
         ways = [scenarios.parse(way).name for way in sweep.scenarios or [scenarios.BACK_TO_BACK]]
     listed = [one for entry in chosen for one in devices.variants(entry, sweep, document, key)]
-    return schemes, list(dict.fromkeys(ways)), listed
+    return [one for name in names for one in known[name]], list(dict.fromkeys(ways)), listed
 
 
 def _versions(used: Iterable[Device], environments: Environments) -> dict[str, str | None]:
@@ -178,7 +186,7 @@ def _ceiling_names(entries: Iterable[Entry], environments: Environments) -> ceil
 
 def _entries(
     workload: Expanded,
-    scheme: str,
+    scheme: schemes.Named,
     variant: devices.Variant,
     compile_only: bool,
     ways: Sequence[str],
@@ -191,14 +199,29 @@ def _entries(
     builders = [machine.version(package) for package in _BUILD_PACKAGES]
     digest, samples = workload.spec.digest, config.checked_samples(compile_only)
     workload_key = keys.workload(digest, builders, samples, workload.reference_digest)
-    model_key, environment = keys.model(workload_key, scheme), environments.key(variant.device)
+    name, definition = scheme
+    aim = [vars(config.gate), config.checked_samples(False), function and vars(function)]
+    recipe = keys.recipe(
+        settings(definition) if definition else name,
+        workload.spec.rewrites,
+        *(aim if definition and AUTO in definition.wider else ()),
+    )
+    model_key, environment = keys.model(workload_key, recipe), environments.key(variant.device)
     timed = variant.device.target.silicon and not compile_only
     how, metering = config.sampling, config.metering
     parts_s = config.parts_s if variant.device.accelerator else 0
     for mode, way in itertools.product(variant.modes, ways if timed else [None]):
         device = devices.in_mode(variant.device, mode)
-        cell = Cell(workload=workload.spec, scheme=scheme, device=device, mode=mode, scenario=way)
-        session = keys.session(digest, builders, scheme, device.target, environment)
+        cell = Cell(
+            workload=workload.spec,
+            scheme=name,
+            definition=definition,
+            device=device,
+            mode=mode,
+            scenario=way,
+        )
+        timed_as = migrations.timed_recipe(cell, recipe)
+        session = keys.session(digest, builders, timed_as, device.target, environment)
         timing = keys.timing(session, cell, how)
         identity = workload.spec.name, workload.reference_digest, timing
         if refusal := workload.failure or variant.failure:

@@ -11,6 +11,7 @@ from npubench.config.schema import points
 from npubench.errors import InputError, choose
 from npubench.hardware.machine import version
 from npubench.models import formats
+from npubench.models.rewrites import catalog
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning import sources
 from npubench.planning.contents import Contents, Files
@@ -67,12 +68,15 @@ class _Expansion:
         data = [[self._files.contents(f).digest for f in side] for side in (inputs, calibration)]
         found = self._from_files(models, names) if models else self._generated()
         reference, reference_digest = self._reference() if models else (None, "")
+        with self._document.at(*self._key, "rewrites"):
+            rewrites = dict.fromkeys(map(catalog.parse, self._sweep.rewrites or [catalog.NONE]))
         for one in found:
             spec = replace(one.spec, inputs=inputs, calibration=calibration, seed=self._sweep.seed)
             # So far the digest is of the graph alone.
             digest = keys.workload_digest(spec.digest, spec, *data)
             spec = replace(spec, digest=digest, reference=reference)
-            yield Expanded(spec, one.failure, reference_digest)
+            for chosen in rewrites:
+                yield Expanded(replace(spec, rewrites=chosen), one.failure, reference_digest)
 
     def _reference(self) -> tuple[Path | None, str]:
         if (pattern := self._sweep.reference) is None:

@@ -14,7 +14,7 @@ from npubench.analysis.words import counted, listing
 from npubench.config.document import without_empty
 from npubench.grouping import grouped
 from npubench.hardware.chips import CHIPS
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import summary_of
 from npubench.report.blocks import Block, Code, Paragraph, table
 from npubench.specs import Sampling
 from npubench.store.records import Round
@@ -48,7 +48,8 @@ def method(view: View) -> list[Block]:
         f"{gate.describe(view.study.gate)}."
     )
     origins = details.origins(view.all_cells)
-    schemes = pd.DataFrame([{"scheme": s, "meaning": SCHEMES[s].summary} for s in view.schemes])
+    meanings = {result.cell.scheme: summary_of(result.cell) for result in view.study.results}
+    schemes = pd.DataFrame(meanings.items(), columns=["scheme", "meaning"])
     return [
         Paragraph(evidence, "Evidence."),
         Paragraph(" ".join(_timing(view)), "Timing."),

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis import gate
 from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column
 from npubench.analysis.headlines import chip_title, headlines
 from npubench.analysis.view import View
@@ -34,7 +33,7 @@ def closing(view: View, folder: Path) -> str:
     # A generated workload's seeded weights give these no meaning.
     if any(result.cell.workload.file for result in rows["result"]):
         columns += ["cosine", "top1_agreement", "exact_agreement", "score"]
-    columns = list(dict.fromkeys([*columns, *gate.limits(view.study.gate)]))
+    columns = list(dict.fromkeys([*columns, *view.study.gate.limits()]))
     tables = table(one, rows, columns, most=2 * _MOST_ROWS)
     tables += table("The ladder", view.ladder, STEP)
     tables += [*_chips(view), *_parts(view)]

@@ -23,7 +23,7 @@ from npubench.specs import (
 
 # Raise one of these when a change to the code changes what a build or a check stores. That costs
 # a user no timings.
-_BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 2
+_BUILD_PROTOCOL, _CHECK_PROTOCOL = 3, 2
 # These do: raise one when the model or input that is timed, its session or the timing changes.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 
@@ -67,8 +67,17 @@ def workload(
     return fingerprint(_BUILD_PROTOCOL, digest, versions, samples, reference_digest)
 
 
-def model(workload_key: str, scheme: str) -> str:
-    return fingerprint(workload_key, scheme)
+def recipe(scheme: str | Mapping[str, object], rewrites: Sequence[str], *aim: object) -> str:
+    """How a model is made of its workload. A plain preset's is its name.
+
+    `scheme` is a preset's name or a study's own settings, and `aim` is what those choose by.
+    """
+    plain = isinstance(scheme, str) and not rewrites
+    return str(scheme) if plain else fingerprint(scheme, rewrites, *aim)
+
+
+def model(workload_key: str, recipe: str) -> str:
+    return fingerprint(workload_key, recipe)
 
 
 def environment(
@@ -94,10 +103,10 @@ def check(
 
 
 def session(
-    digest: str, versions: Sequence[str | None], scheme: str, target: Target, environment: str
+    digest: str, versions: Sequence[str | None], recipe: str, target: Target, environment: str
 ) -> str:
     """A model on a device, as it is timed. How its answers are judged is no part of this."""
-    model_key = model(fingerprint(_TIMED_MODEL_PROTOCOL, digest, versions), scheme)
+    model_key = model(fingerprint(_TIMED_MODEL_PROTOCOL, digest, versions), recipe)
     return fingerprint(_TIMED_SESSION_PROTOCOL, model_key, _target(target), environment)
 
 

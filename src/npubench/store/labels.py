@@ -90,6 +90,7 @@ def _settings(spec: WorkloadSpec) -> dict[str, str]:
         **{f"type({name})": dtype for name, dtype in spec.types.items()},
         **{f"pin({name})": ",".join(values) for name, values in spec.pins.items()},
         **({"outputs": "+".join(spec.outputs)} if spec.outputs else {}),
+        **({"rewrites": "+".join(spec.rewrites)} if spec.rewrites else {}),
         **{key: "+".join(path.name for path in paths) for key, paths in files.items() if paths},
         "seed": str(spec.seed),
     }

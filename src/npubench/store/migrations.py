@@ -36,6 +36,17 @@ def completed(cell: Cell, workload_digest: str) -> Cell:
     return replace(cell, device=device, workload=replace(cell.workload, digest=workload_digest))
 
 
+def timed_recipe(cell: Cell, recipe: str) -> str:
+    """Set apart the timings of models that are no longer converted as they first were.
+
+    A user's file now keeps its Softmax whole and has its masks clamped, and in a16w16 a norm's
+    gain is now unsigned.
+    """
+    changed = recipe not in ("as_is", "fp32") and (cell.workload.file or recipe == "a16w16")
+    # Two names for one definition share a model, but are timed as two cells.
+    return fingerprint(recipe, cell.scheme) if changed or cell.definition else recipe
+
+
 def first_timing_key(cell: Cell, session_key: str, how: Sampling) -> str | None:
     """The key that timing protocol 1 gave the cell's rounds, if it could have timed them so.
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from npubench.errors import FailedStatus
+from npubench.specs import Gate
 
 FORMAT_VERSION = 1
 
@@ -214,6 +215,25 @@ class Accuracy:
         measured = (one for one in self.outputs if getattr(one, measure) is not None)
         return min(measured, key=lambda one: getattr(one, measure), default=None)
 
+    def value(self, measure: str) -> float | None:
+        """For the worst output that has the measure."""
+        return self.score if measure == "score" else getattr(self.worst(measure), measure, None)
+
+    def gated_by_snr(self, gate: Gate) -> list[OutputError]:
+        # Older records have only the worst output's SNR.
+        outputs = self.outputs or (OutputError(name="", snr_db=self.snr_db),)
+        exact = gate.min_exact_agreement is not None
+        return [one for one in outputs if not (exact and one.discrete) or one.shapes]
+
+    def meets(self, gate: Gate) -> bool:
+        """In each measure that it has."""
+        parts = (one.part for one in self.outputs if one.part)
+        snrs_db = [one.snr_db for one in self.gated_by_snr(gate)] + [part.snr_db for part in parts]
+        return all(snr_db >= gate.min_snr_db for snr_db in snrs_db) and not any(
+            (reached := self.value(measure)) is not None and reached < least
+            for measure, least in gate.limits().items()
+        )
+
     @property
     def worst_part(self) -> tuple[str, Part] | None:
         """With its output's name."""
@@ -261,7 +281,7 @@ def first_grown(steps: Iterable[ErrorStep], final_snr_db: float) -> ErrorStep | 
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Record):
-    # False where the scheme changes nothing, and the workload's own file is run.
+    # False where no rewrite or scheme changes it, and the workload's own file is run.
     converted: bool = False
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
@@ -271,8 +291,12 @@ class Model(Record):
     scheme_snr_db: float | None = None
     # The same for its worst output or part of one, and what causes it if that is low.
     least_snr_db: float | None = None
+    # By every measure but the study's own function. None in older records.
+    accuracy: Accuracy | None = None
     cause: Cause | None = None
     error_steps: tuple[ErrorStep, ...] = ()
+    # The operators that `wider: auto` chose, the most harmful first.
+    widened: tuple[str, ...] = ()
     file_bytes: dict[str, int] = field(default_factory=dict)
 
     @property

@@ -1,7 +1,7 @@
 """Write a workload's model in one scheme, and find the error of the scheme alone."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +15,11 @@ from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
+from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
 from npubench.store.records import Cause, Model, Port, first_grown
-from npubench.worker import tensors
-from npubench.worker.accuracy import fp16, layer_errors, rounding
+from npubench.worker import rewriting, tensors
+from npubench.worker.accuracy import fp16, layer_errors, rounding, widening
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
 from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
@@ -28,32 +29,45 @@ _EXPLAIN_BELOW_DB = 20.0
 
 
 def build_model(job: BuildJob) -> Iterator[Model]:
-    source, target = job.workload_folder / MODEL_FILE, job.folder / MODEL_FILE
-    model_format = formats.of_stored(source)
-    if not model_format.editable and job.scheme != "as_is":
+    path, target = job.workload_folder / MODEL_FILE, job.folder / MODEL_FILE
+    model_format = formats.of_stored(path)
+    if not model_format.editable and (job.scheme != "as_is" or job.rewrites):
         raise CellError(
             "unsupported",
-            f"{job.scheme} needs an ONNX model, and a {model_format.name} file is taken as it is. "
-            "Use as_is.",
+            f"{'+'.join(job.rewrites) or job.scheme} needs an ONNX model, and a "
+            f"{model_format.name} file is taken as it is. Use as_is.",
         )
-    graph = Graph(files.read_model(source))
-    as_given = _describe(job, graph, {})
+    graph = Graph(files.read_model(path))
+    model = _describe(graph, job.workload.ports, {})
+    if job.rewrites:
+        with memory.explaining_shortage(graph):
+            path, model = rewriting.rewritten(job, path, model)
+        graph = Graph(files.read_model(path))
+    unconverted, widened = model, list[str]()
 
     def calibration() -> Iterator[Feed]:
         own = any(job.workload_folder.glob("calibration-*"))
         for arrays in tensors.load_all(job.workload_folder, "calibration" if own else "inputs"):
-            yield tensors.encode(as_given.inputs, arrays)
+            yield tensors.encode(unconverted.inputs, arrays)
+
+    def widen(source: Path, narrow: Path) -> list[str]:
+        widened.extend(widening.fewest(job, unconverted, source, narrow))
+        return widened
 
     conversion = Conversion(
-        source=source, target=target, scratch=Path.cwd(), calibration=calibration
+        source=path, target=target, scratch=Path.cwd(), calibration=calibration, widen=widen
     )
+    scheme = job.definition or SCHEMES[job.scheme]
     refusal = f"The model can't be converted to {job.scheme}: {{cause}}."
     with memory.explaining_shortage(graph), runtime.failing_as("unsupported", refusal):
-        encodings = apply_scheme(job.scheme, graph, conversion)
-    path, model = source, as_given
-    if encodings is not None:
+        encodings = apply_scheme(job.scheme, scheme, graph, conversion)
+    if encodings is None and job.rewrites:
+        files.copy_weights(graph.model, path, job.folder)
+        files.write_model(graph.model, target)
+    if encodings is not None or job.rewrites:
         path, graph = target, Graph(files.read_model(target))
-        model = replace(_describe(job, graph, encodings), converted=True)
+        model = _describe(graph, (*model.inputs, *model.outputs), encodings or {})
+        model = replace(model, converted=True, widened=tuple(widened))
     yield model
     # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
     # be divided between the scheme and the device.
@@ -62,8 +76,8 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             yield from _add_scheme_error(job, graph, path, model)
 
 
-def _describe(job: BuildJob, graph: Graph, encodings: Encodings) -> Model:
-    known = {port.name: port for port in job.workload.ports}
+def _describe(graph: Graph, ports: Sequence[Port], encodings: Encodings) -> Model:
+    known = {port.name: port for port in ports}
 
     def port(name: str, dtype: str) -> Port:
         found = replace(known.get(name, Port(name=name, dtype=dtype)), dtype=dtype)
@@ -96,7 +110,9 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
         tensors.save(job.folder, "exact", index, scattered(outputs))
     del answer
     accuracy, sample = meter.result(), meter.worst_sample
-    model = replace(model, scheme_snr_db=accuracy.snr_db, least_snr_db=accuracy.least_snr_db)
+    model = replace(
+        model, scheme_snr_db=accuracy.snr_db, least_snr_db=accuracy.least_snr_db, accuracy=accuracy
+    )
     yield model
     feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
     steps = layer_errors.trace(

@@ -21,7 +21,7 @@ from npubench.worker.accuracy import fp16, layer_errors, ties
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
-from npubench.worker.jobs import CheckJob, float_model
+from npubench.worker.jobs import CheckJob
 
 # Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
 # one that adds twice the scheme's own error (6 dB), and a tenth of the signal (20 dB).
@@ -73,7 +73,8 @@ def require_readable(backend: str, model: Path, graph: Graph) -> None:
 
 def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
     backend = BACKENDS[job.target.backend]
-    scorer = Scorer(job.function) if job.function and job.max_samples else None
+    function = job.function if job.max_samples else None
+    scorer = Scorer(function, job.workload, job.workload_folder) if function else None
     examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
     samples = min(job.workload.samples, job.max_samples)
     compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=samples)
@@ -109,7 +110,7 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
             exact = tensors.load(job.model_folder, "exact", index)
             added.add(scattered(outputs), exact, scattered(counts))
         if scorer:
-            scores.append(_scores(job, scorer, index, outputs, expected))
+            scores.append([scorer.score(index, answer) for answer in (outputs, expected)])
     accuracy = total.result()
     if scores:
         score, reference_score = map(statistics.fmean, zip(*scores, strict=True))
@@ -152,21 +153,6 @@ def _answer(job: CheckJob, examination: Examination, sample: int) -> list[Array]
     with runtime.failing_as("failed", "The run failed: {cause}."):
         outputs = examination.run(feed)
     return tensors.decode(job.model.outputs, job.workload.crop, outputs)
-
-
-def _scores(
-    job: CheckJob, scorer: Scorer, sample: int, outputs: list[Array], expected: list[Array]
-) -> tuple[float, float]:
-    """The user's function on the device's answer, and on the reference's own."""
-    folder, names = job.workload_folder, [output.name for output in job.workload.outputs]
-    inputs = Graph(files.read_model(float_model(folder))).inputs
-    given = {
-        "reference": dict(zip(names, expected, strict=True)),
-        "inputs": dict(zip(inputs, tensors.load(folder, "inputs", sample), strict=True)),
-        "labels": tensors.load_labels(folder, sample),
-    }
-    own, theirs = (dict(zip(names, side, strict=True)) for side in (outputs, expected))
-    return scorer.score(given | {"outputs": own}), scorer.score(given | {"outputs": theirs})
 
 
 def _explained(job: CheckJob, graph: Graph, check: Check, sample: int) -> Iterator[Check]:

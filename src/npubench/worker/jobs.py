@@ -1,10 +1,19 @@
 """What a worker is told to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from npubench.config import scenarios
-from npubench.specs import MAX_SAMPLES, Metering, Sampling, Target, UserFunction, WorkloadSpec
+from npubench.specs import (
+    MAX_SAMPLES,
+    Gate,
+    Metering,
+    Sampling,
+    Scheme,
+    Target,
+    UserFunction,
+    WorkloadSpec,
+)
 from npubench.store.records import Model, Workload
 
 MODEL_FILE = "model.onnx"
@@ -39,9 +48,16 @@ class PrepareJob:
 @dataclass(frozen=True, kw_only=True)
 class BuildJob:
     scheme: str
+    # Only for a scheme that the study itself defines.
+    definition: Scheme | None = None
+    rewrites: tuple[str, ...] = ()
     workload: Workload
     workload_folder: Path
     folder: Path
+    # What `wider: auto` must meet, and on how many samples.
+    gate: Gate = field(default_factory=Gate)
+    function: UserFunction | None = None
+    max_samples: int = MAX_SAMPLES
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,7 +115,7 @@ def _test_samples(
     if not spec.inputs:
         rng = np.random.default_rng(spec.seed)
         feeds = [draft.exact.draw() if draft.exact else seeded.draw(graph, rng)]
-        if not draft.exact and (padded := seeded.draw_padded(graph, rng)):
+        if not draft.exact and (padded := seeded.padded(graph, seeded.draw(graph, rng))):
             feeds.append(padded)
         return [Sample(feed, {}) for feed in feeds], f"seed {spec.seed}"
     samples = list(itertools.islice(read_samples(spec.inputs, wanted), most + 1))

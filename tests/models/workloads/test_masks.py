@@ -16,7 +16,7 @@ PADDED = np.array([[1, 1, 1, 1, 0, 0], [1, 1, 0, 0, 0, 0]])
 def test_seeded_masks_come_whole_and_padded(how, shown, hidden):
     graph, rng = Graph(onnx.load(troubled.attention(how=how))), np.random.default_rng(0)
     assert seeded.draw(graph, rng)["attention_mask"].tolist() == [[shown] * 16]
-    assert seeded.draw_padded(graph, rng)["attention_mask"].tolist() == [
+    assert seeded.padded(graph, seeded.draw(graph, rng))["attention_mask"].tolist() == [
         [shown] * 12 + [hidden] * 4
     ]
 
@@ -24,7 +24,7 @@ def test_seeded_masks_come_whole_and_padded(how, shown, hidden):
 def test_a_mask_that_is_true_at_the_padding_is_drawn_that_way():
     graph = "g (float[1, 4] x, bool[1, 4] mask) => (float[1, 4] y) { y = Where(mask, low, x) }"
     graph = Graph(parse(graph, low=np.float32(-1e9)))
-    feed = seeded.draw_padded(graph, np.random.default_rng(0))
+    feed = seeded.padded(graph, seeded.draw(graph, np.random.default_rng(0)))
     assert feed["mask"].tolist() == [[False, False, False, True]]
 
 

@@ -99,7 +99,7 @@ def _naming(row: Row) -> tuple[str, ...]:
 def _identity(row: Row) -> Identity:
     columns = list(row)
     params = columns[columns.index("workload") + 1 : columns.index("scheme")]
-    given = frozenset((name, row[name]) for name in params if row[name])
+    given = frozenset((name, row[name]) for name in (*params, "rewrites") if row.get(name))
     _, scheme, device, mode, scenario = _naming(row)
     return Identity(row["workload"], given, scheme, device, mode, scenario)
 

@@ -1,6 +1,7 @@
 """Attention with one pair of products for each head, whose scores then fit in on-chip memory."""
 
 import os
+
 import onnx_ir as ir
 
 from npubench.models.rewrites.editor import (
@@ -21,9 +22,17 @@ from npubench.models.rewrites.editor import (
 def split_heads(editor: Editor) -> None:
     for softmax in editor.nodes("Softmax"):
         scores, shape = softmax.outputs[0], shape_of(softmax.outputs[0])
-        if len(shape) < 3 or shape[-3] < 2 or setting(softmax, "axis", -1) % len(shape) < len(shape) - 1:
+        if (
+            len(shape) < 3
+            or shape[-3] < 2
+            or setting(softmax, "axis", -1) % len(shape) < len(shape) - 1
+        ):
             continue
-        if not (product := only_user(scores, "MatMul")):
+        weights = scores
+        while node := only_user(weights, "Reshape", "Cast", "Identity"):
+            weights = node.outputs[0]
+        product = only_user(weights, "MatMul")
+        if not product or shape_of(product.outputs[0])[-3:-2] != shape[-3:-2]:
             continue
         heads = _Heads(editor, shape[-3], scores)
         end, axis = heads.joined_at(product.outputs[0])
@@ -75,8 +84,15 @@ class _Heads:
             if moved == sorted(moved):
                 return [editor.reshape(one, own) for one in pieces]
             return [editor.again(node, [one]) for one in pieces]
-        if node and kind == "MatMul" and axis == len(shape) - 1 and constant(node.inputs[1]) is not None:
-            return [editor.again(node, [operand(node), w]) for w in self._split(operand(node, 1), 1)]
+        if (
+            node
+            and kind == "MatMul"
+            and axis == len(shape) - 1
+            and constant(node.inputs[1]) is not None
+        ):
+            return [
+                editor.again(node, [operand(node), w]) for w in self._split(operand(node, 1), 1)
+            ]
         batched = kind in ("MatMul", "Softmax") and axis < len(shape) - 2
         if node and (kind in ELEMENTWISE or batched):
             columns = [self._broadcast(one, axis - len(shape)) for one in node.inputs]

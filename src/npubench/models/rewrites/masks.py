@@ -6,15 +6,17 @@ No 8-bit or 16-bit scale can hold both that constant and the scores that it is a
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from npubench.models.graph.products import is_product
+from npubench.models.graph.view import Graph
 from npubench.models.rewrites.editor import Editor, constant, operand
 from npubench.models.runtime import Array
 from npubench.models.workloads.masks import real_positions
 
 # A value this large on the way into a softmax is a mask's.
-LEAST_MASK = 500.0
+_LEAST_MASK = 500.0
 # Large scores need a large constant. The one that is used is twice the least that was enough.
 _BOUNDS = (15.0, 30.0, 60.0, 120.0, 240.0)
 _SAME_WITHIN = 1e-3
@@ -34,6 +36,17 @@ def clamp_masks(editor: Editor) -> None:
             return
 
 
+def input_floors(graph: Graph) -> dict[str, Array]:
+    """For each input that is clamped before any other use, the least value that counts."""
+    floors = {}
+    for name in graph.inputs:
+        node, *others = graph.consumers[name] or [onnx.NodeProto()]
+        floor = graph.stored.get(node.input[-1]) if node.op_type == "Max" and not others else None
+        if floor is not None and not floor.dims and len(node.input) == 2:
+            floors[name] = onnx.numpy_helper.to_array(floor)
+    return floors
+
+
 def _before_softmax(editor: Editor) -> Iterator[ir.Node]:
     """The nodes from which a softmax is reached with no product between."""
     leading: set[ir.Node | None] = set()
@@ -47,14 +60,14 @@ def _is_mask(editor: Editor, node: ir.Node, value: ir.Value | None) -> bool:
     if value is None or value.dtype is None or not value.dtype.is_floating_point():
         return False
     if value.is_graph_input():
-        return any(one[value.name or ""].min(initial=0) <= -LEAST_MASK for one in editor.samples)
+        return any(one[value.name or ""].min(initial=0) <= -_LEAST_MASK for one in editor.samples)
     if (logarithm := value.producer()) and logarithm.op_type == "Log":
         return node.op_type == "Add"
     if (array := constant(value)) is None:
         return False
     # Some exporters subtract a positive constant, or multiply by one.
     either_sign = node.op_type in ("Mul", "Sub", "Where")
-    return bool((np.abs(array) if either_sign else -array).max(initial=0) >= LEAST_MASK)
+    return bool((np.abs(array) if either_sign else -array).max(initial=0) >= _LEAST_MASK)
 
 
 def _clamp(
@@ -72,7 +85,7 @@ def _clamp(
 
 def _clamped(editor: Editor, value: ir.Value, bound: float) -> ir.Value:
     if (array := constant(value)) is not None:
-        small = np.where(np.abs(array) < LEAST_MASK, array, np.sign(array) * bound)
+        small = np.where(np.abs(array) < _LEAST_MASK, array, np.sign(array) * bound)
         return editor.constant(small.astype(array.dtype))
     if logarithm := value.producer():
         # Of zeros and ones.

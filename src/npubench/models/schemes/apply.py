@@ -1,22 +1,27 @@
 """Turn a float model into a scheme's model."""
 
 import pkgutil
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from npubench.errors import CellError
-from npubench.models import runtime
 from npubench.models.formats import Encodings
-from npubench.models.graph import branches, edit, files, precompiled, qdq
+from npubench.models.graph import branches, files, precompiled, qdq, simplify
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph, reads
 from npubench.models.runtime import Feed
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes import catalog
+from npubench.specs import Scheme
 
-# The first opset with 16-bit and 4-bit Q/DQ. It also has LayerNormalization and Gelu, so that
-# their spelled-out forms are fused instead of being quantized step by step.
-_OPSET = 21
+# By the type of the activations. They are imported on use, since some take a second.
+_FUNCTIONS = {
+    **dict.fromkeys(catalog.INTEGERS, "static:quantize"),
+    "fp16": "half:convert",
+    "fp32": "weights_only:in_blocks",
+    "dynamic": "weights_only:dynamic",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,35 +30,31 @@ class Conversion:
     target: Path
     scratch: Path
     calibration: Callable[[], Iterator[Feed]]
+    # For `wider: auto`: from a float model and its quantized form, the operators to widen.
+    widen: Callable[[Path, Path], Collection[str]] = lambda *_: ()
 
     def simplified(self, *disabled: str) -> Path:
         """The source with its constants and BatchNorms folded, as the quantizer wants it."""
-        model = files.read_model(self.source)
-        files.copy_weights(model, self.source, self.scratch)
-        if edit.opset(model) != _OPSET:
-            model = edit.with_opset(model, _OPSET)
-        upgraded, simple = self.scratch / "upgraded.onnx", self.scratch / "simple.onnx"
-        files.write_model(model, upgraded)
-        runtime.fold_constants(upgraded, simple, disabled)
-        return simple
+        return simplify.simplified(self.source, Path(tempfile.mkdtemp(dir=self.scratch)), disabled)
 
 
-def apply_scheme(name: str, graph: Graph, conversion: Conversion) -> Encodings | None:
+def apply_scheme(
+    name: str, scheme: Scheme, graph: Graph, conversion: Conversion
+) -> Encodings | None:
     """Write the scheme's model, or return None where the source already is that model."""
-    scheme = SCHEMES[name]
-    if name != "as_is":
+    if scheme.activations != "as_is":
         _require_float32(name, graph)
-    if scheme.quantizes:
+    if catalog.quantizes(scheme):
         _require_products_in_reach(name, graph)
-    if scheme.needs_weights and not any(
+    if catalog.needs_weights(scheme) and not any(
         is_product(node.op_type) and not graph.constants.isdisjoint(node.input[:2])
         for node in graph.operators
     ):
         raise CellError("unsupported", f"{name} is for constant weights, and this model has none.")
-    if scheme.function is None:
+    if not catalog.converts(scheme):
         return None
-    convert = pkgutil.resolve_name(f"npubench.models.schemes.{scheme.function}")
-    return convert(conversion, **scheme.settings) or {}
+    convert = pkgutil.resolve_name(f"npubench.models.schemes.{_FUNCTIONS[scheme.activations]}")
+    return convert(conversion, scheme) or {}
 
 
 def _require_float32(scheme: str, graph: Graph) -> None:

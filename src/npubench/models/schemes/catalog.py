@@ -1,68 +1,139 @@
-"""The schemes by name. Planning reads this table, so it imports no graph code."""
+"""The schemes that have names, and what any scheme means. Planning reads this: no graph code."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import fields
 
+from npubench.errors import InputError, choose
+from npubench.specs import Cell, Scheme
 
-@dataclass(frozen=True)
-class Scheme:
-    summary: str
-    # What the products are meant to be computed in; None leaves it to the model.
-    precision: str | None
-    # `module:function` in this package, and its settings. None runs the workload unchanged.
-    function: str | None = None
-    settings: Mapping[str, str | bool] = field(default_factory=dict)
-    needs_weights: bool = False
-
-    @property
-    def quantizes(self) -> bool:
-        return self.needs_weights or "int" in (self.precision or "")
+# As the only word of `wider`: the fewest layers that meet the gate.
+AUTO = "auto"
+INTEGERS = ("u8", "s8", "u16", "s16")
+# The words that a field may hold.
+WORDS = {
+    "activations": ("fp32", "fp16", *INTEGERS, "dynamic"),
+    "weights": ("fp32", "fp16", "u8", "s8", "s7", "s16", "u4", "s4"),
+    "calibration_method": ("minmax", "percentile", "entropy"),
+    "edges": ("float", "integer"),
+}
 
 
-def _qdq(activations: str, weights: str, **more: bool) -> tuple[str, dict[str, str | bool]]:
-    return "static:quantize", {"activations": activations, "weights": weights, **more}
+def _preset(summary: str, activations: str, weights: str, **more: object) -> tuple[str, Scheme]:
+    return summary, Scheme(activations=activations, weights=weights, **more)  # type: ignore[arg-type]
 
 
-SCHEMES = {
-    "as_is": Scheme("The model as it is", None),
-    "fp32": Scheme("32-bit floats", "fp32"),
-    "fp16": Scheme("16-bit floats, also at the inputs and outputs", "fp16", "half:convert"),
-    "u8": Scheme("Unsigned 8 bits, float inputs and outputs", "int8", *_qdq("QUInt8", "QUInt8")),
-    "u8_io": Scheme(
-        "Unsigned 8 bits, also at the inputs and outputs",
-        "int8",
-        *_qdq("QUInt8", "QUInt8", integer_io=True),
+_PRESETS = {
+    "as_is": _preset("The model as it is", "as_is", "as_is"),
+    "fp32": _preset("32-bit floats", "fp32", "fp32"),
+    "fp16": _preset("16-bit floats, also at the inputs and outputs", "fp16", "fp16"),
+    "u8": _preset("Unsigned 8 bits, float inputs and outputs", "u8", "u8"),
+    "u8_io": _preset(
+        "Unsigned 8 bits, also at the inputs and outputs", "u8", "u8", edges="integer"
     ),
-    "u8s7_io": Scheme(
+    "u8s7_io": _preset(
         "As u8_io, but with signed 7-bit weights, whose faster x86 kernels can't saturate",
-        "int8",
-        *_qdq("QUInt8", "QInt8", integer_io=True, seven_bits=True),
+        *("u8", "s7"),
+        edges="integer",
     ),
-    "s8": Scheme("Signed 8 bits, float inputs and outputs", "int8", *_qdq("QInt8", "QInt8")),
-    "u8_per_channel": Scheme(
+    "s8": _preset("Signed 8 bits, float inputs and outputs", "s8", "s8"),
+    "u8_per_channel": _preset(
         "Unsigned 8-bit activations, signed 8-bit weights with a scale per channel",
-        "int8",
-        *_qdq("QUInt8", "QInt8", per_channel=True),
-        needs_weights=True,
+        *("u8", "s8"),
+        per_channel=True,
     ),
-    "a16w8": Scheme("16-bit activations, 8-bit weights", "int16xint8", *_qdq("QUInt16", "QUInt8")),
-    "a16w16": Scheme("16-bit activations and weights", "int16", *_qdq("QUInt16", "QInt16")),
-    "a16w4": Scheme(
-        "16-bit activations, 4-bit weights with a scale per channel",
-        "int16xint4",
-        *_qdq("QUInt16", "QInt4", per_channel=True),
-        needs_weights=True,
+    "a16w8": _preset("16-bit activations, 8-bit weights", "u16", "u8"),
+    "a16w8_per_channel": _preset(
+        "16-bit activations, signed 8-bit weights with a scale per channel",
+        *("u16", "s8"),
+        per_channel=True,
     ),
-    "w4": Scheme(
-        "4-bit MatMul weights in blocks of 32, float activations",
-        None,
-        "weights_only:four_bits",
-        needs_weights=True,
+    "a16w16": _preset("16-bit activations and weights", "u16", "s16"),
+    "a16w4": _preset(
+        "16-bit activations, 4-bit weights with a scale per channel", "u16", "s4", per_channel=True
     ),
-    "dynamic": Scheme(
-        "8-bit weights, activations quantized at run time",
-        "int8",
-        "weights_only:dynamic",
-        needs_weights=True,
+    "w4": _preset(
+        "4-bit MatMul weights in blocks of 32, float activations", "fp32", "s4", block_size=32
+    ),
+    # Unsigned weights: signed ones saturate on x86 without VNNI, and ConvInteger may lack them.
+    "dynamic": _preset(
+        "8-bit weights, activations quantized at run time", "dynamic", "u8", per_channel=True
     ),
 }
+SCHEMES = {name: scheme for name, (_, scheme) in _PRESETS.items()}
+
+
+def scheme_of(cell: Cell) -> Scheme:
+    return cell.definition or SCHEMES[cell.scheme]
+
+
+def summary_of(cell: Cell) -> str:
+    if cell.definition is None:
+        return _PRESETS[cell.scheme][0]
+    return ", ".join(f"{key}={shown(value)}" for key, value in settings(cell.definition).items())
+
+
+def settings(scheme: Scheme) -> dict[str, object]:
+    """The fields that are not at their defaults, as a study file has them."""
+    given = ((field, getattr(scheme, field.name)) for field in fields(scheme))
+    return {f.name: list(v) if isinstance(v, tuple) else v for f, v in given if v != f.default}
+
+
+def shown(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "+".join(value) or "none"
+    return str(value).lower()
+
+
+def bits(word: str) -> int:
+    """What a type takes up in memory."""
+    return {"s7": 8, "dynamic": 8}.get(word) or int(word.lstrip("fpus"))
+
+
+def precision(scheme: Scheme) -> str | None:
+    """What its products are meant to be computed in. None leaves it to the model."""
+    if scheme.activations == "as_is" or scheme.block_size or scheme.wider or scheme.keep_float:
+        return None
+    if not quantizes(scheme):
+        return scheme.activations
+    widths = dict.fromkeys(map(bits, (scheme.activations, scheme.weights)))
+    return "x".join(f"int{width}" for width in widths)
+
+
+def quantizes(scheme: Scheme) -> bool:
+    return scheme.weights not in ("as_is", "fp32", "fp16")
+
+
+def converts(scheme: Scheme) -> bool:
+    return scheme.weights not in ("as_is", "fp32")
+
+
+def needs_weights(scheme: Scheme) -> bool:
+    return scheme.per_channel or bool(scheme.block_size) or scheme.activations == "dynamic"
+
+
+def require_possible(scheme: Scheme) -> None:
+    """Raises InputError for fields that don't go together, or that would do nothing."""
+    kind, places = choose("type", scheme.activations, WORDS["activations"]), ("wider", "keep_float")
+    if kind in INTEGERS:
+        weights = ("u8", "s8", "s7", "s4", *(["s16"] if bits(kind) == 16 else []))
+        takes = ("per_channel", "symmetric", "calibration_method", "edges", *places)
+    elif kind == "fp32" and scheme.block_size:
+        weights, takes = ("s4", "u4", "s8", "u8"), ("block_size", *places)
+    elif kind == "dynamic":
+        weights, takes = ("u8", "s8"), ("per_channel", *places)
+    else:
+        weights, takes = (kind,), places if kind == "fp16" else ()
+    if scheme.weights not in weights:
+        blocks = " Quantized ones need a `block_size`." if weights == ("fp32",) else ""
+        raise InputError(
+            f"{kind} activations take {' or '.join(weights)} weights, not {scheme.weights}.{blocks}"
+        )
+    for key in (key for key in settings(scheme) if key not in ("activations", "weights", *takes)):
+        raise InputError(f"`{key}` does not apply to {kind} activations.")
+    if AUTO in scheme.wider and (kind not in INTEGERS or len(scheme.wider) > 1):
+        raise InputError(f"`wider: {AUTO}` stands alone, and needs integer activations.")
+    if scheme.wider and scheme.weights == "s16":
+        raise InputError("no integers are wider than these. Use `keep_float`.")
+    if scheme.symmetric and scheme.weights == "s7":
+        raise InputError("s7 weights are never symmetric. Use s8.")
+    if (size := scheme.block_size) and (size < 16 or size & (size - 1)):
+        raise InputError(f"block_size must be 16, 32 or a higher power of two, not {size}.")

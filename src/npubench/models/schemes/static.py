@@ -1,64 +1,130 @@
-"""Static quantization to Q/DQ form, with min-max calibration, by ONNX Runtime's quantizer."""
+"""Static quantization to Q/DQ form, by ONNX Runtime's quantizer."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+import contextlib
+import itertools
+import sys
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import onnx
-from onnxruntime.quantization import QuantType
+from onnxruntime.quantization import CalibrationMethod
 from onnxruntime.quantization import quantize as run_quantizer
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from npubench.models.formats import Encodings
 from npubench.models.graph import edit, files
-from npubench.models.graph.view import Graph, attribute
+from npubench.models.graph.view import Graph
+from npubench.models.rewrites.apply import rewrite
+from npubench.models.rewrites.masks import input_floors
 from npubench.models.runtime import Feed
+from npubench.models.schemes import places, types
 from npubench.models.schemes.apply import Conversion
+from npubench.models.schemes.catalog import AUTO, bits
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
+from npubench.models.workloads import masks, seeded
+from npubench.specs import Scheme
 
-Overrides = dict[str, list[dict[str, Any]]]
+_METHODS = {
+    "minmax": CalibrationMethod.MinMax,
+    "percentile": CalibrationMethod.Percentile,
+    "entropy": CalibrationMethod.Entropy,
+}
+# A clamped mask is tried on this many samples.
+_MASK_SAMPLES = 4
 
 
+@dataclass
 class _Reader:
-    """Calibration inputs, as the quantizer reads them."""
+    """Calibration inputs, as the quantizer reads them: one at a time, to bound its memory."""
 
-    def __init__(self, feeds: Iterator[Feed]) -> None:
-        self._feeds = feeds
+    feeds: Callable[[], Iterator[Feed]]
+
+    def __post_init__(self) -> None:
+        self._all = self._batch = self.feeds()
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self.feeds())
+
+    def set_range(self, start_index: int, end_index: int) -> None:
+        self._batch = itertools.islice(self._all, end_index - start_index)
 
     def get_next(self) -> Feed | None:
-        return next(self._feeds, None)
+        return next(self._batch, None)
 
 
-def quantize(
-    conversion: Conversion,
-    activations: str,
-    weights: str,
-    per_channel: bool = False,
-    integer_io: bool = False,
-    seven_bits: bool = False,
-    float_types: Collection[str] = (),
-) -> Encodings:
+def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
+    source, feeds = _prepared(conversion)
+    graph, target = Graph(files.read_model(source)), conversion.target
+    if scheme.wider == (AUTO,):
+        narrow = source.with_name("narrow.onnx")
+        _write(source, narrow, scheme, (), feeds)
+        wide = conversion.widen(source, narrow)
+    else:
+        wide = places.named(graph, scheme.wider)
+    _write(source, target, scheme, wide, feeds)
+    if scheme.weights == "s7":
+        narrow_live_operands(target)
+    return strip_float_io(target) if scheme.edges == "integer" else {}
+
+
+def _prepared(conversion: Conversion) -> tuple[Path, Callable[[], Iterator[Feed]]]:
+    """The model with its masks clamped, and calibration inputs of which at least one is padded."""
     source = conversion.simplified()
+    graph = Graph(files.read_model(source))
+    hiding = (feed for feed in conversion.calibration() if masks.hides_any(graph, feed))
+    padded = list(itertools.islice(hiding, _MASK_SAMPLES))
+    first = next(conversion.calibration())
+    # Otherwise the mask's range would be empty, and the quantized model would ignore padding.
+    added = [] if padded else list(filter(None, [seeded.padded(graph, first)]))
+    source = rewrite(source, ["clamp_masks"], padded or added or [first], conversion.scratch).path
     model = files.read_model(source)
     _flatten_biases(model)
-    files.write_model(model, source)
+    edit.name_nodes(model)
+    files.write_model(model, source := source.with_name("prepared.onnx"))
+    floors = input_floors(Graph(model))
+
+    def feeds() -> Iterator[Feed]:
+        for feed in itertools.chain(conversion.calibration(), added):
+            yield {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
+
+    return source, feeds
+
+
+def _write(
+    source: Path,
+    target: Path,
+    scheme: Scheme,
+    wide: Collection[str],
+    feeds: Callable[[], Iterator[Feed]],
+) -> None:
+    model = files.read_model(source)
+    _unshare_constants(model, wide)
+    graph = Graph(model)
+    # For a norm's gain. Beside unsigned activations, a signed one would send it to the CPU.
+    others = "u16" if scheme.weights == "s16" else "u8" if scheme.activations[0] == "u" else "s8"
     config = get_qnn_qdq_config(
         model,
-        _Reader(conversion.calibration()),
-        activation_type=QuantType[activations],
-        # Only the weights of products are taken per channel or in fewer bits.
-        weight_type=QuantType["QUInt8" if per_channel or seven_bits else weights],
-        init_overrides=_overrides(Graph(model), activations, weights, per_channel, seven_bits),
+        _Reader(feeds),
+        calibrate_method=_METHODS[scheme.calibration_method],
+        activation_type=types.quant_type(scheme.activations),
+        activation_symmetric=scheme.symmetric,
+        weight_type=types.quant_type(others),
+        weight_symmetric=scheme.symmetric or others == "s8",
+        init_overrides=types.overrides(graph, scheme, wide),
         # Left on, it would narrow a whole MatMul to match the operand that we narrow.
         add_qtype_converts=False,
+        stride=None if scheme.calibration_method == "minmax" else 1,
     )
     config.use_external_data_format = True
-    config.nodes_to_exclude = [n.name for n in model.graph.node if n.op_type in float_types]
+    config.nodes_to_exclude = list(places.named(graph, scheme.keep_float))
     # Otherwise an input that first meets a Transpose or a Reshape would stay a float.
-    config.extra_options["ForceQuantizeNoInputCheck"] = integer_io
-    run_quantizer(source, conversion.target, config)
-    if seven_bits:
-        narrow_live_operands(conversion.target)
-    return strip_float_io(conversion.target) if integer_io else {}
+    config.extra_options["ForceQuantizeNoInputCheck"] = scheme.edges == "integer"
+    # TensorRT dequantizes no 32-bit integers.
+    config.extra_options["QuantizeBias"] = not (scheme.symmetric and bits(scheme.activations) == 8)
+    with files.written_beside(model, source) as path, contextlib.redirect_stdout(sys.stderr):
+        run_quantizer(path, target, config)
 
 
 def _flatten_biases(model: onnx.ModelProto) -> None:
@@ -73,41 +139,16 @@ def _flatten_biases(model: onnx.ModelProto) -> None:
     edit.forget_shapes(model.graph, biases)
 
 
-def _overrides(
-    graph: Graph, activations: str, weights: str, per_channel: bool, seven_bits: bool
-) -> Overrides:
-    """The type of each product's second operand."""
-    overrides: Overrides = {}
-    for node in graph.operators:
-        if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
-            continue
-        name = node.input[1]
-        if graph.tensor(name).dtype not in ("float32", "?"):
-            continue
-        setting = {"quant_type": QuantType[weights], "symmetric": weights.startswith("QInt")}
-        if seven_bits:
-            setting["symmetric"] = False
-        if name in graph.constants:
-            setting |= {"reduce_range": True} if seven_bits else {}
-            axis = _channel_axis(graph, node) if per_channel else None
-            overrides[name] = [setting if axis is None else setting | {"axis": axis}]
-        elif node.op_type == "MatMul" and (activations == "QUInt16" or seven_bits):
-            # The NPU multiplies 16 bits by 8 unsigned or 16 signed ones, and narrows anything
-            # else in silence.
-            live = (
-                setting if weights == "QInt16" or seven_bits else {"quant_type": QuantType.QUInt8}
-            )
-            users = graph.consumers[name]
-            if name in graph.inputs and len(users) == 1:
-                overrides[name] = [live]
-            else:
-                receivers = {u.name for u in users if u.op_type == "MatMul" and u.input[1] == name}
-                convert = live | {"recv_nodes": receivers}
-                overrides[name] = [{"quant_type": QuantType[activations], "convert": convert}]
-    return overrides
-
-
-def _channel_axis(graph: Graph, node: onnx.NodeProto) -> int | None:
-    if node.op_type == "MatMul":
-        return 1 if len(graph.tensor(node.input[1]).shape or ()) == 2 else None
-    return 0 if node.op_type == "Conv" or attribute(node, "transB") else 1
+def _unshare_constants(model: onnx.ModelProto, wide: Collection[str]) -> None:
+    """A constant has one type, so the wider operators get copies of those that others read too."""
+    body = model.graph
+    narrow = {name for node in body.node if node.name not in wide for name in node.input}
+    shared = {t.name: t for t in body.initializer if t.name in narrow and t.data_type == t.FLOAT}
+    copied = set()
+    for node in (node for node in body.node if node.name in wide):
+        copied |= shared.keys() & set(node.input)
+        node.input[:] = [f"{name}/wider" if name in shared else name for name in node.input]
+    for name in sorted(copied):
+        copy = body.initializer.add()
+        copy.CopyFrom(shared[name])
+        copy.name = f"{name}/wider"

@@ -31,6 +31,10 @@ def of_graph(graph: Graph) -> dict[str, Mask]:
     return {name: _mask(graph, name) for name in graph.inputs if "mask" in name.lower()}
 
 
+def hides_any(graph: Graph, feed: Feed) -> bool:
+    return any(not mask.shows(feed[name]).all() for name, mask in of_graph(graph).items())
+
+
 def _mask(graph: Graph, name: str) -> Mask:
     is_float = "float" in graph.tensor(name).dtype
     for node, position in flow.uses(graph, name):

@@ -17,17 +17,17 @@ def draw(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     return {name: _draw(graph, name, rng, shown.get(name)) for name in graph.inputs}
 
 
-def draw_padded(graph: Graph, rng: np.random.Generator) -> Feed | None:
-    """A sample whose masks hide their last quarter. None if the model has no such mask."""
-    feed, padded = draw(graph, rng), False
+def padded(graph: Graph, sample: Feed) -> Feed | None:
+    """The sample with masks that hide their last quarter. None if the model has no such mask."""
+    feed, changed = {name: values.copy() for name, values in sample.items()}, False
     for name, mask in masks.of_graph(graph).items():
         values = feed[name]
         after_batch = range(int(values.ndim > 1), values.ndim)
         if axes := [axis for axis in after_batch if values.shape[axis] > 1]:
             tokens = np.moveaxis(values, axes[-1], 0)
             tokens[-max(len(tokens) // 4, 1) :] = mask.hidden
-            padded = True
-    return feed if padded else None
+            changed = True
+    return feed if changed else None
 
 
 def _draw(graph: Graph, name: str, rng: np.random.Generator, shown: float | None) -> Array:

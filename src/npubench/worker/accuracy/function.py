@@ -4,18 +4,26 @@ import inspect
 import math
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Sequence
+from pathlib import Path
 
 from npubench.errors import CellError, unknown
 from npubench.models import runtime
-from npubench.models.runtime import Feed
+from npubench.models.graph import files
+from npubench.models.graph.view import live_inputs
+from npubench.models.runtime import Array
 from npubench.specs import UserFunction
+from npubench.store.records import Workload
+from npubench.worker import tensors
+from npubench.worker.jobs import float_model
 
 _ARGUMENTS = ("outputs", "reference", "inputs", "labels")
 
 
 class Scorer:
-    def __init__(self, function: UserFunction) -> None:
+    def __init__(self, function: UserFunction, workload: Workload, folder: Path) -> None:
+        self._folder, self._outputs = folder, [output.name for output in workload.outputs]
+        self._inputs = [value.name for value in live_inputs(files.read_model(float_model(folder)))]
         self._title = f"{function.file_name}:{function.name}"
         # Registered, because a dataclass looks its module up by name.
         module = sys.modules["npubench_user_function"] = types.ModuleType("npubench_user_function")
@@ -31,8 +39,16 @@ class Scorer:
             if named and name not in _ARGUMENTS and parameter.default is parameter.empty:
                 raise CellError("failed", f"{self._title}: {unknown('argument', name, _ARGUMENTS)}")
 
-    def score(self, given: Mapping[str, Feed]) -> float:
-        """For one sample. `given` has each of the arguments."""
+    def score(self, sample: int, outputs: Sequence[Array]) -> float:
+        folder = self._folder
+        given = {
+            "outputs": dict(zip(self._outputs, outputs, strict=True)),
+            "reference": dict(
+                zip(self._outputs, tensors.load(folder, "reference", sample), strict=True)
+            ),
+            "inputs": dict(zip(self._inputs, tensors.load(folder, "inputs", sample), strict=True)),
+            "labels": tensors.load_labels(folder, sample),
+        }
         if "labels" in self._wants and not given["labels"]:
             raise CellError(
                 "failed",

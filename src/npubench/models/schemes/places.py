@@ -1,0 +1,36 @@
+"""The operators that a scheme's `wider` or `keep_float` names."""
+
+import fnmatch
+from collections.abc import Sequence
+
+import onnx
+
+from npubench.errors import CellError
+from npubench.models.graph.view import Graph
+
+# What the runtime appends to the name of a MatMul when it takes in its bias.
+_FUSED_MATMUL = "/MatMulAddFusion"
+
+
+def named(graph: Graph, patterns: Sequence[str]) -> set[str]:
+    """Each pattern is a type, a name, a glob, or the start of names up to a slash."""
+    found: set[str] = set()
+    for pattern in patterns:
+        if not (own := {node.name for node in graph.operators if _matches(node, pattern)}):
+            types = ", ".join(sorted({node.op_type for node in graph.operators}))
+            raise CellError(
+                "unsupported",
+                f"The scheme names '{pattern}', and the simplified model has no operator of that "
+                f"type or name. Its types are {types}.",
+            )
+        found |= own
+    return found
+
+
+def _matches(node: onnx.NodeProto, pattern: str) -> bool:
+    types = (node.op_type, *(["MatMul"] if node.name.endswith(_FUSED_MATMUL) else []))
+    return (
+        pattern.lower() in map(str.lower, types)
+        or f"{node.name}/".startswith(f"{pattern.rstrip('/')}/")
+        or fnmatch.fnmatchcase(node.name, pattern)
+    )

@@ -1,0 +1,53 @@
+"""The schemes that a study's sweeps may name: the presets, and its own."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from npubench.config import limits
+from npubench.config.document import Document, Key
+from npubench.config.schema import Config, SchemeEntry, points
+from npubench.errors import choose
+from npubench.models.schemes.catalog import SCHEMES, WORDS, require_possible, shown
+from npubench.specs import Scheme
+
+# A scheme's name in the results, and its definition unless it is a preset.
+Named = tuple[str, Scheme | None]
+
+
+def by_name(config: Config, document: Document) -> dict[str, list[Named]]:
+    """A name of the study's own stands for each combination of its fields."""
+    known: dict[str, list[Named]] = {name: [(name, None)] for name in SCHEMES}
+    for index, entry in enumerate(config.schemes or ()):
+        if (name := entry.name.strip()).lower() in map(str.lower, known):
+            message = f"there already is a scheme called '{name}'. Give this one another `name`."
+            raise document.error(("schemes", index, "name"), message)
+        known[name] = _variants(name, entry, document, ("schemes", index))
+    return known
+
+
+def _variants(name: str, entry: SchemeEntry, document: Document, key: Key) -> list[Named]:
+    with document.at(*key, "base"):
+        base = SCHEMES[choose("scheme", entry.base, [one for one in SCHEMES if one != "as_is"])]
+    axes: dict[str, list[Any]] = {}
+    for field, values in entry.model_dump(exclude={"name", "base"}, exclude_none=True).items():
+        with document.at(*key, field):
+            axes[field] = list(dict.fromkeys(_value(field, one) for one in values))
+    found: list[Named] = []
+    with document.at(*key):
+        count = math.prod(map(len, axes.values()))
+        limits.require(count, limits.MOST_CELLS, "its fields make {} schemes", "List fewer.")
+        for point in points(axes):
+            scheme = replace(base, **point)
+            if scheme.activations in ("fp32", "fp16") and not scheme.block_size:
+                scheme = replace(scheme, weights=point.get("weights", scheme.activations))
+            require_possible(scheme)
+            words = (f"{field}={shown(v)}" for field, v in point.items() if len(axes[field]) > 1)
+            found.append((" ".join([name, *words]), scheme))
+    return found
+
+
+def _value(field: str, given: Any) -> Any:
+    if field in WORDS:
+        return choose(f"value of {field}", given, WORDS[field])
+    return tuple(given) if isinstance(given, list) else given

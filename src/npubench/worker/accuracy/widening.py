@@ -1,0 +1,156 @@
+"""Mixed precision: the fewest layers that need more bits for the answer to meet the gate.
+
+Each narrow rounding in the quantized model gets a switch that bypasses it. The layers are ranked
+by the error with only their own switch on, and then turned off from the worst down.
+"""
+
+import bisect
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from npubench.errors import CellError
+from npubench.models import runtime
+from npubench.models.graph import files, flow
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
+from npubench.models.runtime import Array
+from npubench.models.schemes.catalog import bits
+from npubench.models.schemes.types import PRODUCTS, SAME_SCALE
+from npubench.store.records import Model
+from npubench.worker import tensors
+from npubench.worker.accuracy import unrounded
+from npubench.worker.accuracy.function import Scorer
+from npubench.worker.accuracy.meter import ErrorMeter
+from npubench.worker.jobs import BuildJob, float_model
+
+# The gate must hold with the error 1 dB larger: a device adds its own, and so do 16 bits.
+_MARGIN = 10 ** (1 / 20)
+_PASSING_ON = SAME_SCALE - {"Gather"} | {QUANTIZE, DEQUANTIZE}
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A DequantizeLinear's output, and what it would hold with no rounding."""
+
+    rounded: str
+    exact: str
+    # The operators that must be wider for that. The first gives the layer its name.
+    operators: tuple[str, ...]
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]:
+    """`narrow` is `source` quantized, in the same folder. All layers, if no choice is enough."""
+    if job.workload.uncompared:
+        raise CellError("unsupported", f"No layers can be ranked. {job.workload.uncompared}")
+    assert job.definition
+    graph, original = Graph(files.read_model(narrow)), Graph(files.read_model(source))
+    find = _activations if bits(job.definition.activations) == 8 else _second_operands
+    layers = _by_layer(find(graph, original), float_model(job.workload_folder))
+    with files.written_beside(_switched(graph, original, layers), narrow) as path:
+        session = runtime.open_literal(path)
+
+    def answer(sample: int, rounded: Collection[int]) -> list[Array]:
+        feed = tensors.encode(model.inputs, tensors.load(job.workload_folder, "inputs", sample))
+        switches = {_switch(i): np.array(i in rounded) for i in range(len(layers))}
+        outputs = runtime.run_once(session, {**feed, **switches})
+        return tensors.decode(model.outputs, job.workload.crop, outputs)
+
+    def snr_db(rounded: Collection[int]) -> float:
+        meter, real = ErrorMeter(job.workload.outputs), tensors.load(job.workload_folder, "real")
+        meter.add(answer(0, rounded), unrounded_answer, real)
+        return meter.result().least_snr_db
+
+    unrounded_answer = answer(0, ())
+    ranked = sorted(range(len(layers)), key=lambda layer: snr_db([layer]))
+    samples = range(min(job.workload.samples, job.max_samples))
+    count = bisect.bisect_left(
+        range(len(ranked)),
+        True,
+        key=lambda n: _meets(job, [answer(s, ranked[n:]) for s in samples]),
+    )
+    names = (name for i in ranked[:count] for site in layers[i] for name in site.operators)
+    return list(dict.fromkeys(names))
+
+
+def _meets(job: BuildJob, answers: Sequence[list[Array]]) -> bool:
+    folder, meter, scores = job.workload_folder, ErrorMeter(job.workload.outputs), []
+    scorer = Scorer(job.function, job.workload, folder) if job.function else None
+    for sample, outputs in enumerate(answers):
+        expected, real = tensors.load_expected(folder, sample)
+        worse = list(map(_with_margin, outputs, expected))
+        meter.add(worse, expected, real)
+        scores += [scorer.score(sample, worse)] if scorer else []
+    score = statistics.fmean(scores) if scores else None
+    return replace(meter.result(), score=score).meets(job.gate)
+
+
+def _with_margin(actual: Array, expected: Array) -> Array:
+    if actual.dtype.kind != "f" or actual.shape != expected.shape:
+        return actual
+    with np.errstate(all="ignore"):
+        return np.where(np.isfinite(expected), expected + _MARGIN * (actual - expected), actual)
+
+
+def _activations(graph: Graph, original: Graph) -> Iterator[_Site]:
+    """A tensor keeps its bits only if its writer and all its readers are wider."""
+    for one in unrounded.roundings(graph, original):
+        writer = graph.producer.get(flow.source(graph, one.tensor, _PASSING_ON))
+        for node in graph.consumers[one.integers]:
+            users = (u for u in graph.consumers[node.output[0]] if u.op_type not in _PASSING_ON)
+            names = (one.name for one in filter(None, [writer, *users]))
+            yield _Site(node.output[0], one.tensor, tuple(names), one.low, one.high)
+
+
+def _second_operands(graph: Graph, original: Graph) -> Iterator[_Site]:
+    """Beside 16-bit activations, only these are narrow."""
+    floats = {node.name: node.input[1] for node in original.operators if node.op_type in PRODUCTS}
+    for node in (node for node in graph.operators if node.name in floats):
+        rounding = graph.producer.get(node.input[1])
+        if rounding and rounding.op_type == DEQUANTIZE:
+            live = graph.producer.get(rounding.input[0])
+            yield _Site(node.input[1], live.input[0] if live else floats[node.name], (node.name,))
+
+
+def _by_layer(sites: Iterator[_Site], users_model: Path) -> list[list[_Site]]:
+    """The numbered copies that a rewrite made of an operator, as for each head, are one layer."""
+    own = {node.name for node in files.read_model(users_model).graph.node}
+    layers = defaultdict(list)
+    for site in (site for site in sites if site.operators):
+        name = site.operators[0]
+        layers[name if name in own else re.sub(r"(?<=[a-z])_\d+$", "", name)].append(site)
+    return list(layers.values())
+
+
+def _switch(layer: int) -> str:
+    return f"npubench/rounds/{layer}"
+
+
+def _switched(graph: Graph, original: Graph, layers: Sequence[list[_Site]]) -> onnx.ModelProto:
+    """This edits the graph's model."""
+    body, done = graph.model.graph, set()
+    for number, sites in enumerate(layers):
+        body.input.append(helper.make_tensor_value_info(_switch(number), onnx.TensorProto.BOOL, []))
+        for site in (site for site in sites if site.rounded not in done):
+            done.add(site.rounded)
+            rounded, exact, low, high = (f"{site.rounded}/{part}" for part in "relh")
+            given = site.exact
+            if given in original.stored:
+                (weights := body.initializer.add()).CopyFrom(original.stored[given])
+                weights.name = given = f"{site.rounded}/weights"
+            for name, bound in ((low, site.low), (high, site.high)):
+                body.initializer.append(numpy_helper.from_array(np.array(bound, "float32"), name))
+            graph.producer[site.rounded].output[0] = rounded
+            body.node.append(helper.make_node("Clip", [given, low, high], [exact]))
+            body.node.append(
+                helper.make_node("Where", [_switch(number), rounded, exact], [site.rounded])
+            )
+    return graph.model

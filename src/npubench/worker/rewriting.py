@@ -1,0 +1,81 @@
+"""Rewrite a workload's model, and prove on the CPU that it still gives the same answers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from npubench.errors import CellError
+from npubench.models import runtime
+from npubench.models.graph import files, precompiled, qdq
+from npubench.models.graph.shapes import declared
+from npubench.models.graph.view import Graph
+from npubench.models.rewrites.apply import Rewritten, rewrite, starting_form
+from npubench.store.records import Model, Port
+from npubench.worker import tensors
+from npubench.worker.accuracy.meter import ErrorMeter
+from npubench.worker.jobs import BuildJob
+
+# Sums in another order differ by this little in fp32, and in a model that rounds more coarsely.
+_SAME_DB, _SAME_ROUNDED_DB = 60.0, 30.0
+_NOTHING_TO_CHANGE = "found nothing to change in this model"
+
+
+def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
+    """The new file, which lies in the working directory, and its inputs and outputs."""
+    graph, title = Graph(files.read_model(source)), "+".join(job.rewrites)
+    if precompiled.contexts(graph.model):
+        raise CellError("unsupported", f"The model is precompiled, so {title} can't change it.")
+    if job.workload.uncompared:
+        raise CellError("unsupported", f"{title} can't be proved. {job.workload.uncompared}")
+    samples = [
+        tensors.encode(model.inputs, arrays)
+        for arrays in tensors.load_all(job.workload_folder, "inputs")
+    ]
+    with runtime.failing_as("unsupported", f"{title} can't be applied: {{cause}}."):
+        done = rewrite(starting_form(source, Path.cwd()), job.rewrites, samples, Path.cwd())
+        if done.idle:
+            raise CellError("unsupported", f"{'+'.join(done.idle)} {_NOTHING_TO_CHANGE}.")
+        changed = _with_ports(model, done)
+        snr_db = _agreement(job, (source, model), (done.path, changed))
+    rounds = qdq.is_quantized(graph) or any(
+        graph.tensor(name).dtype == "float16" for name in graph.producer
+    )
+    if snr_db < (needed := _SAME_ROUNDED_DB if rounds else _SAME_DB):
+        raise CellError(
+            "unsupported",
+            f"{title} changes this model's answer, so it is not used: on the CPU the two agree to "
+            f"{snr_db:z.1f} dB, where {needed:g} dB are needed.",
+        )
+    return done.path, changed
+
+
+def _with_ports(model: Model, done: Rewritten) -> Model:
+    known = {port.name: port for port in (*model.inputs, *model.outputs)}
+
+    def laid_out(port: Port) -> Port:
+        moved = port.channels_last or port.name in done.channels_last
+        return replace(port, channels_last=moved, continues=done.continues.get(port.name))
+
+    outputs = (
+        known.get(value.name) or Port(name=value.name, dtype=declared(value).dtype)
+        for value in files.read_model(done.path).graph.output
+    )
+    return replace(
+        model, inputs=tuple(map(laid_out, model.inputs)), outputs=tuple(map(laid_out, outputs))
+    )
+
+
+def _agreement(job: BuildJob, *forms: tuple[Path, Model]) -> float:
+    """The SNR of the second form against the first, on the test samples."""
+    sessions = [(runtime.open_literal(path), model) for path, model in forms]
+    meter = ErrorMeter(job.workload.outputs)
+    for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
+        before, after = (
+            tensors.decode(
+                model.outputs,
+                job.workload.crop,
+                runtime.run_once(session, tensors.encode(model.inputs, arrays)),
+            )
+            for session, model in sessions
+        )
+        meter.add(after, before, tensors.load(job.workload_folder, "real", index))
+    return meter.result().least_snr_db
