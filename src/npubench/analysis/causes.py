@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from npubench.analysis.words import counted, decibels, listing, number
 from npubench.importers.kinds import work_kind
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import bits, precision, scheme_of
 from npubench.store.records import Cause, CauseKind, ErrorStep, first_grown
 from npubench.store.results import Result
 
@@ -45,13 +45,13 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagn
             "That size depends on the values, so a small error before it changes it.",
             "Judge the tensors from before that point with --outputs, or use more bits there.",
         )
-    by_device = _by_device(result)
-    cause = check.cause if by_device else model.cause
+    devices_own = by_device(result)
+    cause = check.cause if devices_own else model.cause
     if (cause is None or cause.kind == "weights") and (ties := _near_ties(result)):
         return ties
     if cause:
         return Diagnosis(cause.kind, *_WORDS[cause.kind](cause, result))
-    if not by_device:
+    if not devices_own:
         return _rounding(result)
     return _device(result, others)
 
@@ -63,14 +63,14 @@ def blame(result: Result) -> str:
         alone = not model.converted and not result.workload.ports
         return "No scheme changed the model, so the device adds all of the error." if alone else ""
     own = "the scheme" if model.converted else "the model itself"
-    if not _by_device(result):
+    if not by_device(result):
         return f"Most of the error comes from {own}."
     return (
         f"Most of the error comes from the device ({own} alone gives {model.scheme_snr_db:.1f} dB)."
     )
 
 
-def _by_device(result: Result) -> bool:
+def by_device(result: Result) -> bool:
     model, accuracy = result.model, result.check.accuracy
     own = model.scheme_snr_db if model.least_snr_db is None else model.least_snr_db
     # Where the scheme alone loses the answer, no device could have kept it.
@@ -122,12 +122,11 @@ def _in_float(result: Result) -> str:
 
 
 def _more_bits(result: Result) -> str:
-    precision = SCHEMES[result.cell.scheme].precision or result.check.precision or ""
-    if precision.startswith("int16"):
+    if (precision(scheme_of(result.cell)) or result.check.precision or "").startswith("int16"):
         return _in_float(result)
     if _is_own(result):
         return "quantize the float model with 16-bit activations (a16w8)"
-    return "use 16-bit activations (a16w8)"
+    return f"use 16-bit activations (a16w8{'_per_channel' * scheme_of(result.cell).per_channel})"
 
 
 def _reaches(cause: Cause) -> str:
@@ -142,8 +141,8 @@ def _fp16_overflow(cause: Cause, result: Result) -> tuple[str, str]:
         return detail, "Subtract the greatest value before it, or use the Softmax operator."
     if cause.op_type in ("Pow", "Mul") or "Normalization" in cause.op_type:
         return detail, (
-            "Scale its operand down by a constant. If it is a norm's square, the norm then gives "
-            "the same answer, with its epsilon scaled to match."
+            "If it is a norm's square, add the rewrite rescale_norms (--rewrite). Otherwise scale "
+            "its operand down by a constant."
         )
     return detail, (
         "Scale the values down by a constant before it and up again later, or use 16-bit "
@@ -177,6 +176,8 @@ def _mask_constant(cause: Cause, result: Result) -> tuple[str, str]:
     else:
         detail += ", and fp16 ends at 65,504."
     step = "Change the constant to -30, which hides a position from a softmax just as well"
+    if cause.limit:
+        step += ". The rewrite clamp_masks does that (--rewrite)"
     return detail, step + ("." if cause.limit else f", or {_in_float(result)}.")
 
 
@@ -197,6 +198,7 @@ def _unlike_ranges(cause: Cause, result: Result) -> tuple[str, str]:
     if cause.joined:
         flag = f"--outputs {','.join(cause.joined)}"
         how = f"by quantizing the float model with {flag}" if _is_own(result) else f"with {flag}"
+        how += "" if _is_own(result) else " or the rewrite split_outputs"
         split = f"Give each part a scale of its own, {how}"
         return detail, f"{split}, or {_more_bits(result)}."
     if cause.op_type == "Softmax":
@@ -223,16 +225,18 @@ def _outlier_weights(cause: Cause, result: Result) -> tuple[str, str]:
 
 
 def _finer_weights(result: Result) -> str:
-    scheme = result.cell.scheme
-    if scheme in ("w4", "a16w4"):
-        return f"Give the weights 8 bits ({'dynamic or ' if scheme == 'w4' else ''}a16w8)."
-    if scheme == "a16w16":
-        return _sentence(_in_float(result))
+    scheme = scheme_of(result.cell)
     if _is_own(result):
         return "Quantize the float model with more bits for its weights, or a scale per channel."
-    if "per_channel" in scheme:
+    if bits(scheme.weights) == 4:
+        dynamic = "dynamic or " if scheme.block_size else ""
+        return f"Give the weights 8 bits ({dynamic}a16w8_per_channel)."
+    if bits(scheme.weights) >= 16:
+        return _sentence(_in_float(result))
+    if scheme.per_channel or scheme.block_size:
         return "Give the weights 16 bits (a16w16)."
-    return "Give the weights a scale per channel (u8_per_channel), or 16 bits (a16w16)."
+    finer = "a16w8" if bits(scheme.activations) == 16 else "u8"
+    return f"Give the weights a scale per channel ({finer}_per_channel), or 16 bits (a16w16)."
 
 
 def _weights(cause: Cause, result: Result) -> tuple[str, str]:
@@ -306,8 +310,7 @@ def _rounding(result: Result) -> Diagnosis:
     detail = f"No one tensor was found to blame. The error of rounding adds up{grows}."
     steps = {
         "fp16": "Run it in fp32, on a device that has that.",
-        **dict.fromkeys(("w4", "a16w4"), _finer_weights(result)),
-        "a16w8": "Give the weights 16 bits too (a16w16), or stay in float (fp32 or fp16).",
+        **dict.fromkeys(("w4", "a16w4", "a16w8", "a16w8_per_channel"), _finer_weights(result)),
     }
     return Diagnosis("rounding", detail, steps.get(scheme, _sentence(_more_bits(result))))
 
@@ -342,21 +345,21 @@ def _device(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagno
 
 def _kernel(result: Result) -> tuple[str, str]:
     """What the device gets wrong, and what to do other than change the precision."""
-    check, precision = result.check, _in_precision(result)
+    check, used = result.check, _in_precision(result)
     # The runtime's own additions have no shapes.
     computing = [
         one for one in check.operators if one.shapes and work_kind(one.op_type) == "compute"
     ]
     only = computing[0] if len(computing) == 1 else None
     if origin := only or (error_origin(result) if check.error_steps else None):
-        detail = f"The device gets {origin.op_type} '{origin.name}' wrong{precision}."
+        detail = f"The device gets {origin.op_type} '{origin.name}' wrong{used}."
         return detail, "Write that operator in another way."
     # Reading an operator's output keeps the compiler from fusing it with the next one.
     if len(check.error_steps) >= _TRACED_SHARE * len(computing) > 0:
         types = listing(one.op_type for one in computing)
-        detail = f"The device gets each operator right alone ({types}), but not fused{precision}."
+        detail = f"The device gets each operator right alone ({types}), but not fused{used}."
         return detail, "Keep a tensor between them as one more output, with --outputs."
-    detail = f"The device gets the model wrong{precision}, at a place that could not be traced."
+    detail = f"The device gets the model wrong{used}, at a place that could not be traced."
     return detail, "Find the place by judging inner tensors, with --outputs."
 
 

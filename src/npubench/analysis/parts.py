@@ -17,12 +17,12 @@ from npubench.store.results import Result
 # A part is slow if it has this share of the estimate, and this many times its share of the MACs.
 _NOTABLE_PCT, _OUT_OF_PROPORTION = 20, 3
 _AS_2D = (
-    "Write its 1-D convolutions as 2-D ones with time on the height axis, and keep the operators "
-    "between them in four dimensions."
+    "Write its 1-D convolutions as 2-D ones with time on the height axis, as the rewrite conv_2d "
+    "does (--rewrite)."
 )
 _OTHER_FORM = (
-    "Try another form of these operators, or leave out any large output that they only make for "
-    "inspection (--outputs). Then compare the estimates."
+    "Try another form of these operators with `npubench tune`, or leave out any large output that "
+    "they only make for inspection (--outputs)."
 )
 
 

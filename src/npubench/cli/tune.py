@@ -8,6 +8,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import listed, repeated
 from npubench.errors import CellError, InputError, choose
+from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.catalog import WORKLOADS
 
@@ -31,6 +32,10 @@ def tune(
     ] = 600,
     scheme: Annotated[flags.Words, repeated("--scheme", "SCHEME", "Try only these.")] = None,
     mode: Annotated[flags.Words, repeated("--mode", "MODE", "Try only these.")] = None,
+    allow: Annotated[
+        flags.Words,
+        repeated("--allow", "CHANGE", "Of integer_edges, channels_last and split_outputs."),
+    ] = None,
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
@@ -41,12 +46,13 @@ def tune(
     calibration: flags.Calibration = None,
     name: flags.Name = None,
 ) -> None:
-    """Search schemes, forms, options and modes, and write the winner with a program that runs it.
+    """Search rewrites, schemes, forms, options and modes, and write the winner, ready to ship.
 
     A form given with --dim stays fixed. The matmul's B stays live unless --dim weights=constant.
     """
     # Imported here, so that the other commands and --help start without them.
-    from npubench.commands.tune.space import Space
+    from npubench.commands.tune.space import ALLOWANCES, LIKELY_SCHEMES, Space
+    from npubench.commands.tune.trial import Trials
     from npubench.commands.tune.tuner import Tuner
     from npubench.config.document import from_values, without_empty
     from npubench.execution.launcher import Launcher
@@ -66,7 +72,8 @@ def tune(
     if len(plan.cells) != 1:
         raise InputError("tune takes one model, with one value of each dimension.")
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
-    every = [name for name in SCHEMES if name != ("fp32" if "model" in base else "as_is")]
+    plain, twin = ("as_is", "fp32") if "model" in base else ("fp32", "as_is")
+    every = [one for one in dict.fromkeys([plain, *LIKELY_SCHEMES, *SCHEMES]) if one != twin]
     forms = {} if "model" in base else WORKLOADS[model.lower()].forms
     fixed = {given.lower() for given in base.get("params", ())}
     space = Space(
@@ -75,18 +82,22 @@ def tune(
         or BACKENDS[backend].tuned_modes,
         forms={key: form for key, form in forms.items() if key not in fixed},
         backend=BACKENDS[backend],
+        # A generator's forms are its rewrites.
+        rewrites=() if forms else REWRITES,
+        mixable=() if scheme else LIKELY_SCHEMES[:2],
+        allowed=[choose("change", one, ALLOWANCES) for one in listed(allow)],
     )
-    tuner = Tuner(
+    trials = Trials(
         name=name or flags.folder_name("tune", [model]),
         base=base,
         device=entry,
-        space=space,
+        measured=plan.cells[0].cell.device.target.silicon,
         accuracy=accuracy,
         budget_s=budget,
         launcher=launcher,
     )
     try:
-        print(tuner.run())
+        print(Tuner(space, trials).run())
     except CellError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from error

@@ -4,21 +4,33 @@ A path that leads out of the working directory often holds the user's name. The 
 such as `.../1f2e3d4c/model.onnx` in its place, and the store keeps what that stands for.
 """
 
+import functools
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from npubench import privacy
+from npubench.config.document import without_empty
 from npubench.paths import HUB_PREFIX, STORE
 from npubench.store import atomic, keys
 
 
-def for_study_file(path: str) -> str:
-    """How to write a path from the command line in results/NAME/study.yaml."""
+def study_text(study: Mapping[str, Any], depth: int = 2) -> str:
+    """A command's study, for a file that lies this many folders below the working directory."""
+    change = functools.partial(_for_study_file, depth=depth)
+    public = privacy.map_paths(without_empty(dict(study)), change, privacy.FILE_KEYS)
+    return yaml.safe_dump(public, sort_keys=False, allow_unicode=True)
+
+
+def _for_study_file(path: str, depth: int) -> str:
     if path.startswith(HUB_PREFIX):
         return path
     if privacy.redact_path(path) == path:
-        return f"../../{path}"
+        return "../" * depth + path
     real = Path(path).expanduser().absolute()
     key = keys.fingerprint(str(real))[:8]
     atomic.write_bytes(STORE / "paths" / key, os.fsencode(real))

@@ -9,6 +9,7 @@ from npubench.models.graph import files, precompiled, qdq
 from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.rewrites.apply import Rewritten, rewrite, starting_form
+from npubench.models.rewrites.catalog import SIMPLIFY
 from npubench.store.records import Model, Port
 from npubench.worker import tensors
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -16,7 +17,6 @@ from npubench.worker.jobs import BuildJob
 
 # Sums in another order differ by this little in fp32, and in a model that rounds more coarsely.
 _SAME_DB, _SAME_ROUNDED_DB = 60.0, 30.0
-_NOTHING_TO_CHANGE = "found nothing to change in this model"
 
 
 def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
@@ -31,9 +31,10 @@ def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
         for arrays in tensors.load_all(job.workload_folder, "inputs")
     ]
     with runtime.failing_as("unsupported", f"{title} can't be applied: {{cause}}."):
-        done = rewrite(starting_form(source, Path.cwd()), job.rewrites, samples, Path.cwd())
-        if done.idle:
-            raise CellError("unsupported", f"{'+'.join(done.idle)} {_NOTHING_TO_CHANGE}.")
+        names = list(dict.fromkeys([*job.rewrites, SIMPLIFY]))
+        done = rewrite(starting_form(source, Path.cwd()), names, samples, Path.cwd())
+        if idle := "+".join(name for name in done.idle if name != SIMPLIFY):
+            raise CellError("unsupported", f"{idle} found nothing to change in this model.")
         changed = _with_ports(model, done)
         snr_db = _agreement(job, (source, model), (done.path, changed))
     rounds = qdq.is_quantized(graph) or any(

@@ -15,9 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from npubench import privacy
 from npubench.execution.children import STOPPED
 from npubench.execution.launcher import Launcher
 from npubench.paths import SNAKEFILE
@@ -77,10 +74,8 @@ REQUEST: ContextVar[Request] = ContextVar("request")
 def write_study(study: Mapping[str, Any], folder: Path) -> Path:
     """Keep a command's study beside its outputs, for the user to edit and run."""
     freshness.require_own_folder(folder)
-    public = privacy.map_paths(dict(study), aliases.for_study_file, privacy.FILE_KEYS)
-    text = yaml.safe_dump(public, sort_keys=False, allow_unicode=True)
     with outputs.draft_in(folder) as draft:
-        (draft / "study.yaml").write_text(text, encoding="utf-8")
+        (draft / "study.yaml").write_text(aliases.study_text(study), encoding="utf-8")
         outputs.publish(draft, folder)
     return folder / "study.yaml"
 

@@ -63,10 +63,12 @@ def _of_provider(reason: str) -> Refusal:
     if "op_affinity" in reason:
         return Refusal(
             "The provider keeps it on the CPU, by default or by its option op_affinity",
-            "Export the model with standard operators, not ONNX Runtime's fused ones.",
+            "Try the rewrite replace_ops (--rewrite), or export the model with standard operators, "
+            "not ONNX Runtime's fused ones.",
         )
     if "are not supported by QNN" in reason:
-        return Refusal(reason, "Write it with other operators, or move it to the graph's ends.")
+        cure = "Write it with other operators (try --rewrite replace_ops), or move it to the ends."
+        return Refusal(reason, cure)
     return Refusal(reason)
 
 
@@ -77,7 +79,8 @@ def _of_compiler(said: str, graph: Graph, node: onnx.NodeProto | None) -> Refusa
         most = min(int(rank[1]) - 1, 5)
         return Refusal(
             f"The compiler refuses its tensor of rank {rank[1]}",
-            f"Merge neighbouring axes, or drop those of size 1, to bring it to rank {most}.",
+            f"Merge neighbouring axes, or drop those of size 1, to bring it to rank {most}."
+            + (" Inside the graph, the rewrite lower_rank does that." if most == 5 else ""),
         )
     if node is not None and re.search(r"datatypes|None of the combinations", said):
         return _of_types(graph, node)
@@ -110,7 +113,8 @@ def _of_attributes(said: str, node: onnx.NodeProto, value: int) -> Refusal:
         return Refusal(
             f"The NPU takes a depthwise convolution with strides ({strides}) or with dilations "
             f"({dilations}), but not with both",
-            "Give it strides of 1, and take every other position with a Slice after it.",
+            "Give it strides of 1, and take every other position with a Slice after it, or add the "
+            "rewrite replace_ops (--rewrite).",
         )
     having = [
         f"{a.name}={attribute(node, a.name)}" for a in node.attribute if value in (a.i, *a.ints)

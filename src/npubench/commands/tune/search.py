@@ -1,53 +1,152 @@
-"""Change one thing at a time, keep what helps, and go round again until nothing does."""
+"""Change one thing at a time, cure what goes wrong, and go round again until nothing helps."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
-from npubench.commands.tune.space import Candidate, Space
+from npubench.commands.tune.evidence import Seen
+from npubench.commands.tune.space import Candidate, Space, is_no_finer
+from npubench.config.schema import Timing
 
-# The budget is looked at between batches. Larger ones waste less on Snakemake's start-up.
-_BATCH = 4
 # A value that is this many times slower than the best on its axis is not tried again.
 _HOPELESS = 4
-
-# Each candidate's milliseconds; None if it failed, has no time, or missed the error budget.
-Judge = Callable[[Sequence[Candidate]], Sequence[float | None]]
-
-
-@dataclass(frozen=True)
-class Searched:
-    tried: list[Candidate]
-    # Those within the error budget, the fastest first.
-    ranked: list[Candidate]
-    finished: bool
+# Estimates come in whole microseconds, so a gain of one says nothing.
+_LEAST_ESTIMATED_GAIN_MS = 0.0015
 
 
-def search(space: Space, judge: Judge, in_time: Callable[[], bool]) -> Searched:
-    """`judge` is always given all that was tried, and must run only what is new."""
-    tried = [Candidate(space.schemes[0], space.modes[0])]
-    times = judge(tried)
+class Search:
+    """The caller judges the set-ups that `batches` gives, and puts what it finds into `seen`."""
 
-    def ranked() -> list[Candidate]:
-        pairs = sorted(zip(times, tried, strict=True), key=lambda pair: pair[0] or math.inf)
-        return [candidate for ms, candidate in pairs if ms]
+    def __init__(self, space: Space, *, measured: bool) -> None:
+        self.space, self._measured = space, measured
+        self.seen: dict[Candidate, Seen] = {}
+        # What each set-up was made from.
+        self.parents: dict[Candidate, Candidate] = {}
+        # The rewrites, in the order in which to try them.
+        self.first: Sequence[str] = ()
+        self._tried: set[tuple[str, str]] = set()
+        self._dropped: set[tuple[str, str]] = set()
 
-    count = 0
-    dropped: set[tuple[str, str | None]] = set()
-    while count < len(tried):
-        count = len(tried)
-        for axis in space.axes:
-            best = next(iter(ranked()), tried[0])
-            moves = [m for m in space.moves(axis, best) if (axis, m.value(axis)) not in dropped]
-            new = [move for move in moves if move not in tried]
-            for start in range(0, len(new), _BATCH):
-                if not in_time():
-                    return Searched(tried, ranked(), finished=False)
-                tried += new[start : start + _BATCH]
-                times = judge(tried)
-            found = {move.value(axis): times[tried.index(move)] for move in moves}
-            if least := min(filter(None, found.values()), default=None):
-                dropped |= {
-                    (axis, v) for v, ms in found.items() if not ms or ms > _HOPELESS * least
-                }
-    return Searched(tried, ranked(), finished=True)
+    def ranked(self) -> list[Candidate]:
+        """Those that may win. Of the ones as fast as the fastest, the plainest comes first."""
+
+        def speed(one: Candidate) -> tuple[bool, float]:
+            seen = self.seen[one]
+            return seen.falls_back and not self._measured, seen.ms or math.inf
+
+        def plainness(one: Candidate) -> tuple[int, float, float]:
+            changes = one.changes + (one.scheme != self.space.start.scheme)
+            return changes, speed(one)[1], -(self.seen[one].snr_db or 0)
+
+        usable = sorted((one for one in self.seen if self._may_win(one)), key=speed)
+        equals = [
+            one
+            for one in usable
+            if speed(one)[0] == speed(usable[0])[0]
+            and not self.gains(speed(one)[1], speed(usable[0])[1])
+        ]
+        return list(dict.fromkeys([*sorted(equals, key=plainness), *usable]))
+
+    def gains(self, before_ms: float, after_ms: float) -> bool:
+        """Whether the difference is large enough to trust."""
+        least = 0 if self._measured else _LEAST_ESTIMATED_GAIN_MS
+        return before_ms > max(after_ms * (1 + Timing().same_within_pct / 100), after_ms + least)
+
+    def batches(self, size: int) -> Iterator[list[Candidate]]:
+        """It ends when no move from the best set-up is left to try."""
+        count = -1
+        while count < len(self.seen):
+            count = len(self.seen)
+            for axis in self.space.axes:
+                yield from self._along(axis, size)
+
+    def not_reached(self) -> list[tuple[str, str]]:
+        """Each axis and value that could help, and was never tried."""
+        moves = ((axis, *move) for axis in self.space.axes for move in self._moves(axis).items())
+        return [
+            (axis, value)
+            for axis, value, move in moves
+            if (axis, value) not in self._tried and move not in self.seen
+        ]
+
+    def ruled_out(self) -> list[str]:
+        """The schemes that are not worth a try, because a finer one is wrong."""
+        tried, wrong = {one.scheme for one in self.seen}, self._wrong_schemes()
+        untried = (scheme for scheme in self.space.schemes if scheme not in tried)
+        return [one for one in untried if any(is_no_finer(one, other) for other in wrong)]
+
+    def lineage(self, last: Candidate) -> list[Candidate]:
+        """From the start, each set-up that led to this one."""
+        return [*self.lineage(self.parents[last]), last] if last in self.parents else [last]
+
+    def _best(self) -> Candidate:
+        return next(iter(self.ranked()), self.space.start)
+
+    def _along(self, axis: str, size: int) -> Iterator[list[Candidate]]:
+        taken: dict[str, Candidate] = {}
+        while True:
+            yield from self._cures()
+            best, moves = self._best(), self._moves(axis)
+            new = [v for v, move in moves.items() if v not in taken and move not in self.seen]
+            if not new:
+                break
+            # Each rewrite is tried on top of the last one that helped.
+            batch = {value: moves[value] for value in new[: 1 if axis == "rewrite" else size]}
+            self.parents |= dict.fromkeys(batch.values(), best)
+            yield list(dict.fromkeys(batch.values()))
+            taken |= batch
+            self._tried |= {(axis, value) for value in batch}
+        self._drop_losers(axis, taken)
+
+    def _cures(self) -> Iterator[list[Candidate]]:
+        while cure := next(self._untried_cures(), None):
+            self.parents[cure[1]] = cure[0]
+            yield [cure[1]]
+
+    def _untried_cures(self) -> Iterator[tuple[Candidate, Candidate]]:
+        placed = any(not seen.fault and not seen.falls_back for seen in self.seen.values())
+        for one, seen in self.seen.items():
+            for name in filter(
+                self.space.allows, (*(() if placed else seen.placing), *seen.curing)
+            ):
+                if (cured := one.with_rewrite(name)) not in self.seen:
+                    yield one, cured
+
+    def _moves(self, axis: str) -> Mapping[str, Candidate]:
+        best = self._best()
+        moves = self.space.moves(axis, best)
+        wanted = list(moves)
+        if axis == "scheme":
+            wanted = [scheme for scheme in moves if scheme not in self.ruled_out()]
+        elif axis == "mixed":
+            wanted = [scheme for scheme in moves if scheme in self._wrong_schemes()]
+        elif axis == "rewrite":
+            useful = self.seen[best].promising | set(best.rewrites)
+            wanted = [name for name in (*self.first, *moves) if name in moves and name in useful]
+        return {value: moves[value] for value in wanted if (axis, value) not in self._dropped}
+
+    def _drop_losers(self, axis: str, taken: Mapping[str, Candidate]) -> None:
+        best = self._best()
+        least_ms = self.seen[best].ms or math.inf
+        for value, move in taken.items():
+            slow = (self.seen[move].ms or 0) > _HOPELESS * least_ms
+            if slow or (self.seen[move].fault and move not in self.lineage(best)):
+                self._dropped.add((axis, value))
+
+    def _wrong_schemes(self) -> set[str]:
+        """Those that missed the gate, and have met it in no form."""
+        plain = [one for one in self.seen if not one.mixed]
+        wrong = {one.scheme for one in plain if self.seen[one].fault == "wrong"}
+        return wrong - {one.scheme for one in plain if self._may_win(one)}
+
+    def _may_win(self, one: Candidate) -> bool:
+        """One that has not run is taken to fail where its like has run and failed."""
+        if self.seen[one].fault or self.seen[one].ran:
+            return not self.seen[one].fault
+        return not any(
+            seen.fault
+            and (other.scheme, other.mixed) == (one.scheme, one.mixed)
+            and not set(seen.curing) & set(one.rewrites)
+            and (seen.by_scheme or (other.rewrites, other.params) == (one.rewrites, one.params))
+            for other, seen in self.seen.items()
+            if seen.finalist
+        )

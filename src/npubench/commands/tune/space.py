@@ -1,11 +1,18 @@
 """The set-ups that a search may try, as moves from the best one so far."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npubench.backends.backend import Backend
+from npubench.models.rewrites.catalog import REWRITES, in_order
+from npubench.models.schemes.catalog import AUTO, INTEGERS, SCHEMES, bits
 
+INTEGER_EDGES = "integer_edges"
+# What a user may allow. Each changes the inputs or outputs of the model's file.
+ALLOWANCES = (INTEGER_EDGES, "channels_last", "split_outputs")
+# The likeliest first. A finer scheme that is wrong rules out the coarser ones after it.
+LIKELY_SCHEMES = ("u8_per_channel", "a16w8_per_channel", "u8_io", "fp16", "a16w8")
 _PADS = ("32", "64")
 # Making the weights constant changes the problem, so that is the user's choice.
 _NEVER_SEARCHED = ("weights",)
@@ -13,56 +20,147 @@ _NEVER_SEARCHED = ("weights",)
 
 @dataclass(frozen=True)
 class Candidate:
+    # A preset, and what is changed in it.
     scheme: str
     mode: str
     params: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, str] = field(default_factory=dict)
+    rewrites: tuple[str, ...] = ()
+    mixed: bool = False
+    integer_edges: bool = False
+    outputs: tuple[str, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash((self.scheme, self.mode, self.rewrites, frozenset(self.params.items())))
 
     @property
     def changes(self) -> int:
-        return len(self.params) + len(self.options)
+        lists = self.params, self.options, self.rewrites
+        return sum(map(len, lists)) + self.mixed + self.integer_edges
 
-    def value(self, axis: str) -> str | None:
-        return {"scheme": self.scheme, "mode": self.mode, **self.params, **self.options}.get(axis)
+    @property
+    def scheme_name(self) -> str:
+        return self.scheme + "_mixed" * self.mixed + "_io" * self.integer_edges
+
+    def in_scheme(self, scheme: str, *, mixed: bool = False) -> "Candidate":
+        return replace(self, scheme=scheme, mixed=mixed, integer_edges=False)
+
+    def with_rewrite(self, name: str) -> "Candidate":
+        """It replaces any that is the same function with other settings."""
+        kept = (one for one in self.rewrites if REWRITES[one].function != REWRITES[name].function)
+        return replace(self, rewrites=in_order([*kept, name]))
 
     def sweep(self, base: Mapping[str, Any]) -> dict[str, Any]:
-        own = {"schemes": self.scheme, "modes": self.mode, "options": dict(self.options)}
-        return {**base, **own, "params": {**base.get("params", {}), **self.params}}
+        own = {"schemes": self.scheme_name, "modes": self.mode, "options": dict(self.options)}
+        more = {"rewrites": "+".join(self.rewrites), "outputs": list(self.outputs)}
+        params = {**base.get("params", {}), **self.params}
+        return {**base, **own, **{k: v for k, v in more.items() if v}, "params": params}
 
 
-@dataclass(frozen=True)
+def definitions(candidates: Iterable[Candidate]) -> list[dict[str, str]]:
+    """A study's `schemes`, for those that are no presets."""
+    found = {
+        one.scheme_name: {"name": one.scheme_name, "base": one.scheme}
+        | ({"wider": AUTO} if one.mixed else {})
+        | ({"edges": "integer"} if one.integer_edges else {})
+        for one in candidates
+        if one.scheme_name not in SCHEMES
+    }
+    return list(found.values())
+
+
+def described(before: Candidate, after: Candidate, backend: Backend) -> str:
+    """What differs, in a study's own words."""
+    words = [f"scheme {after.scheme_name}"] if after.scheme_name != before.scheme_name else []
+    words += [f"rewrite {name}" for name in after.rewrites if name not in before.rewrites]
+    if dropped := [name for name in before.rewrites if name not in after.rewrites]:
+        words.append(f"without {'+'.join(dropped)}")
+    old, new = ({"mode": one.mode, **one.params, **one.options} for one in (before, after))
+    words += [
+        f"{backend.short_names.get(name, name)}={new.get(name, 'default')}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+    return ", ".join(words)
+
+
+def is_no_finer(scheme: str, other: str) -> bool:
+    """Whether the first can't be expected to be more accurate than the second."""
+    one, two = SCHEMES[scheme], SCHEMES[other]
+    if one.activations not in INTEGERS or two.activations not in INTEGERS:
+        return False
+    weights = [(bits(each.weights), each.per_channel) for each in (one, two)]
+    return bits(one.activations) <= bits(two.activations) and weights[0] <= weights[1]
+
+
+def with_integer_edges(best: Candidate) -> Candidate | None:
+    scheme = SCHEMES[best.scheme]
+    has_float_edges = scheme.activations in INTEGERS and scheme.edges == "float"
+    return replace(best, integer_edges=True) if has_float_edges and not best.integer_edges else None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Space:
     schemes: Sequence[str]
     modes: Sequence[str]
-    # A generator's `forms`, less those that the user fixed.
-    forms: Mapping[str, int | tuple[str, ...]]
     backend: Backend
+    # A generator's `forms`, less those that the user fixed.
+    forms: Mapping[str, int | tuple[str, ...]] = field(default_factory=dict)
+    # Those that may be tried, for speed or as cures.
+    rewrites: Collection[str] = ()
+    # The schemes that are tried in mixed precision if they are wrong.
+    mixable: Collection[str] = ()
+    allowed: Collection[str] = ()
+
+    @property
+    def start(self) -> Candidate:
+        return Candidate(self.schemes[0], self.modes[0])
 
     @property
     def axes(self) -> list[str]:
         """In the order of their usual effect, so that a short budget goes to what matters."""
         words = [name for name, form in self.forms.items() if isinstance(form, tuple)]
         sizes = [name for name in self.forms if name not in words]
-        ordered = ["scheme", *words, *self.backend.tuned_options, *sizes, "mode"]
-        return [axis for axis in ordered if axis not in _NEVER_SEARCHED]
+        options = list(self.backend.tuned_options)
+        # Rewrites are cheapest to try in float, and how far they help depends on the first option.
+        first = [*options[:1], "rewrite"] if self.rewrites else []
+        ordered = [*first, "scheme", *words, "mixed", "edges", *options, *sizes, "mode"]
+        return [axis for axis in dict.fromkeys(ordered) if axis not in _NEVER_SEARCHED]
 
-    def moves(self, axis: str, best: Candidate) -> Iterator[Candidate]:
-        """`best` with each other value of one axis. A default is written by leaving it out."""
-        if axis == "scheme":
-            yield from (replace(best, scheme=scheme) for scheme in self.schemes)
-        elif axis == "mode":
-            yield from (replace(best, mode=mode) for mode in self.modes)
-        elif axis in self.forms:
+    def allows(self, rewrite: str) -> bool:
+        return rewrite in self.rewrites and (rewrite not in ALLOWANCES or rewrite in self.allowed)
+
+    def moves(self, axis: str, best: Candidate) -> dict[str, Candidate]:
+        """`best` with each value of one axis. A default is written by leaving it out."""
+        match axis:
+            case "scheme":
+                return {scheme: best.in_scheme(scheme) for scheme in self.schemes}
+            case "mixed":
+                return {scheme: best.in_scheme(scheme, mixed=True) for scheme in self.mixable}
+            case "edges":
+                integer = with_integer_edges(best) if INTEGER_EDGES in self.allowed else None
+                return {"integer": integer} if integer else {}
+            case "rewrite":
+                names = (name for name, one in REWRITES.items() if one.speeds and self.allows(name))
+                return {name: _toggled(best, name) for name in names}
+            case "mode":
+                return {mode: replace(best, mode=mode) for mode in self.modes}
+        if axis in self.forms:
             form = self.forms[axis]
-            for params in _choices(
-                best.params, axis, form[1:] if isinstance(form, tuple) else _PADS
-            ):
-                yield replace(best, params=params)
-        else:
-            for options in _choices(best.options, axis, self.backend.tuned_options[axis]):
-                yield replace(best, options=options)
+            choices = _choices(best.params, axis, form[1:] if isinstance(form, tuple) else _PADS)
+            return {value: replace(best, params=params) for value, params in choices.items()}
+        choices = _choices(best.options, axis, self.backend.tuned_options[axis])
+        return {value: replace(best, options=options) for value, options in choices.items()}
 
 
-def _choices(current: Mapping[str, str], name: str, values: Sequence[str]) -> list[dict[str, str]]:
+def _toggled(best: Candidate, name: str) -> Candidate:
+    if name not in best.rewrites:
+        return best.with_rewrite(name)
+    return replace(best, rewrites=tuple(one for one in best.rewrites if one != name))
+
+
+def _choices(
+    current: Mapping[str, str], name: str, values: Sequence[str]
+) -> dict[str, dict[str, str]]:
     rest = {key: value for key, value in current.items() if key != name}
-    return [rest, *(rest | {name: value} for value in values)]
+    return {"default": rest} | {value: rest | {name: value} for value in values}

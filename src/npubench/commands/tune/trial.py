@@ -1,36 +1,107 @@
-"""One study of a search."""
+"""The small studies of a search."""
 
 import contextlib
 import io
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from npubench.analysis.words import estimate, number
 from npubench.commands.studies import run_study
+from npubench.commands.tune import evidence
+from npubench.commands.tune.evidence import Seen
+from npubench.commands.tune.space import Candidate, definitions
+from npubench.config.schema import Limits
 from npubench.errors import CellError
 from npubench.execution.launcher import Launcher
+from npubench.planning.plan import Plan
 from npubench.store.index import study_of
+from npubench.store.records import Record
+from npubench.store.results import Result
 from npubench.store.store import Store
+from npubench.worker.jobs import CheckJob
+from npubench.workflow.context import check_job
+
+# Enough to drop the clear losers. The few that are left then get rounds enough for an interval.
+_SEARCH_TIMING = {"rounds": 2, "seconds": 0.1}
+_LEAST_TIMEOUT_S = 30.0
 
 
+@dataclass(frozen=True)
 class Trial:
-    """A study with one sweep for each candidate, run to its end."""
+    """A study with one sweep for each candidate."""
 
-    def __init__(self, study: dict[str, Any], launcher: Launcher, publish: bool) -> None:
+    plan: Plan
+    results: Mapping[Candidate, Result]
+
+    @property
+    def report(self) -> str:
+        return (self.plan.folder / "report.html").as_posix()
+
+    def job(self, candidate: Candidate) -> CheckJob:
+        (position, *_) = self.plan.by_sweep[list(self.results).index(candidate)]
+        return check_job(self.plan, Store(), self.plan.cells[position])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trials:
+    name: str
+    # What every candidate's sweep starts from, and the one device.
+    base: Mapping[str, Any]
+    device: Mapping[str, Any]
+    # Whether that is real hardware.
+    measured: bool
+    # The study's section of that name.
+    accuracy: Mapping[str, Any]
+    budget_s: float
+    launcher: Launcher
+
+    def study(self, candidates: Mapping[Candidate, bool]) -> dict[str, Any]:
+        """Each candidate comes with whether to run it. The others are only compiled."""
+        sweeps = [
+            one.sweep(self.base) | ({} if runs else {"compile_only": True})
+            for one, runs in candidates.items()
+        ]
+        return {
+            "name": self.name,
+            "sweeps": sweeps,
+            "schemes": definitions(candidates),
+            "devices": [dict(self.device)],
+            "accuracy": dict(self.accuracy),
+        }
+
+    def run(self, candidates: Mapping[Candidate, bool], until: str | None, **more: Any) -> Trial:
+        """`until` is the last rule. With none, the study's report is written too."""
+        # No one step may eat much more than the budget.
+        limits = {"timeout_s": min(Limits().timeout_s, max(self.budget_s, _LEAST_TIMEOUT_S))}
+        study = self.study(candidates) | {"timing": _SEARCH_TIMING, "limits": limits} | more
         # The search does the talking, unless the study fails.
         with contextlib.redirect_stderr(io.StringIO()) as said:
-            self.plan, status = run_study(
-                study, launcher, [] if publish else ["--until", "time"], []
-            )
+            plan, status = run_study(study, self.launcher, ["--until", until] if until else [], [])
         if status:
-            raise CellError(
-                "failed", f"{said.getvalue()}The study stopped, so the search can't go on."
-            )
+            message = f"{said.getvalue()}The study stopped, so the search can't go on."
+            raise CellError("failed", message)
+        results = study_of(plan.stored_index(Store()), _stored_or_empty).results
         # Candidates may share a cell, as those that differ in their mode do on an emulator.
-        self.positions = [positions[0] for positions in self.plan.by_sweep]
-        self.study = study_of(self.plan.stored_index(Store()), Store().read)
-        self.results = [self.study.results[position] for position in self.positions]
-        self.measured = self.results[0].cell.device.target.silicon
-        self.clock = "time" if self.measured else "estimate"
-        self.form: Callable[[Any], str] = number if self.measured else estimate
-        self.report = (self.plan.folder / "report.html").as_posix()
+        pairs = zip(candidates, plan.by_sweep, strict=True)
+        return Trial(plan, {one: results[positions[0]] for one, positions in pairs})
+
+    def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
+        """Run each on the CPU, and compile those that are right there. Real hardware times them."""
+        built = self.run(dict.fromkeys(candidates, self.measured), "build")
+        gate = built.plan.settings.gate
+        faults = {one: evidence.of_model(result, gate) for one, result in built.results.items()}
+        found = {one: seen for one, seen in faults.items() if seen}
+        left = [one for one in candidates if one not in found]
+        return found | (self.judge(left, runs=self.measured) if left else {})
+
+    def judge(self, candidates: Sequence[Candidate], *, runs: bool) -> dict[Candidate, Seen]:
+        trial = self.run(dict.fromkeys(candidates, runs), "time" if self.measured else "check")
+        gate = trial.plan.settings.gate
+        return {
+            one: evidence.of_result(result, gate, runs=runs)
+            for one, result in trial.results.items()
+        }
+
+
+def _stored_or_empty(name: str, kind: type[Record]) -> Record:
+    return Store().recall(name, kind) or kind()

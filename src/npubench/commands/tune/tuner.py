@@ -1,133 +1,152 @@
-"""The search, and then the confirmation of its winner."""
+"""A search within its time budget, the confirmation of its winner, and what is handed over."""
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
-from npubench.analysis import latency
-from npubench.analysis.status import reason_of, status_of, unchecked_reason
 from npubench.analysis.words import counted
-from npubench.commands.tune.search import search
-from npubench.commands.tune.space import Candidate, Space
-from npubench.commands.tune.trial import Trial
-from npubench.commands.tune.verdict import beats, frontier, verdict
+from npubench.commands.tune import evidence, verdict
+from npubench.commands.tune.evidence import Seen
+from npubench.commands.tune.offers import Offer, offers
+from npubench.commands.tune.search import Search
+from npubench.commands.tune.space import Candidate, Space, described
+from npubench.commands.tune.trial import Trial, Trials
 from npubench.commands.tune.winner import write_winner
-from npubench.config.schema import Limits
 from npubench.console import say
 from npubench.errors import CellError
-from npubench.execution.launcher import Launcher
+from npubench.planning import aliases
 from npubench.report.plain import paragraphs
-from npubench.store.results import Result
-from npubench.store.store import Store
-from npubench.workflow.context import check_job
 
-# Enough to drop the clear losers. The few that are left then get rounds enough for an interval.
-_SEARCH_TIMING = {"rounds": 2, "seconds": 0.1}
 _CONFIRM_TIMING = {"rounds": 6}
 _FINALISTS = 3
-_LEAST_TIMEOUT_S = 30.0
+# Set-ups that take less than this are tried several at once, to waste less on Snakemake's start.
+_QUICK_S, _BATCH = 3.0, 4
+# Shares of the budget: for the estimate by part, and kept for the emulator's first run.
+_FOR_PARTS, _FOR_FIRST_RUN = 0.025, 0.4
+# The time of this many set-ups is kept for the offers and the winner's folder.
+_CLOSING_STEPS = 4
 
 
-@dataclass(frozen=True, kw_only=True)
 class Tuner:
-    name: str
-    # What every candidate's sweep starts from, and the one device.
-    base: Mapping[str, Any]
-    device: Mapping[str, Any]
-    space: Space
-    # The study's section of that name.
-    accuracy: Mapping[str, Any]
-    budget_s: float
-    launcher: Launcher
+    def __init__(self, space: Space, trials: Trials) -> None:
+        self._space, self._trials = space, trials
+        self._search = Search(space, measured=trials.measured)
+        self._deadline = time.monotonic() + trials.budget_s
+        # The mean seconds for screening a set-up, and those of the emulator's last run.
+        self._step_s = 0.0
+        self._run_s = 0.0 if trials.measured else _FOR_FIRST_RUN * trials.budget_s
 
     def run(self) -> str:
         """Returns the closing text. Raises CellError if there is nothing to recommend."""
-        deadline = time.monotonic() + self.budget_s
-        # No one compile may eat much more than the budget.
-        timeout_s = min(Limits().timeout_s, max(self.budget_s, _LEAST_TIMEOUT_S))
-
-        def trial(candidates: Sequence[Candidate], *, publish: bool = False, **more: Any) -> Trial:
-            study = {
-                "name": self.name,
-                "sweeps": [candidate.sweep(self.base) for candidate in candidates],
-                "devices": [dict(self.device)],
-                "timing": _SEARCH_TIMING,
-                "accuracy": dict(self.accuracy),
-                "limits": {"timeout_s": timeout_s},
-            }
-            return Trial(study | more, self.launcher, publish)
-
-        def times(candidates: Sequence[Candidate]) -> list[float | None]:
-            run = trial(candidates)
-            found = [_time(run, result) for result in run.results]
-            best = min(filter(None, found), default=None)
-            so_far = (
-                f"the best {run.clock} so far is {run.form(best)} ms"
-                if best
-                else "none is usable yet"
-            )
-            say(f"{counted(len(found), 'set-up')} tried; {so_far}")
-            return found
-
-        outcome = search(self.space, times, lambda: time.monotonic() < deadline)
-        searched = trial(outcome.tried, publish=True)
-        if not outcome.ranked:
-            reason = reason_of(searched.results[0], searched.study)
+        search, trials, start = self._search, self._trials, self._space.start
+        finished = self._explore()
+        # One that was wrong on the CPU was never compiled, and a report would have to.
+        shown = {one: seen.finalist for one, seen in search.seen.items() if seen.compiled}
+        searched = final = trials.run({start: trials.measured} | shown, None)
+        if not (ranked := [one for one in search.ranked() if search.seen[one].ran]):
             raise CellError(
                 "failed",
-                f"None of {counted(len(outcome.tried), 'set-up')} has a result within the error "
-                f"budget. The first: {reason} See {searched.report}.",
+                f"None of {counted(len(search.seen), 'set-up')} has a result within the error "
+                f"budget. The first: {search.seen[start].reason} See {searched.report}.",
             )
-        final, candidates = searched, outcome.tried
-        if searched.measured:
-            # The search's own rounds favour whichever set-up was lucky. A new name gets new ones.
-            candidates = [outcome.tried[0]]
-            candidates += [one for one in outcome.ranked[:_FINALISTS] if one not in candidates]
-            plain = replace(outcome.ranked[0], params={}, options={})
-            if plain not in candidates:
-                candidates.append(plain)
-            fresh = {**self.device, "name": f"{self.device['name']}-{uuid.uuid4().hex[:4]}"}
-            final = trial(
-                candidates,
-                publish=True,
-                name=f"{self.name}-confirm",
-                devices=[fresh],
-                timing=_CONFIRM_TIMING,
-            )
-        times_ms = {i: ms for i, result in enumerate(final.results) if (ms := _time(final, result))}
-        if not times_ms:
-            raise CellError("failed", f"No finalist ran again. See {final.report}.")
-        # Of equal times, as estimates often are, the more accurate one wins.
-        errors = {i: -(a.snr_db if (a := final.results[i].check.accuracy) else 0) for i in times_ms}
-        index = min(times_ms, key=lambda i: (times_ms[i], errors[i]))
-        if final.measured:
-            # An option that does nothing wins half of the time, so it has to prove itself.
-            best, scheme = final.results[index], candidates[index].scheme
-            equals = [
-                i
-                for i in times_ms
-                if candidates[i].scheme == scheme and not beats(best, final.results[i])
-            ]
-            index = min(equals, key=lambda i: (candidates[i].changes, times_ms[i]))
-        job = check_job(final.plan, Store(), final.plan.cells[final.positions[index]])
+        winner = ranked[0]
+        if trials.measured:
+            final, winner = self._confirm(ranked)
+        result, job = final.results[winner], final.job(winner)
+        offered = self._price(offers(search, winner, result, job))
+        story = verdict.Story(search, winner, result, final.results[start], offered, finished)
+        study = trials.study({start: True, winner: True}) | {"name": f"{trials.name}-winner"}
+        texts = {"changes.md": story.markdown(), "study.yaml": aliases.study_text(study, depth=3)}
         folder = write_winner(
-            job, final.results[index], candidates[index].mode, searched.plan.folder
+            job, result, winner.mode, searched.plan.folder, trials.launcher, texts
         )
-        ending = "nothing more helped" if outcome.finished else "the time budget ran out"
-        lines = [
-            f"Tried {counted(len(outcome.tried), 'set-up')}, until {ending}.",
-            *verdict(final.results[index], final.results[0]),
+        places = [
             f"Model and program: {(folder / 'run.py').as_posix()}",
             f"Report: {searched.report}",
         ]
-        return f"\n{frontier(searched)}\n\n{paragraphs(lines)}"
+        return f"\n{story.text()}\n{paragraphs(places)}"
 
+    def _explore(self) -> bool:
+        """Search, and run the best set-up until one is right. Returns whether all was tried."""
+        search = self._search
+        self._screen([self._space.start])
+        size = _BATCH if self._step_s < _QUICK_S else 1
+        self._order_rewrites()
+        batches, late_runs = search.batches(size), 0
+        while True:
+            while self._in_time() and (batch := next(batches, None)):
+                self._screen(batch)
+            finished = next(search.batches(size), None) is None
+            best = next(iter(search.ranked()), None)
+            if best is None or search.seen[best].ran:
+                if finished or not self._in_time():
+                    return finished
+                batches = search.batches(size)
+                continue
+            late_runs += time.monotonic() > self._deadline
+            if late_runs > _FINALISTS:
+                return False
+            self._emulate(best)
 
-def _time(run: Trial, result: Result) -> float | None:
-    """None unless its answer was compared, and passed."""
-    usable = status_of(result, run.study.gate) in ("ok", "fallback")
-    return (
-        latency.time_of(result) if usable and not unchecked_reason(result, run.study.gate) else None
-    )
+    def _in_time(self) -> bool:
+        kept_s = self._run_s + (1 + _CLOSING_STEPS) * self._step_s
+        return time.monotonic() + kept_s < self._deadline
+
+    def _screen(self, batch: list[Candidate]) -> None:
+        began, count = time.monotonic(), len(self._search.seen)
+        self._tell(self._trials.screen(batch))
+        self._step_s = (self._step_s * count + time.monotonic() - began) / (count + len(batch))
+
+    def _emulate(self, finalist: Candidate) -> None:
+        began = time.monotonic()
+        self._tell(self._trials.judge([finalist], runs=True))
+        self._run_s = time.monotonic() - began
+
+    def _tell(self, found: dict[Candidate, Seen]) -> None:
+        self._search.seen |= found
+        for one, seen in found.items():
+            name = described(self._space.start, one, self._space.backend) or one.scheme
+            say(f"{name}: {verdict.outcome(seen, measured=self._trials.measured)}")
+
+    def _order_rewrites(self) -> None:
+        start, seconds = self._space.start, _FOR_PARTS * self._trials.budget_s
+        seen = self._search.seen[start]
+        if seen.ms and len(seen.promising & set(self._space.rewrites)) > 1 and self._in_time():
+            trial = self._trials.run({start: False}, "check", parts={"seconds": seconds})
+            self._search.first = evidence.by_promise(trial.results[start].check.segments)
+
+    def _confirm(self, ranked: list[Candidate]) -> tuple[Trial, Candidate]:
+        """The search's own rounds favour whichever set-up was lucky. A new name gets new ones."""
+        trials, plain = self._trials, replace(ranked[0], params={}, options={})
+        fresh = {**trials.device, "name": f"{trials.device['name']}-{uuid.uuid4().hex[:4]}"}
+        final = trials.run(
+            dict.fromkeys([self._space.start, *ranked[:_FINALISTS], plain], True),
+            None,
+            name=f"{trials.name}-confirm",
+            devices=[fresh],
+            timing=_CONFIRM_TIMING,
+        )
+        results, gate = final.results, final.plan.settings.gate
+        seen = {one: evidence.of_result(result, gate, runs=True) for one, result in results.items()}
+        times_ms = {one: found.ms for one, found in seen.items() if found.ms and not found.fault}
+        if not times_ms:
+            raise CellError("failed", f"No finalist ran again. See {final.report}.")
+        best = min(times_ms, key=times_ms.__getitem__)
+        # A change that does nothing wins half of the time, so it has to prove itself.
+        equals = [
+            one
+            for one in times_ms
+            if one.scheme == best.scheme and not verdict.beats(results[best], results[one])
+        ]
+        return final, min(equals, key=lambda one: (one.changes, times_ms[one]))
+
+    def _price(self, offered: Iterator[Offer]) -> dict[Offer, Seen | None]:
+        """None for those that there was no time for."""
+        found: dict[Offer, Seen | None] = {}
+        # These studies must not replace the search's own.
+        trials = replace(self._trials, name=f"{self._trials.name}-offers")
+        for offer in offered:
+            in_time = time.monotonic() + 2 * self._step_s < self._deadline
+            found[offer] = trials.screen([offer.candidate])[offer.candidate] if in_time else None
+        return found

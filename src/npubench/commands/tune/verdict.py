@@ -1,32 +1,21 @@
-"""What is said of a search and its winner."""
+"""What is said of a search and its winner, at the terminal and in the winner's folder."""
 
-from npubench.analysis import latency, ratios, words
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from npubench.analysis import latency, ratios, status, words
 from npubench.analysis.frontier import unbeaten
-from npubench.analysis.gate import passes
 from npubench.analysis.summary import demands
-from npubench.analysis.words import decibels, estimate, number
-from npubench.commands.tune.trial import Trial
+from npubench.analysis.words import counted, decibels, estimate, listing, number
+from npubench.commands.tune.evidence import Seen, time_of
+from npubench.commands.tune.offers import Offer
+from npubench.commands.tune.search import Search
+from npubench.commands.tune.space import Candidate, described
 from npubench.config.schema import Timing
-from npubench.report.plain import grid
-from npubench.store.labels import Labels
+from npubench.report.plain import grid, paragraphs
 from npubench.store.results import Result
 
 _COARSE_MS = 0.02
-
-
-def frontier(run: Trial) -> str:
-    labels = Labels(result.cell for result in run.results)
-    points = [
-        (ms, accuracy.least_snr_db, labels.cell(result.cell), passes(accuracy, run.study.gate))
-        for result in run.results
-        if (ms := latency.time_of(result)) and (accuracy := result.check.accuracy)
-    ]
-    rows = [
-        (label, run.form(ms), decibels(snr_db), "yes" if passed else "no")
-        for ms, snr_db, label, passed in (points[i] for i in unbeaten([p[:2] for p in points]))
-    ]
-    clock = "Search ms" if run.measured else "Estimated ms"
-    return grid(("Frontier of speed and error", clock, "SNR dB", "In budget"), rows, (1, 2))
 
 
 def beats(one: Result, other: Result) -> bool:
@@ -35,27 +24,143 @@ def beats(one: Result, other: Result) -> bool:
     return ratio.verdict(Timing().same_within_pct) == "faster"
 
 
-def verdict(winner: Result, start: Result) -> list[str]:
-    name = Labels([winner.cell, start.cell]).cell(winner.cell)
-    ms, before = latency.time_of(winner) or 0, latency.time_of(start)
-    times = latency.measured(winner)
-    if times:
-        bounds = f"{number(times.latency_lo_ms)} to {number(times.latency_hi_ms)}"
-        lines = [f"Winner: {name}, {number(ms)} ms in fresh rounds (95% interval {bounds})."]
-    else:
-        chip = winner.check.estimate and winner.check.estimate.chip
+def outcome(seen: Seen, *, measured: bool) -> str:
+    """What a set-up showed, in a line."""
+    if seen.fault:
+        return f"{'wrong' if seen.fault == 'wrong' else 'no result'}. {seen.reason}"
+    time = f"{number(seen.ms)} ms" if measured else f"an estimated {estimate(seen.ms)} ms"
+    parts = [
+        time if seen.ms else "no estimate",
+        *(["partly on the CPU"] if seen.falls_back else []),
+    ]
+    return ", ".join([*parts, *(["right on the emulator"] if seen.ran and not measured else [])])
+
+
+@dataclass(frozen=True)
+class Story:
+    search: Search
+    winner: Candidate
+    # The winner's records, and the starting point's.
+    result: Result
+    start: Result
+    # None for an offer that there was no time to try.
+    offers: Mapping[Offer, Seen | None]
+    finished: bool
+
+    def text(self) -> str:
+        return "\n\n".join([*self._tables(), paragraphs(list(self._sentences()))])
+
+    def markdown(self) -> str:
+        """In code blocks, where a tensor's name can't be taken for markup."""
         lines = [
-            f"Winner: {name}, an estimated {estimate(ms)} ms on {chip}.",
-            "There is no chip here, so this ranks by the compiler's estimate, not by time.",
+            f"{self._name(one)}: {self._outcome(seen)}" for one, seen in self.search.seen.items()
         ]
-    if not times and ms < _COARSE_MS:
-        lines.append("Estimates come in whole microseconds, too coarse to rank a model this small.")
-    if before and winner is not start:
-        theirs, gain = estimate(before), f"{number(before / ms, 2)}x as long"
-        if times:
-            ratio = ratios.ratio(ratios.rounds_of(start), ratios.rounds_of(winner))
-            bounds = " to ".join(map(words.times, ratio.bounds() or ()))
-            theirs, gain = number(before), f"{words.times(ratio.value)}x as long ({bounds})"
-        lines.append(f"The starting point, {start.cell.scheme}, has {theirs} ms: {gain}.")
-    asks = demands(winner)
-    return [*lines, *([f"It asks the caller for: {'; '.join(asks)}."] if asks else [])]
+        blocks = {"What was changed": self.text(), "Every set-up that was tried": "\n".join(lines)}
+        return "\n".join(
+            f"# {title}\n\n" + "".join(f"    {line}".rstrip() + "\n" for line in text.splitlines())
+            for title, text in blocks.items()
+        )
+
+    @property
+    def _measured(self) -> bool:
+        return self.result.cell.device.target.silicon
+
+    def _name(self, one: Candidate) -> str:
+        space = self.search.space
+        return described(space.start, one, space.backend) or one.scheme
+
+    def _outcome(self, seen: Seen) -> str:
+        return outcome(seen, measured=self._measured)
+
+    def _ms(self, seen: Seen) -> str:
+        return (number if self._measured else estimate)(seen.ms) if seen.ms else "none"
+
+    def _answer(self, seen: Seen) -> str:
+        if seen.fault == "failed":
+            return "no result"
+        where = "on the CPU" if not seen.ran else "" if self._measured else "emulated"
+        snr = "not run" if seen.snr_db is None else f"{decibels(seen.snr_db)} dB {where}".strip()
+        return ", ".join(filter(None, [snr, seen.fault, "falls back" * seen.falls_back]))
+
+    def _tables(self) -> Iterator[str]:
+        seen, space = self.search.seen, self.search.space
+        clock = "Search ms" if self._measured else "Estimated ms"
+        known = [(one, s) for one, s in seen.items() if s.ms and s.snr_db is not None]
+        points = [(s.ms or 0, s.snr_db or 0) for _, s in known]
+        if len(front := [known[index] for index in unbeaten(points)]) > 1:
+            rows = [(self._name(one), self._ms(s), self._answer(s)) for one, s in front]
+            yield grid(("Frontier of speed and error", clock, "SNR"), rows, (1,))
+
+        steps = [one for one in self.search.lineage(self.winner) if one in seen]
+        changes = [
+            (
+                described(before, one, space.backend) or f"The start: {one.scheme}",
+                self._ms(seen[one]),
+                _gain(seen[before].ms, seen[one].ms) if one != before else "",
+                self._answer(seen[one]),
+            )
+            for before, one in zip([steps[0], *steps], steps, strict=False)
+        ]
+        yield grid(("Change", clock, "Gain", "SNR"), changes, (1, 2))
+
+        best_ms = seen[steps[-1]].ms
+        offered = [
+            (offer.what, self._ms(s), _gain(best_ms, s.ms), self._answer(s), offer.flag)
+            for offer, s in self.offers.items()
+            if s and s.ms and not s.fault and (not best_ms or self.search.gains(best_ms, s.ms))
+        ]
+        if offered:
+            yield grid(("Offered, not made", clock, "Gain", "SNR", "To take it"), offered, (1, 2))
+
+    def _sentences(self) -> Iterator[str]:
+        search, result = self.search, self.result
+        ending = "nothing more helped" if self.finished else "the time budget ran out"
+        yield f"Tried {counted(len(search.seen), 'set-up')}, until {ending}."
+        if ruled_out := search.ruled_out():
+            yield f"Not tried, since a finer scheme was wrong: {listing(ruled_out, 99)}."
+        short = search.space.backend.short_names
+        left = [f"{short.get(axis, axis)} {value}" for axis, value in search.not_reached()]
+        if left := left + [offer.flag for offer, seen in self.offers.items() if seen is None]:
+            yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
+        yield from self._times()
+        if accuracy := result.check.accuracy:
+            measures = {"a cosine": accuracy.value("cosine"), "a score": accuracy.score}
+            known = [f"{name} of {v:.5g}" for name, v in measures.items() if v is not None]
+            samples = counted(result.samples_compared, "test sample")
+            reached = listing([f"{decibels(accuracy.least_snr_db)} dB", *known])
+            yield f"On {samples} from {result.workload.inputs_from} it has {reached}."
+        if result.cell.device.accelerator:
+            yield f"{result.check.placement(result.cell.device.accelerator)}."
+        if widened := result.model.widened:
+            yield f"{counted(len(widened), 'operator')} got more bits: see `widened` in summary.csv."
+        if asks := demands(result):
+            yield f"The model's file asks for {listing(asks)}. `load()` sees to that."
+
+    def _times(self) -> Iterator[str]:
+        result, start = self.result, self.start
+        name, ms, before = self._name(self.winner), time_of(result), time_of(start)
+        if times := latency.measured(result):
+            bounds = f"{number(times.latency_lo_ms)} to {number(times.latency_hi_ms)}"
+            yield f"Winner: {name}, {number(ms)} ms in fresh rounds (95% interval {bounds})."
+        elif ms:
+            source = next(
+                one for one in (result.check.estimate, result.check.basis) if one and one.ms
+            )
+            yield f"Winner: {name}, an estimated {estimate(ms)} ms on {source.chip}."
+            yield "There is no chip here, so this ranks by the compiler's estimate, not by time."
+            if ms < _COARSE_MS:
+                yield "Estimates come in whole microseconds, too coarse to rank a model this small."
+        else:
+            yield f"Winner: {name}, the plainest set-up that is right."
+            yield f"There is no chip here, and no estimate: {status.why_no_estimate(result)}"
+        if ms and before and self.winner != self.search.space.start:
+            theirs, gain = f"an estimated {estimate(before)}", f"{_gain(before, ms)} as long"
+            if times:
+                ratio = ratios.ratio(ratios.rounds_of(start), ratios.rounds_of(result))
+                bounds = " to ".join(map(words.times, ratio.bounds() or ()))
+                theirs, gain = number(before), f"{words.times(ratio.value)}x as long ({bounds})"
+            yield f"The starting point, {start.cell.scheme}, has {theirs} ms: {gain}."
+
+
+def _gain(before_ms: float | None, after_ms: float | None) -> str:
+    return f"{words.times(before_ms / after_ms)}x" if before_ms and after_ms else ""

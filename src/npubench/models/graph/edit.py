@@ -12,6 +12,7 @@ from npubench.models.graph.view import Graph, attribute, reads
 
 # Before this opset, a softmax took all axes from `axis` on.
 _SOFTMAX_OF_ONE_AXIS = 13
+_FOREIGN = "npubench.foreign"
 
 
 def opset(model: onnx.ModelProto) -> int:
@@ -23,11 +24,30 @@ def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
     with best_effort(f"The conversion to opset {version}"):
         if opset(model) < _SOFTMAX_OF_ONE_AXIS <= version:
             _mark_last_axes(model)
-        converted = version_converter.convert_version(model, version)
+        converted = _converted(model, version)
         converted.ir_version = onnx.helper.find_min_ir_version_for(converted.opset_import, True)
         name_nodes(converted)
         return converted
     return model
+
+
+def _converted(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
+    """The converter stops at an operator that the runtime added to ONNX's own domain."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for node in (node for graph in all_graphs(copy.graph) for node in graph.node):
+        if not node.domain and not onnx.defs.has(node.op_type):
+            node.domain = _FOREIGN
+    used = {node.domain for graph in all_graphs(copy.graph) for node in graph.node}
+    missing = used - {"", *(entry.domain for entry in copy.opset_import)}
+    copy.opset_import.extend(onnx.helper.make_opsetid(domain, 1) for domain in sorted(missing))
+    converted = version_converter.convert_version(copy, version)
+    for node in (node for graph in all_graphs(converted.graph) for node in graph.node):
+        if node.domain == _FOREIGN:
+            node.domain = ""
+    for entry in [entry for entry in converted.opset_import if entry.domain == _FOREIGN]:
+        converted.opset_import.remove(entry)
+    return converted
 
 
 def _mark_last_axes(model: onnx.ModelProto) -> None:

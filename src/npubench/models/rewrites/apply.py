@@ -23,7 +23,7 @@ class Rewritten:
 
 
 def starting_form(source: Path, scratch: Path) -> Path:
-    # That fusion would put two Reshapes around every linear layer.
+    # That fusion puts two Reshapes around every linear layer, so `simplify` does it last.
     return simplified(source, Path(tempfile.mkdtemp(dir=scratch)), ["MatMulAddFusion"])
 
 
@@ -31,9 +31,7 @@ def rewrite(start: Path, names: Sequence[str], samples: Sequence[Feed], scratch:
     """`start` is a model in its `starting_form`. The result lies somewhere in `scratch`."""
     done = Rewritten(start)
     for name in names:
-        if (entry := REWRITES[name]).function is None:
-            continue
-        editor = Editor(done.path, samples)
+        entry, editor = REWRITES[name], Editor(done.path, samples)
         function = pkgutil.resolve_name(f"npubench.models.rewrites.{entry.function}")
         function(editor, **entry.settings)
         if not editor.changed:

@@ -1,6 +1,4 @@
-"""Attention with one pair of products for each head, whose scores then fit in on-chip memory."""
-
-import os
+"""Attention with its own projections and products for each head, whose scores are then smaller."""
 
 import onnx_ir as ir
 
@@ -55,17 +53,18 @@ class _Heads:
         while not value.is_graph_output() and (node := only_user(value, "Reshape", "Transpose")):
             after = shape_of(node.outputs[0])
             if node.op_type == "Transpose":
-                moved = permutation(node).index(axis)
-            elif (moved := self._cut(shape_of(value), axis, after)) is None:
+                moved: int | None = permutation(node).index(axis)
+            else:
+                moved = self._cut(shape_of(value), axis, after)
+            if moved is None:
                 break
             value, axis = node.outputs[0], moved
         return value, axis
 
     def of(self, value: ir.Value, axis: int) -> list[ir.Value]:
         if (value, axis) not in self._known:
-            size = shape_of(value)[axis] // self._count
             shared = len(value.consumers()) > 1 or value.is_graph_output()
-            apart = value is self._scores or (not shared and (size == 1 or os.environ.get("SHA")))
+            apart = value is self._scores or not shared
             self._known[value, axis] = (
                 self.computed(value, axis) if apart else self._split(value, axis)
             )

@@ -1,31 +1,37 @@
 """The rewrites by name. Planning reads this table, so it imports no graph code."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from npubench.errors import choose
 
 NONE = "none"
+# Every other rewrite includes this one.
+SIMPLIFY = "simplify"
 
 
 @dataclass(frozen=True)
 class Rewrite:
     summary: str
-    # `module:function` in this package, and its settings. None only simplifies, as they all do.
-    function: str | None = None
+    # `module:function` in this package, and its settings.
+    function: str
     settings: Mapping[str, int] = field(default_factory=dict)
-    # The operators that it may make faster. Empty for one that cures a fault.
+    # The operators that it may make faster, or the cause of a wrong answer that it removes.
     speeds: tuple[str, ...] = ()
+    cures: str = ""
 
 
 # In the order in which they are applied.
 REWRITES = {
-    "simplify": Rewrite("Constants folded, and spelled-out norms and Gelu fused"),
     "replace_ops": Rewrite(
         "Operators that the NPU refuses replaced by equivalents", "operators:replace_refused"
     ),
-    "clamp_masks": Rewrite("Mask constants no larger than they need be", "masks:clamp_masks"),
-    "rescale_norms": Rewrite("Norms that can't overflow fp16", "norms:rescale_norms"),
+    "clamp_masks": Rewrite(
+        "Mask constants no larger than they need be", "masks:clamp_masks", cures="mask_constant"
+    ),
+    "rescale_norms": Rewrite(
+        "Norms that can't overflow fp16", "norms:rescale_norms", cures="fp16_overflow"
+    ),
     "lower_rank": Rewrite("No tensor above rank 5", "rank:lower_rank"),
     "conv_2d": Rewrite(
         "1-D convolutions as 2-D ones, with time on the height axis",
@@ -42,15 +48,27 @@ REWRITES = {
     "split_heads": Rewrite("Attention split by head", "attention:split_heads", speeds=("Softmax",)),
     "linear_as_conv": Rewrite(
         "Linear layers as 1x1 convolutions",
-        "convolutions:linear_as_conv",
+        "linear:as_conv",
         speeds=("MatMul", "Gemm"),
     ),
-    "split_outputs": Rewrite("Each output of unlike ranges in parts", "edges:split_outputs"),
-    "channels_last": Rewrite("Images with their channels last", "edges:channels_last"),
+    "split_outputs": Rewrite(
+        "Each output of unlike ranges in parts", "edges:split_outputs", cures="unlike_ranges"
+    ),
+    "channels_last": Rewrite(
+        "Images with their channels last", "edges:channels_last", speeds=("Conv",)
+    ),
+    SIMPLIFY: Rewrite(
+        "Constants folded, and norms, Gelu and biases fused", "linear:as_gemm", speeds=("MatMul",)
+    ),
 }
 
 
 def parse(text: str) -> tuple[str, ...]:
     """`split_heads+conv_2d` or `none`, in the table's order. Raises InputError."""
     given = {choose("rewrite", word.strip(), [NONE, *REWRITES]) for word in text.split("+")}
-    return tuple(name for name in REWRITES if name in given)
+    return in_order(given)
+
+
+def in_order(names: Collection[str]) -> tuple[str, ...]:
+    ordered = tuple(name for name in REWRITES if name in names)
+    return tuple(name for name in ordered if name != SIMPLIFY) or ordered

@@ -1,21 +1,15 @@
-"""Products in the form that an NPU is built for: the two-dimensional convolution."""
+"""1-D convolutions as the 2-D ones that an NPU is built for."""
 
-import math
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from npubench.models.rewrites.editor import (
     ELEMENTWISE,
     Editor,
-    constant,
-    only_user,
-    operand,
     setting,
     shape_of,
 )
-from npubench.models.workloads.matmul import image_width
 
 _WINDOWS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 # What each attribute holds for an axis of size 1.
@@ -52,39 +46,3 @@ def as_2d(editor: Editor, new_axis: int) -> None:
         image.shape = ir.Shape([*shape[:new_axis], 1, *shape[new_axis:]])
         images.add(flat := editor.reshape(image, shape))
         editor.replace(node.outputs[0], flat)
-
-
-def linear_as_conv(editor: Editor) -> None:
-    for node in editor.nodes("MatMul", "Gemm"):
-        x, weights, result = operand(node), constant(node.inputs[1]), node.outputs[0]
-        plain = not setting(node, "transA") and setting(node, "alpha", 1) == 1
-        if weights is None or not plain or not shape_of(x) or not x.dtype.is_floating_point():
-            continue
-        if weights.ndim < 2 or math.prod(weights.shape[:-2]) > 1:
-            continue
-        weights = weights.reshape(weights.shape[-2:])
-        kernel = (weights if setting(node, "transB") else weights.T)[:, :, None, None]
-        bias = []
-        if len(node.inputs) > 2:
-            if (given := _bias(node.inputs[2], len(kernel))) is None:
-                continue
-            bias = [given * given.dtype.type(setting(node, "beta", 1))]
-        elif (add := only_user(result, "Add")) and not result.is_graph_output():
-            other = next((value for value in add.inputs if value is not result), None)
-            if (given := _bias(other, len(kernel))) is not None:
-                bias, result = [given], add.outputs[0]
-        rows = math.prod(shape_of(x)[:-1])
-        width = image_width(rows)
-        # The NPU keeps channels last, so for it these two Transposes cancel its own.
-        image = editor.reshape(x, (1, rows // width, width, shape_of(x)[-1]))
-        image = editor.op("Transpose", image, perm=(0, 3, 1, 2))
-        image = editor.op("Conv", image, kernel, *bias, kernel_shape=(1, 1))
-        image = editor.op("Transpose", image, perm=(0, 2, 3, 1))
-        image.shape = ir.Shape((1, rows // width, width, len(kernel)))
-        editor.replace(result, editor.reshape(image, shape_of(result)))
-
-
-def _bias(value: ir.Value | None, channels: int) -> Any:
-    array = constant(value)
-    fits = array is not None and array.size == channels and array.shape[-1:] == (channels,)
-    return np.ravel(array) if array is not None and fits else None

@@ -113,6 +113,7 @@ def needs_weights(scheme: Scheme) -> bool:
 def require_possible(scheme: Scheme) -> None:
     """Raises InputError for fields that don't go together, or that would do nothing."""
     kind, places = choose("type", scheme.activations, WORDS["activations"]), ("wider", "keep_float")
+    takes: tuple[str, ...]
     if kind in INTEGERS:
         weights = ("u8", "s8", "s7", "s4", *(["s16"] if bits(kind) == 16 else []))
         takes = ("per_channel", "symmetric", "calibration_method", "edges", *places)

@@ -1,0 +1,115 @@
+"""What a set-up's records show, and what they suggest trying next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from npubench.analysis import causes, gate, latency, status
+from npubench.models.rewrites.catalog import REWRITES
+from npubench.specs import Gate
+from npubench.store.records import Segment
+from npubench.store.results import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen:
+    # Measured on real hardware, and otherwise estimated. None if there is neither.
+    ms: float | None = None
+    # Why it can't win, and the same in sentences.
+    fault: Literal["", "wrong", "failed"] = ""
+    reason: str = ""
+    # False if its fault showed before that.
+    compiled: bool = True
+    # Whether a run was asked for, and whether its fault would show in any form of this scheme.
+    finalist: bool = False
+    by_scheme: bool = False
+    falls_back: bool = False
+    # Whether the device, or its emulator, gave the answers. Otherwise the SNR is from the CPU.
+    ran: bool = False
+    snr_db: float | None = None
+    # The rewrites that may put it wholly on the device, and those that may make it right.
+    placing: tuple[str, ...] = ()
+    curing: tuple[str, ...] = ()
+    # The rewrites that its operators could gain from.
+    promising: frozenset[str] = frozenset()
+
+
+def of_model(result: Result, limits: Gate) -> Seen | None:
+    """The fault that shows before any compile, if there is one."""
+    model = result.model
+    if failure := result.check.failure or model.failure:
+        return Seen(fault="failed", reason=failure.reason, compiled=False)
+    if model.accuracy is None or model.accuracy.meets(limits):
+        return None
+    return Seen(
+        fault="wrong",
+        reason=" ".join(gate.misses(model.accuracy, limits)),
+        compiled=False,
+        snr_db=model.least_snr_db,
+        curing=_curing(result),
+    )
+
+
+def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
+    """`runs` says whether more than a compile was asked for."""
+    check, found = result.check, status.status_of(result, limits)
+    if failure := status.failure_of(result):
+        placing = _placing([failure.reason])
+        return Seen(fault="failed", reason=failure.reason, finalist=runs, placing=placing)
+    fault: Literal["", "wrong", "failed"] = ""
+    if check.accuracy and found == "inaccurate":
+        fault, reason = "wrong", " ".join(gate.misses(check.accuracy, limits))
+    elif result.cell.device.accelerator and not check.device_ops:
+        fault, reason = "failed", "No operator is on the device."
+    elif reason := status.unchecked_reason(result, limits) if runs else "":
+        fault = "failed"
+    fallen = [one for one in check.operators if one.on_cpu and result.cell.device.accelerator]
+    types = {operator.op_type for operator in check.operators}
+    return Seen(
+        ms=time_of(result),
+        fault=fault,
+        reason=reason,
+        finalist=runs,
+        by_scheme=not check.accuracy or bool(check.cause) or not causes.by_device(result),
+        falls_back=bool(fallen),
+        ran=check.accuracy is not None,
+        snr_db=check.accuracy.least_snr_db if check.accuracy else result.model.least_snr_db,
+        placing=_placing([operator.reason for operator in fallen]),
+        curing=_curing(result) if fault == "wrong" else (),
+        promising=frozenset(name for name in REWRITES if _speeds(name, list(types))),
+    )
+
+
+def time_of(result: Result) -> float | None:
+    """For a chip with no cost model, the estimate for the one that predictions rest on."""
+    basis = result.check.basis
+    stands_in = basis and not basis.uncosted_kernels and not result.cell.device.target.silicon
+    return latency.time_of(result) or (basis.ms if basis and stands_in else None)
+
+
+def by_promise(parts: Sequence[Segment]) -> list[str]:
+    """The rewrites, first those for the part with the most time beyond its share of the MACs."""
+    total_ms = sum(part.estimate_ms for part in parts)
+    total_macs = sum(part.macs or 0 for part in parts) or 1
+
+    def excess(name: str) -> float:
+        own = (part for part in parts if _speeds(name, list(part.op_types)))
+        shares = (part.estimate_ms / total_ms - (part.macs or 0) / total_macs for part in own)
+        return max(shares, default=-1.0)
+
+    return sorted(REWRITES, key=excess, reverse=True)
+
+
+def _speeds(rewrite: str, op_types: Sequence[str]) -> bool:
+    """A runtime's name for an operator holds ONNX's, as FusedConv does."""
+    return any(kind in op_type for kind in REWRITES[rewrite].speeds for op_type in op_types)
+
+
+def _placing(reasons: Sequence[str]) -> tuple[str, ...]:
+    cures = ("lower_rank" if "rank" in reason.lower() else "replace_ops" for reason in reasons)
+    return tuple(dict.fromkeys(cures))
+
+
+def _curing(result: Result) -> tuple[str, ...]:
+    kinds = {cause.kind for cause in (result.check.cause, result.model.cause) if cause}
+    return tuple(name for name, rewrite in REWRITES.items() if rewrite.cures in kinds)
