@@ -76,10 +76,11 @@ def tune(
     every = [one for one in dict.fromkeys([plain, *LIKELY_SCHEMES, *SCHEMES]) if one != twin]
     forms = {} if "model" in base else WORKLOADS[model.lower()].forms
     fixed = {given.lower() for given in base.get("params", ())}
+    modes = [*map(BACKENDS[backend].validate_mode, listed(mode))] or BACKENDS[backend].tuned_modes
     space = Space(
         schemes=[choose("scheme", one, SCHEMES) for one in listed(scheme)] or every,
-        modes=list(map(BACKENDS[backend].validate_mode, listed(mode)))
-        or BACKENDS[backend].tuned_modes,
+        # An emulator has no modes.
+        modes=modes if plan.cells[0].cell.mode else modes[:1],
         forms={key: form for key, form in forms.items() if key not in fixed},
         backend=BACKENDS[backend],
         # A generator's forms are its rewrites.

@@ -33,9 +33,9 @@ class Search:
             seen = self.seen[one]
             return seen.falls_back and not self._measured, seen.ms or math.inf
 
-        def plainness(one: Candidate) -> tuple[int, float, float]:
+        def plainness(one: Candidate) -> tuple[int, float, bool, float]:
             changes = one.changes + (one.scheme != self.space.start.scheme)
-            return changes, speed(one)[1], -(self.seen[one].snr_db or 0)
+            return changes, speed(one)[1], not self.seen[one].ran, -(self.seen[one].snr_db or 0)
 
         usable = sorted((one for one in self.seen if self._may_win(one)), key=speed)
         equals = [
@@ -91,7 +91,9 @@ class Search:
                 break
             # Each rewrite is tried on top of the last one that helped.
             batch = {value: moves[value] for value in new[: 1 if axis == "rewrite" else size]}
-            self.parents |= dict.fromkeys(batch.values(), best)
+            # One value of an axis replaces another, which is then no step on the way.
+            again = axis != "rewrite" and best in taken.values()
+            self.parents |= dict.fromkeys(batch.values(), self.parents[best] if again else best)
             yield list(dict.fromkeys(batch.values()))
             taken |= batch
             self._tried |= {(axis, value) for value in batch}

@@ -26,6 +26,7 @@ _QUICK_S, _BATCH = 3.0, 4
 _FOR_PARTS, _FOR_FIRST_RUN = 0.025, 0.4
 # The time of this many set-ups is kept for the offers and the winner's folder.
 _CLOSING_STEPS = 4
+_SLOWER_IN_FLOAT = 3
 
 
 class Tuner:
@@ -40,7 +41,10 @@ class Tuner:
     def run(self) -> str:
         """Returns the closing text. Raises CellError if there is nothing to recommend."""
         search, trials, start = self._search, self._trials, self._space.start
-        finished = self._explore()
+        finished, first = self._explore(), search.seen[start]
+        # For the comparison. In float it may take the emulator far longer than the winner did.
+        if not (first.finalist or first.fault) and self._in_time(_SLOWER_IN_FLOAT):
+            self._emulate(start)
         # One that was wrong on the CPU was never compiled, and a report would have to.
         shown = {one: seen.finalist for one, seen in search.seen.items() if seen.compiled}
         searched = final = trials.run({start: trials.measured} | shown, None)
@@ -89,8 +93,8 @@ class Tuner:
                 return False
             self._emulate(best)
 
-    def _in_time(self) -> bool:
-        kept_s = self._run_s + (1 + _CLOSING_STEPS) * self._step_s
+    def _in_time(self, runs: int = 1) -> bool:
+        kept_s = runs * self._run_s + (1 + _CLOSING_STEPS) * self._step_s
         return time.monotonic() + kept_s < self._deadline
 
     def _screen(self, batch: list[Candidate]) -> None:

@@ -124,15 +124,16 @@ class Story:
             yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
         yield from self._times()
         if accuracy := result.check.accuracy:
-            measures = {"a cosine": accuracy.value("cosine"), "a score": accuracy.score}
-            known = [f"{name} of {v:.5g}" for name, v in measures.items() if v is not None]
+            cosine, score = accuracy.value("cosine"), accuracy.score
+            known = [] if cosine is None else [f"a cosine of {words.fraction(cosine)}"]
+            known += [] if score is None else [f"a score of {score:.6g}"]
             samples = counted(result.samples_compared, "test sample")
             reached = listing([f"{decibels(accuracy.least_snr_db)} dB", *known])
             yield f"On {samples} from {result.workload.inputs_from} it has {reached}."
         if result.cell.device.accelerator:
             yield f"{result.check.placement(result.cell.device.accelerator)}."
         if widened := result.model.widened:
-            yield f"{counted(len(widened), 'operator')} got more bits: see `widened` in summary.csv."
+            yield f"{counted(len(widened), 'operator')} got more bits: see the column `widened`."
         if asks := demands(result):
             yield f"The model's file asks for {listing(asks)}. `load()` sees to that."
 
