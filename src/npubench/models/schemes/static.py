@@ -102,7 +102,8 @@ def _write(
     model = files.read_model(source)
     _unshare_constants(model, wide)
     graph = Graph(model)
-    # For a norm's gain. Beside unsigned activations, a signed one would send it to the CPU.
+    # For a norm's gain. The NPU refuses a signed one beside unsigned activations, and one of
+    # 16 bits that is not symmetric.
     others = "u16" if scheme.weights == "s16" else "u8" if scheme.activations[0] == "u" else "s8"
     config = get_qnn_qdq_config(
         model,
@@ -111,7 +112,7 @@ def _write(
         activation_type=types.quant_type(scheme.activations),
         activation_symmetric=scheme.symmetric,
         weight_type=types.quant_type(others),
-        weight_symmetric=scheme.symmetric or others == "s8",
+        weight_symmetric=scheme.symmetric or others != "u8",
         init_overrides=types.overrides(graph, scheme, wide),
         # Left on, it would narrow a whole MatMul to match the operand that we narrow.
         add_qtype_converts=False,
