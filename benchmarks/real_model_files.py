@@ -1,6 +1,7 @@
 """The models and inputs of real_models.py that can't be downloaded as they are."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (lets numpy hold the checkpoint's bfloat16)
@@ -64,15 +65,12 @@ def tokenized(repo: str, text: str) -> list[int]:
     return list(tokenizer.encode(text).ids)
 
 
-def write_sentences(folder: Path) -> None:
-    for name, sentences in (("test", SENTENCES[:2]), ("calibration", SENTENCES[2:])):
-        ids = np.zeros((len(sentences), 128), np.int64)
-        for row, sentence in zip(ids, sentences, strict=True):
-            tokens = tokenized(MINILM, sentence)
-            row[: len(tokens)] = tokens
-        np.savez(
-            folder / f"{name}.npz", input_ids=ids, attention_mask=ids > 0, token_type_ids=0 * ids
-        )
+def minilm_inputs(sentences: Sequence[str]) -> dict[str, np.ndarray]:
+    ids = np.zeros((len(sentences), 128), np.int64)
+    for row, sentence in zip(ids, sentences, strict=True):
+        tokens = tokenized(MINILM, sentence)
+        row[: len(tokens)] = tokens
+    return {"input_ids": ids, "attention_mask": ids > 0, "token_type_ids": 0 * ids}
 
 
 def write_piper_with_margin(path: Path) -> None:
@@ -82,14 +80,6 @@ def write_piper_with_margin(path: Path) -> None:
     model.graph.initializer.append(numpy_helper.from_array(np.float32(0.5), "margin"))
     model.graph.node.insert(index, helper.make_node("Sub", [less.input[1], "margin"], ["ends"]))
     less.input[1] = "ends"
-    onnx.save(model, path)
-
-
-def write_minilm_with_mild_mask(path: Path) -> None:
-    model = onnx.load(hf_hub_download(MINILM, "onnx/model.onnx"))
-    for tensor in (a.t for node in model.graph.node for a in node.attribute if a.HasField("t")):
-        if not tensor.dims and numpy_helper.to_array(tensor) < -1e30:
-            tensor.CopyFrom(numpy_helper.from_array(np.float32(-30), tensor.name))
     onnx.save(model, path)
 
 
@@ -107,8 +97,8 @@ def write_heads(yolo: Path, masked: Path) -> None:
     op.save(masked, {"x": np.zeros((8, 64), np.float32)}, ["y"])
 
 
-def write_decode_step(path: Path, samples: Path, shrink: float = 1) -> None:
-    """One token of SmolLM2, and real inputs for it. `shrink` scales what each norm squares."""
+def write_decode_step(path: Path, samples: Path) -> None:
+    """One token of SmolLM2, and real inputs for it."""
     config = json.loads(Path(hf_hub_download(SMOLLM2, "config.json")).read_bytes())
     stored = load_file(hf_hub_download(SMOLLM2, "model.safetensors"))
     weights = {name.removeprefix("model."): w.astype(np.float32) for name, w in stored.items()}
@@ -116,9 +106,8 @@ def write_decode_step(path: Path, samples: Path, shrink: float = 1) -> None:
     width, op = config["hidden_size"] // heads, Sketch()
 
     def norm(x: str, name: str) -> str:
-        x = x if shrink == 1 else op("Mul", x, shrink)
         mean = op("ReduceMean", op("Pow", x, 2.0, name=f"{name}/square"), [-1])
-        root = op("Sqrt", op("Add", mean, config["rms_norm_eps"] * shrink**2))
+        root = op("Sqrt", op("Add", mean, config["rms_norm_eps"]))
         return op("Mul", op("Div", x, root), weights[f"{name}.weight"])
 
     def linear(x: str, name: str) -> str:

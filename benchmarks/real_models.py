@@ -17,6 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import npubench
 
 # isort: split
@@ -39,16 +41,15 @@ class Case(NamedTuple):
 
 
 def minilm(folder: Path) -> Iterator[Case]:
-    files.write_sentences(folder)
-    files.write_minilm_with_mild_mask(folder / "mild.onnx")
+    np.savez(folder / "test.npz", **files.minilm_inputs(files.SENTENCES[:2]))
+    np.savez(folder / "calibration.npz", **files.minilm_inputs(files.SENTENCES[2:]))
     sizes = "--dim batch_size=1 --dim sequence_length=128"
     real = f"{sizes} --inputs test.npz --calibration calibration.npz --max-samples 2"
-    model, mask = f"{MINILM}/model.onnx", "mask constant of -3.4e+38"
+    model = f"{MINILM}/model.onnx"
     yield Case("as it is", f"{model} {real}", "ok")
-    yield Case("a16w8, on seeded inputs", f"{model} {sizes} --scheme a16w8", "inaccurate", mask)
-    yield Case("a16w8", f"{model} {real} --scheme a16w8", "inaccurate", mask)
-    yield Case("a16w8, with the mask at -30", f"mild.onnx {real} --scheme a16w8", "ok")
-    yield Case("u8, with the mask at -30", f"mild.onnx {real} --scheme u8", "inaccurate", "outlier")
+    yield Case("a16w8, on seeded inputs", f"{model} {sizes} --scheme a16w8", "ok")
+    yield Case("u8", f"{model} {real} --scheme u8", "inaccurate", "outlier")
+    yield Case("a16w8", f"{model} {real} --scheme a16w8", "ok")
     published = f"{MINILM}/model_quantized.onnx {real} --reference {model} --device cpu"
     yield Case("its published int8 file, against the float one", published, "ok")
 
@@ -86,17 +87,16 @@ def piper(folder: Path) -> Iterator[Case]:
 
 def smollm2(folder: Path) -> Iterator[Case]:
     files.write_decode_step(folder / "step.onnx", folder / "step.npz")
-    files.write_decode_step(folder / "scaled.onnx", folder / "step.npz", shrink=1 / 256)
     real = "--inputs step.npz --max-samples 2"
     yield Case("a decode step", f"step.onnx {real}", "inaccurate", "fp16 overflows: Pow")
-    yield Case("with its norms scaled", f"scaled.onnx {real} --reference step.onnx", "ok")
+    yield Case("with its norms scaled", f"step.onnx {real} --rewrite rescale_norms", "ok")
     yield Case("a16w8", f"step.onnx {real} --scheme a16w8", "ok")
 
 
 def detectors(folder: Path) -> Iterator[Case]:
     files.write_heads(folder / "yolo.onnx", folder / "masked.onnx")
     yield Case("a YOLO head in u8", "yolo.onnx --scheme u8", "inaccurate", "unlike ranges")
-    yield Case("with two outputs", "yolo.onnx --scheme u8 --outputs boxes,scores", "ok")
+    yield Case("with two outputs", "yolo.onnx --scheme u8 --rewrite split_outputs", "ok")
     yield Case("masked logits in u8", "masked.onnx --scheme u8", "inaccurate", "mask constant")
 
 
