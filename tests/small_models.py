@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from helpers import normal, parse
 
 from npubench.models.graph import files
@@ -51,3 +52,19 @@ def own_file(folder, name, scheme, *, integer_edges, model=None):
     path, graph, _ = in_scheme(model or small_network(), scheme, folder)
     (folder / name).write_bytes(write(graph, path.parent, integer_edges=integer_edges).content)
     return folder / name
+
+
+def attention_layer(masking="m = Add(s, b)", low=-3.4e38, opset=21):
+    """Two heads over eight tokens, with a mask and a norm, as an exporter writes them."""
+    graph = f"""g (float[1, 8, 32] x, int64[1, 8] attention_mask) => (float[1, 8, 32] y) {{
+        f = Cast<to = 1>(attention_mask) hidden = Sub(one, f) b = Mul(hidden, low)
+        shown = Cast<to = 9>(attention_mask)
+        [query] p = MatMul(x, w) biased = Add(p, bias) r = Reshape(biased, heads)
+        q = Transpose<perm = [0, 2, 1, 3]>(r) k = Transpose<perm = [0, 2, 3, 1]>(r)
+        s = MatMul(q, k) {masking} [softmax] shares = Softmax<axis = 3>(m) c = MatMul(shares, q)
+        t = Transpose<perm = [0, 2, 1, 3]>(c) joined = Reshape(t, whole)
+        [out] o = MatMul(joined, v)
+        y = {"LayerNormalization(o, gain, bias)" if opset >= 17 else "Add(o, x)"} }}"""
+    floats = {"w": normal(32, 32) / 12, "v": normal(32, 32, seed=1), "bias": normal(32) / 8}
+    floats |= {"gain": normal(32, seed=2), "one": np.float32(1), "low": np.float32(low)}
+    return parse(graph, opset, heads=[1, 8, 2, 16], whole=[1, 8, 32], **floats)

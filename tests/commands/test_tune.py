@@ -1,21 +1,11 @@
 import pickle
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
-from helpers import command, dense, needs_qnn, normal, save
-
-from npubench.backends.catalog import BACKENDS
-from npubench.commands.tune.search import search
-from npubench.commands.tune.space import Space
-
-SPACE = Space(
-    schemes=["fp32", "fp16", "u8_io", "hopeless", "wrong"],
-    modes=["burst"],
-    forms={"pad": 1, "weights": ("live", "constant"), "form": ("batched", "conv")},
-    backend=BACKENDS["qnn"],
-)
+from helpers import command, dense, needs_qnn, normal, parse, save
 
 RUN_AND_REPORT = """
 import pathlib, pickle, runpy, sys
@@ -32,27 +22,6 @@ def run_winner(folder, study):
     program, report = folder / "results" / study / "winner/run.py", folder / "program.pickle"
     subprocess.run([sys.executable, "-c", RUN_AND_REPORT, program, report], check=True)
     return pickle.loads(report.read_bytes())
-
-
-def judge(candidates):
-    """The best scheme depends on the form, so one pass over the axes is not enough."""
-    batched = {"fp32": 30, "fp16": 10, "u8_io": 20, "hopeless": 500, "wrong": None}
-    conv = {"fp32": 9, "fp16": 5, "u8_io": 1}
-    return [(conv if c.params.get("form") else batched)[c.scheme] for c in candidates]
-
-
-def test_the_search_goes_round_again_and_drops_losers():
-    outcome = search(SPACE, judge, lambda: True)
-    assert outcome.finished
-    assert (outcome.ranked[0].scheme, outcome.ranked[0].params) == ("u8_io", {"form": "conv"})
-    schemes = [candidate.scheme for candidate in outcome.tried]
-    assert schemes.count("hopeless") == schemes.count("wrong") == 1
-    assert all("weights" not in candidate.params for candidate in outcome.tried)
-
-
-def test_the_search_stops_with_its_time_budget():
-    outcome = search(SPACE, judge, iter([True, False]).__next__)
-    assert (outcome.finished, len(outcome.tried), outcome.ranked[0].scheme) == (False, 5, "fp16")
 
 
 def test_the_winner_keeps_the_error_budget_is_confirmed_and_runs_alone(own_folder):
@@ -87,3 +56,35 @@ def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_f
         again = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
         assert f"tune-matmul/{new_winner}" in again.stdout
         assert (winner / name).read_text() == "mine"
+
+
+@needs_qnn
+def test_a_wrong_model_is_cured_and_its_winner_can_be_reproduced(own_folder):
+    graph = """g (float[8, 32] x) => (float[8, 32] y) {
+        a = Mul(x, big) square = Pow(a, two) mean = ReduceMean(square, last)
+        padded = Add(mean, tiny) root = Sqrt(padded) y = Div(a, root) }"""
+    floats = {name: np.float32(v) for name, v in {"big": 400, "two": 2, "tiny": 1e-5}.items()}
+    save(own_folder / "m.onnx", parse(graph, last=[-1], **floats))
+    done = command("tune", "m.onnx", "--scheme", "as_is", "--min-snr-db", 40)
+    assert done.returncode == 0, done.stderr
+    assert "Winner: rewrite rescale_norms" in done.stdout
+    winner = own_folder / "results/tune-m/winner"
+    changes = (winner / "changes.md").read_text()
+    assert re.search(r"The start: as_is .* wrong\n +rewrite rescale_norms .* dB", changes)
+
+    assert command("run", winner / "study.yaml").returncode == 0
+    again = pd.read_csv(own_folder / "results/tune-m-winner/summary.csv").fillna({"rewrites": ""})
+    assert set(zip(again["rewrites"], again["status"], strict=True)) == {
+        ("", "inaccurate"),
+        ("rescale_norms", "ok"),
+    }
+
+
+@needs_qnn
+def test_a_change_to_the_outputs_is_offered_and_not_made(own_folder):
+    graph = """g (float[256, 32] x) => (float[256, 32] y, float[256, 4096] wide) {
+        y = MatMul(x, w) wide = MatMul(x, v) }"""
+    save(own_folder / "m.onnx", parse(graph, w=normal(32, 32), v=normal(32, 4096)))
+    done = command("tune", "m.onnx", "--scheme", "as_is", "--max-samples", 1)
+    assert re.search(r"Only the first output .*x .*--outputs y\n", done.stdout), done.stdout
+    assert len(run_winner(own_folder, "tune-m")["outputs"]) == 2

@@ -6,6 +6,7 @@ from typing import Literal
 
 from npubench.analysis import causes, gate, latency, status
 from npubench.models.rewrites.catalog import REWRITES
+from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Segment
 from npubench.store.results import Result
@@ -73,7 +74,7 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
         by_scheme=not check.accuracy or bool(check.cause) or not causes.by_device(result),
         falls_back=bool(fallen),
         ran=check.accuracy is not None,
-        snr_db=check.accuracy.least_snr_db if check.accuracy else result.model.least_snr_db,
+        snr_db=check.accuracy.least_snr_db if check.accuracy else _schemes_own_db(result),
         placing=_placing([operator.reason for operator in fallen]),
         curing=_curing(result) if fault == "wrong" else (),
         promising=frozenset(name for name in REWRITES if _speeds(name, list(types))),
@@ -98,6 +99,11 @@ def by_promise(parts: Sequence[Segment]) -> list[str]:
         return max(shares, default=-1.0)
 
     return sorted(REWRITES, key=excess, reverse=True)
+
+
+def _schemes_own_db(result: Result) -> float | None:
+    """A run in fp32 on the CPU says nothing of a device that may compute in fp16."""
+    return result.model.least_snr_db if converts(scheme_of(result.cell)) else None
 
 
 def _speeds(rewrite: str, op_types: Sequence[str]) -> bool:

@@ -85,8 +85,10 @@ class Story:
     def _tables(self) -> Iterator[str]:
         seen, space = self.search.seen, self.search.space
         clock = "Search ms" if self._measured else "Estimated ms"
-        known = [(one, s) for one, s in seen.items() if s.ms and s.snr_db is not None]
-        points = [(s.ms or 0, s.snr_db or 0) for _, s in known]
+        # In whole decibels and the best first, so that a change of no account takes no one's place.
+        every = dict.fromkeys([*self.search.ranked(), *seen])
+        known = [(one, s) for one in every if (s := seen[one]).ms and s.snr_db is not None]
+        points = [(s.ms or 0, round(s.snr_db or 0)) for _, s in known]
         if len(front := [known[index] for index in unbeaten(points)]) > 1:
             rows = [(self._name(one), self._ms(s), self._answer(s)) for one, s in front]
             yield grid(("Frontier of speed and error", clock, "SNR"), rows, (1,))

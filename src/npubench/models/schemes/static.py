@@ -1,16 +1,12 @@
 """Static quantization to Q/DQ form, by ONNX Runtime's quantizer."""
 
-import contextlib
 import itertools
-import sys
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnxruntime.quantization import CalibrationMethod
-from onnxruntime.quantization import quantize as run_quantizer
+from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from npubench.models.formats import Encodings
@@ -21,55 +17,33 @@ from npubench.models.rewrites.masks import input_floors
 from npubench.models.runtime import Feed
 from npubench.models.schemes import places, types
 from npubench.models.schemes.apply import Conversion
+from npubench.models.schemes.calibration import METHODS, calibrate
 from npubench.models.schemes.catalog import AUTO, bits
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
 from npubench.models.workloads import masks, seeded
 from npubench.specs import Scheme
 
-_METHODS = {
-    "minmax": CalibrationMethod.MinMax,
-    "percentile": CalibrationMethod.Percentile,
-    "entropy": CalibrationMethod.Entropy,
-}
 # A clamped mask is tried on this many samples.
 _MASK_SAMPLES = 4
-
-
-@dataclass
-class _Reader:
-    """Calibration inputs, as the quantizer reads them: one at a time, to bound its memory."""
-
-    feeds: Callable[[], Iterator[Feed]]
-
-    def __post_init__(self) -> None:
-        self._all = self._batch = self.feeds()
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self.feeds())
-
-    def set_range(self, start_index: int, end_index: int) -> None:
-        self._batch = itertools.islice(self._all, end_index - start_index)
-
-    def get_next(self) -> Feed | None:
-        return next(self._batch, None)
 
 
 def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
     source, feeds = _prepared(conversion)
     graph, target = Graph(files.read_model(source)), conversion.target
+    ranges = calibrate(source, scheme.calibration_method, feeds)
     if scheme.wider == (AUTO,):
         narrow = source.with_name("narrow.onnx")
-        _write(source, narrow, scheme, (), feeds)
+        _write(source, narrow, scheme, (), ranges)
         wide = conversion.widen(source, narrow)
     else:
         wide = places.named(graph, scheme.wider)
-    _write(source, target, scheme, wide, feeds)
+    _write(source, target, scheme, wide, ranges)
     if scheme.weights == "s7":
         narrow_live_operands(target)
     return strip_float_io(target) if scheme.edges == "integer" else {}
 
 
-def _prepared(conversion: Conversion) -> tuple[Path, Callable[[], Iterator[Feed]]]:
+def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
     """The model with its masks clamped, and calibration inputs of which at least one is padded."""
     source = conversion.simplified()
     graph = Graph(files.read_model(source))
@@ -84,21 +58,13 @@ def _prepared(conversion: Conversion) -> tuple[Path, Callable[[], Iterator[Feed]
     edit.name_nodes(model)
     files.write_model(model, source := source.with_name("prepared.onnx"))
     floors = input_floors(Graph(model))
-
-    def feeds() -> Iterator[Feed]:
-        for feed in itertools.chain(conversion.calibration(), added):
-            yield {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
-
-    return source, feeds
+    return source, (
+        {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
+        for feed in itertools.chain(conversion.calibration(), added)
+    )
 
 
-def _write(
-    source: Path,
-    target: Path,
-    scheme: Scheme,
-    wide: Collection[str],
-    feeds: Callable[[], Iterator[Feed]],
-) -> None:
+def _write(source: Path, target: Path, scheme: Scheme, wide: Collection[str], ranges: Path) -> None:
     model = files.read_model(source)
     _unshare_constants(model, wide)
     graph = Graph(model)
@@ -107,8 +73,7 @@ def _write(
     others = "u16" if scheme.weights == "s16" else "u8" if scheme.activations[0] == "u" else "s8"
     config = get_qnn_qdq_config(
         model,
-        _Reader(feeds),
-        calibrate_method=_METHODS[scheme.calibration_method],
+        calibration_data_reader=None,
         activation_type=types.quant_type(scheme.activations),
         activation_symmetric=scheme.symmetric,
         weight_type=types.quant_type(others),
@@ -116,16 +81,24 @@ def _write(
         init_overrides=types.overrides(graph, scheme, wide),
         # Left on, it would narrow a whole MatMul to match the operand that we narrow.
         add_qtype_converts=False,
-        stride=None if scheme.calibration_method == "minmax" else 1,
     )
-    config.use_external_data_format = True
-    config.nodes_to_exclude = list(places.named(graph, scheme.keep_float))
     # Otherwise an input that first meets a Transpose or a Reshape would stay a float.
     config.extra_options["ForceQuantizeNoInputCheck"] = scheme.edges == "integer"
     # TensorRT dequantizes no 32-bit integers.
     config.extra_options["QuantizeBias"] = not (scheme.symmetric and bits(scheme.activations) == 8)
-    with files.written_beside(model, source) as path, contextlib.redirect_stdout(sys.stderr):
-        run_quantizer(path, target, config)
+    with files.written_beside(model, source) as path:
+        quantize_static(
+            path,
+            target,
+            op_types_to_quantize=config.op_types_to_quantize,
+            nodes_to_exclude=list(places.named(graph, scheme.keep_float)),
+            activation_type=config.activation_type,
+            weight_type=config.weight_type,
+            use_external_data_format=True,
+            calibrate_method=METHODS[scheme.calibration_method],
+            calibration_cache_path=ranges,
+            extra_options=config.extra_options,
+        )
 
 
 def _flatten_biases(model: onnx.ModelProto) -> None:

@@ -51,7 +51,7 @@ def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
                 readers.setdefault(name, {}).setdefault(read, set()).add(node.name)
             elif second:
                 found[name] = [_weights(graph, node, scheme, weights)]
-            elif own != scheme.activations and not _is_parameter(node, position):
+            elif own != scheme.activations and not is_parameter(node, position):
                 found[name] = [_activation(scheme, own)]
     for name in {*written, *readers}:
         types = readers.get(name, {})
@@ -88,7 +88,7 @@ def _weights(graph: Graph, node: onnx.NodeProto, scheme: Scheme, word: str) -> d
     return setting
 
 
-def _is_parameter(node: onnx.NodeProto, position: int) -> bool:
+def is_parameter(node: onnx.NodeProto, position: int) -> bool:
     """A bias, or a norm's gain: the quantizer has rules of its own for those."""
     return position > 0 and (node.op_type in PRODUCTS or "Normalization" in node.op_type)
 

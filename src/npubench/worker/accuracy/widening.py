@@ -8,7 +8,7 @@ import bisect
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from npubench.models.graph import files, flow
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array
 from npubench.models.schemes.catalog import bits
-from npubench.models.schemes.types import PRODUCTS, SAME_SCALE
+from npubench.models.schemes.types import PRODUCTS, SAME_SCALE, is_parameter
 from npubench.store.records import Model
 from npubench.worker import tensors
 from npubench.worker.accuracy import unrounded
@@ -108,16 +108,30 @@ def _activations(graph: Graph, original: Graph) -> Iterator[_Site]:
             users = (u for u in graph.consumers[node.output[0]] if u.op_type not in _PASSING_ON)
             names = (one.name for one in filter(None, [writer, *users]))
             yield _Site(node.output[0], one.tensor, tuple(names), one.low, one.high)
+    yield from _operands(graph, original, _is_constant_operand)
 
 
 def _second_operands(graph: Graph, original: Graph) -> Iterator[_Site]:
     """Beside 16-bit activations, only these are narrow."""
-    floats = {node.name: node.input[1] for node in original.operators if node.op_type in PRODUCTS}
+    return _operands(graph, original, lambda _, node, at: node.op_type in PRODUCTS and at == 1)
+
+
+def _is_constant_operand(original: Graph, node: onnx.NodeProto, position: int) -> bool:
+    """Such a constant has the type of its operator's activations."""
+    return node.input[position] in original.stored and not is_parameter(node, position)
+
+
+def _operands(
+    graph: Graph, original: Graph, wanted: Callable[[Graph, onnx.NodeProto, int], bool]
+) -> Iterator[_Site]:
+    floats = {node.name: node for node in original.operators}
     for node in (node for node in graph.operators if node.name in floats):
-        rounding = graph.producer.get(node.input[1])
-        if rounding and rounding.op_type == DEQUANTIZE:
-            live = graph.producer.get(rounding.input[0])
-            yield _Site(node.input[1], live.input[0] if live else floats[node.name], (node.name,))
+        before = floats[node.name]
+        for position, (name, exact) in enumerate(zip(node.input, before.input, strict=False)):
+            rounding = graph.producer.get(name)
+            if rounding and rounding.op_type == DEQUANTIZE and wanted(original, before, position):
+                live = graph.producer.get(rounding.input[0])
+                yield _Site(name, live.input[0] if live else exact, (node.name,))
 
 
 def _by_layer(sites: Iterator[_Site], users_model: Path) -> list[list[_Site]]:
