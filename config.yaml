@@ -33,7 +33,8 @@ sweeps:
   # Your own model: a file, a folder or a glob. Its params are its symbolic dimensions.
   # - model: models/encoder.onnx
   #   params: {sequence_length: [128, 256]}
-  #   schemes: [as_is, u8]
+  #   schemes: [as_is, a16w8_per_channel] # to define your own, see docs/schemes.md
+  #   rewrites: [none, split_heads]
 
 devices:
   - name: cpu
