@@ -43,6 +43,7 @@ def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_f
     sizes = [f"--dim={size}" for size in ("batch=2", "m=32", "n=32", "k=64")]
     done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
     assert "the time budget ran out" in done.stdout
+    assert re.search(r"Not reached: .*form split", done.stdout)
     assert "in fresh rounds" in done.stdout or "ranks by the compiler's estimate" in done.stdout
     program = run_winner(own_folder, "tune-matmul")
     (a, b), (y,) = program["inputs"], program["outputs"]
@@ -88,3 +89,14 @@ def test_a_change_to_the_outputs_is_offered_and_not_made(own_folder):
     done = command("tune", "m.onnx", "--scheme", "as_is", "--max-samples", 1)
     assert re.search(r"Only the first output .*x .*--outputs y\n", done.stdout), done.stdout
     assert len(run_winner(own_folder, "tune-m")["outputs"]) == 2
+
+
+@needs_qnn
+def test_a_scheme_that_misses_the_users_own_gate_on_the_cpu_is_never_compiled(own_folder):
+    save(own_folder / "m.onnx", dense())
+    closeness = "def f(outputs, reference): return -abs(outputs['y'] - reference['y']).max()"
+    (own_folder / "mine.py").write_text(closeness)
+    flags = ["--scheme", "as_is,u8", "--function", "mine.py:f", "--min-score", -0.03]
+    done = command("tune", "m.onnx", *flags, "--mode", "burst")
+    assert "scheme u8: wrong. The score is" in done.stderr
+    assert set(pd.read_csv(own_folder / "results/tune-m/summary.csv")["scheme"]) == {"as_is"}

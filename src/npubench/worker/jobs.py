@@ -29,6 +29,7 @@ DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
+SCORE = "npubench.worker.score:score_model"
 CONTEXT = "npubench.worker.context:compile_context"
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from npubench.commands.studies import run_study
@@ -13,12 +13,13 @@ from npubench.commands.tune.space import Candidate, definitions
 from npubench.config.schema import Limits
 from npubench.errors import CellError
 from npubench.execution.launcher import Launcher
+from npubench.execution.process import Task
 from npubench.planning.plan import Plan
 from npubench.store.index import study_of
-from npubench.store.records import Record
+from npubench.store.records import Model, Record
 from npubench.store.results import Result
 from npubench.store.store import Store
-from npubench.worker.jobs import CheckJob
+from npubench.worker.jobs import SCORE, CheckJob
 from npubench.workflow.context import check_job
 
 # Enough to drop the clear losers. The few that are left then get rounds enough for an interval.
@@ -87,9 +88,9 @@ class Trials:
 
     def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         """Run each on the CPU, and compile those that are right there. Real hardware times them."""
-        built = self.run(dict.fromkeys(candidates, self.measured), "build")
+        built = self.run(dict.fromkeys(candidates, True), "build")
         gate = built.plan.settings.gate
-        faults = {one: evidence.of_model(result, gate) for one, result in built.results.items()}
+        faults = {one: evidence.of_model(self._scored(built, one), gate) for one in candidates}
         found = {one: seen for one, seen in faults.items() if seen}
         left = [one for one in candidates if one not in found]
         return found | (self.judge(left, runs=self.measured) if left else {})
@@ -101,6 +102,18 @@ class Trials:
             one: evidence.of_result(result, gate, runs=runs)
             for one, result in trial.results.items()
         }
+
+    def _scored(self, built: Trial, candidate: Candidate) -> Result:
+        """With the study's own measure of a converted model, if there is a gate on that."""
+        result, settings = built.results[candidate], built.plan.settings
+        if settings.gate.min_score is None or not (
+            result.model.converted and result.model.accuracy
+        ):
+            return result
+        task = Task(SCORE, built.job(candidate), settings.limits.timeout_s)
+        model, _ = self.launcher.run(task, Model)
+        # The check reports a function that fails.
+        return result if model.failure else replace(result, model=model)
 
 
 def _stored_or_empty(name: str, kind: type[Record]) -> Record:

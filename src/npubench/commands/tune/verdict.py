@@ -122,7 +122,10 @@ class Story:
             yield f"Not tried, since a finer scheme was wrong: {listing(ruled_out, 99)}."
         short = search.space.backend.short_names
         left = [f"{short.get(axis, axis)} {value}" for axis, value in search.not_reached()]
-        if left := left + [offer.flag for offer, seen in self.offers.items() if seen is None]:
+        left += [offer.flag for offer, seen in self.offers.items() if seen is None]
+        if not self.finished:
+            left.append("a last round of every change on top of the winner")
+        if left:
             yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
         yield from self._times()
         if accuracy := result.check.accuracy:
