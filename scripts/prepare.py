@@ -18,7 +18,7 @@ def main(context: Context, output: str) -> None:
     job = PrepareJob(
         spec=spec,
         folder=context.empty_folder(entry.workload),
-        max_samples=max(plan.settings.checked_samples(entry.compile_only), MAX_SAMPLES),
+        max_samples=max(plan.settings.checked_samples(compile_only=False), MAX_SAMPLES),
     )
     record = context.run(entry.workload, context.task(PREPARE, job))
     assert isinstance(record, Workload)

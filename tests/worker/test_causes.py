@@ -1,9 +1,13 @@
 """Each broken model fails the gate with its own cause, and passes once its advice is followed."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import troubled_models as troubled
 from helpers import CPU, NPU, needs_qnn, normal, plan_of, run_plan
+from onnxruntime.quantization import quantize
+from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 
 def outcomes(sweeps, devices=(CPU,), **more):
@@ -16,6 +20,16 @@ def outcomes(sweeps, devices=(CPU,), **more):
     ]
     assert all(finding.next_step in rows[finding.Index].reason for finding in wrong)
     return [row.status for row in rows], wrong, rows
+
+
+def quantized_elsewhere(model):
+    """A sweep of the model in 8 bits, with its mask as it is. Our own schemes would clamp that."""
+    feed, target = {"x": normal(1, 16, 32)}, f"{model}.u8.onnx"
+    shown, added = np.arange(16)[None] < 12, "added" in model
+    feed["attention_mask"] = np.float32(np.where(shown, 0, -1e4)) if added else np.int64(shown)
+    reader = SimpleNamespace(get_next=[None, feed].pop)
+    quantize(model, target, get_qnn_qdq_config(model, reader))
+    return {"model": target, "reference": model}
 
 
 def test_scores_beside_pixels_collapse_until_they_get_their_own_output():
@@ -88,6 +102,7 @@ def test_a_float_model_that_differs_from_its_reference_is_not_blamed_on_rounding
     assert finding.kind == "other_model"
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_huge_mask_constant_is_found_in_any_spelling_with_seeded_inputs():
     spellings = {
         "lowest": {},
@@ -96,13 +111,9 @@ def test_a_huge_mask_constant_is_found_in_any_spelling_with_seeded_inputs():
         "added": {"how": "added"},
     }
     models = [troubled.attention(name, **how) for name, how in spellings.items()]
-    sweeps = [
-        {"model": models[:3], "schemes": "a16w8"},
-        {"model": models[3], "schemes": "u8"},
-        {"model": troubled.attention("mild", low=-30), "schemes": "a16w8"},
-    ]
-    statuses, findings, _ = outcomes(sweeps)
-    assert statuses == [*["inaccurate"] * 4, "ok"]
+    sweeps = [quantized_elsewhere(one) for one in (*models, troubled.attention("mild", low=-30))]
+    statuses, findings, _ = outcomes([*sweeps, {"model": models, "schemes": "u8"}])
+    assert statuses == [*["inaccurate"] * 4, *["ok"] * 5]
     assert {finding.kind for finding in findings} == {"mask_constant"}
     assert "of -3.4e+38 comes from Mul 'mask'" in findings[0].detail
     assert "of -infinity comes from Where 'mask'" in findings[2].detail
@@ -110,7 +121,7 @@ def test_a_huge_mask_constant_is_found_in_any_spelling_with_seeded_inputs():
 
 
 def test_a_mask_of_a_thousand_is_enough_to_spoil_8_bits():
-    _, (finding,), _ = outcomes([{"model": troubled.attention(low=-1000), "schemes": "u8"}])
+    _, (finding,), _ = outcomes([quantized_elsewhere(troubled.attention(low=-1000))])
     assert "A mask constant of -1,000 comes from Mul 'mask'" in finding.detail
 
 

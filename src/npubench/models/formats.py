@@ -31,6 +31,7 @@ class Summary:
     side_files: tuple[Path, ...] = ()
     # Why it can be inspected but not run.
     problem: CellError | None = None
+    op_types: tuple[str, ...] = ()
 
 
 class Reader(Protocol):

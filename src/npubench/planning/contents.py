@@ -17,6 +17,8 @@ class Contents(Record):
     digest: str = ""
     signature: dict[str, list[int | str] | None] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
+    # None in older records.
+    op_types: tuple[str, ...] | None = None
     stamps: dict[str, list[int]] = field(default_factory=dict)
 
     @property
@@ -35,7 +37,7 @@ class Files:
         """With `model`, the file is read as one. Raises InputError for its outputs and pins."""
         memo = f"files/{keys.fingerprint(str(path), model and [model.outputs, model.pins])}.json"
         found = self._store.recall(memo, Contents)
-        if found is None or not found.stamps or not found.is_current:
+        if found is None or found.op_types is None or not found.is_current:
             found = read_contents(path, model)
             if not found.failure:
                 self._store.write_later(memo, found)
@@ -47,7 +49,7 @@ def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
     # Each stamp is taken before its file is read, so that a change meanwhile is noticed.
     first = {str(path): _stamp(path)}
     try:
-        found, paths = _read_model(path, model) if model else (Contents(), [path])
+        found, paths = _read_model(path, model) if model else (Contents(op_types=()), [path])
         stamps = {str(file): _stamp(file) for file in paths} | first
         return replace(found, stamps=stamps, digest=keys.files_digest(paths))
     except CellError as error:
@@ -60,7 +62,9 @@ def _read_model(path: Path, spec: WorkloadSpec) -> tuple[Contents, list[Path]]:
     summary = formats.of_file(path).reader().summary(spec, path)
     if summary.problem:
         raise summary.problem
-    found = Contents(signature=dict(summary.signature), unused=summary.unused)
+    found = Contents(
+        signature=dict(summary.signature), unused=summary.unused, op_types=summary.op_types
+    )
     return found, [path, *summary.side_files]
 
 

@@ -198,9 +198,11 @@ def _entries(
     """Each cell of a model on a device, after what tells it from any other cell."""
     builders = [machine.version(package) for package in _BUILD_PACKAGES]
     digest, samples = workload.spec.digest, config.checked_samples(compile_only)
-    workload_key = keys.workload(digest, builders, samples, workload.reference_digest)
+    # A cell that is only compiled shares its model with one that runs.
+    most_samples = config.checked_samples(compile_only=False)
+    workload_key = keys.workload(digest, builders, most_samples, workload.reference_digest)
     name, definition = scheme
-    aim = [vars(config.gate), config.checked_samples(False), function and vars(function)]
+    aim = [vars(config.gate), most_samples, function and vars(function)]
     recipe = keys.recipe(
         settings(definition) if definition else name,
         workload.spec.rewrites,
@@ -220,7 +222,7 @@ def _entries(
             mode=mode,
             scenario=way,
         )
-        timed_as = migrations.timed_recipe(cell, recipe)
+        timed_as = migrations.timed_recipe(cell, recipe, workload.op_types)
         session = keys.session(digest, builders, timed_as, device.target, environment)
         timing = keys.timing(session, cell, how)
         identity = workload.spec.name, workload.reference_digest, timing

@@ -31,6 +31,8 @@ class Expanded:
     failure: Failure | None = None
     # Of the files of `spec.reference`.
     reference_digest: str = ""
+    # Of a user's file.
+    op_types: tuple[str, ...] = ()
 
 
 def expand_sweeps(
@@ -76,7 +78,8 @@ class _Expansion:
             digest = keys.workload_digest(spec.digest, spec, *data)
             spec = replace(spec, digest=digest, reference=reference)
             for chosen in rewrites:
-                yield Expanded(replace(spec, rewrites=chosen), one.failure, reference_digest)
+                rewritten = replace(spec, rewrites=chosen)
+                yield replace(one, spec=rewritten, reference_digest=reference_digest)
 
     def _reference(self) -> tuple[Path | None, str]:
         if (pattern := self._sweep.reference) is None:
@@ -163,7 +166,8 @@ class _Expansion:
                         shape: Sequence[Value] = sweep.shapes.get(name) or given
                         _limit_size(math.prod(size for size in shape if isinstance(size, int)))
                 digest = keys.graph_digest(found.digest, point, *versions)
-                yield Expanded(replace(spec, params=point, digest=digest), failure)
+                sized = replace(spec, params=point, digest=digest)
+                yield Expanded(sized, failure, op_types=found.op_types or ())
 
     def _left_open(self, model: str, found: Contents) -> str | None:
         sweep, signature = self._sweep, found.signature

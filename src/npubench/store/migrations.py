@@ -1,5 +1,7 @@
 """Find what earlier releases stored, so that an upgrade measures nothing again."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from npubench.config.scenarios import BACK_TO_BACK
@@ -36,13 +38,15 @@ def completed(cell: Cell, workload_digest: str) -> Cell:
     return replace(cell, device=device, workload=replace(cell.workload, digest=workload_digest))
 
 
-def timed_recipe(cell: Cell, recipe: str) -> str:
-    """Set apart the timings of models that are no longer converted as they first were.
+def timed_recipe(cell: Cell, recipe: str, op_types: Iterable[str]) -> str:
+    """Set apart the timings of models that release 0.1.0 converted in another way.
 
-    A user's file now keeps its Softmax whole and has its masks clamped, and in a16w16 a norm's
-    gain is now unsigned.
+    It flattened a softmax, left its mask as it was, and gave a norm's gain other types. `op_types`
+    are those of a user's file. Only one generated workload has a norm.
     """
-    changed = recipe not in ("as_is", "fp32") and (cell.workload.file or recipe == "a16w16")
+    affected = any(re.search("Softmax|Normalization|ReduceMean", one) for one in op_types)
+    generated = cell.workload.name == "transformer_block" and recipe == "a16w16"
+    changed = generated or (affected and recipe not in ("as_is", "fp32"))
     # Two names for one definition share a model, but are timed as two cells.
     return fingerprint(recipe, cell.scheme) if changed or cell.definition else recipe
 

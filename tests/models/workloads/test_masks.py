@@ -73,7 +73,7 @@ def test_one_file_with_infinite_masks_serves_a_sweep_over_lengths():
     rows = rows_of(
         [sweep | {"params": {"n": [8, 16, 24]}}, sweep | {"params": {"n": 16}, "schemes": "a16w8"}]
     )
-    assert [row.status for row in rows] == ["ok", "ok", "ok", "inaccurate"]
+    assert [row.status for row in rows] == ["ok"] * 4
     assert "Padded positions were not compared" in rows[0].reason
     assert ["cut or padded" in (row.reason or "") for row in rows[:3]] == [True, False, True]
-    assert "A mask constant of -infinity comes from the input" in rows[3].reason
+    assert rows[3].snr_db > 30

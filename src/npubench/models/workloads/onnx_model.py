@@ -43,7 +43,8 @@ def summary(spec: WorkloadSpec, file: Path) -> Summary:
         dimensions.require_tensors(kept)
     except CellError as problem:
         return Summary(signature, unused, problem=problem)
-    return Summary(signature, unused, tuple(side_files))
+    op_types = {node.op_type for graph in files.all_graphs(kept.graph) for node in graph.node}
+    return Summary(signature, unused, tuple(side_files), op_types=tuple(sorted(op_types)))
 
 
 def _read(file: Path) -> onnx.ModelProto:
