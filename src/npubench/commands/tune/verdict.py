@@ -82,15 +82,24 @@ class Story:
         snr = "not run" if seen.snr_db is None else f"{decibels(seen.snr_db)} dB {where}".strip()
         return ", ".join(filter(None, [snr, seen.fault, "falls back" * seen.falls_back]))
 
+    def _frontier(self) -> list[Candidate]:
+        """In whole decibels and the best first, so that a change of no account displaces nothing."""
+        seen, points = self.search.seen, {}
+        # A scheme's error on the CPU is of no interest once the device has given its own.
+        ran = {one.scheme_name for one in seen if seen[one].ran}
+        for one in (*self.search.ranked(), *seen):
+            ms, snr_db = seen[one].ms, seen[one].snr_db
+            if ms and snr_db is not None and (seen[one].ran or one.scheme_name not in ran):
+                points[one] = ms, round(snr_db)
+        return [list(points)[index] for index in unbeaten(list(points.values()))]
+
     def _tables(self) -> Iterator[str]:
         seen, space = self.search.seen, self.search.space
         clock = "Search ms" if self._measured else "Estimated ms"
-        # In whole decibels and the best first, so that a change of no account takes no one's place.
-        every = dict.fromkeys([*self.search.ranked(), *seen])
-        known = [(one, s) for one in every if (s := seen[one]).ms and s.snr_db is not None]
-        points = [(s.ms or 0, round(s.snr_db or 0)) for _, s in known]
-        if len(front := [known[index] for index in unbeaten(points)]) > 1:
-            rows = [(self._name(one), self._ms(s), self._answer(s)) for one, s in front]
+        if len(front := self._frontier()) > 1:
+            rows = [
+                (self._name(one), self._ms(seen[one]), self._answer(seen[one])) for one in front
+            ]
             yield grid(("Frontier of speed and error", clock, "SNR"), rows, (1,))
 
         steps = [one for one in self.search.lineage(self.winner) if one in seen]
