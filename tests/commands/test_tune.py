@@ -43,6 +43,7 @@ def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_f
     sizes = [f"--dim={size}" for size in ("batch=2", "m=32", "n=32", "k=64")]
     done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
     assert "the time budget ran out" in done.stdout
+    assert "It was calibrated on the samples that it was tested on" in done.stdout
     assert re.search(r"Not reached: .*form split", done.stdout)
     assert "in fresh rounds" in done.stdout or "ranks by the compiler's estimate" in done.stdout
     program = run_winner(own_folder, "tune-matmul")

@@ -154,3 +154,10 @@ def test_mixed_precision_widens_more_for_a_higher_gate(own_folder):
         assert list(view.summary["status"]) == ["ok"]
         counts.append(len(view.study.results[0].model.widened))
     assert 0 == counts[0] < counts[1]
+
+
+@needs_qnn
+def test_weights_per_channel_of_any_type_stay_on_the_npu():
+    conv = {"workload": "conv", "params": {"height": 8, "width": 8}, "schemes": "mine"}
+    mine = {"name": "mine", "per_channel": True, "weights": ["u8", "s8", "s4"]}
+    assert [row.status for row in rows_of([conv], [NPU], schemes=[mine])] == ["ok"] * 3

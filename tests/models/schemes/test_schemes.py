@@ -14,6 +14,7 @@ def test_each_scheme_reaches_the_npu_in_its_precision_with_its_error():
         "a16w8": ("int16xint8", 38, 52),
         "a16w16": ("int16", 70, 100),
         "a16w4": ("int16xint4+int16xint8", 15, 27),
+        "a8w4": ("int8xint4+int8", 15, 27),
         "dynamic": ("fp16", 33, 48),
     }
     sweep = {"workload": "transformer_block", "params": BLOCK, "schemes": list(expected)}

@@ -12,6 +12,7 @@ from npubench.commands.tune.offers import Offer
 from npubench.commands.tune.search import Search
 from npubench.commands.tune.space import Candidate, described
 from npubench.config.schema import Timing
+from npubench.models.schemes.catalog import INTEGERS, scheme_of
 from npubench.report.plain import grid, paragraphs
 from npubench.store.results import Result
 
@@ -83,7 +84,7 @@ class Story:
         return ", ".join(filter(None, [snr, seen.fault, "falls back" * seen.falls_back]))
 
     def _frontier(self) -> list[Candidate]:
-        """In whole decibels and the best first, so that a change of no account displaces nothing."""
+        """In whole decibels and the best first, so that an idle change displaces nothing."""
         seen, points = self.search.seen, {}
         # A scheme's error on the CPU is of no interest once the device has given its own.
         ran = {one.scheme_name for one in seen if seen[one].ran}
@@ -144,6 +145,11 @@ class Story:
             samples = counted(result.samples_compared, "test sample")
             reached = listing([f"{decibels(accuracy.least_snr_db)} dB", *known])
             yield f"On {samples} from {result.workload.inputs_from} it has {reached}."
+        if scheme_of(result.cell).activations in INTEGERS and not result.cell.workload.calibration:
+            yield (
+                "It was calibrated on the samples that it was tested on, and other inputs may "
+                "leave its ranges. Give --calibration before you ship it."
+            )
         if result.cell.device.accelerator:
             yield f"{result.check.placement(result.cell.device.accelerator)}."
         if widened := result.model.widened:

@@ -50,6 +50,9 @@ _PRESETS = {
     "a16w4": _preset(
         "16-bit activations, 4-bit weights with a scale per channel", "u16", "s4", per_channel=True
     ),
+    "a8w4": _preset(
+        "8-bit activations, 4-bit weights with a scale per channel", "u8", "s4", per_channel=True
+    ),
     "w4": _preset(
         "4-bit MatMul weights in blocks of 32, float activations", "fp32", "s4", block_size=32
     ),

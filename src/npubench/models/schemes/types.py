@@ -79,7 +79,8 @@ def _activation(scheme: Scheme, word: str) -> dict[str, Any]:
 
 
 def _weights(graph: Graph, node: onnx.NodeProto, scheme: Scheme, word: str) -> dict[str, Any]:
-    symmetric = scheme.symmetric or (word[0] == "s" and word != "s7")
+    # The NPU takes a scale per channel only without an offset.
+    symmetric = scheme.symmetric or ((word[0] == "s" or scheme.per_channel) and word != "s7")
     setting = {"quant_type": quant_type(word), "symmetric": symmetric}
     if word == "s7":
         setting["reduce_range"] = True

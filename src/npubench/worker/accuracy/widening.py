@@ -70,7 +70,11 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
         return meter.result().least_snr_db
 
     unrounded_answer = answer(0, ())
-    ranked = sorted(range(len(layers)), key=lambda layer: snr_db([layer]))
+    # A wider embedding table can double the model's size, so it comes last.
+    lookups = {node.name for node in original.operators if node.op_type == "Gather"}
+    ranked = sorted(
+        range(len(layers)), key=lambda i: (layers[i][0].operators[0] in lookups, snr_db([i]))
+    )
     samples = range(min(job.workload.samples, job.max_samples))
     count = bisect.bisect_left(
         range(len(ranked)),
