@@ -8,7 +8,7 @@ from npubench.config import limits
 from npubench.config.document import Document, Key
 from npubench.config.schema import Config, SchemeEntry, points
 from npubench.errors import choose
-from npubench.models.schemes.catalog import SCHEMES, WORDS, require_possible, shown
+from npubench.models.schemes.catalog import AUTO, SCHEMES, WORDS, require_possible, shown
 from npubench.specs import Scheme
 
 # A scheme's name in the results, and its definition unless it is a preset.
@@ -50,4 +50,6 @@ def _variants(name: str, entry: SchemeEntry, document: Document, key: Key) -> li
 def _value(field: str, given: Any) -> Any:
     if field in WORDS:
         return choose(f"value of {field}", given, WORDS[field])
-    return tuple(given) if isinstance(given, list) else given
+    if isinstance(given, list):
+        return tuple(AUTO if one.lower() == AUTO else one for one in given)
+    return given

@@ -5,9 +5,23 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from helpers import NPU, TINY, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
+import yaml
+from helpers import (
+    CPU,
+    NPU,
+    TINY,
+    command,
+    needs_qnn,
+    normal,
+    parse,
+    plan_of,
+    rows_of,
+    run_plan,
+    save,
+)
 from small_models import attention_layer
 
+from npubench.commands.export import export, read_export
 from npubench.errors import InputError
 from npubench.models.graph.view import Graph, attribute
 
@@ -58,6 +72,7 @@ def test_a_changed_definition_is_built_and_timed_again_and_a_gate_matters_only_t
     assert names().isdisjoint(names(symmetric=True))
     assert names() == names(30)
     assert names(wider="auto").isdisjoint(names(30, wider="auto"))
+    assert names(wider="Auto") == names(wider="auto")
 
 
 @pytest.mark.fast
@@ -161,3 +176,14 @@ def test_weights_per_channel_of_any_type_stay_on_the_npu():
     conv = {"workload": "conv", "params": {"height": 8, "width": 8}, "schemes": "mine"}
     mine = {"name": "mine", "per_channel": True, "weights": ["u8", "s8", "s4"]}
     assert [row.status for row in rows_of([conv], [NPU], schemes=[mine])] == ["ok"] * 3
+
+
+def test_an_export_keeps_a_studys_own_schemes_and_rewrites(own_folder):
+    sweep = LINEAR | {"schemes": "mine", "rewrites": "linear_as_conv"}
+    study = {"sweeps": [sweep], "schemes": [{"name": "mine", "wider": "auto"}], "devices": [CPU]}
+    (own_folder / "s.yaml").write_text(yaml.safe_dump(study | {"compile_only": True}))
+    assert command("run", "s.yaml").returncode == 0
+    export(Path("results/s"), Path("s.zip"), keep_names=False)
+    (result,) = read_export(Path("s.zip")).results
+    assert result.cell.definition.wider == ("auto",)
+    assert result.cell.workload.rewrites == ("linear_as_conv",)
