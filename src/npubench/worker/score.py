@@ -16,10 +16,8 @@ def score_model(job: CheckJob) -> Iterator[Model]:
     model, folder = job.model, job.workload_folder
     assert job.function
     assert model.accuracy
-    scorer, session = (
-        Scorer(job.function, job.workload, folder),
-        runtime.open_literal(job.model_file),
-    )
+    scorer = Scorer(job.function, job.workload, folder)
+    session = runtime.open_literal(job.model_file)
     scores = []
     for sample in range(min(job.workload.samples, job.max_samples)):
         feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
