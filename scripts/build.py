@@ -4,7 +4,7 @@ python scripts/build.py PLAN results/store/models/KEY/model.json
 """
 
 from npubench.store.records import Workload
-from npubench.worker.jobs import BUILD, BuildJob
+from npubench.worker.jobs import BUILD, BuildJob, function_for
 from npubench.workflow.context import Context, run_by_hand
 
 
@@ -14,18 +14,22 @@ def main(context: Context, output: str) -> None:
     if workload.failure:
         context.pass_on(entry.model, workload.failure)
         return
+    spec = entry.cell.workload
     job = BuildJob(
         scheme=entry.cell.scheme,
         definition=entry.cell.definition,
-        rewrites=entry.cell.workload.rewrites,
+        rewrites=spec.rewrites,
         gate=context.plan.settings.gate,
         function=context.plan.function,
         max_samples=context.plan.settings.checked_samples(compile_only=False),
         workload=workload,
         workload_folder=context.folder(entry.workload),
         folder=context.empty_folder(entry.model),
+        spec=spec if spec.decoder else None,
+        fused=entry.fused,
     )
-    context.save(entry.model, context.run(entry.model, context.task(BUILD, job)))
+    task = context.task(function_for(spec, BUILD), job)
+    context.save(entry.model, context.run(entry.model, task))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 # The keys of a study whose values are paths, and those that tell how to log in to a machine.
-FILE_KEYS = ("model", "reference", "inputs", "calibration", "function", "file")
+FILE_KEYS = ("model", "llm", "reference", "inputs", "calibration", "function", "file")
 _PATH_KEYS = (*FILE_KEYS, "python", "options")
 _LOGIN_KEYS = ("ssh", "ssh_options", "folder")
 # The user chooses the keys under these, so they may be any word.

@@ -17,6 +17,30 @@ MAX_SAMPLES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
+class Decoder:
+    """A language model's architecture. models/decoder/config.py reads it from a config.json."""
+
+    layers: int
+    width: int
+    # Of the feed-forward network.
+    hidden: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    vocabulary: int
+    # Whether the head multiplies by the embedding table.
+    tied: bool = False
+    norm_eps: float = 1e-6
+    rope_theta: float = 10_000.0
+    rope_scaling: Mapping[str, float | str] = field(default_factory=dict)
+    # The products that add a bias, and whether queries and keys have norms of their own.
+    biased: tuple[str, ...] = ()
+    qk_norm: bool = False
+    first_token: int = 0
+    longest_context: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadSpec:
     """A generator with its parameters, or a user's file with its dimensions."""
 
@@ -36,12 +60,18 @@ class WorkloadSpec:
     reference: Path | None = None
     # Made when a scheme's model is built, so they are no part of the digest.
     rewrites: tuple[str, ...] = ()
+    # For a language model: its architecture, and its folder's files that are used. `file` is its
+    # config.json, and `inputs` and `calibration` are texts.
+    decoder: Decoder | None = None
+    weights: tuple[Path, ...] = ()
+    tokenizer: Path | None = None
     # Set by planning: a hash of the float model and its inputs, the same on any machine.
     digest: str = ""
 
     @property
     def files(self) -> list[Path]:
-        return [*filter(None, [self.file, self.reference]), *self.inputs, *self.calibration]
+        single = filter(None, [self.file, self.reference, self.tokenizer])
+        return [*single, *self.weights, *self.inputs, *self.calibration]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,11 +3,12 @@
 Planning reads this too, so it must not import pandas.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from npubench.analysis import words
+from npubench.analysis.llm.columns import BANDS, RATES
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.store.labels import place_label
 
@@ -38,6 +39,8 @@ NEAR_ONE = Quantity("float64", format=words.fraction)
 SCORE = Quantity("float64", format=lambda score: words.number(score, 4))
 JOULES = Quantity("float64", "J")
 WATTS = Quantity("float64", "W")
+NATS = Quantity("float64", "nats", lambda nats: words.number(nats, 2))
+TOKENS_PER_S = Quantity("float64", "tokens/s")
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,7 @@ _SUMMARY = (
     Column("published_for", TEXT, "For its network", "Qualcomm's network with the same MACs"),
     Column("rewrites", TEXT, "Rewrites", "What was changed in the graph before the scheme"),
     Column("widened", TEXT, "", "The operators that `wider: auto` gave more bits"),
+    Column("kl_divergence", NATS, "KL divergence", "Of the next token's probabilities, from float"),
 )
 _OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),
@@ -220,7 +224,56 @@ _OTHERS = (
     Column("op_types", TEXT, "Operators", "How many operators it has of the commonest types"),
     Column("estimate_pct", PERCENT, "Estimated share %", "The share of the parts' estimates"),
 )
-COLUMNS = {column.name: column for column in (*_SUMMARY, *_OTHERS)}
+
+
+def _rate_columns(prefix: str, opening: str) -> Iterator[Column]:
+    """A language model's two rates and its time to the first token, each with its two ends."""
+    titles = "prefill tokens/s", "decode tokens/s", "first token ms"
+    meanings = "A prompt's tokens per second", "Generated tokens per second", "The prompt's time"
+    reach = "90% band" if prefix == "predicted_" else "95% interval"
+    for name, ends, title, meaning in zip(RATES, BANDS, titles, meanings, strict=True):
+        value, low, high = names = [prefix + one for one in (name, *ends)]
+        quantity = MS if name.endswith("_ms") else TOKENS_PER_S
+
+        def texts(row: Any, names: list[str] = names) -> tuple[str, str]:
+            value, *ends = (getattr(row, name) for name in names)
+            if prefix == "predicted_":
+                return words.predicted(value), words.band(*ends)
+            return words.uncertain(value, *ends)
+
+        shown = (lambda row, texts=texts, part=part: texts(row)[part] for part in (0, 1))
+        yield Column(value, quantity, f"{opening} {title}", meaning, next(shown), bool(prefix))
+        yield Column(low, quantity, reach, f"The lower end of its {reach}", next(shown), bool(prefix))
+        yield Column(high, quantity, "", f"The upper end of its {reach}", planned=bool(prefix))
+
+
+_LLM = (
+    *_rate_columns("", "Measured"),
+    *_rate_columns("predicted_", "Predicted"),
+    *_rate_columns("extrapolated_", "Extrapolated"),
+    Column("imported_prefill_tokens_per_s", TOKENS_PER_S, "Their prefill tokens/s", "As published"),
+    Column("imported_decode_tokens_per_s", TOKENS_PER_S, "Their decode tokens/s", "As published"),
+    Column("model", TEXT, "Model", "A language model's name"),
+    Column("context", COUNT, "Context", "The tokens that the cache holds"),
+    Column("chunk", COUNT, "Chunk", "The tokens of a prompt that one run reads"),
+    Column("prompt_tokens", COUNT, "Prompt", "The tokens of the prompt that is timed"),
+    Column("prefill_ratio", REAL, "", "The baseline's prefill time over this one's"),
+    Column("prefill_verdict", TEXT, "Prefill verdict", "Against the baseline's best"),
+    Column("decode_ratio", REAL, "", "The baseline's decode time over this one's"),
+    Column("decode_verdict", TEXT, "Decode verdict", "Against the baseline's best"),
+    Column("tokens_compared", COUNT, "", "The next tokens that the quality was judged on"),
+    Column("parameters", COUNT, "", "The weights of the whole model"),
+    Column("memory_bytes", BYTES, "Needs MB", "Weights, cache and embedding table", planned=True),
+    Column("prefill_ceiling", TOKENS_PER_S, "", "What the arithmetic allows", planned=True),
+    Column("decode_ceiling", TOKENS_PER_S, "", "What the memory allows", planned=True),
+    Column("ceiling_source", TEXT, "", "Advertised, or measured by the ceiling study"),
+    Column("layers_built", COUNT, "", "The layers that were built and run"),
+    Column("architecture", TEXT, "", "The sizes that several checkpoints share"),
+    Column("runtime", TEXT, "Runtime", "The software that ran it"),
+    Column("unit", TEXT, "Unit", "The CPU, the GPU or the NPU"),
+    Column("source", TEXT, "", "Who published it"),
+)
+COLUMNS = {column.name: column for column in (*_SUMMARY, *_OTHERS, *_LLM)}
 AFTER_PARAMETERS = tuple(column.name for column in _SUMMARY)
 
 

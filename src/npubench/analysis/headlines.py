@@ -9,6 +9,7 @@ import pandas as pd
 
 from npubench.analysis import ceilings, details, gate, outlook, parts, speed
 from npubench.analysis.causes import DOUBLED_DB
+from npubench.analysis.llm import answers as llm
 from npubench.analysis.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT, other_precision, why_no_estimate
 from npubench.analysis.view import View
@@ -32,7 +33,10 @@ def headlines(view: View) -> dict[str, Headline]:
     topics: dict[str, tuple[str, Callable[[View], Iterator[str]]]] = {
         "placement": (f"Did it run on the {view.accelerator}?", _placement),
         "accuracy": ("Was it right?", _accuracy),
+        "quality": ("Does it still say the same?", llm.quality),
         "speed": ("How fast?", speed.fastest),
+        "tokens": ("How many tokens a second?", llm.speed),
+        "expected": ("Is that to be expected?", llm.expectation),
         "predictions": ("How fast would a real chip be?", outlook.predictions),
         "normal": ("Is this machine normal?", outlook.normality),
         "verdict": ("Which is faster?", speed.verdicts),

@@ -16,6 +16,9 @@ from npubench.store.results import Result, Study
 
 def columns(study: Study, result: Result) -> dict[str, Any]:
     """For the cell's own chip. Empty for a device that is no Snapdragon's NPU."""
+    if result.cell.workload.decoder:
+        # analysis/llm/ predicts its rates.
+        return {}
     if result.check.basis is None and result.cell.device.target.chip not in SNAPDRAGONS:
         return {}
     return _for_chip(study, result, own_chip(result))
@@ -100,6 +103,6 @@ def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:
     try:
         found = predicted(study, result, chip)
     except Withheld as why:
-        return row | {"prediction_reason": f"{str(why)[0].upper()}{str(why)[1:]}."}
+        return row | {"prediction_reason": why.sentence}
     times = dict(zip(PREDICTED, (found.ms, found.lo_ms, found.hi_ms), strict=True))
     return row | times | {"predicted_for": chip}

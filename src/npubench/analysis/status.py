@@ -80,6 +80,8 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
         return ""
     if check.accuracy:
         return gating.unmeasured(check.accuracy, gate)
+    if check.predict_only:
+        return "Nothing was built or run. Drop --predict-only, or the study's predict_only, to run it."
     if check.compile_only:
         return f"It was only compiled, so no answer was compared. {TO_RUN_IT}"
     if not check.failure:
@@ -104,9 +106,8 @@ def other_precision(result: Result) -> str | None:
 
 def _fell_back(result: Result) -> bool:
     check = result.check
-    return result.cell.device.accelerator is not None and bool(
-        check.cpu_ops or not check.device_ops
-    )
+    placed = result.cell.device.accelerator is not None and not check.predict_only
+    return placed and bool(check.cpu_ops or not check.device_ops)
 
 
 def _fallback(check: Check, accelerator: str) -> str:

@@ -99,7 +99,8 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
 
 def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
     row = {
-        name: getattr(accuracy, name) for name in ("mae", "max_error", "snr_db", "reference_score")
+        name: getattr(accuracy, name)
+        for name in ("mae", "max_error", "snr_db", "reference_score", "kl_divergence")
     }
     row |= {name: accuracy.value(name) for name in (*gate.MEASURES, "least_cosine")}
     if found := accuracy.worst_part:
@@ -110,6 +111,9 @@ def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
 
 def demands(result: Result) -> list[str]:
     """What the cell's form and scheme ask of a caller, beyond plain float buffers."""
+    if result.cell.workload.decoder:
+        # The generation loop is its caller.
+        return []
     ports = (*result.model.inputs, *result.model.outputs)
     buffers = []
     if scaled := [port for port in ports if port.scale is not None]:

@@ -12,6 +12,7 @@ import pandas as pd
 from npubench.analysis import details, facts, parts, prediction, status, timing_warnings, verdicts
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
 from npubench.analysis.findings import Finding, findings
+from npubench.analysis.llm import rates
 from npubench.analysis.summary import summary_frame
 from npubench.analysis.sweeps import SizeSweep, sweeps
 from npubench.config.scenarios import BACK_TO_BACK
@@ -51,6 +52,7 @@ class View:
             model=frame["label"] + " " + frame["scheme"],
             series=[device_label(cell) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
+            is_llm=[cell.workload.decoder is not None for cell in cells],
             silicon=[cell.device.target.silicon for cell in cells],
             unchecked=[status.unchecked_reason(result, self.study.gate) for result in results],
         )
@@ -72,7 +74,7 @@ class View:
     @cached_property
     def scenarios(self) -> pd.DataFrame:
         """The timed cells of the workloads that have several scenarios."""
-        timed = self.swept[self.swept["latency_ms"].notna()]
+        timed = self.swept[self.swept["latency_ms"].notna() & ~self.swept["is_llm"]]
         return timed[timed.groupby("label")["scenario"].transform("nunique") > 1]
 
     @cached_property
@@ -130,7 +132,8 @@ class View:
 
     @cached_property
     def timed(self) -> pd.DataFrame:
-        return self.cells[self.cells["latency_ms"].notna()]
+        """Without language models, whose runs are a prompt or a token. `llm` has their rates."""
+        return self.cells[self.cells["latency_ms"].notna() & ~self.cells["is_llm"]]
 
     @cached_property
     def profiles(self) -> pd.DataFrame:
@@ -139,6 +142,10 @@ class View:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return prediction.across_chips(self.study, self.all_checks)
+
+    @cached_property
+    def llm(self) -> pd.DataFrame:
+        return rates.frame(self.study, self.all_cells[self.all_cells["is_llm"]], self.verdicts)
 
     @cached_property
     def parts(self) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from npubench.backends.options import Rule, apply_rules
 from npubench.errors import CellError, InputError, choose
@@ -35,6 +35,8 @@ class Runner:
     copying: Call
     threads: int | None = None
     device_nodes: int = 0
+    # ONNX Runtime's, for a caller whose inputs change from run to run. None for other runtimes.
+    session: Any = None
 
 
 class Examination(Protocol):
@@ -106,6 +108,10 @@ class Backend(ABC):
     tuned_options: Mapping[str, Sequence[str]] = {}
     # Matrix sizes that are no multiple of this waste part of the accelerator.
     tile: int | None = None
+    # For language models: whether it runs ONNX Runtime's own attention on a cache in the host's
+    # memory, and whether it is at its best with integer activations.
+    fuses_attention: bool = False
+    wants_integers: bool = False
 
     def traits(self) -> Traits:
         return Traits(

@@ -60,6 +60,7 @@ def runner_of(
         copying=copying,
         threads=threads,
         device_nodes=device_nodes,
+        session=session,
     )
 
 

@@ -9,8 +9,9 @@ import typer
 
 from npubench.analysis import published
 from npubench.analysis.fit import Fit
+from npubench.analysis.llm.published import PublishedRates
 from npubench.analysis.published import Published, Twin
-from npubench.calibration import compiling, fitting, networks, validation
+from npubench.calibration import compiling, decoders, fitting, networks, validation
 from npubench.store.store import adapter
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -56,6 +57,14 @@ def validate(twins: Path, measured: Path, table: Path, page: Path) -> None:
     rows = validation.frame(fitting.left_out(cases))
     rows.to_csv(table, index=False, lineterminator="\n", float_format="%.5g")
     page.write_text(validation.page(rows, fitting.fitted(cases)), encoding="utf-8", newline="\n")
+
+
+@app.command()
+def llm(measured: Path, coefficients: Path, scores: Path) -> None:
+    rows = published.read(measured, PublishedRates)
+    found = decoders.fitted(rows)
+    coefficients.write_bytes(adapter(type(found)).dump_json(found, indent=2) + b"\n")
+    scores.write_text(decoders.scores(rows), encoding="utf-8", newline="\n")
 
 
 @app.command()

@@ -123,11 +123,14 @@ def _by_chip(cases: Sequence[Case]) -> list[list[Case]]:
 
 
 def _solve(cases: Sequence[Case], terms: Terms) -> dict[str, float]:
+    return solve([terms(case.twin) for case in cases], [case.measured_ms for case in cases])
+
+
+def solve(rows: Sequence[Mapping[str, float]], measured_ms: Sequence[float]) -> dict[str, float]:
     """Coefficients that are not negative, and that bring the log ratios nearest to 0."""
-    rows = [terms(case.twin) for case in cases]
     names = sorted({name for row in rows for name in row})
     amounts = np.array([[row.get(name, 0.0) for name in names] for row in rows])
-    shares = amounts / np.array([[case.measured_ms] for case in cases])
+    shares = amounts / np.array(measured_ms)[:, None]
     # In these units every coefficient is of the order of 1.
     scales = shares.mean(axis=0)
     shares /= scales
@@ -153,12 +156,13 @@ def _log_errors(cases: Sequence[Case]) -> dict[Case, float]:
 
 
 def _bands(errors: Mapping[Case, float]) -> dict[str, float]:
-    bands = {}
-    for alike in grouped(errors, lambda case: fit.design(case.twin)):
-        # The rank at which a new case falls inside with this probability.
-        reach = np.quantile([errors[case] for case in alike], _COVERAGE, method="weibull")
-        bands[fit.design(alike[0].twin)] = round(math.exp(reach), 2)
-    return bands
+    groups = grouped(errors, lambda case: fit.design(case.twin))
+    return {fit.design(own[0].twin): band(errors[case] for case in own) for own in groups}
+
+
+def band(log_errors: Iterable[float]) -> float:
+    # The rank at which a new case falls inside with this probability.
+    return round(math.exp(np.quantile(list(log_errors), _COVERAGE, method="weibull")), 2)
 
 
 def _limits(cases: Sequence[Case]) -> dict[str, tuple[float | None, float | None]]:

@@ -75,7 +75,7 @@ def _title(chip: str) -> str:
     return SNAPDRAGONS[chip].title
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return tabulate(list(rows), header, "github", disable_numparse=True)
 
 
@@ -92,13 +92,13 @@ def _scores(rows: pd.DataFrame, by: list[str]) -> str:
 
     header = ["Chip", *map(str.capitalize, by), "Predicted", "Withheld"]
     header += ["Error: median, 90th percentile", "From MACs alone", "In the band"]
-    return _table(header, (line(*pair) for pair in rows.groupby(["chip", *by], sort=False)))
+    return table(header, (line(*pair) for pair in rows.groupby(["chip", *by], sort=False)))
 
 
 def _misses(rows: pd.DataFrame) -> str:
     factors = (rows["predicted_ms"] / rows["published_ms"]).dropna()
     worst = rows.loc[factors.combine(1 / factors, max).nlargest(_WORST).index]
-    return _table(
+    return table(
         ["Network", "Precision", "Measured by Qualcomm, ms", "Predicted, ms"],
         (
             (row.network, row.precision, number(row.published_ms), number(row.predicted_ms))
@@ -110,7 +110,7 @@ def _misses(rows: pd.DataFrame) -> str:
 def _withheld(rows: pd.DataFrame) -> str:
     withheld = rows[rows["predicted_ms"].isna()].drop_duplicates(["network", "precision"])
     lines = withheld[["network", "precision", "prediction_reason"]].to_numpy()
-    return _table(["Network", "Precision", "Why"], lines.tolist())
+    return table(["Network", "Precision", "Why"], lines.tolist())
 
 
 def _coefficients(fitted: Fit) -> str:
@@ -122,7 +122,7 @@ def _coefficients(fitted: Fit) -> str:
 
     header = ["Chip", "Computed in", "Call, ms", "Per estimated ms", "Per billion MACs"]
     header += ["Per MB in and out", "Band", "Band with attention"]
-    return _table(
+    return table(
         header,
         (
             line(chip, precision)

@@ -2,7 +2,7 @@
 
 import typer
 
-from npubench.cli import bench, compare, doctor, exchange, explain, inspect, study, tune
+from npubench.cli import bench, compare, doctor, exchange, explain, inspect, llm, study, tune
 
 app = typer.Typer(
     help="Did it run on the NPU, was it right, how fast, and why?",
@@ -20,6 +20,7 @@ app.command()(compare.compare)
 app.command()(inspect.inspect)
 app.command()(explain.explain)
 app.command()(tune.tune)
+app.command()(llm.llm)
 app.command()(exchange.export)
 app.command()(exchange.merge)
 app.command()(study.clean)

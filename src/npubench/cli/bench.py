@@ -1,14 +1,12 @@
 """`npubench bench`: a study from the command line."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
-from npubench.errors import InputError
 from npubench.models.formats import TFLITE, of_file
 
 # Fewer and shorter rounds than a study's, since someone is waiting at the terminal.
@@ -70,9 +68,7 @@ def bench(
     min_score: flags.MinScore = None,
     max_samples: flags.MaxSamples = None,
     name: flags.Name = None,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Try stored failures again.")
-    ] = False,
+    retry_failed: flags.RetryFailed = False,
 ) -> None:
     """Check and time models on the CPU and the NPU.
 
@@ -88,7 +84,7 @@ def bench(
     study = {
         "name": name or flags.folder_name("bench", models),
         "sweeps": [sweep | axes for sweep in sweeps],
-        "devices": _devices(listed(device) or _usual(models), listed(mode), listed(threads)),
+        "devices": flags.devices(listed(device) or _usual(models), listed(mode), listed(threads)),
         "timing": {
             "rounds": rounds or _ROUNDS,
             "warmup": warmup,
@@ -111,20 +107,3 @@ def bench(
 
 def _usual(models: list[str]) -> list[str]:
     return ["litert", "vela"] if all(of_file(Path(m)) is TFLITE for m in models) else ["cpu", "qnn"]
-
-
-def _devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:
-    devices: list[dict[str, Any]] = []
-    for name in dict.fromkeys(names):
-        backend, chip = flags.device(name)
-        devices.append({"name": name, "backend": backend, "chip": chip, "modes": []})
-    for mode in [*modes, *(f"threads_{count}" for count in threads)]:
-        errors = []
-        for device in devices:
-            try:
-                device["modes"].append(BACKENDS[device["backend"]].validate_mode(mode))
-            except InputError as error:
-                errors.append(f"{device['backend']}: {error}")
-        if len(errors) == len(devices):
-            raise InputError(" ".join(errors))
-    return devices

@@ -50,6 +50,7 @@ MaxSamples = Annotated[
     int | None, typer.Option(min=1, help="Test samples in each check. [default: 8]")
 ]
 Name = Annotated[str | None, typer.Option("--name", help="The folder under results/.")]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try stored failures again.")]
 
 
 def listed(values: Words) -> list[str]:
@@ -86,6 +87,23 @@ def device(text: str) -> tuple[str, str | None]:
     """The backend and the chip in `qnn:8gen3`. `npu` is the default study's name for `qnn`."""
     backend, _, chip = text.partition(":")
     return choose("device", "qnn" if backend.lower() == "npu" else backend, BACKENDS), chip or None
+
+
+def devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    for name in dict.fromkeys(names):
+        backend, chip = device(name)
+        found.append({"name": name, "backend": backend, "chip": chip, "modes": []})
+    for mode in [*modes, *(f"threads_{count}" for count in threads)]:
+        errors = []
+        for one in found:
+            try:
+                one["modes"].append(BACKENDS[one["backend"]].validate_mode(mode))
+            except InputError as error:
+                errors.append(f"{one['backend']}: {error}")
+        if len(errors) == len(found):
+            raise InputError(" ".join(errors))
+    return found
 
 
 def is_workload(model: str) -> bool:

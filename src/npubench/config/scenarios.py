@@ -1,11 +1,14 @@
 """The ways in which an application may call a model, and how a study spells them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npubench.errors import InputError, choose
 
 BACK_TO_BACK = "back_to_back"
+# A language model's only scenarios. A run is a whole prompt, or one generated token.
+PHASES = PREFILL, DECODE = "prefill", "decode"
 _SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0}
 # Each kind, and the amount that it has when a study gives none.
 KINDS = {
@@ -15,6 +18,7 @@ KINDS = {
     "paced": "100ms",
     "sustained": "2min",
     "pipelined": "2",
+    **dict.fromkeys(PHASES),
 }
 _ALIASES = {"bound": BACK_TO_BACK, "cold_start": "cold"}
 _MOST_IN_FLIGHT, _LONGEST_S = 64, 24 * 3600
@@ -31,7 +35,18 @@ class Scenario:
     @property
     def can_interleave(self) -> bool:
         """Whether pausing it for another cell leaves what it measures alone."""
-        return self.kind in (BACK_TO_BACK, "copied")
+        return self.kind in (BACK_TO_BACK, "copied", *PHASES)
+
+
+def of_sweep(asked: Sequence[str] | None, *, llm: bool) -> list[str]:
+    """The names of a sweep's scenarios. Raises InputError."""
+    usual = PHASES if llm else [BACK_TO_BACK]
+    names = list(dict.fromkeys(parse(text).name for text in asked or usual))
+    for name in (name for name in names if (name in PHASES) != llm):
+        if llm:
+            raise InputError(f"a language model is timed in prefill and decode, not in {name}.")
+        raise InputError(f"the scenario {name} is for language models, under `llm`.")
+    return names
 
 
 def parse(text: str) -> Scenario:

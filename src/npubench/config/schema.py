@@ -93,6 +93,7 @@ class Step(Section):
 class Sweep(Section):
     workload: Axis[str] | None = _key("Generated workloads, by name.")
     model: Axis[str] | None = _key("Your own files, folders, globs or hf:// addresses.")
+    llm: Axis[Text] | None = _key("Language models: folders, hf://owner/repo, or by name.")
     params: dict[str, Axis[str]] = _key("Sizes, or a model's symbolic dimensions.", {})
     schemes: Axis[str] | None = _key("Numeric forms. By default fp32, or as_is for a model.")
     rewrites: Axis[str] | None = _key("Changes to the graph. Join several with +, or write none.")
@@ -106,10 +107,11 @@ class Sweep(Section):
     outputs: Axis[Text] | None = _key("Keep only these tensors of a model as its outputs.")
     pin: dict[str, Axis[Text]] = _key("Make these inputs of a model constants.", {})
     reference: Text | None = _key("The float model that gives the right answers.")
-    inputs: Axis[str] | None = _key("Test inputs, as .npz or .npy files.")
-    calibration: Axis[str] | None = _key("Inputs to quantize by, as .npz or .npy files.")
+    inputs: Axis[str] | None = _key("Test inputs, as .npz or .npy files. For `llm`, text.")
+    calibration: Axis[str] | None = _key("Inputs to quantize by, in the same form.")
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
     compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
+    predict_only: bool | None = _key("Predict this sweep's language models, and build none.")
 
 
 class SchemeEntry(Section):
@@ -241,6 +243,7 @@ class Config(Section):
     limits: Limits = _key("When to give up on a step.", Limits())
     report: Report = _key("How the outputs look. A change here measures nothing.", Report())
     compile_only: bool = _key("Compile for each device, and run nothing on it.", False)
+    predict_only: bool = _key("Predict language models from their configs, and build none.", False)
     parts: Annotated[PartsSection | None, BeforeValidator(_switched)] = _key(
         "Estimate each model by part of its graph."
     )

@@ -15,6 +15,7 @@ import yaml
 
 from npubench import privacy
 from npubench.config.document import without_empty
+from npubench.models.decoder.known import ARCHITECTURES
 from npubench.paths import HUB_PREFIX, STORE
 from npubench.store import atomic, keys
 
@@ -27,7 +28,7 @@ def study_text(study: Mapping[str, Any], depth: int = 2) -> str:
 
 
 def _for_study_file(path: str, depth: int) -> str:
-    if path.startswith(HUB_PREFIX):
+    if path.startswith(HUB_PREFIX) or (path.lower() in ARCHITECTURES and not Path(path).exists()):
         return path
     if privacy.redact_path(path) == path:
         return "../" * depth + path

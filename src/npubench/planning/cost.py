@@ -8,6 +8,7 @@ from npubench.analysis.words import counted, listing, number
 from npubench.config import scenarios
 from npubench.errors import CellError, InputError
 from npubench.grouping import grouped
+from npubench.models.decoder.sizes import built, head_weights, token_macs, window_of
 from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.planning.plan import Plan
 from npubench.specs import WorkloadSpec
@@ -42,7 +43,7 @@ def preview(plan: Plan) -> str:
     sizes: dict[str, _Size] = {}
     costs: dict[str, tuple[float, float]] = {}
     lines, size = [opening(plan), *_devices(plan)], _Size()
-    for entry in (entry for entry in plan.cells if not entry.refusal):
+    for entry in (entry for entry in plan.cells if entry.untimed):
         if entry.workload not in sizes:
             if len(sizes) < _MOST_SIZED:
                 size = _size(entry.cell.workload)
@@ -68,11 +69,13 @@ def duration(seconds: float) -> str:
 
 def _devices(plan: Plan) -> list[str]:
     lines = []
-    for group in grouped(plan.cells, lambda entry: (entry.cell.device.name, entry.compile_only)):
+    for group in grouped(plan.cells, lambda entry: (entry.cell.device.name, entry.compile_only, entry.predict_only)):
         entry = group[-1]
         how = "timed" if entry.cell.scenario else "checked, but not timed: no real hardware"
         if entry.compile_only:
             how = "compiled, but not run"
+        if entry.predict_only:
+            how = "only predicted"
         if entry.refusal:
             how = f"{entry.refusal.status}. {entry.refusal.reason}"
         lines.append(f"  {entry.cell.device.name}: {counted(len(group), 'cell')}, {how}")
@@ -116,6 +119,10 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
 
 
 def _size(spec: WorkloadSpec) -> _Size:
+    if spec.decoder:
+        decoder, window = built(spec), window_of(spec)
+        macs = token_macs(decoder, window.context) * window.checked_prompt
+        return _Size(macs, 4 * token_macs(decoder, 0), 8 * head_weights(decoder))
     # Imported here, so that a run doesn't wait for onnx to load.
     from npubench.models.graph import memory
     from npubench.models.graph.macs import total_macs

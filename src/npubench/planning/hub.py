@@ -1,43 +1,70 @@
-"""Models from the Hugging Face Hub, as `owner/repo[@revision]/path/in/repo.onnx`."""
+"""Files from the Hugging Face Hub, as `owner/repo[@revision]/path/in/repo.onnx`."""
 
 import contextlib
 import re
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from npubench.errors import CellError, InputError
-from npubench.models.graph import files
 
 # A revision may hold slashes, as a pull request's does.
-_ADDRESS = re.compile(r"([^/]+)/([^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?/(.+)")
+_REPOSITORY = r"([^/]+/[^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?"
 
 
-def download(address: str) -> tuple[Path, str, str]:
-    """The file in the hub's cache, its name in reports, and the commit that it came from."""
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError as error:
-        raise InputError(
-            'hf:// models need the hub extra. Run `pip install ".[hub]"` in the npubench checkout.'
-        ) from error
-    if not (parts := _ADDRESS.fullmatch(address)):
-        raise InputError(f"'hf://{address}' names no file. Write hf://owner/repo/path/model.onnx.")
-    owner, repo, revision, file = parts.groups()
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    revision: str | None
 
-    def fetch(name: str, at: str | None) -> Path:
+    @staticmethod
+    def at(address: str) -> "Repository":
+        if not (parts := re.fullmatch(rf"{_REPOSITORY}(?:/|/config\.json)?", address)):
+            raise InputError(f"'hf://{address}' names no repository. Write hf://owner/repo.")
+        return Repository(*parts.groups())
+
+    def fetch(self, file: str) -> Path:
+        """The file in the hub's cache."""
         try:
-            return Path(hf_hub_download(f"{owner}/{repo}", name, revision=at))
+            from huggingface_hub import hf_hub_download
+        except ImportError as error:
+            raise InputError(
+                'hf:// models need the hub extra. Run `pip install ".[hub]"` in the npubench '
+                "checkout."
+            ) from error
+        try:
+            return Path(hf_hub_download(self.name, file, revision=self.revision))
         except Exception as error:
             cause = str(error).strip().splitlines()[0] if str(error).strip() else repr(error)
             raise InputError(
-                f"can't download '{name}' from {owner}/{repo} ({cause}). "
+                f"can't download '{file}' from {self.name} ({cause}). "
                 "Check the name, the network, and HF_TOKEN if the model is gated."
             ) from error
 
-    path = fetch(file, revision)
+    def fetch_if_there(self, file: str) -> Path | None:
+        """None only if the repository has no such file. A lost network is still an error."""
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+        try:
+            return self.fetch(file)
+        except InputError as error:
+            cause = error.__cause__
+            if isinstance(cause, LocalEntryNotFoundError) or not isinstance(cause, EntryNotFoundError):
+                raise
+            return None
+
+
+def download(address: str) -> tuple[Path, str, str]:
+    """A model in the hub's cache, its name in reports, and the commit that it came from."""
+    from npubench.models.graph import files
+
+    if not (parts := re.fullmatch(rf"{_REPOSITORY}/(.+)", address)):
+        raise InputError(f"'hf://{address}' names no file. Write hf://owner/repo/path/model.onnx.")
+    repository, file = Repository(parts[1], parts[2]), parts[3]
+    path = repository.fetch(file)
     commit = path.parents[file.count("/")].name
     # A file that can't be read becomes a row later, like any other.
     with contextlib.suppress(CellError):
         for location in files.side_file_names(files.read_model(path), path):
             beside = PurePosixPath(file).parent.joinpath(*PureWindowsPath(location).parts)
-            fetch(beside.as_posix(), commit)
-    return path, f"{owner}/{repo}/{file}", commit
+            replace(repository, revision=commit).fetch(beside.as_posix())
+    return path, f"{repository.name}/{file}", commit

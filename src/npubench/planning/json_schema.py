@@ -8,6 +8,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.config.scenarios import KINDS, parse
 from npubench.config.schema import Config
 from npubench.hardware.chips import CHIPS
+from npubench.models.decoder.known import ARCHITECTURES
 from npubench.models.rewrites.catalog import NONE, REWRITES
 from npubench.models.schemes.catalog import SCHEMES, WORDS
 from npubench.models.workloads.catalog import WORKLOADS
@@ -16,6 +17,7 @@ from npubench.planning import report_settings
 # Offered, not enforced: a study may spell them in any letter case.
 _WORDS: dict[str, Iterable[str]] = {
     "workload": WORKLOADS,
+    "llm": ARCHITECTURES,
     "scheme": SCHEMES,
     "schemes": SCHEMES,
     "base": SCHEMES,

@@ -16,8 +16,11 @@ class Located:
     label: str | None = None
 
 
-def unrolled(sweeps: Sequence[Sweep]) -> Iterator[Located]:
+def unrolled(sweeps: Sequence[Sweep], *, predict_only: bool = False) -> Iterator[Located]:
+    """`predict_only` is the study's, which holds for each of its sweeps of language models."""
     for index, sweep in enumerate(sweeps):
+        if predict_only and sweep.llm:
+            sweep = sweep.model_copy(update={"predict_only": True})
         if sweep.ladder is None:
             yield Located(sweep, ("sweeps", index))
         for number, step in enumerate(sweep.ladder or ()):

@@ -14,7 +14,8 @@ from npubench.config.schema import Config, parse_config
 from npubench.errors import choose
 from npubench.execution.launcher import Launcher
 from npubench.hardware import machine
-from npubench.models.schemes.catalog import AUTO, settings
+from npubench.models.decoder.forms import can_be_fused
+from npubench.models.schemes.catalog import AUTO, SCHEMES, settings
 from npubench.paths import study_folder
 from npubench.planning import aliases, ceilings, devices, report_settings, schemes
 from npubench.planning.contents import Files
@@ -47,7 +48,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     document = replace(document, data=data)
     config, name, files = parse_config(document), study_name(document), Files(store)
     named = devices.by_name(config, document)
-    sweeps = list(unrolled(config.sweeps))
+    sweeps = list(unrolled(config.sweeps, predict_only=config.predict_only))
     known = schemes.by_name(config, document)
     axes = [_axes(one, known, named, document) for one in sweeps]
     # Before the sizes are multiplied out, and again once the files of each pattern are known.
@@ -81,16 +82,25 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     only_compiled = [config.compile_only or bool(one.sweep.compile_only) for one in sweeps]
     # The first sweep that has a cell decides. So one that runs it comes before one that only
     # compiles it, and a ladder's step comes late, to leave the cell its sweep's name.
-    order = [(only, one.label is not None) for only, one in zip(only_compiled, sweeps, strict=True)]
+    order = [
+        (bool(one.sweep.predict_only), only, one.label is not None)
+        for only, one in zip(only_compiled, sweeps, strict=True)
+    ]
     for index in sorted(range(len(sweeps)), key=order.__getitem__):
         (forms, ways, listed), compile_only = axes[index], only_compiled[index]
-        probed = [devices.probed(one, environments, timed=not compile_only) for one in listed]
-        for parts in itertools.product(workloads[index], forms, probed, [compile_only]):
-            for identity, entry in _entries(*parts, ways, config, function, environments, store):
-                if identity not in positions:
-                    positions[identity] = len(entries)
-                    entries.append(entry)
-                by_sweep[index].append(positions[identity])
+        if sweeps[index].sweep.predict_only:
+            found = _predicted(workloads[index], forms, listed, environments)
+        else:
+            probed = [devices.probed(one, environments, timed=not compile_only) for one in listed]
+            found = itertools.chain.from_iterable(
+                _entries(*parts, ways, config, function, environments, store)
+                for parts in itertools.product(workloads[index], forms, probed, [compile_only])
+            )
+        for identity, entry in found:
+            if identity not in positions:
+                positions[identity] = len(entries)
+                entries.append(entry)
+            by_sweep[index].append(positions[identity])
     steps = [(one.label, own) for one, own in zip(sweeps, by_sweep, strict=True)]
     swept = {position for label, own in steps if label is None for position in own}
     ceiling_names = _ceiling_names(entries, environments)
@@ -143,9 +153,9 @@ def _axes(
     with document.at(*key, "devices"):
         chosen = [named[choose("device", name, named)] for name in sweep.devices or named]
     with document.at(*key, "scenarios"):
-        ways = [scenarios.parse(way).name for way in sweep.scenarios or [scenarios.BACK_TO_BACK]]
+        ways = scenarios.of_sweep(sweep.scenarios, llm=bool(sweep.llm))
     listed = [one for entry in chosen for one in devices.variants(entry, sweep, document, key)]
-    return [one for name in names for one in known[name]], list(dict.fromkeys(ways)), listed
+    return [one for name in names for one in known[name]], ways, listed
 
 
 def _versions(used: Iterable[Device], environments: Environments) -> dict[str, str | None]:
@@ -184,6 +194,25 @@ def _ceiling_names(entries: Iterable[Entry], environments: Environments) -> ceil
     return names
 
 
+def _predicted(
+    workloads: Sequence[Expanded],
+    forms: Sequence[schemes.Named],
+    listed: Sequence[devices.Variant],
+    environments: Environments,
+) -> Iterator[tuple[object, Entry]]:
+    """Cells with no records. Only a device that names no chip is asked what it is."""
+    known = [
+        (one if one.device.target.chip else devices.probed(one, environments, timed=False)).device
+        for one in listed
+    ]
+    for workload, (name, definition), device in itertools.product(workloads, forms, known):
+        spec = workload.spec
+        cell = Cell(
+            workload=spec, scheme=name, definition=definition, device=device, mode=None, scenario=None
+        )
+        yield repr(cell), Entry(cell=cell, workload_digest=spec.digest, predict_only=True)
+
+
 def _entries(
     workload: Expanded,
     scheme: schemes.Named,
@@ -208,6 +237,13 @@ def _entries(
         workload.spec.rewrites,
         *(aim if definition and AUTO in definition.wider else ()),
     )
+    fused = bool(
+        (decoder := workload.spec.decoder)
+        and BACKENDS[variant.device.target.backend].fuses_attention
+        and can_be_fused(decoder, definition or SCHEMES[name])
+    )
+    if fused:
+        recipe = keys.fingerprint(recipe, "fused")
     model_key, environment = keys.model(workload_key, recipe), environments.key(variant.device)
     timed = variant.device.target.silicon and not compile_only
     how, metering = config.sampling, config.metering
@@ -239,6 +275,7 @@ def _entries(
             cell=cell,
             workload_digest=digest,
             compile_only=compile_only,
+            fused=fused,
             workload=f"workloads/{workload_key}/workload.json",
             model=f"models/{model_key}/model.json",
             check=f"checks/{check}.json",

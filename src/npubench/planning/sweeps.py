@@ -13,7 +13,7 @@ from npubench.hardware.machine import version
 from npubench.models import formats
 from npubench.models.rewrites import catalog
 from npubench.models.workloads.catalog import WORKLOADS
-from npubench.planning import sources
+from npubench.planning import decoders, sources
 from npubench.planning.contents import Contents, Files
 from npubench.planning.ladder import Located
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
@@ -41,8 +41,11 @@ def expand_sweeps(
     """Each sweep's workloads. `tflite` says whether any device takes such files."""
     models: list[list[Source]] = []
     for one in sweeps:
-        if (one.sweep.workload is None) == (one.sweep.model is None):
-            raise document.error(one.key, "give either `workload` or `model`.")
+        if sum(map(bool, (one.sweep.workload, one.sweep.model, one.sweep.llm))) != 1:
+            raise document.error(one.key, "give either `workload` or `model`, or else `llm`.")
+        if one.sweep.predict_only and not one.sweep.llm:
+            message = "is for language models. For other models, use `compile_only`."
+            raise document.error((*one.key, "predict_only"), message)
         with document.at(*one.key, "model"):
             found = [
                 sources.find_models(text, document.file, tflite=tflite)
@@ -51,7 +54,9 @@ def expand_sweeps(
         models.append([source for group in found for source in group])
     names = sources.short_names([source for group in models for source in group])
     return [
-        list(_Expansion(one, document, files).workloads(found, names))
+        list(map(Expanded, decoders.expand(one, document, files)))
+        if one.sweep.llm
+        else list(_Expansion(one, document, files).workloads(found, names))
         for one, found in zip(sweeps, models, strict=True)
     ]
 

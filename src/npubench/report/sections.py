@@ -14,8 +14,8 @@ from npubench.report.threats import threats
 
 _MOST_FOLDS = 40
 _LEADING = (
-    *("verdict", "placement", "accuracy", "speed", "normal", "predictions", "estimates"),
-    *("repairs", "advice", "missing"),
+    *("tokens", "expected", "verdict", "placement", "accuracy", "quality", "speed", "normal"),
+    *("predictions", "estimates", "repairs", "advice", "missing"),
 )
 
 
@@ -36,6 +36,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
             *(Paragraph(answers[t].answer, answers[t].question) for t in leading if t in answers),
             *shown("verdicts"),
         ],
+        "Language models": shown("llm"),
         "Throughput": [*shown("throughput", "latency", "frontier"), *said("estimates")],
         "Predicted times": shown("chips", "predictions"),
         "Accuracy": shown("error"),

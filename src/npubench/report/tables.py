@@ -22,6 +22,7 @@ from npubench.analysis.columns import (
     Column,
     titled,
 )
+from npubench.analysis.llm import rates
 from npubench.analysis.view import View
 from npubench.analysis.words import text
 from npubench.report.blocks import Table, table
@@ -32,6 +33,20 @@ Shown = Sequence[str | Column]
 STEP = ("step", "status", *LATENCY, "peak_pct", "estimate_ms", "snr_db")
 OPERATOR = ("op_type", "name", "shapes", "ran_on", titled("reason", "Why"))
 PART = ("part", "first_op", "last_op", "op_types", "macs_pct", "estimate_ms", "estimate_pct")
+_RATES = (
+    *("decode_tokens_per_s", "decode_lo_tokens_per_s", "prefill_tokens_per_s"),
+    *("prefill_lo_tokens_per_s", "first_token_ms"),
+)
+LLM = (
+    *("model", "context", "chunk", "scheme", "device", "mode", "status", "evidence"),
+    *(kind + name for kind in ("", "extrapolated_", "predicted_") for name in _RATES),
+    *("decode_verdict", "prefill_verdict", "top1_agreement", "kl_divergence", "memory_bytes"),
+)
+LLM_CHIPS = (
+    *("model", "context", titled("chip", "Chip")),
+    *(f"predicted_{name}" for name in _RATES),
+    "memory_bytes",
+)
 _PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason")
 _RATIO = ("ratio", "ratio_lo", "verdict", "reason")
 _COSTS = (
@@ -146,6 +161,27 @@ SHEETS = {
             "prediction_reason",
         ],
         "Predicted times",
+    ),
+    "llm": Sheet(
+        "Language models; only the columns that say so are measured",
+        lambda view: view.llm.drop(columns="result"),
+        LLM,
+        "Language models",
+    ),
+    "llm_chips": Sheet(
+        "Predicted rates on each chip, which are not measurements: with Qualcomm's own runtime",
+        lambda view: rates.across_chips(view.llm),
+        LLM_CHIPS,
+        "Language models",
+    ),
+    "llm_imported": Sheet(
+        "Rates that Qualcomm published, which this study did not measure",
+        lambda view: rates.imported(view.llm),
+        [
+            *("model", titled("chip", "Chip"), "runtime", "unit", "context"),
+            *("imported_decode_tokens_per_s", "imported_prefill_tokens_per_s"),
+        ],
+        "Language models",
     ),
     "estimates": _of_cells(
         "The compiler's estimates, which are not measurements",

@@ -51,6 +51,10 @@ class Entry:
     # Set where planning already knows that the cell can't run. It then has no records.
     refusal: Failure | None = None
     compile_only: bool = False
+    # For a language model: whether it is only predicted, and so has no records either; and whether
+    # its graph has ONNX Runtime's own attention.
+    predict_only: bool = False
+    fused: bool = False
     workload: str = ""
     model: str = ""
     check: str = ""
@@ -59,7 +63,7 @@ class Entry:
 
     @property
     def untimed(self) -> list[str]:
-        return [] if self.refusal else [self.workload, self.model, self.check]
+        return [] if self.refusal or self.predict_only else [self.workload, self.model, self.check]
 
     @property
     def timings(self) -> list[str]:
@@ -116,8 +120,8 @@ def study_of(index: Index, read: Callable[[str, type[Record]], Any]) -> Study:
     sampling = Sampling(**{name: timing[name] for name in vars(Sampling()) if name in timing})
 
     def result(entry: Entry) -> Result:
-        if entry.refusal:
-            check = Check(failure=entry.refusal)
+        if not entry.untimed:
+            check = Check(failure=entry.refusal, predict_only=entry.predict_only)
             return Result(cell=entry.cell, workload=Workload(), model=Model(), check=check)
         return Result(
             cell=entry.cell,
@@ -154,6 +158,8 @@ def redacted(index: Index) -> Index:
             spec,
             file=spec.file and Path(spec.file.name),
             reference=spec.reference and Path(spec.reference.name),
+            weights=tuple(Path(path.name) for path in spec.weights),
+            tokenizer=spec.tokenizer and Path(spec.tokenizer.name),
             inputs=tuple(Path(names[path]) for path in spec.inputs),
             calibration=tuple(Path(names[path]) for path in spec.calibration),
         )

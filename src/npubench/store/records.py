@@ -205,6 +205,9 @@ class Accuracy:
     # The mean of the user's function: for the device's answers, and for the reference's own.
     score: float | None = None
     reference_score: float | None = None
+    # For a language model: the mean divergence from the float model in nats, over so many tokens.
+    kl_divergence: float | None = None
+    tokens: int | None = None
 
     @property
     def least_snr_db(self) -> float:
@@ -297,6 +300,8 @@ class Model(Record):
     error_steps: tuple[ErrorStep, ...] = ()
     # The operators that `wider: auto` chose, the most harmful first.
     widened: tuple[str, ...] = ()
+    # For a language model: one graph with ONNX Runtime's own attention, and not two static ones.
+    fused: bool = False
     file_bytes: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -450,8 +455,9 @@ class Check(Record):
     weights_bytes: int | None = None
     # Whole sentences that a reader of the row must know, for its `reason`.
     remarks: tuple[str, ...] = ()
-    # The study asked for no run.
+    # The study asked for no run, or not even for a compile.
     compile_only: bool = False
+    predict_only: bool = False
     # How many test samples it was to compare. None in older records, which took all.
     samples: int | None = None
 

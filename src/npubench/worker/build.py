@@ -38,7 +38,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             f"{model_format.name} file is taken as it is. Use as_is.",
         )
     graph = Graph(files.read_model(path))
-    model = _describe(graph, job.workload.ports, {})
+    model = describe(graph, job.workload.ports, {})
     if job.rewrites:
         with memory.explaining_shortage(graph):
             path, model = rewriting.rewritten(job, path, model)
@@ -66,7 +66,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         files.write_model(graph.model, target)
     if encodings is not None or job.rewrites:
         path, graph = target, Graph(files.read_model(target))
-        model = _describe(graph, (*model.inputs, *model.outputs), encodings or {})
+        model = describe(graph, (*model.inputs, *model.outputs), encodings or {})
         model = replace(model, converted=True, widened=tuple(widened))
     yield model
     # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
@@ -76,7 +76,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             yield from _add_scheme_error(job, graph, path, model)
 
 
-def _describe(graph: Graph, ports: Sequence[Port], encodings: Encodings) -> Model:
+def describe(graph: Graph, ports: Sequence[Port], encodings: Encodings) -> Model:
     known = {port.name: port for port in ports}
 
     def port(name: str, dtype: str) -> Port:

@@ -33,6 +33,11 @@ SCORE = "npubench.worker.score:score_model"
 CONTEXT = "npubench.worker.context:compile_context"
 
 
+def function_for(spec: WorkloadSpec, function: str) -> str:
+    """A language model has a `PREPARE`, `BUILD` and `CHECK` of its own."""
+    return function.replace(".worker.", ".worker.decoder.") if spec.decoder else function
+
+
 def float_model(workload_folder: Path) -> Path:
     """The model that gave a workload's right answers."""
     reference = workload_folder / REFERENCE_FILE
@@ -59,6 +64,9 @@ class BuildJob:
     gate: Gate = field(default_factory=Gate)
     function: UserFunction | None = None
     max_samples: int = MAX_SAMPLES
+    # Only for a language model, with the form of its graphs.
+    spec: WorkloadSpec | None = None
+    fused: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +81,8 @@ class CheckJob:
     function: UserFunction | None = None
     # The time for estimating parts of the graph. With 0 there are none.
     parts_s: float = 0
+    # Only for a language model. It names no file, since the job may go to another machine.
+    spec: WorkloadSpec | None = None
 
     @property
     def model_file(self) -> Path:

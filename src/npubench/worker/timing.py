@@ -1,5 +1,6 @@
 """One round: time one cell in a process that has done nothing else."""
 
+import functools
 import gc
 import statistics
 import time
@@ -55,11 +56,17 @@ def time_round(job: RoundJob) -> Iterator[Round]:
 def load(job: RoundJob) -> tuple[Runner, int]:
     """The cell ready to run, and the nanoseconds that loading and compiling it took."""
     checked = job.checked
-    feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
     backend = BACKENDS[checked.target.backend]
     backend.preload(checked.target)
+    if checked.spec:
+        from npubench.worker.decoder import timing
+
+        open_runner = functools.partial(timing.load, job)
+    else:
+        feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
+        open_runner = functools.partial(backend.load, checked.target, job.mode, checked.model_file, feed)
     loading = time.perf_counter_ns()
-    runner = backend.load(checked.target, job.mode, checked.model_file, feed)
+    runner = open_runner()
     load_ns = time.perf_counter_ns() - loading
     if runner.device_nodes != job.device_nodes:
         raise CellError(

@@ -12,7 +12,7 @@ from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.planning.plan import Plan, read_plan
-from npubench.specs import HERE, Host
+from npubench.specs import HERE, Host, WorkloadSpec
 from npubench.store import outputs
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Energy, Failure, Model, Record, Round, Workload
@@ -116,6 +116,7 @@ class Context:
 
 
 def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
+    spec = entry.cell.workload
     return CheckJob(
         target=entry.cell.device.target,
         workload=store.read(entry.workload, Workload),
@@ -125,6 +126,7 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         max_samples=plan.settings.checked_samples(entry.compile_only),
         function=plan.function,
         parts_s=plan.settings.parts_s,
+        spec=WorkloadSpec(name="", decoder=spec.decoder, params=spec.params) if spec.decoder else None,
     )
 
 

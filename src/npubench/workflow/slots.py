@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import psutil
 
 from npubench.hardware import machine
+from npubench.models.decoder import sizes
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning.plan import Plan
 
@@ -31,6 +32,8 @@ class Slots:
     def mem_mb(self, name: str) -> int:
         """A rough bound for the job that makes this record."""
         spec = self.plan.entry_of[name].cell.workload
+        if spec.decoder:
+            return max(_LEAST_MB, sizes.building_bytes(sizes.built(spec)) // 1_000_000)
         if spec.file:
             size = sum(stamp[0] for stamp in self.plan.files[str(spec.file)].stamps.values())
         else:

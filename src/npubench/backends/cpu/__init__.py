@@ -27,6 +27,7 @@ class Cpu(Backend):
     packages = ("onnxruntime",)
     default_modes = ("all",)
     probes_in_process = True
+    fuses_attention = True
     option_rules = _OPTIONS
     # Without this, products of unsigned and signed 8-bit numbers saturate on x86 that lacks VNNI.
     default_options: Mapping[str, str] = {"session.x64quantprecision": "1"}

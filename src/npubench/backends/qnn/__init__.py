@@ -51,6 +51,7 @@ class Qnn(Backend):
     default_modes = ("burst",)
     stand_in = "Qualcomm's compiler and emulator"
     tile = 32
+    wants_integers = True
     precompiled_by = ("QNN",)
     option_rules = _OPTIONS
     # The provider's own default moves the conversions of float inputs and outputs to the CPU.

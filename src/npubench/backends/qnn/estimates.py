@@ -32,8 +32,10 @@ def basis(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
     return compile_for(as_published(target), model, graph, folder)
 
 
-def single_layer(graph: Graph) -> Basis | None:
-    """It would get no prediction, so this spares it a compile."""
+def never_predicted(graph: Graph) -> Basis | None:
+    """For a model that would get no prediction from its estimate, which spares it a compile."""
+    if architecture.is_decoder(graph):
+        return Basis(withheld="a language model's rates are predicted from its architecture")
     if architecture.depth(graph) > 1 or precompiled.contexts(graph.model):
         return None
     return Basis(withheld="it is a single layer, and only whole networks were validated")

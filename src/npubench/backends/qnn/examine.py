@@ -114,7 +114,7 @@ class QnnExamination:
                 )
             return known[repr(other)]
 
-        basis = estimates.single_layer(graph)
+        basis = estimates.never_predicted(graph)
         if target.silicon:
             # A compile for another chip waits for the end of the check, where it spoils nothing.
             return None, basis

@@ -3,6 +3,13 @@
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph, reads
 
+# The name of the graphs that models/decoder/ writes.
+DECODER = "npubench decoder"
+
+
+def is_decoder(graph: Graph) -> bool:
+    return bool(graph.model.graph.name == DECODER)
+
 
 def depth(graph: Graph) -> int:
     """The most convolutions and matrix products on any path from an input to an output."""

@@ -32,9 +32,15 @@ class Conversion:
     calibration: Callable[[], Iterator[Feed]]
     # For `wider: auto`: from a float model and its quantized form, the operators to widen.
     widen: Callable[[Path, Path], Collection[str]] = lambda *_: ()
+    # Whether the source was written for the schemes, and needs neither folding nor clamped masks.
+    is_ready: bool = False
+    # For each tensor's name, the factor by which its calibrated range is widened.
+    headroom: Callable[[str], float] | None = None
 
     def simplified(self, *disabled: str) -> Path:
         """The source with its constants and BatchNorms folded, as the quantizer wants it."""
+        if self.is_ready:
+            return self.source
         return simplify.simplified(self.source, Path(tempfile.mkdtemp(dir=self.scratch)), disabled)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +28,9 @@ class _Reader:
         return next(self.feeds, None)
 
 
-def calibrate(model: Path, method: str, feeds: Iterator[Feed]) -> Path:
+def calibrate(
+    model: Path, method: str, feeds: Iterator[Feed], headroom: Callable[[str], float] | None = None
+) -> Path:
     """Returns the file of ranges that the quantizer reads. It lies beside the model."""
     calibrator = create_calibrator(
         model,
@@ -41,5 +43,9 @@ def calibrate(model: Path, method: str, feeds: Iterator[Feed]) -> Path:
         # One at a time, since a histogram's calibrator keeps every tensor of a batch.
         for feed in feeds:
             calibrator.collect_data(_Reader(iter([feed])))
-        save_tensors_data(calibrator.compute_data(), ranges := model.with_name("ranges.json"))
+        found = calibrator.compute_data()
+        if headroom:
+            for name, tensor in found.items():
+                tensor.lowest, tensor.highest = (end * headroom(name) for end in tensor.range_value)
+        save_tensors_data(found, ranges := model.with_name("ranges.json"))
     return ranges

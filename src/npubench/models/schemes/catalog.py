@@ -56,6 +56,9 @@ _PRESETS = {
     "w4": _preset(
         "4-bit MatMul weights in blocks of 32, float activations", "fp32", "s4", block_size=32
     ),
+    "w8": _preset(
+        "8-bit MatMul weights in blocks of 32, float activations", "fp32", "s8", block_size=32
+    ),
     # Unsigned weights: signed ones saturate on x86 without VNNI, and ConvInteger may lack them.
     "dynamic": _preset(
         "8-bit weights, activations quantized at run time", "dynamic", "u8", per_channel=True

@@ -30,7 +30,7 @@ _MASK_SAMPLES = 4
 def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
     source, feeds = _prepared(conversion)
     graph, target = Graph(files.read_model(source)), conversion.target
-    ranges = calibrate(source, scheme.calibration_method, feeds)
+    ranges = calibrate(source, scheme.calibration_method, feeds, conversion.headroom)
     if scheme.wider == (AUTO,):
         narrow = source.with_name("narrow.onnx")
         _write(source, narrow, scheme, (), ranges)
@@ -46,6 +46,8 @@ def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
 def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
     """The model with its masks clamped, and calibration inputs of which at least one is padded."""
     source = conversion.simplified()
+    if conversion.is_ready:
+        return source, conversion.calibration()
     graph = Graph(files.read_model(source))
     hiding = (feed for feed in conversion.calibration() if masks.hides_any(graph, feed))
     padded = list(itertools.islice(hiding, _MASK_SAMPLES))

@@ -15,6 +15,7 @@ from npubench.report.figures import (
     error,
     frontier,
     ladder,
+    llm,
     own,
     parts,
     predictions,
@@ -33,6 +34,7 @@ Draw = Callable[[View], Drawn | None]
 
 FIGURES: dict[str, Draw] = {
     "verdicts": verdicts.verdicts,
+    "llm": llm.llm,
     "latency": speed.latency,
     "chips": predictions.chips,
     "predictions": predictions.predictions,

@@ -1,0 +1,157 @@
+"""The study's answers about language models, as sentences."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis.columns import COLUMNS
+from npubench.analysis.llm import fit, limits, published, rates
+from npubench.analysis.speed import MOST_WORKLOADS
+from npubench.analysis.view import View
+from npubench.analysis.words import band, listing, missing, number, predicted
+from npubench.config.scenarios import DECODE, PHASES
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.decoder import sizes
+from npubench.specs import WorkloadSpec
+
+
+def subjects(view: View) -> list[pd.DataFrame]:
+    """The rows of each of the first few models, at its longest context."""
+    models = [own for _, own in view.llm.groupby("model", sort=False)]
+    # Those that ran come first.
+    models.sort(key=lambda own: own["evidence"].isna().all())
+    return [own[own["context"] == own["context"].max()] for own in models[:MOST_WORKLOADS]]
+
+
+def spec_of(rows: pd.DataFrame) -> WorkloadSpec:
+    spec: WorkloadSpec = rows["result"].iloc[0].cell.workload
+    return spec
+
+
+def speed(view: View) -> Iterator[str]:
+    for rows in subjects(view):
+        spec, chip = spec_of(rows), rates.chips_of(view.llm)[0]
+        assert spec.decoder
+        subject = f"{spec.name} at a context of {sizes.window_of(spec).context:,}"
+        prefix = "extrapolated_" if sizes.is_partial(spec) else ""
+        timed = rows[rows["status"] != "inaccurate"].dropna(subset=f"{prefix}decode_tokens_per_s")
+        fastest = timed.groupby("device", sort=False)[f"{prefix}decode_tokens_per_s"].idxmax()
+        how = "Measured"
+        if prefix:
+            built = f"{sizes.built(spec).layers} of its {spec.decoder.layers} layers"
+            how = f"Extrapolated from {built}, since the whole was not built"
+        for row in timed.loc[fastest].itertuples():
+            yield f"{how}: on {row.device} in {row.scheme}, {subject} {_does(row, prefix)}."
+        own = pd.Series(rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]})
+        memory = sizes.memory_bytes(spec.decoder, sizes.window_of(spec).context, fit.BITS)
+        yield (
+            f"Predicted, not measured: on the NPU of the {SNAPDRAGONS[chip].title} in 4 bits, with "
+            f"Qualcomm's own runtime, {subject} {_does(own, 'predicted_')}. It needs "
+            f"{number(memory / 1e9, 2)} GB."
+        )
+        yield from filter(None, [own["prediction_reason"]])
+    if others := view.llm["model"].nunique() - len(subjects(view)):
+        yield f"tables/llm.csv has {others} more."
+
+
+def expectation(view: View) -> Iterator[str]:
+    yield from _against_prediction(view)
+    for rows in subjects(view)[:1]:
+        spec, chip = spec_of(rows), rates.chips_of(view.llm)[0]
+        yield from _ceilings(spec, chip)
+        yield from _published(spec, chip)
+
+
+def quality(view: View) -> Iterator[str]:
+    for rows in subjects(view):
+        compared = rows.dropna(subset="top1_agreement").drop_duplicates(["scheme", "device"])
+        if compared.empty:
+            continue
+        spec, workload = spec_of(compared), compared["result"].iloc[0].workload
+        if spec.tokenizer is None:
+            yield f"That is unknown for {spec.name}, which ran on seeded tokens and not on a text."
+            continue
+        found = (
+            f"{row.top1_agreement:.1%} in {row.scheme} on {row.device} "
+            f"({'' if row.evidence == 'measured' else f'{row.evidence}; '}"
+            f"KL divergence {COLUMNS['kl_divergence'].cell(row) or 'unknown'})"
+            for row in compared.itertuples()
+        )
+        yield (
+            f"Of {compared['tokens_compared'].iloc[0]:,} next tokens in {workload.inputs_from}, "
+            f"{spec.name} chooses the same as in float for {listing(found, 8)}."
+        )
+
+
+def _does(row: Any, prefix: str) -> str:
+    def shown(name: str) -> str:
+        return COLUMNS[prefix + name].cell(row)
+
+    kind = "90% band" if prefix == "predicted_" else "95% interval"
+    ends = shown("decode_lo_tokens_per_s")
+    text = f"decodes {shown('decode_tokens_per_s')} tokens a second{ends and f' ({kind} {ends})'}"
+    if not shown("first_token_ms"):
+        return text
+    return (
+        f"{text} and prefills {shown('prefill_tokens_per_s')}, so a prompt of "
+        f"{row.prompt_tokens:,} tokens is answered after {shown('first_token_ms')} ms"
+    )
+
+
+def _against_prediction(view: View) -> Iterator[str]:
+    """Only a real chip has both numbers in one row."""
+    for row in view.llm.dropna(subset="decode_tokens_per_s").head(4 * MOST_WORKLOADS).itertuples():
+        if missing(row.predicted_decode_tokens_per_s):
+            continue
+        low, high = row.predicted_decode_lo_tokens_per_s, row.predicted_decode_hi_tokens_per_s
+        rate = row.decode_tokens_per_s
+        side = "below" if rate < low else "above" if rate > high else "within"
+        yield (
+            f"{row.device} decodes {row.label} at {number(rate)} tokens a second, which is {side} "
+            f"the {band(low, high)} that Qualcomm's own runtime is predicted to reach."
+        )
+        if side == "below":
+            yield "Check the mode and the power plan. That runtime also copies less than this loop."
+        return
+
+
+def _ceilings(spec: WorkloadSpec, chip: str) -> Iterator[str]:
+    assert spec.decoder
+    most, context = limits.advertised(chip), sizes.window_of(spec).context
+    own = {p: fit.shipped().predict(chip, p, spec.decoder, context).value for p in PHASES}
+    read_gb = sizes.token_bytes(spec.decoder, context, fit.BITS) / 1e9
+    yield (
+        f"Memory limits decoding, and TOPS do not: for each token, {spec.name} reads "
+        f"{number(read_gb, 2)} GB of weights and cache."
+    )
+    if decode := most.decode(spec.decoder, context, fit.BITS):
+        yield (
+            f"The advertised {most.gb_per_s:g} GB/s, which the NPU shares with the CPU, would "
+            f"allow {predicted(decode)} tokens a second, and the prediction is "
+            f"{own[DECODE] / decode:.0%} of that."
+        )
+    if prefill := most.prefill(spec.decoder, context):
+        assert most.gops
+        yield (
+            f"Only prefill uses the arithmetic: {most.gops / 1000:g} TOPS would allow "
+            f"{predicted(prefill)} tokens a second, and the prediction is "
+            f"{own['prefill'] / prefill:.0%} of that."
+        )
+
+
+def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
+    assert spec.decoder
+    nearest = published.nearest(chip, sizes.parameters(spec.decoder))
+    rows = published.at_context(nearest, sizes.window_of(spec).context)
+    for runtime in dict.fromkeys(row.runtime for row in rows):
+        own = [row for row in rows if row.runtime == runtime]
+        decode, prefill = (
+            listing(f"{predicted(getattr(r, f'{p}_tokens_per_s'))} on the {r.unit}" for r in own)
+            for p in reversed(PHASES)
+        )
+        yield (
+            f"With {runtime} on that chip, Qualcomm measured {own[0].model} "
+            f"({number(own[0].parameters / 1e9, 2)} billion parameters, context {own[0].context:,}): "
+            f"it decodes {decode}, and prefills {prefill}."
+        )

@@ -1,0 +1,79 @@
+"""The formula that predicts a language model's rates on a Snapdragon's NPU.
+
+workflow/calibration/ finds its coefficients, which ship in calibrated/fit_llm.json.
+"""
+
+import functools
+from dataclasses import dataclass
+
+from npubench.analysis.fit import CALIBRATED, ChipFit, Withheld
+from npubench.analysis.words import number
+from npubench.config.scenarios import DECODE
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.decoder import forms, sizes
+from npubench.models.schemes.catalog import SCHEMES
+from npubench.specs import Decoder
+from npubench.store.store import adapter
+
+FILE = CALIBRATED / "fit_llm.json"
+# The form of the models that were measured, and the name of their one band.
+SCHEME, BAND = "a16w4", "all"
+BITS = forms.stored_bits(SCHEMES[SCHEME])
+# How far beyond the measured models a size may lie without a remark.
+_MARGIN = 1.5
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Tokens per second, with the ends of an interval or a band."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    # The least and the most that was measured.
+    parameters: tuple[int, int]
+    contexts: tuple[int, int]
+    # By chip, and then by phase.
+    chips: dict[str, dict[str, ChipFit]]
+
+    def predict(self, chip: str, phase: str, decoder: Decoder, context: int) -> Rate:
+        """Raises Withheld."""
+        if chip not in self.chips:
+            raise Withheld(f"too few rates are published for the {SNAPDRAGONS[chip].title}")
+        own = self.chips[chip][phase]
+        ms, band = own.ms(terms(phase, decoder, context)), own.bands[BAND]
+        rate = 1000 * tokens_per_run(phase) / ms
+        return Rate(rate, rate / band, rate * band)
+
+    def doubt(self, decoder: Decoder, context: int) -> str:
+        """A sentence, if the prediction lies outside what was measured."""
+        billions = [number(count / 1e9, 2) for count in self.parameters]
+        for value, (least, most), what in (
+            (sizes.parameters(decoder), self.parameters, "{} to {} billion parameters".format(*billions)),
+            (context, self.contexts, "contexts of {:,} to {:,}".format(*self.contexts)),
+        ):
+            if not least / _MARGIN <= value <= most * _MARGIN:
+                return f"The fit rests on {what}, so here its band may be too narrow."
+        return ""
+
+
+@functools.cache
+def shipped() -> Fit:
+    fit: Fit = adapter(Fit).validate_json(FILE.read_bytes())
+    return fit
+
+
+def terms(phase: str, decoder: Decoder, context: int) -> dict[str, float]:
+    """The amounts that a chip's coefficients multiply, to give the ms of one run of a graph."""
+    found = {"call": 1.0, "cache_gb": sizes.cache_bytes(decoder, context, BITS) / 1e9}
+    if phase == DECODE:
+        return found | {"weights_gb": sizes.weight_bytes(decoder, BITS) / 1e9}
+    return found | {"gmacs": sizes.CHUNK * sizes.token_macs(decoder, 0) / 1e9}
+
+
+def tokens_per_run(phase: str) -> int:
+    return 1 if phase == DECODE else sizes.CHUNK

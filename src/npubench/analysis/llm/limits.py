@@ -1,0 +1,41 @@
+"""The most tokens a second that a device's memory and arithmetic allow."""
+
+from dataclasses import dataclass
+
+from npubench.analysis import ceilings
+from npubench.hardware.chips import CHIPS
+from npubench.models.decoder import sizes
+from npubench.models.decoder.sizes import Bits
+from npubench.specs import Decoder
+from npubench.store.results import Result, Study
+
+
+@dataclass(frozen=True)
+class Limits:
+    # `measured` by the ceiling study, or `advertised`.
+    source: str
+    gb_per_s: float | None = None
+    gops: float | None = None
+
+    def decode(self, decoder: Decoder, context: int, bits: Bits) -> float | None:
+        """Each token reads every weight and the whole cache."""
+        return self.gb_per_s and 1e9 * self.gb_per_s / sizes.token_bytes(decoder, context, bits)
+
+    def prefill(self, decoder: Decoder, context: int) -> float | None:
+        """A causal mask leaves a prompt's tokens half of the context, on average."""
+        return self.gops and 1e9 * self.gops / (2 * sizes.token_macs(decoder, context // 2))
+
+
+def advertised(chip: str | None) -> Limits:
+    known = CHIPS.get(chip or "")
+    if known is None:
+        return Limits("advertised")
+    return Limits("advertised", known.memory_gb_per_s, known.peak_gops.get("int8"))
+
+
+def of(study: Study, result: Result) -> Limits:
+    """A compiler's estimates of a ceiling are not used: they hold for another chip."""
+    target = result.cell.device.target
+    if target.silicon and (found := ceilings.of(study, result)):
+        return Limits("measured", found.gb_per_s, max(found.gops.values(), default=None))
+    return advertised(target.chip)

@@ -1,0 +1,63 @@
+"""The rates of language models that Qualcomm has measured and published."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+from npubench.analysis.fit import CALIBRATED
+from npubench.analysis.published import read
+from npubench.models.decoder import sizes
+from npubench.models.decoder.known import ARCHITECTURES
+
+FILE = CALIBRATED / "published_llm.csv"
+SOURCE = "Qualcomm, in qai-hub-models 0.65.0"
+# Qualcomm's own runtime, which has only the NPU, and the one that it timed on every unit.
+QAIRT, LLAMA_CPP = "QAIRT", "llama.cpp"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedRates:
+    model: str
+    architecture: str
+    chip: str
+    runtime: str
+    unit: str
+    precision: str
+    context: int
+    prefill_tokens_per_s: float
+    decode_tokens_per_s: float
+
+    @property
+    def parameters(self) -> int:
+        return sizes.parameters(ARCHITECTURES[self.architecture])
+
+    @property
+    def place(self) -> str:
+        return f"{self.unit}, {self.runtime}"
+
+
+@functools.cache
+def everything() -> list[PublishedRates]:
+    return read(FILE, PublishedRates)
+
+
+def nearest(chip: str, parameters: float) -> list[PublishedRates]:
+    """For each runtime, the rows of the one model that is nearest in size."""
+    found: list[PublishedRates] = []
+    for runtime in (LLAMA_CPP, QAIRT):
+        own = [row for row in everything() if (row.chip, row.runtime) == (chip, runtime)]
+        # Of one architecture's checkpoints, the one with the plainest name.
+        ranked = sorted(own, key=lambda r: (apart(r.parameters, parameters), len(r.model)))
+        found += [row for row in own if row.model == ranked[0].model]
+    return found
+
+
+def at_context(rows: list[PublishedRates], context: int) -> list[PublishedRates]:
+    """For each unit and runtime, the row whose context is nearest."""
+    ranked = sorted(rows, key=lambda row: -apart(row.context, context))
+    best = {row.place: row for row in ranked}
+    return [row for row in rows if best[row.place] is row]
+
+
+def apart(one: float, other: float) -> float:
+    return abs(math.log(one / other))

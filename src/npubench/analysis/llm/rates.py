@@ -1,0 +1,156 @@
+"""The frames of language models: the study's own rates, each chip's, and Qualcomm's."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+
+import pandas as pd
+
+from npubench.analysis import prediction
+from npubench.analysis.details import Row, frame_of
+from npubench.analysis.fit import Withheld
+from npubench.analysis.llm import fit, limits, published
+from npubench.analysis.llm.columns import BANDS, IMPORTED, OF_CHIPS, RATES, TABLE
+from npubench.analysis.llm.fit import Rate
+from npubench.analysis.words import missing
+from npubench.config.scenarios import DECODE, PHASES, PREFILL
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.decoder import forms, sizes
+from npubench.models.schemes.catalog import SCHEMES, scheme_of
+from npubench.specs import WorkloadSpec
+from npubench.store.results import Result, Study
+
+# The chip to compare with, in a study that has no Snapdragon.
+USUAL_CHIP = "x_elite"
+_SAME_ROW = ["label", "scheme", "device", "mode"]
+_FROM_CELL = (*_SAME_ROW, "top1_agreement", "kl_divergence", "estimate_ms", "result")
+
+
+def frame(study: Study, cells: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
+    """A row for each model in a scheme on a device, which joins its two phases."""
+    groups = [own for _, own in cells.groupby(_SAME_ROW, sort=False, dropna=False)]
+    rows = [_row(study, own, verdicts) for own in groups]
+    return frame_of(rows, [*TABLE, "result"]).set_axis([own.index[0] for own in groups])
+
+
+def across_chips(rates: pd.DataFrame) -> pd.DataFrame:
+    """Each model and context on every chip that has a fit, whichever devices the study has."""
+    specs = (result.cell.workload for result in rates["result"])
+    rows = [
+        {"chip": chip, "scheme": fit.SCHEME} | _described(spec, fit.BITS) | predicted(spec, chip)
+        for spec in {(spec.name, spec.params["context"]): spec for spec in specs}.values()
+        for chip in fit.shipped().chips
+    ]
+    return frame_of(rows, OF_CHIPS)
+
+
+def imported(rates: pd.DataFrame) -> pd.DataFrame:
+    """What Qualcomm measured on the study's chips."""
+    chips = chips_of(rates) if len(rates) else []
+    rows = [
+        asdict(row)
+        | {f"imported_{name}": getattr(row, name) for name in RATES[:2]}
+        | {"parameters": row.parameters, "evidence": "imported", "source": published.SOURCE}
+        for row in published.everything()
+        if row.chip in chips
+    ]
+    return frame_of(rows, IMPORTED)
+
+
+def chips_of(rates: pd.DataFrame) -> list[str]:
+    own = (prediction.own_chip(result) for result in rates["result"])
+    return list(dict.fromkeys(chip for chip in own if chip in fit.shipped().chips)) or [USUAL_CHIP]
+
+
+def predicted(spec: WorkloadSpec, chip: str) -> Row:
+    """In the measured form, at the measured chunk. Raises Withheld."""
+    assert spec.decoder
+    window = sizes.window_of(spec)
+    rates = {p: fit.shipped().predict(chip, p, spec.decoder, window.context) for p in PHASES}
+    doubt = fit.shipped().doubt(spec.decoder, window.context)
+    return _columns("predicted_", rates, window.prompt) | {
+        "predicted_for": chip,
+        "prediction_reason": doubt or None,
+    }
+
+
+def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
+    first = phases.iloc[0]
+    result: Result = first["result"]
+    spec, accuracy = result.cell.workload, result.check.accuracy
+    assert spec.decoder
+    # An NPU computes a float32 model in fp16, and stores it so.
+    scheme = SCHEMES["fp16"] if result.check.precision == "fp16" else scheme_of(result.cell)
+    bits, context = forms.stored_bits(scheme), sizes.window_of(spec).context
+    most = limits.of(study, result)
+    # A round may fail in one phase alone.
+    worst = next((row for _, row in phases.iterrows() if row["status"] != "ok"), first)
+    row = {name: first[name] for name in _FROM_CELL} | _described(spec, bits)
+    row |= {name: worst[name] for name in ("status", "evidence", "reason")}
+    row |= {
+        "layers_built": None if result.check.predict_only else sizes.built(spec).layers,
+        "tokens_compared": accuracy and accuracy.tokens,
+        "decode_ceiling": most.decode(spec.decoder, context, bits),
+        "prefill_ceiling": most.prefill(spec.decoder, context),
+    }
+    if row["decode_ceiling"] or row["prefill_ceiling"]:
+        row["ceiling_source"] = most.source
+    return row | _measured(spec, phases) | _prediction(result) | dict(_verdicts(first, verdicts))
+
+
+def _described(spec: WorkloadSpec, bits: sizes.Bits) -> Row:
+    assert spec.decoder
+    window = sizes.window_of(spec)
+    return {
+        "model": spec.name,
+        **{"context": window.context, "chunk": window.chunk, "prompt_tokens": window.prompt},
+        "parameters": sizes.parameters(spec.decoder),
+        "memory_bytes": sizes.memory_bytes(spec.decoder, window.context, bits),
+    }
+
+
+def _measured(spec: WorkloadSpec, phases: pd.DataFrame) -> Row:
+    assert spec.decoder
+    prompt, share = sizes.window_of(spec).prompt, sizes.built(spec).layers / spec.decoder.layers
+    rates = {}
+    for cell in phases.dropna(subset="latency_ms").itertuples():
+        tokens = share * (prompt if cell.scenario == PREFILL else 1)
+        times = (cell.latency_ms, cell.latency_hi_ms, cell.latency_lo_ms)
+        value, *ends = (1000 * tokens / ms for ms in times)
+        rates[cell.scenario] = Rate(value, *(end for end in ends if not missing(end)))
+    # A part's time, multiplied up, is no measurement of the whole.
+    return _columns("extrapolated_" if sizes.is_partial(spec) else "", rates, prompt)
+
+
+def _columns(prefix: str, rates: Mapping[str, Rate], prompt: int) -> Row:
+    found: Row = {}
+    for phase, name, ends in zip((PREFILL, DECODE), RATES, BANDS, strict=False):
+        if rate := rates.get(phase):
+            found |= zip((name, *ends), (rate.value, rate.low, rate.high), strict=True)
+    if rate := rates.get(PREFILL):
+        times = (one and 1000 * prompt / one for one in (rate.value, rate.high, rate.low))
+        found |= zip((RATES[2], *BANDS[2]), times, strict=True)
+    return {prefix + name: value for name, value in found.items()}
+
+
+def _prediction(result: Result) -> Row:
+    spec, chip = result.cell.workload, prediction.own_chip(result)
+    if result.cell.device.target.chip not in SNAPDRAGONS or chip is None:
+        return {"prediction_reason": "Only a known Snapdragon's NPU is predicted."}
+    if forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
+        return {"prediction_reason": f"Qualcomm's measurements hold only for {fit.SCHEME}."}
+    try:
+        row = predicted(spec, chip)
+    except Withheld as why:
+        return {"prediction_reason": why.sentence}
+    if sizes.window_of(spec).chunk == sizes.CHUNK:
+        return row
+    other = f"Prefill was measured only in chunks of {sizes.CHUNK}."
+    kept = {name: v for name, v in row.items() if "prefill" not in name and "first" not in name}
+    return kept | {"prediction_reason": f"{other} {row['prediction_reason'] or ''}".strip()}
+
+
+def _verdicts(cell: pd.Series, verdicts: pd.DataFrame) -> Iterator[tuple[str, object]]:
+    """A device's verdict stands in the row of its best set-up."""
+    for one in verdicts.dropna(subset="ratio").itertuples():
+        if all(getattr(one, name) == cell[name] for name in _SAME_ROW):
+            yield from ((f"{one.scenario}_{name}", getattr(one, name)) for name in ("ratio", "verdict"))

@@ -1,0 +1,75 @@
+"""Fit the rates of language models, and predict each architecture from all the others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from npubench.analysis.fit import ChipFit
+from npubench.analysis.llm import fit
+from npubench.analysis.llm.published import QAIRT, PublishedRates
+from npubench.calibration import fitting, validation
+from npubench.config.scenarios import DECODE, PHASES, PREFILL
+from npubench.grouping import grouped
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.decoder.known import ARCHITECTURES
+
+Rows = Sequence[PublishedRates]
+
+
+def fitted(published: Rows) -> fit.Fit:
+    chips = _by_chip(published)
+    rows = [row for own in chips.values() for row in own]
+    parameters, contexts = [row.parameters for row in rows], [row.context for row in rows]
+    return fit.Fit(
+        parameters=(min(parameters), max(parameters)),
+        contexts=(min(contexts), max(contexts)),
+        chips={chip: {p: _with_band(own, p) for p in PHASES} for chip, own in chips.items()},
+    )
+
+
+def left_out(rows: Rows, phase: str) -> dict[PublishedRates, float]:
+    """Each row's predicted rate over its measured one, by a fit to the other architectures."""
+    ratios: dict[PublishedRates, float] = {}
+    for own in grouped(rows, lambda row: row.architecture):
+        rest = [row for row in rows if row.architecture != own[0].architecture]
+        others = ChipFit(coefficients=_solve(rest, phase), bands={})
+        ratios |= {row: _ms(row, phase) / others.ms(_terms(row, phase)) for row in own}
+    return ratios
+
+
+def scores(published: Rows) -> str:
+    """The errors with whole architectures left out, as a Markdown table."""
+
+    def line(chip: str, rows: Rows) -> list[object]:
+        found: list[object] = [SNAPDRAGONS[chip].title, len({r.architecture for r in rows}), len(rows)]
+        for phase in (DECODE, PREFILL):
+            errors = 100 * abs(np.array(list(left_out(rows, phase).values())) - 1)
+            found.append("{:.1f}%, {:.1f}%".format(*np.quantile(errors, [0.5, 0.9])))
+            found.append(f"{_with_band(rows, phase).bands[fit.BAND]:.2f}")
+        return found
+
+    header = ["Chip", "Architectures", "Rows", "Decode error", "Band", "Prefill error", "Band"]
+    return validation.table(header, (line(*pair) for pair in _by_chip(published).items())) + "\n"
+
+
+def _by_chip(published: Rows) -> dict[str, Rows]:
+    own = [row for row in published if row.runtime == QAIRT]
+    return {chip: rows for chip in SNAPDRAGONS if (rows := [r for r in own if r.chip == chip])}
+
+
+def _with_band(rows: Rows, phase: str) -> ChipFit:
+    errors = abs(np.log(list(left_out(rows, phase).values())))
+    return ChipFit(coefficients=_solve(rows, phase), bands={fit.BAND: fitting.band(errors)})
+
+
+def _solve(rows: Rows, phase: str) -> dict[str, float]:
+    return fitting.solve([_terms(row, phase) for row in rows], [_ms(row, phase) for row in rows])
+
+
+def _terms(row: PublishedRates, phase: str) -> dict[str, float]:
+    return fit.terms(phase, ARCHITECTURES[row.architecture], row.context)
+
+
+def _ms(row: PublishedRates, phase: str) -> float:
+    rate: float = getattr(row, f"{phase}_tokens_per_s")
+    return 1000 * fit.tokens_per_run(phase) / rate

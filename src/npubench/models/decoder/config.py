@@ -1,0 +1,146 @@
+"""Read a Hugging Face config.json. Planning uses this, so it imports no graph code."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from npubench.errors import InputError
+from npubench.specs import Decoder
+
+CONFIG_FILE = "config.json"
+# By `model_type`. SmolLM2 and Falcon3 call themselves llama.
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+_SUPPORTED = "npubench builds Llama, SmolLM2, Falcon3, Mistral, Qwen2 and Qwen3"
+# The numbers that each kind of rotary scaling needs.
+_ROPE_SCALINGS = {
+    "default": (),
+    "linear": ("factor",),
+    "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
+}
+
+Size = Annotated[int, Field(ge=1, le=2**24)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class _Rope(BaseModel):
+    rope_type: str | None = None
+    # Its name in older files.
+    type: str | None = None
+    rope_theta: Positive | None = None
+    partial_rotary_factor: float = 1.0
+    factor: Positive | None = None
+    low_freq_factor: Positive | None = None
+    high_freq_factor: Positive | None = None
+    original_max_position_embeddings: Positive | None = None
+
+
+class _Config(BaseModel):
+    num_hidden_layers: Annotated[int, Field(ge=1, le=1000)]
+    hidden_size: Size
+    intermediate_size: Size
+    num_attention_heads: Size
+    num_key_value_heads: Size | None = None
+    head_dim: Size | None = None
+    vocab_size: Size
+    tie_word_embeddings: bool = False
+    hidden_act: str = "silu"
+    rms_norm_eps: Positive = Decoder.norm_eps
+    rope_theta: Positive = Decoder.rope_theta
+    rope_scaling: _Rope | None = None
+    # Where transformers 5 keeps the last two.
+    rope_parameters: _Rope | None = None
+    partial_rotary_factor: float = 1.0
+    attention_bias: bool = False
+    mlp_bias: bool = False
+    bos_token_id: int | None = None
+    max_position_embeddings: Size | None = None
+    sliding_window: int | None = None
+    use_sliding_window: bool = False
+
+
+def read_decoder(path: Path) -> Decoder:
+    """Raises InputError."""
+    try:
+        return _decoder(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"{path.name} can't be read: {error.strerror}.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path.name}: {key}: {first['msg'].lower()}.") from error
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path.name} is not valid JSON: {error}.") from error
+
+
+def _decoder(given: Any) -> Decoder:
+    family = _family(given)
+    config = _Config.model_validate(given)
+    if config.hidden_act not in ("silu", "swish"):
+        raise InputError(f"the activation '{config.hidden_act}' is not supported, only silu.")
+    heads = config.num_attention_heads
+    kv_heads = config.num_key_value_heads or heads
+    head_size = config.head_dim or (128 if family == "qwen3" else config.hidden_size // heads)
+    if heads % kv_heads:
+        raise InputError(f"its {heads} heads can't be shared among {kv_heads} key-value heads.")
+    if head_size % 2 or not head_size:
+        raise InputError(f"rotary embeddings need heads of an even size, not {head_size}.")
+    biased = ["q", "k", "v"] if family == "qwen2" else []
+    if config.attention_bias and family in ("llama", "qwen3"):
+        biased += ["q", "k", "v", "o"]
+    if config.mlp_bias and family == "llama":
+        biased += ["gate", "up", "down"]
+    rope = config.rope_parameters or config.rope_scaling or _Rope()
+    if {rope.partial_rotary_factor, config.partial_rotary_factor} != {1}:
+        raise InputError("a partial_rotary_factor is not supported.")
+    # Within its window, attention with a sliding window is ordinary attention.
+    slides = family == "mistral" or config.use_sliding_window
+    limits = (config.max_position_embeddings, config.sliding_window if slides else None)
+    first = config.bos_token_id or 0
+    return Decoder(
+        layers=config.num_hidden_layers,
+        width=config.hidden_size,
+        hidden=config.intermediate_size,
+        heads=heads,
+        kv_heads=kv_heads,
+        head_size=head_size,
+        vocabulary=config.vocab_size,
+        tied=config.tie_word_embeddings,
+        norm_eps=config.rms_norm_eps,
+        rope_theta=rope.rope_theta or config.rope_theta,
+        rope_scaling=_scaling(rope),
+        biased=tuple(biased),
+        qk_norm=family == "qwen3",
+        first_token=first if 0 <= first < config.vocab_size else 0,
+        longest_context=min(filter(None, limits), default=None),
+    )
+
+
+def _family(given: Any) -> str:
+    if not isinstance(given, dict) or not given.keys() & {"model_type", "architectures"}:
+        raise InputError("it names no model_type, so it is no Hugging Face model's config.")
+    listed = given.get("architectures")
+    name = str(listed[0]) if isinstance(listed, list) and listed else ""
+    family = str(given.get("model_type") or name.removesuffix("ForCausalLM").lower())
+    if family not in FAMILIES or not (name or "ForCausalLM").endswith("ForCausalLM"):
+        called = f"{name} ({family})" if name else family
+        raise InputError(
+            f"the architecture {called} is not supported. {_SUPPORTED}. To time another model, "
+            "export it to ONNX and use `npubench bench`."
+        )
+    return family
+
+
+def _scaling(rope: _Rope) -> dict[str, float | str]:
+    kind = rope.rope_type or rope.type or "default"
+    if kind not in _ROPE_SCALINGS:
+        raise InputError(
+            f"the rotary scaling '{kind}' is not supported, only {', '.join(_ROPE_SCALINGS)}."
+        )
+    numbers = {name: getattr(rope, name) for name in _ROPE_SCALINGS[kind]}
+    for name in (name for name, value in numbers.items() if value is None):
+        raise InputError(f"the rotary scaling '{kind}' lacks its {name}.")
+    return {"kind": kind, **numbers} if numbers else {}

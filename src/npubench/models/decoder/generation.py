@@ -1,0 +1,184 @@
+"""The generation loop: it keeps the cache, and feeds a decoder's graphs. It needs no graph code."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from npubench.models.decoder.rotary import angles
+from npubench.models.decoder.sizes import Window
+from npubench.models.runtime import Array, Feed
+from npubench.models.tflite.encoding import FLOAT, Encoding
+from npubench.specs import Decoder
+
+# One run of a graph.
+Step = Callable[[Feed], Sequence[Array]]
+
+EMBEDDING_FILE, START_FILE = "embedding.npy", "start.npz"
+
+
+def cache_names(decoder: Decoder, side: str) -> list[str]:
+    """Every layer's keys, and then every layer's values. `side` is `past` or `new`."""
+    return [f"{side}_{part}.{i}" for part in ("key", "value") for i in range(decoder.layers)]
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a generation starts from.
+
+    Every text begins with the same token, whose keys and values are computed ahead in float. A
+    first token's activations are a thousand times the others', and would spoil every scale.
+    """
+
+    decoder: Decoder
+    window: Window
+    embedding: Array
+    # By layer and head.
+    first_keys: Array
+    first_values: Array
+    # What the mask adds to the score of a hidden token. A lower value would waste bits.
+    hidden_score: float
+
+    @staticmethod
+    def read(decoder: Decoder, window: Window, folder: Path) -> "Start":
+        table = np.asarray(np.load(folder / EMBEDDING_FILE, mmap_mode="r"))
+        with np.load(folder / START_FILE) as saved:
+            return Start(decoder, window, table, saved["keys"], saved["values"], saved["hidden"])
+
+
+class Generation(ABC):
+    """`encodings` are those of the graphs' inputs and outputs, in the graphs' order."""
+
+    def __init__(
+        self, start: Start, encodings: Mapping[str, Encoding], prefill: Step, decode: Step
+    ) -> None:
+        self._start, self._encodings = start, encodings
+        self._prefill, self._decode = prefill, decode
+        # How many tokens the cache holds. Lowering it forgets the rest.
+        self.length = 1
+
+    def prefill(self, tokens: Array) -> Array:
+        """Read a prompt, and give the logits that follow it as the graph stores them."""
+        chunk = self._start.window.chunk
+        for first in range(0, len(tokens), chunk):
+            logits = self._run(self._prefill, tokens[first : first + chunk], chunk, every=False)
+        return np.asarray(logits[-1])
+
+    def read(self, tokens: Array) -> Array:
+        """Read up to one chunk, and give the logits that follow each of its tokens."""
+        return self._run(self._prefill, tokens, self._start.window.chunk, every=True)
+
+    def decode(self, token: int) -> Array:
+        return np.asarray(self._run(self._decode, np.array([token]), 1, every=False)[0])
+
+    def greedy(self, prompt: Array, count: int) -> list[int]:
+        chosen = [int(self.prefill(prompt).argmax())]
+        while len(chosen) < count:
+            chosen.append(int(self.decode(chosen[-1]).argmax()))
+        return chosen
+
+    def real(self, logits: Array) -> Array:
+        return self._encoding("logits").decode(logits)
+
+    def _encoding(self, name: str) -> Encoding:
+        return self._encodings.get(name, FLOAT)
+
+    @abstractmethod
+    def _run(self, step: Step, tokens: Array, slots: int, *, every: bool) -> Array:
+        """Add tokens to the cache. Without `every`, only the last one's logits are needed."""
+
+
+class Static(Generation):
+    def __init__(
+        self, start: Start, encodings: Mapping[str, Encoding], prefill: Step, decode: Step
+    ) -> None:
+        super().__init__(start, encodings, prefill, decode)
+        decoder, context = start.decoder, start.window.context
+        turns = angles(decoder, context + start.window.chunk)[:, None]
+        self._cos = self._encoding("cos").encode(np.cos(np.concatenate([turns, turns], axis=2)))
+        self._sin = self._encoding("sin").encode(np.sin(np.concatenate([-turns, turns], axis=2)))
+        self._hidden, self._seen = self._encoding("mask").encode(np.array([start.hidden_score, 0]))
+        pasts, news = (np.reshape(cache_names(decoder, side), (2, -1)) for side in ("past", "new"))
+        firsts = start.first_keys[..., None], start.first_values[:, :, None]
+        self._halves = [
+            _Half(*(list(map(self._encoding, names)) for names in (past, new)), first, axis, context)
+            for past, new, first, axis in zip(pasts, news, firsts, (-1, -2), strict=True)
+        ]
+        layers = (layer for half in self._halves for layer in half.stored)
+        self._cache = dict(zip(cache_names(decoder, "past"), layers, strict=True))
+
+    def _run(self, step: Step, tokens: Array, slots: int, *, every: bool) -> Array:
+        decoder, context = self._start.decoder, self._start.window.context
+        first, count = self.length, len(tokens)
+        mask = np.full((slots, context + slots), self._hidden)
+        mask[:, :first] = self._seen
+        mask[:, context:][np.tri(slots, dtype=bool)] = self._seen
+        embedded = self._start.embedding[np.resize(tokens, slots)]
+        logits, *new = step(
+            {
+                "embedded": self._encoding("embedded").encode(embedded[None]),
+                "cos": self._cos[None, first : first + slots],
+                "sin": self._sin[None, first : first + slots],
+                "mask": np.tile(mask, (1, 1, decoder.heads // decoder.kv_heads, 1)),
+                **self._cache,
+            }
+        )
+        for half, own in zip(self._halves, (new[0::2], new[1::2]), strict=True):
+            half.write(own, first, count)
+        self.length += count
+        return np.asarray(logits[0, :count])
+
+
+class _Half:
+    """The keys or the values of all layers, in one array, so that one call converts them all."""
+
+    def __init__(
+        self, past: list[Encoding], new: list[Encoding], first: Array, axis: int, context: int
+    ) -> None:
+        self._axis, self._is_float = axis, past[0].is_float
+        shape = list(first.shape)
+        shape[axis] = context
+        self.stored = np.zeros((len(past), 1, *shape[1:]), past[0].dtype)
+        for layer, encoding, values in zip(self.stored, past, first, strict=True):
+            layer[:] = encoding.encode(values)
+        # The graph gives its new entries on other scales than it takes the old ones on.
+        factors = [(n.scale or 1) / (p.scale or 1) for p, n in zip(past, new, strict=True)]
+        offsets = [p.zero - n.zero * f for p, n, f in zip(past, new, factors, strict=True)]
+        self._factors, self._offsets = np.float32([factors, offsets]).reshape(2, -1, 1, 1, 1, 1)
+
+    def write(self, layers: Sequence[Array], first: int, count: int) -> None:
+        new = np.stack(layers) * self._factors + self._offsets
+        if not self._is_float:
+            limits = np.iinfo(self.stored.dtype)
+            new = np.rint(new).clip(limits.min, limits.max)
+        by_token = self.stored.swapaxes(0, self._axis)
+        by_token[first : first + count] = new.swapaxes(0, self._axis)[:count]
+
+
+class Fused(Generation):
+    def __init__(
+        self, start: Start, encodings: Mapping[str, Encoding], prefill: Step, decode: Step
+    ) -> None:
+        super().__init__(start, encodings, prefill, decode)
+        decoder = start.decoder
+        # Filled, since the pages of np.zeros would first be touched in a timed run.
+        firsts = np.concatenate([start.first_keys, start.first_values])[:, None, :, None]
+        stored = firsts.repeat(start.window.context, axis=3)
+        self._cache = dict(zip(cache_names(decoder, "past"), stored, strict=True))
+
+    def _run(self, step: Step, tokens: Array, slots: int, *, every: bool) -> Array:
+        self.length += len(tokens)
+        logits, *new = step(
+            {
+                "embedded": self._start.embedding[tokens][None],
+                "last_position": np.array([self.length - 1], np.int32),
+                "length": np.array(self.length, np.int32),
+                "wanted": np.arange(0 if every else len(tokens) - 1, len(tokens)),
+                **self._cache,
+            }
+        )
+        # A step that writes in place gives only the logits.
+        self._cache.update(zip(self._cache, (*new[0::2], *new[1::2]), strict=False))
+        return np.asarray(logits[0])

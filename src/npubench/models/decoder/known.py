@@ -1,0 +1,31 @@
+"""Architectures that a study may name, with seeded weights. Qualcomm has measured all but one."""
+
+from npubench.specs import Decoder
+
+# Layers, width, hidden size, heads, key-value heads, head size and vocabulary; then `tied`.
+_SIZES = {
+    "smollm2_135m": (30, 576, 1536, 9, 3, 64, 49_152, True),
+    "llama3_1b": (16, 2048, 8192, 32, 8, 64, 128_256, True),
+    "llama3_3b": (28, 3072, 8192, 24, 8, 128, 128_256, True),
+    "llama3_8b": (32, 4096, 14_336, 32, 8, 128, 128_256, False),
+    "qwen2_7b": (28, 3584, 18_944, 28, 4, 128, 152_064, False),
+    "qwen3_0_6b": (28, 1024, 3072, 16, 8, 128, 151_936, True),
+    "qwen3_1_7b": (28, 2048, 6144, 16, 8, 128, 151_936, True),
+    "qwen3_4b": (36, 2560, 9728, 32, 8, 128, 151_936, True),
+    "qwen3_8b": (36, 4096, 12_288, 32, 8, 128, 151_936, False),
+}
+ARCHITECTURES = {
+    name: Decoder(
+        layers=layers,
+        width=width,
+        hidden=hidden,
+        heads=heads,
+        kv_heads=kv_heads,
+        head_size=head_size,
+        vocabulary=vocabulary,
+        tied=tied,
+        biased=("q", "k", "v") if name.startswith("qwen2") else (),
+        qk_norm=name.startswith("qwen3"),
+    )
+    for name, (layers, width, hidden, heads, kv_heads, head_size, vocabulary, tied) in _SIZES.items()
+}

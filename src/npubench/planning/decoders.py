@@ -1,0 +1,192 @@
+"""Expand a sweep of language models into workloads."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path, PurePath
+
+import psutil
+
+from npubench.config import limits
+from npubench.config.document import Document
+from npubench.config.schema import points
+from npubench.errors import InputError, choose, unknown, whole_number
+from npubench.models.decoder import sizes
+from npubench.models.decoder.config import CONFIG_FILE, read_decoder
+from npubench.models.decoder.known import ARCHITECTURES
+from npubench.paths import HUB_PREFIX
+from npubench.planning import sources
+from npubench.planning.contents import Files
+from npubench.planning.ladder import Located
+from npubench.specs import Decoder, Value, WorkloadSpec
+from npubench.store import keys
+
+DEFAULT_CONTEXT = 512
+_PARAMETERS = ("context", "chunk", "layers", "weights")
+_WEIGHTS = TRAINED, SEEDED = "trained", "seeded"
+_INDEX_FILE, _WEIGHTS_FILE = "model.safetensors.index.json", "model.safetensors"
+_TOKENIZER_FILE = "tokenizer.json"
+_SHORTEST_CONTEXT, _LONGEST_CONTEXT = 4, 2**20
+# A part is to have about so many weights: enough that it doesn't fit in a processor's cache.
+_PART_WEIGHTS = 200_000_000
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    name: str
+    decoder: Decoder
+    config: Path | None = None
+    revision: str | None = None
+    # From the name of one of its files to that file, if it has one. It may download it.
+    fetch: Callable[[str], Path | None] = lambda _: None
+
+
+def expand(located: Located, document: Document, files: Files) -> Iterator[WorkloadSpec]:
+    sweep, key, predict_only = located.sweep, located.key, bool(located.sweep.predict_only)
+    for other in ("shapes", "types", "outputs", "pin", "reference", "rewrites"):
+        if getattr(sweep, other):
+            raise document.error((*key, other), "is not for a language model. Remove it.")
+    axes: dict[str, Sequence[Value]] = {}
+    for given, values in sweep.params.items():
+        with document.at(*key, "params", given):
+            name = choose("parameter", given, _PARAMETERS)
+            axes[name] = [_parsed(name, value) for value in values]
+    texts = {}
+    for role in ("inputs", "calibration"):
+        with document.at(*key, role):
+            found = (sources.find_files(p, document.file, (".txt",)) for p in getattr(sweep, role) or ())
+            texts[role] = tuple(source.path for group in found for source in group)
+    for text in sweep.llm or ():
+        with document.at(*key, "llm"):
+            checkpoint = _find(text, document.file)
+        for point in points(axes):
+            with document.at(*key, "params"):
+                params = _completed(checkpoint, point, predict_only=predict_only)
+            spec = WorkloadSpec(
+                name=checkpoint.name,
+                file=checkpoint.config,
+                revision=checkpoint.revision,
+                decoder=checkpoint.decoder,
+                params=params,
+                seed=sweep.seed,
+            )
+            with document.at(*key, "llm"):
+                if not predict_only:
+                    spec = replace(spec, inputs=texts["inputs"], calibration=texts["calibration"])
+                    spec = _with_weights(spec, checkpoint)
+                yield replace(spec, digest=_digest(spec, files))
+
+
+def _parsed(name: str, text: str) -> Value:
+    if name == "weights":
+        return choose(name, text, _WEIGHTS)
+    return whole_number(name, text, _SHORTEST_CONTEXT if name == "context" else 1)
+
+
+def _find(text: str, beside: Path | None) -> _Checkpoint:
+    if text.startswith(HUB_PREFIX):
+        from npubench.planning.hub import Repository
+
+        repository = Repository.at(text.removeprefix(HUB_PREFIX))
+        config = repository.fetch(CONFIG_FILE)
+        pinned = replace(repository, revision=config.parent.name)
+        decoder = read_decoder(config)
+        return _Checkpoint(pinned.name, decoder, config, pinned.revision, pinned.fetch_if_there)
+    given = Path(text.replace("\\", "/")).expanduser()
+    for path in (base / given for base in ([beside.parent] if beside else []) + [Path()]):
+        if text.strip() and path.exists():
+            return _in_folder(path / CONFIG_FILE if path.is_dir() else path)
+    if text.lower() in ARCHITECTURES:
+        return _Checkpoint(text.lower(), ARCHITECTURES[text.lower()])
+    raise InputError(
+        f"there is no such folder, and it is an {unknown('architecture', text, ARCHITECTURES)} "
+        "For a model on the Hugging Face Hub, write hf://owner/repo."
+    )
+
+
+def _in_folder(config: Path) -> _Checkpoint:
+    folder = config.parent.resolve()
+    if config.suffix.lower() != ".json" or not config.is_file():
+        raise InputError(
+            f"a language model is a folder with a Hugging Face {CONFIG_FILE}, and "
+            + (f"{config.name} is a file." if config.is_file() else f"{folder.name} has none.")
+        )
+
+    def fetch(name: str) -> Path | None:
+        return folder / name if (folder / name).is_file() else None
+
+    name = folder.name if config.name.lower() == CONFIG_FILE else config.stem
+    # The Hub's cache has models--OWNER--REPO/snapshots/COMMIT.
+    if folder.parent.name == "snapshots":
+        name = folder.parents[1].name.rpartition("--")[2]
+    return _Checkpoint(name, read_decoder(config), folder / config.name, fetch=fetch)
+
+
+def _completed(
+    checkpoint: _Checkpoint, given: Mapping[str, Value], *, predict_only: bool
+) -> dict[str, Value]:
+    decoder = checkpoint.decoder
+    longest = decoder.longest_context or _LONGEST_CONTEXT
+    context = int(given.get("context", min(DEFAULT_CONTEXT, longest)))
+    what = f"the context of {checkpoint.name} is {{}} tokens"
+    limits.require(context, longest, what, "Use a shorter context.")
+    window = sizes.Window(context, int(given.get("chunk", min(sizes.CHUNK, context // 2))))
+    if window.prompt < 1:
+        raise InputError(
+            f"a chunk of {window.chunk} leaves no room to generate in a context of {context}. "
+            "Use a smaller chunk."
+        )
+    params = {"context": context, "chunk": window.chunk, **given}
+    if int(params.get("layers", 1)) > decoder.layers:
+        raise InputError(f"{checkpoint.name} has only {decoder.layers} layers.")
+    if not predict_only and sizes.building_bytes(decoder) > psutil.virtual_memory().total:
+        layers = _PART_WEIGHTS * decoder.layers // sizes.token_macs(decoder, 0)
+        params.setdefault("layers", min(max(layers, 1), decoder.layers))
+    return params
+
+
+def _with_weights(spec: WorkloadSpec, checkpoint: _Checkpoint) -> WorkloadSpec:
+    """Part of a model says nothing of its quality, so its weights are not even downloaded."""
+    asked = spec.params.get("weights")
+    weights = () if asked == SEEDED or sizes.is_partial(spec) else _weight_files(checkpoint)
+    if asked == TRAINED and not weights:
+        why = "only a part of it is built" if sizes.is_partial(spec) else f"it has no {_WEIGHTS_FILE}"
+        raise InputError(f"{spec.name} can't have trained weights, since {why}.")
+    tokenizer = checkpoint.fetch(_TOKENIZER_FILE) if weights else None
+    if (spec.inputs or spec.calibration) and not tokenizer:
+        raise InputError(
+            f"a text needs the whole of {spec.name}, with its {_WEIGHTS_FILE} and its "
+            f"{_TOKENIZER_FILE}. Leave the text out."
+        )
+    return replace(spec, weights=weights, tokenizer=tokenizer)
+
+
+def _weight_files(checkpoint: _Checkpoint) -> tuple[Path, ...]:
+    if whole := checkpoint.fetch(_WEIGHTS_FILE):
+        return (whole,)
+    if (index := checkpoint.fetch(_INDEX_FILE)) is None:
+        return ()
+    try:
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        # A model from elsewhere must not make us read a file outside its folder.
+        shards = {name: checkpoint.fetch(PurePath(name).name) for name in names}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{_INDEX_FILE} is damaged. Download it again.") from error
+    for name in (name for name, path in shards.items() if path is None):
+        raise InputError(f"{_INDEX_FILE} lists {name}, which is missing. Download it.")
+    return tuple(filter(None, shards.values()))
+
+
+def _digest(spec: WorkloadSpec, files: Files) -> str:
+    def digests(*paths: Path | None) -> list[str]:
+        read = [files.contents(path) for path in paths if path]
+        for failure in filter(None, (one.failure for one in read)):
+            raise InputError(failure.reason)
+        return [one.digest for one in read]
+
+    # The file is watched for changes, but only what it says is part of the digest.
+    digests(spec.file)
+    assert spec.decoder
+    source = keys.fingerprint(asdict(spec.decoder), digests(*spec.weights, spec.tokenizer))
+    graph = keys.graph_digest(source, spec.params)
+    return keys.workload_digest(graph, spec, digests(*spec.inputs), digests(*spec.calibration))

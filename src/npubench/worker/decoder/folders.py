@@ -1,0 +1,24 @@
+"""What a decoder's steps leave in the store for each other."""
+
+from pathlib import Path
+
+from npubench.models.decoder import sizes
+from npubench.models.decoder.generation import Fused, Generation, Start, Static, Step
+from npubench.specs import WorkloadSpec
+from npubench.store.records import Model
+from npubench.worker import tensors
+from npubench.worker.jobs import MODEL_FILE
+
+PREFILL_FILE = "prefill.onnx"
+
+
+def graph_files(model: Model, folder: Path) -> list[Path]:
+    """The graph that decodes, and then the one that prefills, if that is another."""
+    return [folder / name for name in ([MODEL_FILE] if model.fused else [MODEL_FILE, PREFILL_FILE])]
+
+
+def generation(spec: WorkloadSpec, workload_folder: Path, model: Model, *steps: Step) -> Generation:
+    """`steps` run the graphs of `graph_files`."""
+    start = Start.read(sizes.built(spec), sizes.window_of(spec), workload_folder)
+    encodings = {port.name: tensors.encoding(port) for port in (*model.inputs, *model.outputs)}
+    return (Fused if model.fused else Static)(start, encodings, prefill=steps[-1], decode=steps[0])

@@ -1,0 +1,82 @@
+"""Write a decoder's passages, their right logits, and what its generation loop starts from."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from npubench.errors import CellError
+from npubench.models.decoder import sizes, texts
+from npubench.models.decoder.forward import forward
+from npubench.models.decoder.generation import EMBEDDING_FILE, START_FILE
+from npubench.models.decoder.weights import Weights, seeded, stored, weights_of
+from npubench.models.runtime import Array
+from npubench.specs import WorkloadSpec
+from npubench.store.labels import files_label
+from npubench.store.records import Output, Workload
+from npubench.worker import tensors
+from npubench.worker.jobs import PrepareJob
+
+# An emulator takes about a minute for the first. Within 3 points, it gives an agreement of 90%.
+_TEST_TOKENS, _CALIBRATION_TOKENS = 400, 1000
+# A token whose score is this far below the others gets no attention that counts.
+_NEGLIGIBLE = 20.0
+
+
+def read_weights(spec: WorkloadSpec) -> Weights:
+    return weights_of(sizes.built(spec), stored(spec.weights) if spec.weights else seeded(spec.seed))
+
+
+def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
+    spec, weights, window = job.spec, read_weights(job.spec), sizes.window_of(job.spec)
+    length = window.checked_prompt + window.checked_steps
+    wanted = job.max_samples if spec.inputs else min(job.max_samples, -(-_TEST_TOKENS // length))
+    tokens, inputs_from = _tokens(spec, spec.inputs, calibration=False)
+    tested, span = texts.passages(tokens, length, wanted), 0.0
+    for index, passage in enumerate(tested):
+        right = forward(weights, np.insert(passage, 0, weights.decoder.first_token))
+        if not np.isfinite(right.logits).all():
+            raise CellError("failed", "The model gives NaN in float. Download its weights again.")
+        tensors.save(job.folder, "inputs", index, [passage])
+        tensors.save(job.folder, "reference", index, [right.logits[1:]])
+        span = max(span, right.score_span)
+    tokens, calibration_from = _tokens(spec, spec.calibration, calibration=True)
+    count = -(-_CALIBRATION_TOKENS // window.checked_prompt)
+    for index, passage in enumerate(texts.passages(tokens, window.checked_prompt, count)):
+        tensors.save(job.folder, "calibration", index, [passage])
+    np.save(job.folder / EMBEDDING_FILE, weights.embedding())
+    first = {"keys": right.keys[:, :, 0], "values": right.values[:, :, 0]}
+    np.savez(job.folder / START_FILE, **first, hidden=np.float32(-span - _NEGLIGIBLE))
+    yield Workload(
+        samples=len(tested),
+        inputs_from=inputs_from,
+        calibration_from=calibration_from,
+        reference_from="numpy in float32",
+        outputs=(Output(name="logits"),),
+        remarks=tuple(_remarks(spec)),
+    )
+
+
+def _tokens(spec: WorkloadSpec, files: tuple[Path, ...], *, calibration: bool) -> tuple[Array, str]:
+    """With where they came from."""
+    vocabulary = sizes.built(spec).vocabulary
+    if spec.tokenizer is None:
+        rng = np.random.default_rng([spec.seed, calibration])
+        return rng.integers(vocabulary, size=4 * _CALIBRATION_TOKENS), f"seed {spec.seed}"
+    text = texts.read_texts(files) if files else texts.own_text(calibration=calibration)
+    tokens = texts.tokenized(text, spec.tokenizer, vocabulary)
+    if len(tokens) < 2:
+        raise CellError("failed", f"{files_label(files)} has under two tokens. Give more text.")
+    return tokens, files_label(files) or texts.OWN_SOURCE
+
+
+def _remarks(spec: WorkloadSpec) -> Iterator[str]:
+    assert spec.decoder
+    if sizes.is_partial(spec):
+        yield (
+            f"Only {sizes.built(spec).layers} of its {spec.decoder.layers} layers and as much of "
+            "its head were built, so this row's times are of that part."
+        )
+    if spec.tokenizer is None:
+        what = "It has no tokenizer.json, so its tokens" if spec.weights else "Its weights"
+        yield f"{what} are seeded: the errors test arithmetic, and not the model's quality."

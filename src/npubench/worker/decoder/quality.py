@@ -1,0 +1,59 @@
+"""How a decoder's next-token predictions differ from the float model's, along a given text."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from npubench.models.decoder.generation import Generation
+from npubench.models.decoder.sizes import Window
+from npubench.models.runtime import Array
+from npubench.store.records import Accuracy, Output
+from npubench.worker import tensors
+from npubench.worker.accuracy.meter import ErrorMeter
+from npubench.worker.accuracy.vectors import Vectors
+
+
+def measure(loop: Generation, window: Window, workload_folder: Path, samples: int) -> Accuracy:
+    # Prefill and decode are judged apart too, so that many right tokens can't hide a wrong graph.
+    meters = {name: ErrorMeter([Output(name=name)], detailed=False) for name in ("prefill", "decode")}
+    vectors, divergence = Vectors(), 0.0
+    for index in range(samples):
+        (passage,), (right,) = (
+            tensors.load(workload_folder, role, index) for role in ("inputs", "reference")
+        )
+        for phase, first, logits in _logits(loop, window, passage):
+            with np.errstate(all="ignore"):
+                own, expected = _centred(logits), _centred(right[first : first + len(logits)])
+                meters[phase].add([own], [expected], [np.array(True)])
+                vectors.add(own, expected, np.ones(own.shape, bool))
+                divergence += kl_divergence(expected, own)
+    worst = min((meter.result() for meter in meters.values()), key=lambda one: one.snr_db)
+    return replace(
+        worst,
+        outputs=(replace(worst.outputs[0], name="logits", **vectors.measures()),),
+        kl_divergence=divergence / vectors.count if np.isfinite(divergence) else None,
+        tokens=vectors.count,
+    )
+
+
+def kl_divergence(right: Array, own: Array) -> float:
+    """In nats, summed over the rows of two tables of logits."""
+    log_right, log_own = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in (right, own))
+    return max(float(np.sum(np.exp(log_right) * (log_right - log_own))), 0.0)
+
+
+def _logits(loop: Generation, window: Window, passage: Array) -> Iterator[tuple[str, int, Array]]:
+    """The text is fed as it is, whatever the model would have chosen, so the two never diverge."""
+    prompt = max(len(passage) - window.checked_steps, 1)
+    loop.length = 1
+    for first in range(0, prompt, window.chunk):
+        yield "prefill", first, loop.real(loop.read(passage[:prompt][first : first + window.chunk]))
+    for first in range(prompt, len(passage)):
+        yield "decode", first, loop.real(loop.decode(passage[first]))[None]
+
+
+def _centred(logits: Array) -> Array:
+    """Adding one number to all of a token's logits changes no probability, so it is no error."""
+    return np.asarray(logits - logits.mean(axis=1, keepdims=True, dtype=np.float64))
