@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from npubench.analysis.words import counted, decibels, listing, number
 from npubench.importers.kinds import work_kind
-from npubench.models.schemes.catalog import bits, precision, scheme_of
+from npubench.models.schemes.catalog import bits, precision, quantizes, scheme_of
 from npubench.store.records import Cause, CauseKind, ErrorStep, first_grown
 from npubench.store.results import Result
 
@@ -46,6 +46,8 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagn
             "Judge the tensors from before that point with --outputs, or use more bits there.",
         )
     devices_own = by_device(result)
+    if result.cell.workload.decoder:
+        return _of_decoder(result, devices_own)
     cause = check.cause if devices_own else model.cause
     if (cause is None or cause.kind == "weights") and (ties := _near_ties(result)):
         return ties
@@ -75,6 +77,23 @@ def by_device(result: Result) -> bool:
     own = model.scheme_snr_db if model.least_snr_db is None else model.least_snr_db
     # Where the scheme alone loses the answer, no device could have kept it.
     return own is None or accuracy is None or own - max(accuracy.least_snr_db, 0) > DOUBLED_DB
+
+
+def _of_decoder(result: Result, devices_own: bool) -> Diagnosis:
+    assert result.check.accuracy
+    scheme, agreement = scheme_of(result.cell), result.check.accuracy.value("top1_agreement")
+    detail = f"It chooses the float model's next token {agreement or 0:.0%} of the time."
+    if devices_own or not quantizes(scheme):
+        return Diagnosis("device", detail, "Try a16w8_per_channel or fp32, and compare them.")
+    if scheme.activations in ("u8", "s8", "dynamic"):
+        step = (
+            "A language model needs more than 8 bits for activations. Use a16w8_per_channel or w8."
+        )
+        return Diagnosis("rounding", detail, step)
+    if bits(scheme.weights) > 4:
+        return Diagnosis("rounding", detail, "Stay in float (fp32 or fp16).")
+    wider = "w8" if scheme.block_size else "a16w8_per_channel"
+    return Diagnosis("weights", detail, f"Use 8-bit weights ({wider}).")
 
 
 def _near_ties(result: Result) -> Diagnosis | None:

@@ -243,7 +243,9 @@ def _rate_columns(prefix: str, opening: str) -> Iterator[Column]:
 
         shown = (lambda row, texts=texts, part=part: texts(row)[part] for part in (0, 1))
         yield Column(value, quantity, f"{opening} {title}", meaning, next(shown), bool(prefix))
-        yield Column(low, quantity, reach, f"The lower end of its {reach}", next(shown), bool(prefix))
+        yield Column(
+            low, quantity, reach, f"The lower end of its {reach}", next(shown), bool(prefix)
+        )
         yield Column(high, quantity, "", f"The upper end of its {reach}", planned=bool(prefix))
 
 

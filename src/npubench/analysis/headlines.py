@@ -59,7 +59,7 @@ def chip_title(chip: Any) -> str:
 
 
 def _placement(view: View) -> Iterator[str]:
-    rows = view.all_checks[view.all_checks["accelerated"]]
+    rows = view.all_checks[view.all_checks["accelerated"] & ~view.all_checks["predict_only"]]
     # A device's other settings and chips get the same answer, or the tables tell them apart.
     families = rows["device"].map(lambda name: view.devices[name].family or name)
     for name, own in rows.groupby(families, sort=False):
@@ -98,7 +98,9 @@ def _placement(view: View) -> Iterator[str]:
 
 def _accuracy(view: View) -> Iterator[str]:
     compared = view.all_checks.dropna(subset="snr_db")
-    unchecked = view.all_checks[view.all_checks["unchecked"] != ""]
+    unchecked = view.all_checks[
+        (view.all_checks["unchecked"] != "") & ~view.all_checks["predict_only"]
+    ]
     compared = compared[(compared["unchecked"] == "") | (compared["status"] == "inaccurate")]
     if not compared.empty:
         yield from _errors(compared, gate.describe(view.study.gate))
@@ -145,7 +147,8 @@ def _precisions(view: View) -> Iterator[str]:
 def _estimates(view: View) -> Iterator[str]:
     rows = view.checks[view.checks["status"].isin(["ok", "unchecked"])].dropna(subset="estimate_ms")
     groups = list(view.in_focus(rows).groupby("label", sort=False))
-    for label, group in groups[:MOST_WORKLOADS]:
+    for name, group in groups[:MOST_WORKLOADS]:
+        label = f"one decoded token of {name}" if group["is_llm"].any() else name
         by_chip = group.groupby("estimate_for", sort=False)["estimate_ms"].min()
         if len(by_chip) > 1:
             times = (f"{estimate(ms)} ms on the {chip_title(c)}" for c, ms in by_chip.items())

@@ -39,7 +39,7 @@ def verdicts(view: View) -> Iterator[str]:
         opening = f"Whether {families} would beat {unjudged['baseline'].iloc[0]} can't be told"
         stand_ins = listing(view.devices[name].traits.stand_in for name in names)
         yield (
-            f"{'No verdict can come' if view.timed.empty else opening} from "
+            f"{'No verdict can come' if view.cells['latency_ms'].isna().all() else opening} from "
             f"{stand_ins}, since only measured times are compared. "
             "That needs the same study on the real hardware."
         )

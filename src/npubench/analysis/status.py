@@ -3,6 +3,7 @@
 from npubench.analysis import causes, fallbacks
 from npubench.analysis import gate as gating
 from npubench.analysis.words import number
+from npubench.models.decoder.forms import adapted
 from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Check, Failure
@@ -81,7 +82,9 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
     if check.accuracy:
         return gating.unmeasured(check.accuracy, gate)
     if check.predict_only:
-        return "Nothing was built or run. Drop --predict-only, or the study's predict_only, to run it."
+        return (
+            "Nothing was built or run. Drop --predict-only, or the study's predict_only, to run it."
+        )
     if check.compile_only:
         return f"It was only compiled, so no answer was compared. {TO_RUN_IT}"
     if not check.failure:
@@ -97,7 +100,8 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
 
 def other_precision(result: Result) -> str | None:
     """`in fp32` or `partly in fp32`, where that is not what the scheme is for."""
-    asked, used = precision(scheme_of(result.cell)), result.check.precision
+    scheme, used = scheme_of(result.cell), result.check.precision
+    asked = precision(adapted(scheme) if result.cell.workload.decoder else scheme)
     if not asked or not used or used == asked:
         return None
     others = [name for name in used.split("+") if name != asked]

@@ -74,7 +74,9 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
     # A session that loaded and then failed has measured nothing, so it gets no evidence.
     if check.is_finished:
         row["evidence"] = check.evidence
-    elif check.evidence == "compiled" or status.unchecked_reason(result, study.gate):
+    elif check.evidence == "compiled" or (
+        status.unchecked_reason(result, study.gate) and not check.predict_only
+    ):
         row["evidence"] = "compiled"
     if check.operators:
         row |= {"device_ops": check.device_ops, "cpu_ops": check.cpu_ops}

@@ -27,6 +27,7 @@ def devices_frame(study: Study) -> pd.DataFrame:
 
     def contests() -> Iterator[tuple[list[Result], list[Result], str | None]]:
         swept = [r for i, r in enumerate(study.results) if i not in study.ladder_only]
+        swept = [r for r in swept if not r.check.predict_only]
         for results in grouped(swept, lambda r: study.labels.workload(r.cell)):
             bases = [r for r in results if r.cell.device.name in study.baseline]
             others = [r for r in results if r.cell.device.name not in study.baseline]

@@ -53,6 +53,7 @@ class View:
             series=[device_label(cell) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
             is_llm=[cell.workload.decoder is not None for cell in cells],
+            predict_only=[result.check.predict_only for result in results],
             silicon=[cell.device.target.silicon for cell in cells],
             unchecked=[status.unchecked_reason(result, self.study.gate) for result in results],
         )
@@ -131,9 +132,13 @@ class View:
         return self.checks[self.checks["accelerated"]].dropna(subset="device_ops")
 
     @cached_property
+    def single_runs(self) -> pd.DataFrame:
+        """`cells` without the language models, which have rates and not one time. See `llm`."""
+        return self.cells[~self.cells["is_llm"]]
+
+    @cached_property
     def timed(self) -> pd.DataFrame:
-        """Without language models, whose runs are a prompt or a token. `llm` has their rates."""
-        return self.cells[self.cells["latency_ms"].notna() & ~self.cells["is_llm"]]
+        return self.single_runs[self.single_runs["latency_ms"].notna()]
 
     @cached_property
     def profiles(self) -> pd.DataFrame:

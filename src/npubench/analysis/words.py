@@ -87,6 +87,11 @@ def rate(row: Any) -> str:
     return "" if missing(row.gops) else uncertain(row.gops, *ends)[0]
 
 
+def size(count: float) -> str:
+    """Of bytes."""
+    return f"{number(count / 1e9, 2)} GB" if count >= 1e9 else f"{number(count / 1e6, 2)} MB"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -41,7 +41,11 @@ def scores(published: Rows) -> str:
     """The errors with whole architectures left out, as a Markdown table."""
 
     def line(chip: str, rows: Rows) -> list[object]:
-        found: list[object] = [SNAPDRAGONS[chip].title, len({r.architecture for r in rows}), len(rows)]
+        found: list[object] = [
+            SNAPDRAGONS[chip].title,
+            len({r.architecture for r in rows}),
+            len(rows),
+        ]
         for phase in (DECODE, PREFILL):
             errors = 100 * abs(np.array(list(left_out(rows, phase).values())) - 1)
             found.append("{:.1f}%, {:.1f}%".format(*np.quantile(errors, [0.5, 0.9])))

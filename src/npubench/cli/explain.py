@@ -13,7 +13,8 @@ def explain(
     """Say where the time goes in another tool's profile or log, and what to change.
 
     It reads QNN profiles and QHAS summaries, ONNX Runtime traces, onnxruntime_perf_test's text,
-    Vela's CSVs and console text, LiteRT and logcat output, and Tengine and ncnn logs.
+    Vela's CSVs and console text, LiteRT and logcat output, Tengine and ncnn logs, and
+    llama-bench's output.
     """
     # Imported here, so that the other commands and --help start without the readers.
     from npubench.commands.explain import explanation

@@ -8,11 +8,12 @@ from typing import Any
 
 from npubench.analysis.findings import shares
 from npubench.analysis.imported_findings import findings_of
-from npubench.analysis.words import counted, number
+from npubench.analysis.llm import standing
+from npubench.analysis.words import counted, number, times
 from npubench.importers.formats import read_file
 from npubench.report.plain import grid, paragraphs, ranked
 from npubench.store.records import placement_line
-from npubench.store.results import Reading
+from npubench.store.results import Reading, TokenRate
 
 _NUMBERS = ("runs", "threads", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
 _COUNTS = ("device_ops", "cpu_ops", "partitions", "macs")
@@ -51,7 +52,33 @@ def _as_json(reading: Reading) -> dict[str, Any]:
         "operators": _operators(reading),
         "parts": [{"name": part.name, **_as_json(part)} for part in reading.parts],
         "notes": reading.notes,
+        "rates": [_rate_as_json(reading, rate) for rate in reading.rates],
     }
+
+
+def _rate_as_json(reading: Reading, rate: TokenRate) -> dict[str, Any]:
+    own = (one for one in standing.comparisons(reading) if one.rate is rate)
+    return asdict(rate) | {"published": [asdict(one.theirs) | {"ratio": one.ratio} for one in own]}
+
+
+def _rates(reading: Reading) -> Iterator[str]:
+    """A language model's rates, each with how it stands against the published ones."""
+    if not reading.rates:
+        return
+    found = standing.comparisons(reading)
+    places = list(dict.fromkeys(one.theirs.place for one in found))
+    cells = {
+        (one.rate, one.theirs.place): f"{number(one.their_tokens_per_s)} ({times(one.ratio)}x)"
+        for one in found
+    }
+    rows = [
+        [rate.phase, f"{rate.tokens:,}", f"{rate.depth:,}", number(rate.tokens_per_s)]
+        + [cells[rate, place] for place in places]
+        for rate in reading.rates
+    ]
+    header = ("Phase", "Tokens", "After", "Tokens/s", *places)
+    yield grid(header, rows, right=range(1, len(header)))
+    yield paragraphs(standing.of_set_up(reading))
 
 
 def _placement(reading: Reading) -> str:
@@ -89,6 +116,10 @@ def _overview(reading: Reading) -> dict[str, str]:
         "Time": _time(reading),
         "Estimate": f"{number(reading.estimate_ms)} ms{chip}" if reading.estimate_ms else "",
         "MACs": f"{reading.macs:,}" if reading.macs else "",
+        "Model": f"{number(reading.parameters / 1e9)} billion parameters"
+        if reading.parameters
+        else "",
+        "Unit": (reading.accelerator or "CPU") if reading.rates else "",
         "Placement": _placement(reading),
         "Shares": ", ".join(split),
         "Unit use": ", ".join(f"{unit} {use:.1%}" for unit, use in reading.unit_use.items()),
@@ -105,7 +136,9 @@ def _parts_table(reading: Reading) -> str:
         if any(part[column] not in ("", whole[column]) for part in parts)
     ]
     rows = [[part["Name"], *(part[column] or "-" for column in columns)] for part in parts]
-    return grid(("In the file", *columns), rows) if columns else ""
+    # Parts with rates are shown in full.
+    is_brief = columns and not any(part.rates for part in reading.parts)
+    return grid(("In the file", *columns), rows) if is_brief else ""
 
 
 def _blocks(reading: Reading, heading: dict[str, str]) -> Iterator[str]:
@@ -113,9 +146,10 @@ def _blocks(reading: Reading, heading: dict[str, str]) -> Iterator[str]:
     yield paragraphs(f"{name:<11}{value}" for name, value in lines.items() if value)
     if operators := [(o["name"], o["kind"], f"{o['share']:.1%}") for o in _operators(reading)]:
         yield grid(("Operator", "Kind", "Share"), operators[:_MOST_OPERATORS], right=(2,))
+    yield from _rates(reading)
     yield _parts_table(reading)
     yield ranked(findings_of(reading))
-    detailed = [part for part in reading.parts if part.operators or part.parts]
+    detailed = [part for part in reading.parts if part.operators or part.parts or part.rates]
     brief = (note for part in reading.parts if part not in detailed for note in part.notes)
     yield paragraphs([*dict.fromkeys(brief), *reading.notes])
     for part in detailed:
@@ -124,4 +158,5 @@ def _blocks(reading: Reading, heading: dict[str, str]) -> Iterator[str]:
 
 def _as_text(reading: Reading) -> str:
     heading = {"Format": reading.format, "Evidence": _SOURCES[reading.evidence]}
-    return "\n\n".join(filter(None, _blocks(reading, heading)))
+    background = paragraphs(standing.background(reading.parts or [reading]))
+    return "\n\n".join(filter(None, [*_blocks(reading, heading), background]))

@@ -12,6 +12,7 @@ from npubench.importers import (
     benchmark_log,
     delegates,
     litert,
+    llama_bench,
     ort_perf_test,
     ort_trace,
     qhas,
@@ -42,6 +43,9 @@ _MARKS: tuple[tuple[str, Reader, str], ...] = (
     (r"Average inference time cost", ort_perf_test.read, "average inference time cost"),
     (_column("accelerator_configuration"), vela.read_summary, "accelerator_configuration"),
     (_column("nng operator"), vela.read_layers, "nng operator"),
+    (r"\|\s*test\s*\|\s*t/s\s*\|", llama_bench.read_table, "t/s"),
+    (r'"avg_ts"\s*:', llama_bench.read_json, '"avg_ts"'),
+    (_column("avg_ts"), llama_bench.read_csv, "avg_ts"),
     (r"Network summary for", vela_console.read, "network summary for"),
     (r"CPU operators = \d", vela_console.read, "cpu operators = "),
     (r"operations falling back to the CPU", vela_console.read, "operations falling back"),
@@ -55,8 +59,8 @@ _MARKS: tuple[tuple[str, Reader, str], ...] = (
 # Any program's log may mention the runtime, so this counts only if nothing else is found.
 _MENTIONS_LITERT = re.compile(r"TensorFlow Lite|(?:tflite|litert)\s*[:(]|LiteRT|TfLite")
 KNOWN = (
-    "a QNN profile or QHAS summary, an ONNX Runtime trace, the output of onnxruntime_perf_test or "
-    "Vela, or a LiteRT, Tengine or ncnn log"
+    "a QNN profile or QHAS summary, an ONNX Runtime trace, the output of onnxruntime_perf_test, "
+    "llama-bench or Vela, or a LiteRT, Tengine or ncnn log"
 )
 
 

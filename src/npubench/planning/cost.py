@@ -69,7 +69,9 @@ def duration(seconds: float) -> str:
 
 def _devices(plan: Plan) -> list[str]:
     lines = []
-    for group in grouped(plan.cells, lambda entry: (entry.cell.device.name, entry.compile_only, entry.predict_only)):
+    for group in grouped(
+        plan.cells, lambda entry: (entry.cell.device.name, entry.compile_only, entry.predict_only)
+    ):
         entry = group[-1]
         how = "timed" if entry.cell.scenario else "checked, but not timed: no real hardware"
         if entry.compile_only:

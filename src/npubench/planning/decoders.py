@@ -54,7 +54,9 @@ def expand(located: Located, document: Document, files: Files) -> Iterator[Workl
     texts = {}
     for role in ("inputs", "calibration"):
         with document.at(*key, role):
-            found = (sources.find_files(p, document.file, (".txt",)) for p in getattr(sweep, role) or ())
+            found = (
+                sources.find_files(p, document.file, (".txt",)) for p in getattr(sweep, role) or ()
+            )
             texts[role] = tuple(source.path for group in found for source in group)
     for text in sweep.llm or ():
         with document.at(*key, "llm"):
@@ -150,7 +152,9 @@ def _with_weights(spec: WorkloadSpec, checkpoint: _Checkpoint) -> WorkloadSpec:
     asked = spec.params.get("weights")
     weights = () if asked == SEEDED or sizes.is_partial(spec) else _weight_files(checkpoint)
     if asked == TRAINED and not weights:
-        why = "only a part of it is built" if sizes.is_partial(spec) else f"it has no {_WEIGHTS_FILE}"
+        why = (
+            "only a part of it is built" if sizes.is_partial(spec) else f"it has no {_WEIGHTS_FILE}"
+        )
         raise InputError(f"{spec.name} can't have trained weights, since {why}.")
     tokenizer = checkpoint.fetch(_TOKENIZER_FILE) if weights else None
     if (spec.inputs or spec.calibration) and not tokenizer:

@@ -48,7 +48,9 @@ class Repository:
             return self.fetch(file)
         except InputError as error:
             cause = error.__cause__
-            if isinstance(cause, LocalEntryNotFoundError) or not isinstance(cause, EntryNotFoundError):
+            if isinstance(cause, LocalEntryNotFoundError) or not isinstance(
+                cause, EntryNotFoundError
+            ):
                 raise
             return None
 

@@ -1,15 +1,17 @@
 """Results from elsewhere that a study lists beside its own."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from npubench.analysis.words import counted
+from npubench.analysis.words import counted, number
 from npubench.config.document import Document
+from npubench.config.scenarios import PREFILL
 from npubench.config.schema import ImportEntry
 from npubench.errors import InputError, choose
 from npubench.hardware.chips import CHIPS
 from npubench.planning import sources
-from npubench.store.results import Imported, Reading
+from npubench.store.results import Imported, Reading, TokenRate
 
 
 def read_imports(entries: Sequence[ImportEntry], document: Document) -> Iterator[Imported]:
@@ -45,8 +47,24 @@ def _readings(entry: ImportEntry, document: Document) -> Iterator[tuple[str, Rea
             yield entry.source or found.path.name, reading
 
 
+def _as_time(reading: Reading, rate: TokenRate) -> Reading:
+    """As for a study's own cells, a run is a whole prompt or one generated token."""
+    tokens = rate.tokens if rate.phase == PREFILL else 1
+    note = (
+        f"That is {number(rate.tokens_per_s)} tokens a second, after {rate.depth:,} in the cache."
+    )
+    name = f"{reading.name}, {rate.phase} of {counted(tokens, 'token')}"
+    return replace(
+        reading, name=name, latency_ms=1000 * tokens / rate.tokens_per_s, rates=(), notes=(note,)
+    )
+
+
 def _rows(reading: Reading) -> Iterator[Reading]:
     """A row for each network, graph or benchmark that has a time. Its notes become its reason."""
+    for part in (part for part in (reading, *reading.parts) if part.rates):
+        yield from map(functools.partial(_as_time, part), part.rates)
+    if reading.format == "llama_bench":
+        return
     parts = [
         replace(part, notes=(*part.notes, *reading.notes))
         for part in reading.parts

@@ -208,7 +208,12 @@ def _predicted(
     for workload, (name, definition), device in itertools.product(workloads, forms, known):
         spec = workload.spec
         cell = Cell(
-            workload=spec, scheme=name, definition=definition, device=device, mode=None, scenario=None
+            workload=spec,
+            scheme=name,
+            definition=definition,
+            device=device,
+            mode=None,
+            scenario=None,
         )
         yield repr(cell), Entry(cell=cell, workload_digest=spec.digest, predict_only=True)
 

@@ -23,6 +23,13 @@ from npubench.store.results import Result, Study
 REPRODUCE_FILE = "reproduce.yaml"
 # The length of a round of the first timing protocol, where its study gave none.
 _FIRST_PROTOCOL_S = 0.25
+_LLM = (
+    "One run of prefill reads a whole prompt and chooses the first token. One run of decode "
+    "chooses the next token greedily, as the context's end fills. Both include the caller's work on "
+    "the cache. Quality is judged along a given text. Estimates and profiles are of one decoded "
+    "token. Rates are predicted from the architecture, by a fit to those that Qualcomm publishes "
+    "with qai-hub-models (BSD-3-Clause) for its own runtime."
+)
 _MACHINE = ("machine", "host", "cores", "memory_gib", "system")
 
 
@@ -54,6 +61,7 @@ def method(view: View) -> list[Block]:
         Paragraph(evidence, "Evidence."),
         Paragraph(" ".join(_timing(view)), "Timing."),
         Paragraph(accuracy, "Accuracy."),
+        *([Paragraph(_LLM, "Language models.")] if len(view.llm) else []),
         *table("Inputs", origins, origins.columns, folded=len(origins) > 6),
         *table("Schemes", schemes, schemes.columns),
     ]

@@ -101,7 +101,7 @@ def _no_modes(view: View) -> list[Block]:
 
 
 def _no_roofline(view: View) -> list[Block]:
-    if view.study.ceilings or view.cells[["latency_ms", "estimate_ms"]].isna().all(axis=None):
+    if view.study.ceilings or view.single_runs[["latency_ms", "estimate_ms"]].isna().all(axis=None):
         return []
     needs = "It needs the ceilings: run the ready study called ceiling, then this one again."
     return [Paragraph(needs)]

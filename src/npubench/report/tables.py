@@ -37,12 +37,12 @@ _RATES = (
     *("decode_tokens_per_s", "decode_lo_tokens_per_s", "prefill_tokens_per_s"),
     *("prefill_lo_tokens_per_s", "first_token_ms"),
 )
-LLM = (
+_LLM: Shown = (
     *("model", "context", "chunk", "scheme", "device", "mode", "status", "evidence"),
     *(kind + name for kind in ("", "extrapolated_", "predicted_") for name in _RATES),
     *("decode_verdict", "prefill_verdict", "top1_agreement", "kl_divergence", "memory_bytes"),
 )
-LLM_CHIPS = (
+_LLM_CHIPS: Shown = (
     *("model", "context", titled("chip", "Chip")),
     *(f"predicted_{name}" for name in _RATES),
     "memory_bytes",
@@ -165,13 +165,13 @@ SHEETS = {
     "llm": Sheet(
         "Language models; only the columns that say so are measured",
         lambda view: view.llm.drop(columns="result"),
-        LLM,
+        _LLM,
         "Language models",
     ),
     "llm_chips": Sheet(
         "Predicted rates on each chip, which are not measurements: with Qualcomm's own runtime",
         lambda view: rates.across_chips(view.llm),
-        LLM_CHIPS,
+        _LLM_CHIPS,
         "Language models",
     ),
     "llm_imported": Sheet(

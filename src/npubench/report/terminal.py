@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column
+from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column, titled
 from npubench.analysis.headlines import chip_title, headlines
+from npubench.analysis.llm import rates
 from npubench.analysis.view import View
 from npubench.analysis.words import band, counted, missing, predicted
+from npubench.config.scenarios import PHASES
 from npubench.report.blocks import Table, table
 from npubench.report.plain import grid, paragraphs, printable
 from npubench.report.tables import PART, STEP, operator_times
@@ -17,7 +19,7 @@ _MOST_ROWS, _MOST_REASONS, _MOST_MODELS = 30, 8, 3
 
 
 def closing(view: View, folder: Path) -> str:
-    cells = view.swept
+    cells = view.swept[~view.swept["is_llm"]]
     rows = cells if len(cells) <= _MOST_ROWS else view.in_focus(cells)
     labels = rows["label"].unique()
     one = labels[0] if len(labels) == 1 else ""
@@ -36,7 +38,7 @@ def closing(view: View, folder: Path) -> str:
     columns = list(dict.fromkeys([*columns, *view.study.gate.limits()]))
     tables = table(one, rows, columns, most=2 * _MOST_ROWS)
     tables += table("The ladder", view.ladder, STEP)
-    tables += [*_chips(view), *_parts(view)]
+    tables += [*_chips(view), *_parts(view), *_language_models(view)]
 
     cells = view.all_cells
     # The reasons below say these in full.
@@ -76,6 +78,36 @@ def _chips(view: View) -> list[Table]:
     columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *names)]
     body = [(chip_title(chip), *cells) for chip, *cells in shown.itertuples() if any(cells)]
     return [Table(title, columns, body)]
+
+
+def _language_models(view: View) -> list[Table]:
+    """Narrower than in the report: the measured rates, and then the predicted ones."""
+    own = view.llm[view.llm["layers_built"].notna()]
+    names = [name for name in ("model", "context", "chunk", "mode") if own[name].nunique() > 1]
+    shown: list[str | Column] = [*names, "scheme", "device", "status", "evidence"]
+    for kind in ("", "extrapolated_"):
+        shown += [
+            titled(f"{kind}{phase}_tokens_per_s", f"{kind[:-1]} {phase}".strip().capitalize())
+            for phase in reversed(PHASES)
+        ]
+    title = "Tokens per second on real hardware, and next tokens as in float (Top-1)"
+    found = table(title, own, [*shown, "top1_agreement", "kl_divergence"], most=2 * _MOST_ROWS)
+    chips = rates.across_chips(view.llm)
+    if not own.empty:
+        chips = chips[chips["chip"].isin(rates.chips_of(view.llm))]
+    shown = [name for name in ("model", "context") if chips[name].nunique() > 1]
+    shown += [
+        titled("chip", "Chip"),
+        *(titled("predicted_decode_tokens_per_s", "Decode"), "predicted_decode_lo_tokens_per_s"),
+        *(titled("predicted_prefill_tokens_per_s", "Prefill"), "predicted_prefill_lo_tokens_per_s"),
+        *(titled("predicted_first_token_ms", "First token ms"), "memory_bytes"),
+    ]
+    title = (
+        "Predicted tokens per second, not measured: on the NPU in 4 bits, with Qualcomm's runtime"
+    )
+    return found + table(
+        title, chips.assign(chip=chips["chip"].map(chip_title)), shown, most=2 * _MOST_ROWS
+    )
 
 
 def _parts(view: View) -> list[Table]:

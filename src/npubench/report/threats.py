@@ -84,12 +84,12 @@ def _unchecked(view: View) -> Iterator[str]:
 def _shape(view: View) -> Iterator[str]:
     specs = [result.cell.workload for result in view.study.results]
     yield f"The results hold for {listing(spec.name for spec in specs)} at these sizes."
-    if any(spec.file is None for spec in specs):
+    if any(spec.file is None and not spec.decoder for spec in specs):
         yield (
             "Alone, a generated workload pays in full for moving its inputs and outputs, which a "
             "larger graph may keep on the device. Its weights are seeded, not trained."
         )
-    if any(not spec.inputs for spec in specs):
+    if any(not (spec.inputs or spec.tokenizer) for spec in specs):
         yield "Seeded inputs test the arithmetic, and not a model's quality on real data."
 
 

@@ -22,6 +22,16 @@ from npubench.store.records import (
 )
 
 
+@dataclass(frozen=True)
+class TokenRate:
+    """A language model's prefill or decode of so many tokens, after `depth` others."""
+
+    phase: str
+    tokens: int
+    depth: int
+    tokens_per_s: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """What another tool's file, or a publication, says. None where it doesn't say."""
@@ -55,6 +65,11 @@ class Reading:
     unit_use: Mapping[str, float] = field(default_factory=dict)
     # What one run reads from, writes to and holds in each memory, as in `dram_read`.
     memory_bytes: Mapping[str, int] = field(default_factory=dict)
+    # For a language model, with the chip if the file names one that we know.
+    rates: tuple[TokenRate, ...] = ()
+    parameters: int | None = None
+    weights_bytes: int | None = None
+    chip: str | None = None
     # A file's several models, graphs or delegates.
     parts: tuple["Reading", ...] = ()
     notes: tuple[str, ...] = ()

@@ -64,7 +64,9 @@ def load(job: RoundJob) -> tuple[Runner, int]:
         open_runner = functools.partial(timing.load, job)
     else:
         feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
-        open_runner = functools.partial(backend.load, checked.target, job.mode, checked.model_file, feed)
+        open_runner = functools.partial(
+            backend.load, checked.target, job.mode, checked.model_file, feed
+        )
     loading = time.perf_counter_ns()
     runner = open_runner()
     load_ns = time.perf_counter_ns() - loading

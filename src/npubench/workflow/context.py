@@ -126,7 +126,9 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         max_samples=plan.settings.checked_samples(entry.compile_only),
         function=plan.function,
         parts_s=plan.settings.parts_s,
-        spec=WorkloadSpec(name="", decoder=spec.decoder, params=spec.params) if spec.decoder else None,
+        spec=WorkloadSpec(name="", decoder=spec.decoder, params=spec.params)
+        if spec.decoder
+        else None,
     )
 
 

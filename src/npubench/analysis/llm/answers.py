@@ -9,8 +9,8 @@ from npubench.analysis.columns import COLUMNS
 from npubench.analysis.llm import fit, limits, published, rates
 from npubench.analysis.speed import MOST_WORKLOADS
 from npubench.analysis.view import View
-from npubench.analysis.words import band, listing, missing, number, predicted
-from npubench.config.scenarios import DECODE, PHASES
+from npubench.analysis.words import band, listing, missing, number, predicted, size
+from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
 from npubench.specs import WorkloadSpec
@@ -18,9 +18,9 @@ from npubench.specs import WorkloadSpec
 
 def subjects(view: View) -> list[pd.DataFrame]:
     """The rows of each of the first few models, at its longest context."""
-    models = [own for _, own in view.llm.groupby("model", sort=False)]
-    # Those that ran come first.
-    models.sort(key=lambda own: own["evidence"].isna().all())
+    models = [own for _, own in view.llm.groupby(["model", "layers_built"], dropna=False, sort=False)]
+    # Those that were built come first, and a whole model before a part of it.
+    models.sort(key=lambda own: (own["layers_built"].isna().all(), sizes.is_partial(spec_of(own))))
     return [own[own["context"] == own["context"].max()] for own in models[:MOST_WORKLOADS]]
 
 
@@ -43,16 +43,18 @@ def speed(view: View) -> Iterator[str]:
             how = f"Extrapolated from {built}, since the whole was not built"
         for row in timed.loc[fastest].itertuples():
             yield f"{how}: on {row.device} in {row.scheme}, {subject} {_does(row, prefix)}."
-        own = pd.Series(rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]})
+        own = pd.Series(
+            rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]}
+        )
         memory = sizes.memory_bytes(spec.decoder, sizes.window_of(spec).context, fit.BITS)
         yield (
             f"Predicted, not measured: on the NPU of the {SNAPDRAGONS[chip].title} in 4 bits, with "
             f"Qualcomm's own runtime, {subject} {_does(own, 'predicted_')}. It needs "
-            f"{number(memory / 1e9, 2)} GB."
+            f"{size(memory)}."
         )
         yield from filter(None, [own["prediction_reason"]])
-    if others := view.llm["model"].nunique() - len(subjects(view)):
-        yield f"tables/llm.csv has {others} more."
+    if len(view.llm) > sum(map(len, subjects(view))):
+        yield "tables/llm.csv has the other contexts and models."
 
 
 def expectation(view: View) -> Iterator[str]:
@@ -120,23 +122,26 @@ def _ceilings(spec: WorkloadSpec, chip: str) -> Iterator[str]:
     assert spec.decoder
     most, context = limits.advertised(chip), sizes.window_of(spec).context
     own = {p: fit.shipped().predict(chip, p, spec.decoder, context).value for p in PHASES}
-    read_gb = sizes.token_bytes(spec.decoder, context, fit.BITS) / 1e9
+    read = size(sizes.token_bytes(spec.decoder, context, fit.BITS))
     yield (
         f"Memory limits decoding, and TOPS do not: for each token, {spec.name} reads "
-        f"{number(read_gb, 2)} GB of weights and cache."
+        f"{read} of weights and cache."
     )
     if decode := most.decode(spec.decoder, context, fit.BITS):
         yield (
             f"The advertised {most.gb_per_s:g} GB/s, which the NPU shares with the CPU, would "
             f"allow {predicted(decode)} tokens a second, and the prediction is "
-            f"{own[DECODE] / decode:.0%} of that."
+            f"{number(100 * own[DECODE] / decode, 2)}% of that."
         )
+    costs = fit.shipped().chips[chip][DECODE].coefficients
+    weights, cache = (predicted(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
+    yield f"By the fit, this NPU reads weights at {weights} GB/s, and the cache at {cache}."
     if prefill := most.prefill(spec.decoder, context):
         assert most.gops
         yield (
             f"Only prefill uses the arithmetic: {most.gops / 1000:g} TOPS would allow "
             f"{predicted(prefill)} tokens a second, and the prediction is "
-            f"{own['prefill'] / prefill:.0%} of that."
+            f"{number(100 * own[PREFILL] / prefill, 2)}% of that."
         )
 
 
@@ -150,8 +155,9 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
             listing(f"{predicted(getattr(r, f'{p}_tokens_per_s'))} on the {r.unit}" for r in own)
             for p in reversed(PHASES)
         )
+        used = "its own runtime" if runtime == published.QAIRT else runtime
         yield (
-            f"With {runtime} on that chip, Qualcomm measured {own[0].model} "
-            f"({number(own[0].parameters / 1e9, 2)} billion parameters, context {own[0].context:,}): "
-            f"it decodes {decode}, and prefills {prefill}."
+            f"With {used} on that chip, Qualcomm measured {own[0].model} "
+            f"({number(own[0].parameters / 1e9, 2)} billion parameters, context "
+            f"{own[0].context:,}): it decodes {decode}, and prefills {prefill}."
         )

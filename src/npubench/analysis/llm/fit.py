@@ -53,7 +53,11 @@ class Fit:
         """A sentence, if the prediction lies outside what was measured."""
         billions = [number(count / 1e9, 2) for count in self.parameters]
         for value, (least, most), what in (
-            (sizes.parameters(decoder), self.parameters, "{} to {} billion parameters".format(*billions)),
+            (
+                sizes.parameters(decoder),
+                self.parameters,
+                "{} to {} billion parameters".format(*billions),
+            ),
             (context, self.contexts, "contexts of {:,} to {:,}".format(*self.contexts)),
         ):
             if not least / _MARGIN <= value <= most * _MARGIN:

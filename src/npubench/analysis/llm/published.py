@@ -13,6 +13,8 @@ FILE = CALIBRATED / "published_llm.csv"
 SOURCE = "Qualcomm, in qai-hub-models 0.65.0"
 # Qualcomm's own runtime, which has only the NPU, and the one that it timed on every unit.
 QAIRT, LLAMA_CPP = "QAIRT", "llama.cpp"
+# The chip to compare with where no other is named.
+USUAL_CHIP = "x_elite"
 
 
 @dataclass(frozen=True, kw_only=True)

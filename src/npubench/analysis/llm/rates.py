@@ -19,8 +19,6 @@ from npubench.models.schemes.catalog import SCHEMES, scheme_of
 from npubench.specs import WorkloadSpec
 from npubench.store.results import Result, Study
 
-# The chip to compare with, in a study that has no Snapdragon.
-USUAL_CHIP = "x_elite"
 _SAME_ROW = ["label", "scheme", "device", "mode"]
 _FROM_CELL = (*_SAME_ROW, "top1_agreement", "kl_divergence", "estimate_ms", "result")
 
@@ -58,16 +56,18 @@ def imported(rates: pd.DataFrame) -> pd.DataFrame:
 
 def chips_of(rates: pd.DataFrame) -> list[str]:
     own = (prediction.own_chip(result) for result in rates["result"])
-    return list(dict.fromkeys(chip for chip in own if chip in fit.shipped().chips)) or [USUAL_CHIP]
+    return list(dict.fromkeys(chip for chip in own if chip in fit.shipped().chips)) or [
+        published.USUAL_CHIP
+    ]
 
 
 def predicted(spec: WorkloadSpec, chip: str) -> Row:
-    """In the measured form, at the measured chunk. Raises Withheld."""
+    """For Qualcomm's runtime, which has its own chunk and pads a prompt to it. Raises Withheld."""
     assert spec.decoder
     window = sizes.window_of(spec)
     rates = {p: fit.shipped().predict(chip, p, spec.decoder, window.context) for p in PHASES}
     doubt = fit.shipped().doubt(spec.decoder, window.context)
-    return _columns("predicted_", rates, window.prompt) | {
+    return _columns("predicted_", rates, -(-window.prompt // sizes.CHUNK) * sizes.CHUNK) | {
         "predicted_for": chip,
         "prediction_reason": doubt or None,
     }
@@ -102,7 +102,9 @@ def _described(spec: WorkloadSpec, bits: sizes.Bits) -> Row:
     window = sizes.window_of(spec)
     return {
         "model": spec.name,
-        **{"context": window.context, "chunk": window.chunk, "prompt_tokens": window.prompt},
+        "context": window.context,
+        "chunk": window.chunk,
+        "prompt_tokens": window.prompt,
         "parameters": sizes.parameters(spec.decoder),
         "memory_bytes": sizes.memory_bytes(spec.decoder, window.context, bits),
     }
@@ -139,18 +141,15 @@ def _prediction(result: Result) -> Row:
     if forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
         return {"prediction_reason": f"Qualcomm's measurements hold only for {fit.SCHEME}."}
     try:
-        row = predicted(spec, chip)
+        return predicted(spec, chip)
     except Withheld as why:
         return {"prediction_reason": why.sentence}
-    if sizes.window_of(spec).chunk == sizes.CHUNK:
-        return row
-    other = f"Prefill was measured only in chunks of {sizes.CHUNK}."
-    kept = {name: v for name, v in row.items() if "prefill" not in name and "first" not in name}
-    return kept | {"prediction_reason": f"{other} {row['prediction_reason'] or ''}".strip()}
 
 
 def _verdicts(cell: pd.Series, verdicts: pd.DataFrame) -> Iterator[tuple[str, object]]:
     """A device's verdict stands in the row of its best set-up."""
     for one in verdicts.dropna(subset="ratio").itertuples():
         if all(getattr(one, name) == cell[name] for name in _SAME_ROW):
-            yield from ((f"{one.scenario}_{name}", getattr(one, name)) for name in ("ratio", "verdict"))
+            yield from (
+                (f"{one.scenario}_{name}", getattr(one, name)) for name in ("ratio", "verdict")
+            )

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from npubench.grouping import grouped
 from npubench.models.decoder.rotary import angles
 from npubench.models.decoder.sizes import Window
 from npubench.models.runtime import Array, Feed
@@ -20,8 +22,8 @@ EMBEDDING_FILE, START_FILE = "embedding.npy", "start.npz"
 
 
 def cache_names(decoder: Decoder, side: str) -> list[str]:
-    """Every layer's keys, and then every layer's values. `side` is `past` or `new`."""
-    return [f"{side}_{part}.{i}" for part in ("key", "value") for i in range(decoder.layers)]
+    """Each layer's keys and values. `side` is `past` or `new`."""
+    return [f"{side}_{part}.{i}" for i in range(decoder.layers) for part in ("key", "value")]
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,8 @@ class Start:
     decoder: Decoder
     window: Window
     embedding: Array
-    # By layer and head.
-    first_keys: Array
-    first_values: Array
+    # In the order of `cache_names`, and then by head.
+    first_entries: Array
     # What the mask adds to the score of a hidden token. A lower value would waste bits.
     hidden_score: float
 
@@ -45,11 +46,11 @@ class Start:
     def read(decoder: Decoder, window: Window, folder: Path) -> "Start":
         table = np.asarray(np.load(folder / EMBEDDING_FILE, mmap_mode="r"))
         with np.load(folder / START_FILE) as saved:
-            return Start(decoder, window, table, saved["keys"], saved["values"], saved["hidden"])
+            return Start(decoder, window, table, saved["entries"], saved["hidden"])
 
 
 class Generation(ABC):
-    """`encodings` are those of the graphs' inputs and outputs, in the graphs' order."""
+    """`encodings` are those of the graphs' inputs and outputs, by name."""
 
     def __init__(
         self, start: Start, encodings: Mapping[str, Encoding], prefill: Step, decode: Step
@@ -100,14 +101,16 @@ class Static(Generation):
         self._cos = self._encoding("cos").encode(np.cos(np.concatenate([turns, turns], axis=2)))
         self._sin = self._encoding("sin").encode(np.sin(np.concatenate([-turns, turns], axis=2)))
         self._hidden, self._seen = self._encoding("mask").encode(np.array([start.hidden_score, 0]))
-        pasts, news = (np.reshape(cache_names(decoder, side), (2, -1)) for side in ("past", "new"))
-        firsts = start.first_keys[..., None], start.first_values[:, :, None]
-        self._halves = [
-            _Half(*(list(map(self._encoding, names)) for names in (past, new)), first, axis, context)
-            for past, new, first, axis in zip(pasts, news, firsts, (-1, -2), strict=True)
+        pasts, news = (cache_names(decoder, side) for side in ("past", "new"))
+        entries = [
+            _Entry(past, position, self._encoding(past), self._encoding(new), first)
+            for position, (past, new, first) in enumerate(
+                zip(pasts, news, start.first_entries, strict=True)
+            )
         ]
-        layers = (layer for half in self._halves for layer in half.stored)
-        self._cache = dict(zip(cache_names(decoder, "past"), layers, strict=True))
+        alike = grouped(entries, lambda entry: (entry.is_key, entry.past.dtype))
+        self._banks = [_Bank(own, context) for own in alike]
+        self._cache = {name: array for bank in self._banks for name, array in bank.inputs.items()}
 
     def _run(self, step: Step, tokens: Array, slots: int, *, every: bool) -> Array:
         decoder, context = self._start.decoder, self._start.window.context
@@ -125,36 +128,52 @@ class Static(Generation):
                 **self._cache,
             }
         )
-        for half, own in zip(self._halves, (new[0::2], new[1::2]), strict=True):
-            half.write(own, first, count)
+        for bank in self._banks:
+            bank.write(new, first, count)
         self.length += count
         return np.asarray(logits[0, :count])
 
 
-class _Half:
-    """The keys or the values of all layers, in one array, so that one call converts them all."""
+class _Entry(NamedTuple):
+    """One layer's keys, or its values."""
 
-    def __init__(
-        self, past: list[Encoding], new: list[Encoding], first: Array, axis: int, context: int
-    ) -> None:
-        self._axis, self._is_float = axis, past[0].is_float
-        shape = list(first.shape)
-        shape[axis] = context
-        self.stored = np.zeros((len(past), 1, *shape[1:]), past[0].dtype)
-        for layer, encoding, values in zip(self.stored, past, first, strict=True):
-            layer[:] = encoding.encode(values)
-        # The graph gives its new entries on other scales than it takes the old ones on.
-        factors = [(n.scale or 1) / (p.scale or 1) for p, n in zip(past, new, strict=True)]
-        offsets = [p.zero - n.zero * f for p, n, f in zip(past, new, factors, strict=True)]
-        self._factors, self._offsets = np.float32([factors, offsets]).reshape(2, -1, 1, 1, 1, 1)
+    name: str
+    position: int
+    # A graph gives its new entries on another scale than it takes the old ones on.
+    past: Encoding
+    new: Encoding
+    first: Array
 
-    def write(self, layers: Sequence[Array], first: int, count: int) -> None:
-        new = np.stack(layers) * self._factors + self._offsets
-        if not self._is_float:
-            limits = np.iinfo(self.stored.dtype)
+    @property
+    def is_key(self) -> bool:
+        return self.name.startswith("past_key")
+
+
+class _Bank:
+    """Entries of one kind and type in one array, so that a few calls convert all layers'."""
+
+    def __init__(self, entries: Sequence[_Entry], context: int) -> None:
+        self._entries, is_key = entries, entries[0].is_key
+        firsts = np.stack([entry.past.encode(entry.first) for entry in entries])
+        # Keys have their tokens last, as the product with the queries wants them.
+        stored = np.stack([firsts] * context, axis=3 if is_key else 2)
+        self.inputs = {entry.name: own[None] for entry, own in zip(entries, stored, strict=True)}
+        self._by_token = np.moveaxis(stored, 3 if is_key else 2, 1)
+        factors = [(one.new.scale or 1) / (one.past.scale or 1) for one in entries]
+        offsets = [
+            one.past.zero - one.new.zero * f for one, f in zip(entries, factors, strict=True)
+        ]
+        self._factors, self._offsets = np.array([factors, offsets], np.float32)[
+            ..., None, None, None
+        ]
+
+    def write(self, outputs: Sequence[Array], first: int, count: int) -> None:
+        new = np.concatenate([outputs[entry.position] for entry in self._entries])[:, :count]
+        new = new * self._factors + self._offsets
+        if not self._entries[0].past.is_float:
+            limits = np.iinfo(self._by_token.dtype)
             new = np.rint(new).clip(limits.min, limits.max)
-        by_token = self.stored.swapaxes(0, self._axis)
-        by_token[first : first + count] = new.swapaxes(0, self._axis)[:count]
+        self._by_token[:, first : first + count] = new
 
 
 class Fused(Generation):
@@ -164,7 +183,7 @@ class Fused(Generation):
         super().__init__(start, encodings, prefill, decode)
         decoder = start.decoder
         # Filled, since the pages of np.zeros would first be touched in a timed run.
-        firsts = np.concatenate([start.first_keys, start.first_values])[:, None, :, None]
+        firsts = start.first_entries[:, None, :, None]
         stored = firsts.repeat(start.window.context, axis=3)
         self._cache = dict(zip(cache_names(decoder, "past"), stored, strict=True))
 
@@ -180,5 +199,5 @@ class Fused(Generation):
             }
         )
         # A step that writes in place gives only the logits.
-        self._cache.update(zip(self._cache, (*new[0::2], *new[1::2]), strict=False))
+        self._cache.update(zip(self._cache, new, strict=False))
         return np.asarray(logits[0])

@@ -73,7 +73,7 @@ class _Form:
         self.output("logits", 1, "tokens", decoder.vocabulary)
         for index in range(decoder.layers):
             layer, self.scope = weights.layer(index), f"layers.{index}/"
-            past, new = (names[index :: decoder.layers] for names in (pasts, news))
+            past, new = (names[2 * index : 2 * index + 2] for names in (pasts, news))
             normed = self.norm("attention_norm", x, layer["attention_norm"])
             mixed = self.attention(layer, normed, past, new)
             x = self.op("Add", "attended", x, self.linear(layer, mixed, "o"))
@@ -101,11 +101,11 @@ class _Form:
     def norm(self, job: str, x: str, gain: Array) -> str:
         return self.op("RMSNormalization", job, x, gain, epsilon=self.decoder.norm_eps)
 
-    def heads(self, layer: Layer, x: str, name: str) -> str:
+    def heads(self, layer: Layer, x: str, name: str, to: Sequence[str] = ()) -> str:
         """Queries, keys or values, by token and head."""
         count = self.decoder.heads if name == "q" else self.decoder.kv_heads
         shape = [1, -1, count, self.decoder.head_size]
-        heads = self.op("Reshape", f"{name}_heads", self.linear(layer, x, name), shape)
+        heads = self.op("Reshape", f"{name}_heads", self.linear(layer, x, name), shape, to=to)
         gain = layer.get(f"{name}_norm")
         return heads if gain is None else self.norm(f"{name}_norm", heads, gain)
 
@@ -154,14 +154,15 @@ class _Static(_Form):
         group, op = self.decoder.heads // shared, self.op
         self.input(past[0], 1, shared, size, context)
         self.input(past[1], 1, shared, context, size)
-        self.output(new[0], 1, shared, size, "tokens")
-        self.output(new[1], 1, shared, "tokens", size)
+        for name in new:
+            self.output(name, 1, "tokens", shared, size)
         # Scaling the weights saves an operator, and keeps the scores small.
         last = ["q_norm"] if "q_norm" in layer else ["q", "q_bias"]
         layer = {**layer, **{n: layer[n] / math.sqrt(size) for n in last if n in layer}}
-        q, k = (self._rotated(name, self.heads(layer, x, name)) for name in "qk")
-        k = op("Transpose", "key", k, perm=[0, 2, 3, 1], to=new[:1])
-        v = op("Transpose", "value", self.heads(layer, x, "v"), perm=[0, 2, 1, 3], to=new[1:])
+        q = self._rotated("q", self.heads(layer, x, "q"))
+        k = self._rotated("k", self.heads(layer, x, "k"), to=new[:1])
+        k = op("Transpose", "key", k, perm=[0, 2, 3, 1])
+        v = op("Transpose", "value", self.heads(layer, x, "v", to=new[1:]), perm=[0, 2, 1, 3])
         # The queries that share a key-value head become its rows, so the cache is never repeated.
         q = op("Transpose", "q_first", q, perm=[0, 2, 1, 3])
         q = op("Reshape", "q_rows", q, [1, shared, -1, size])
@@ -186,14 +187,14 @@ class _Static(_Form):
         silu = self.op("Mul", "silu", gate, self.op("Sigmoid", "sigmoid", gate))
         return self.op("Mul", "gated", silu, self.linear(layer, x, "up"))
 
-    def _rotated(self, name: str, x: str) -> str:
+    def _rotated(self, name: str, x: str, to: Sequence[str] = ()) -> str:
         """The input `sin` has the sign that each half needs."""
         size, op = self.decoder.head_size, self.op
         second = op("Slice", f"{name}_second", x, [size // 2], [size], [3])
         first = op("Slice", f"{name}_first_half", x, [0], [size // 2], [3])
         swapped = op("Concat", f"{name}_swapped", second, first, axis=3)
         parts = op("Mul", f"{name}_cos", x, "cos"), op("Mul", f"{name}_sin", swapped, "sin")
-        return op("Add", f"{name}_rotated", *parts)
+        return op("Add", f"{name}_rotated", *parts, to=to)
 
 
 class _Fused(_Form):
@@ -219,7 +220,9 @@ class _Fused(_Form):
             self.input(taken, 1, decoder.kv_heads, self.context, decoder.head_size)
             self.output(given, 1, decoder.kv_heads, self.context, decoder.head_size)
         if decoder.qk_norm:
-            q, k = (self.op("Reshape", f"{n}_flat", self.heads(layer, x, n), [0, 0, -1]) for n in "qk")
+            q, k = (
+                self.op("Reshape", f"{n}_flat", self.heads(layer, x, n), [0, 0, -1]) for n in "qk"
+            )
             qkv = [q, k, self.linear(layer, x, "v")]
         else:
             qkv = [self.linear(layer, x, "q", "k", "v"), "", ""]

@@ -27,5 +27,14 @@ ARCHITECTURES = {
         biased=("q", "k", "v") if name.startswith("qwen2") else (),
         qk_norm=name.startswith("qwen3"),
     )
-    for name, (layers, width, hidden, heads, kv_heads, head_size, vocabulary, tied) in _SIZES.items()
+    for name, (
+        layers,
+        width,
+        hidden,
+        heads,
+        kv_heads,
+        head_size,
+        vocabulary,
+        tied,
+    ) in _SIZES.items()
 }

@@ -54,8 +54,13 @@ def products(decoder: Decoder) -> dict[str, tuple[int, int]]:
     width, hidden = decoder.width, decoder.hidden
     queries, keys = decoder.heads * decoder.head_size, decoder.kv_heads * decoder.head_size
     return {
-        **{"q": (width, queries), "k": (width, keys), "v": (width, keys), "o": (queries, width)},
-        **{"gate": (width, hidden), "up": (width, hidden), "down": (hidden, width)},
+        "q": (width, queries),
+        "k": (width, keys),
+        "v": (width, keys),
+        "o": (queries, width),
+        "gate": (width, hidden),
+        "up": (width, hidden),
+        "down": (hidden, width),
     }
 
 

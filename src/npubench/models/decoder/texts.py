@@ -37,7 +37,7 @@ def tokenized(text: str, tokenizer: Path, vocabulary: int) -> Array:
     except ImportError as error:
         raise CellError(
             "unavailable",
-            'Reading text needs the llm extra. Run `pip install ".[llm]"` in the npubench checkout.',
+            'A text needs the llm extra. Run `pip install ".[llm]"` in the npubench checkout.',
             transient=True,
         ) from error
     with failing_as("failed", f"{tokenizer.name} can't be used: {{cause}}. Download it again."):

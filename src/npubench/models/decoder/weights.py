@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  It gives numpy the bfloat16 that most checkpoints hold.
@@ -32,50 +32,24 @@ class Weights:
     head: Callable[[], tuple[Array, Array]]
 
 
-def weights_of(decoder: Decoder, source: Source) -> Weights:
-    width, table = (decoder.width,), (decoder.vocabulary, decoder.width)
-
-    def layer(index: int) -> Layer:
-        def read(name: str, shape: tuple[int, ...]) -> Array:
-            return source(f"model.layers.{index}.{name}", shape)
-
-        found = {
-            "attention_norm": read("input_layernorm.weight", width),
-            "mlp_norm": read("post_attention_layernorm.weight", width),
-        }
-        for name, (rows, columns) in sizes.products(decoder).items():
-            stem = f"{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"
-            found[name] = read(f"{stem}.weight", (columns, rows)).T
-            if name in decoder.biased:
-                found[f"{name}_bias"] = read(f"{stem}.bias", (columns,))
-        for name in ("q_norm", "k_norm") if decoder.qk_norm else ():
-            found[name] = read(f"self_attn.{name}.weight", (decoder.head_size,))
-        return found
-
-    def embedding() -> Array:
-        return source("model.embed_tokens.weight", table)
-
-    def head() -> tuple[Array, Array]:
-        matrix = embedding() if decoder.tied else source("lm_head.weight", table)
-        return source("model.norm.weight", width), matrix.T
-
-    return Weights(decoder, layer, embedding, head)
-
-
-def seeded(seed: int) -> Source:
+def seeded(decoder: Decoder, seed: int) -> Weights:
     """Each tensor has its own random stream, so it can be drawn at any time."""
 
     def draw(name: str, shape: tuple[int, ...]) -> Array:
         values = np.random.default_rng([seed, *name.encode()]).standard_normal(shape, np.float32)
-        if len(shape) == 2:
-            values /= math.sqrt(shape[1])
-            return values
-        return values / 10 + np.float32(name.endswith("norm.weight"))
+        if len(shape) == 1:
+            return values / 10 + np.float32(name.endswith("norm.weight"))
+        # All layers together add about as much as the embedding holds, so errors don't snowball.
+        if "embed" not in name:
+            adds = name.endswith(("o_proj.weight", "down_proj.weight"))
+            values /= math.sqrt(shape[1] * (decoder.layers if adds else 1))
+        return values
 
-    return draw
+    # With a tied head, every token would simply predict itself.
+    return _weights(replace(decoder, tied=False), draw)
 
 
-def stored(paths: Sequence[Path]) -> Source:
+def stored(decoder: Decoder, paths: Sequence[Path]) -> Weights:
     """Raises CellError, here or when a tensor is read."""
     holder: dict[str, Path] = {}
     for path in paths:
@@ -109,4 +83,34 @@ def stored(paths: Sequence[Path]) -> Source:
                 )
             return np.asarray(file.get_tensor(name), np.float32)
 
-    return read
+    return _weights(decoder, read)
+
+
+def _weights(decoder: Decoder, source: Source) -> Weights:
+    width, table = (decoder.width,), (decoder.vocabulary, decoder.width)
+
+    def layer(index: int) -> Layer:
+        def read(name: str, shape: tuple[int, ...]) -> Array:
+            return source(f"model.layers.{index}.{name}", shape)
+
+        found = {
+            "attention_norm": read("input_layernorm.weight", width),
+            "mlp_norm": read("post_attention_layernorm.weight", width),
+        }
+        for name, (rows, columns) in sizes.products(decoder).items():
+            stem = f"{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"
+            found[name] = read(f"{stem}.weight", (columns, rows)).T
+            if name in decoder.biased:
+                found[f"{name}_bias"] = read(f"{stem}.bias", (columns,))
+        for name in ("q_norm", "k_norm") if decoder.qk_norm else ():
+            found[name] = read(f"self_attn.{name}.weight", (decoder.head_size,))
+        return found
+
+    def embedding() -> Array:
+        return source("model.embed_tokens.weight", table)
+
+    def head() -> tuple[Array, Array]:
+        matrix = embedding() if decoder.tied else source("lm_head.weight", table)
+        return source("model.norm.weight", width), matrix.T
+
+    return Weights(decoder, layer, embedding, head)

@@ -13,7 +13,7 @@ _FEWEST_CELLS, _MOST_PLACES = 4, 8
 
 
 def frontier(view: View) -> Drawn | None:
-    cells = view.cells[view.cells["snr_db"].notna()]
+    cells = view.single_runs[view.single_runs["snr_db"].notna()]
     measured = bool(cells["latency_ms"].notna().any())
     cells = cells.assign(ms=cells["latency_ms" if measured else "estimate_ms"]).dropna(subset="ms")
     same_work = cells["workload"].nunique() == 1 and cells["macs"].nunique() <= 1

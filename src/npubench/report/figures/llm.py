@@ -19,7 +19,10 @@ from npubench.report.figures import style, ticks
 from npubench.report.figures.style import Drawn
 from npubench.specs import WorkloadSpec
 
-_PANELS = {DECODE: "Decode: memory sets the ceiling", PREFILL: "Prefill: arithmetic sets the ceiling"}
+_PANELS = {
+    DECODE: "Decode: memory sets the ceiling",
+    PREFILL: "Prefill: arithmetic sets the ceiling",
+}
 _COLUMNS = ["phase", "series", "evidence", "context", "tokens_per_s", "low", "high"]
 _PUBLISHED_MARKERS = {"CPU": "s", "GPU": "^", "NPU": "D"}
 _PREDICTED_COLOUR = "#D55E00"
@@ -47,11 +50,13 @@ def llm(view: View) -> Drawn | None:
         ticks.log_axis(axes, "y")
     legend: list[Artist] = [style.key(series, **look) for series, look in looks.items()]
     caption = (
-        "Filled marks were measured here, with 95% intervals. The dashed line is predicted for "
-        "Qualcomm's own runtime, with its 90% band. The ceilings are for 4-bit weights and an 8-bit "
-        "cache. Grey marks are Qualcomm's measurements of the models nearest in size, on that chip."
+        "Filled marks were measured by this study, with 95% intervals. The shaded line is "
+        "predicted for Qualcomm's own runtime, with its 90% band. The ceilings are that chip's, "
+        "for 4-bit weights and an 8-bit cache. Grey marks are Qualcomm's measurements of the "
+        "models nearest in size, on that chip."
     )
-    caption += style.cut_note(1, view.llm["model"].nunique()).replace("1 of", "of", 1)
+    if view.llm["model"].nunique() > 1:
+        caption += " tables/llm.csv has the study's other models."
     return style.finish(figure, _title(spec, chip), caption, data, legend)
 
 
@@ -75,10 +80,14 @@ def _series(row: Any, evidence: str) -> str:
 
 
 def _measured(own: pd.DataFrame) -> Iterator[Row]:
-    for row, phase, kind in itertools.product(own.itertuples(), PHASES, ("measured", "extrapolated")):
+    for row, phase, kind in itertools.product(
+        own.itertuples(), PHASES, ("measured", "extrapolated")
+    ):
         stem = phase if kind == "measured" else f"{kind}_{phase}"
         numbers = (getattr(row, f"{stem}{end}_tokens_per_s") for end in ("", "_lo", "_hi"))
-        yield dict(zip(_COLUMNS, (phase, _series(row, kind), kind, row.context, *numbers), strict=True))
+        yield dict(
+            zip(_COLUMNS, (phase, _series(row, kind), kind, row.context, *numbers), strict=True)
+        )
 
 
 def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[Row]:
@@ -88,9 +97,20 @@ def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[Ro
     peaks += [f"{most.gops / 1000:g} TOPS"] if most.gops else []
     for context, phase in itertools.product(contexts, PHASES):
         rate = fit.shipped().predict(chip, phase, decoder, context)
-        top = most.decode(decoder, context, fit.BITS) if phase == DECODE else most.prefill(decoder, context)
+        top = (
+            most.decode(decoder, context, fit.BITS)
+            if phase == DECODE
+            else most.prefill(decoder, context)
+        )
         for values in (
-            (f"predicted: NPU, {fit.SCHEME}", "predicted", context, rate.value, rate.low, rate.high),
+            (
+                f"predicted: NPU, {fit.SCHEME}",
+                "predicted",
+                context,
+                rate.value,
+                rate.low,
+                rate.high,
+            ),
             (f"ceiling: advertised {' and '.join(peaks)}", "ceiling", context, top),
         ):
             yield dict(zip(_COLUMNS, (phase, *values), strict=False))
@@ -126,6 +146,8 @@ def _draw(axes: Axes, points: pd.DataFrame, look: dict[str, Any]) -> None:
     axes.plot(points["context"], points["tokens_per_s"], **look)
     ends = points.dropna(subset="low")
     if points["evidence"].iloc[0] == "predicted":
-        axes.fill_between(ends["context"], ends["low"], ends["high"], color=look["color"], alpha=0.12, lw=0)
+        axes.fill_between(
+            ends["context"], ends["low"], ends["high"], color=look["color"], alpha=0.12, lw=0
+        )
     else:
         axes.vlines(ends["context"], ends["low"], ends["high"], color=look["color"])

@@ -29,7 +29,9 @@ class Panel:
 def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     # A log axis has no place for a size of 0, such as an empty cache.
     name, sizes = sweep.name, {label: size for label, size in sweep.sizes.items() if size > 0}
-    cells = view.cells[view.cells["label"].isin(sizes) & (view.cells["macs"].fillna(0) > 0)]
+    cells = view.single_runs[
+        view.single_runs["label"].isin(sizes) & (view.single_runs["macs"].fillna(0) > 0)
+    ]
     cells = cells.assign(size=cells["label"].map(sizes), mops=cells["macs"].astype(float) * 2e-6)
     panels = list(panels_of(cells))
     every, panels = len(panels), panels[: style.MOST_PANELS]
@@ -86,8 +88,8 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
 
 def latency(view: View) -> Drawn | None:
     """For the workloads that no throughput figure shows."""
-    swept = ~view.cells["label"].isin(view.unswept)
-    asked = view.cells[~(swept & (view.cells["macs"].fillna(0) > 0))]
+    swept = ~view.single_runs["label"].isin(view.unswept)
+    asked = view.single_runs[~(swept & (view.single_runs["macs"].fillna(0) > 0))]
     cells = asked[asked["latency_ms"].notna() | asked["estimate_ms"].notna()]
     every = list(cells["label"].unique())
     labels = every[: style.MOST_ROWS]

@@ -21,7 +21,7 @@ _MOST_COLUMNS = 16
 
 def status(view: View) -> Drawn | None:
     cells = view.all_cells
-    troubled = cells[cells["status"] != "ok"]
+    troubled = cells[(cells["status"] != "ok") & ~cells["predict_only"]]
     if troubled.empty:
         return None
     every = list(troubled["model"].unique())

@@ -26,7 +26,9 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     examinations = []
     for path in folders.graph_files(job.model, job.model_folder):
         (scratch := Path.cwd() / path.stem).mkdir()
-        examinations.append(backend.examine(job.target, path, Graph(files.read_model(path)), scratch))
+        examinations.append(
+            backend.examine(job.target, path, Graph(files.read_model(path)), scratch)
+        )
     samples = min(job.workload.samples, job.max_samples)
     compiled = _joined([one.findings() for one in examinations])
     # If the run times out, this record is the one that is kept.
@@ -53,5 +55,7 @@ def _joined(checks: Sequence[Check]) -> Check:
         operators=(*decode.operators, *named),
         device_nodes=decode.device_nodes + prefill.device_nodes,
         partitions=max(decode.partitions or 0, prefill.partitions or 0) or None,
-        precision=precision.of_graph(p for c in checks if c.precision for p in c.precision.split("+")),
+        precision=precision.of_graph(
+            p for c in checks if c.precision for p in c.precision.split("+")
+        ),
     )

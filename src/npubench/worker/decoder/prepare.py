@@ -9,7 +9,7 @@ from npubench.errors import CellError
 from npubench.models.decoder import sizes, texts
 from npubench.models.decoder.forward import forward
 from npubench.models.decoder.generation import EMBEDDING_FILE, START_FILE
-from npubench.models.decoder.weights import Weights, seeded, stored, weights_of
+from npubench.models.decoder.weights import Weights, seeded, stored
 from npubench.models.runtime import Array
 from npubench.specs import WorkloadSpec
 from npubench.store.labels import files_label
@@ -24,7 +24,8 @@ _NEGLIGIBLE = 20.0
 
 
 def read_weights(spec: WorkloadSpec) -> Weights:
-    return weights_of(sizes.built(spec), stored(spec.weights) if spec.weights else seeded(spec.seed))
+    decoder = sizes.built(spec)
+    return stored(decoder, spec.weights) if spec.weights else seeded(decoder, spec.seed)
 
 
 def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
@@ -45,8 +46,9 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     for index, passage in enumerate(texts.passages(tokens, window.checked_prompt, count)):
         tensors.save(job.folder, "calibration", index, [passage])
     np.save(job.folder / EMBEDDING_FILE, weights.embedding())
-    first = {"keys": right.keys[:, :, 0], "values": right.values[:, :, 0]}
-    np.savez(job.folder / START_FILE, **first, hidden=np.float32(-span - _NEGLIGIBLE))
+    np.savez(
+        job.folder / START_FILE, entries=right.first_entries, hidden=np.float32(-span - _NEGLIGIBLE)
+    )
     yield Workload(
         samples=len(tested),
         inputs_from=inputs_from,
@@ -79,4 +81,6 @@ def _remarks(spec: WorkloadSpec) -> Iterator[str]:
         )
     if spec.tokenizer is None:
         what = "It has no tokenizer.json, so its tokens" if spec.weights else "Its weights"
+        if spec.file and not (spec.weights or sizes.is_partial(spec) or "weights" in spec.params):
+            what = "It has no model.safetensors, so its weights"
         yield f"{what} are seeded: the errors test arithmetic, and not the model's quality."

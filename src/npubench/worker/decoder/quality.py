@@ -17,7 +17,9 @@ from npubench.worker.accuracy.vectors import Vectors
 
 def measure(loop: Generation, window: Window, workload_folder: Path, samples: int) -> Accuracy:
     # Prefill and decode are judged apart too, so that many right tokens can't hide a wrong graph.
-    meters = {name: ErrorMeter([Output(name=name)], detailed=False) for name in ("prefill", "decode")}
+    meters = {
+        name: ErrorMeter([Output(name=name)], detailed=False) for name in ("prefill", "decode")
+    }
     vectors, divergence = Vectors(), 0.0
     for index in range(samples):
         (passage,), (right,) = (

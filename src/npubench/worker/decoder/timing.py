@@ -62,8 +62,9 @@ def _in_place(session: ort.InferenceSession) -> Step:
     binding, small = session.io_binding(), list[str]()
 
     def step(feed: Feed) -> Sequence[Array]:
+        # Anew, since a binding would hold on to the last logits and their shape.
+        binding.bind_output("logits")
         if not small:
-            binding.bind_output("logits")
             for name, array in feed.items():
                 if name.startswith("past_"):
                     shared = ort.OrtValue.ortvalue_from_numpy(array)

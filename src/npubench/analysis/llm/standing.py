@@ -1,0 +1,92 @@
+"""How another tool's rates stand against those that Qualcomm publishes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from npubench.analysis.llm import published
+from npubench.analysis.llm.published import USUAL_CHIP, PublishedRates
+from npubench.analysis.words import listing, number, size, times
+from npubench.config.scenarios import DECODE
+from npubench.grouping import grouped
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.store.results import Reading, TokenRate
+
+# Q4_0 has 4 bits for each weight, and 16 for each block of 32.
+_PUBLISHED_BYTES_PER_WEIGHT = 4.5 / 8
+# Published rates of like models on one unit differ by about this factor.
+_ORDINARY = 1.5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rate: TokenRate
+    theirs: PublishedRates
+    their_tokens_per_s: float
+    # Above 1, the file's is faster. Decode is compared per byte of weights, and prefill per weight.
+    ratio: float
+
+
+def chip_of(reading: Reading) -> str:
+    known = {row.chip for row in published.everything()}
+    return reading.chip if reading.chip and reading.chip in known else USUAL_CHIP
+
+
+def comparisons(reading: Reading) -> list[Comparison]:
+    if not reading.parameters or not reading.weights_bytes:
+        return []
+    nearest, found = published.nearest(chip_of(reading), reading.parameters), []
+    for rate in reading.rates:
+        for row in published.at_context(nearest, rate.depth + rate.tokens):
+            larger = reading.parameters / row.parameters
+            if rate.phase == DECODE:
+                larger = reading.weights_bytes / (_PUBLISHED_BYTES_PER_WEIGHT * row.parameters)
+            theirs = getattr(row, f"{rate.phase}_tokens_per_s")
+            found.append(Comparison(rate, row, theirs, rate.tokens_per_s * larger / theirs))
+    return found
+
+
+def of_set_up(reading: Reading) -> Iterator[str]:
+    if not (found := comparisons(reading)):
+        yield "The file doesn't give the model's size, so its rates can't be set against others'."
+        return
+    chip, unit = SNAPDRAGONS[chip_of(reading)], reading.accelerator or "CPU"
+    if " or " in unit:
+        yield f"The file doesn't say whether the {unit} ran it. Choose one with llama-bench's -dev."
+    alike = [one for one in found if one.theirs.place == f"{unit}, {published.LLAMA_CPP}"]
+    firsts = [own[0] for own in grouped(alike, lambda one: one.rate.phase)]
+    for one in firsts:
+        level = "slower than" if one.ratio < 1 / _ORDINARY else "about as fast as"
+        level = "faster than" if one.ratio > _ORDINARY else level
+        yield (
+            f"For the model's size, {one.rate.phase} is {level} llama.cpp on the {unit} of the "
+            f"{chip.title}: {times(one.ratio)}x."
+        )
+    if any(one.ratio < 1 / _ORDINARY for one in firsts):
+        yield "On such a chip, check the power plan, the threads, and that the build is native."
+    for rate in [rate for rate in reading.rates if rate.phase == DECODE][:1]:
+        assert reading.weights_bytes
+        limit = f", of that chip's {chip.memory_gb_per_s:g}" if chip.memory_gb_per_s else ""
+        yield (
+            f"Each decoded token reads about {size(reading.weights_bytes)} of weights, which makes "
+            f"{number(rate.tokens_per_s * reading.weights_bytes / 1e9, 2)} GB/s{limit}."
+        )
+
+
+def background(readings: Sequence[Reading]) -> Iterator[str]:
+    """What holds for all of a file's set-ups."""
+    if not (found := [one for reading in readings for one in comparisons(reading)]):
+        return
+    title = SNAPDRAGONS[found[0].theirs.chip].title
+    if readings[0].chip != found[0].theirs.chip:
+        yield f"The file names no chip with published rates, so the {title} is the yardstick."
+    models = listing(one.theirs.model for one in found)
+    yield (
+        f"The columns on the right are the tokens a second of {models}, the nearest in size, as "
+        f"measured by {published.SOURCE}. QAIRT is Qualcomm's own runtime. In brackets is the "
+        "file's speed over theirs, allowing for the models' sizes."
+    )
+    for own in grouped(found, lambda one: one.rate.phase):
+        best = min((one for one in own if one.rate is own[0].rate), key=lambda one: one.ratio)
+        place = f"{best.theirs.unit} with {best.theirs.runtime}"
+        yield f"There, {best.rate.phase} is fastest on the {place}."
+    yield "Memory limits decoding. To decode faster, use fewer bits or a smaller model."

@@ -1,0 +1,133 @@
+"""What llama.cpp's llama-bench prints: its Markdown table, or its CSV, JSON or JSON lines."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TextIO
+
+from npubench.config.scenarios import DECODE, PREFILL
+from npubench.errors import InputError
+from npubench.grouping import grouped
+from npubench.hardware.chips import identify
+from npubench.importers import times
+from npubench.importers.text import csv_rows, lines_with, table_lines, to_number
+from npubench.store.results import Reading, TokenRate
+
+# One test, under the names that the CSV and the JSON have.
+Test = Mapping[str, Any]
+
+FORMAT = "llama_bench"
+_UNITS = {"MiB": 2**20, "GiB": 2**30, "M": 1e6, "B": 1e9}
+_TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
+_LONG_NAMES = {"model": "model_type", "backend": "backends", "threads": "n_threads"}
+_LONG_NAMES |= {"ngl": "n_gpu_layers", "dev": "devices"}
+# What differs between the tests of one set-up.
+_PER_TEST = re.compile(r"n_prompt|n_gen|n_depth|test_time|avg_.*|stddev_.*|samples_.*")
+# Of llama.cpp's backends and devices, those that are no CPU.
+_ACCELERATORS = {
+    "NPU": re.compile(r"HTP|Hexagon|QNN|CANN", re.IGNORECASE),
+    "GPU": re.compile(r"OpenCL|Vulkan|CUDA|Metal|MTL|ROCm|HIP|SYCL|MUSA|WebGPU", re.IGNORECASE),
+}
+
+
+def read_table(file: TextIO) -> Reading:
+    return _reading(_table_tests(lines_with(file, "|")))
+
+
+def read_csv(file: TextIO) -> Reading:
+    rows, cut_off = csv_rows(table_lines(file), "avg_ts")
+    return _reading(rows, ["The last test is cut off, and is left out."] if cut_off else [])
+
+
+def read_json(file: TextIO) -> Reading:
+    """Each test is an object with no other inside it. Lines of a log may lie between them."""
+    try:
+        objects = re.findall(r'\{[^{}]*"avg_ts"[^{}]*\}', file.read())
+        return _reading([json.loads(text) for text in objects])
+    except json.JSONDecodeError as error:
+        raise InputError(f"llama-bench's JSON is damaged: {error.msg}.") from error
+
+
+def _table_tests(lines: Iterable[str]) -> Iterator[Test]:
+    header: list[str] = []
+    for line in lines:
+        cells = [cell.strip() for cell in line.split("|")[1:-1]]
+        if "t/s" in cells and "test" in cells:
+            header = cells
+        elif header and len(cells) == len(header):
+            row = dict(zip(header, cells, strict=True))
+            if (test := _TEST.fullmatch(row.pop("test"))) and (test[1] or test[2]):
+                counts = zip(("n_prompt", "n_gen", "n_depth"), test.groups("0"), strict=True)
+                # A Windows console may have garbled the ± that follows the rate.
+                numbers = {"avg_ts": row.pop("t/s").partition(" ")[0], **dict(counts)}
+                numbers["model_size"] = _amount(row.pop("size", ""))
+                numbers["model_n_params"] = _amount(row.pop("params", ""))
+                yield {_LONG_NAMES.get(name, name): text for name, text in row.items()} | numbers
+
+
+def _amount(text: str) -> str:
+    digits, _, unit = text.partition(" ")
+    return str(round(to_number(digits, "a size") * _UNITS[unit])) if unit in _UNITS else ""
+
+
+def _reading(tests: Iterable[Test], notes: Iterable[str] = ()) -> Reading:
+    def settings(test: Test) -> dict[str, str]:
+        return {name: str(value) for name, value in test.items() if not _PER_TEST.fullmatch(name)}
+
+    groups = grouped(tests, lambda test: repr(settings(test)))
+    if not groups:
+        raise InputError("llama-bench's output holds no finished test. Run it again.")
+    every = [settings(own[0]) for own in groups]
+    varied = [name for name in every[0] if len({one.get(name) for one in every}) > 1]
+    # The model's name says these.
+    varied = [name for name in varied if not name.startswith("model_")]
+    parts = [_set_up(own, varied) for own in groups]
+    if not any(part.rates for part in parts):
+        raise times.refusal([note for part in parts for note in part.notes][:3])
+    if len(parts) == 1:
+        return replace(parts[0], notes=(*parts[0].notes, *notes))
+    return Reading(format=FORMAT, parts=tuple(parts), notes=tuple(notes))
+
+
+def _set_up(tests: list[Test], varied: list[str]) -> Reading:
+    first, rates, notes = tests[0], [], []
+    for test in tests:
+        prompt, generated, depth = (
+            _whole(test, f"n_{name}") for name in ("prompt", "gen", "depth")
+        )
+        if (rate := times.to_ms(str(test["avg_ts"]))) is None or not (prompt or generated):
+            notes.append(
+                f"A test's rate is invalid: it is {test['avg_ts']}, and must be above zero."
+            )
+        elif prompt and generated:
+            notes.append("A test that times a prompt and generation together is left out.")
+        else:
+            rates.append(TokenRate(PREFILL if prompt else DECODE, prompt + generated, depth, rate))
+    words = [str(first.get("model_type", "")), *(f"{name}={first.get(name)}" for name in varied)]
+    return Reading(
+        format=FORMAT,
+        name=" ".join(words).strip(),
+        threads=_whole(first, "n_threads") or None,
+        accelerator=_accelerator(first),
+        rates=tuple(rates),
+        parameters=_whole(first, "model_n_params") or None,
+        weights_bytes=_whole(first, "model_size") or None,
+        chip=identify(f"{first.get('cpu_info', '')} {first.get('gpu_info', '')}"),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _whole(test: Test, name: str) -> int:
+    return max(int(to_number(str(test.get(name) or 0), name, whole=True)), 0)
+
+
+def _accelerator(test: Test) -> str | None:
+    """A build lists all of its backends, whichever it used, so the chosen device counts first."""
+    devices = str(test.get("devices", "auto"))
+    if str(test.get("n_gpu_layers")) == "0" or devices == "none":
+        return None
+    for text in (devices, str(test.get("backends", ""))):
+        if units := [unit for unit, pattern in _ACCELERATORS.items() if pattern.search(text)]:
+            return " or ".join(units)
+    return None

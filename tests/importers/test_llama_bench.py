@@ -1,0 +1,96 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from helpers import TINY, plan_of
+
+from npubench.commands.explain import explanation
+from npubench.errors import InputError
+from npubench.importers.formats import read_file
+from npubench.store.results import TokenRate
+
+pytestmark = pytest.mark.fast
+
+# Made-up numbers, in llama-bench's layout.
+TABLE = """\
+load_backend: loaded CPU backend from ggml-cpu.dll
+| model          |       size |     params | backend    | ngl |            test |            t/s |
+| -------------- | ---------: | ---------: | ---------- | --: | --------------: | -------------: |
+| qwen3 4B Q4_0  |   2.11 GiB |     4.02 B | OpenCL     |   0 |           pp512 |  250.00 ± 1.20 |
+| qwen3 4B Q4_0  |   2.11 GiB |     4.02 B | OpenCL     |   0 |   tg128 @ d4096 |   10.00 ± 0.10 |
+| qwen3 4B Q4_0  |   2.11 GiB |     4.02 B | OpenCL     |   0 |     pp512+tg128 |   50.00 ± 0.10 |
+| qwen3 4B Q4_0  |   2.11 GiB |     4.02 B | OpenCL     |  99 |          tg 128 |   23.00 ± 0.10 |
+
+build: 0000000 (1)
+"""
+SET_UP = {
+    "cpu_info": "Snapdragon(R) X2 Elite - X2E88100",
+    "backends": "OpenCL,HTP",
+    "devices": "HTP0",
+}
+SET_UP |= {"model_type": "qwen3 4B Q4_0", "model_size": 2265000000, "model_n_params": 4022000000}
+TESTS = [
+    SET_UP | {"n_threads": 8, "n_prompt": 512, "n_gen": 0, "n_depth": 0, "avg_ts": 900.5},
+    SET_UP | {"n_threads": 8, "n_prompt": 0, "n_gen": 128, "n_depth": 0, "avg_ts": 20.25},
+]
+
+
+def saved(text, **how):
+    Path("bench.txt").write_text(text, **{"encoding": "utf-8", **how})
+    return Path("bench.txt")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_the_table_gives_each_set_up_its_rates(encoding):
+    cpu, gpu = read_file(saved(TABLE, encoding=encoding, newline="\r\n")).parts
+    assert cpu.rates == (TokenRate("prefill", 512, 0, 250), TokenRate("decode", 128, 4096, 10))
+    assert (cpu.accelerator, gpu.accelerator) == (None, "GPU")
+    assert (gpu.name, gpu.parameters) == ("qwen3 4B Q4_0 n_gpu_layers=99", 4_020_000_000)
+    assert "together is left out" in cpu.notes[0]
+
+
+def test_csv_and_both_kinds_of_json_say_the_same():
+    with Path("b.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, TESTS[0])
+        writer.writeheader()
+        writer.writerows(TESTS)
+    reading = read_file(Path("b.csv"))
+    assert (reading.chip, reading.accelerator, reading.threads) == ("x2_elite", "NPU", 8)
+    assert [rate.tokens_per_s for rate in reading.rates] == [900.5, 20.25]
+    for text in (json.dumps(TESTS, indent=2), "\n".join(map(json.dumps, TESTS))):
+        assert read_file(saved(text)) == reading
+
+
+def test_rates_stand_against_the_nearest_published_model_at_the_nearest_context():
+    text = " ".join(explanation(saved(TABLE), as_json=False).split())
+    assert "the Snapdragon X Elite is the yardstick" in text
+    assert (
+        "decode is about as fast as llama.cpp on the GPU of the Snapdragon X Elite: 0.98x" in text
+    )
+    assert "which makes 23 GB/s, of that chip's 135" in text
+    found = json.loads(explanation(saved(TABLE), as_json=True))["parts"][0]["rates"][1]["published"]
+    assert {(row["architecture"], row["context"]) for row in found} == {("qwen3_4b", 4096)}
+    assert [row["unit"] for row in found] == ["CPU", "GPU", "NPU", "NPU"]
+    # Twice the bytes at half the rate is the same standing.
+    larger = TABLE.replace("2.11 GiB", "4.22 GiB").replace("23.00", "11.50")
+    assert "X Elite: 0.98x" in " ".join(explanation(saved(larger), as_json=False).split())
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("".join(TABLE.splitlines(keepends=True)[:3]), "no finished test"),
+        (json.dumps(TESTS[0] | {"avg_ts": 0}), "rate is invalid"),
+        (json.dumps(TESTS[0]).replace("512", "5 12"), "JSON is damaged"),
+    ],
+)
+def test_output_without_a_rate_is_refused(text, said):
+    with pytest.raises(InputError, match=said):
+        read_file(saved(text))
+
+
+def test_a_study_imports_each_rate_as_the_time_of_a_run():
+    imported = plan_of([TINY], imported=[{"file": str(saved(json.dumps(TESTS)))}]).imported
+    assert [row.reading.latency_ms for row in imported] == pytest.approx([568.57, 49.38], abs=0.01)
+    assert imported[1].workload == "qwen3 4B Q4_0, decode of 1 token"

@@ -1,0 +1,176 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import plan_of
+from safetensors.numpy import save_file
+from tiny_decoders import (
+    FAMILIES,
+    KEPT,
+    LOGITS_FILE,
+    TOKENS,
+    tensors_of,
+    write_checkpoint,
+    write_config,
+    write_tokenizer,
+)
+
+from npubench.errors import CellError
+from npubench.models.decoder import sizes
+from npubench.models.decoder.forward import forward
+from npubench.models.decoder.known import ARCHITECTURES
+from npubench.specs import Scheme, Target
+from npubench.worker import tensors
+from npubench.worker.decoder import build, prepare, quality, timing
+from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob
+
+pytestmark = pytest.mark.fast
+
+
+def spec_of(folder, **more):
+    return (
+        plan_of([{"llm": folder, "params": {"context": 48, "chunk": 8}, **more}])
+        .cells[0]
+        .cell.workload
+    )
+
+
+def built(spec, scheme="fp32", fused=False, definition=None):
+    prepared, folder = Path("workload"), Path(f"{scheme}-{fused}")
+    prepared.mkdir(exist_ok=True)
+    folder.mkdir()
+    (workload,) = prepare.prepare_workload(PrepareJob(spec=spec, folder=prepared, max_samples=2))
+    common = {"workload": workload, "workload_folder": prepared, "spec": spec}
+    job = BuildJob(scheme=scheme, definition=definition, folder=folder, fused=fused, **common)
+    *_, model = build.build_model(job)
+    return CheckJob(target=Target(backend="cpu"), model=model, model_folder=folder, **common)
+
+
+def loop_of(job):
+    return timing.open_generation(job, "all")[0]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_reference_and_both_forms_give_the_logits_of_transformers(family):
+    spec = spec_of(write_checkpoint("m", family))
+    right = forward(prepare.read_weights(spec), TOKENS).logits
+    theirs = json.loads(LOGITS_FILE.read_text())[family]
+    np.testing.assert_allclose(right[KEPT].ravel(), theirs, atol=1e-4)
+    for fused in (False, True):
+        loop = loop_of(built(spec, fused=fused))
+        # A whole chunk, a padded one, and then a token at a time.
+        own = [*loop.read(TOKENS[1:9]), *loop.read(TOKENS[9:14]), *map(loop.decode, TOKENS[14:])]
+        np.testing.assert_allclose(own, right[1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_greedy_tokens_are_those_of_the_model_without_a_cache(fused):
+    spec = spec_of(write_checkpoint("m", "llama3"))
+    weights, tokens = prepare.read_weights(spec), list(TOKENS[:12])
+    while len(tokens) < 44:
+        tokens.append(forward(weights, np.array(tokens)).logits[-1].argmax())
+    loop = loop_of(built(spec, fused=fused))
+    for _ in range(2):
+        loop.length = 1
+        assert loop.greedy(TOKENS[1:12], 32) == tokens[12:]
+    assert len(set(tokens[12:])) > 8
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_timed_decoding_feeds_its_own_tokens_back_and_starts_again_when_full(fused, monkeypatch):
+    job = built(spec_of(write_checkpoint("m", "llama3")), fused=fused)
+    window, loop = sizes.window_of(job.spec), loop_of(job)
+    prompt = tensors.load(job.workload_folder, "inputs")[0][: window.prompt]
+    expected = loop.greedy(prompt, window.context - 1 - window.prompt)
+    fed, decode = [], type(loop).decode
+    monkeypatch.setattr(type(loop), "decode", lambda self, t: fed.append(t) or decode(self, t))
+    round_job = RoundJob(checked=job, mode="all", sampling=None, device_nodes=0, scenario="decode")
+    run = timing.load(round_job).bind()
+    for _ in range(2 * len(expected)):
+        run()
+    assert fed == 2 * expected
+    assert timing.load(replace(round_job, scenario="prefill")).bind()() == expected[0]
+
+
+def test_a_huge_first_token_does_not_spoil_sixteen_bits():
+    # No text has the last token.
+    weights = tensors_of(write_config("m", "llama3", vocab_size=97, bos_token_id=96))
+    weights["model.embed_tokens.weight"][96, 5] = 30_000
+    save_file(weights, "m/model.safetensors")
+    write_tokenizer("m")
+    assert built(spec_of("m"), "a16w8_per_channel").model.scheme_snr_db > 22
+
+
+def test_a_quantized_cache_is_integer_at_the_edges_and_keeps_the_answer():
+    spec = spec_of(write_checkpoint("m", "qwen3"))
+    mixed = Scheme(activations="u16", weights="s8", per_channel=True, wider=("layers.1",))
+    plain, wider = built(spec, "a16w8_per_channel").model, built(spec, "m", definition=mixed).model
+    types = [[p.dtype for p in one.inputs if p.name.startswith("past")] for one in (plain, wider)]
+    assert types == [["uint8"] * 4, ["uint8", "uint8", "int16", "int16"]]
+    assert 22 < plain.scheme_snr_db < wider.scheme_snr_db
+    assert built(spec, "a16w4").model.accuracy.kl_divergence > 10 * plain.accuracy.kl_divergence
+
+
+def test_a_wrong_decode_graph_is_not_hidden_by_a_right_prefill():
+    job = built(spec_of(write_checkpoint("m", "llama3")))
+    loop, window = loop_of(job), sizes.window_of(job.spec)
+    assert quality.measure(loop, window, job.workload_folder, 1).snr_db > 80
+    decode = loop.decode
+    loop.decode = lambda token: -decode(token)
+    found = quality.measure(loop, window, job.workload_folder, 1)
+    assert found.snr_db < 0
+    assert found.tokens == 47
+    assert found.value("top1_agreement") == pytest.approx(40 / 47)
+
+
+def test_kl_divergence_is_from_the_float_model_in_nats():
+    right, own = np.log([[0.5, 0.5]]), np.log([[0.9, 0.1]]) + 7
+    assert quality.kl_divergence(right, own) == pytest.approx(0.5108, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda w: w.pop("lm_head.weight"), "have no 'lm_head.weight'"),
+        (lambda w: w.update({"model.norm.weight": np.ones(3, np.float32)}), "config.json implies"),
+        (lambda w: w.update({"model.norm.weight": np.ones(64, np.int8)}), "already quantized"),
+        (lambda w: w["model.norm.weight"].fill(np.nan), "gives NaN"),
+    ],
+)
+def test_weights_that_do_not_fit_are_named(change, said):
+    weights = tensors_of(write_config("m", "llama3"))
+    change(weights)
+    save_file(weights, "m/model.safetensors")
+    with pytest.raises(CellError, match=said):
+        built(spec_of("m"))
+
+
+def test_a_cut_off_checkpoint_is_named():
+    path = Path(write_checkpoint("m"), "model.safetensors")
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(CellError, match=r"model\.safetensors is truncated or corrupt"):
+        built(spec_of("m"))
+
+
+def test_shards_give_the_same_weights_as_one_file():
+    weights = tensors_of(write_config("m", "llama3"))
+    places = {name: f"part-{index % 2}.safetensors" for index, name in enumerate(weights)}
+    for file in set(places.values()):
+        save_file({name: weights[name] for name in places if places[name] == file}, f"m/{file}")
+    Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    sharded, whole = (
+        forward(prepare.read_weights(spec_of(folder)), TOKENS).logits
+        for folder in ("m", write_checkpoint("whole", "llama3"))
+    )
+    np.testing.assert_array_equal(sharded, whole)
+
+
+def test_the_named_architectures_have_their_published_sizes():
+    billions = {name: round(sizes.parameters(one) / 1e9, 2) for name, one in ARCHITECTURES.items()}
+    assert billions == {
+        **{"smollm2_135m": 0.13, "llama3_1b": 1.24, "llama3_3b": 3.21, "llama3_8b": 8.03},
+        **{"qwen2_7b": 7.62, "qwen3_0_6b": 0.6, "qwen3_1_7b": 1.72, "qwen3_4b": 4.02},
+        "qwen3_8b": 8.19,
+    }

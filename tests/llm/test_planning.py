@@ -1,0 +1,160 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import huggingface_hub
+import psutil
+import pytest
+from helpers import CPU, TINY, plan_of
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from tiny_decoders import write_checkpoint, write_config, write_tokenizer
+
+from npubench.errors import InputError
+from npubench.planning.cost import preview
+from npubench.store.index import encoded, redacted
+
+pytestmark = pytest.mark.fast
+
+
+def spec_of(llm="m", **more):
+    return plan_of([{"llm": llm, **more}]).cells[0].cell.workload
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        (
+            {"model_type": "gemma2", "architectures": ["Gemma2ForCausalLM"]},
+            r"Gemma2ForCausalLM \(gemma2\)",
+        ),
+        ({"model_type": "qwen3_moe"}, "the architecture qwen3_moe is not supported"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "rotary scaling 'yarn'"),
+        ({"rope_scaling": {"rope_type": "llama3", "factor": 4}}, "lacks its low_freq_factor"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"hidden_act": "gelu"}, "activation 'gelu'"),
+        ({"num_key_value_heads": 3}, "4 heads can't be shared among 3"),
+        ({"hidden_size": None}, "hidden_size: input should be"),
+        ({"num_hidden_layers": 0}, "num_hidden_layers"),
+    ],
+)
+def test_a_config_that_cannot_be_built_is_refused_by_name(changes, said):
+    write_config("m", **changes)
+    with pytest.raises(InputError, match=said):
+        spec_of()
+
+
+@pytest.mark.parametrize(
+    ("sweep", "said"),
+    [
+        ({"params": {"context": 128}}, "is 128 tokens, and the limit is 64"),
+        ({"params": {"context": 32, "chunk": 32}}, "no room to generate"),
+        ({"params": {"layers": 3}}, "has only 2 layers"),
+        ({"params": {"weights": "trained"}}, "has no model.safetensors"),
+        ({"params": {"contxt": 8}}, "Did you mean 'context'"),
+        ({"scenarios": "cold"}, "timed in prefill and decode"),
+        ({"rewrites": "split_heads"}, "is not for a language model"),
+        ({"inputs": "m/config.json"}, "a text needs the whole of m"),
+        ({"llm": "lama3_8b"}, "Did you mean 'llama3_8b'"),
+        ({"llm": "."}, "has none"),
+        ({"llm": "hf://owner"}, "names no repository"),
+        ({"llm": None, **TINY, "scenarios": "decode"}, "is for language models"),
+        ({"llm": None, **TINY, "predict_only": True}, "use `compile_only`"),
+    ],
+)
+def test_a_mistake_in_the_sweep_is_named(sweep, said):
+    write_config("m", "mistral")
+    with pytest.raises(InputError, match=said):
+        spec_of(**sweep)
+
+
+def test_a_config_may_be_saved_in_any_unicode_form():
+    text, plain = json.dumps(write_config("m"), indent=2), spec_of().digest
+    for encoding in ("utf-8-sig", "utf-16"):
+        Path("m/config.json").write_text(text, encoding=encoding, newline="\r\n")
+        assert spec_of().digest == plain
+
+
+def test_only_the_cpu_gets_the_fused_form_and_only_in_float():
+    write_config("m")
+    devices = [CPU, {"name": "other", "backend": "ort", "options": {"provider": "CPU"}}]
+    cells = plan_of([{"llm": "m", "schemes": ["w4", "a16w4"]}], devices).cells
+    assert {(e.cell.scheme, e.cell.device.name) for e in cells if e.fused} == {("w4", "cpu")}
+    assert len({entry.model for entry in cells}) == 3
+    assert {entry.cell.scenario for entry in cells} == {"prefill", "decode"}
+    write_config("narrow", num_attention_heads=8)
+    assert not plan_of([{"llm": "narrow"}]).cells[0].fused
+
+
+def test_new_weights_or_a_new_text_are_a_new_workload():
+    digests = [spec_of(write_checkpoint("m")).digest, spec_of(params={"weights": "seeded"}).digest]
+    write_tokenizer("m")
+    digests.append(spec_of().digest)
+    for text in ("one text", "another"):
+        Path("t.txt").write_text(text)
+        digests.append(spec_of(inputs="t.txt").digest)
+    path = Path("m/model.safetensors")
+    path.write_bytes(path.read_bytes()[:-1] + b"\0")
+    assert len({*digests, spec_of().digest}) == 6
+
+
+def test_a_model_beyond_the_memory_is_built_in_part(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16e9))
+    plan = plan_of([{"llm": ["llama3_8b", "smollm2_135m"]}])
+    labels = dict.fromkeys(plan.labels.workload(entry.cell) for entry in plan.cells)
+    assert list(labels) == ["llama3_8b layers=1", "smollm2_135m"]
+    assert "layers" not in spec_of("llama3_8b", predict_only=True).params
+
+
+def test_a_prediction_has_nothing_to_make():
+    plan = plan_of([{"llm": "llama3_8b"}], predict_only=True)
+    assert plan.names == []
+    assert "cpu: 1 cell, only predicted" in preview(plan)
+
+
+def test_an_index_to_publish_has_no_folder(tmp_path):
+    write_checkpoint("private/m")
+    write_tokenizer("private/m")
+    plan = plan_of([{"llm": str(tmp_path / "private/m")}])
+    assert b"private" not in encoded(redacted(plan))
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    snapshot, fetched = Path(write_checkpoint(tmp_path / "snapshots/0123abc")), []
+
+    def download(repo, name, revision):
+        fetched.append((name, revision))
+        if not (snapshot / name).exists():
+            raise EntryNotFoundError(name)
+        return str(snapshot / name)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return fetched
+
+
+@pytest.mark.parametrize(
+    "sweep", [{"predict_only": True}, {"params": {"layers": 1}}, {"params": {"weights": "seeded"}}]
+)
+def test_no_weights_are_downloaded_that_are_not_used(hub, sweep):
+    assert spec_of("hf://owner/repo", **sweep).name == "owner/repo"
+    assert hub == [("config.json", None)]
+
+
+def test_a_hub_models_files_are_of_one_revision(hub):
+    spec = spec_of("hf://owner/repo@v2")
+    assert (spec.revision, len(spec.weights), spec.tokenizer) == ("0123abc", 1, None)
+    assert [revision for _, revision in hub] == ["v2", "0123abc", "0123abc"]
+
+
+def test_a_lost_network_does_not_pass_for_a_model_without_weights(hub, monkeypatch):
+    online = huggingface_hub.hf_hub_download
+
+    def download(repo, name, revision):
+        if name != "config.json":
+            raise LocalEntryNotFoundError("no connection")
+        return online(repo, name, revision)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(InputError, match=r"can't download 'model\.safetensors'"):
+        spec_of("hf://owner/repo")

@@ -1,0 +1,187 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import CPU, NPU, ROOT, command, needs_qnn, plan_of, run_plan
+from safetensors.numpy import save_file
+from tiny_decoders import tensors_of, write_checkpoint, write_config, write_tokenizer
+
+from npubench.analysis.headlines import headlines
+from npubench.analysis.llm import fit, published, rates
+from npubench.analysis.view import View
+from npubench.calibration import decoders
+from npubench.report.figures.llm import llm
+from npubench.specs import Target
+
+RATES = ["prefill_tokens_per_s", "decode_tokens_per_s", "first_token_ms"]
+TIMING = {"rounds": 2, "iterations": 3, "warmup": 1}
+SMALL = {"context": 32, "chunk": 8}
+
+
+def table(study, name="llm"):
+    with Path(f"results/{study}/tables/{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@needs_qnn
+def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
+    write_tokenizer(write_checkpoint("my model", "qwen3"))
+    Path("t.txt").write_text("It was a bright cold morning, and the NPU was idle. " * 2)
+    flags = "--context", 32, "--rounds", 2, "--text", "t.txt", "--min-snr-db", 12, "--name", "s"
+    done = command("llm", "my model", *flags)
+    assert done.returncode == 0, done.stderr
+    rows = {row["scheme"]: row for row in table("s")}
+    assert list(rows["w8"])[:10] == [
+        *("model", "scheme", "device", "context", *RATES),
+        *(f"predicted_{name}" for name in RATES),
+    ]
+    cpu, npu = rows["w8"], rows["a16w8_per_channel"]
+    assert (cpu["status"], cpu["evidence"], npu["status"], npu["evidence"]) == (
+        *("ok", "measured"),
+        *("ok", "emulated"),
+    )
+    times = {
+        r["scenario"]: float(r["latency_ms"])
+        for r in table("s", "../summary")
+        if r["scheme"] == "w8"
+    }
+    assert [float(cpu[name]) for name in RATES] == pytest.approx(
+        [16_000 / times["prefill"], 1000 / times["decode"], times["prefill"]], rel=1e-3
+    )
+    assert float(cpu["decode_lo_tokens_per_s"]) <= float(cpu["decode_tokens_per_s"])
+    assert [npu[name] for name in RATES] == ["", "", ""]
+    assert [scheme for scheme in rows if rows[scheme]["predicted_decode_tokens_per_s"]] == ["a16w4"]
+    assert {row["cpu_ops"] for row in table("s", "placement")} == {"0"}
+    assert float(npu["top1_agreement"]) > 0.9 > float(rows["a16w4"]["top1_agreement"])
+    assert rows["a16w4"]["status"] == "inaccurate"
+    assert "Use 8-bit weights (a16w8_per_channel)" in rows["a16w4"]["reason"]
+    assert "Of 93 next tokens in t.txt" in " ".join(done.stdout.split())
+    assert Path("results/s/figures/llm.png").exists()
+
+
+@needs_qnn
+def test_large_activations_do_not_overflow_fp16_on_the_npu():
+    weights = tensors_of(write_config("m", "llama3"))
+    # Its square is far beyond 65,504.
+    weights["model.embed_tokens.weight"] *= 4000
+    save_file(weights, "m/model.safetensors")
+    sweep = {"llm": "m", "params": SMALL, "schemes": ["fp32", "fp16"]}
+    rows = run_plan(plan_of([sweep], [NPU], accuracy={"max_samples": 1})).summary
+    assert list(rows["status"]) == ["ok", "ok"]
+    assert list(rows["precision"]) == ["fp16", "fp16"]
+    assert rows["snr_db"].min() > 40
+
+
+def test_a_prediction_needs_only_a_name_and_can_be_made_again():
+    done = command("llm", "llama3_8b", "--predict-only", "--context", 4096, "--name", "s")
+    assert done.returncode == 0, done.stderr
+    rows = {row["predicted_for"]: row for row in table("s")}
+    assert rows.keys() == fit.shipped().chips.keys()
+    own = rows["x_elite"]
+    assert (own["status"], own["evidence"], own["decode_tokens_per_s"]) == ("unchecked", "", "")
+    # Qualcomm measured 9.96 to 11.7 for five checkpoints, and 564 to 619.
+    assert float(own["predicted_decode_tokens_per_s"]) == pytest.approx(10.6, rel=0.1)
+    assert float(own["predicted_prefill_tokens_per_s"]) == pytest.approx(600, rel=0.1)
+    # Half a byte for each of 6.98 billion, a head of 0.53, twice that table, and a cache of 0.27.
+    assert int(own["memory_bytes"]) == pytest.approx(5.33e9, rel=0.01)
+    assert float(own["decode_ceiling"]) == pytest.approx(135 / 4.28, rel=0.01)
+    assert {row["unit"] for row in table("s", "llm_imported")} == {"CPU", "GPU", "NPU"}
+    assert "Predicted, not measured" in done.stdout
+    assert not Path("results/store/models").exists()
+    assert command("plan", "results/s/study.yaml").returncode == 0
+
+
+@pytest.fixture
+def timed():
+    write_config("m", num_hidden_layers=4)
+    sweep = {"llm": "m", "params": SMALL | {"layers": [1, 4]}, "schemes": "w8"}
+    devices = [CPU, {**CPU, "name": "one", "modes": "single"}]
+    return run_plan(
+        plan_of([sweep], devices, timing=TIMING, accuracy={"max_samples": 1}), timed=True
+    )
+
+
+def test_parts_verdicts_and_a_real_chips_words(timed):
+    part, whole = (timed.llm[timed.llm["layers_built"] == layers] for layers in (1, 4))
+    decoded = timed.summary.query("scenario == 'decode' and layers == 1")["latency_ms"]
+    assert list(part["extrapolated_decode_tokens_per_s"]) == pytest.approx(list(250 / decoded))
+    assert part[RATES].isna().all(axis=None)
+    assert whole[RATES].notna().all(axis=None)
+    assert "Only 1 of its 4 layers" in part["reason"].iloc[0]
+    assert list(whole["decode_verdict"].notna()) == [False, True]
+    assert set(timed.verdicts["scenario"]) == {"prefill", "decode"}
+    said = headlines(timed)["tokens"].answer
+    assert said.count("Measured: on") == said.count("Extrapolated from 1 of its 4 layers") == 2
+
+    def on_chip(result):
+        target = Target(backend="qnn", chip="x_elite", silicon=True)
+        cell = replace(
+            result.cell, scheme="a16w4", device=replace(result.cell.device, target=target)
+        )
+        rounds = tuple(replace(r, samples_ns=(10**8,) * len(r.samples_ns)) for r in result.rounds)
+        return replace(result, cell=cell, rounds=rounds)
+
+    chip = View(replace(timed.study, results=list(map(on_chip, timed.study.results))))
+    assert "at 10.0 tokens a second, which is below" in headlines(chip)["expected"].answer
+    drawn = llm(chip).data
+    assert set(drawn["evidence"]) == {
+        "measured",
+        "extrapolated",
+        "predicted",
+        "ceiling",
+        "imported",
+    }
+    assert set(drawn.query("evidence == 'measured' and phase == 'decode'")["tokens_per_s"]) == {10}
+
+
+@pytest.mark.fast
+def test_predictions_say_where_they_do_not_hold():
+    sweep = {
+        "llm": ["smollm2_135m", "qwen3_4b"],
+        "schemes": ["a16w4", "fp16"],
+        "predict_only": True,
+    }
+    view = run_plan(plan_of([sweep], [{**NPU, "chip": ["8gen2", "qcs9100"]}]))
+    rows = view.llm.set_index(["model", "scheme", "device"])
+    reasons = rows["prediction_reason"]
+    assert "too few rates" in reasons["qwen3_4b", "a16w4", "npu 8gen2"].lower()
+    assert "only for a16w4" in reasons["qwen3_4b", "fp16", "npu qcs9100"]
+    assert "band may be too narrow" in reasons["smollm2_135m", "a16w4", "npu qcs9100"]
+    assert pd.isna(reasons["qwen3_4b", "a16w4", "npu qcs9100"])
+    assert list(rows["predicted_for"].dropna()) == ["qcs9075", "qcs9075"]
+    assert set(rates.imported(view.llm)["chip"]) == {"qcs9075"}
+    assert llm(view).title.startswith("At a context of 512, the NPU of the QCS9075 is predicted")
+
+
+@pytest.mark.fast
+def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
+    again, shipped = decoders.fitted(published.everything()), fit.shipped()
+    assert (again.parameters, again.contexts) == (shipped.parameters, shipped.contexts)
+    for chip, phases in again.chips.items():
+        for phase, own in phases.items():
+            assert own.coefficients == pytest.approx(shipped.chips[chip][phase].coefficients, 1e-2)
+    assert decoders.scores(published.everything()) in (ROOT / "docs/llm.md").read_text("utf-8")
+
+
+@pytest.mark.fast
+def test_an_architecture_has_no_part_in_its_own_prediction():
+    rows = [
+        r for r in published.everything() if (r.chip, r.runtime) == ("x_elite", published.QAIRT)
+    ]
+    doubled = [
+        replace(r, decode_tokens_per_s=2 * r.decode_tokens_per_s)
+        if r.architecture == "qwen3_4b"
+        else r
+        for r in rows
+    ]
+    before, after = (
+        [
+            ratio
+            for r, ratio in decoders.left_out(own, "decode").items()
+            if r.architecture == "qwen3_4b"
+        ]
+        for own in (rows, doubled)
+    )
+    assert [2 * ratio for ratio in after] == pytest.approx(before)

@@ -1,0 +1,100 @@
+"""Tiny checkpoints of each family, as Hugging Face saves them.
+
+tiny_decoders.json holds some of the logits that transformers gives for them. To renew it, run this
+file in an environment with torch and transformers.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from safetensors.numpy import save_file
+
+LOGITS_FILE = Path(__file__).with_suffix(".json")
+TOKENS = np.array([1, *np.random.default_rng(0).integers(96, size=23)])
+# Every fifth token's logits for every sixteenth word.
+KEPT = np.s_[3::5, ::16]
+SIZES = {
+    **{"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 96, "vocab_size": 96},
+    **{"num_attention_heads": 4, "num_key_value_heads": 2, "bos_token_id": 1},
+}
+LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0}
+LLAMA3_ROPE |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+FAMILIES = {
+    "smollm2": {"model_type": "llama", "tie_word_embeddings": True, "rms_norm_eps": 1e-2},
+    "llama3": {"model_type": "llama", "rope_theta": 500.0, "rope_scaling": LLAMA3_ROPE},
+    "falcon3": {"model_type": "llama", "head_dim": 32, "num_key_value_heads": 1},
+    "biased": {"model_type": "llama", "attention_bias": True, "mlp_bias": True},
+    "mistral": {"model_type": "mistral", "sliding_window": 64, "num_key_value_heads": 4},
+    "qwen2": {
+        "model_type": "qwen2",
+        "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 1000.0},
+    },
+    "qwen3": {"model_type": "qwen3", "head_dim": 32, "tie_word_embeddings": True},
+}
+
+
+def write_config(folder, family="smollm2", **changes):
+    config = SIZES | FAMILIES[family] | changes
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(folder, "config.json").write_text(json.dumps(config))
+    return config
+
+
+def tensors_of(config):
+    width, hidden, family = config["hidden_size"], config["intermediate_size"], config["model_type"]
+    size = config.get("head_dim", width // config["num_attention_heads"])
+    queries, keys = (size * config[f"num_{kind}_heads"] for kind in ("attention", "key_value"))
+    matrices = {f"self_attn.{n}_proj": (keys, width) for n in "kv"}
+    matrices |= {"self_attn.q_proj": (queries, width), "self_attn.o_proj": (width, queries)}
+    matrices |= {f"mlp.{n}_proj": (hidden, width) for n in ("gate", "up")}
+    matrices |= {"mlp.down_proj": (width, hidden)}
+    layer = {f"{name}.weight": shape for name, shape in matrices.items()}
+    layer |= {f"{name}_layernorm.weight": (width,) for name in ("input", "post_attention")}
+    if family == "qwen3":
+        layer |= {f"self_attn.{n}_norm.weight": (size,) for n in "qk"}
+    for name, (rows, _) in matrices.items():
+        if config.get("mlp_bias") or (family == "qwen2" and name[-7:-5] in (".q", ".k", ".v")):
+            layer[f"{name}.bias"] = (rows,)
+    table = config["vocab_size"], width
+    shapes = {"model.embed_tokens.weight": table, "model.norm.weight": (width,)}
+    if not config.get("tie_word_embeddings"):
+        shapes["lm_head.weight"] = table
+    for index in range(config["num_hidden_layers"]):
+        shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
+    rng = np.random.default_rng(1)
+    return {
+        name: (rng.standard_normal(shape) / 8 + ("norm" in name)).astype(ml_dtypes.bfloat16)
+        for name, shape in shapes.items()
+    }
+
+
+def write_checkpoint(folder, family="smollm2", **changes):
+    save_file(
+        tensors_of(write_config(folder, family, **changes)), Path(folder, "model.safetensors")
+    )
+    return str(folder)
+
+
+def write_tokenizer(folder):
+    """A token for each printable ASCII character."""
+    vocabulary = {chr(32 + index): index for index in range(96)}
+    model = {"type": "BPE", "vocab": vocabulary, "merges": [], "unk_token": " "}
+    Path(folder, "tokenizer.json").write_text(json.dumps({"version": "1.0", "model": model}))
+
+
+if __name__ == "__main__":
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    found = {}
+    for name in FAMILIES:
+        with tempfile.TemporaryDirectory() as scratch:
+            checkpoint = write_checkpoint(scratch, name)
+            network = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32)
+            logits = network(torch.tensor(TOKENS[None])).logits[0].detach().double().numpy()
+        found[name] = logits[KEPT].round(5).ravel().tolist()
+    lines = ",\n".join(f" {json.dumps(name)}: {json.dumps(own)}" for name, own in found.items())
+    LOGITS_FILE.write_text(f"{{\n{lines}\n}}\n")
