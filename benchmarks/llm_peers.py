@@ -10,6 +10,7 @@ round, in a new order, on all cores. All read the same prompt and then fill the 
 """
 
 import json
+import logging
 import os
 import pickle
 import random
@@ -199,6 +200,7 @@ def main(folder: str, context: str = "512", contestant: str | None = None) -> No
     if contestant:
         print(json.dumps(CONTESTANTS[contestant](scratch, window)))
         return
+    logging.disable(logging.INFO)
     download(scratch / "hub")
     os.chdir(scratch)
     compare_with_transformers(scratch, window.context)

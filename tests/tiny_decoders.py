@@ -17,8 +17,13 @@ TOKENS = np.array([1, *np.random.default_rng(0).integers(96, size=23)])
 # Every fifth token's logits for every sixteenth word.
 KEPT = np.s_[3::5, ::16]
 SIZES = {
-    **{"num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 96, "vocab_size": 96},
-    **{"num_attention_heads": 4, "num_key_value_heads": 2, "bos_token_id": 1},
+    "num_hidden_layers": 2,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "vocab_size": 96,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "bos_token_id": 1,
 }
 LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0}
 LLAMA3_ROPE |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}

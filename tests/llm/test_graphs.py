@@ -170,7 +170,13 @@ def test_shards_give_the_same_weights_as_one_file():
 def test_the_named_architectures_have_their_published_sizes():
     billions = {name: round(sizes.parameters(one) / 1e9, 2) for name, one in ARCHITECTURES.items()}
     assert billions == {
-        **{"smollm2_135m": 0.13, "llama3_1b": 1.24, "llama3_3b": 3.21, "llama3_8b": 8.03},
-        **{"qwen2_7b": 7.62, "qwen3_0_6b": 0.6, "qwen3_1_7b": 1.72, "qwen3_4b": 4.02},
+        "smollm2_135m": 0.13,
+        "llama3_1b": 1.24,
+        "llama3_3b": 3.21,
+        "llama3_8b": 8.03,
+        "qwen2_7b": 7.62,
+        "qwen3_0_6b": 0.6,
+        "qwen3_1_7b": 1.72,
+        "qwen3_4b": 4.02,
         "qwen3_8b": 8.19,
     }

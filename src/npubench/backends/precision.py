@@ -24,6 +24,9 @@ def of_kernel(op_type: str, activations: str, node: onnx.NodeProto | None) -> st
     """For one of ONNX Runtime's own kernels, from the type of its first operand."""
     if any(mark in op_type for mark in _INTEGER_KERNELS):
         return "int8"
+    # Only its cache has integers.
+    if op_type == "GroupQueryAttention" and "int" in activations:
+        return "fp32"
     if op_type != "MatMulNBits":
         return of_operands(activations)
     if node is None or node.op_type != op_type:

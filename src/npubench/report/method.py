@@ -25,7 +25,7 @@ REPRODUCE_FILE = "reproduce.yaml"
 _FIRST_PROTOCOL_S = 0.25
 _LLM = (
     "One run of prefill reads a whole prompt and chooses the first token. One run of decode "
-    "chooses the next token greedily, as the context's end fills. Both include the caller's work on "
+    "chooses the next token greedily, near the context's end. Both include the caller's work on "
     "the cache. Quality is judged along a given text. Estimates and profiles are of one decoded "
     "token. Rates are predicted from the architecture, by a fit to those that Qualcomm publishes "
     "with qai-hub-models (BSD-3-Clause) for its own runtime."

@@ -18,7 +18,9 @@ from npubench.specs import WorkloadSpec
 
 def subjects(view: View) -> list[pd.DataFrame]:
     """The rows of each of the first few models, at its longest context."""
-    models = [own for _, own in view.llm.groupby(["model", "layers_built"], dropna=False, sort=False)]
+    models = [
+        own for _, own in view.llm.groupby(["model", "layers_built"], dropna=False, sort=False)
+    ]
     # Those that were built come first, and a whole model before a part of it.
     models.sort(key=lambda own: (own["layers_built"].isna().all(), sizes.is_partial(spec_of(own))))
     return [own[own["context"] == own["context"].max()] for own in models[:MOST_WORKLOADS]]

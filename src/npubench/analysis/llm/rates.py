@@ -80,7 +80,8 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     assert spec.decoder
     # An NPU computes a float32 model in fp16, and stores it so.
     scheme = SCHEMES["fp16"] if result.check.precision == "fp16" else scheme_of(result.cell)
-    bits, context = forms.stored_bits(scheme), sizes.window_of(spec).context
+    bits = forms.stored_bits(scheme, fused=result.model.fused)
+    context = sizes.window_of(spec).context
     most = limits.of(study, result)
     # A round may fail in one phase alone.
     worst = next((row for _, row in phases.iterrows() if row["status"] != "ok"), first)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from npubench.models.decoder.sizes import Bits
-from npubench.models.schemes.catalog import INTEGERS, bits
+from npubench.models.schemes.catalog import INTEGERS, bits, quantizes
 from npubench.specs import Decoder, Scheme
 
 HEAD = "head"
@@ -24,7 +24,7 @@ def adapted(scheme: Scheme) -> Scheme:
     return replace(scheme, edges="integer", wider=wider)
 
 
-def stored_bits(scheme: Scheme) -> Bits:
+def stored_bits(scheme: Scheme, *, fused: bool = False) -> Bits:
     """Without any operators that `wider` or `keep_float` name."""
     if scheme.activations == "as_is":
         return Bits(32, 32, 32)
@@ -32,6 +32,8 @@ def stored_bits(scheme: Scheme) -> Bits:
     cache = 16 if scheme.activations == "fp16" else 32
     if scheme.activations in INTEGERS:
         cache = max(bits(scheme.weights), 8)
+    elif fused and quantizes(scheme):
+        cache = 8
     return Bits(weights, 8 if _has_wider_head(scheme) else weights, cache)
 
 

@@ -17,6 +17,8 @@ class Pass:
     logits: Array
     # Each layer's keys and values for the first token, by head.
     first_entries: Array
+    # The largest magnitude that each of those channels has, or has at any other position.
+    peaks: Array
     # The most that two of a layer's attention scores differ.
     score_span: float
 
@@ -26,12 +28,13 @@ def forward(weights: Weights, tokens: Array) -> Pass:
     turns = angles(decoder, len(tokens))
     cos, sin = np.cos(turns).astype(np.float32), np.sin(turns).astype(np.float32)
     future = np.triu(np.full((len(tokens),) * 2, -np.inf, np.float32), 1)
-    entries, span = [], 0.0
+    entries, peaks, span = [], [], 0.0
     for layer in map(weights.layer, range(decoder.layers)):
         normed = _norm(decoder, x, layer["attention_norm"])
         q, k, v = (_heads(decoder, layer, name, normed) for name in "qkv")
         q, k = _rotated(q, cos, sin), _rotated(k, cos, sin)
         entries += [k[:, 0], v[:, 0]]
+        peaks += [np.tile(np.hypot(*np.split(k, 2, axis=-1)).max(axis=1), 2), abs(v).max(axis=1)]
         mixed = []
         for head, query in enumerate(q):
             shared = head * decoder.kv_heads // decoder.heads
@@ -46,7 +49,7 @@ def forward(weights: Weights, tokens: Array) -> Pass:
         silu = gate * (1 + np.tanh(gate / 2)) / 2
         x = x + _linear(layer, "down", silu * _linear(layer, "up", normed))
     gain, head_matrix = weights.head()
-    return Pass(_norm(decoder, x, gain) @ head_matrix, np.stack(entries), span)
+    return Pass(_norm(decoder, x, gain) @ head_matrix, np.stack(entries), np.stack(peaks), span)
 
 
 def _linear(layer: Layer, name: str, x: Array) -> Array:

@@ -39,6 +39,8 @@ class Start:
     embedding: Array
     # In the order of `cache_names`, and then by head.
     first_entries: Array
+    # Likewise, each channel's scale in the fused form's 8-bit cache.
+    cache_scales: Array
     # What the mask adds to the score of a hidden token. A lower value would waste bits.
     hidden_score: float
 
@@ -46,7 +48,7 @@ class Start:
     def read(decoder: Decoder, window: Window, folder: Path) -> "Start":
         table = np.asarray(np.load(folder / EMBEDDING_FILE, mmap_mode="r"))
         with np.load(folder / START_FILE) as saved:
-            return Start(decoder, window, table, saved["entries"], saved["hidden"])
+            return Start(decoder, window, table, **saved)
 
 
 class Generation(ABC):
@@ -181,11 +183,12 @@ class Fused(Generation):
         self, start: Start, encodings: Mapping[str, Encoding], prefill: Step, decode: Step
     ) -> None:
         super().__init__(start, encodings, prefill, decode)
-        decoder = start.decoder
+        names, firsts = cache_names(start.decoder, "past"), start.first_entries
+        if self._encoding(names[0]).dtype == "int8":
+            firsts = np.rint(firsts / start.cache_scales).astype(np.int8)
         # Filled, since the pages of np.zeros would first be touched in a timed run.
-        firsts = start.first_entries[:, None, :, None]
-        stored = firsts.repeat(start.window.context, axis=3)
-        self._cache = dict(zip(cache_names(decoder, "past"), stored, strict=True))
+        stored = firsts[:, None, :, None].repeat(start.window.context, axis=3)
+        self._cache = dict(zip(names, stored, strict=True))
 
     def _run(self, step: Step, tokens: Array, slots: int, *, every: bool) -> Array:
         self.length += len(tokens)

@@ -37,10 +37,11 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             "unsupported",
             "`wider: auto` is not for language models. Name the operators, as in layers.*/down.",
         )
-    window, converts = sizes.window_of(spec), catalog.converts(scheme)
+    start, converts = folders.start(spec, job.workload_folder), catalog.converts(scheme)
     target = job.folder / MODEL_FILE
     source = Path(tempfile.mkdtemp(dir=Path.cwd()), MODEL_FILE) if converts else target
-    graphs.write_graph(read_weights(spec), window.context, source, fused=job.fused)
+    narrow = catalog.quantizes(scheme)
+    graphs.write_graph(read_weights(spec), start, source, fused=job.fused, narrow_cache=narrow)
     conversion = Conversion(
         source=source,
         target=target,
@@ -53,8 +54,8 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         encodings = apply_scheme(job.scheme, scheme, Graph(files.read_model(source)), conversion)
     written = onnx.load(target, load_external_data=False)
     if not job.fused:
-        for name, tokens in ((folders.PREFILL_FILE, window.chunk), (MODEL_FILE, 1)):
-            fixed = graphs.with_tokens(written, sizes.built(spec), window.context, tokens)
+        for name, tokens in ((folders.PREFILL_FILE, start.window.chunk), (MODEL_FILE, 1)):
+            fixed = graphs.with_tokens(written, start, tokens)
             files.write_model(fixed, job.folder / name)
     model = describe(Graph(files.read_model(target)), (), encodings or {})
     model = replace(model, converted=True, fused=job.fused)

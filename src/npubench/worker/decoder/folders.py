@@ -17,8 +17,12 @@ def graph_files(model: Model, folder: Path) -> list[Path]:
     return [folder / name for name in ([MODEL_FILE] if model.fused else [MODEL_FILE, PREFILL_FILE])]
 
 
+def start(spec: WorkloadSpec, workload_folder: Path) -> Start:
+    return Start.read(sizes.built(spec), sizes.window_of(spec), workload_folder)
+
+
 def generation(spec: WorkloadSpec, workload_folder: Path, model: Model, *steps: Step) -> Generation:
     """`steps` run the graphs of `graph_files`."""
-    start = Start.read(sizes.built(spec), sizes.window_of(spec), workload_folder)
     encodings = {port.name: tensors.encoding(port) for port in (*model.inputs, *model.outputs)}
-    return (Fused if model.fused else Static)(start, encodings, prefill=steps[-1], decode=steps[0])
+    kind = Fused if model.fused else Static
+    return kind(start(spec, workload_folder), encodings, prefill=steps[-1], decode=steps[0])

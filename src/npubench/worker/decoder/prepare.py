@@ -17,10 +17,12 @@ from npubench.store.records import Output, Workload
 from npubench.worker import tensors
 from npubench.worker.jobs import PrepareJob
 
-# An emulator takes about a minute for the first. Within 3 points, it gives an agreement of 90%.
-_TEST_TOKENS, _CALIBRATION_TOKENS = 400, 1000
+# The first takes an emulator minutes, and gives an agreement of 90% to within 3 points.
+_TEST_TOKENS, _CALIBRATION_TOKENS, _SEEDED_TOKENS = 400, 1000, 4000
 # A token whose score is this far below the others gets no attention that counts.
 _NEGLIGIBLE = 20.0
+# Another text reaches further in some channels.
+_CACHE_HEADROOM = 1.5
 
 
 def read_weights(spec: WorkloadSpec) -> Weights:
@@ -33,22 +35,19 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     length = window.checked_prompt + window.checked_steps
     wanted = job.max_samples if spec.inputs else min(job.max_samples, -(-_TEST_TOKENS // length))
     tokens, inputs_from = _tokens(spec, spec.inputs, calibration=False)
-    tested, span = texts.passages(tokens, length, wanted), 0.0
+    tested = texts.passages(tokens, length, wanted)
     for index, passage in enumerate(tested):
         right = forward(weights, np.insert(passage, 0, weights.decoder.first_token))
         if not np.isfinite(right.logits).all():
             raise CellError("failed", "The model gives NaN in float. Download its weights again.")
         tensors.save(job.folder, "inputs", index, [passage])
         tensors.save(job.folder, "reference", index, [right.logits[1:]])
-        span = max(span, right.score_span)
     tokens, calibration_from = _tokens(spec, spec.calibration, calibration=True)
-    count = -(-_CALIBRATION_TOKENS // window.checked_prompt)
-    for index, passage in enumerate(texts.passages(tokens, window.checked_prompt, count)):
+    # As long as the prompt, since a key's values change with its position.
+    calibration = texts.passages(tokens, window.prompt, -(-_CALIBRATION_TOKENS // window.prompt))
+    for index, passage in enumerate(calibration):
         tensors.save(job.folder, "calibration", index, [passage])
-    np.save(job.folder / EMBEDDING_FILE, weights.embedding())
-    np.savez(
-        job.folder / START_FILE, entries=right.first_entries, hidden=np.float32(-span - _NEGLIGIBLE)
-    )
+    _write_start(weights, tokens[:_TEST_TOKENS], job.folder)
     yield Workload(
         samples=len(tested),
         inputs_from=inputs_from,
@@ -59,12 +58,23 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     )
 
 
+def _write_start(weights: Weights, tokens: Array, folder: Path) -> None:
+    seen = forward(weights, np.insert(tokens, 0, weights.decoder.first_token))
+    np.save(folder / EMBEDDING_FILE, weights.embedding())
+    np.savez(
+        folder / START_FILE,
+        first_entries=seen.first_entries,
+        cache_scales=np.maximum(seen.peaks * _CACHE_HEADROOM / 127, np.finfo(np.float32).tiny),
+        hidden_score=np.float32(-seen.score_span - _NEGLIGIBLE),
+    )
+
+
 def _tokens(spec: WorkloadSpec, files: tuple[Path, ...], *, calibration: bool) -> tuple[Array, str]:
     """With where they came from."""
     vocabulary = sizes.built(spec).vocabulary
     if spec.tokenizer is None:
         rng = np.random.default_rng([spec.seed, calibration])
-        return rng.integers(vocabulary, size=4 * _CALIBRATION_TOKENS), f"seed {spec.seed}"
+        return rng.integers(vocabulary, size=_SEEDED_TOKENS), f"seed {spec.seed}"
     text = texts.read_texts(files) if files else texts.own_text(calibration=calibration)
     tokens = texts.tokenized(text, spec.tokenizer, vocabulary)
     if len(tokens) < 2:
