@@ -238,7 +238,7 @@ def _rate_columns(prefix: str, opening: str) -> Iterator[Column]:
         def texts(row: Any, names: list[str] = names) -> tuple[str, str]:
             value, *ends = (getattr(row, name) for name in names)
             if prefix == "predicted_":
-                return words.predicted(value), words.band(*ends)
+                return words.rough(value), words.rough_band(*ends)
             return words.uncertain(value, *ends)
 
         shown = (lambda row, texts=texts, part=part: texts(row)[part] for part in (0, 1))
@@ -269,6 +269,7 @@ _LLM = (
     Column("prefill_ceiling", TOKENS_PER_S, "", "What the arithmetic allows", planned=True),
     Column("decode_ceiling", TOKENS_PER_S, "", "What the memory allows", planned=True),
     Column("ceiling_source", TEXT, "", "Advertised, or measured by the ceiling study"),
+    Column("decode_gb_per_s", REAL, "", "The weights and cache that decoding reads each second"),
     Column("layers_built", COUNT, "", "The layers that were built and run"),
     Column("architecture", TEXT, "", "The sizes that several checkpoints share"),
     Column("runtime", TEXT, "Runtime", "The software that ran it"),

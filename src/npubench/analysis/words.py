@@ -32,6 +32,15 @@ def predicted(ms: Any) -> str:
     return number(ms, 2)
 
 
+def rough(value: Any) -> str:
+    """Two digits at most, even of a large number."""
+    return "" if missing(value) else number(float(f"{value:.2g}"), 2)
+
+
+def rough_band(low: Any, high: Any) -> str:
+    return "" if missing(low) else f"{rough(low)} to {rough(high)}"
+
+
 def band(low: Any, high: Any) -> str:
     return "" if missing(low) else f"{predicted(low)} to {predicted(high)}"
 

@@ -9,7 +9,7 @@ from npubench.analysis.columns import COLUMNS
 from npubench.analysis.llm import fit, limits, published, rates
 from npubench.analysis.speed import MOST_WORKLOADS
 from npubench.analysis.view import View
-from npubench.analysis.words import band, listing, missing, number, predicted, size
+from npubench.analysis.words import listing, missing, number, rough, rough_band, size
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
@@ -65,6 +65,7 @@ def expectation(view: View) -> Iterator[str]:
         spec, chip = spec_of(rows), rates.chips_of(view.llm)[0]
         yield from _ceilings(spec, chip)
         yield from _published(spec, chip)
+        yield from _own_bandwidth(rows)
 
 
 def quality(view: View) -> Iterator[str]:
@@ -113,10 +114,10 @@ def _against_prediction(view: View) -> Iterator[str]:
         side = "below" if rate < low else "above" if rate > high else "within"
         yield (
             f"{row.device} decodes {row.label} at {number(rate)} tokens a second, which is {side} "
-            f"the {band(low, high)} that Qualcomm's own runtime is predicted to reach."
+            f"the {rough_band(low, high)} that Qualcomm's own runtime is predicted to reach."
         )
         if side == "below":
-            yield "Check the mode and the power plan. That runtime also copies less than this loop."
+            yield "Check the mode and the power plan. This loop, in Python, may also be slower."
         return
 
 
@@ -132,19 +133,34 @@ def _ceilings(spec: WorkloadSpec, chip: str) -> Iterator[str]:
     if decode := most.decode(spec.decoder, context, fit.BITS):
         yield (
             f"The advertised {most.gb_per_s:g} GB/s, which the NPU shares with the CPU, would "
-            f"allow {predicted(decode)} tokens a second, and the prediction is "
+            f"allow {rough(decode)} tokens a second, and the prediction is "
             f"{number(100 * own[DECODE] / decode, 2)}% of that."
         )
     costs = fit.shipped().chips[chip][DECODE].coefficients
-    weights, cache = (predicted(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
-    yield f"By the fit, this NPU reads weights at {weights} GB/s, and the cache at {cache}."
+    weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
+    yield (
+        f"By the fit, this NPU reads weights at {weights} GB/s and the cache at {cache}, and each "
+        f"token costs {rough(costs['call'])} ms besides."
+    )
     if prefill := most.prefill(spec.decoder, context):
         assert most.gops
         yield (
             f"Only prefill uses the arithmetic: {most.gops / 1000:g} TOPS would allow "
-            f"{predicted(prefill)} tokens a second, and the prediction is "
+            f"{rough(prefill)} tokens a second, and the prediction is "
             f"{number(100 * own[PREFILL] / prefill, 2)}% of that."
         )
+
+
+def _own_bandwidth(rows: pd.DataFrame) -> Iterator[str]:
+    timed = rows[rows["status"] != "inaccurate"].dropna(subset="decode_gb_per_s")
+    best = timed.loc[timed.groupby("device", sort=False)["decode_tokens_per_s"].idxmax()]
+    for row in best.itertuples():
+        text = f"Here, {row.device} reads {number(row.decode_gb_per_s, 2)} GB/s as it decodes"
+        if missing(row.decode_ceiling):
+            yield f"{text}. To see what its memory allows, run `npubench run ceiling` first."
+        else:
+            share = number(100 * row.decode_tokens_per_s / row.decode_ceiling, 2)
+            yield f"{text}, which is {share}% of its {row.ceiling_source} bandwidth."
 
 
 def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
@@ -154,7 +170,7 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
     for runtime in dict.fromkeys(row.runtime for row in rows):
         own = [row for row in rows if row.runtime == runtime]
         decode, prefill = (
-            listing(f"{predicted(getattr(r, f'{p}_tokens_per_s'))} on the {r.unit}" for r in own)
+            listing(f"{number(getattr(r, f'{p}_tokens_per_s'))} on the {r.unit}" for r in own)
             for p in reversed(PHASES)
         )
         used = "its own runtime" if runtime == published.QAIRT else runtime

@@ -19,7 +19,8 @@ TABLE = (
     *("mode", "status", "evidence", "chunk", "prompt_tokens", *_ENDS, *_as("predicted", _ENDS)),
     *("predicted_for", "prediction_reason", "prefill_ratio", "prefill_verdict", "decode_ratio"),
     *("decode_verdict", "top1_agreement", "kl_divergence", "tokens_compared", "parameters"),
-    *("memory_bytes", "prefill_ceiling", "decode_ceiling", "ceiling_source", "estimate_ms"),
+    *("memory_bytes", "prefill_ceiling", "decode_ceiling", "ceiling_source", "decode_gb_per_s"),
+    "estimate_ms",
     *("layers_built", *_as("extrapolated", RATES), *_as("extrapolated", _ENDS), "reason", "label"),
 )
 OF_CHIPS = (

@@ -95,7 +95,10 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     }
     if row["decode_ceiling"] or row["prefill_ceiling"]:
         row["ceiling_source"] = most.source
-    return row | _measured(spec, phases) | _prediction(result) | dict(_verdicts(first, verdicts))
+    row |= _measured(spec, phases)
+    if rate := row.get("decode_tokens_per_s"):
+        row["decode_gb_per_s"] = rate * sizes.token_bytes(spec.decoder, context, bits) / 1e9
+    return row | _prediction(result) | dict(_verdicts(first, verdicts))
 
 
 def _described(spec: WorkloadSpec, bits: sizes.Bits) -> Row:

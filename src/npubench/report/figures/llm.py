@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from npubench.analysis.details import Row
 from npubench.analysis.llm import answers, fit, limits, published, rates
 from npubench.analysis.view import View
-from npubench.analysis.words import number, predicted
+from npubench.analysis.words import number, rough
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
@@ -36,7 +36,12 @@ def llm(view: View) -> Drawn | None:
     contexts = sorted({*own["context"], *fit.shipped().contexts})
     between = (2**power for power in range(21) if contexts[0] < 2**power < contexts[-1])
     contexts = sorted({*contexts, *between})
-    rows = [*_measured(own), *_expected(spec, chip, contexts), *_published(spec, chip)]
+    rows = [
+        *_measured(own),
+        *_expected(spec, chip, contexts),
+        *_own_ceilings(own),
+        *_published(spec, chip),
+    ]
     data = pd.DataFrame(rows, columns=_COLUMNS).dropna(subset="tokens_per_s")
     figure, panels = style.canvas(3.6, 2)
     looks = _looks(view, own, data)
@@ -65,10 +70,10 @@ def _title(spec: WorkloadSpec, chip: str) -> str:
     context = sizes.window_of(spec).context
     rate = fit.shipped().predict(chip, DECODE, spec.decoder, context).value
     most = limits.advertised(chip).decode(spec.decoder, context, fit.BITS)
-    ceiling = f"; its memory allows {predicted(most)}" if most else ""
+    ceiling = f"; its bandwidth would allow {rough(most)}" if most else ""
     return (
         f"At a context of {context:,}, the NPU of the {SNAPDRAGONS[chip].title} is predicted to "
-        f"decode {style.shorten(spec.name)} at {predicted(rate)} tokens a second{ceiling}"
+        f"decode {style.shorten(spec.name)} at {rough(rate)} tokens a second{ceiling}"
     )
 
 
@@ -76,7 +81,7 @@ def _series(row: Any, evidence: str) -> str:
     mode = f" {row.mode}" if row.mode != "all" else ""
     chunk = f", chunk {row.chunk}" if row.chunk != min(sizes.CHUNK, row.context // 2) else ""
     wrong = ", fails the gate" if row.status == "inaccurate" else ""
-    return f"{evidence}: {row.device}{mode}, {row.scheme}{chunk}{wrong}"
+    return f"{evidence} in this study: {row.device}{mode}, {row.scheme}{chunk}{wrong}"
 
 
 def _measured(own: pd.DataFrame) -> Iterator[Row]:
@@ -111,9 +116,19 @@ def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[Ro
                 rate.low,
                 rate.high,
             ),
-            (f"ceiling: advertised {' and '.join(peaks)}", "ceiling", context, top),
+            (f"that chip's ceiling: advertised {' and '.join(peaks)}", "ceiling", context, top),
         ):
             yield dict(zip(_COLUMNS, (phase, *values), strict=False))
+
+
+def _own_ceilings(own: pd.DataFrame) -> Iterator[Row]:
+    """Of each device that the ceiling study has measured, in its smallest form."""
+    known = own[own["ceiling_source"] == "measured"].sort_values("memory_bytes")
+    for row in known.drop_duplicates(["device", "context"]).itertuples():
+        for phase in PHASES:
+            values = f"ceiling of {row.device} in {row.scheme}, as measured", "own ceiling"
+            top = getattr(row, f"{phase}_ceiling")
+            yield dict(zip(_COLUMNS, (phase, *values, row.context, top), strict=False))
 
 
 def _published(spec: WorkloadSpec, chip: str) -> Iterator[Row]:
@@ -136,6 +151,8 @@ def _looks(view: View, own: pd.DataFrame, data: pd.DataFrame) -> dict[str, dict[
             found[series] = {"color": _PREDICTED_COLOUR, "ls": "--", "lw": 1.8}
         elif evidence == "ceiling":
             found[series] = {"color": style.INK, "ls": "-.", "lw": 1.2}
+        elif evidence == "own ceiling":
+            found[series] = {"color": style.INK, "ls": "-", "lw": 1.2, "marker": "_", "ms": 16}
         elif evidence == "imported":
             marker = "o" if published.QAIRT in series else _PUBLISHED_MARKERS[series.split()[1][:3]]
             found[series] = style.dot(style.MUTED, marker, measured=False) | {"ls": ":"}
