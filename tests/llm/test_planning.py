@@ -78,7 +78,7 @@ def test_a_config_may_be_saved_in_any_unicode_form():
 def test_only_the_cpu_gets_the_fused_form_and_only_in_float():
     write_config("m")
     devices = [CPU, {"name": "other", "backend": "ort", "options": {"provider": "CPU"}}]
-    cells = plan_of([{"llm": "m", "schemes": ["w4", "a16w4"]}], devices).cells
+    cells = plan_of([{"llm": "m", "schemes": ["w4", "dynamic"]}], devices).cells
     assert {(e.cell.scheme, e.cell.device.name) for e in cells if e.fused} == {("w4", "cpu")}
     assert len({entry.model for entry in cells}) == 3
     assert {entry.cell.scenario for entry in cells} == {"prefill", "decode"}
@@ -104,6 +104,14 @@ def test_a_model_beyond_the_memory_is_built_in_part(monkeypatch):
     labels = dict.fromkeys(plan.labels.workload(entry.cell) for entry in plan.cells)
     assert list(labels) == ["llama3_8b layers=1", "smollm2_135m"]
     assert "layers" not in spec_of("llama3_8b", predict_only=True).params
+
+
+def test_folders_of_one_name_are_told_apart():
+    folders = ["a/model", "b/model", "models--owner--Repo/snapshots/0123"]
+    for folder in folders:
+        write_config(folder)
+    cells = plan_of([{"llm": folder} for folder in folders], predict_only=True).cells
+    assert [entry.cell.workload.name for entry in cells] == ["a/model", "b/model", "Repo"]
 
 
 def test_a_prediction_has_nothing_to_make():

@@ -14,6 +14,7 @@ from npubench.analysis.view import View
 from npubench.calibration import decoders
 from npubench.report.figures.llm import llm
 from npubench.specs import Target
+from npubench.store.records import Ceiling
 
 RATES = ["prefill_tokens_per_s", "decode_tokens_per_s", "first_token_ms"]
 TIMING = {"rounds": 2, "iterations": 3, "warmup": 1}
@@ -28,7 +29,7 @@ def table(study, name="llm"):
 @needs_qnn
 def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     write_tokenizer(write_checkpoint("my model", "qwen3"))
-    Path("t.txt").write_text("It was a bright cold morning, and the NPU was idle. " * 2)
+    Path("t.txt").write_text("It was a bright cold morning, and the NPU was idle. " * 2, "utf-16")
     flags = "--context", 32, "--rounds", 2, "--text", "t.txt", "--min-snr-db", 12, "--name", "s"
     done = command("llm", "my model", *flags)
     assert done.returncode == 0, done.stderr
@@ -109,11 +110,21 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
     assert list(part["extrapolated_decode_tokens_per_s"]) == pytest.approx(list(250 / decoded))
     assert part[RATES].isna().all(axis=None)
     assert whole[RATES].notna().all(axis=None)
+    assert (set(part["evidence"]), set(whole["evidence"])) == ({"extrapolated"}, {"measured"})
     assert "Only 1 of its 4 layers" in part["reason"].iloc[0]
     assert list(whole["decode_verdict"].notna()) == [False, True]
     assert set(timed.verdicts["scenario"]) == {"prefill", "decode"}
     said = headlines(timed)["tokens"].answer
     assert said.count("Measured: on") == said.count("Extrapolated from 1 of its 4 layers") == 2
+
+    ceilings = {("cpu", "all"): Ceiling(gops={"int8": 100}, gb_per_s=10)}
+    known = View(replace(timed.study, ceilings=ceilings))
+    row = known.llm.query("layers_built == 4 and device == 'cpu'").iloc[0]
+    # 129,024 weights of 9 bits, and an 8-bit cache of 8,192 values.
+    assert row["decode_ceiling"] == pytest.approx(10e9 / 153_344)
+    assert row["decode_gb_per_s"] / 10 == pytest.approx(row[RATES[1]] / row["decode_ceiling"])
+    assert "% of its measured bandwidth" in headlines(known)["expected"].answer
+    assert "ceiling of cpu in w8, from its measured peaks" in set(llm(known).data["series"])
 
     def on_chip(result):
         target = Target(backend="qnn", chip="x_elite", silicon=True)

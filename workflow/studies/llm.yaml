@@ -1,6 +1,7 @@
 # Tokens per second on the CPU and the NPU, and what to expect of larger models. Nothing is
 # downloaded, so the weights are seeded: the speed is real, but the errors say nothing of quality.
 # For a trained model, write its folder or hf://HuggingFaceTB/SmolLM2-135M-Instruct under `llm`.
+# Without a chip it takes about 20 minutes, most of them in the emulator.
 name: llm
 
 sweeps:

@@ -211,7 +211,7 @@ def _parts(view: View) -> Iterator[str]:
 
 
 def _ceilings(view: View) -> Iterator[str]:
-    shown = view.cells.drop_duplicates("series")
+    shown = view.single_runs.drop_duplicates("series")
     for row in shown.head(2 * MOST_WORKLOADS).itertuples():
         if ceiling := ceilings.of(view.study, row.result):
             parts = [

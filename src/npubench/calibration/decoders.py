@@ -75,5 +75,4 @@ def _terms(row: PublishedRates, phase: str) -> dict[str, float]:
 
 
 def _ms(row: PublishedRates, phase: str) -> float:
-    rate: float = getattr(row, f"{phase}_tokens_per_s")
-    return 1000 * fit.tokens_per_run(phase) / rate
+    return 1000 * fit.tokens_per_run(phase) / row.tokens_per_s(phase)

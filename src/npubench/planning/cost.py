@@ -17,6 +17,8 @@ from npubench.store.index import Entry
 # From the default and `zoo` studies on two x86 cores. Another machine may be several times off.
 _START_S = {"prepare": 0.2, "build": 0.3, "check": 0.2, "compile": 1.0, "round": 0.4}
 _FILE_BYTES_PER_S, _MACS_PER_S, _EMULATED_MACS_PER_S = 1e8, 2e10, 1.2e9
+# For each multiply-add of one token.
+_EMULATED_LLM_S_PER_MAC = 2e-6
 _RECORD_BYTES = 20_000
 # Estimating by part takes about as long as this many compiles of the whole.
 _PARTS_COMPILES = 4
@@ -67,6 +69,14 @@ def duration(seconds: float) -> str:
     return f"about {seconds / 60:.0f} min" if seconds < 7200 else f"about {seconds / 3600:.0f} h"
 
 
+def emulated_llm_s(entry: Entry) -> float:
+    """An emulator's check of a language model, which dwarfs other steps. 0 for any other cell."""
+    spec = entry.cell.workload
+    if not spec.decoder or entry.compile_only or entry.cell.device.target.silicon:
+        return 0
+    return _EMULATED_LLM_S_PER_MAC * token_macs(built(spec), window_of(spec).context)
+
+
 def _devices(plan: Plan) -> list[str]:
     lines = []
     for group in grouped(
@@ -96,6 +106,7 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
     check_s = 5 * run_s if cell.scenario else size.macs / _EMULATED_MACS_PER_S
     if entry.compile_only:
         check_s = 0
+    check_s = emulated_llm_s(entry) or check_s
     if cell.device.accelerator:
         check_s += min(plan.settings.parts_s, _PARTS_COMPILES * compile_s)
     costs = [

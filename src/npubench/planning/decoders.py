@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 import psutil
 
+from npubench import privacy
 from npubench.config import limits
 from npubench.config.document import Document
 from npubench.config.schema import points
@@ -32,16 +33,31 @@ _PART_WEIGHTS = 200_000_000
 
 
 @dataclass(frozen=True)
-class _Checkpoint:
+class Checkpoint:
     name: str
     decoder: Decoder
     config: Path | None = None
     revision: str | None = None
+    # For one on disk: a path that ends in its name.
+    place: Path | None = None
     # From the name of one of its files to that file, if it has one. It may download it.
     fetch: Callable[[str], Path | None] = lambda _: None
 
 
-def expand(located: Located, document: Document, files: Files) -> Iterator[WorkloadSpec]:
+def find_checkpoints(sweeps: Sequence[Located], document: Document) -> list[list[Checkpoint]]:
+    """Each sweep's. Folders of one name get as much of their paths as tells them apart."""
+    found = []
+    for one in sweeps:
+        with document.at(*one.key, "llm"):
+            found.append([_find(text, document.file) for text in one.sweep.llm or ()])
+    places = {one.place for own in found for one in own if one.place}
+    names = privacy.shortest_names(places)
+    return [[replace(c, name=names[c.place]) if c.place else c for c in own] for own in found]
+
+
+def expand(
+    located: Located, checkpoints: Sequence[Checkpoint], document: Document, files: Files
+) -> Iterator[WorkloadSpec]:
     sweep, key, predict_only = located.sweep, located.key, bool(located.sweep.predict_only)
     for other in ("shapes", "types", "outputs", "pin", "reference", "rewrites"):
         if getattr(sweep, other):
@@ -58,9 +74,7 @@ def expand(located: Located, document: Document, files: Files) -> Iterator[Workl
                 sources.find_files(p, document.file, (".txt",)) for p in getattr(sweep, role) or ()
             )
             texts[role] = tuple(source.path for group in found for source in group)
-    for text in sweep.llm or ():
-        with document.at(*key, "llm"):
-            checkpoint = _find(text, document.file)
+    for checkpoint in checkpoints:
         for point in points(axes):
             with document.at(*key, "params"):
                 params = _completed(checkpoint, point, predict_only=predict_only)
@@ -85,7 +99,7 @@ def _parsed(name: str, text: str) -> Value:
     return whole_number(name, text, _SHORTEST_CONTEXT if name == "context" else 1)
 
 
-def _find(text: str, beside: Path | None) -> _Checkpoint:
+def _find(text: str, beside: Path | None) -> Checkpoint:
     if text.startswith(HUB_PREFIX):
         from npubench.planning.hub import Repository
 
@@ -93,20 +107,22 @@ def _find(text: str, beside: Path | None) -> _Checkpoint:
         config = repository.fetch(CONFIG_FILE)
         pinned = replace(repository, revision=config.parent.name)
         decoder = read_decoder(config)
-        return _Checkpoint(pinned.name, decoder, config, pinned.revision, pinned.fetch_if_there)
+        return Checkpoint(
+            pinned.name, decoder, config, pinned.revision, fetch=pinned.fetch_if_there
+        )
     given = Path(text.replace("\\", "/")).expanduser()
     for path in (base / given for base in ([beside.parent] if beside else []) + [Path()]):
         if text.strip() and path.exists():
             return _in_folder(path / CONFIG_FILE if path.is_dir() else path)
     if text.lower() in ARCHITECTURES:
-        return _Checkpoint(text.lower(), ARCHITECTURES[text.lower()])
+        return Checkpoint(text.lower(), ARCHITECTURES[text.lower()])
     raise InputError(
         f"there is no such folder, and it is an {unknown('architecture', text, ARCHITECTURES)} "
         "For a model on the Hugging Face Hub, write hf://owner/repo."
     )
 
 
-def _in_folder(config: Path) -> _Checkpoint:
+def _in_folder(config: Path) -> Checkpoint:
     folder = config.parent.resolve()
     if config.suffix.lower() != ".json" or not config.is_file():
         raise InputError(
@@ -117,22 +133,24 @@ def _in_folder(config: Path) -> _Checkpoint:
     def fetch(name: str) -> Path | None:
         return folder / name if (folder / name).is_file() else None
 
-    name = folder.name if config.name.lower() == CONFIG_FILE else config.stem
+    place = folder if config.name.lower() == CONFIG_FILE else folder / config.stem
     # The Hub's cache has models--OWNER--REPO/snapshots/COMMIT.
     if folder.parent.name == "snapshots":
-        name = folder.parents[1].name.rpartition("--")[2]
-    return _Checkpoint(name, read_decoder(config), folder / config.name, fetch=fetch)
+        place = Path(folder.name, folder.parents[1].name.rpartition("--")[2])
+    return Checkpoint(
+        place.name, read_decoder(config), folder / config.name, place=place, fetch=fetch
+    )
 
 
 def _completed(
-    checkpoint: _Checkpoint, given: Mapping[str, Value], *, predict_only: bool
+    checkpoint: Checkpoint, given: Mapping[str, Value], *, predict_only: bool
 ) -> dict[str, Value]:
     decoder = checkpoint.decoder
     longest = decoder.longest_context or _LONGEST_CONTEXT
     context = int(given.get("context", min(DEFAULT_CONTEXT, longest)))
     what = f"the context of {checkpoint.name} is {{}} tokens"
     limits.require(context, longest, what, "Use a shorter context.")
-    window = sizes.Window(context, int(given.get("chunk", min(sizes.CHUNK, context // 2))))
+    window = sizes.Window(context, int(given.get("chunk", sizes.usual_chunk(context))))
     if window.prompt < 1:
         raise InputError(
             f"a chunk of {window.chunk} leaves no room to generate in a context of {context}. "
@@ -147,7 +165,7 @@ def _completed(
     return params
 
 
-def _with_weights(spec: WorkloadSpec, checkpoint: _Checkpoint) -> WorkloadSpec:
+def _with_weights(spec: WorkloadSpec, checkpoint: Checkpoint) -> WorkloadSpec:
     """Part of a model says nothing of its quality, so its weights are not even downloaded."""
     asked = spec.params.get("weights")
     weights = () if asked == SEEDED or sizes.is_partial(spec) else _weight_files(checkpoint)
@@ -165,7 +183,7 @@ def _with_weights(spec: WorkloadSpec, checkpoint: _Checkpoint) -> WorkloadSpec:
     return replace(spec, weights=weights, tokenizer=tokenizer)
 
 
-def _weight_files(checkpoint: _Checkpoint) -> tuple[Path, ...]:
+def _weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
     if whole := checkpoint.fetch(_WEIGHTS_FILE):
         return (whole,)
     if (index := checkpoint.fetch(_INDEX_FILE)) is None:

@@ -52,12 +52,13 @@ def expand_sweeps(
                 for text in one.sweep.model or ()
             ]
         models.append([source for group in found for source in group])
+    checkpoints = decoders.find_checkpoints(sweeps, document)
     names = sources.short_names([source for group in models for source in group])
     return [
-        list(map(Expanded, decoders.expand(one, document, files)))
+        list(map(Expanded, decoders.expand(one, llms, document, files)))
         if one.sweep.llm
         else list(_Expansion(one, document, files).workloads(found, names))
-        for one, found in zip(sweeps, models, strict=True)
+        for one, found, llms in zip(sweeps, models, checkpoints, strict=True)
     ]
 
 

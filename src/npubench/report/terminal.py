@@ -1,5 +1,6 @@
 """The report's essentials as plain text."""
 
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def closing(view: View, folder: Path) -> str:
     columns = list(dict.fromkeys([*columns, *view.study.gate.limits()]))
     tables = table(one, rows, columns, most=2 * _MOST_ROWS)
     tables += table("The ladder", view.ladder, STEP)
-    tables += [*_chips(view), *_parts(view), *_language_models(view)]
+    tables += [*_chips(view), *_parts(view), *_llm_rates(view), *_llm_predictions(view)]
 
     cells = view.all_cells
     # The reasons below say these in full.
@@ -80,34 +81,36 @@ def _chips(view: View) -> list[Table]:
     return [Table(title, columns, body)]
 
 
-def _language_models(view: View) -> list[Table]:
-    """Narrower than in the report: the measured rates, and then the predicted ones."""
-    own = view.llm[view.llm["layers_built"].notna()]
-    names = [name for name in ("model", "context", "chunk", "mode") if own[name].nunique() > 1]
-    shown: list[str | Column] = [*names, "scheme", "device", "status", "evidence"]
-    for kind in ("", "extrapolated_"):
-        shown += [
-            titled(f"{kind}{phase}_tokens_per_s", f"{kind[:-1]} {phase}".strip().capitalize())
-            for phase in reversed(PHASES)
-        ]
-    title = "Tokens per second on real hardware, and next tokens as in float (Top-1)"
-    found = table(title, own, [*shown, "top1_agreement", "kl_divergence"], most=2 * _MOST_ROWS)
-    chips = rates.across_chips(view.llm)
-    if not own.empty:
-        chips = chips[chips["chip"].isin(rates.chips_of(view.llm))]
-    shown = [name for name in ("model", "context") if chips[name].nunique() > 1]
-    shown += [
-        titled("chip", "Chip"),
-        *(titled("predicted_decode_tokens_per_s", "Decode"), "predicted_decode_lo_tokens_per_s"),
-        *(titled("predicted_prefill_tokens_per_s", "Prefill"), "predicted_prefill_lo_tokens_per_s"),
-        *(titled("predicted_first_token_ms", "First token ms"), "memory_bytes"),
-    ]
-    title = (
-        "Predicted tokens per second, not measured: on the NPU in 4 bits, with Qualcomm's runtime"
-    )
-    return found + table(
-        title, chips.assign(chip=chips["chip"].map(chip_title)), shown, most=2 * _MOST_ROWS
-    )
+def _llm_rates(view: View) -> list[Table]:
+    """Narrower than in the report."""
+    built = view.llm[view.llm["layers_built"].notna()]
+    shown: list[str | Column] = [*_varied(built, "label"), "scheme", "device"]
+    shown += [*_varied(built, "mode"), "status", "evidence"]
+    for kind, phase in itertools.product(("", "extrapolated_"), reversed(PHASES)):
+        title = f"{kind}{phase} tokens/s".replace("_", " ").capitalize()
+        shown.append(titled(f"{kind}{phase}_tokens_per_s", title))
+    # Seeded tokens give these no meaning.
+    if any(result.cell.workload.tokenizer for result in built["result"]):
+        shown += ["top1_agreement", "kl_divergence"]
+    return table("", built, shown, most=2 * _MOST_ROWS)
+
+
+def _llm_predictions(view: View) -> list[Table]:
+    """For the study's own chips, or for all if it only predicts."""
+    rows = rates.across_chips(view.llm)
+    if view.llm["layers_built"].notna().any():
+        rows = rows[rows["chip"].isin(rates.chips_of(view.llm))]
+    shown: list[str | Column] = [*_varied(rows, "model", "context"), titled("chip", "Chip")]
+    for phase in reversed(PHASES):
+        stem = f"predicted_{phase}"
+        shown += [titled(f"{stem}_tokens_per_s", phase.capitalize()), f"{stem}_lo_tokens_per_s"]
+    shown += [titled("predicted_first_token_ms", "First token ms"), "memory_bytes"]
+    title = "Predicted tokens/s, not measured: on the NPU in 4 bits, with Qualcomm's own runtime"
+    return table(title, rows.assign(chip=rows["chip"].map(chip_title)), shown, most=2 * _MOST_ROWS)
+
+
+def _varied(rows: pd.DataFrame, *names: str) -> list[str]:
+    return [name for name in names if rows[name].nunique() > 1]
 
 
 def _parts(view: View) -> list[Table]:

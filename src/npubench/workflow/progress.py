@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from npubench.console import say
-from npubench.planning.cost import duration
+from npubench.planning.cost import duration, emulated_llm_s
 from npubench.planning.plan import Plan
 
 _QUIET_SECONDS = 5.0
@@ -23,6 +23,7 @@ class Progress:
         # The records still to be made, each with its kind. Steps of one kind take about as long.
         self._kinds = {name: self._kind(name) for name in plan.todo}
         self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        self._guesses_s = {kind: self._guess_s(name) for name, kind in self._kinds.items()}
 
     def drop(self, names: Iterable[str]) -> None:
         """These records turn out not to need a worker."""
@@ -44,9 +45,14 @@ class Progress:
 
     def _seconds_left(self) -> float:
         return sum(
-            count * statistics.fmean(self._seconds[kind] or [_FIRST_GUESS_S[kind[0]]])
+            count * statistics.fmean(self._seconds[kind] or [self._guesses_s[kind]])
             for kind, count in Counter(self._kinds.values()).items()
         )
+
+    def _guess_s(self, name: str) -> float:
+        folder = name.partition("/")[0]
+        emulated_s = emulated_llm_s(self._plan.entry_of[name]) if folder == "checks" else 0
+        return max(_FIRST_GUESS_S[folder], emulated_s)
 
     def _kind(self, name: str) -> tuple[str, ...]:
         folder, cell = name.partition("/")[0], self._plan.entry_of[name].cell

@@ -106,19 +106,18 @@ def _does(row: Any, prefix: str) -> str:
 
 def _against_prediction(view: View) -> Iterator[str]:
     """Only a real chip has both numbers in one row."""
-    for row in view.llm.dropna(subset="decode_tokens_per_s").head(4 * MOST_WORKLOADS).itertuples():
-        if missing(row.predicted_decode_tokens_per_s):
-            continue
+    both = view.llm.dropna(subset=["decode_tokens_per_s", "predicted_decode_tokens_per_s"])
+    for row in both.nlargest(1, "decode_tokens_per_s").itertuples():
         low, high = row.predicted_decode_lo_tokens_per_s, row.predicted_decode_hi_tokens_per_s
         rate = row.decode_tokens_per_s
         side = "below" if rate < low else "above" if rate > high else "within"
         yield (
-            f"{row.device} decodes {row.label} at {number(rate)} tokens a second, which is {side} "
-            f"the {rough_band(low, high)} that Qualcomm's own runtime is predicted to reach."
+            f"{'No' if side == 'below' else 'Yes'}: {row.device} decodes {row.label} at "
+            f"{number(rate)} tokens a second, which is {side} the {rough_band(low, high)} that "
+            "Qualcomm's own runtime is predicted to reach."
         )
         if side == "below":
             yield "Check the mode and the power plan. This loop, in Python, may also be slower."
-        return
 
 
 def _ceilings(spec: WorkloadSpec, chip: str) -> Iterator[str]:
@@ -170,7 +169,7 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
     for runtime in dict.fromkeys(row.runtime for row in rows):
         own = [row for row in rows if row.runtime == runtime]
         decode, prefill = (
-            listing(f"{number(getattr(r, f'{p}_tokens_per_s'))} on the {r.unit}" for r in own)
+            listing(f"{number(r.tokens_per_s(p))} on the {r.unit}" for r in own)
             for p in reversed(PHASES)
         )
         used = "its own runtime" if runtime == published.QAIRT else runtime

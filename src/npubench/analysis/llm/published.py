@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from npubench.analysis.fit import CALIBRATED
 from npubench.analysis.published import read
+from npubench.config.scenarios import DECODE
 from npubench.models.decoder import sizes
 from npubench.models.decoder.known import ARCHITECTURES
 
@@ -32,6 +33,9 @@ class PublishedRates:
     @property
     def parameters(self) -> int:
         return sizes.parameters(ARCHITECTURES[self.architecture])
+
+    def tokens_per_s(self, phase: str) -> float:
+        return self.decode_tokens_per_s if phase == DECODE else self.prefill_tokens_per_s
 
     @property
     def place(self) -> str:

@@ -96,6 +96,8 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     if row["decode_ceiling"] or row["prefill_ceiling"]:
         row["ceiling_source"] = most.source
     row |= _measured(spec, phases)
+    if sizes.is_partial(spec) and row["evidence"] == "measured":
+        row["evidence"] = "extrapolated"
     if rate := row.get("decode_tokens_per_s"):
         row["decode_gb_per_s"] = rate * sizes.token_bytes(spec.decoder, context, bits) / 1e9
     return row | _prediction(result) | dict(_verdicts(first, verdicts))

@@ -40,7 +40,7 @@ def comparisons(reading: Reading) -> list[Comparison]:
             larger = reading.parameters / row.parameters
             if rate.phase == DECODE:
                 larger = reading.weights_bytes / (_PUBLISHED_BYTES_PER_WEIGHT * row.parameters)
-            theirs = getattr(row, f"{rate.phase}_tokens_per_s")
+            theirs = row.tokens_per_s(rate.phase)
             found.append(Comparison(rate, row, theirs, rate.tokens_per_s * larger / theirs))
     return found
 

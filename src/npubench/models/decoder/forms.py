@@ -12,7 +12,7 @@ _FUSED_HEAD_MULTIPLE = 16
 
 
 def can_be_fused(decoder: Decoder, scheme: Scheme) -> bool:
-    is_float = scheme.activations in ("as_is", "fp32", "dynamic")
+    is_float = scheme.activations in ("as_is", "fp32")
     return is_float and decoder.head_size % _FUSED_HEAD_MULTIPLE == 0
 
 

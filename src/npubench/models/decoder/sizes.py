@@ -6,7 +6,8 @@ from npubench.specs import Decoder, WorkloadSpec
 
 CHUNK = 128
 _CHECKED_PROMPT, _CHECKED_STEPS = 384, 16
-_BUILDING_BYTES_PER_WEIGHT = 26
+# From the peaks of models with 135 to 470 million weights.
+_BUILDING_BYTES, _BUILDING_BYTES_PER_WEIGHT = 1_500_000_000, 15
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Window:
     @property
     def checked_steps(self) -> int:
         return min(self.context - 1 - self.prompt, _CHECKED_STEPS)
+
+
+def usual_chunk(context: int) -> int:
+    return min(CHUNK, context // 2)
 
 
 def window_of(spec: WorkloadSpec) -> Window:
@@ -89,7 +94,7 @@ def token_macs(decoder: Decoder, context: int) -> int:
 
 def building_bytes(decoder: Decoder) -> int:
     """About the most memory that quantizing or compiling it takes."""
-    return _BUILDING_BYTES_PER_WEIGHT * token_macs(decoder, 0)
+    return _BUILDING_BYTES + _BUILDING_BYTES_PER_WEIGHT * token_macs(decoder, 0)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The passages that a decoder is tested and calibrated on, as tokens."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -21,14 +20,6 @@ def own_text(*, calibration: bool) -> str:
     names = _CALIBRATION_TOPICS if calibration else _TEST_TOPICS
     paragraphs = "\n\n".join(topics[name] for name in names).split("\n\n")
     return "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
-
-
-def read_texts(paths: Sequence[Path]) -> str:
-    texts = []
-    for path in paths:
-        with failing_as("failed", f"{path.name} is no UTF-8 text: {{cause}}. Save it as UTF-8."):
-            texts.append(path.read_text(encoding="utf-8-sig"))
-    return "\n\n".join(texts)
 
 
 def tokenized(text: str, tokenizer: Path, vocabulary: int) -> Array:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from npubench.errors import CellError
+from npubench.importers.text import open_text
 from npubench.models.decoder import sizes, texts
 from npubench.models.decoder.forward import forward
 from npubench.models.decoder.generation import EMBEDDING_FILE, START_FILE
@@ -75,11 +76,16 @@ def _tokens(spec: WorkloadSpec, files: tuple[Path, ...], *, calibration: bool) -
     if spec.tokenizer is None:
         rng = np.random.default_rng([spec.seed, calibration])
         return rng.integers(vocabulary, size=_SEEDED_TOKENS), f"seed {spec.seed}"
-    text = texts.read_texts(files) if files else texts.own_text(calibration=calibration)
+    text = "\n\n".join(map(_read, files)) if files else texts.own_text(calibration=calibration)
     tokens = texts.tokenized(text, spec.tokenizer, vocabulary)
     if len(tokens) < 2:
         raise CellError("failed", f"{files_label(files)} has under two tokens. Give more text.")
     return tokens, files_label(files) or texts.OWN_SOURCE
+
+
+def _read(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 def _remarks(spec: WorkloadSpec) -> Iterator[str]:
