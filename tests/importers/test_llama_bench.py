@@ -68,13 +68,21 @@ def test_rates_stand_against_the_nearest_published_model_at_the_nearest_context(
     assert (
         "decode is about as fast as llama.cpp on the GPU of the Snapdragon X Elite: 0.98x" in text
     )
-    assert "which makes 23 GB/s, of that chip's 135" in text
+    assert "which makes 23 GB/s, against that chip's 135" in text
     found = json.loads(explanation(saved(TABLE), as_json=True))["parts"][0]["rates"][1]["published"]
     assert {(row["architecture"], row["context"]) for row in found} == {("qwen3_4b", 4096)}
     assert [row["unit"] for row in found] == ["CPU", "GPU", "NPU", "NPU"]
     # Twice the bytes at half the rate is the same standing.
     larger = TABLE.replace("2.11 GiB", "4.22 GiB").replace("23.00", "11.50")
     assert "X Elite: 0.98x" in " ".join(explanation(saved(larger), as_json=False).split())
+
+
+@pytest.mark.parametrize("name", ["qwen3moe 30B.A3B", "llama 8x7B", "gpt-oss 20B"])
+def test_a_mixture_of_experts_is_not_compared_by_its_size(name):
+    text = explanation(saved(TABLE.replace("qwen3 4B", name)), as_json=False)
+    assert "A mixture of experts" in text
+    assert "23.0" in text
+    assert "GB/s" not in text
 
 
 @pytest.mark.parametrize(

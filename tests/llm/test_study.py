@@ -120,8 +120,10 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
     ceilings = {("cpu", "all"): Ceiling(gops={"int8": 100}, gb_per_s=10)}
     known = View(replace(timed.study, ceilings=ceilings))
     row = known.llm.query("layers_built == 4 and device == 'cpu'").iloc[0]
-    # 129,024 weights of 9 bits, and an 8-bit cache of 8,192 values.
-    assert row["decode_ceiling"] == pytest.approx(10e9 / 153_344)
+    # 129,024 weights of 9 bits, and on average 28 tokens of 256 bytes in the cache.
+    assert row["decode_ceiling"] == pytest.approx(10e9 / 152_320)
+    # The layers' 122,880 weights, and 512 multiply-adds for each of 12 earlier tokens.
+    assert row["prefill_ceiling"] == pytest.approx(100e9 / 2 / 129_024)
     assert row["decode_gb_per_s"] / 10 == pytest.approx(row[RATES[1]] / row["decode_ceiling"])
     assert "% of its measured bandwidth" in headlines(known)["expected"].answer
     assert "ceiling of cpu in w8, from its measured peaks" in set(llm(known).data["series"])
@@ -145,6 +147,19 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
         "imported",
     }
     assert set(drawn.query("evidence == 'measured' and phase == 'decode'")["tokens_per_s"]) == {10}
+
+
+def test_agreement_on_seeded_tokens_never_passes_for_quality():
+    write_tokenizer(write_checkpoint("m"))
+    seeded = {"llm": "m", "params": SMALL | {"weights": "seeded"}, "schemes": "w4"}
+    plan = plan_of(
+        [seeded, {"llm": "m", "params": SMALL, "schemes": "w8"}],
+        timing=TIMING,
+        accuracy={"max_samples": 1},
+    )
+    said = headlines(run_plan(plan, timed=True))["quality"].answer
+    assert "in w8 on cpu" in said
+    assert "w4" not in said
 
 
 @pytest.mark.fast

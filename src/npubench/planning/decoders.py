@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 import psutil
 
 from npubench import privacy
+from npubench.analysis.words import size
 from npubench.config import limits
 from npubench.config.document import Document
 from npubench.config.schema import points
@@ -169,17 +170,20 @@ def _with_weights(spec: WorkloadSpec, checkpoint: Checkpoint) -> WorkloadSpec:
     """Part of a model says nothing of its quality, so its weights are not even downloaded."""
     asked = spec.params.get("weights")
     weights = () if asked == SEEDED or sizes.is_partial(spec) else _weight_files(checkpoint)
-    if asked == TRAINED and not weights:
-        why = (
-            "only a part of it is built" if sizes.is_partial(spec) else f"it has no {_WEIGHTS_FILE}"
-        )
-        raise InputError(f"{spec.name} can't have trained weights, since {why}.")
     tokenizer = checkpoint.fetch(_TOKENIZER_FILE) if weights else None
-    if (spec.inputs or spec.calibration) and not tokenizer:
-        raise InputError(
-            f"a text needs the whole of {spec.name}, with its {_WEIGHTS_FILE} and its "
-            f"{_TOKENIZER_FILE}. Leave the text out."
+    why = f"it has no {_TOKENIZER_FILE if weights else _WEIGHTS_FILE}"
+    if sizes.is_partial(spec):
+        why = (
+            f"only a part of it is built, because of `layers` or this machine's memory. The whole "
+            f"needs about {size(sizes.building_bytes(checkpoint.decoder))}; to try it, set "
+            f"`layers` (--layers) to {checkpoint.decoder.layers}"
         )
+    elif asked == SEEDED:
+        why = "its weights are seeded"
+    if asked == TRAINED and not weights:
+        raise InputError(f"{spec.name} can't have trained weights, since {why}.")
+    if (spec.inputs or spec.calibration) and not tokenizer:
+        raise InputError(f"{spec.name} can't read a text, since {why}.")
     return replace(spec, weights=weights, tokenizer=tokenizer)
 
 

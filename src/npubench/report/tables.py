@@ -38,12 +38,22 @@ _RATES = (
     *("prefill_lo_tokens_per_s", "first_token_ms"),
 )
 _LLM: Shown = (
-    *("model", "context", "chunk", "scheme", "device", "mode", "status", "evidence"),
+    *(
+        "model",
+        "context",
+        "chunk",
+        "prompt_tokens",
+        "scheme",
+        "device",
+        "mode",
+        "status",
+        "evidence",
+    ),
     *(kind + name for kind in ("", "extrapolated_", "predicted_") for name in _RATES),
     *("decode_verdict", "prefill_verdict", "top1_agreement", "kl_divergence", "memory_bytes"),
 )
 _LLM_CHIPS: Shown = (
-    *("model", "context", titled("chip", "Chip")),
+    *("model", "context", "prompt_tokens", titled("chip", "Chip")),
     *(f"predicted_{name}" for name in _RATES),
     "memory_bytes",
 )

@@ -104,7 +104,7 @@ def _llm_predictions(view: View) -> list[Table]:
     for phase in reversed(PHASES):
         stem = f"predicted_{phase}"
         shown += [titled(f"{stem}_tokens_per_s", phase.capitalize()), f"{stem}_lo_tokens_per_s"]
-    shown += [titled("predicted_first_token_ms", "First token ms"), "memory_bytes"]
+    shown += ["prompt_tokens", titled("predicted_first_token_ms", "First token ms"), "memory_bytes"]
     title = "Predicted tokens/s, not measured: on the NPU in 4 bits, with Qualcomm's own runtime"
     return table(title, rows.assign(chip=rows["chip"].map(chip_title)), shown, most=2 * _MOST_ROWS)
 

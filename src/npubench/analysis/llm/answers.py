@@ -11,6 +11,7 @@ from npubench.analysis.speed import MOST_WORKLOADS
 from npubench.analysis.view import View
 from npubench.analysis.words import listing, missing, number, rough, rough_band, size
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
+from npubench.grouping import grouped
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
 from npubench.specs import WorkloadSpec
@@ -44,7 +45,8 @@ def speed(view: View) -> Iterator[str]:
             built = f"{sizes.built(spec).layers} of its {spec.decoder.layers} layers"
             how = f"Extrapolated from {built}, since the whole was not built"
         for row in timed.loc[fastest].itertuples():
-            yield f"{how}: on {row.device} in {row.scheme}, {subject} {_does(row, prefix)}."
+            place = f"on {row.device} in {row.scheme}{_caveat(row)}"
+            yield f"{how}: {place}, {subject} {_does(row, prefix)}."
         own = pd.Series(
             rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]}
         )
@@ -55,6 +57,9 @@ def speed(view: View) -> Iterator[str]:
             f"{size(memory)}."
         )
         yield from filter(None, [own["prediction_reason"]])
+        if rows["predicted_for"].isna().all() and rows["layers_built"].isna().all():
+            scheme, device, why = rows.iloc[0][["scheme", "device", "prediction_reason"]]
+            yield f"There is no prediction for {scheme} on {device}. {why}"
     if len(view.llm) > sum(map(len, subjects(view))):
         yield "tables/llm.csv has the other contexts and models."
 
@@ -70,23 +75,29 @@ def expectation(view: View) -> Iterator[str]:
 
 def quality(view: View) -> Iterator[str]:
     for rows in subjects(view):
-        compared = rows.dropna(subset="top1_agreement").drop_duplicates(["scheme", "device"])
-        if compared.empty:
-            continue
-        spec, workload = spec_of(compared), compared["result"].iloc[0].workload
-        if spec.tokenizer is None:
-            yield f"That is unknown for {spec.name}, which ran on seeded tokens and not on a text."
-            continue
-        found = (
-            f"{row.top1_agreement:.1%} in {row.scheme} on {row.device} "
-            f"({'' if row.evidence == 'measured' else f'{row.evidence}; '}"
-            f"KL divergence {COLUMNS['kl_divergence'].cell(row) or 'unknown'})"
-            for row in compared.itertuples()
-        )
-        yield (
-            f"Of {compared['tokens_compared'].iloc[0]:,} next tokens in {workload.inputs_from}, "
-            f"{spec.name} chooses the same as in float for {listing(found, 8)}."
-        )
+        compared = list(rows.dropna(subset="top1_agreement").itertuples())
+        on_text = [row for row in compared if row.result.cell.workload.tokenizer]
+        if compared and not on_text:
+            yield f"That is unknown for {compared[0].model}, which ran on seeded tokens."
+        for own in grouped(on_text, lambda r: (r.result.workload.inputs_from, r.tokens_compared)):
+            first, shares = own[0], listing(map(_agreement, own), 8)
+            yield (
+                f"Of {first.tokens_compared:,} next tokens in {first.result.workload.inputs_from}, "
+                f"{first.model} chooses the same as in float for {shares}."
+            )
+
+
+def _agreement(row: Any) -> str:
+    how = "" if row.evidence == "measured" else f"{row.evidence}; "
+    divergence = COLUMNS["kl_divergence"].cell(row) or "unknown"
+    place = f"in {row.scheme} on {row.device}"
+    return f"{row.top1_agreement:.1%} {place} ({how}KL divergence {divergence})"
+
+
+def _caveat(row: Any) -> str:
+    return {"inaccurate": ", which fails the error gate", "fallback": ", partly on the CPU"}.get(
+        row.status, ""
+    )
 
 
 def _does(row: Any, prefix: str) -> str:
@@ -112,9 +123,9 @@ def _against_prediction(view: View) -> Iterator[str]:
         rate = row.decode_tokens_per_s
         side = "below" if rate < low else "above" if rate > high else "within"
         yield (
-            f"{'No' if side == 'below' else 'Yes'}: {row.device} decodes {row.label} at "
-            f"{number(rate)} tokens a second, which is {side} the {rough_band(low, high)} that "
-            "Qualcomm's own runtime is predicted to reach."
+            f"{'No' if side == 'below' else 'Yes'}: in {row.scheme}{_caveat(row)}, "
+            f"{row.device} decodes {row.label} at {number(rate)} tokens a second, which is {side} "
+            f"the {rough_band(low, high)} that Qualcomm's own runtime is predicted to reach."
         )
         if side == "below":
             yield "Check the mode and the power plan. This loop, in Python, may also be slower."
@@ -141,7 +152,7 @@ def _ceilings(spec: WorkloadSpec, chip: str) -> Iterator[str]:
         f"By the fit, this NPU reads weights at {weights} GB/s and the cache at {cache}, and each "
         f"token costs {rough(costs['call'])} ms besides."
     )
-    if prefill := most.prefill(spec.decoder, context):
+    if prefill := most.prefill(spec.decoder, sizes.window_of(spec).prompt):
         assert most.gops
         yield (
             f"Only prefill uses the arithmetic: {most.gops / 1000:g} TOPS would allow "

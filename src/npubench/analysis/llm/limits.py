@@ -18,12 +18,13 @@ class Limits:
     gops: float | None = None
 
     def decode(self, decoder: Decoder, context: int, bits: Bits) -> float | None:
-        """Each token reads every weight and the whole cache."""
+        """Each token reads every weight, and the cache of so many tokens."""
         return self.gb_per_s and 1e9 * self.gb_per_s / sizes.token_bytes(decoder, context, bits)
 
-    def prefill(self, decoder: Decoder, context: int) -> float | None:
-        """A causal mask leaves a prompt's tokens half of the context, on average."""
-        return self.gops and 1e9 * self.gops / (2 * sizes.token_macs(decoder, context // 2))
+    def prefill(self, decoder: Decoder, prompt: int) -> float | None:
+        """A token attends to half of the prompt on average, and only the last one needs logits."""
+        macs = sizes.token_macs(decoder, prompt // 2) - sizes.head_weights(decoder)
+        return self.gops and 1e9 * self.gops / (2 * macs)
 
 
 def advertised(chip: str | None) -> Limits:

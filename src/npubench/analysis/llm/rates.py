@@ -32,10 +32,10 @@ def frame(study: Study, cells: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataF
 
 def across_chips(rates: pd.DataFrame) -> pd.DataFrame:
     """Each model and context on every chip that has a fit, whichever devices the study has."""
-    specs = (result.cell.workload for result in rates["result"])
+    distinct = rates.drop_duplicates(["model", "context", "prompt_tokens"])
     rows = [
         {"chip": chip, "scheme": fit.SCHEME} | _described(spec, fit.BITS) | predicted(spec, chip)
-        for spec in {(spec.name, spec.params["context"]): spec for spec in specs}.values()
+        for spec in (result.cell.workload for result in distinct["result"])
         for chip in fit.shipped().chips
     ]
     return frame_of(rows, OF_CHIPS)
@@ -81,7 +81,9 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     # An NPU computes a float32 model in fp16, and stores it so.
     scheme = SCHEMES["fp16"] if result.check.precision == "fp16" else scheme_of(result.cell)
     bits = forms.stored_bits(scheme, fused=result.model.fused)
-    context = sizes.window_of(spec).context
+    window = sizes.window_of(spec)
+    # The fused form reads only what is filled.
+    cached = (window.prompt + window.context) // 2 if result.model.fused else window.context
     most = limits.of(study, result)
     # A round may fail in one phase alone.
     worst = next((row for _, row in phases.iterrows() if row["status"] != "ok"), first)
@@ -90,8 +92,8 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     row |= {
         "layers_built": None if result.check.predict_only else sizes.built(spec).layers,
         "tokens_compared": accuracy and accuracy.tokens,
-        "decode_ceiling": most.decode(spec.decoder, context, bits),
-        "prefill_ceiling": most.prefill(spec.decoder, context),
+        "decode_ceiling": most.decode(spec.decoder, cached, bits),
+        "prefill_ceiling": most.prefill(spec.decoder, window.prompt),
     }
     if row["decode_ceiling"] or row["prefill_ceiling"]:
         row["ceiling_source"] = most.source
@@ -99,7 +101,7 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     if sizes.is_partial(spec) and row["evidence"] == "measured":
         row["evidence"] = "extrapolated"
     if rate := row.get("decode_tokens_per_s"):
-        row["decode_gb_per_s"] = rate * sizes.token_bytes(spec.decoder, context, bits) / 1e9
+        row["decode_gb_per_s"] = rate * sizes.token_bytes(spec.decoder, cached, bits) / 1e9
     return row | _prediction(result) | dict(_verdicts(first, verdicts))
 
 

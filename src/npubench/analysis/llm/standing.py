@@ -1,5 +1,7 @@
 """How another tool's rates stand against those that Qualcomm publishes."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +17,10 @@ from npubench.store.results import Reading, TokenRate
 _PUBLISHED_BYTES_PER_WEIGHT = 4.5 / 8
 # Published rates of like models on one unit differ by about this factor.
 _ORDINARY = 1.5
+# Models whose sizes differ by more than this factor are hardly alike.
+_FAR = 2.5
+# As llama.cpp names such models: qwen3moe 30B.A3B, llama 8x7B, llama4 17Bx16E, gpt-oss 20B.
+_EXPERTS = re.compile(r"moe|\bA\d[\d.]*B|\dx\d+[BE]|Bx\d+E|gpt-oss|deepseek2", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ def chip_of(reading: Reading) -> str:
 
 
 def comparisons(reading: Reading) -> list[Comparison]:
-    if not reading.parameters or not reading.weights_bytes:
+    if not reading.parameters or not reading.weights_bytes or _EXPERTS.search(reading.name):
         return []
     nearest, found = published.nearest(chip_of(reading), reading.parameters), []
     for rate in reading.rates:
@@ -47,9 +53,15 @@ def comparisons(reading: Reading) -> list[Comparison]:
 
 def of_set_up(reading: Reading) -> Iterator[str]:
     if not (found := comparisons(reading)):
-        yield "The file doesn't give the model's size, so its rates can't be set against others'."
+        why = "The file doesn't give the model's size"
+        if _EXPERTS.search(reading.name):
+            why = "A mixture of experts reads only some of its weights for each token"
+        yield f"{why}, so its rates can't be set against the published ones."
         return
     chip, unit = SNAPDRAGONS[chip_of(reading)], reading.accelerator or "CPU"
+    assert reading.parameters
+    if published.apart(reading.parameters, found[0].theirs.parameters) > math.log(_FAR):
+        yield "No published model is near this one in size, so the comparison is rough."
     if " or " in unit:
         yield f"The file doesn't say whether the {unit} ran it. Choose one with llama-bench's -dev."
     alike = [one for one in found if one.theirs.place == f"{unit}, {published.LLAMA_CPP}"]
@@ -65,7 +77,7 @@ def of_set_up(reading: Reading) -> Iterator[str]:
         yield "On such a chip, check the power plan, the threads, and that the build is native."
     for rate in [rate for rate in reading.rates if rate.phase == DECODE][:1]:
         assert reading.weights_bytes
-        limit = f", of that chip's {chip.memory_gb_per_s:g}" if chip.memory_gb_per_s else ""
+        limit = f", against that chip's {chip.memory_gb_per_s:g}" if chip.memory_gb_per_s else ""
         yield (
             f"Each decoded token reads about {size(reading.weights_bytes)} of weights, which makes "
             f"{number(rate.tokens_per_s * reading.weights_bytes / 1e9, 2)} GB/s{limit}."

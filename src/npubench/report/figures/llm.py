@@ -120,7 +120,8 @@ def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[_P
             rate = fit.shipped().predict(chip, phase, decoder, context)
             yield _Point(*predicted, phase, context, rate.value, rate.low, rate.high)
         yield _Point(*ceiling, DECODE, context, most.decode(decoder, context, fit.BITS))
-        yield _Point(*ceiling, PREFILL, context, most.prefill(decoder, context))
+        prompt = sizes.Window(context, sizes.usual_chunk(context)).prompt
+        yield _Point(*ceiling, PREFILL, context, most.prefill(decoder, prompt))
 
 
 def _own_ceilings(own: pd.DataFrame) -> Iterator[_Point]:
