@@ -107,6 +107,21 @@ def test_a_model_beyond_the_memory_is_built_in_part(monkeypatch):
     assert "layers" not in spec_of("llama3_8b", predict_only=True).params
 
 
+@pytest.mark.parametrize(
+    ("index", "said"),
+    [
+        ("[]", "is damaged"),
+        ('{"weight_map": {"w": "../a.safetensors"}}', "a.safetensors, which is missing"),
+    ],
+)
+def test_a_bad_index_of_shards_is_named(index, said):
+    write_config("m")
+    Path("a.safetensors").touch()
+    Path("m/model.safetensors.index.json").write_text(index)
+    with pytest.raises(InputError, match=said):
+        spec_of()
+
+
 def test_folders_of_one_name_are_told_apart():
     folders = ["a/model", "b/model", "models--owner--Repo/snapshots/0123"]
     for folder in folders:

@@ -96,7 +96,7 @@ def _set_up(tests: list[Test], varied: list[str]) -> Reading:
         prompt, generated, depth = (
             _whole(test, f"n_{name}") for name in ("prompt", "gen", "depth")
         )
-        if (rate := times.to_ms(str(test["avg_ts"]))) is None or not (prompt or generated):
+        if (rate := times.positive(str(test["avg_ts"]))) is None or not (prompt or generated):
             notes.append(
                 f"A test's rate is invalid: it is {test['avg_ts']}, and must be above zero."
             )

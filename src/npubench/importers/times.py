@@ -16,13 +16,17 @@ def is_time(value: float) -> bool:
     return 0 < value < math.inf
 
 
-def to_ms(printed: str, *, per_ms: float = 1) -> float | None:
+def positive(printed: str, *, over: float = 1) -> float | None:
     """None if it is not a positive, finite number."""
     try:
-        ms = float(printed.replace(",", ".")) / per_ms
+        value = float(printed.replace(",", ".")) / over
     except ValueError:
         return None
-    return ms if is_time(ms) else None
+    return value if is_time(value) else None
+
+
+def to_ms(printed: str, *, per_ms: float = 1) -> float | None:
+    return positive(printed, over=per_ms)
 
 
 def invalid(what: str, printed: str) -> str:

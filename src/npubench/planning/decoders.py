@@ -193,11 +193,13 @@ def _weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
     if (index := checkpoint.fetch(_INDEX_FILE)) is None:
         return ()
     try:
-        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
         # A model from elsewhere must not make us read a file outside its folder.
-        shards = {name: checkpoint.fetch(PurePath(name).name) for name in names}
+        names = {
+            PurePath(name).name for name in json.loads(index.read_bytes())["weight_map"].values()
+        }
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{_INDEX_FILE} is damaged. Download it again.") from error
+    shards = {name: checkpoint.fetch(name) for name in sorted(names)}
     for name in (name for name, path in shards.items() if path is None):
         raise InputError(f"{_INDEX_FILE} lists {name}, which is missing. Download it.")
     return tuple(filter(None, shards.values()))

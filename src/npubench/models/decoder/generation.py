@@ -165,9 +165,8 @@ class _Bank:
         offsets = [
             one.past.zero - one.new.zero * f for one, f in zip(entries, factors, strict=True)
         ]
-        self._factors, self._offsets = np.array([factors, offsets], np.float32)[
-            ..., None, None, None
-        ]
+        by_layer = np.array([factors, offsets], np.float32)
+        self._factors, self._offsets = by_layer[..., None, None, None]
 
     def write(self, outputs: Sequence[Array], first: int, count: int) -> None:
         new = np.concatenate([outputs[entry.position] for entry in self._entries])[:, :count]
