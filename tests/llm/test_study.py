@@ -126,7 +126,7 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
     assert row["prefill_ceiling"] == pytest.approx(100e9 / 2 / 129_024)
     assert row["decode_gb_per_s"] / 10 == pytest.approx(row[RATES[1]] / row["decode_ceiling"])
     assert "% of its measured bandwidth" in headlines(known)["expected"].answer
-    assert "ceiling of cpu in w8, from its measured peaks" in set(llm(known).data["series"])
+    assert "ceiling from measured peaks: cpu, w8" in set(llm(known).data["series"])
 
     def on_chip(result):
         target = Target(backend="qnn", chip="x_elite", silicon=True)

@@ -167,7 +167,7 @@ def _own_bandwidth(rows: pd.DataFrame) -> Iterator[str]:
     for row in best.itertuples():
         text = f"Here, {row.device} reads {number(row.decode_gb_per_s, 2)} GB/s as it decodes"
         if missing(row.decode_ceiling):
-            yield f"{text}. To see what its memory allows, run `npubench run ceiling` first."
+            yield f"{text}. For its ceiling, run `npubench run ceiling`, and then this again."
         else:
             share = number(100 * row.decode_tokens_per_s / row.decode_ceiling, 2)
             yield f"{text}, which is {share}% of its {row.ceiling_source} bandwidth."

@@ -67,9 +67,9 @@ def llm(view: View) -> Drawn | None:
     ]
     caption = (
         "Filled marks were measured by this study, with 95% intervals. The shaded line is "
-        "predicted for Qualcomm's own runtime, with its 90% band. The ceilings are that chip's, "
-        "for 4-bit weights and an 8-bit cache. Grey marks are Qualcomm's measurements of the "
-        "models nearest in size, on that chip."
+        "predicted for Qualcomm's own runtime, with its 90% band. The advertised ceilings are "
+        "that chip's, for 4-bit weights and an 8-bit cache. Grey marks are Qualcomm's "
+        "measurements on it, of the models nearest in size."
     )
     if not limits.advertised(chip).gb_per_s:
         caption += " npubench knows no advertised bandwidth for this chip."
@@ -114,7 +114,7 @@ def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[_P
     peaks = [f"{most.gb_per_s:g} GB/s"] if most.gb_per_s else []
     peaks += [f"{most.gops / 1000:g} TOPS"] if most.gops else []
     predicted = f"predicted: NPU, {fit.SCHEME}", _PREDICTED, "predicted"
-    ceiling = f"that chip's ceiling: advertised {' and '.join(peaks)}", _CEILING, "ceiling"
+    ceiling = f"advertised ceiling: {' and '.join(peaks)}", _CEILING, "ceiling"
     for context in contexts:
         for phase in PHASES:
             rate = fit.shipped().predict(chip, phase, decoder, context)
@@ -128,7 +128,7 @@ def _own_ceilings(own: pd.DataFrame) -> Iterator[_Point]:
     """Of each device that the ceiling study has measured, in its smallest form."""
     known = own[own["ceiling_source"] == "measured"].sort_values("memory_bytes")
     for row in known.drop_duplicates(["device", "context"]).itertuples():
-        series = f"ceiling of {row.device} in {row.scheme}, from its measured peaks"
+        series = f"ceiling from measured peaks: {row.device}, {row.scheme}"
         for phase in PHASES:
             top = getattr(row, f"{phase}_ceiling")
             yield _Point(series, _OWN_CEILING, "ceiling", phase, row.context, top)
