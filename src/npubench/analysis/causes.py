@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from npubench.analysis.words import counted, decibels, listing, number
+from npubench.analysis.words import counted, decibels, listing, number, sentence
 from npubench.importers.kinds import work_kind
 from npubench.models.schemes.catalog import bits, precision, quantizes, scheme_of
 from npubench.store.records import Cause, CauseKind, ErrorStep, first_grown
@@ -127,10 +127,6 @@ def _alone(cause: Cause) -> str:
     return f" Rounding only {which} {gives if cause.alone_snr_db > 0 else 'loses the answer'}."
 
 
-def _sentence(clause: str) -> str:
-    return f"{clause[0].upper()}{clause[1:]}."
-
-
 def _is_own(result: Result) -> bool:
     """Whether any rounding in the model is the user's own work."""
     return result.cell.scheme == "as_is"
@@ -231,7 +227,7 @@ def _outlier_channel(cause: Cause, result: Result) -> tuple[str, str]:
         f"{cause.where}, but {_scales(cause)}.{_alone(cause)}"
     )
     rescale = "If a product reads it next, you can also scale the channel down and its weights up."
-    return detail, f"{_sentence(_more_bits(result))} {rescale}"
+    return detail, f"{sentence(_more_bits(result))} {rescale}"
 
 
 def _outlier_weights(cause: Cause, result: Result) -> tuple[str, str]:
@@ -251,7 +247,7 @@ def _finer_weights(result: Result) -> str:
         dynamic = "dynamic or " if scheme.block_size else ""
         return f"Give the weights 8 bits ({dynamic}a16w8_per_channel)."
     if bits(scheme.weights) >= 16:
-        return _sentence(_in_float(result))
+        return sentence(_in_float(result))
     if scheme.per_channel or scheme.block_size:
         return "Give the weights 16 bits (a16w16)."
     finer = "a16w8" if bits(scheme.activations) == 16 else "u8"
@@ -331,7 +327,7 @@ def _rounding(result: Result) -> Diagnosis:
         "fp16": "Run it in fp32, on a device that has that.",
         **dict.fromkeys(("w4", "a16w4", "a16w8", "a16w8_per_channel"), _finer_weights(result)),
     }
-    return Diagnosis("rounding", detail, steps.get(scheme, _sentence(_more_bits(result))))
+    return Diagnosis("rounding", detail, steps.get(scheme, sentence(_more_bits(result))))
 
 
 def _device(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagnosis:

@@ -5,6 +5,7 @@ Planning reads this too, so it must not import pandas.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from npubench.analysis import words
@@ -230,23 +231,20 @@ def _rate_columns(prefix: str, opening: str) -> Iterator[Column]:
     """A language model's two rates and its time to the first token, each with its two ends."""
     titles = "prefill tokens/s", "decode tokens/s", "first token ms"
     meanings = "A prompt's tokens per second", "Generated tokens per second", "The prompt's time"
-    reach = "90% band" if prefix == "predicted_" else "95% interval"
+    is_predicted, planned = prefix == "predicted_", bool(prefix)
+    reach = "90% band" if is_predicted else "95% interval"
+
+    def text(names: list[str], part: int, row: Any) -> str:
+        numbers = (getattr(row, name) for name in names)
+        return (words.rough_with_band if is_predicted else words.uncertain)(*numbers)[part]
+
     for name, ends, title, meaning in zip(RATES, BANDS, titles, meanings, strict=True):
         value, low, high = names = [prefix + one for one in (name, *ends)]
         quantity = MS if name.endswith("_ms") else TOKENS_PER_S
-
-        def texts(row: Any, names: list[str] = names) -> tuple[str, str]:
-            value, *ends = (getattr(row, name) for name in names)
-            if prefix == "predicted_":
-                return words.rough(value), words.rough_band(*ends)
-            return words.uncertain(value, *ends)
-
-        shown = (lambda row, texts=texts, part=part: texts(row)[part] for part in (0, 1))
-        yield Column(value, quantity, f"{opening} {title}", meaning, next(shown), bool(prefix))
-        yield Column(
-            low, quantity, reach, f"The lower end of its {reach}", next(shown), bool(prefix)
-        )
-        yield Column(high, quantity, "", f"The upper end of its {reach}", planned=bool(prefix))
+        value_text, ends_text = partial(text, names, 0), partial(text, names, 1)
+        yield Column(value, quantity, f"{opening} {title}", meaning, value_text, planned)
+        yield Column(low, quantity, reach, f"The lower end of its {reach}", ends_text, planned)
+        yield Column(high, quantity, "", f"The upper end of its {reach}", planned=planned)
 
 
 _LLM = (

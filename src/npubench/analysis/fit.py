@@ -32,10 +32,6 @@ _MARGIN = 1.5
 class Withheld(Exception):
     """Why there is no prediction, worded to follow "No prediction: "."""
 
-    @property
-    def sentence(self) -> str:
-        return f"{str(self)[0].upper()}{str(self)[1:]}."
-
 
 @dataclass(frozen=True)
 class Prediction:

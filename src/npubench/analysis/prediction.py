@@ -9,6 +9,7 @@ from npubench.analysis import details, fit, published
 from npubench.analysis.columns import CHECK_KEY, PREDICTED
 from npubench.analysis.fit import Prediction, Withheld
 from npubench.analysis.published import Published
+from npubench.analysis.words import sentence
 from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.store.records import Basis
 from npubench.store.results import Result, Study
@@ -103,6 +104,6 @@ def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:
     try:
         found = predicted(study, result, chip)
     except Withheld as why:
-        return row | {"prediction_reason": why.sentence}
+        return row | {"prediction_reason": sentence(str(why))}
     times = dict(zip(PREDICTED, (found.ms, found.lo_ms, found.hi_ms), strict=True))
     return row | times | {"predicted_for": chip}

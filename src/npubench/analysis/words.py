@@ -41,6 +41,10 @@ def rough_band(low: Any, high: Any) -> str:
     return "" if missing(low) else f"{rough(low)} to {rough(high)}"
 
 
+def rough_with_band(value: Any, low: Any, high: Any) -> tuple[str, str]:
+    return rough(value), rough_band(low, high)
+
+
 def band(low: Any, high: Any) -> str:
     return "" if missing(low) else f"{predicted(low)} to {predicted(high)}"
 
@@ -99,6 +103,10 @@ def rate(row: Any) -> str:
 def size(count: float) -> str:
     """Of bytes."""
     return f"{number(count / 1e9, 2)} GB" if count >= 1e9 else f"{number(count / 1e6, 2)} MB"
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
 
 
 def counted(count: int, noun: str) -> str:

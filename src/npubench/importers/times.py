@@ -16,17 +16,18 @@ def is_time(value: float) -> bool:
     return 0 < value < math.inf
 
 
-def positive(printed: str, *, over: float = 1) -> float | None:
+def positive(printed: str) -> float | None:
     """None if it is not a positive, finite number."""
     try:
-        value = float(printed.replace(",", ".")) / over
+        value = float(printed.replace(",", "."))
     except ValueError:
         return None
     return value if is_time(value) else None
 
 
 def to_ms(printed: str, *, per_ms: float = 1) -> float | None:
-    return positive(printed, over=per_ms)
+    ms = (positive(printed) or 0) / per_ms
+    return ms if is_time(ms) else None
 
 
 def invalid(what: str, printed: str) -> str:

@@ -1,6 +1,5 @@
 """Results from elsewhere that a study lists beside its own."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -61,9 +60,8 @@ def _as_time(reading: Reading, rate: TokenRate) -> Reading:
 
 def _rows(reading: Reading) -> Iterator[Reading]:
     """A row for each network, graph or benchmark that has a time. Its notes become its reason."""
-    for part in (part for part in (reading, *reading.parts) if part.rates):
-        yield from map(functools.partial(_as_time, part), part.rates)
-    if reading.format == "llama_bench":
+    if rated := [_as_time(p, rate) for p in (reading, *reading.parts) for rate in p.rates]:
+        yield from rated
         return
     parts = [
         replace(part, notes=(*part.notes, *reading.notes))

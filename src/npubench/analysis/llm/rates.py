@@ -11,9 +11,8 @@ from npubench.analysis.fit import Withheld
 from npubench.analysis.llm import fit, limits, published
 from npubench.analysis.llm.columns import BANDS, IMPORTED, OF_CHIPS, RATES, TABLE
 from npubench.analysis.llm.fit import Rate
-from npubench.analysis.words import missing
+from npubench.analysis.words import missing, sentence
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import forms, sizes
 from npubench.models.schemes.catalog import SCHEMES, scheme_of
 from npubench.specs import WorkloadSpec
@@ -26,7 +25,8 @@ _FROM_CELL = (*_SAME_ROW, "top1_agreement", "kl_divergence", "estimate_ms", "res
 def frame(study: Study, cells: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     """A row for each model in a scheme on a device, which joins its two phases."""
     groups = [own for _, own in cells.groupby(_SAME_ROW, sort=False, dropna=False)]
-    rows = [_row(study, own, verdicts) for own in groups]
+    judged = verdicts.dropna(subset="ratio")
+    rows = [_row(study, own, judged) for own in groups]
     return frame_of(rows, [*TABLE, "result"]).set_axis([own.index[0] for own in groups])
 
 
@@ -43,7 +43,9 @@ def across_chips(rates: pd.DataFrame) -> pd.DataFrame:
 
 def imported(rates: pd.DataFrame) -> pd.DataFrame:
     """What Qualcomm measured on the study's chips."""
-    chips = chips_of(rates) if len(rates) else []
+    if rates.empty:
+        return frame_of([], IMPORTED)
+    chips = chips_of(rates)
     rows = [
         asdict(row)
         | {f"imported_{name}": getattr(row, name) for name in RATES[:2]}
@@ -56,9 +58,8 @@ def imported(rates: pd.DataFrame) -> pd.DataFrame:
 
 def chips_of(rates: pd.DataFrame) -> list[str]:
     own = (prediction.own_chip(result) for result in rates["result"])
-    return list(dict.fromkeys(chip for chip in own if chip in fit.shipped().chips)) or [
-        published.USUAL_CHIP
-    ]
+    fitted = list(dict.fromkeys(chip for chip in own if chip in fit.shipped().chips))
+    return fitted or [published.USUAL_CHIP]
 
 
 def predicted(spec: WorkloadSpec, chip: str) -> Row:
@@ -144,19 +145,19 @@ def _columns(prefix: str, rates: Mapping[str, Rate], prompt: int) -> Row:
 
 def _prediction(result: Result) -> Row:
     spec, chip = result.cell.workload, prediction.own_chip(result)
-    if result.cell.device.target.chip not in SNAPDRAGONS or chip is None:
+    if chip is None:
         return {"prediction_reason": "Only a known Snapdragon's NPU is predicted."}
     if forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
         return {"prediction_reason": f"Qualcomm's measurements hold only for {fit.SCHEME}."}
     try:
         return predicted(spec, chip)
     except Withheld as why:
-        return {"prediction_reason": why.sentence}
+        return {"prediction_reason": sentence(str(why))}
 
 
 def _verdicts(cell: pd.Series, verdicts: pd.DataFrame) -> Iterator[tuple[str, object]]:
     """A device's verdict stands in the row of its best set-up."""
-    for one in verdicts.dropna(subset="ratio").itertuples():
+    for one in verdicts.itertuples():
         if all(getattr(one, name) == cell[name] for name in _SAME_ROW):
             yield from (
                 (f"{one.scenario}_{name}", getattr(one, name)) for name in ("ratio", "verdict")

@@ -52,8 +52,8 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     )
     with runtime.failing_as("unsupported", f"It can't be converted to {job.scheme}: {{cause}}."):
         encodings = apply_scheme(job.scheme, scheme, Graph(files.read_model(source)), conversion)
-    written = onnx.load(target, load_external_data=False)
     if not job.fused:
+        written = onnx.load(target, load_external_data=False)
         for name, tokens in ((folders.PREFILL_FILE, start.window.chunk), (MODEL_FILE, 1)):
             fixed = graphs.with_tokens(written, start, tokens)
             files.write_model(fixed, job.folder / name)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.models.decoder.generation import Generation
 from npubench.models.decoder.sizes import Window
 from npubench.models.runtime import Array
@@ -17,9 +18,7 @@ from npubench.worker.accuracy.vectors import Vectors
 
 def measure(loop: Generation, window: Window, workload_folder: Path, samples: int) -> Accuracy:
     # Prefill and decode are judged apart too, so that many right tokens can't hide a wrong graph.
-    meters = {
-        name: ErrorMeter([Output(name=name)], detailed=False) for name in ("prefill", "decode")
-    }
+    meters = {name: ErrorMeter([Output(name=name)], detailed=False) for name in PHASES}
     vectors, divergence = Vectors(), 0.0
     for index in range(samples):
         (passage,), (right,) = (
@@ -51,9 +50,9 @@ def _logits(loop: Generation, window: Window, passage: Array) -> Iterator[tuple[
     prompt = max(len(passage) - window.checked_steps, 1)
     loop.length = 1
     for first in range(0, prompt, window.chunk):
-        yield "prefill", first, loop.real(loop.read(passage[:prompt][first : first + window.chunk]))
+        yield PREFILL, first, loop.real(loop.read(passage[:prompt][first : first + window.chunk]))
     for first in range(prompt, len(passage)):
-        yield "decode", first, loop.real(loop.decode(passage[first]))[None]
+        yield DECODE, first, loop.real(loop.decode(passage[first]))[None]
 
 
 def _centred(logits: Array) -> Array:
