@@ -34,11 +34,10 @@ SlurmdPidFile=$work/slurmd.pid
 SlurmctldLogFile=$work/slurmctld.log
 SlurmdLogFile=$work/slurmd.log
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
 SelectType=select/cons_tres
-SlurmdParameters=config_overrides
 MinJobAge=43200
-NodeName=node NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
+$(slurmd -C | grep ^NodeName) NodeAddr=127.0.0.1
 PartitionName=all Nodes=node Default=YES State=UP
 CONF
 mungekey --create --keyfile "$work/munge.key"
@@ -59,6 +58,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 jobs = Path("jobs.txt").read_text().splitlines()
 records = [json.loads(p.read_bytes()) for k in ("checks", "rounds") for p in Path("results/store", k).iterdir()]
@@ -69,4 +69,6 @@ assert 2 <= len(jobs) <= 6, "small jobs were not grouped"
 assert ["OverSubscribe=NO" in job for job in jobs].count(True) == 1, "timing had no node to itself"
 assert {record["machine"]["host"] for record in records} == {"node"}
 assert set(summary["status"]) == {"ok"}
+threads = summary.query("mode == 'all'")["threads"]
+assert set(threads) == {psutil.cpu_count(logical=False)}, f"mode all had {set(threads)} threads"
 CHECK

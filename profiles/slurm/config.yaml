@@ -21,3 +21,6 @@ set-resources:
   time:
     slurm_extra: "'--exclusive'"
     runtime: 480
+    # Below 0 asks for no number, so that the step gets all of the node's cores and not just one.
+    # Snakemake takes a negative number only from an expression.
+    cpus_per_task: "0 - 1"
