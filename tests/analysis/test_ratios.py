@@ -107,3 +107,21 @@ def test_the_rounds_that_are_asked_for_are_about_enough():
     assert (first.verdict(3), needed) == ("inconclusive", 7)
     again = [rounds(needed, rng.normal(0.1, 0.1, needed)).verdict(3) for _ in range(TRIALS)]
     assert 0.45 < again.count("slower") / TRIALS < 0.75
+
+
+@pytest.mark.parametrize(("rounds", "cells"), [(3, 1), (3, 20), (10, 20)])
+def test_the_slowdown_that_is_called_detectable_is_detected_about_9_times_in_10(rounds, cells):
+    rng = np.random.default_rng(0)
+
+    def compared(slowdown, count=rounds):
+        sides = (by * rng.lognormal(0, 0.1, count) for by in (1, slowdown))
+        return unpaired(*([RoundTime(ms=ms) for ms in side] for side in sides))
+
+    def caught(slowdown, count):
+        verdicts = [compared(slowdown, count).verdict(10, (cells, cells)) for _ in range(300)]
+        return verdicts.count("slower") / len(verdicts)
+
+    same = [compared(1) for _ in range(101)]
+    assert 0.8 < caught(np.median([one.detectable(10, cells) for one in same]), rounds) < 0.98
+    needed = np.median([one.rounds_to_detect(1.25, 10, cells) for one in same])
+    assert caught(1.25, int(needed)) > 0.75

@@ -96,3 +96,23 @@ def test_a_device_that_is_gone_fails_the_gate_although_its_row_has_no_mode(tmp_p
     a = published(tmp_path / "a", result(CPU, 5), *modes)
     b = published(tmp_path / "b", result(CPU, 5), gone)
     assert (found(a, b).regressions, found(a, b).only_in_a, found(b, a).regressions) == (2, [], 0)
+
+
+def with_rounds(folder, times_ms):
+    rounds = tuple(Round(samples_ns=(int(1e6 * ms),)) for ms in times_ms)
+    return published(folder, replace(result(CPU, 1), rounds=rounds))
+
+
+def test_a_gate_that_could_miss_a_slowdown_says_so_and_can_fail(tmp_path):
+    a, noisy = with_rounds(tmp_path / "a", [5, 6.5, 4]), with_rounds(tmp_path / "b", [7.5, 6, 10])
+    run = command("compare", a, noisy)
+    said = " ".join(run.stdout.split())
+    assert run.returncode == 0
+    assert "A slowdown of 1.5x could be missed in 1 of 1 timed cells" in said
+    assert f"timing.rounds to about {found(a, noisy).speeds[0].rounds_needed}." in said
+    assert command("compare", a, noisy, "--must-detect", 1.5).returncode == 3
+    assert command("compare", a, noisy, "--must-detect", 1).returncode == 2
+    # The same stored rounds can show no change at all.
+    assert not found(a, a).meets_aim
+    c, d = with_rounds(tmp_path / "c", [5, 5.1, 4.9]), with_rounds(tmp_path / "d", [5.1, 5, 4.95])
+    assert command("compare", c, d, "--must-detect", 1.5).returncode == 0

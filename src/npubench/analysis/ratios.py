@@ -18,6 +18,7 @@ Verdict = Literal["faster", "slower", "same", "inconclusive"]
 Pairing = Literal["turns", "rounds", "none"]
 
 _FEWEST_SLICES, _MOST_ROUNDS = 3, 1000
+_POWER, _MOST_SLOWDOWN = 0.9, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +72,34 @@ class Ratio:
         if high < 1 and self.value < 1 / margin:
             return "slower"
         return "same" if low >= 1 / margin and high <= margin else "inconclusive"
+
+    def detectable(
+        self, same_within_pct: float, comparisons: int = 1, rounds: int | None = None
+    ) -> float | None:
+        """The least slowdown that this much noise lets a verdict catch 9 times in 10, if any."""
+        if self.rounds < 2:
+            return None
+        from scipy.special import nctdtrinc, ndtri
+
+        count = rounds or self.rounds
+        # Welch's varies from count - 1 to twice that. With this, simulations give the power.
+        freedom = 1.5 * count - 2
+        error = self.error * math.sqrt(self.rounds / count)
+        critical = latency.student_t(freedom, comparisons)
+        significant = error * nctdtrinc(freedom, 1 - _POWER, critical) + max(-self.machine_log, 0)
+        notable = error * ndtri(_POWER) + math.log1p(same_within_pct / 100)
+        least = max(significant, notable)
+        return math.exp(least) if least < math.log(_MOST_SLOWDOWN) else None
+
+    def rounds_to_detect(
+        self, slowdown: float, same_within_pct: float, comparisons: int = 1
+    ) -> int | None:
+        """If the noise stays. None if too many, or if there is no telling."""
+        counts = range(self.rounds, _MOST_ROUNDS + 1) if self.rounds > 1 else ()
+        for count in counts:
+            if (self.detectable(same_within_pct, comparisons, count) or math.inf) <= slowdown:
+                return count
+        return None
 
     def rounds_needed(self, same_within_pct: float, comparisons: int = 1) -> int | None:
         """The rounds that a verdict needs if the ratio and noise stay. None if too many."""

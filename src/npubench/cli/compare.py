@@ -1,11 +1,14 @@
 """`npubench compare`: two result folders side by side."""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from npubench.errors import InputError
 
 
 def compare(
@@ -17,6 +20,12 @@ def compare(
     tolerance_db: Annotated[
         float, typer.Option(min=0, help="A smaller change in signal to error counts as none.")
     ] = 1,
+    must_detect: Annotated[
+        float | None,
+        typer.Option(
+            help="Exit with 3 if a slowdown by this factor, such as 1.5, could be missed."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what changed in speed, accuracy, placement and environment.
@@ -27,7 +36,16 @@ def compare(
     from npubench.commands.compare import changes, text
     from npubench.commands.compare.folder import read_folder
 
-    found = changes.compare(read_folder(a), read_folder(b), tolerance_pct, tolerance_db)
-    facts = {"regressions": found.regressions, **asdict(found)}
+    aim = changes.USUAL_AIM if must_detect is None else must_detect
+    if must_detect is not None and not 1 + tolerance_pct / 100 < aim < math.inf:
+        raise InputError(
+            f"--must-detect is a factor, and must be above {1 + tolerance_pct / 100:g}, since "
+            "--tolerance-pct counts a smaller slowdown as none."
+        )
+    found = changes.compare(read_folder(a), read_folder(b), tolerance_pct, tolerance_db, aim)
+    facts = {"regressions": found.regressions, "meets_aim": found.meets_aim, **asdict(found)}
     print(json.dumps(facts, indent=2) if as_json else text.render(found))
-    raise typer.Exit(1 if found.regressions else 0)
+    if found.regressions:
+        raise typer.Exit(1)
+    if must_detect and not found.meets_aim:
+        raise typer.Exit(3)

@@ -1,5 +1,6 @@
 """What differs between two studies' cells, and between the places where they ran."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ _STATUS_RANKS = {"ok": 0, "unchecked": 1, "fallback": 2, "inaccurate": 3}
 _NO_RESULT = 4
 # Above this, a change is float rounding in another order.
 _EXACT_DB = 80.0
+USUAL_AIM = 1.5
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,17 @@ class Change:
     ratio_lo: float | None = None
     ratio_hi: float | None = None
     note: str = ""
+    # The least slowdown that would have been caught 9 times in 10. None if not even a large one.
+    detectable: float | None = None
+    # The rounds on each side that would catch the comparison's `aim` as often.
+    rounds_needed: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
     cells: int
+    # The slowdown that it ought to catch.
+    aim: float = USUAL_AIM
     # Every speed that was compared, and each other aspect that changed.
     changes: list[Change] = field(default_factory=list)
     only_in_a: list[str] = field(default_factory=list)
@@ -44,8 +52,23 @@ class Comparison:
     def regressions(self) -> int:
         return sum(change.regression for change in self.changes)
 
+    @property
+    def speeds(self) -> list[Change]:
+        return [change for change in self.changes if change.aspect == "speed"]
 
-def compare(a: Folder, b: Folder, tolerance_pct: float, tolerance_db: float) -> Comparison:
+    @property
+    def too_noisy(self) -> list[Change]:
+        """The speeds in which the aim might have been missed."""
+        return [change for change in self.speeds if (change.detectable or math.inf) > self.aim]
+
+    @property
+    def meets_aim(self) -> bool:
+        return bool(self.speeds) and not self.too_noisy
+
+
+def compare(
+    a: Folder, b: Folder, tolerance_pct: float, tolerance_db: float, aim: float = USUAL_AIM
+) -> Comparison:
     """Raises InputError if there is nothing to compare, since a gate must not pass on that."""
     keys = list(_matches(a, b))
     pairs = [(a.cells[old], b.cells[new]) for old, new in keys]
@@ -56,16 +79,18 @@ def compare(a: Folder, b: Folder, tolerance_pct: float, tolerance_db: float) -> 
         )
     environment = _differences(_environment(a), _environment(b))
     timed = sum(bool(old.rounds and new.rounds) for old, new in pairs)
+    same_machine = "machine.processor" not in environment
     changes: list[Change] = []
     for old, new in pairs:
         changes += _standing(old, new)
-        changes += _speed(old, new, tolerance_pct, timed, "machine.processor" not in environment)
+        changes += _speed(old, new, tolerance_pct, aim, timed, same_machine)
         changes += _estimate(old, new, tolerance_pct)
         changes += _accuracy(old, new, tolerance_db)
         changes += _placement(old, new)
     matched = [set(side) for side in zip(*keys, strict=True)]
     return Comparison(
         cells=len(pairs),
+        aim=aim,
         changes=changes,
         only_in_a=[cell.name for key, cell in a.cells.items() if key not in matched[0]],
         only_in_b=[cell.name for key, cell in b.cells.items() if key not in matched[1]],
@@ -103,7 +128,7 @@ def _standing(old: Published, new: Published) -> Iterator[Change]:
 
 
 def _speed(
-    old: Published, new: Published, tolerance_pct: float, tests: int, same_machine: bool
+    old: Published, new: Published, tolerance_pct: float, aim: float, tests: int, same_machine: bool
 ) -> Iterator[Change]:
     before, after = old.number("latency_ms"), new.number("latency_ms")
     if not before or not after:
@@ -123,6 +148,8 @@ def _speed(
         low, high = ratio.bounds((tests, tests)) or (None, None)
         known |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high}
         known["verdict"] = ratio.verdict(tolerance_pct, (tests, tests))
+        known["detectable"] = ratio.detectable(tolerance_pct, tests)
+        known["rounds_needed"] = ratio.rounds_to_detect(aim, tolerance_pct, tests)
         notes = [
             f"{side} had warnings."
             for side, c in zip("AB", (old, new), strict=True)

@@ -10,14 +10,15 @@ _MOST_UNCHANGED = 20
 
 
 def render(comparison: Comparison) -> str:
-    speeds = [change for change in comparison.changes if change.aspect == "speed"]
+    speeds = comparison.speeds
     others = [change for change in comparison.changes if change.aspect != "speed"]
     decided = [change for change in speeds if change.verdict in ("faster", "slower")]
     listed = speeds if len(speeds) <= _MOST_UNCHANGED else decided
     parts = []
     if listed:
-        header = ("Measured speed", "A", "B", "B's speed", "Interval", "Verdict", "Remarks")
-        parts.append(grid(header, map(_speed_row, listed), (1, 2, 3, 4)))
+        header: tuple[str, ...] = ("Measured speed", "A", "B", "B's speed", "Interval")
+        header += ("Detects", "Verdict", "Remarks")
+        parts.append(grid(header, map(_speed_row, listed), (1, 2, 3, 4, 5)))
     if others:
         rows = [(c.cell, c.aspect, c.before, c.after, c.verdict) for c in others]
         parts.append(grid(("Other changes", "In", "A", "B", "Verdict"), rows))
@@ -31,10 +32,7 @@ def render(comparison: Comparison) -> str:
     if speeds:
         tally = [f"{n} {verdict}" for verdict, n in Counter(c.verdict for c in speeds).items()]
         lines.append(f"Speed: {listing(tally)}. The intervals hold all at once, 95 times in 100.")
-    if any(change.verdict == "inconclusive" for change in speeds):
-        lines.append(
-            "An inconclusive cell may hide a change: more rounds or fewer cells narrow it."
-        )
+    lines.append(_power(comparison))
     if not others:
         lines.append("No change in status, accuracy, placement or estimates.")
     if not comparison.environment:
@@ -43,7 +41,32 @@ def render(comparison: Comparison) -> str:
     return "\n\n".join([*parts, paragraphs(lines)])
 
 
+def _power(comparison: Comparison) -> str:
+    """What a slowdown would have had to be, to show."""
+    speeds, noisy = comparison.speeds, comparison.too_noisy
+    if not speeds:
+        return "No cell was timed on both sides, so no slowdown could have been detected."
+    if not noisy:
+        most = max(change.detectable or 0 for change in speeds)
+        return f"A slowdown of {times(most)}x in any cell would be detected 9 times in 10."
+    aim, known = f"{comparison.aim:g}x", [c.detectable for c in noisy if c.detectable]
+    sentences = [
+        f"A slowdown of {aim} could be missed in {len(noisy)} of {len(speeds)} timed cells."
+    ]
+    if len(known) == len(noisy):
+        sentences.append(f"To be detected 9 times in 10, it must be up to {times(max(known))}x.")
+    needed = [change.rounds_needed for change in noisy]
+    if not all(change.ratio_lo for change in noisy):
+        sentences.append("Time each side anew (--forcerun time), in three rounds or more.")
+    elif all(needed):
+        sentences.append(f"For {aim}, set timing.rounds to about {max(filter(None, needed))}.")
+    else:
+        sentences.append("More rounds will not do: use a quieter machine, or fewer cells.")
+    return " ".join(sentences)
+
+
 def _speed_row(change: Change) -> tuple[str, ...]:
     bounds = f"{times(change.ratio_lo)} to {times(change.ratio_hi)}" if change.ratio_lo else ""
     numbers = change.before, change.after, f"{times(change.ratio)}x", bounds
-    return change.cell, *numbers, change.verdict, change.note
+    detects = f"{times(change.detectable)}x" if change.detectable else ""
+    return change.cell, *numbers, detects, change.verdict, change.note
