@@ -12,7 +12,7 @@ import pytest
 pytest.importorskip("ethosu")
 pytest.importorskip("ai_edge_litert")
 
-from helpers import normal, plan_of, rows_of
+from helpers import normal, parse, plan_of, rows_of
 from small_models import in_scheme, one_input, own_file, small_network
 
 from npubench.analysis.imported_findings import findings_of
@@ -200,3 +200,13 @@ def test_a_missing_extra_is_unavailable_with_the_cure(monkeypatch, tmp_path):
     with pytest.raises(CellError, match=r'pip install "\.\[ethos\]"') as caught:
         VELA.probe(VELA.validate(None, {}), tmp_path)
     assert caught.value.status == "unavailable"
+
+
+def test_the_compiler_plans_for_the_sram_that_the_fit_is_judged_against(own_folder):
+    graph = """g (float[1, 8, 256, 256] x) => (float[1, 8, 256, 256] y) {
+        wide = Conv<pads = [1, 1, 1, 1]>(x, w) y = Conv<pads = [1, 1, 1, 1]>(wide, v) }"""
+    model = parse(graph, w=normal(96, 8, 3, 3), v=normal(8, 96, 3, 3))
+    path, graph, _ = in_scheme(model, "u8_io", own_folder)
+    roomy = examined(path, graph, "ethos-u55-128", arena_cache_size=str(64 << 20))
+    assert roomy.memory[0].used_bytes > 4 << 20
+    assert examined(path, graph, "ethos-u55-128").memory[0].fits

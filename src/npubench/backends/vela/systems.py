@@ -86,7 +86,8 @@ def system_of(target: Target) -> System:
             *("--accelerator-config", chip, "--config", "Arm/vela.ini"),
             *("--system-config", config, "--memory-mode", mode),
             *("--optimise", options.get(MODE_OPTION, MODES[0])),
-            *(("--arena-cache-size", given) if given else ()),
+            # Told nothing, Vela would spend more SRAM on speed than the fit is judged against.
+            *("--arena-cache-size", str(known or _ASSUMED_SRAM_BYTES)),
         ),
     )
 
