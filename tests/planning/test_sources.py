@@ -86,3 +86,14 @@ def test_a_hub_model_comes_with_its_side_file_and_revision(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(InputError, match="hub extra"):
         plan_of([{"model": "hf://owner/repo/m.onnx"}])
+
+
+def test_a_gated_repository_says_how_to_get_access(monkeypatch):
+    def download(*_, **__):
+        error = OSError("401 Client Error.\n\nCannot access gated repo.")
+        error.server_message = "Access to model a/b is restricted. You must have access to it"
+        raise error
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=download))
+    with pytest.raises(InputError, match="is restricted"):
+        plan_of([{"model": "hf://a/b/m.onnx"}])

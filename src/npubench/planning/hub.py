@@ -34,7 +34,9 @@ class Repository:
         try:
             return Path(hf_hub_download(self.name, file, revision=self.revision))
         except Exception as error:
-            cause = str(error).strip().splitlines()[0] if str(error).strip() else repr(error)
+            # The first line has only the status. The server's own words say how to get access.
+            first = str(error).strip().partition("\n")[0] or repr(error)
+            cause = getattr(error, "server_message", None) or first
             raise InputError(
                 f"can't download '{file}' from {self.name} ({cause}). "
                 "Check the name, the network, and HF_TOKEN if the model is gated."
