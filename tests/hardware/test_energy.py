@@ -2,13 +2,14 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from npubench.errors import CellError
-from npubench.hardware import power, rails_linux, rails_windows, sensors
-from npubench.hardware.rail import Meter
+from npubench.hardware import power, rails_linux, rails_windows, sensors, sysfs
+from npubench.hardware.rail import Meter, Rail, Reach
 from npubench.specs import Metering
 from npubench.worker.energy import metered
 
@@ -124,3 +125,56 @@ def test_a_power_saving_plan_is_told_from_the_usual_governor(tmp_path):
     assert power.linux_saver(tmp_path) == ""
     put(tmp_path / "firmware/acpi", platform_profile="low-power")
     assert "low-power" in power.linux_saver(tmp_path)
+
+
+def test_a_meter_that_ticks_slowly_is_read_from_tick_to_tick(monkeypatch):
+    """Ten watts while it works, on a clock that only work and sleep advance."""
+    now, used = [0.6], [0.0, 0.0]
+
+    def pass_time(seconds, watts=1):
+        used[0] += watts * seconds
+        if int(now[0] + seconds) > int(now[0]):
+            used[1] = used[0]
+        now[0] += seconds
+        return 1
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "sleep", pass_time)
+    rail = Rail(name="sys", reach=Reach.SYSTEM, read=lambda: used[1])
+    how = Metering(seconds=2.5, idle_seconds=1.3)
+    energy = metered([rail], how, lambda: lambda: pass_time(0.01, watts=10))
+    assert energy.joules / energy.runs == pytest.approx(0.1, rel=0.01)
+
+
+def test_no_rail_is_guessed_and_a_charging_battery_is_none(tmp_path):
+    hwmon = tmp_path / "class/hwmon"
+    put(hwmon / "hwmon0", name="BAT0", power1_input=30 * 10**6)
+    put(hwmon / "hwmon0/device", uevent="POWER_SUPPLY_NAME=BAT0")
+    with pytest.raises(CellError, match="no energy sensor"):
+        chosen(tmp_path)
+    put(hwmon / "hwmon1", name="amdgpu", power1_input=1, power2_input=1)
+    with pytest.raises(CellError, match=r"Set energy\.rail .*amdgpu/power1, hwmon:amdgpu/power2"):
+        chosen(tmp_path)
+    (zone(tmp_path, "intel-rapl:0", "package-0") / "energy_uj").write_text("unreadable")
+    with pytest.raises(CellError, match="package-0 can't be read"):
+        chosen(tmp_path)
+
+
+def test_a_jetsons_sensor_has_only_millivolts_and_milliamperes(tmp_path):
+    channels = {"in1_label": "VDD_IN", "in1_input": 5000, "curr1_input": 1200}
+    channels |= {"in2_label": "VDD_SOC", "in2_input": 5000, "curr2_input": 300}
+    put(tmp_path / "class/hwmon/hwmon0", name="ina3221", **channels)
+    (rail,) = chosen(tmp_path)
+    assert (rail.name, rail.is_gauge) == ("hwmon:ina3221/VDD_IN", True)
+    assert rail.read() == pytest.approx(6)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's power supplies")
+def test_a_mouse_is_no_battery_but_a_snapdragons_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(sysfs, "ROOT", tmp_path)
+    supplies = tmp_path / "class/power_supply"
+    put(supplies / "hidpp_battery_0", type="Battery", scope="Device", status="Discharging")
+    put(supplies / "qcom-battmgr-bat", type="Battery", status="Charging")
+    assert not power.on_battery()
+    put(supplies / "qcom-battmgr-bat", status="Discharging")
+    assert power.on_battery()

@@ -1,4 +1,4 @@
-"""Whether the machine is on battery, or in a power-saving mode."""
+"""Whether the machine is on battery or in a power-saving mode, and keeping it awake."""
 
 import contextlib
 import ctypes
@@ -13,9 +13,23 @@ _WINDOWS_SAVERS = {
     "a1841308-3541-4fab-bc81-f71556f20b4a": "the power plan Power saver",
     "961cc777-2547-4f9d-8174-7d86181b8a7a": "the power mode Best power efficiency",
 }
+# ES_CONTINUOUS, and the requests for the system and the display.
+_UNTIL_FURTHER_NOTICE, _SYSTEM_AND_DISPLAY = 0x80000000, 0x3
+
+
+def keep_awake(on: bool) -> None:
+    """On Windows, for as long as this thread lives. A Snapdragon sleeps when its display does."""
+    if sys.platform == "win32":
+        state = _UNTIL_FURTHER_NOTICE | (_SYSTEM_AND_DISPLAY if on else 0)
+        ctypes.windll.kernel32.SetThreadExecutionState(ctypes.c_uint32(state))
 
 
 def on_battery() -> bool:
+    if sys.platform == "linux":
+        # psutil goes by the names, so it takes a mouse for a battery and may miss a Snapdragon's.
+        return any(
+            sysfs.text(one / "status") == "Discharging" for one in sysfs.batteries(sysfs.ROOT)
+        )
     with contextlib.suppress(Exception):
         battery = psutil.sensors_battery()
         return battery is not None and battery.power_plugged is False

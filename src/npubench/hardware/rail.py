@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 _POLL_S = 0.2
+LONGEST_TICK_S = 2.5
 
 
 class Reach(IntEnum):
@@ -74,3 +75,14 @@ class Meter:
                 self.poll()
         except (OSError, ValueError) as error:
             self._error = error
+
+
+def until_tick(rails: Sequence[Rail], work: Callable[[], int], longest_s: float) -> int:
+    """Work until a counter moves, and return the runs. Some move only about once a second."""
+    counters = [rail for rail in rails if not rail.is_gauge]
+    runs, deadline = 0, time.monotonic() + longest_s
+    for rail in counters[:1]:
+        before = rail.read()
+        while rail.read() == before and time.monotonic() < deadline:
+            runs += work()
+    return runs

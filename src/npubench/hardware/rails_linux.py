@@ -1,7 +1,7 @@
 """Linux's energy sensors: powercap, hwmon and batteries."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from npubench.hardware import sysfs
@@ -10,7 +10,7 @@ from npubench.hardware.rail import Rail, Reach
 
 def rails(root: Path) -> Iterator[Rail]:
     yield from _powercap(root / "class/powercap")
-    yield from _batteries(root / "class/power_supply")
+    yield from _batteries(root)
     yield from _hwmon(root / "class/hwmon")
 
 
@@ -38,7 +38,7 @@ def _powercap(folder: Path) -> Iterator[Rail]:
         )
 
 
-def _batteries(folder: Path) -> Iterator[Rail]:
+def _batteries(root: Path) -> Iterator[Rail]:
     def watts(supply: Path) -> float:
         if sysfs.text(supply / "status") != "Discharging":
             raise ValueError("a battery shows the machine's power only while it is unplugged")
@@ -47,21 +47,39 @@ def _batteries(folder: Path) -> Iterator[Rail]:
             return abs(_micro(supply / "power_now"))
         return abs(_micro(supply / "current_now") * _micro(supply / "voltage_now"))
 
-    for supply in sorted(folder.glob("*")):
-        # The scope of a mouse's battery is `Device`.
-        if sysfs.text(supply / "type") == "Battery" and sysfs.text(supply / "scope") != "Device":
-            read = functools.partial(watts, supply)
-            yield Rail(name=f"battery:{supply.name}", reach=Reach.SYSTEM, read=read, is_gauge=True)
+    for supply in sysfs.batteries(root):
+        read = functools.partial(watts, supply)
+        yield Rail(name=f"battery:{supply.name}", reach=Reach.SYSTEM, read=read, is_gauge=True)
 
 
 def _hwmon(folder: Path) -> Iterator[Rail]:
-    for pattern in ("energy*_input", "power*_average", "power*_input"):
-        for file in sorted(folder.glob(f"*/{pattern}")):
-            channel = file.name.partition("_")[0]
-            chip = sysfs.text(file.with_name("name")) or file.parent.name
-            yield Rail(
-                name=f"hwmon:{chip}/{sysfs.text(file.with_name(f'{channel}_label')) or channel}",
-                reach=Reach.UNKNOWN,
-                read=functools.partial(_micro, file),
-                is_gauge=channel.startswith("power"),
-            )
+    for chip in sorted(folder.glob("*")):
+        # A battery or a charger is listed here too, and shows power while it charges.
+        if "POWER_SUPPLY_NAME" in sysfs.text(chip / "device/uevent"):
+            continue
+        for pattern in ("energy*_input", "power*_average", "power*_input"):
+            for file in sorted(chip.glob(pattern)):
+                yield _channel(file, functools.partial(_micro, file))
+        # An INA3221 has only millivolts and milliamperes.
+        if sysfs.text(chip / "name") == "ina3221":
+            for current in sorted(chip.glob("curr*_input")):
+                voltage = current.with_name(current.name.replace("curr", "in"))
+                if voltage.exists():
+                    yield _channel(voltage, functools.partial(_product, voltage, current))
+
+
+def _product(millivolts: Path, milliamperes: Path) -> float:
+    return _micro(millivolts) * _micro(milliamperes) * 1e6
+
+
+def _channel(file: Path, read: Callable[[], float]) -> Rail:
+    channel = file.name.partition("_")[0]
+    chip = sysfs.text(file.with_name("name")) or file.parent.name
+    label = sysfs.text(file.with_name(f"{channel}_label")) or channel
+    return Rail(
+        name=f"hwmon:{chip}/{label}",
+        # The supply of a whole Jetson module.
+        reach=Reach.SYSTEM if label == "VDD_IN" else Reach.UNKNOWN,
+        read=read,
+        is_gauge=not channel.startswith("energy"),
+    )

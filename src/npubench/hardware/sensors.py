@@ -28,6 +28,12 @@ def choose(rails: Iterable[Rail], name: str | None) -> list[Rail]:
         raise CellError("unavailable", f"energy.rail names an {unknown('rail', name, named)}")
     candidates = [named[name.lower()]] if name else list(named.values())
     candidates.sort(key=lambda rail: -rail.reach)
+    # What an unknown rail feeds is anyone's guess, so one is taken only if there is no other.
+    known = [rail for rail in candidates if rail.reach != Reach.UNKNOWN]
+    if not known and len(candidates) > 1:
+        names = ", ".join(rail.name for rail in candidates)
+        raise CellError("unavailable", f"Set energy.rail to the one that feeds the chip: {names}.")
+    candidates = known or candidates
     problems = {rail.name: _problem(rail) for rail in candidates}
     readable = [rail for rail in candidates if not problems[rail.name]]
     if not readable:

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from npubench.config import scenarios
 from npubench.errors import CellError
 from npubench.hardware import sensors
-from npubench.hardware.rail import Meter, Rail, Reach
+from npubench.hardware.rail import LONGEST_TICK_S, Meter, Rail, Reach, until_tick
 from npubench.specs import Metering
 from npubench.store.records import Energy
 from npubench.worker import loops, sampling, timing
 from npubench.worker.jobs import EnergyJob
+
+_NAP_S = 0.02
 
 
 def measure_energy(job: EnergyJob) -> Iterator[Energy]:
@@ -18,8 +20,10 @@ def measure_energy(job: EnergyJob) -> Iterator[Energy]:
     scenario = scenarios.parse(job.timed.scenario)
 
     def prepare() -> Callable[[], int]:
-        loop = loops.loop_of(scenario, timing.load(job.timed)[0])
+        runner, _ = timing.load(job.timed)
+        loop = loops.loop_of(scenario, runner)
         sampling.warm_up(loop, job.timed.sampling)
+        runner.confirm()
         run_slice, slice_s, _ = timing.slice_of(loop, scenario, job.timed.sampling)
         return lambda: len(run_slice(slice_s, None))
 
@@ -33,17 +37,21 @@ def metered(
     name = "+".join(rail.name for rail in rails)
 
     def watch(work: Callable[[], int], seconds: float) -> tuple[Meter, int]:
-        runs, deadline = 0, time.monotonic() + seconds
+        wait_s = min(seconds, LONGEST_TICK_S)
         try:
+            # From one tick to another, or the joules would be those of other seconds than the runs.
+            until_tick(rails, work, wait_s)
+            runs, deadline = 0, time.monotonic() + seconds
             with Meter(rails) as meter:
                 while time.monotonic() < deadline:
                     runs += work()
+                runs += until_tick(rails, work, wait_s)
         except (OSError, ValueError) as error:
             raise CellError("failed", sensors.unreadable(name, error)) from error
         return meter, runs
 
     def rest() -> int:
-        time.sleep(metering.idle_seconds)
+        time.sleep(_NAP_S)
         return 0
 
     def idle_watts() -> float:
