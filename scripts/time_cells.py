@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from npubench.execution import schedule
 from npubench.execution.process import Task
+from npubench.hardware.rail import LONGEST_TICK_S
 from npubench.planning import ceilings
 from npubench.store.index import Entry, study_of
 from npubench.store.records import Check, Round
@@ -47,7 +48,7 @@ def _time(context: Context, entries: list[Entry], number: int) -> None:
         ]
         outcomes = context.launcher.run_batch(tasks, Round, members[0].cell.device.host)
         for entry, (record, log) in zip(members, outcomes, strict=True):
-            context.log.write(log if record.failure else "")
+            context.log.write(log and f"{context.plan.label(entry.rounds[number])}:\n{log}")
             context.save(entry.rounds[number], replace(record, batch=mark))
 
 
@@ -58,7 +59,7 @@ def _measure_energy(context: Context, entry: Entry) -> None:
         timed,
         function=ENERGY,
         job=EnergyJob(timed=timed.job, metering=how),
-        timeout_s=timed.timeout_s + how.seconds + 3 * how.idle_seconds,
+        timeout_s=timed.timeout_s + how.seconds + 3 * how.idle_seconds + 6 * LONGEST_TICK_S,
     )
     context.save(entry.energy, context.run(entry.energy, task, entry.cell.device.host))
 
@@ -66,12 +67,15 @@ def _measure_energy(context: Context, entry: Entry) -> None:
 def _task(context: Context, entry: Entry, *, interleaved: bool) -> Task:
     cell, settings = entry.cell, context.plan.settings
     assert cell.mode and cell.scenario
+    checked = check_job(context.plan, context.store, entry)
+    found = context.store.read(entry.check, Check)
     job = RoundJob(
-        checked=check_job(context.plan, context.store, entry),
+        checked=replace(checked, target=checked.target.without(found.dropped_options)),
         mode=cell.mode,
         scenario=cell.scenario,
         sampling=settings.sampling,
-        device_nodes=context.store.read(entry.check, Check).device_nodes,
+        device_nodes=found.device_nodes,
+        library_bytes=found.library_bytes,
         on_cpu=cell.device.on_cpu,
         interleaved=interleaved,
     )

@@ -1,7 +1,7 @@
 """What a study asks for, once its configuration has been checked and expanded."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npubench.config.scenarios import BACK_TO_BACK
@@ -98,6 +98,13 @@ class Target:
     options: Mapping[str, str] = field(default_factory=dict)
     # True for real hardware, False for an emulator; a probe of the machine decides.
     silicon: bool = False
+
+    def without(self, names: Collection[str]) -> "Target":
+        """The same, less these options."""
+        return replace(self, options={k: v for k, v in self.options.items() if k not in names})
+
+    def with_defaults(self, options: Mapping[str, str]) -> "Target":
+        return replace(self, options={**options, **self.options})
 
 
 @dataclass(frozen=True, kw_only=True)

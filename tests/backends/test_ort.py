@@ -1,13 +1,18 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
+import onnxruntime as ort
 import pytest
 from helpers import TINY, dense, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
 
 from npubench.backends.catalog import BACKENDS
-from npubench.backends.providers import complaints
-from npubench.errors import InputError
+from npubench.backends.providers import complaints, examine, known, session
+from npubench.backends.providers.base import Request
+from npubench.backends.providers.discovery import Provider
+from npubench.errors import CellError, InputError
+from npubench.models.graph.view import Graph
 
 
 def device(name="ort", **options):
@@ -32,9 +37,7 @@ def test_a_built_in_provider_is_checked_and_timed_by_its_name():
 
 
 def test_a_provider_that_takes_nothing_gets_no_credit_for_the_cpus_work():
-    import onnxruntime
-
-    if "AzureExecutionProvider" not in onnxruntime.get_available_providers():
+    if "AzureExecutionProvider" not in ort.get_available_providers():
         pytest.skip("this build has no provider that starts and takes nothing")
     plan = plan_of([TINY], [device(provider="azure")])
     (row,) = run_plan(plan, timed=True).summary.itertuples()
@@ -147,3 +150,56 @@ def test_a_providers_own_retreat_to_the_cpu_is_told_from_the_runtimes_routine_no
     assert complaints.retreat(routine + warning) == words
     assert complaints.retreat(routine) is None
     assert list(complaints.refusals(routine)) == ["/Gather"]
+
+
+def test_an_option_that_the_provider_says_it_ignores_names_no_row(tmp_path, monkeypatch):
+    log = "[W:onnxruntime:, factory.cc:1 CreateEp] The option 'device_type' will be ignored.\n"
+    log += "[I:onnxruntime:, factory.cc:2 CreateEp] Ignoring nothing of cache_dir.\n"
+    assert complaints.ignored(log, ["device_type", "type", "cache_dir"]) == ["device_type"]
+    monkeypatch.setattr(examine.native_log, "since", lambda _: log)
+    monkeypatch.setattr(examine.native_log, "position", lambda: 0)
+    target = BACKENDS["ort"].validate(None, {"provider": "CPU", "device_type": "NPU"})
+    with pytest.raises(CellError, match="ignores device_type"):
+        BACKENDS["ort"].probe(target, tmp_path)
+
+
+def test_core_ml_gets_the_format_that_takes_fp16_unless_another_is_named():
+    old = device("old", provider="CoreML", ModelFormat="NeuralNetwork")
+    cells = plan_of([TINY], [device(provider="CoreML"), old]).cells
+    formats = [entry.cell.device.target.options["ModelFormat"] for entry in cells]
+    assert formats == ["MLProgram", "NeuralNetwork"]
+
+
+TENSORRT = known.look_up("TensorRT")
+
+
+def test_tensorrt_has_cuda_behind_it_on_the_same_gpu(tmp_path, monkeypatch):
+    added = []
+    monkeypatch.setattr(ort.SessionOptions, "add_provider", lambda _, *given: added.append(given))
+    request = Request(options={"device_id": "1", "trt_fp16_enable": "1"})
+    provider = Provider(name="TensorrtExecutionProvider", known=TENSORRT, request=request)
+    session.open_session(provider, save(tmp_path / "m.onnx", dense()))
+    assert added[1:] == [("CUDAExecutionProvider", {"device_id": "1"})]
+
+
+@pytest.mark.parametrize(("zero", "taken"), [(np.int8(0), 1), (np.int8(3), 0), (np.uint8(0), 0)])
+def test_tensorrt_takes_only_symmetric_integers(zero, taken, tmp_path, monkeypatch):
+    graph = """g (float[4] x) => (float[4] y) {
+        q = QuantizeLinear(x, scale, zero) y = DequantizeLinear(q, scale, zero) }"""
+    model = parse(graph, scale=np.float32(0.1), zero=zero)
+    provider = Provider(name="Absent", known=TENSORRT, request=Request())
+    monkeypatch.setattr(examine, "find", lambda _: provider)
+    monkeypatch.setattr(examine.native_log, "position", lambda: 0)
+    target = BACKENDS["ort"].validate(None, {"provider": "TensorRT"})
+    with pytest.raises(CellError, match="can't load" if taken else "symmetric: true"):
+        BACKENDS["ort"].examine(target, save(tmp_path / "m.onnx", model), Graph(model), tmp_path)
+
+
+def test_tensorrts_one_recording_is_always_given_the_buffers_that_it_holds(tmp_path):
+    own = ort.InferenceSession(save(tmp_path / "m.onnx", dense()))
+    request = Request(options={TENSORRT.capture_option: "1"})
+    provider = Provider(name="", known=replace(TENSORRT, memory="cpu"), request=request)
+    buffers, second = session.device_buffers(provider, own), {"x": normal(4, 32, seed=1)}
+    bound = buffers.bind({"x": normal(4, 32)})
+    assert buffers.bind(second) is bound
+    assert np.array_equal(bound.outputs()[0], own.run(None, second)[0])

@@ -15,8 +15,6 @@ from helpers import (
     save,
 )
 
-from npubench.backends.qnn.examine import real_chip
-from npubench.errors import CellError
 from npubench.planning import environments
 from npubench.specs import Sampling
 from npubench.store.records import Probe, Round
@@ -104,11 +102,3 @@ def test_a_round_refuses_to_time_another_placement_than_was_checked(tmp_path):
     assert record.samples_ns == ()
     failure = record.failure
     assert f"took 0 nodes when timed but {nodes} when checked" in failure.reason
-
-
-def test_a_real_chip_is_not_credited_to_another():
-    laptop = "Snapdragon(R) X Elite - X1E80100 - Qualcomm(R) Oryon(TM) CPU"
-    assert real_chip(None, laptop) == "x_elite"
-    assert real_chip("8gen3", "aarch64") == "8gen3"
-    with pytest.raises(CellError, match="chip: x_elite"):
-        real_chip("8gen3", laptop)

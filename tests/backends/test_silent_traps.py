@@ -1,24 +1,16 @@
 """The known ways in which ONNX Runtime gives a wrong meaning without an error."""
 
 import os
-import pickle
-import subprocess
-import sys
 from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime as ort
 import pytest
-from helpers import NPU, TINY, dense, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
+from helpers import NPU, TINY, dense, needs_qnn, normal, parse, plan_of, rows_of, save
 from onnxruntime.capi.onnxruntime_pybind11_state import EPFail
 
-from npubench.backends.qnn import MODES
 from npubench.errors import InputError
 from npubench.models import runtime
-from npubench.specs import Sampling
-from npubench.store.store import Store
-from npubench.worker.jobs import RoundJob
-from npubench.workflow.context import check_job
 
 
 @needs_qnn
@@ -83,38 +75,6 @@ def test_a_failure_during_a_run_is_not_answered_by_the_cpu(tmp_path):
     assert failing_run(ort.InferenceSession(path))[0].shape == (4, 32)
     with pytest.raises(EPFail):
         failing_run(runtime.open_session(path, runtime.session_options()))
-
-
-_ROUND_IN_EVERY_MODE = """
-import pickle, sys
-import npubench, onnxruntime
-from npubench.worker.timing import time_round
-onnxruntime.set_default_logger_severity(0)
-for job in pickle.load(sys.stdin.buffer):
-    print("ROUND", job.mode, file=sys.stderr, flush=True)
-    (record,) = time_round(job)
-    assert len(record.samples_ns) == 2
-"""
-
-
-@needs_qnn
-def test_every_mode_reaches_the_runtime_in_a_timed_round():
-    """The code that times a chip, driven through the emulator."""
-    plan = plan_of([TINY | {"schemes": "u8_io"}], [NPU])
-    nodes = run_plan(plan).study.results[0].check.device_nodes
-    checked = check_job(plan, Store(), plan.cells[0])
-    sampling = Sampling(warmup=0, iterations=2)
-    jobs = [RoundJob(checked=checked, mode=m, sampling=sampling, device_nodes=nodes) for m in MODES]
-    done = subprocess.run(
-        [sys.executable, "-c", _ROUND_IN_EVERY_MODE], input=pickle.dumps(jobs), capture_output=True
-    )
-    log = done.stderr.replace(b"\0", b"").decode(errors="replace")
-    assert done.returncode == 0, log[-2000:]
-    parts = log.split("ROUND ")[1:]
-    assert "mode not valid" not in log
-    for mode, part in zip(MODES, parts, strict=True):
-        assert f"Htp performance mode: {mode}" in part
-        assert mode == "default" or f"Updating htp performance mode to: {mode}." in part
 
 
 def test_a_graph_of_constants_is_not_timed(tmp_path):

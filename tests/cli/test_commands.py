@@ -90,3 +90,11 @@ def test_explain_gives_the_promised_keys_with_null_for_the_unknown(tmp_path):
     keys = ("format", "runs", "latency_ms", "estimate_ms", "device_ops", "cpu_ops", "shares")
     assert [facts[key] for key in keys] == ["litert_log", None, None, None, 0, 31, None]
     assert "No operator ran on the GPU" in command("explain", tmp_path / "log.txt").stdout
+
+
+@needs_qnn
+def test_bench_sets_the_npu_up_as_qualcomm_does(own_folder):
+    done = command("bench", "dispatch", "--device", "qnn", "--compile-only")
+    assert done.returncode == 0, done.stderr
+    (options,) = pd.read_csv(own_folder / "results/bench-dispatch/summary.csv")["options"]
+    assert "htp_graph_finalization_optimization_mode=3" in options

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 import sys
@@ -12,7 +13,7 @@ from npubench.execution.process import Task
 from npubench.store.records import Round, Workload
 
 _WORK = """
-import ctypes, os, signal, time, psutil
+import os, signal, sys, time, psutil
 from npubench.store.records import Round, Workload
 
 def work(fault):
@@ -23,7 +24,7 @@ def work(fault):
 def identify(_):
     global jobs
     jobs = globals().get("jobs", 0) + 1
-    yield Round(runs=jobs, threads=os.getppid(), load_ns=os.getpid())
+    yield Round(runs=jobs, threads=psutil.Process().ppid(), load_ns=os.getpid())
 
 def meet(folder):
     open(f"{folder}/{os.getpid()}", "w").close()
@@ -51,7 +52,7 @@ def launcher(tmp_path, monkeypatch):
     [
         ("os.abort()", 60, "crashed"),
         ("raise KeyError('x')", 60, "KeyError"),
-        ("ctypes.string_at(0)", 60, "crashed"),
+        ("import faulthandler; faulthandler._sigsegv()", 60, "crashed"),
         ("bytearray(2**60)", 60, "ran out of memory"),
         ("time.sleep(600)", 1, "timed out after 1 s"),
     ],
@@ -66,7 +67,7 @@ def test_a_fault_keeps_the_last_record_and_spares_the_next_job(
     assert "Started." in log
     assert not any(launcher.scratch.iterdir())
     record, log = launcher.run(Task("faulty:work", "pass", 60, mode=mode), Workload)
-    assert (record.failure, log.strip()) == (None, "Started.")
+    assert (record.failure, log.count("Started."), "Traceback" in log) == (None, 1, False)
 
 
 @pytest.mark.parametrize("mode", ["untimed", "measuring"])
@@ -103,10 +104,55 @@ def test_nothing_is_left_running():
     assert all(p.status() == psutil.STATUS_ZOMBIE for p in psutil.wait_procs(started, 1)[1])
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_is_not_stored_as_the_cells_failure(launcher):
+    fault = f"os.kill(os.getpid(), {signal.SIGINT:d})"
+    if sys.platform == "win32":
+        fault = "os._exit(0xC000013A - 2**32)"
     with pytest.raises(StoppedError):
-        launcher.run(Task("faulty:work", f"os.kill(os.getpid(), {signal.SIGINT:d})", 60), Workload)
+        launcher.run(Task("faulty:work", fault, 60), Workload)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="Windows' own exit codes")
+def test_a_crash_on_windows_is_named_by_its_code(launcher):
+    record, _ = launcher.run(Task("faulty:work", "os._exit(0xC0000005 - 2**32)", 60), Workload)
+    assert record.failure.reason == "The worker crashed with exit status 0xc0000005."
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="asks Windows")
+def test_windows_stays_awake_for_as_long_as_a_launcher_lives():
+    def requests():
+        state = ctypes.windll.kernel32.SetThreadExecutionState(ctypes.c_uint32(0x80000000))
+        ctypes.windll.kernel32.SetThreadExecutionState(state)
+        return state & 0x3
+
+    with Launcher():
+        assert requests() == 0x3
+    assert requests() == 0
+
+
+@pytest.mark.parametrize("ending", ["os.abort()", "time.sleep(600)"])
+def test_a_crash_or_a_hang_as_the_libraries_unload_costs_nothing(launcher, ending):
+    fault = f"os._exit = lambda status: {ending}"
+    record, _ = launcher.run(Task("faulty:work", fault, 60, mode="measuring"), Workload)
+    assert (record.samples, record.failure) == (1, None)
+
+
+def test_a_missing_runtime_library_is_named_with_its_cure(launcher):
+    said = "DLL load failed while importing onnxruntime_pybind11_state: Das Modul fehlt."
+    record, _ = launcher.run(Task("faulty:work", f"raise ImportError({said!r})", 60), Workload)
+    assert (record.failure.status, record.failure.passing) == ("unavailable", True)
+    assert "Visual C++ Redistributable" in record.failure.reason
+
+
+def test_what_native_code_prints_to_standard_output_can_be_read_back(launcher):
+    fault = """
+import ctypes
+from npubench.backends import native_log
+start = native_log.position()
+ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).puts(b"spill_bytes=7")
+assert "spill_bytes=7" in native_log.since(start)
+"""
+    assert launcher.run(Task("faulty:work", fault, 60), Workload)[0].failure is None
 
 
 def test_a_full_disk_is_not_stored_as_the_cells_failure(launcher):

@@ -36,7 +36,7 @@ def test_the_keys_of_measurements():
 
 
 def test_the_keys_of_devices():
-    assert keys.probe(TARGET, ENVIRONMENT) == "f5f7b01d7699cfd1"
+    assert keys.probe(TARGET, ENVIRONMENT) == "d31a96861e8ea4b1"
     assert keys.site(Host(python="python3", ssh="pi@board"), "qnn") == "9283ea64e2558f26"
     assert keys.ceiling(TARGET, "burst", ENVIRONMENT, per_options=False) == "dda888b16620ea49"
     assert keys.ceiling(TARGET, "burst", ENVIRONMENT, per_options=True) == "eb7d5a9de88f533a"

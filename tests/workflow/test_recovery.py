@@ -1,65 +1,19 @@
 """Whatever ends a run, the same bare command finishes the study and keeps what was measured."""
 
-import contextlib
-import itertools
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import pandas as pd
-import psutil
 import pytest
 from helpers import CPU, NPUBENCH, SNAKEMAKE, command, measurements, snakemake, write_study
+from runs import gone, rounds_in, running, timers, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and mounts")
 
 TWINS = [CPU, CPU | {"name": "twin"}]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
-
-
-@contextlib.contextmanager
-def running(folder, *flags, program=(*SNAKEMAKE, "-c1")):
-    with (folder / "said.txt").open("a") as said:
-        options = {"cwd": folder, "stdout": said, "stderr": said, "start_new_session": True}
-        run = psutil.Popen([*program, *flags], **options)
-        try:
-            yield run
-        finally:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                run.kill()
-            run.wait()
-
-
-def timers(run):
-    found = []
-    for child in run.children():
-        with contextlib.suppress(psutil.Error):
-            # One that waits for its job is still in the run's own folder.
-            if "measuring" in child.cmdline() and child.cwd() != run.cwd():
-                found.append(child)
-    return found
-
-
-def gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def rounds_in(folder):
-    return [json.loads(p.read_bytes()) for p in folder.glob("results/store/rounds/*.json")]
 
 
 def summary(folder):
@@ -100,16 +54,6 @@ def test_kill_9_ctrl_c_and_a_killed_worker_in_one_study(tmp_path):
     assert not list(tmp_path.glob("results/store/tmp/*"))
 
 
-def test_nothing_goes_on_after_kill_9_of_the_command(tmp_path):
-    write_study(tmp_path, [8], timing={"rounds": 50, "seconds": 0.5})
-    with running(tmp_path, "run", program=NPUBENCH) as run:
-        wait_for(lambda: rounds_in(tmp_path) and timers(run))
-        family = run.children(recursive=True)
-        run.kill()
-    assert wait_for(lambda: all(map(gone, family)))
-    assert len(rounds_in(tmp_path)) < 50
-
-
 @pytest.mark.parametrize("module", ["typer", "pydantic", "snakemake.cli", "snakemake.dag"])
 def test_ctrl_c_during_start_up_prints_no_traceback(module, tmp_path):
     write_study(tmp_path, [8])
@@ -117,24 +61,6 @@ def test_ctrl_c_during_start_up_prints_no_traceback(module, tmp_path):
     start = f"import signal, sys; sys.addaudithook(lambda e, a: {interrupt}); {NPUBENCH[-1]}"
     done = subprocess.run([sys.executable, "-c", start, "run"], capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (130, False)
-
-
-_OWNER = """
-import sys, time
-from npubench.execution.children import Children
-children = Children()
-child = children.start([sys.executable, "-c", "import time; time.sleep(600)"])
-print(child.pid, flush=True)
-time.sleep(600)
-"""
-
-
-def test_a_paused_worker_ends_with_its_run():
-    with subprocess.Popen([sys.executable, "-c", _OWNER], stdout=subprocess.PIPE) as owner:
-        worker = psutil.Process(int(owner.stdout.readline()))
-        worker.suspend()
-        owner.kill()
-    assert wait_for(lambda: gone(worker))
 
 
 def test_damage_is_redone_and_cleaning_costs_no_measurement(tmp_path):
@@ -198,18 +124,3 @@ def test_a_full_disk_stops_the_run_with_a_sentence(tmp_path):
     assert "Traceback" not in said
     assert "1 of 2 cells to run" in done.stderr
     assert list(pd.read_csv(tmp_path / "summary.csv")["status"]) == ["ok", "ok"]
-
-
-def test_runs_at_once_share_a_store_and_never_time_side_by_side(tmp_path):
-    here, elsewhere = tmp_path / "here", tmp_path / "elsewhere"
-    for folder in (here, elsewhere):
-        folder.mkdir()
-        write_study(folder, [8], timing={"rounds": 3, "seconds": 0.5})
-    with contextlib.ExitStack() as stack:
-        runs = [stack.enter_context(running(f, "--until", "time")) for f in (here, here, elsewhere)]
-        assert [run.wait(180) for run in runs] == [0, 0, 0]
-    records = rounds_in(here) + rounds_in(elsewhere)
-    spans = sorted((r["started_unix_s"], r["started_unix_s"] + r["elapsed_s"]) for r in records)
-    assert len(spans) == 6
-    assert all(first[1] <= second[0] for first, second in itertools.pairwise(spans))
-    assert "0 of 1 cells to run" in (here / "said.txt").read_text()

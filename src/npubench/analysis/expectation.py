@@ -17,8 +17,12 @@ BEST_MODE = "burst"
 _ABOVE_BAND, _ABOVE_PUBLISHED = 1.5, 2.0
 _CHECKS = (
     "Plug the machine in, choose its best-performance power mode, close other programs, and update "
-    "the NPU's driver. Then try htp_graph_finalization_optimization_mode 3, as Qualcomm used."
+    "the NPU's driver."
 )
+_FASTER = {
+    "htp_graph_finalization_optimization_mode": "3",
+    "enable_htp_shared_memory_allocator": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -60,4 +64,9 @@ def findings(study: Study, result: Result) -> Iterator[Finding]:
     if (found := compare(study, result)) and found.is_far_slower:
         excess_pct = 100 * (1 - found.expected_ms / found.measured_ms)
         detail = f"This is far slower than the chip should be. {found.sentence}"
-        yield Finding("slower_than_expected", excess_pct, TIME, "measured", detail, _CHECKS)
+        options = result.cell.device.target.options
+        untried = [
+            f"{name}: {value}" for name, value in _FASTER.items() if options.get(name) != value
+        ]
+        step = f"{_CHECKS} Then try the options {', '.join(untried)}." if untried else _CHECKS
+        yield Finding("slower_than_expected", excess_pct, TIME, "measured", detail, step)

@@ -194,10 +194,7 @@ def _memory(facts: Facts) -> Iterator[Finding]:
         if share >= _NOTABLE:
             spilled = number(traffic.spill_bytes / 1e6)
             detail = f"On-chip memory runs out, and {spilled} MB spill in each run."
-            step = (
-                "Shrink the intermediate tensors with fewer bits or smaller pieces, and try "
-                "htp_graph_finalization_optimization_mode 3."
-            )
+            step = "Shrink the intermediate tensors with fewer bits or smaller pieces."
             yield Finding("spill", 100 * min(share, 1), "memory traffic", "compiled", detail, step)
     if (waiting := facts.waiting_share or 0) >= _NOTABLE:
         detail = f"The NPU waits for memory in {waiting:.0%} of its cycles."

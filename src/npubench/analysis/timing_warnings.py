@@ -38,6 +38,7 @@ def of(result: Result) -> dict[str, str]:
         "warmup": _warmup,
     }
     found = {kind: next(rule(result.rounds), "") for kind, rule in rules.items()}
+    found["options"] = " ".join(filter(None, result.check.dropped_options.values()))
     return {kind: text for kind, text in found.items() if text}
 
 

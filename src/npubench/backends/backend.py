@@ -37,6 +37,10 @@ class Runner:
     device_nodes: int = 0
     # ONNX Runtime's, for a caller whose inputs change from run to run. None for other runtimes.
     session: Any = None
+    # As `Check.library_bytes`.
+    library_bytes: int = 0
+    # Raises CellError if the device has not done as it was asked. Called before and after timing.
+    confirm: Call = lambda: None
 
 
 class Examination(Protocol):
@@ -99,6 +103,12 @@ class Backend(ABC):
     precompiled_by: Sequence[str] | None = ()
     option_rules: Mapping[str, Rule] = {}
     default_options: Mapping[str, str] = {}
+    # What `bench` writes into its study, so that its verdict is on the device at its best.
+    best_options: Mapping[str, str] = {}
+    # Defaults for timed cells, which make loading quicker. A cold start goes without them.
+    loading_options: Mapping[str, str] = {}
+    # The kinds of hardware whose drivers can change a result.
+    driver_kinds: Sequence[str] = ()
     # Whether its options can choose other hardware, which then has ceilings of its own.
     options_choose_hardware: bool = True
     # Shorter names for options, to use in a device's name.
@@ -140,6 +150,10 @@ class Backend(ABC):
 
     def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
         return {**self.default_options, **apply_rules(options, self.option_rules)}
+
+    def completed(self, target: Target) -> Target:
+        """With further defaults. A device is named after one of those whenever a sweep sets it."""
+        return target
 
     def validate_mode(self, mode: str) -> str:
         """Raises InputError."""

@@ -21,6 +21,7 @@ _NOT_SURVEYED = (known.CUDA.name, known.WEBGPU.name, known.QNN.name, "Azure")
 
 class Ort(ProviderBackend):
     name = "ort"
+    driver_kinds = ("NPU", "GPU")
     stand_in = "the CPU in place of a device"
     precompiled_by = None
 
@@ -54,6 +55,11 @@ class Ort(ProviderBackend):
             if (file := Path(checked[_LIBRARY])).is_file():
                 checked[_DIGEST] = _digest(file, file.stat().st_mtime_ns)
         return checked
+
+    def completed(self, target: Target) -> Target:
+        # Core ML's default format, the older one, takes no fp16 model.
+        core_ml = self.request(target).provider == known.CORE_ML.name
+        return target.with_defaults({"ModelFormat": "MLProgram"} if core_ml else {})
 
     def require_unchanged(self, target: Target) -> None:
         if _DIGEST not in target.options:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from npubench.backends.catalog import BACKENDS
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.models.formats import TFLITE, of_file
@@ -81,10 +82,13 @@ def bench(
     for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
     sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
     axes = {"schemes": listed(scheme), "rewrites": listed(rewrite), "scenarios": listed(scenario)}
+    devices = flags.devices(listed(device) or _usual(models), listed(mode), listed(threads))
     study = {
         "name": name or flags.folder_name("bench", models),
         "sweeps": [sweep | axes for sweep in sweeps],
-        "devices": flags.devices(listed(device) or _usual(models), listed(mode), listed(threads)),
+        "devices": [
+            one | {"options": dict(BACKENDS[one["backend"]].best_options)} for one in devices
+        ],
         "timing": {
             "rounds": rounds or _ROUNDS,
             "warmup": warmup,

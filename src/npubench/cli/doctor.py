@@ -1,7 +1,9 @@
 """`npubench doctor`: what this machine can use, what it can't, and why."""
 
 import json
+import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,6 +27,7 @@ def doctor(
 ) -> None:
     """Say whether the NPU is used at all, by running a tiny model on every backend.
 
+    On a real Snapdragon it also tests npubench's assumptions, and writes the result to a file.
     It names no user, host or folder, so its output can go into a bug report.
     """
     # Imported here, so that the other commands and --help start without them.
@@ -36,4 +39,10 @@ def doctor(
         raise InputError(f"--timeout must be above 0 and at most 3600 seconds, not {timeout:g}.")
     names = dict.fromkeys(choose("backend", name, BACKENDS) for name in backends or BACKENDS)
     found = survey(list(names), timeout, local_host(python))
-    print(json.dumps(asdict(found), indent=2) if as_json else text(found))
+    facts = json.dumps(asdict(found), indent=2)
+    print(facts if as_json else text(found))
+    if found.assumptions and not as_json:
+        path = Path(time.strftime("npubench-doctor-%Y%m%d-%H%M%S.json"))
+        with path.open("x", encoding="utf-8") as file:
+            file.write(facts)
+        print(f"\nThis is also in {path}.\nPlease send it to npubench's authors, who have no chip.")

@@ -19,8 +19,8 @@ from npubench.console import say
 from npubench.execution.children import Children
 from npubench.execution.interleave import Batch, run_interleaved
 from npubench.execution.process import Outcome, Process, Task
-from npubench.hardware import cores, machine
-from npubench.worker.protocol import MEASURING
+from npubench.hardware import cores, machine, power
+from npubench.worker.protocol import FORKS, MEASURING
 
 _LOCK_NAME = "npubench-timing"
 _MOST_STARTED_AHEAD = 4
@@ -33,6 +33,7 @@ class Pool:
         self._idle: dict[tuple[str | None, str], list[Process]] = defaultdict(list)
         self._emulating: list[Process] = []
         self._lock = threading.RLock()
+        power.keep_awake(True)
 
     def run(self, batch: Batch, scratch: Path) -> Iterator[Outcome]:
         """Yield the outcomes in the tasks' order. Raises StoppedError."""
@@ -67,6 +68,7 @@ class Pool:
                     process.wait_until_ready()
 
     def close(self) -> None:
+        power.keep_awake(False)
         while self._idle:
             for process in self._idle.popitem()[1]:
                 process.close()
@@ -81,6 +83,8 @@ class Pool:
     def _run_untimed(self, task: Task, scratch: Path) -> Outcome:
         process = self._take(task.python, task.mode)
         process.begin(task, scratch)
+        if not FORKS:
+            self.start_ahead(task.python, task.mode)
         with self._own_cores(process) if task.emulates else contextlib.nullcontext():
             outcome = process.finish()
         if process.is_alive:

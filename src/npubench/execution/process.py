@@ -129,13 +129,23 @@ class Process:
             word, *rest = self._messages.get(timeout=min(timeout_s, _LONGEST_WAIT_S))
         except queue.Empty:
             self._timed_out = True
-            for process in filter(None, (self.worker, self._child)):
-                kill(process)
+            self._kill()
             word, rest = protocol.EXIT, []
+        if word == protocol.DONE:
+            self._kill()
+            word, rest = protocol.EXIT, ["0"]
         if word != protocol.EXIT:
             return rest
         self._status = int(rest[0]) if rest else int(self._child.wait() or 0)
+        if sys.platform == "win32":
+            # psutil gives a crash's code, such as 0xC0000005, as a negative number.
+            self._status &= 0xFFFFFFFF
         return []
+
+    def _kill(self) -> None:
+        for process in filter(None, (self.worker, self._child)):
+            kill(process)
+        self._child.wait()
 
     def _listen(self) -> None:
         with self._child.stdout as lines:
@@ -152,7 +162,8 @@ class Process:
         file = self._folder / protocol.RECORD_FILE
         record = json.loads(file.read_bytes()) if file.exists() else {}
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _KEPT_LOG_BYTES, 0))
-        log = self._log.read().decode(errors="replace")
+        # On Windows, ONNX Runtime logs in UTF-16, between other libraries' single-byte lines.
+        log = self._log.read().replace(b"\0", b"").decode(errors="replace")
         self._log.seek(0)
         # Also after a success, which may have gone without some extra that it couldn't write.
         full = shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
@@ -172,6 +183,12 @@ class Process:
         if found := _NO_START.search(log):
             reason = (
                 f"The device's Python can't run a worker: {found[0]}. It needs envs/worker.txt."
+            )
+            return Failure("unavailable", reason, passing=True)
+        if found := re.search(rf"{protocol.NO_DLL} while importing \w+", log):
+            reason = (
+                f"{found[0]}. Install Microsoft's Visual C++ Redistributable for that Python's "
+                "architecture: the packages need its MSVCP140.dll, and don't bring it."
             )
             return Failure("unavailable", reason, passing=True)
         # It may have run out of memory, or lost its terminal. Another time may well go better.

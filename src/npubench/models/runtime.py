@@ -63,9 +63,10 @@ def fold_constants(source: Path, target: Path, disabled: Sequence[str] = ()) -> 
 
 
 def bound_run(session: ort.InferenceSession, feed: Feed) -> Callable[[], object]:
-    """One inference on buffers that stay in place: nothing is copied or allocated per run.
+    """One inference on buffers that stay in place, so that the runtime allocates none per run.
 
-    The first run makes the output buffers, and the binding hands them to every later one.
+    The first run makes the output buffers, and the binding hands them to every later one. They are
+    in ordinary memory, which an accelerator's driver may still copy in and out.
     """
     binding = session.io_binding()
     for name, array in feed.items():

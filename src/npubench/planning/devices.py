@@ -88,7 +88,7 @@ def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list
         device = Device(
             name=" ".join(words),
             family=str(entry.name),
-            target=target,
+            target=backend.completed(target),
             host=placed.host,
             accelerator=backend.accelerator(target),
             on_cpu=backend.runs_on_cpu(target),
@@ -111,14 +111,16 @@ def probed(variant: Variant, found: environments.Environments, *, timed: bool) -
     probe = found.probe(device)
     peaks = CHIPS[probe.chip].peak_gops if probe.chip else {}
     there = replace(
-        device,
-        target=replace(device.target, silicon=probe.silicon, chip=probe.chip or device.target.chip),
-        peak_gops={**peaks, **device.peak_gops},
+        device, target=probe.applied_to(device.target), peak_gops={**peaks, **device.peak_gops}
     )
     compiled = device.traits.compiles_each_mode and not probe.failure
     has_modes = (probe.silicon and timed) or compiled
     return Variant(there, variant.modes if has_modes else [None], probe.failure)
 
 
-def in_mode(device: Device, mode: str | None) -> Device:
-    return replace(device, target=BACKENDS[device.target.backend].in_mode(device.target, mode))
+def in_cell(device: Device, mode: str | None, scenario: str | None) -> Device:
+    backend = BACKENDS[device.target.backend]
+    target = backend.in_mode(device.target, mode)
+    if scenario not in (None, "cold"):
+        target = target.with_defaults(backend.loading_options)
+    return replace(device, target=target)

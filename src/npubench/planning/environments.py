@@ -44,12 +44,13 @@ class Environments:
 
     def key(self, device: Device) -> str:
         site = self.site(device)
-        return keys.environment(site.described, site.node, site.packages.get(device.target.backend))
+        return keys.environment(site.described, site.node, site.versions(device.target.backend))
 
     def probe(self, device: Device) -> Probe:
         backend = BACKENDS[device.target.backend]
-        if failure := self.site(device).failure:
-            return Probe(failure=failure)
+        site = self.site(device)
+        if site.failure:
+            return Probe(failure=site.failure)
         if backend.probes_in_process and device.host == HERE:
             return backend.probe(device.target, self._store.root)
         target = backend.probed_as(device.target)
@@ -58,10 +59,13 @@ class Environments:
             return self._probes.setdefault(name, found)
         task = Task(jobs.PROBE, target, _TIMEOUT_S, device.host.python)
         found, _ = self._launcher.run(task, Probe, device.host)
+        # Some drivers crash or hang as their process ends. By then the answer is written.
+        if found.silicon or found.seen:
+            found = replace(found, failure=None)
         if found.failure:
             found = Probe(failure=Failure("unavailable", found.failure.reason))
-        # What a new driver could change is not stored, so that installing one is cure enough.
-        elif found.silicon or not backend.stand_in_yields:
+        # A stand-in is not stored where a driver, or another try, may yet find the hardware.
+        elif found.silicon or not (backend.stand_in_yields or site.drivers.get(backend.name)):
             self._store.write_later(name, found)
         return self._probes.setdefault(name, found)
 

@@ -167,7 +167,7 @@ def _versions(used: Iterable[Device], environments: Environments) -> dict[str, s
             environments.site(device),
             "" if device.host == HERE else f"{device.family}: ",
         )
-        found = {"python": site.python or None, **site.packages.get(device.target.backend, {})}
+        found = {"python": site.python or None, **site.versions(device.target.backend)}
         versions |= {prefix + name: version for name, version in found.items()}
     return versions
 
@@ -254,7 +254,7 @@ def _entries(
     how, metering = config.sampling, config.metering
     parts_s = config.parts_s if variant.device.accelerator else 0
     for mode, way in itertools.product(variant.modes, ways if timed else [None]):
-        device = devices.in_mode(variant.device, mode)
+        device = devices.in_cell(variant.device, mode, way)
         cell = Cell(
             workload=workload.spec,
             scheme=name,

@@ -21,9 +21,9 @@ from npubench.specs import (
     WorkloadSpec,
 )
 
-# Raise one of these when a change to the code changes what a build or a check stores. That costs
-# a user no timings.
-_BUILD_PROTOCOL, _CHECK_PROTOCOL = 3, 2
+# Raise one of these when a change to the code changes what a probe, a build or a check stores. That
+# costs a user no timings.
+_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 3, 3
 # These do: raise one when the model or input that is timed, its session or the timing changes.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 
@@ -132,7 +132,7 @@ def energy(timing_key: str, how: Metering) -> str:
 
 
 def probe(target: Target, environment: str) -> str:
-    return fingerprint(_target(target), environment)
+    return fingerprint(_PROBE_PROTOCOL, _target(target), environment)
 
 
 def site(host: Host, backend: str) -> str:

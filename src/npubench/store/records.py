@@ -5,11 +5,11 @@ needs a migration, because stored results must open in every later release.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from npubench.errors import FailedStatus
-from npubench.specs import Gate
+from npubench.specs import Gate, Target
 
 FORMAT_VERSION = 1
 
@@ -84,6 +84,12 @@ class Site(Record):
     python: str = ""
     # For each backend, the version of each of its packages.
     packages: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    # Likewise of the system's drivers for its hardware.
+    drivers: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def versions(self, backend: str) -> dict[str, str | None]:
+        """All that can change the backend's results."""
+        return {**self.packages.get(backend, {}), **self.drivers.get(backend, {})}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +100,11 @@ class Probe(Record):
     chip: str | None = None
     # The devices and drivers that it saw, in words that are safe to publish.
     seen: tuple[str, ...] = ()
+
+    def applied_to(self, target: Target) -> Target:
+        """Real hardware is never called what the study asked for, but only what was found."""
+        chip = self.chip if self.silicon else self.chip or target.chip
+        return replace(target, silicon=self.silicon, chip=chip)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -431,6 +442,10 @@ class Check(Record):
     operators: tuple[Operator, ...] = ()
     # Nodes that the runtime gave to the accelerator. Every round must find the same number.
     device_nodes: int = 0
+    # The size of the vendor's library, where an emulator goes by the same name. Likewise.
+    library_bytes: int = 0
+    # The target's options that could not be had, each with any remark. Rounds go without them.
+    dropped_options: dict[str, str] = field(default_factory=dict)
     partitions: int | None = None
     precision: str | None = None
     accuracy: Accuracy | None = None

@@ -30,9 +30,7 @@ def compile_context(job: ContextJob) -> Iterator[CompiledContext]:
     from npubench.backends.qnn.shipped import versions
     from npubench.backends.sessions import assigned
 
-    entries = {"ep.context_enable": "1", "ep.context_embed_mode": "1"}
-    entries["ep.context_file_path"] = str(job.context)
-    qnn.open_session(job.target, job.model, {}, entries=entries)
+    qnn.open_session(job.target, job.model, {}, entries=qnn.writing_context(job.context))
     if assigned(qnn.open_session(job.target, job.context, {}), on_cpu=True):
         raise CellError("failed", "The compiled model is not wholly on the NPU.")
     # A real chip compiles for itself, whatever the target calls it.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
-from npubench.hardware import machine
+from npubench.hardware import drivers, machine
 from npubench.store.records import Site
 
 _NEEDED = ("numpy", "onnx", "onnx_shape_inference", "onnxruntime")
@@ -21,7 +21,17 @@ def site(backends: Sequence[str]) -> Site:
             name: {package: machine.version(package) for package in BACKENDS[name].packages}
             for name in backends
         },
+        drivers={name: _driver_versions(BACKENDS[name].driver_kinds) for name in backends},
     )
+
+
+def _driver_versions(kinds: Sequence[str]) -> dict[str, str]:
+    """A driver with no version came with the kernel, whose release describes the machine."""
+    return {
+        f"{driver.name} driver": driver.version
+        for driver in (drivers.system_drivers() if kinds else ())
+        if driver.kind in kinds and driver.version
+    }
 
 
 def describe_site(backends: Sequence[str]) -> Iterator[Site]:

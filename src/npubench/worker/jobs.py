@@ -27,6 +27,7 @@ ROUND = "npubench.worker.timing:time_round"
 ENERGY = "npubench.worker.energy:measure_energy"
 DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
+ASSUMPTION = "npubench.worker.assumptions:try_assumption"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
 SCORE = "npubench.worker.score:score_model"
@@ -94,7 +95,9 @@ class RoundJob:
     checked: CheckJob
     mode: str
     sampling: Sampling
+    # As the check found them.
     device_nodes: int
+    library_bytes: int = 0
     scenario: str = scenarios.BACK_TO_BACK
     on_cpu: bool = False
     interleaved: bool = False

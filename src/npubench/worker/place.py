@@ -22,7 +22,7 @@ def place_workload(job: PlaceJob) -> Iterator[Check]:
     files.write_model(draft.model, scratch / MODEL_FILE)
     graph = Graph(draft.model)
     require_readable(job.target.backend, scratch / MODEL_FILE, graph)
-    target = replace(job.target, silicon=probe.silicon, chip=probe.chip)
+    target = probe.applied_to(job.target)
     check = backend.examine(target, scratch / MODEL_FILE, graph, scratch).findings()
     if backend.accelerator(target) and check.cpu_ops:
         operators = fallback.explained(check.operators, graph, scratch / MODEL_FILE, None)

@@ -52,7 +52,7 @@ def _self_test(job: SelfTestJob) -> Iterator[SelfTest]:
         raise CellError(probe.failure.status, probe.failure.reason)
     result = replace(result, probe=probe)
     yield result
-    target = replace(target, silicon=probe.silicon, chip=probe.chip or target.chip)
+    target = probe.applied_to(target)
     check, right = _run_tiny(backend, backend.in_mode(target, backend.default_modes[0]))
     yield replace(result, check=check, right=right)
 

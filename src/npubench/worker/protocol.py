@@ -1,12 +1,14 @@
 """How a launcher and its worker talk.
 
 A worker says `ready PID`, and is sent the folder that holds its job. It leaves its record there,
-and ends. One that is interleaved with others says `slice STATE BYTES` between its time slices, and
-is answered with GO or STOP. Jobs are pickled: they only pass from a run to its own workers.
+and ends; unless it is a fork, it says `done` first. One that is interleaved with others says
+`slice STATE BYTES` between its time slices, and is answered with GO or STOP. Jobs are pickled: they
+only pass from a run to its own workers.
 """
 
 import io
 import pickle
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,15 @@ from typing import Any
 # What a worker is started for. A measuring one is always a new interpreter, never a fork, and
 # never runs beside another on the machine.
 UNTIMED, MEASURING, REPORTING = "untimed", "measuring", "reporting"
+# Windows has no fork, and macOS's system libraries don't survive one.
+FORKS = sys.platform == "linux"
 JOB_FILE, RECORD_FILE = "job.pickle", "record.json"
 # Starts each of a worker's messages.
 MARK = b"npubench-worker"
-READY, SLICE, EXIT = "ready", "slice", "exit"
+READY, SLICE, DONE, EXIT = "ready", "slice", "done", "exit"
 GO, STOP = "go", "stop"
+# How Python on Windows begins the error for a package whose native libraries are incomplete.
+NO_DLL = "DLL load failed"
 
 
 def packed(job: object, spell: Callable[[Path], str] = str) -> bytes:

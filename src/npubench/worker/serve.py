@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import importlib
 import json
+import locale
 import logging
 import os
 import pkgutil
@@ -40,6 +41,9 @@ def serve(mode: str) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     faulthandler.enable()
     logging.basicConfig(level=logging.WARNING)
+    if sys.platform == "win32":
+        # onnx hands paths to C as UTF-8, which C would read in the system's code page.
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")
     gc.disable()
     # The job that needs a missing or broken package reports it.
     with contextlib.suppress(Exception):
@@ -47,9 +51,9 @@ def serve(mode: str) -> NoReturn:
             importlib.import_module(f"npubench.{module}")
     gc.freeze()
     gc.enable()
-    # Windows has no fork, and macOS's system libraries don't survive one.
+    forks = protocol.FORKS and mode != protocol.MEASURING
     if sys.platform == "linux":
-        while mode != protocol.MEASURING and (pid := os.fork()):
+        while forks and (pid := os.fork()):
             status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
             if status == _LAUNCHER_GONE:
                 os._exit(0)
@@ -61,6 +65,9 @@ def serve(mode: str) -> NoReturn:
     if line := channel.listen():
         _work(json.loads(line))
     sys.stdout.flush()
+    if line and not forks:
+        # Windows unloads the libraries even now, and some drivers then crash or hang.
+        channel.tell(protocol.DONE)
     # The record is written, and unloading the runtimes takes as long as a small job.
     os._exit(0 if line else _LAUNCHER_GONE)
 
@@ -77,10 +84,10 @@ def _work(folder: str) -> None:
         for found in function(job):
             record = asdict(found) | {"span_unix_s": (given_s, ready_s, time.time())}
             _leave(record)
-    except ModuleNotFoundError:
-        # The launcher knows which Python this is, and explains.
-        raise
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) or protocol.NO_DLL in str(error):
+            # The launcher knows which Python this is, and explains.
+            raise
         traceback.print_exc()
         _leave(record | {"failure": asdict(_failure(error))})
 

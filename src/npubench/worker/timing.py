@@ -41,6 +41,7 @@ def time_round(job: RoundJob) -> Iterator[Round]:
         timed = Round(samples_ns=(load_ns + first_ns,))
     else:
         timed = _sample(loops.loop_of(scenario, runner), scenario, job)
+    runner.confirm()
     yield replace(
         timed,
         started_unix_s=started,
@@ -76,6 +77,14 @@ def load(job: RoundJob) -> tuple[Runner, int]:
             f"The device took {runner.device_nodes} nodes when timed but {job.device_nodes} "
             "when checked, so the times would not be of what was checked.",
         )
+    if runner.library_bytes != job.library_bytes:
+        raise CellError(
+            "failed",
+            "The round loaded another of the vendor's libraries than the check did, which may be "
+            "an emulator. On an ARM64 machine, give the device an ARM64 `python`.",
+            transient=True,
+        )
+    runner.confirm()
     if checked.workload.varies:
         # Bound outputs keep the first run's shapes.
         return replace(runner, bind=lambda: runner.copying), load_ns

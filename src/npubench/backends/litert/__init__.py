@@ -27,6 +27,7 @@ def delegate_name(target: Target) -> str | None:
 
 class LiteRt(Backend):
     name = "litert"
+    driver_kinds = ("NPU", "GPU")
     packages = ("ai-edge-litert",)
     default_modes = ("all",)
     stand_in = "a delegate's emulator"

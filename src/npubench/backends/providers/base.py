@@ -1,7 +1,7 @@
 """A backend that is an ONNX Runtime provider. A subclass says which, and checks its options."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,6 +39,7 @@ class Request:
 
 class ProviderBackend(Backend):
     accelerator_name = "GPU"
+    driver_kinds: Sequence[str] = ("GPU",)
     stand_in_yields = True
     tuned_modes = Backend.default_modes
 

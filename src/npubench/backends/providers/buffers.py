@@ -23,16 +23,26 @@ def off_host(memory: Any) -> bool:
 class DeviceBuffers:
     """Makes sets of buffers for one session."""
 
-    def __init__(self, session: ort.InferenceSession, memory: str, captures: bool) -> None:
+    def __init__(
+        self, session: ort.InferenceSession, memory: str, captures: bool, once: bool = False
+    ) -> None:
         self.session, self.memory, self.captures = session, memory, captures
         # Neither a captured graph nor WebGPU's queue may be used by two threads at once.
         alone = captures or memory == "webgpu"
         self.lock = threading.Lock() if alone else contextlib.nullcontext()
         self._graph_ids = itertools.count(1)
+        self._once = captures and once
+        self._only: Bound | None = None
 
     def bind(self, feed: Feed) -> "Bound":
+        # The one recording reads and writes the first set, so a second would get stale answers.
+        if self._only:
+            self._only.exchange(feed)
+            return self._only
         with self.lock:
-            return Bound(self, feed, next(self._graph_ids))
+            bound = Bound(self, feed, next(self._graph_ids))
+        self._only = bound if self._once else None
+        return bound
 
     def copying(self, feed: Feed) -> Call:
         if not self.captures:

@@ -1,6 +1,7 @@
 """What a provider logs while a session is made. It has no other way to give a reason."""
 
 import re
+from collections.abc import Iterable
 
 from npubench.models import runtime
 
@@ -30,3 +31,9 @@ def retreat(log: str) -> str | None:
 def refusals(log: str) -> dict[str, str]:
     """Why each node was left to the CPU, by the node's name."""
     return {name: why for pattern, why in _REFUSALS.items() for name in re.findall(pattern, log)}
+
+
+def ignored(log: str, options: Iterable[str]) -> list[str]:
+    """Those of the options that a warning calls ignored, as OpenVINO's plugin does."""
+    warnings = " ".join(re.findall(r"\[W:onnxruntime:[^\]]*\] (.*(?i:ignor).*)", log))
+    return [name for name in options if re.search(rf"\b{re.escape(name)}\b", warnings)]

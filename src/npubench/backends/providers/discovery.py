@@ -131,6 +131,8 @@ def _devices(name: str, library: str | None) -> list[Any]:
     file = Path(library)
     if not file.is_file():
         raise CellError("unavailable", f"There is no file {file.name} at `library`. Correct it.")
+    # Each device names its library too, but on Windows Python can't read a name that is not ASCII.
+    before = ort.get_ep_devices()
     try:
         ort.register_execution_provider_library(name, library)
     except Exception as error:
@@ -143,7 +145,7 @@ def _devices(name: str, library: str | None) -> list[Any]:
     return [
         device
         for device in ort.get_ep_devices()
-        if Path(device.ep_metadata.get("library_path", "")) == file
+        if device not in before
         # A virtual device can only compile.
         and device.device.metadata.get("is_virtual") != "1"
     ]

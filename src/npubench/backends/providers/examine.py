@@ -10,7 +10,7 @@ import onnxruntime as ort
 from npubench.backends import native_log, precision, tiny
 from npubench.backends.placement import Node, Origins, Refusal, count_operators
 from npubench.backends.providers import complaints, known
-from npubench.backends.providers.discovery import find
+from npubench.backends.providers.discovery import Provider, find
 from npubench.backends.providers.session import device_buffers, open_session
 from npubench.backends.qnn import op_trace
 from npubench.backends.sessions import INFO, assigned, enable_trace, logging_at, nodes_on_device
@@ -19,6 +19,7 @@ from npubench.importers import ort_trace
 from npubench.importers.kinds import work_kind
 from npubench.importers.text import open_text
 from npubench.models import runtime
+from npubench.models.graph import qdq
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
@@ -36,6 +37,8 @@ class ProviderExamination:
 
         self._provider = provider = find(target)
         self._origins = Origins(graph)
+        if provider.known.symmetric_only:
+            require_symmetric(provider.known.name, graph)
         if provider.known == known.QNN:
             options = {**provider.request.options, **op_trace.settings(scratch)}
             provider = replace(provider, request=replace(provider.request, options=options))
@@ -49,7 +52,9 @@ class ProviderExamination:
             self._session = open_session(provider, model, diagnose)
         self._buffers = device_buffers(provider, self._session)
         self._feed: Feed | None = None
-        operators = self._operators(native_log.since(start), op_trace.refusals(scratch))
+        log = native_log.since(start)
+        _require_heeded(provider, log)
+        operators = self._operators(log, op_trace.refusals(scratch))
         self._check = Check(
             evidence="compiled", operators=operators, device_nodes=nodes_on_device(self._session)
         )
@@ -156,6 +161,29 @@ class ProviderExamination:
         return remarks
 
 
+def _require_heeded(provider: Provider, log: str) -> None:
+    """A row is named after its options, so it must not have run without them."""
+    if names := complaints.ignored(log, provider.request.settings):
+        raise CellError(
+            "unavailable",
+            f"The {provider.known.name} provider ignores {', '.join(names)}. Remove that from "
+            "`options`, and choose the device with `hardware`.",
+        )
+
+
+def require_symmetric(name: str, graph: Graph) -> None:
+    """The provider behind it would compute any other in float, under this one's name."""
+    for node in (node for node in graph.nodes if node.op_type in (QUANTIZE, DEQUANTIZE)):
+        integers = node.output[0] if node.op_type == QUANTIZE else node.input[0]
+        _, zero_point = qdq.encoding(graph, node) or (None, 0)
+        if zero_point or graph.tensor(integers).dtype.startswith("uint"):
+            raise CellError(
+                "unsupported",
+                f"{name} takes only signed integers with zero points of 0, and '{integers}' has "
+                "others. Use a scheme with `base: s8` and `symmetric: true`.",
+            )
+
+
 def probe(target: Target, scratch: Path) -> Probe:
     """Start the provider on a tiny model, which is the only way to know that it can start."""
     provider = find(target)
@@ -167,7 +195,9 @@ def probe(target: Target, scratch: Path) -> Probe:
     else:
         # A provider that fails to start may give a working session too, on the CPU. But one that
         # skips this model and logs no error may still take others.
-        complaint = complaints.first_error(native_log.since(start))
+        log = native_log.since(start)
+        _require_heeded(provider, log)
+        complaint = complaints.first_error(log)
         if nodes_on_device(session) or not complaint:
             return Probe(silicon=not provider.emulation, seen=provider.seen)
         cause = complaint

@@ -20,6 +20,12 @@ class Known:
     memory: str | None = None
     # The option that records a run's launches once, and replays them from then on.
     capture_option: str | None = None
+    # Whether it keeps a single recording, whatever id a run gives.
+    captures_once: bool = False
+    # The provider that must stand behind it, to take the nodes that it leaves.
+    behind: str | None = None
+    # Whether it takes quantized tensors only if they are signed, with zero points of 0.
+    symmetric_only: bool = False
     # Whether a CPU that it lists is an emulator of its device.
     emulates: bool = False
 
@@ -56,14 +62,18 @@ QNN = Known(
     "It needs a Snapdragon, with Qualcomm's driver for that device.",
     emulates=True,
 )
+CORE_ML = Known("CoreML", "It comes with onnxruntime on macOS only.")
 _ALL = (
-    *(CPU, CUDA, WEBGPU, QNN),
+    *(CPU, CUDA, WEBGPU, QNN, CORE_ML),
     Known(
         "Tensorrt",
         CUDA.to_install,
         "It needs an NVIDIA GPU, its driver, and the CUDA and TensorRT libraries.",
         memory="cuda",
         capture_option="trt_cuda_graph_enable",
+        captures_once=True,
+        behind=CUDA.name + SUFFIX,
+        symmetric_only=True,
     ),
     Known(
         "OpenVINO",
@@ -71,7 +81,6 @@ _ALL = (
         "It needs an Intel processor, GPU or NPU, with Intel's driver.",
     ),
     Known("Dml", _replacing("onnxruntime-directml"), "It needs Windows and a DirectX 12 driver."),
-    Known("CoreML", "It comes with onnxruntime on macOS only."),
     Known("VitisAI", "It comes with AMD's Ryzen AI Software. " + OWN_ENVIRONMENT),
     *map(Known, ("MIGraphX", "NvTensorRTRTX", "Xnnpack", "Dnnl", "CANN", "VSINPU", "Azure")),
 )

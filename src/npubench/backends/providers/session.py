@@ -53,7 +53,13 @@ def open_session(
     else:
         # With `providers=[...]`, one whose libraries are missing would give way to the CPU.
         options.add_provider(provider.name, provider.request.settings)
+    if provider.known.behind:
+        options.add_provider(provider.known.behind, _same_gpu(provider))
     return runtime.open_session(model, options)
+
+
+def _same_gpu(provider: Provider) -> dict[str, str]:
+    return {key: value for key, value in provider.request.settings.items() if key == "device_id"}
 
 
 def device_buffers(provider: Provider, session: ort.InferenceSession) -> DeviceBuffers | None:
@@ -61,7 +67,7 @@ def device_buffers(provider: Provider, session: ort.InferenceSession) -> DeviceB
     if provider.known.memory is None:
         return None
     captures = provider.request.is_on(provider.known.capture_option)
-    return DeviceBuffers(session, provider.known.memory, captures)
+    return DeviceBuffers(session, provider.known.memory, captures, provider.known.captures_once)
 
 
 def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
@@ -95,6 +101,8 @@ def program(target: Target, mode: str) -> str:
         lines.append("options.add_provider(name, settings)")
     else:
         lines += _device_code(provider)
+    if provider.known.behind:
+        lines.append(f"options.add_provider({provider.known.behind!r}, {_same_gpu(provider)!r})")
     if request.provider == known.WEBGPU.name:
         lines.append(_ON_SOFTWARE)
     return "\n".join(lines)

@@ -25,10 +25,13 @@ MODES = (
 DEFAULT_CHIP = "x_elite"
 # Our own option: compile once, and load the compiled graph from then on.
 CONTEXT_CACHE = "context_cache"
+SHARED_MEMORY = "enable_htp_shared_memory_allocator"
+FINALIZATION = "htp_graph_finalization_optimization_mode"
 
 _OPTIONS: dict[str, Rule] = {
     "offload_graph_io_quantization": switch,
-    "htp_graph_finalization_optimization_mode": one_of("0", "1", "2", "3"),
+    FINALIZATION: one_of("0", "1", "2", "3"),
+    SHARED_MEMORY: switch,
     "vtcm_mb": count,
     CONTEXT_CACHE: switch,
     "rpc_control_latency": count,
@@ -56,14 +59,19 @@ class Qnn(Backend):
     option_rules = _OPTIONS
     # The provider's own default moves the conversions of float inputs and outputs to the CPU.
     default_options: Mapping[str, str] = {"offload_graph_io_quantization": "0"}
+    # The provider's own default is 2. Qualcomm publishes its times for 3.
+    best_options: Mapping[str, str] = {FINALIZATION: "3"}
+    loading_options: Mapping[str, str] = {CONTEXT_CACHE: "1"}
+    driver_kinds = ("NPU",)
     options_choose_hardware = False
     short_names: Mapping[str, str] = {
-        "htp_graph_finalization_optimization_mode": "finalization",
+        FINALIZATION: "finalization",
+        SHARED_MEMORY: "shared_memory",
         "offload_graph_io_quantization": "offload",
     }
     tuned_modes = MODES[:2]
     tuned_options: Mapping[str, Sequence[str]] = {
-        "htp_graph_finalization_optimization_mode": ("3", "2"),
+        FINALIZATION: ("3", "2"),
         "offload_graph_io_quantization": ("1",),
     }
 
@@ -86,7 +94,8 @@ class Qnn(Backend):
         )
 
     def examiner(self) -> Examiner:
-        from npubench.backends.qnn.examine import QnnExamination, probe
+        from npubench.backends.qnn.examine import QnnExamination
+        from npubench.backends.qnn.probe import probe
 
         return Examiner(probe, QnnExamination)
 

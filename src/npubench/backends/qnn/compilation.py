@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import onnxruntime as ort
+
 from npubench.backends import native_log, precision
 from npubench.backends.placement import Origins, Refusal
-from npubench.backends.qnn import op_trace, refusals
+from npubench.backends.qnn import messages, op_trace, refusals
 from npubench.backends.qnn import session as qnn
-from npubench.backends.sessions import INFO, VERBOSE, assigned, logging_at
+from npubench.backends.sessions import INFO, VERBOSE, assigned, logging_at, partitions
 from npubench.errors import CellError
 from npubench.importers import qnn_csv
 from npubench.importers.kinds import work_kind
@@ -19,46 +21,59 @@ from npubench.models import runtime
 from npubench.models.graph import precompiled
 from npubench.models.graph.products import is_product
 from npubench.specs import Target
-from npubench.store.records import Traffic
+from npubench.store import atomic
 
-_TRAFFIC = {
-    "read_bytes": "read_total_bytes",
-    "write_bytes": "write_total_bytes",
-    "spill_bytes": "spill_bytes",
-    "fill_bytes": "fill_bytes",
-}
 # QNN's encodings with a scale per tensor and per channel. The second has its axis in that place.
 _WITHOUT_WIDTH = (0, 1)
 
 
 class Compilation:
+    """With `context`, the compile is saved there, and `session` is what a round will load."""
+
     def __init__(
-        self, target: Target, model: Path, origins: Origins, folder: Path, profiling: str
+        self,
+        target: Target,
+        model: Path,
+        origins: Origins,
+        folder: Path,
+        context: Path | None = None,
     ) -> None:
         folder.mkdir()
         self._target, self._model, self._origins, self._folder = target, model, origins, folder
-        diagnostics = {
+        dumps = {"dump_json_qnn_graph": "1", "json_qnn_graph_dir": str(folder)}
+        dumps |= op_trace.settings(folder)
+        running = {
             "htp_performance_mode": "burst",
-            **op_trace.settings(folder),
-            "dump_json_qnn_graph": "1",
-            "json_qnn_graph_dir": str(folder),
-            "profiling_level": profiling,
+            "profiling_level": "detailed",
             "profiling_file_path": str(folder / "profile.csv"),
         }
+        if context is None:
+            self.session = self._compile(dumps | running, {})
+            return
+        # Not profiled, so that no instrument can be compiled into what is timed.
+        with atomic.replacing(context) as partial:
+            self._compile(dumps, qnn.writing_context(partial))
+        self.session = qnn.open_session(target, context, running)
+
+    def _compile(self, settings: dict[str, str], entries: dict[str, str]) -> ort.InferenceSession:
         start = native_log.position()
         try:
             # The compiler's own lines, which hold the memory traffic, pass only at this level.
             with logging_at(VERBOSE):
-                self.session = qnn.open_session(target, model, diagnostics, INFO)
+                session = qnn.open_session(self._target, self._model, settings, INFO, entries)
         except CellError:
             raise
         except Exception as error:
             self._log = native_log.since(start)
             raise CellError("unsupported", self._rejection(error)) from error
         self._log = native_log.since(start)
-        self.on_npu = assigned(self.session, on_cpu=False)
-        self.on_cpu = assigned(self.session, on_cpu=True)
+        self.on_npu = assigned(session, on_cpu=False)
+        self.on_cpu = assigned(session, on_cpu=True)
+        self.partitions = len(partitions(session, on_cpu=False))
+        self.remarks = messages.remarks(self._log)
+        self.traffic = messages.traffic(self._log, self.partitions)
         self._require_npu()
+        return session
 
     def _require_npu(self) -> None:
         """A library that won't load gives a working session too, on the CPU."""
@@ -106,13 +121,6 @@ class Compilation:
                 qnn.open_session(self._target, self._model, {}, VERBOSE)
             log += native_log.since(start)
         return refusals.of_nodes(self._origins, op_trace.refusals(self._folder), log)
-
-    def traffic(self) -> Traffic | None:
-        found = {
-            field: [int(value) for value in re.findall(rf"\b{key}=(\d+)", self._log)]
-            for field, key in _TRAFFIC.items()
-        }
-        return Traffic(**{k: sum(v) for k, v in found.items()}) if all(found.values()) else None
 
     def precision(self) -> str | None:
         """From the operand types in the graph that the compiler was really given."""

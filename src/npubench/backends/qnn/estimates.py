@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from npubench.backends.placement import Origins
+from npubench.backends.qnn import FINALIZATION
 from npubench.backends.qnn import session as qnn
 from npubench.backends.sessions import assigned
 from npubench.errors import CellError
@@ -24,8 +25,7 @@ _NAMED = 3
 
 def as_published(target: Target) -> Target:
     """The set-up that the predictions are fitted to. Qualcomm measures the longest compile."""
-    options = {**target.options, "htp_graph_finalization_optimization_mode": "3"}
-    return replace(target, chip=FITTED_TO, options=options)
+    return replace(target, chip=FITTED_TO, options={**target.options, FINALIZATION: "3"})
 
 
 def basis(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:

@@ -1,83 +1,141 @@
 """Placement, precision, traffic, estimate and profile of a model on the NPU or its emulator."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from npubench.backends import tiny
+import numpy as np
+
+from npubench.backends import native_log
 from npubench.backends.placement import Origins, count_operators
-from npubench.backends.providers.discovery import describe
-from npubench.backends.qnn import DEFAULT_CHIP, estimates
+from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY, estimates, messages
 from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.compilation import Compilation
-from npubench.backends.sessions import nodes_on_device, partitions
+from npubench.backends.qnn.probe import ran_on_a_chip
+from npubench.backends.qnn.shared_memory import SharedBuffers
+from npubench.backends.sessions import VERBOSE, logging_at, nodes_on_device
 from npubench.errors import CellError
-from npubench.hardware import chips, machine
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
-from npubench.models.graph import files, precompiled
+from npubench.models.graph import precompiled
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
-from npubench.store.records import Basis, Check, Estimate, Operator, OperatorCost, Probe, Profile
+from npubench.store.records import Basis, Check, Estimate, Operator, OperatorCost, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _WARMUP_RUNS = 2
+_UNKNOWN_CHIP = "This chip is none that npubench knows. For a share of its peak, give `peak_gops`."
+_OTHER_LIBRARY = (
+    "Processes here choose differently between Qualcomm's emulator and the chip, as x64 Python "
+    "can on ARM64. Give the device an ARM64 `python`."
+)
 
 
 class QnnExamination:
     def __init__(self, target: Target, model: Path, graph: Graph, scratch: Path) -> None:
-        self._target = target
-        self._origins = Origins(graph)
         _require_own_chip(target, graph)
-        compiled = Compilation(target, model, self._origins, scratch / "check", "detailed")
-        self._compiled = compiled
+        self._target, self._model, self._origins = target, model, Origins(graph)
         self._feed: Feed | None = None
-        # With a context cache, the answer that is judged must come from what will be timed.
-        from_cache = qnn.uses_cache(target) and compiled.on_npu
-        if from_cache and precompiled.contexts(graph.model):
-            raise CellError("unsupported", "The model is precompiled already. Drop context_cache.")
-        self._session = qnn.open_timed(target, "burst", model) if from_cache else compiled.session
+        # The options that can't be had, each with any remark.
+        self._dropped: dict[str, str] = {}
+        if qnn.is_on(target, SHARED_MEMORY) and not target.silicon:
+            self._dropped[SHARED_MEMORY] = "Shared memory needs a real NPU, so it was not used."
+        self._compiled = compiled = self._compile(scratch)
+        unknown = (_UNKNOWN_CHIP,) if target.silicon and not target.chip else ()
+        estimate, basis = self._estimates(model, scratch)
         self._check = Check(
             evidence="compiled",
             operators=self._operators(),
-            device_nodes=nodes_on_device(self._session),
-            partitions=len(partitions(compiled.session, on_cpu=False)),
+            device_nodes=nodes_on_device(compiled.session),
+            library_bytes=qnn.library_bytes(target),
+            partitions=compiled.partitions,
             precision=compiled.precision(),
-            traffic=compiled.traffic(),
+            traffic=compiled.traffic,
+            estimate=estimate,
+            basis=basis,
+            remarks=(*compiled.remarks, *unknown),
         )
-        estimate, basis = self._estimates(model, scratch)
-        self._check = replace(self._check, estimate=estimate, basis=basis)
 
     def run(self, feed: Feed) -> list[Array]:
         self._feed = feed
-        return runtime.run_once(self._session, feed)
+        return runtime.run_once(self._compiled.session, feed)
 
     def findings(self) -> Check:
-        if self._feed is None:
-            return self._check
-        unprofiled = self._session is not self._compiled.session
-        runs = _WARMUP_RUNS if self._target.silicon else 0
-        for _ in range(runs + 1 if unprofiled else runs):
-            runtime.run_once(self._compiled.session, self._feed)
-        parsed = self._compiled.profile()
-        types = self._compiled.op_types()
+        check = self._check
+        if self._feed is not None:
+            check = self._profiled(self._feed)
+            if self._keeps(SHARED_MEMORY) and (why := self._why_not_shared(self._feed)):
+                self._dropped[SHARED_MEMORY] = (
+                    f"Shared memory was not used ({why}), so each run copies the buffers."
+                )
+        remarks = (*check.remarks, *filter(None, self._dropped.values()))
+        return replace(check, dropped_options=dict(self._dropped), remarks=remarks)
+
+    def _keeps(self, option: str) -> bool:
+        return qnn.is_on(self._target, option) and option not in self._dropped
+
+    def _compile(self, scratch: Path) -> Compilation:
+        target, model, origins = self._target, self._model, self._origins
+        if not self._keeps(CONTEXT_CACHE):
+            return Compilation(target, model, origins, scratch / "check")
+        is_precompiled = precompiled.contexts(origins.graph.model)
+        if not is_precompiled:
+            # If more than the saving is at fault, the next compile says what.
+            with contextlib.suppress(Exception):
+                context = qnn.context_file(target, model)
+                return Compilation(target, model, origins, scratch / "saved", context)
+        compiled = Compilation(target, model, origins, scratch / "check")
+        remark = "The compiled model could not be saved, so `load_ms` includes a compile."
+        self._dropped[CONTEXT_CACHE] = remark if compiled.on_npu and not is_precompiled else ""
+        return compiled
+
+    def _profiled(self, feed: Feed) -> Check:
+        target, compiled = self._target, self._compiled
+        for _ in range(_WARMUP_RUNS if target.silicon else 0):
+            runtime.run_once(compiled.session, feed)
+        parsed, types = compiled.profile(), compiled.op_types()
         costs = tuple(
             self._cost(name, cycles, types)
             for graph in parsed.graphs.values()
             for name, cycles in zip(graph.names, graph.last_cycles, strict=True)
         )
         # This run's own profile decides, so no setting can make an emulator count as a chip.
+        real = ran_on_a_chip(parsed)
+        if real and not target.silicon:
+            # The row would go by the name of the chip that the emulator was to stand for.
+            raise CellError("unavailable", _OTHER_LIBRARY, transient=True)
         profile = Profile(
-            evidence="measured" if parsed.silicon else "emulated", unit="cycles", operators=costs
+            evidence="measured" if real else "emulated", unit="cycles", operators=costs
         )
+        untimed = (f"It was not timed. {_OTHER_LIBRARY}",) if real != target.silicon else ()
         return replace(
             self._check,
             evidence=profile.evidence,
             profile=profile,
-            vendor_profile=self._compiled.profile_text(),
+            vendor_profile=compiled.profile_text(),
+            remarks=(*self._check.remarks, *untimed),
         )
+
+    def _why_not_shared(self, feed: Feed) -> str:
+        """Empty if a session like a round's runs on shared buffers, and gives the same answer."""
+        try:
+            timed = self._target.without(self._dropped)
+            with logging_at(VERBOSE):
+                session = qnn.open_timed(timed, "burst", self._model, VERBOSE)
+                buffers = SharedBuffers(session, qnn.plugin()[0][0], feed)
+                start = native_log.position()
+                buffers.run()
+        except Exception as error:
+            return runtime.plain_message(error)
+        if not messages.shares_every_buffer(native_log.since(start)):
+            return "the plugin still took ordinary buffers"
+        usual = runtime.run_once(self._compiled.session, feed)
+        if not all(map(np.array_equal, buffers.outputs(), usual)):
+            return "it changed the answer"
+        return ""
 
     def _operators(self) -> tuple[Operator, ...]:
         compiled, narrowed = self._compiled, self._compiled.narrowed()
@@ -107,9 +165,11 @@ class QnnExamination:
                 return Basis(withheld="the compiler would leave out the work on the CPU")
             if repr(other) not in known:
                 folder = scratch / f"estimate-{len(known)}"
+                # Only the profile of a compile holds an estimate.
+                loaded = precompiled.contexts(graph.model) or self._keeps(CONTEXT_CACHE)
                 known[repr(other)] = (
                     estimates.of_profile(compiled.profile(), other, model, graph, folder)
-                    if other == target and not precompiled.contexts(graph.model)
+                    if other == target and not loaded
                     else estimates.compile_for(other, model, graph, folder)
                 )
             return known[repr(other)]
@@ -136,31 +196,3 @@ def _require_own_chip(target: Target, graph: Graph) -> None:
             f"The model is precompiled for {names}, not for {target.chip}. Set `chip` to match "
             "(--device qnn:CHIP), or compile it again.",
         )
-
-
-def probe(target: Target, scratch: Path) -> Probe:
-    """Tell a real NPU from the emulator by running a tiny model and reading its profile."""
-    path = tiny.EIGHT_BIT.write(scratch)
-    # Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
-    try:
-        any_chip, origins = replace(target, chip=None), Origins(Graph(files.read_model(path)))
-        compiled = Compilation(any_chip, path, origins, scratch / "probe", "detailed")
-        runtime.run_once(compiled.session, tiny.EIGHT_BIT.feed)
-    except Exception as error:
-        raise CellError("unavailable", f"{runtime.plain_message(error)}.") from error
-    if not compiled.on_npu:
-        raise CellError("unavailable", "QNN starts, but leaves even an 8-bit Add to the CPU.")
-    seen = tuple(map(describe, qnn.plugin()[0]))
-    if not compiled.profile().silicon:
-        return Probe(silicon=False, chip=target.chip or DEFAULT_CHIP, seen=seen)
-    return Probe(silicon=True, chip=real_chip(target.chip, machine.processor()), seen=seen)
-
-
-def real_chip(asked: str | None, processor: str) -> str | None:
-    """The chip that a real NPU's rows belong to. Another chip's name must not get the credit."""
-    found = chips.identify(processor)
-    if asked and found and asked != found:
-        raise CellError(
-            "unavailable", f"This machine's chip is {found}, not {asked}. Set `chip: {found}`."
-        )
-    return found or asked

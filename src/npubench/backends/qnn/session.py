@@ -10,8 +10,10 @@ from typing import Any
 
 import onnxruntime as ort
 
+from npubench.backends import native_log
 from npubench.backends.backend import Runner
-from npubench.backends.qnn import CONTEXT_CACHE
+from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY, messages
+from npubench.backends.qnn.shared_memory import SharedBuffers
 from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of, settings_code
 from npubench.errors import CellError
 from npubench.hardware import machine
@@ -51,13 +53,28 @@ def compiler_version() -> str:
     return str(qnn_version)
 
 
+def library(target: Target) -> str:
+    return target.options.get("backend_path") or plugin()[1]
+
+
+def library_bytes(target: Target) -> int:
+    """The x64 package holds the emulator and the chip's library, and each process chooses anew."""
+    path = Path(library(target))
+    return path.stat().st_size if path.exists() else 0
+
+
+def is_on(target: Target, option: str) -> bool:
+    return target.options.get(option) == "1"
+
+
 def _settings(target: Target) -> dict[str, str]:
     settings = {}
     # A real chip describes itself; only the compiler on another machine needs telling.
     if target.chip and not target.silicon:
         chip = SNAPDRAGONS[target.chip]
         settings = {"soc_model": str(chip.soc_model), "vtcm_mb": str(chip.vtcm_mb)}
-    return settings | {name: v for name, v in target.options.items() if name != CONTEXT_CACHE}
+    apart = (CONTEXT_CACHE, SHARED_MEMORY)
+    return settings | {name: v for name, v in target.options.items() if name not in apart}
 
 
 def open_session(
@@ -67,43 +84,65 @@ def open_session(
     log_level: int | None = None,
     entries: Mapping[str, str] | None = None,
 ) -> ort.InferenceSession:
-    devices, library = plugin()
-    options = runtime.session_options({RECORD_PLACEMENT: "1", **(entries or {})})
+    devices, own_library = plugin()
+    # Imported here, because it needs the plugin.
+    from npubench.backends.qnn.shipped import in_ascii, prefer_folder_of
+
+    prefer_folder_of(library(target))
+    options = runtime.session_options({RECORD_PLACEMENT: "1", **in_ascii(entries or {})})
     if log_level is not None:
         options.log_severity_level = log_level
     options.add_provider_for_devices(
-        devices, {"backend_path": library, **_settings(target), **extra}
+        devices, in_ascii({"backend_path": own_library, **_settings(target), **extra})
     )
     return runtime.open_session(model, options)
 
 
-def uses_cache(target: Target) -> bool:
-    return target.options.get(CONTEXT_CACHE) == "1"
+def writing_context(path: Path) -> dict[str, str]:
+    """The session entries that have a compile saved, in one file."""
+    entries = {"ep.context_enable": "1", "ep.context_embed_mode": "1"}
+    return entries | {"ep.context_file_path": str(path)}
 
 
-def cached(target: Target, model: Path) -> Path:
-    """The model compiled ahead of time, made on first use."""
+def context_file(target: Target, model: Path) -> Path:
     # The runtime silently accepts a cache for another chip, so the name hashes all that matters.
-    identity = repr((target, machine.processor(), metadata.version("onnxruntime-qnn"), model.name))
-    path = model.with_name(f"ctx-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.onnx")
+    compiled = sorted(_settings(target).items()), target.silicon, model.name
+    identity = repr((compiled, machine.processor(), metadata.version("onnxruntime-qnn")))
+    return model.with_name(f"ctx-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.onnx")
+
+
+def _cached(target: Target, model: Path) -> Path:
+    """The model as its check compiled it. If that file was deleted since, it is made again."""
+    path = context_file(target, model)
     if not path.exists():
-        # Another worker may be writing it too, and the runtime refuses to overwrite a cache.
+        # The runtime refuses to overwrite a context.
         with atomic.replacing(path) as partial:
-            entries = {"ep.context_enable": "1", "ep.context_embed_mode": "1"}
-            entries["ep.context_file_path"] = str(partial)
-            open_session(target, model, {}, entries=entries)
+            open_session(target, model, {}, entries=writing_context(partial))
     return path
 
 
-def open_timed(target: Target, mode: str, model: Path) -> ort.InferenceSession:
+def open_timed(
+    target: Target, mode: str, model: Path, log_level: int | None = None
+) -> ort.InferenceSession:
     # Set for the session: the run option that some docs name, `qnn.perf_mode`, is ignored.
-    source = cached(target, model) if uses_cache(target) else model
-    return open_session(target, source, {"htp_performance_mode": mode})
+    extra = {"htp_performance_mode": mode}
+    if is_on(target, SHARED_MEMORY):
+        extra[SHARED_MEMORY] = "1"
+    source = _cached(target, model) if is_on(target, CONTEXT_CACHE) else model
+    return open_session(target, source, extra, log_level)
 
 
 def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+    start = native_log.position()
     session = open_timed(target, mode, model)
-    return runner_of(session, feed, device_nodes=nodes_on_device(session))
+    runner = replace(
+        runner_of(session, feed, device_nodes=nodes_on_device(session)),
+        library_bytes=library_bytes(target),
+        confirm=lambda: messages.require_mode(mode, native_log.since(start)),
+    )
+    if is_on(target, SHARED_MEMORY):
+        return replace(runner, bind=lambda: SharedBuffers(session, plugin()[0][0], feed).run)
+    return runner
 
 
 def program(target: Target, mode: str) -> str:

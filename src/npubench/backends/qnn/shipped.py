@@ -1,6 +1,8 @@
 """Finds Qualcomm's NPU for a winner's program, and tells a real one from the emulator."""
 
+import ctypes
 import functools
+import os
 import platform
 import re
 import sys
@@ -25,13 +27,47 @@ def set_up(
 ) -> str:
     """Returns why the NPU is no real one, or "" if it is."""
     library = {"backend_path": qnn.get_qnn_htp_path()}
+    prefer_folder_of(settings.get("backend_path", library["backend_path"]))
     real = is_real()
     # A real chip describes itself. Only the emulator must be told which one it stands for.
     chip = for_emulator if real is False else {}
-    options.add_provider_for_devices(devices(), {**library, **chip, **settings})
+    options.add_provider_for_devices(devices(), in_ascii({**library, **chip, **settings}))
     if real is None:
         return "QNN wrote no profile, so this may be its emulator and not an NPU."
     return "" if real else "This is Qualcomm's emulator, and not an NPU."
+
+
+def prefer_folder_of(library: str) -> None:
+    """Have the NPU load the code that was made for this library.
+
+    Otherwise Windows may take the driver's older QNN, and a board whatever its shell names.
+    """
+    folders = [
+        _short(str(Path(library).parent)),
+        *os.environ.get("ADSP_LIBRARY_PATH", "").split(";"),
+    ]
+    os.environ["ADSP_LIBRARY_PATH"] = ";".join(dict.fromkeys(filter(None, folders)))
+
+
+def in_ascii(settings: Mapping[str, str]) -> dict[str, str]:
+    """On Windows, the plugin finds no path with other letters, such as a user's name may have."""
+    return {name: _short(value) for name, value in settings.items()}
+
+
+def _short(path: str) -> str:
+    """With the 8.3 names that Windows keeps on its own drive. The file need not exist yet."""
+    if sys.platform != "win32" or path.isascii():
+        return path
+    if Path(path).name.isascii():
+        return str(Path(_short(str(Path(path).parent)), Path(path).name))
+    short = ctypes.create_unicode_buffer(32_768)
+    ctypes.windll.kernel32.GetShortPathNameW(path, short, len(short))
+    if not short.value or not short.value.isascii():
+        raise RuntimeError(
+            "Qualcomm's plugin takes only ASCII paths, and this drive keeps no short names. Move "
+            "the project and its environment to a folder with only English letters in its path"
+        )
+    return short.value
 
 
 def require_match(made_for: Mapping[str, str]) -> None:
@@ -74,7 +110,7 @@ def is_real() -> bool | None:
         file, options = Path(folder, "profile.csv"), ort.SessionOptions()
         settings = {"backend_path": qnn.get_qnn_htp_path(), "offload_graph_io_quantization": "0"}
         settings |= {"profiling_level": "detailed", "profiling_file_path": str(file)}
-        options.add_provider_for_devices(devices(), settings)
+        options.add_provider_for_devices(devices(), in_ascii(settings))
         session = ort.InferenceSession(str(HERE / "probe.onnx"), options, enable_fallback=0)
         session.run(None, {"x": np.zeros((1, 8), np.uint8)})
         del session

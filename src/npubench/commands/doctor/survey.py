@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from npubench.backends.catalog import BACKENDS
+from npubench.commands.doctor.assumptions import Assumption, tested
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.hardware import machine
@@ -53,6 +54,8 @@ class Survey:
     versions: Mapping[str, str | None]
     drivers: Sequence[Driver]
     backends: Sequence[DeviceStatus]
+    # Only where Qualcomm's real NPU answered.
+    assumptions: Sequence[Assumption] = ()
 
 
 def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Survey:
@@ -71,6 +74,8 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
 
         with ThreadPoolExecutor(min(len(backends), machine.usable_cores())) as pool:
             statuses = [found for own in pool.map(visit, backends) for found in own]
+        real = [one for one in statuses if one.backend == "qnn" and one.evidence == "measured"]
+        assumptions = [a for one in real for a in tested(launcher, one.chip, timeout_s, host)]
     drivers = system_drivers()
     npu_used, answer = conclude(statuses, drivers)
     return Survey(
@@ -80,6 +85,7 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
         versions={"npubench": machine.version("npubench"), "python": site.python or None},
         drivers=drivers,
         backends=statuses,
+        assumptions=assumptions,
     )
 
 
@@ -110,7 +116,8 @@ def _names(statuses: Sequence[DeviceStatus]) -> str:
 
 
 def _status(name: str, site: Site, test: SelfTest) -> DeviceStatus:
-    failure = test.failure
+    # A crash or a hang after the answer came from closing the device.
+    failure = test.failure if test.right is None else None
     backend, probe, check = BACKENDS[name], test.probe or Probe(), test.check or Check()
     versions = site.packages.get(name) or dict.fromkeys(backend.packages)
     reason = _explained(failure, list(versions)) if failure else None

@@ -7,6 +7,7 @@ from npubench.commands.doctor.survey import DeviceStatus, Survey
 from npubench.store.records import placement_line
 
 _WIDTH = 100
+_HOLDS = {True: "holds", False: "FAILS", None: "untested"}
 
 
 def text(survey: Survey) -> str:
@@ -21,6 +22,10 @@ def text(survey: Survey) -> str:
     for device in survey.backends:
         lines += ["", f"{device.name}: {_state(device)}"]
         lines += [_wrapped(words, f"  {label:<10}") for label, words in _details(device)]
+    if survey.assumptions:
+        lines += ["", "What npubench assumes of this chip:"]
+    for one in survey.assumptions:
+        lines.append(_wrapped(f"{one.name}. {one.detail}", f"  {_HOLDS[one.holds]:<10}"))
     return "\n".join(lines)
 
 

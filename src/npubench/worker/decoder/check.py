@@ -54,6 +54,8 @@ def _joined(checks: Sequence[Check]) -> Check:
         decode,
         operators=(*decode.operators, *named),
         device_nodes=decode.device_nodes + prefill.device_nodes,
+        dropped_options=decode.dropped_options | prefill.dropped_options,
+        remarks=tuple(dict.fromkeys(remark for c in checks for remark in c.remarks)),
         partitions=max(decode.partitions or 0, prefill.partitions or 0) or None,
         precision=precision.of_graph(
             p for c in checks if c.precision for p in c.precision.split("+")

@@ -26,6 +26,7 @@ def open_generation(checked: CheckJob, mode: str) -> tuple[Generation, Runner]:
     runners = [backend.load(checked.target, mode, path, {}) for path in paths]
     steps = ((_in_place if checked.model.fused else _plain)(one.session) for one in runners)
     loop = folders.generation(checked.spec, checked.workload_folder, checked.model, *steps)
+    # The first one's `confirm` reads the log of them all.
     return loop, replace(runners[0], device_nodes=sum(one.device_nodes for one in runners))
 
 

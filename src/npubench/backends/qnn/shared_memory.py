@@ -1,0 +1,41 @@
+"""Inputs and outputs in memory that the CPU and the NPU share. The NPU copies any others."""
+
+import functools
+from typing import Any
+
+import onnxruntime as ort
+
+from npubench.models import runtime
+from npubench.models.runtime import Array, Feed
+
+
+class SharedBuffers:
+    """One set of them, for a session that was opened with the shared allocator."""
+
+    def __init__(self, session: ort.InferenceSession, device: Any, feed: Feed) -> None:
+        memory = device.memory_info(ort.OrtDeviceMemoryType.HOST_ACCESSIBLE)
+        if memory is None:
+            raise RuntimeError("the plugin offers no shared memory")
+        self._binding = binding = session.io_binding()
+        for name, array in feed.items():
+            value = _like(array, session, memory)
+            value.update_inplace(array)
+            binding.bind_ortvalue_input(name, value)
+        # Only a run knows the shape of every output.
+        for port, array in zip(session.get_outputs(), runtime.run_once(session, feed), strict=True):
+            binding.bind_ortvalue_output(port.name, _like(array, session, memory))
+        self.run = functools.partial(session.run_with_iobinding, binding)
+
+    def outputs(self) -> list[Array]:
+        return [value.numpy() for value in self._binding.get_outputs()]
+
+
+def _like(array: Array, session: ort.InferenceSession, memory: Any) -> ort.OrtValue:
+    # The plugin's allocator belongs to the session, whose public methods can't name this memory.
+    native = ort.capi.onnxruntime_pybind11_state.OrtDevice
+    place = native(
+        native.cpu(), int(memory.device_mem_type), memory.device_vendor_id, memory.device_id
+    )
+    return ort.OrtValue(
+        session._sess.create_ortvalue_from_shape_and_type(array.shape, array.dtype.type, place)
+    )
