@@ -10,15 +10,25 @@ sweeps:
     schemes: [fp32, fp16, u8, u8_io, s8, a16w8]
     # scenarios: [back_to_back, copied, cold, paced_100ms, sustained_2min, pipelined_2]
 
+  # The CPU's own best scheme, so that the NPU is set against the best that the CPU can do.
+  - workload: matmul
+    params: {batch: 6, m: 1500, n: 1500, k: [64, 128, 256, 512, 1024]}
+    schemes: [u8s7_io]
+    devices: [cpu]
+
   # From the set-up of the benchmark that found 1.3% to the best one known, a change at a time.
   - workload: matmul
     params: {batch: 6, m: 1500, n: 1500, k: 256}
     devices: [npu]
     ladder:
-      - {label: "The original: u8, float I/O", scheme: u8, mode: sustained_high_performance}
+      - label: "The original: u8, float I/O"
+        scheme: u8
+        mode: sustained_high_performance
+        options: {htp_graph_finalization_optimization_mode: 2, enable_htp_shared_memory_allocator: 0}
       - {label: 8-bit inputs and outputs, scheme: u8_io}
       - {label: Burst mode, mode: burst}
       - {label: Longest compile, options: {htp_graph_finalization_optimization_mode: 3}}
+      - {label: Shared buffers, options: {enable_htp_shared_memory_allocator: 1}}
       - {label: Sizes padded to 32, params: {pad: 32}}
       - {label: One product per head, params: {form: split}}
       - {label: Constant weights, params: {weights: constant}}
@@ -45,8 +55,11 @@ devices:
   # and emulator for the chip, which give placement, accuracy and a prediction, but no time.
   - name: npu
     backend: qnn
-    chip: x_elite
-    modes: [burst, sustained_high_performance, balanced, power_saver]
+    # chip: x_elite # the emulator's default; a real chip names itself
+    modes: [burst, high_performance, balanced, power_saver] # four different clock speeds
+    options:
+      htp_graph_finalization_optimization_mode: 3 # the longest compile, as Qualcomm uses
+      enable_htp_shared_memory_allocator: 1 # spares the copy of each input and output
 
 # What that benchmark published, to show beside ours. An entry may also be a profile: `file: x.csv`.
 imported:

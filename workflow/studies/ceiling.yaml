@@ -28,6 +28,9 @@ sweeps:
 
 devices:
   - {name: cpu, backend: cpu, modes: [single, all], options: {session.x64quantprecision: 0}}
-  - {name: npu, backend: qnn, modes: [burst, sustained_high_performance, balanced, power_saver]}
+  - name: npu
+    backend: qnn
+    modes: [burst, high_performance, balanced, power_saver]
+    options: {htp_graph_finalization_optimization_mode: 3}
 
 timing: {rounds: 3}

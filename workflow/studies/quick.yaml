@@ -8,6 +8,9 @@ sweeps:
 
 devices:
   - {name: cpu, backend: cpu, modes: [single, all]}
-  - {name: npu, backend: qnn, chip: x_elite, modes: [burst, power_saver]}
+  - name: npu
+    backend: qnn
+    modes: [burst, power_saver]
+    options: {htp_graph_finalization_optimization_mode: 3}
 
 timing: {rounds: 3, seconds: 0.05}

@@ -15,7 +15,10 @@ sweeps:
 
 devices:
   - {name: cpu, backend: cpu, modes: [all]}
-  - {name: npu, backend: qnn, modes: [burst]}
+  - name: npu
+    backend: qnn
+    modes: [burst]
+    options: {htp_graph_finalization_optimization_mode: 3}
 
 timing: {rounds: 3}
 
