@@ -91,7 +91,7 @@ _SUMMARY = (
     Column("gops", GOPS, "GOPS", "Billions of operations per second", words.rate),
     Column("peak_pct", PERCENT, "% of peak", "GOPS as a share of the advertised peak"),
     Column("ceiling_pct", PERCENT, "% of ceiling", "GOPS as a share of the measured ceiling"),
-    Column("load_ms", MS, "", "The median time to load and compile the model"),
+    Column("load_ms", MS, "", "The median time to load the model, with any compile"),
     Column("imported_ms", QUOTED_MS, "Their ms", "A time that someone else measured"),
     Column("imported_gops", GOPS, "Their GOPS", "The rate that their time gives"),
     Column("estimate_ms", ESTIMATE, "Estimated ms", "The compiler's estimate", planned=True),
