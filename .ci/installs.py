@@ -5,6 +5,7 @@ It needs uv and git, and reaches the package index, which is why it is no part o
 
 import csv
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -59,12 +60,21 @@ def run_quick(environment: Path, folder: Path, **variables: str) -> str:
     return (folder / "results/quick/manifest.json").read_text(encoding="utf-8")
 
 
+def start_with_oldest_typer(environment: Path) -> None:
+    """Older ones accept the current click, and then crash with it."""
+    (least,) = re.findall(r'"typer>=(.*)"', (ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    run(*UV, "pip", "install", "--python", environment, f"typer=={least}")
+    assert "--must-detect" in run(environment / "bin/npubench", "compare", "--help")
+    print(f"The commands start with typer {least}")
+
+
 def install_and_run(scratch: Path) -> None:
     run(*UV, "build", "--wheel", "--out-dir", scratch, ROOT)
     wheel = environment_with(scratch / "a wheel", *scratch.glob("*.whl"))
     worker = environment_with(scratch / "the worker's", "--requirement", ROOT / "envs/worker.txt")
     manifest = run_quick(wheel, scratch / "stüdy one", NPUBENCH_PYTHON=str(worker))
     assert '"npu: onnxruntime-qnn"' in manifest, "the workers did not run in their own Python"
+    start_with_oldest_typer(wheel)
     run_quick(environment_with(scratch / "a git URL", f"git+{ROOT.as_uri()}"), scratch / "two")
 
 

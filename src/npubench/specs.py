@@ -133,6 +133,8 @@ class Traits:
     compiles_each_mode: bool = False
     # Matrix sizes that are no multiple of this waste part of the accelerator.
     tile: int | None = None
+    # The options that change how a model is loaded, and not what is compiled.
+    loading_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from made_up import CPU, EMULATOR, NPU, basis, compiled, result, study
 from npubench.analysis import fit
 from npubench.analysis.headlines import headlines
 from npubench.analysis.view import View
+from npubench.backends.catalog import BACKENDS
 from npubench.store.records import Basis, Estimate, Operator, Workload
 from npubench.store.results import Imported, Reading
 
@@ -76,7 +77,11 @@ ON_CPU = (
         (on(EMULATOR, backend_path="other.so"), {"basis": basis()}, "backend_path"),
         (on(EMULATOR, "sa8797"), {"basis": basis()}, "published for the SA8797"),
         (on(EMULATOR, "7gen4"), {"basis": basis(), "precision": "fp16"}, "7 Gen 4 in fp16"),
-        (replace(NPU, target=replace(NPU.target, chip=None)), {"basis": basis()}, "`chip`"),
+        (
+            replace(NPU, target=replace(NPU.target, chip=None)),
+            {"basis": basis()},
+            "none that npubench knows",
+        ),
     ],
 )
 def test_outside_what_was_validated_there_is_a_reason_and_no_number(device, check, words):
@@ -146,7 +151,9 @@ def test_with_no_prediction_a_real_chip_is_set_beside_qualcomms_own_measurement(
 
 def test_a_real_chip_takes_the_compile_of_another_machine():
     elsewhere = compiled(replace(EMULATOR, name="desktop"), basis=basis())
-    times = View(study(result(NPU, 2), elsewhere)).summary["predicted_ms"]
+    cached = NPU.target.with_defaults({"context_cache": "1"})
+    chip = replace(NPU, target=cached, traits=BACKENDS["qnn"].traits())
+    times = View(study(result(chip, 2), elsewhere)).summary["predicted_ms"]
     assert times[0] == times[1] > 0
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import NPU, ROOT, TINY, command, needs_qnn, plan_of, rows_of, run_plan
+from tiny_decoders import write_config
 
 from npubench.backends.qnn import MODES, messages
 from npubench.backends.qnn.probe import real_chip
@@ -127,6 +128,8 @@ def test_an_unknown_chip_is_never_called_an_x_elite(pose):
     assert (row.evidence, row.latency_ms > 0, np.isnan(row.peak_pct)) == ("measured", True, True)
     assert not isinstance(row.chip, str)
     assert "give `peak_gops`" in row.reason
+    named = plan_of([U8_IO], [NPU | {"chip": ["x_elite", "8gen3"]}]).cells
+    assert [entry.refusal.status for entry in named] == ["unavailable"] * 2
 
 
 def test_a_real_chip_is_not_credited_to_another():
@@ -204,6 +207,24 @@ def test_shared_memory_that_cannot_be_had_falls_back_with_a_remark(pose):
     assert (row.status, row.samples) == ("ok", 2)
     assert "so each run copies the buffers" in row.reason
     assert "Shared memory was not used" in row.warnings
+
+
+def test_a_crash_in_the_trial_of_shared_memory_costs_only_that(pose):
+    pose(opening=f"{SHARED!r} in extra and os.abort()")
+    plan = plan_of([U8_IO], [NPU | {"options": {SHARED: 1}}], timing=ONCE)
+    (row,) = run_plan(plan, timed=True).summary.itertuples()
+    assert (row.status, row.samples, "Shared memory was not used" in row.reason) == ("ok", 2, True)
+
+
+def test_a_language_model_is_timed_although_only_one_graph_can_be_saved(pose):
+    failing = "assert not ('prefill' in model.name and 'ep.context_enable' in str(more))"
+    pose(opening=failing)
+    write_config("tiny")
+    sweep = {"llm": "tiny", "params": {"context": 32, "chunk": 8}, "schemes": "fp16"}
+    plan = plan_of([sweep], [NPU], timing=ONCE)
+    rows = run_plan(plan, timed=True).summary
+    assert (rows["latency_ms"] > 0).all(), list(rows["reason"])
+    assert rows["reason"].str.contains("could not be saved").all()
 
 
 # The emulator has no shared allocator, so ordinary memory stands in.

@@ -203,3 +203,12 @@ def test_tensorrts_one_recording_is_always_given_the_buffers_that_it_holds(tmp_p
     bound = buffers.bind({"x": normal(4, 32)})
     assert buffers.bind(second) is bound
     assert np.array_equal(bound.outputs()[0], own.run(None, second)[0])
+
+
+def test_a_mode_that_qnn_refuses_is_no_row_through_this_backend_either(tmp_path, monkeypatch):
+    monkeypatch.setattr(session.native_log, "position", lambda: 0)
+    monkeypatch.setattr(session.native_log, "since", lambda _: "SetPowerConfig failed; continuing")
+    target = BACKENDS["ort"].validate(None, {"provider": "CPU", "htp_performance_mode": "burst"})
+    runner = session.load(target, "default", save(tmp_path / "m.onnx", dense()), {})
+    with pytest.raises(CellError, match="refused the mode burst"):
+        runner.confirm()

@@ -17,7 +17,7 @@ from helpers import (
 
 from npubench.planning import environments
 from npubench.specs import Sampling
-from npubench.store.records import Probe, Round
+from npubench.store.records import Check, Probe, Round
 from npubench.store.store import Store
 from npubench.worker.jobs import ROUND, RoundJob
 from npubench.workflow.context import check_job
@@ -87,7 +87,8 @@ def test_a_chip_gets_a_cell_per_mode_but_an_emulator_posing_as_one_gets_no_time(
     plan = plan_of([TINY | {"schemes": "u8_io"}], [NPU | {"modes": ["burst", "balanced"]}])
     summary = run_plan(plan, timed=True).summary
     assert list(summary["mode"]) == ["burst", "balanced"]
-    assert set(summary["evidence"]) == {"emulated"}
+    assert set(summary["status"]) == {"unavailable"}
+    assert Store().read(plan.cells[0].check, Check).failure.passing
     assert summary["latency_ms"].isna().all()
     assert not (Store().root / "rounds").exists()
 

@@ -31,6 +31,6 @@ devices:
   - name: npu
     backend: qnn
     modes: [burst, high_performance, balanced, power_saver]
-    options: {htp_graph_finalization_optimization_mode: 3}
+    options: {htp_graph_finalization_optimization_mode: 3, enable_htp_shared_memory_allocator: 1}
 
 timing: {rounds: 3}

@@ -68,7 +68,7 @@ def predicted(study: Study, result: Result, chip: str | None) -> Prediction:
     if int(options.get("vtcm_mb", usual := SNAPDRAGONS[FITTED_TO].vtcm_mb)) != usual:
         raise Withheld(f"only a vtcm_mb of {usual} was validated")
     if chip is None:
-        raise Withheld("this machine's chip is not known. Name it under `chip`")
+        raise Withheld("this machine's chip is none that npubench knows")
     return fit.shipped().predict(chip, basis, result.check.precision)
 
 

@@ -40,7 +40,9 @@ def reason_of(result: Result, study: Study) -> str:
     if why := why_no_estimate(result):
         reasons.append(f"No estimate: {why}")
     remarks = result.workload.remarks if check.is_finished else ()
-    return " ".join(filter(None, [*reasons, *check.remarks, *remarks]))
+    return " ".join(
+        filter(None, [*reasons, *check.remarks, *check.dropped_options.values(), *remarks])
+    )
 
 
 def why_no_estimate(result: Result) -> str | None:

@@ -103,7 +103,7 @@ class Backend(ABC):
     precompiled_by: Sequence[str] | None = ()
     option_rules: Mapping[str, Rule] = {}
     default_options: Mapping[str, str] = {}
-    # What `bench` writes into its study, so that its verdict is on the device at its best.
+    # What `bench` writes into its study, so that its verdict is fair to the device.
     best_options: Mapping[str, str] = {}
     # Defaults for timed cells, which make loading quicker. A cold start goes without them.
     loading_options: Mapping[str, str] = {}
@@ -129,6 +129,7 @@ class Backend(ABC):
             stand_in=self.stand_in,
             compiles_each_mode=self.mode_option is not None,
             tile=self.tile,
+            loading_options=tuple(self.loading_options),
         )
 
     def accelerator(self, target: Target) -> str | None:
@@ -192,6 +193,10 @@ class Backend(ABC):
     def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
         self.require_unchanged(target)
         return self.examiner().examine(target, model, graph, scratch)
+
+    def try_options(self, target: Target, model: Path, feed: Feed, check: Check) -> Check:
+        """For a check that can be timed: try those of its dropped options that might crash."""
+        return check
 
     def preload(self, target: Target) -> None:
         """What a round does before `load`, so that it is no part of the loading time."""

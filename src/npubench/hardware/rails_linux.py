@@ -60,9 +60,9 @@ def _hwmon(folder: Path) -> Iterator[Rail]:
         for pattern in ("energy*_input", "power*_average", "power*_input"):
             for file in sorted(chip.glob(pattern)):
                 yield _channel(file, functools.partial(_micro, file))
-        # An INA3221 has only millivolts and milliamperes.
+        # An INA3221 has only millivolts and milliamperes. Its higher numbers are no rails.
         if sysfs.text(chip / "name") == "ina3221":
-            for current in sorted(chip.glob("curr*_input")):
+            for current in sorted(chip.glob("curr[1-3]_input")):
                 voltage = current.with_name(current.name.replace("curr", "in"))
                 if voltage.exists():
                     yield _channel(voltage, functools.partial(_product, voltage, current))

@@ -15,7 +15,7 @@ from npubench.planning import environments
 from npubench.privacy import redact_path
 from npubench.specs import Device, Host
 from npubench.store import keys
-from npubench.store.records import Failure
+from npubench.store.records import Failure, Probe
 
 _PRECISIONS = sorted(set(filter(None, map(precision, SCHEMES.values()))))
 
@@ -109,6 +109,10 @@ def probed(variant: Variant, found: environments.Environments, *, timed: bool) -
     """The device as it really is. Only timed hardware has modes, unless they are a compiler's."""
     device = variant.device
     probe = found.probe(device)
+    asked = device.target.chip
+    if probe.silicon and not probe.chip and asked and asked in device.name.lower():
+        reason = f"This machine's chip is not known to be {asked}. Name no chip for the device."
+        probe = Probe(failure=Failure("unavailable", reason))
     peaks = CHIPS[probe.chip].peak_gops if probe.chip else {}
     there = replace(
         device, target=probe.applied_to(device.target), peak_gops={**peaks, **device.peak_gops}

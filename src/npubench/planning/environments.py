@@ -43,8 +43,9 @@ class Environments:
         return self._sites[host, backend]
 
     def key(self, device: Device) -> str:
-        site = self.site(device)
-        return keys.environment(site.described, site.node, site.versions(device.target.backend))
+        site, backend = self.site(device), device.target.backend
+        versions = site.packages.get(backend, {}) if device.on_cpu else site.versions(backend)
+        return keys.environment(site.described, site.node, versions)
 
     def probe(self, device: Device) -> Probe:
         backend = BACKENDS[device.target.backend]

@@ -158,7 +158,9 @@ class Study:
         return self._bases.get(self._compile(result))
 
     def _compile(self, result: Result) -> str:
-        return repr((self.labels.model(result.cell), result.cell.device.target.options))
+        device = result.cell.device
+        options = device.target.without(device.traits.loading_options).options
+        return repr((self.labels.model(result.cell), sorted(options.items())))
 
     @functools.cached_property
     def _bases(self) -> dict[str, Basis]:

@@ -56,10 +56,11 @@ def _checked(target: Target) -> Check:
     from npubench.models.graph.view import Graph
 
     path = EIGHT_BIT.write(Path.cwd())
-    examination = BACKENDS["qnn"].examine(target, path, Graph(read_model(path)), Path.cwd())
+    backend = BACKENDS["qnn"]
+    examination = backend.examine(target, path, Graph(read_model(path)), Path.cwd())
     if not EIGHT_BIT.is_right(examination.run(EIGHT_BIT.feed)):
         raise CellError("failed", "The tiny model's answer is wrong.")
-    return examination.findings()
+    return backend.try_options(target, path, EIGHT_BIT.feed, examination.findings())
 
 
 def _profile(target: Target) -> Tried:

@@ -34,7 +34,11 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     with memory.explaining_shortage(graph):
         for check in _compile_and_run(job, graph):
             yield check
-    if estimator := BACKENDS[job.target.backend].estimator():
+    backend = BACKENDS[job.target.backend]
+    if check.can_be_timed and check.dropped_options:
+        check = backend.try_options(job.target, job.model_file, _feed(job, 0), check)
+        yield check
+    if estimator := backend.estimator():
         with best_effort("Compiling for estimates"):
             yield from _with_estimates(job, graph, check, estimator)
 
@@ -121,8 +125,8 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
     check = replace(
         _findings(examination, compiled), accuracy=accuracy, device_snr_db=device_snr_db
     )
-    del examination
     yield check
+    del examination
     yield from _explained(job, graph, check, total.worst_sample)
 
 

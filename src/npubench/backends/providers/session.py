@@ -6,11 +6,13 @@ from pathlib import Path
 
 import onnxruntime as ort
 
+from npubench.backends import native_log
 from npubench.backends.backend import Runner
 from npubench.backends.providers import known
 from npubench.backends.providers.base import HARDWARE
 from npubench.backends.providers.buffers import DeviceBuffers, off_host
 from npubench.backends.providers.discovery import Provider, find
+from npubench.backends.qnn import messages
 from npubench.backends.sessions import (
     RECORD_PLACEMENT,
     entries_code,
@@ -75,9 +77,15 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
     # The probe and the check may be stored ones, from before a driver went away.
     if target.silicon and provider.emulation:
         raise CellError("unavailable", f"The device that was checked is gone. {provider.emulation}")
+    mode_asked = provider.request.settings.get("htp_performance_mode")
+    start = native_log.position() if mode_asked else 0
     session = open_session(provider, model)
     threads = machine.usable_cores() if provider.known == known.CPU else None
     runner = runner_of(session, feed, threads=threads, device_nodes=nodes_on_device(session))
+    if mode_asked:
+        runner = replace(
+            runner, confirm=lambda: messages.require_mode(mode_asked, native_log.since(start))
+        )
     if buffers := device_buffers(provider, session):
         return replace(runner, bind=lambda: buffers.bind(feed).run, copying=buffers.copying(feed))
     if any(map(off_host, (*session.get_input_memory_infos(), *session.get_output_memory_infos()))):

@@ -1,14 +1,21 @@
 """Qualcomm's NPU through the onnxruntime-qnn plugin: the chip, or its compiler and emulator."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from npubench.backends.backend import Backend, Estimator, Examiner, Loader
 from npubench.backends.options import Rule, count, library, one_of, refused, switch
 from npubench.errors import InputError, choose
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.specs import Target
+from npubench.store.records import Check
+
+if TYPE_CHECKING:
+    from npubench.models.runtime import Feed
 
 MODES = (
     "burst",
@@ -98,6 +105,11 @@ class Qnn(Backend):
         from npubench.backends.qnn.probe import probe
 
         return Examiner(probe, QnnExamination)
+
+    def try_options(self, target: Target, model: Path, feed: Feed, check: Check) -> Check:
+        from npubench.backends.qnn.sharing_trial import try_shared_memory
+
+        return try_shared_memory(target, model, feed, check)
 
     def estimator(self) -> Estimator:
         from npubench.backends.qnn.estimates import basis

@@ -4,16 +4,13 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from npubench.backends import native_log
 from npubench.backends.placement import Origins, count_operators
-from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY, estimates, messages
+from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY, estimates
 from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.compilation import Compilation
 from npubench.backends.qnn.probe import ran_on_a_chip
-from npubench.backends.qnn.shared_memory import SharedBuffers
-from npubench.backends.sessions import VERBOSE, logging_at, nodes_on_device
+from npubench.backends.qnn.sharing_trial import not_used
+from npubench.backends.sessions import nodes_on_device
 from npubench.errors import CellError
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
@@ -64,15 +61,11 @@ class QnnExamination:
         return runtime.run_once(self._compiled.session, feed)
 
     def findings(self) -> Check:
-        check = self._check
-        if self._feed is not None:
-            check = self._profiled(self._feed)
-            if self._keeps(SHARED_MEMORY) and (why := self._why_not_shared(self._feed)):
-                self._dropped[SHARED_MEMORY] = (
-                    f"Shared memory was not used ({why}), so each run copies the buffers."
-                )
-        remarks = (*check.remarks, *filter(None, self._dropped.values()))
-        return replace(check, dropped_options=dict(self._dropped), remarks=remarks)
+        if self._feed is None:
+            return replace(self._check, dropped_options=self._dropped)
+        # Until its trial, which comes last so that a crash in it costs nothing else.
+        untried = {SHARED_MEMORY: not_used()} if self._keeps(SHARED_MEMORY) else {}
+        return replace(self._profiled(self._feed), dropped_options=self._dropped | untried)
 
     def _keeps(self, option: str) -> bool:
         return qnn.is_on(self._target, option) and option not in self._dropped
@@ -103,39 +96,17 @@ class QnnExamination:
             for name, cycles in zip(graph.names, graph.last_cycles, strict=True)
         )
         # This run's own profile decides, so no setting can make an emulator count as a chip.
-        real = ran_on_a_chip(parsed)
-        if real and not target.silicon:
-            # The row would go by the name of the chip that the emulator was to stand for.
+        if ran_on_a_chip(parsed) != target.silicon:
             raise CellError("unavailable", _OTHER_LIBRARY, transient=True)
         profile = Profile(
-            evidence="measured" if real else "emulated", unit="cycles", operators=costs
+            evidence="measured" if target.silicon else "emulated", unit="cycles", operators=costs
         )
-        untimed = (f"It was not timed. {_OTHER_LIBRARY}",) if real != target.silicon else ()
         return replace(
             self._check,
             evidence=profile.evidence,
             profile=profile,
             vendor_profile=compiled.profile_text(),
-            remarks=(*self._check.remarks, *untimed),
         )
-
-    def _why_not_shared(self, feed: Feed) -> str:
-        """Empty if a session like a round's runs on shared buffers, and gives the same answer."""
-        try:
-            timed = self._target.without(self._dropped)
-            with logging_at(VERBOSE):
-                session = qnn.open_timed(timed, "burst", self._model, VERBOSE)
-                buffers = SharedBuffers(session, qnn.plugin()[0][0], feed)
-                start = native_log.position()
-                buffers.run()
-        except Exception as error:
-            return runtime.plain_message(error)
-        if not messages.shares_every_buffer(native_log.since(start)):
-            return "the plugin still took ordinary buffers"
-        usual = runtime.run_once(self._compiled.session, feed)
-        if not all(map(np.array_equal, buffers.outputs(), usual)):
-            return "it changed the answer"
-        return ""
 
     def _operators(self) -> tuple[Operator, ...]:
         compiled, narrowed = self._compiled, self._compiled.narrowed()

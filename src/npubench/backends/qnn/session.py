@@ -106,7 +106,7 @@ def writing_context(path: Path) -> dict[str, str]:
 
 def context_file(target: Target, model: Path) -> Path:
     # The runtime silently accepts a cache for another chip, so the name hashes all that matters.
-    compiled = sorted(_settings(target).items()), target.silicon, model.name
+    compiled = sorted(_settings(target).items()), target.silicon, library_bytes(target), model.name
     identity = repr((compiled, machine.processor(), metadata.version("onnxruntime-qnn")))
     return model.with_name(f"ctx-{hashlib.sha256(identity.encode()).hexdigest()[:8]}.onnx")
 

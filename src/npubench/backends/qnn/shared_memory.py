@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
-from npubench.models import runtime
 from npubench.models.runtime import Array, Feed
 
 
@@ -21,9 +21,10 @@ class SharedBuffers:
             value = _like(array, session, memory)
             value.update_inplace(array)
             binding.bind_ortvalue_input(name, value)
-        # Only a run knows the shape of every output.
-        for port, array in zip(session.get_outputs(), runtime.run_once(session, feed), strict=True):
-            binding.bind_ortvalue_output(port.name, _like(array, session, memory))
+        for port in session.get_outputs():
+            name = port.type.removeprefix("tensor(").removesuffix(")")
+            empty = np.empty(port.shape, "float32" if name == "float" else name)
+            binding.bind_ortvalue_output(port.name, _like(empty, session, memory))
         self.run = functools.partial(session.run_with_iobinding, binding)
 
     def outputs(self) -> list[Array]:

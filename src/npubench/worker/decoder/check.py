@@ -1,5 +1,6 @@
 """Check a decoder on a device, untimed: compile its graphs, and read the passages with them."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,12 +26,18 @@ def check_model(job: CheckJob) -> Iterator[Check]:
         )
     examinations = []
     for path in folders.graph_files(job.model, job.model_folder):
-        (scratch := Path.cwd() / path.stem).mkdir()
+        scratch = Path(tempfile.mkdtemp(prefix=path.stem, dir=Path.cwd()))
         examinations.append(
             backend.examine(job.target, path, Graph(files.read_model(path)), scratch)
         )
     samples = min(job.workload.samples, job.max_samples)
-    compiled = _joined([one.findings() for one in examinations])
+    placed = [one.findings() for one in examinations]
+    compiled = _joined(placed)
+    if any(one.dropped_options.keys() != compiled.dropped_options.keys() for one in placed):
+        # A round loads every graph alike, so what one can't have, none gets.
+        for check in check_model(replace(job, target=job.target.without(compiled.dropped_options))):
+            yield replace(check, dropped_options=compiled.dropped_options | check.dropped_options)
+        return
     # If the run times out, this record is the one that is kept.
     yield replace(compiled, compile_only=not samples, samples=samples)
     if not samples or (backend.accelerator(job.target) and not compiled.device_ops):
