@@ -125,3 +125,8 @@ def test_the_slowdown_that_is_called_detectable_is_detected_about_9_times_in_10(
     assert 0.8 < caught(np.median([one.detectable(10, cells) for one in same]), rounds) < 0.98
     needed = np.median([one.rounds_to_detect(1.25, 10, cells) for one in same])
     assert caught(1.25, int(needed)) > 0.75
+
+
+def test_a_machine_that_ran_faster_hides_a_slowdown_of_that_size():
+    sides = ([RoundTime(ms=5 + n / 100, yardstick_ms=ms) for n in range(3)] for ms in (1.3, 1))
+    assert unpaired(*sides).detectable(10) > 1.3

@@ -86,9 +86,10 @@ class Ratio:
         freedom = 1.5 * count - 2
         error = self.error * math.sqrt(self.rounds / count)
         critical = latency.student_t(freedom, comparisons)
-        significant = error * nctdtrinc(freedom, 1 - _POWER, critical) + max(-self.machine_log, 0)
+        significant = error * nctdtrinc(freedom, 1 - _POWER, critical)
         notable = error * ndtri(_POWER) + math.log1p(same_within_pct / 100)
-        least = max(significant, notable)
+        # A change in the speed of the machine may hide as much, or be blamed for it.
+        least = max(significant, notable) + abs(self.machine_log)
         return math.exp(least) if least < math.log(_MOST_SLOWDOWN) else None
 
     def rounds_to_detect(
