@@ -3,7 +3,7 @@
 python .ci/wine.py [FOLDER]
 
 It needs Linux on x86-64, git, micromamba, and Debian's wine, wine64 and binutils-mingw-w64-x86-64.
-A FOLDER is kept, so that a second run installs nothing. Nothing that it starts outlives it.
+A FOLDER is kept, so that a second run installs nothing.
 """
 
 import csv
@@ -13,8 +13,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
+from typing import IO
 
 ROOT = Path(__file__).resolve().parents[1]
 TESTS = (
@@ -69,6 +71,11 @@ def copy_checkout(target: Path) -> None:
             shutil.copy2(ROOT / name, target / name)
 
 
+def show(pipe: IO[bytes]) -> None:
+    while data := os.read(pipe.fileno(), 1 << 16):
+        os.write(sys.stdout.fileno(), data.replace(b"\0", b""))
+
+
 class Wine:
     def __init__(self, folder: Path) -> None:
         self.python, self.checkout = folder / "python", folder / "my stüdies" / "npubench"
@@ -88,20 +95,23 @@ class Wine:
     def run(self, program: str, *arguments: str) -> None:
         print(">", program, *arguments, flush=True)
         start = time.monotonic()
-        # Through a pipe, since Python under wine can't write to a file that it inherits. Wine's
-        # services inherit the pipe too, so it would stay open if they were started here.
-        done = subprocess.run(
+        # Through a pipe, since Python under wine can't write to a file that it inherits. Another
+        # program may inherit the pipe too, so its end is not waited for.
+        process = subprocess.Popen(
             ["wine", f"{program}.exe", *arguments],
             cwd=self.checkout,
             env=self.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            timeout=LONGEST_STEP_S,
         )
-        said = done.stdout.decode(errors="replace")
-        print(f"{said}({time.monotonic() - start:.0f} s)", flush=True)
-        done.check_returncode()
+        relay = threading.Thread(target=show, args=[process.stdout], daemon=True)
+        relay.start()
+        status = process.wait(LONGEST_STEP_S)
+        relay.join(5)
+        print(f"({time.monotonic() - start:.0f} s)", flush=True)
+        if status:
+            raise subprocess.CalledProcessError(status, program)
 
     def __enter__(self) -> "Wine":
         Path(self.environment["WINEPREFIX"]).mkdir(exist_ok=True)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from npubench.errors import StoppedError
 from npubench.execution import reaper
 
 STOPPED = "The run was stopped."
+_START_S = 1.0
 
 
 class Children:
@@ -80,4 +82,8 @@ class Children:
 
 def kill(process: psutil.Process) -> None:
     with contextlib.suppress(psutil.NoSuchProcess):
+        if sys.platform == "win32":
+            # An environment's python.exe starts the real one. Killed in the act, it would leave
+            # that one half made, and waiting for ever.
+            time.sleep(min(max(process.create_time() + _START_S - time.time(), 0), _START_S))
         process.kill()

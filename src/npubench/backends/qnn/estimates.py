@@ -1,5 +1,6 @@
 """The compiler's estimate of a run's time, which it gives only for a few chips."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,7 +71,8 @@ def of_profile(
 ) -> Basis:
     estimates = profile.estimates
     if not estimates.get("estimate_us"):
-        return Basis(withheld="the compiler gave no estimate")
+        cure = ". Its Linux build gives them, so try that" if sys.platform == "win32" else ""
+        return Basis(withheld=f"the compiler gave no estimate{cure}")
     uncosted = _uncosted(profile, Origins(graph))
     more = f" and {len(uncosted) - _NAMED} more" if len(uncosted) > _NAMED else ""
     if total_macs(graph) is None or _io_bytes(graph) is None:
