@@ -79,10 +79,10 @@ class Meter:
 
 def until_tick(rails: Sequence[Rail], work: Callable[[], int], longest_s: float) -> int:
     """Work until a counter moves, and return the runs. Some move only about once a second."""
-    counters = [rail for rail in rails if not rail.is_gauge]
-    runs, deadline = 0, time.monotonic() + longest_s
-    for rail in counters[:1]:
-        before = rail.read()
-        while rail.read() == before and time.monotonic() < deadline:
-            runs += work()
+    counter = next((rail for rail in rails if not rail.is_gauge), None)
+    if counter is None:
+        return 0
+    runs, deadline, before = 0, time.monotonic() + longest_s, counter.read()
+    while counter.read() == before and time.monotonic() < deadline:
+        runs += work()
     return runs

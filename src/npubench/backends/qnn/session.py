@@ -73,8 +73,7 @@ def _settings(target: Target) -> dict[str, str]:
     if target.chip and not target.silicon:
         chip = SNAPDRAGONS[target.chip]
         settings = {"soc_model": str(chip.soc_model), "vtcm_mb": str(chip.vtcm_mb)}
-    apart = (CONTEXT_CACHE, SHARED_MEMORY)
-    return settings | {name: v for name, v in target.options.items() if name not in apart}
+    return {**settings, **target.without((CONTEXT_CACHE, SHARED_MEMORY)).options}
 
 
 def open_session(

@@ -1,7 +1,7 @@
 """On a real Snapdragon, have each of npubench's assumptions tested."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from npubench.backends.catalog import BACKENDS
 from npubench.console import say
@@ -9,7 +9,6 @@ from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.privacy import redact_all
 from npubench.specs import Host
-from npubench.store.records import Probe
 from npubench.worker.assumptions import ASSUMPTIONS, AssumptionJob, Tried
 from npubench.worker.jobs import ASSUMPTION
 
@@ -29,7 +28,7 @@ def tested(
     say("Found a real NPU. Testing what npubench assumes of it.")
     yield Assumption("The chip is a known one", chip is not None, chip or "")
     backend = BACKENDS["qnn"]
-    target = Probe(silicon=True, chip=chip).applied_to(backend.validate(None, backend.best_options))
+    target = replace(backend.validate(None, backend.best_options), silicon=True, chip=chip)
     for name in ASSUMPTIONS:
         job = AssumptionJob(name, target)
         found, _ = launcher.run(Task(ASSUMPTION, job, timeout_s, host.python), Tried, host)
