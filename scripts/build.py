@@ -19,6 +19,7 @@ def main(context: Context, output: str) -> None:
         scheme=entry.cell.scheme,
         definition=entry.cell.definition,
         rewrites=spec.rewrites,
+        own_rewrites=spec.own_rewrites,
         gate=context.plan.settings.gate,
         function=context.plan.function,
         max_samples=context.plan.settings.checked_samples(compile_only=False),

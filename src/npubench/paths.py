@@ -18,6 +18,11 @@ PYTHON_VARIABLE = "NPUBENCH_PYTHON"
 HUB_PREFIX = "hf://"
 
 
+def names_function(text: str) -> bool:
+    """Whether a workload, scheme or rewrite is given as FILE.py:NAME, and not by a name of ours."""
+    return re.search(r"\.py(:|\s*$)", text, re.IGNORECASE) is not None
+
+
 def ready_studies() -> dict[str, Path]:
     others = sorted((HOME / "workflow" / "studies").glob("*.yaml"))
     return {"matmul": HOME / STUDY_FILE} | {path.stem: path for path in others}

@@ -11,9 +11,13 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from npubench.paths import names_function
+
 # The keys of a study whose values are paths, and those that tell how to log in to a machine.
 FILE_KEYS = ("model", "llm", "reference", "inputs", "calibration", "function", "file")
 _PATH_KEYS = (*FILE_KEYS, "python", "options")
+# These hold a path only where they name a user's function.
+_NAME_KEYS = ("workload", "scheme", "schemes", "rewrites")
 _LOGIN_KEYS = ("ssh", "ssh_options", "folder")
 # The user chooses the keys under these, so they may be any word.
 _FREE_KEYS = ("params", "shapes", "types", "pin", "report")
@@ -43,6 +47,9 @@ def map_paths(
             name: map_paths(item, change, keys, key if key == "options" else name)
             for name, item in config.items()
         }
+    if key in _NAME_KEYS and isinstance(config, str):
+        names = config.split("+") if key == "rewrites" else [config]
+        return "+".join(change(name.strip()) if names_function(name) else name for name in names)
     return change(config) if key in keys and isinstance(config, str) else config
 
 

@@ -17,6 +17,19 @@ MAX_SAMPLES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
+class UserFunction:
+    """A function of the user's. It travels as text, since it may run on another machine."""
+
+    file_name: str
+    name: str
+    source: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.file_name}:{self.name}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Decoder:
     """A language model's architecture. models/decoder/config.py reads it from a config.json."""
 
@@ -60,6 +73,9 @@ class WorkloadSpec:
     reference: Path | None = None
     # Made when a scheme's model is built, so they are no part of the digest.
     rewrites: tuple[str, ...] = ()
+    # The user's own functions: the one that generates it, and those among its rewrites.
+    generator: UserFunction | None = None
+    own_rewrites: tuple[UserFunction, ...] = ()
     # For a language model: its architecture, and its folder's files that are used. `file` is its
     # config.json, and `inputs` and `calibration` are texts.
     decoder: Decoder | None = None
@@ -87,6 +103,8 @@ class Scheme:
     edges: str = "float"
     wider: tuple[str, ...] = ()
     keep_float: tuple[str, ...] = ()
+    # For a scheme that is the user's own function. Its types are then `as_is`.
+    function: UserFunction | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,15 +199,6 @@ class Gate:
         """By measure, those that are set beside the SNR."""
         given = ((name.removeprefix("min_"), least) for name, least in vars(self).items())
         return {name: least for name, least in given if least is not None and name != "snr_db"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class UserFunction:
-    """A user's own measure. It travels as text, since a check may run on another machine."""
-
-    file_name: str
-    name: str
-    source: str
 
 
 @dataclass(frozen=True, kw_only=True)

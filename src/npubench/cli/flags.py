@@ -9,7 +9,7 @@ import typer
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose, unknown
 from npubench.models.workloads.catalog import WORKLOADS
-from npubench.paths import HUB_PREFIX
+from npubench.paths import HUB_PREFIX, names_function
 from npubench.specs import Gate
 
 Words = list[str] | None
@@ -108,6 +108,8 @@ def devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict
 
 def is_workload(model: str) -> bool:
     """Whether an argument names a generated workload. A file of that name comes first."""
+    if names_function(model):
+        return True
     if Path(model).is_file() or not re.fullmatch(r"[\w-]+", model):
         return False
     if model.lower() not in WORKLOADS and not Path(model).is_dir():

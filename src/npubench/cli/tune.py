@@ -74,7 +74,9 @@ def tune(
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
     plain, twin = ("as_is", "fp32") if "model" in base else ("fp32", "as_is")
     every = [one for one in dict.fromkeys([plain, *LIKELY_SCHEMES, *SCHEMES]) if one != twin]
-    forms = {} if "model" in base else WORKLOADS[model.lower()].forms
+    forms = (
+        WORKLOADS[model.lower()].forms if "workload" in base and model.lower() in WORKLOADS else {}
+    )
     fixed = {given.lower() for given in base.get("params", ())}
     modes = [*map(BACKENDS[backend].validate_mode, listed(mode))] or BACKENDS[backend].tuned_modes
     space = Space(

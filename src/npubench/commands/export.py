@@ -123,7 +123,7 @@ def _validated(found: Index) -> Index:
         if len(set(entry.rounds)) < len(entry.rounds):
             raise InputError("a cell in it lists one round twice, which no export does.")
         schemes = [cell.scheme] if cell.definition else SCHEMES
-        if cell.definition:
+        if cell.definition and not cell.definition.function:
             require_possible(cell.definition)
         for word, known in ((cell.scheme, schemes), (cell.device.target.backend, BACKENDS)):
             if word not in known:

@@ -136,6 +136,9 @@ def _size(spec: WorkloadSpec) -> _Size:
         decoder, window = built(spec), window_of(spec)
         macs = token_macs(decoder, window.context) * window.checked_prompt
         return _Size(macs, 4 * token_macs(decoder, 0), 8 * head_weights(decoder))
+    if spec.generator:
+        # Planning runs none of a user's code.
+        return _Size()
     # Imported here, so that a run doesn't wait for onnx to load.
     from npubench.models.graph import memory
     from npubench.models.graph.macs import total_macs

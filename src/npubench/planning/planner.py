@@ -51,6 +51,8 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     sweeps = list(unrolled(config.sweeps, predict_only=config.predict_only))
     known = schemes.by_name(config, document)
     axes = [_axes(one, known, named, document) for one in sweeps]
+    with document.at("sweeps"):
+        schemes.require_distinct(one for forms, _, _ in axes for one in forms)
     # Before the sizes are multiplied out, and again once the files of each pattern are known.
     _limit_cells([math.prod(map(len, one.sweep.params.values())) for one in sweeps], axes, document)
     tflite = any(BACKENDS[placed.entry.backend].reads_tflite for placed in named.values())
@@ -58,7 +60,8 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     _limit_cells(list(map(len, workloads)), axes, document)
     imported = list(read_imports(config.imported or (), document))
     with document.at("accuracy", "function"):
-        function = read_function(config.accuracy.function, document.file)
+        text = config.accuracy.function
+        function = read_function(text, document.file) if text else None
     with document.at("baseline"):
         baseline = _baseline(config.baseline, [d.device for _, _, listed in axes for d in listed])
     for one, group, own in zip(sweeps, workloads, axes, strict=True):
@@ -148,14 +151,13 @@ def _axes(
 ) -> _Axes:
     sweep, key = located.sweep, located.key
     with document.at(*key, "schemes"):
-        default = ["as_is" if sweep.model else "fp32"]
-        names = [choose("scheme", scheme, known) for scheme in sweep.schemes or default]
+        forms = schemes.of_sweep(sweep, known, document.file)
     with document.at(*key, "devices"):
         chosen = [named[choose("device", name, named)] for name in sweep.devices or named]
     with document.at(*key, "scenarios"):
         ways = scenarios.of_sweep(sweep.scenarios, llm=bool(sweep.llm))
     listed = [one for entry in chosen for one in devices.variants(entry, sweep, document, key)]
-    return [one for name in names for one in known[name]], ways, listed
+    return forms, ways, listed
 
 
 def _versions(used: Iterable[Device], environments: Environments) -> dict[str, str | None]:
@@ -240,6 +242,7 @@ def _entries(
     recipe = keys.recipe(
         settings(definition) if definition else name,
         workload.spec.rewrites,
+        *(own.source for own in workload.spec.own_rewrites),
         *(aim if definition and AUTO in definition.wider else ()),
     )
     fused = bool(

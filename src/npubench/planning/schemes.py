@@ -1,14 +1,19 @@
-"""The schemes that a study's sweeps may name: the presets, and its own."""
+"""The schemes that a study's sweeps may name: the presets, and its own entries and functions."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from npubench.config import limits
 from npubench.config.document import Document, Key
-from npubench.config.schema import Config, SchemeEntry, points
-from npubench.errors import choose
+from npubench.config.schema import Config, SchemeEntry, Sweep, points
+from npubench.errors import InputError, choose
 from npubench.models.schemes.catalog import AUTO, SCHEMES, WORDS, require_possible, shown
+from npubench.paths import names_function
+from npubench.planning.user_function import read_transform
 from npubench.specs import Scheme
 
 # A scheme's name in the results, and its definition unless it is a preset.
@@ -24,6 +29,27 @@ def by_name(config: Config, document: Document) -> dict[str, list[Named]]:
             raise document.error(("schemes", index, "name"), message)
         known[name] = _variants(name, entry, document, ("schemes", index))
     return known
+
+
+def of_sweep(sweep: Sweep, known: Mapping[str, list[Named]], beside: Path | None) -> list[Named]:
+    """Raises InputError."""
+    found: list[Named] = []
+    for text in sweep.schemes or ["as_is" if sweep.model else "fp32"]:
+        if text in known or not names_function(text):
+            found += known[choose("scheme", text, known)]
+        elif sweep.llm:
+            raise InputError("a function can't be a language model's scheme. Use a preset.")
+        else:
+            function = read_transform(text, beside, "model", "samples")
+            found.append((function.title, replace(SCHEMES["as_is"], function=function)))
+    return found
+
+
+def require_distinct(named: Iterable[Named]) -> None:
+    """Functions in two folders may have one title, and their rows would then look alike."""
+    for name, count in Counter(name for name, _ in set(named)).items():
+        if count > 1:
+            raise InputError(f"two different schemes are called {name}. Rename one.")
 
 
 def _variants(name: str, entry: SchemeEntry, document: Document, key: Key) -> list[Named]:

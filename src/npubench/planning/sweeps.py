@@ -5,24 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from npubench.config import limits
 from npubench.config.document import Document
 from npubench.config.schema import points
 from npubench.errors import InputError, choose
 from npubench.hardware.machine import version
 from npubench.models import formats
 from npubench.models.rewrites import catalog
-from npubench.models.workloads.catalog import WORKLOADS
-from npubench.planning import decoders, sources
+from npubench.paths import names_function
+from npubench.planning import decoders, generators, sources
 from npubench.planning.contents import Contents, Files
 from npubench.planning.ladder import Located
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.planning.sources import Source
-from npubench.specs import Value, WorkloadSpec
+from npubench.planning.user_function import read_transform
+from npubench.specs import UserFunction, Value, WorkloadSpec
 from npubench.store import keys
 from npubench.store.records import Failure
-
-_SMALLER = "Use smaller sizes."
 
 
 @dataclass(frozen=True)
@@ -62,10 +60,6 @@ def expand_sweeps(
     ]
 
 
-def _limit_size(elements: int) -> None:
-    limits.require(elements, limits.MOST_ELEMENTS, "its largest tensor has {} elements", _SMALLER)
-
-
 class _Expansion:
     def __init__(self, located: Located, document: Document, files: Files) -> None:
         self._files = files
@@ -77,15 +71,22 @@ class _Expansion:
         found = self._from_files(models, names) if models else self._generated()
         reference, reference_digest = self._reference() if models else (None, "")
         with self._document.at(*self._key, "rewrites"):
-            rewrites = dict.fromkeys(map(catalog.parse, self._sweep.rewrites or [catalog.NONE]))
+            rewrites = dict.fromkeys(map(self._rewrites, self._sweep.rewrites or [catalog.NONE]))
         for one in found:
             spec = replace(one.spec, inputs=inputs, calibration=calibration, seed=self._sweep.seed)
             # So far the digest is of the graph alone.
             digest = keys.workload_digest(spec.digest, spec, *data)
             spec = replace(spec, digest=digest, reference=reference)
-            for chosen in rewrites:
-                rewritten = replace(spec, rewrites=chosen)
+            for chosen, own in rewrites:
+                rewritten = replace(spec, rewrites=chosen, own_rewrites=own)
                 yield replace(one, spec=rewritten, reference_digest=reference_digest)
+
+    def _rewrites(self, text: str) -> tuple[tuple[str, ...], tuple[UserFunction, ...]]:
+        """The names of all in the order in which they are applied, and the user's own."""
+        words = text.split("+")
+        own = [read_transform(w, self._document.file, "model") for w in words if names_function(w)]
+        ours = catalog.parse("+".join(w for w in words if not names_function(w)) or catalog.NONE)
+        return (*(function.title for function in own), *ours), tuple(own)
 
     def _reference(self) -> tuple[Path | None, str]:
         if (pattern := self._sweep.reference) is None:
@@ -113,22 +114,18 @@ class _Expansion:
                 message = "is for a `model`. A generated workload takes only `params`."
                 raise self._document.error((*self._key, key), message)
         with self._document.at(*self._key, "workload"):
-            names = [choose("workload", name, WORKLOADS) for name in self._sweep.workload or ()]
-        known = list(dict.fromkeys(param for name in names for param in WORKLOADS[name].defaults))
-        for name in names:
-            generator, axes = WORKLOADS[name], {}
+            found = [generators.find(t, self._document.file) for t in self._sweep.workload or ()]
+        known = list(dict.fromkeys(param for one in found for param in one.parameters))
+        for generator in found:
+            axes = {}
             for given, values in self._sweep.params.items():
                 with self._document.at(*self._key, "params", given):
-                    if (param := choose("parameter", given, known)) in generator.defaults:
+                    if (param := choose("parameter", given, known)) in generator.parameters:
                         axes[param] = [generator.parse(param, value) for value in values]
             for point in points(axes):
                 with self._document.at(*self._key, "params"):
-                    params = generator.complete(point)
-                    elements, repeats = generator.extent(params)
-                    _limit_size(elements)
-                    limits.require(repeats, limits.MOST_REPEATS, "its graph has {} parts", _SMALLER)
-                digest = keys.graph_digest(name, generator.defaults | params)
-                yield Expanded(WorkloadSpec(name=name, params=params, digest=digest))
+                    generators.require_modest(spec := generator.spec(point))
+                yield Expanded(spec)
 
     def _from_files(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
         sweep = self._sweep
@@ -170,7 +167,9 @@ class _Expansion:
                     for name, declared in found.signature.items():
                         given = [point.get(str(size), size) for size in declared or ()]
                         shape: Sequence[Value] = sweep.shapes.get(name) or given
-                        _limit_size(math.prod(size for size in shape if isinstance(size, int)))
+                        generators.limit_size(
+                            math.prod(size for size in shape if isinstance(size, int))
+                        )
                 digest = keys.graph_digest(found.digest, point, *versions)
                 sized = replace(spec, params=point, digest=digest)
                 yield Expanded(sized, failure, op_types=found.op_types or ())

@@ -148,7 +148,7 @@ def study_of(index: Index, read: Callable[[str, type[Record]], Any]) -> Study:
 
 
 def redacted(index: Index) -> Index:
-    """With no folder and no login, so that it can be published."""
+    """With no folder, no login and none of the user's code, so that it can be published."""
     specs = [entry.cell.workload for entry in index.cells]
     names = privacy.shortest_names(p for spec in specs for p in (*spec.inputs, *spec.calibration))
 
@@ -162,10 +162,14 @@ def redacted(index: Index) -> Index:
             tokenizer=spec.tokenizer and Path(spec.tokenizer.name),
             inputs=tuple(Path(names[path]) for path in spec.inputs),
             calibration=tuple(Path(names[path]) for path in spec.calibration),
+            generator=spec.generator and replace(spec.generator, source=""),
+            own_rewrites=tuple(replace(one, source="") for one in spec.own_rewrites),
         )
+        if (scheme := cell.definition) and scheme.function:
+            scheme = replace(scheme, function=replace(scheme.function, source=""))
         options = {name: privacy.redact_path(value) for name, value in target.options.items()}
         device = replace(cell.device, host=HERE, target=replace(target, options=options))
-        return replace(cell, workload=workload, device=device)
+        return replace(cell, workload=workload, definition=scheme, device=device)
 
     cells = [replace(entry, cell=public(entry.cell)) for entry in index.cells]
     return replace(index, cells=cells, config=privacy.redact_config(index.config))

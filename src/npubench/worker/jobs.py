@@ -58,6 +58,7 @@ class BuildJob:
     # Only for a scheme that the study itself defines.
     definition: Scheme | None = None
     rewrites: tuple[str, ...] = ()
+    own_rewrites: tuple[UserFunction, ...] = ()
     workload: Workload
     workload_folder: Path
     folder: Path

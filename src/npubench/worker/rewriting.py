@@ -1,19 +1,22 @@
 """Rewrite a workload's model, and prove on the CPU that it still gives the same answers."""
 
+import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from npubench.errors import CellError
-from npubench.models import runtime
+from npubench.models import plugins, runtime
 from npubench.models.graph import files, precompiled, qdq
 from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.rewrites.apply import Rewritten, rewrite, starting_form
-from npubench.models.rewrites.catalog import SIMPLIFY
+from npubench.models.rewrites.catalog import REWRITES, SIMPLIFY
+from npubench.models.runtime import Feed
 from npubench.store.records import Model, Port
 from npubench.worker import tensors
 from npubench.worker.accuracy.meter import ErrorMeter
-from npubench.worker.jobs import BuildJob
+from npubench.worker.jobs import MODEL_FILE, BuildJob
 
 # Sums in another order differ by this little in fp32, and in a model that rounds more coarsely.
 _SAME_DB, _SAME_ROUNDED_DB = 60.0, 30.0
@@ -31,8 +34,7 @@ def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
         for arrays in tensors.load_all(job.workload_folder, "inputs")
     ]
     with runtime.failing_as("unsupported", f"{title} can't be applied: {{cause}}."):
-        names = list(dict.fromkeys([*job.rewrites, SIMPLIFY]))
-        done = rewrite(starting_form(source, Path.cwd()), names, samples, Path.cwd())
+        done = _applied(job, source, samples)
         if idle := "+".join(name for name in done.idle if name != SIMPLIFY):
             raise CellError("unsupported", f"{idle} found nothing to change in this model.")
         changed = _with_ports(model, done)
@@ -47,6 +49,19 @@ def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
             f"{snr_db:z.1f} dB, where {needed:g} dB are needed.",
         )
     return done.path, changed
+
+
+def _applied(job: BuildJob, source: Path, samples: Sequence[Feed]) -> Rewritten:
+    """The user's own come first, so that they see the graph as its author knows it."""
+    scratch = Path.cwd()
+    for function in job.own_rewrites:
+        target = Path(tempfile.mkdtemp(dir=scratch)) / MODEL_FILE
+        plugins.rewrite(function, source, target)
+        source = target
+    if not (names := [name for name in job.rewrites if name in REWRITES]):
+        return Rewritten(source)
+    names = list(dict.fromkeys([*names, SIMPLIFY]))
+    return rewrite(starting_form(source, scratch), names, samples, scratch)
 
 
 def _with_ports(model: Model, done: Rewritten) -> Model:

@@ -34,6 +34,8 @@ class Slots:
         spec = self.plan.entry_of[name].cell.workload
         if spec.decoder:
             return max(_LEAST_MB, sizes.building_bytes(sizes.built(spec)) // 1_000_000)
+        if spec.generator:
+            return _LEAST_MB
         if spec.file:
             size = sum(stamp[0] for stamp in self.plan.files[str(spec.file)].stamps.values())
         else:

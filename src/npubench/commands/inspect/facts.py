@@ -18,9 +18,8 @@ from npubench.execution.process import Task
 from npubench.models import formats
 from npubench.models.graph.dot import to_dot
 from npubench.models.graph.view import Graph
-from npubench.models.workloads.catalog import WORKLOADS
 from npubench.models.workloads.load import load_draft
-from npubench.planning import sources
+from npubench.planning import generators, sources
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.specs import WorkloadSpec
 from npubench.store.keys import fingerprint
@@ -42,10 +41,9 @@ def open_graph(
                 "--shape, --type, --outputs and --pin are for files. Give a workload's sizes "
                 "with --dim."
             )
-        generator = WORKLOADS[model.lower()]
-        given = {choose("parameter", name, generator.defaults): v for name, v in sizes.items()}
-        params = generator.complete({n: generator.parse(n, value) for n, value in given.items()})
-        spec = WorkloadSpec(name=model.lower(), params=params)
+        generator = generators.find(model, None)
+        given = {choose("parameter", name, generator.parameters): v for name, v in sizes.items()}
+        spec = generator.spec({name: generator.parse(name, value) for name, value in given.items()})
         return spec, Graph(load_draft(spec).model), []
 
     source = sources.only(sources.find_models(model, None), model)

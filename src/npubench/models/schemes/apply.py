@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npubench.errors import CellError
+from npubench.models import plugins
 from npubench.models.formats import Encodings
 from npubench.models.graph import branches, files, precompiled, qdq, simplify
 from npubench.models.graph.products import is_product
@@ -48,6 +49,9 @@ def apply_scheme(
     name: str, scheme: Scheme, graph: Graph, conversion: Conversion
 ) -> Encodings | None:
     """Write the scheme's model, or return None where the source already is that model."""
+    if scheme.function:
+        samples = conversion.calibration()
+        return plugins.scheme(scheme.function, conversion.source, conversion.target, samples)
     if scheme.activations != "as_is":
         _require_float32(name, graph)
     if catalog.quantizes(scheme):

@@ -74,11 +74,15 @@ def scheme_of(cell: Cell) -> Scheme:
 def summary_of(cell: Cell) -> str:
     if cell.definition is None:
         return _PRESETS[cell.scheme][0]
+    if function := cell.definition.function:
+        return f"What the function {function.name} in {function.file_name} makes of the model"
     return ", ".join(f"{key}={shown(value)}" for key, value in settings(cell.definition).items())
 
 
 def settings(scheme: Scheme) -> dict[str, object]:
     """The fields that are not at their defaults, as a study file has them."""
+    if scheme.function:
+        return {"function": [scheme.function.name, scheme.function.source]}
     given = ((field, getattr(scheme, field.name)) for field in fields(scheme))
     return {f.name: list(v) if isinstance(v, tuple) else v for f, v in given if v != f.default}
 
@@ -109,7 +113,7 @@ def quantizes(scheme: Scheme) -> bool:
 
 
 def converts(scheme: Scheme) -> bool:
-    return scheme.weights not in ("as_is", "fp32")
+    return scheme.weights not in ("as_is", "fp32") or scheme.function is not None
 
 
 def needs_weights(scheme: Scheme) -> bool:

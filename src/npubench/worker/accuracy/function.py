@@ -2,13 +2,11 @@
 
 import inspect
 import math
-import sys
-import types
 from collections.abc import Sequence
 from pathlib import Path
 
 from npubench.errors import CellError, unknown
-from npubench.models import runtime
+from npubench.models import user_code
 from npubench.models.graph import files
 from npubench.models.graph.view import live_inputs
 from npubench.models.runtime import Array
@@ -24,14 +22,7 @@ class Scorer:
     def __init__(self, function: UserFunction, workload: Workload, folder: Path) -> None:
         self._folder, self._outputs = folder, [output.name for output in workload.outputs]
         self._inputs = [value.name for value in live_inputs(files.read_model(float_model(folder)))]
-        self._title = f"{function.file_name}:{function.name}"
-        # Registered, because a dataclass looks its module up by name.
-        module = sys.modules["npubench_user_function"] = types.ModuleType("npubench_user_function")
-        try:
-            exec(compile(function.source, function.file_name, "exec"), vars(module))
-        except (Exception, SystemExit) as error:
-            raise self._failure(error) from error
-        self._call = getattr(module, function.name)
+        self._function, self._title, self._call = function, function.title, user_code.load(function)
         parameters = inspect.signature(self._call).parameters
         self._wants = [name for name in parameters if name in _ARGUMENTS]
         for name, parameter in parameters.items():
@@ -57,14 +48,8 @@ class Scorer:
             )
         # Copies, since the function may change them.
         copies = {key: {n: a.copy() for n, a in given[key].items()} for key in self._wants}
-        try:
+        with user_code.blaming(self._function):
             score = float(self._call(**copies))
-        except (Exception, SystemExit) as error:
-            raise self._failure(error) from error
         if not math.isfinite(score):
             raise CellError("failed", f"{self._title} gave {score}. It must give a finite number.")
         return score
-
-    def _failure(self, error: BaseException) -> CellError:
-        cause = f"{type(error).__name__}: {runtime.plain_message(error)}"
-        return CellError("failed", f"{self._title} failed with {cause}. The log has the traceback.")
