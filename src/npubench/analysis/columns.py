@@ -3,67 +3,38 @@
 Planning reads this too, so it must not import pandas.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from npubench.analysis import words
 from npubench.analysis.llm.columns import BANDS, RATES
+from npubench.analysis.quantities import (
+    BYTES,
+    COUNT,
+    DECIBELS,
+    ESTIMATE,
+    FLAG,
+    GOPS,
+    JOULES,
+    MS,
+    NATS,
+    NEAR_ONE,
+    PERCENT,
+    PREDICTION,
+    QUOTED_MS,
+    REAL,
+    SCORE,
+    SHARE,
+    TEXT,
+    TOKENS_PER_S,
+    WATTS,
+    Column,
+    Quantity,
+)
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.store.labels import place_label
-
-
-@dataclass(frozen=True)
-class Quantity:
-    """A column's pandas type, its unit in a CSV file, and how a table shows one value."""
-
-    dtype: str
-    unit: str = ""
-    format: Callable[[Any], str] = words.number
-
-
-TEXT = Quantity("object", format=words.text)
-FLAG = Quantity("object", format=lambda value: "yes" if value else "no")
-COUNT = Quantity("Int64", format=words.text)
-BYTES = Quantity("Int64", "bytes", lambda size: words.number(size / 1e6))
-REAL = Quantity("float64")
-MS = Quantity("float64", "ms")
-ESTIMATE = Quantity("float64", "ms", words.estimate)
-PREDICTION = Quantity("float64", "ms", words.predicted)
-QUOTED_MS = Quantity("float64", "ms", lambda ms: "" if words.missing(ms) else f"{ms:.6g}")
-GOPS = Quantity("float64", "GOPS")
-PERCENT = Quantity("float64", "%", lambda share: words.number(share, 2))
-SHARE = Quantity("float64", "%", words.decibels)
-DECIBELS = Quantity("float64", "dB", words.decibels)
-NEAR_ONE = Quantity("float64", format=words.fraction)
-SCORE = Quantity("float64", format=lambda score: words.number(score, 4))
-JOULES = Quantity("float64", "J")
-WATTS = Quantity("float64", "W")
-NATS = Quantity("float64", "nats", lambda nats: words.number(nats, 2))
-TOKENS_PER_S = Quantity("float64", "tokens/s")
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    quantity: Quantity
-    # Empty for a column that only the CSV files have.
-    title: str
-    meaning: str
-    # For text that depends on more of the row than this column.
-    row_format: Callable[[Any], str] | None = None
-    # True for a number that is not this study's measurement even in the row of a real chip.
-    planned: bool = False
-
-    @property
-    def numeric(self) -> bool:
-        return self.quantity.dtype != "object"
-
-    def cell(self, row: Any) -> str:
-        if self.row_format:
-            return self.row_format(row)
-        return self.quantity.format(getattr(row, self.name))
 
 
 def _scenario(row: Any) -> str:
@@ -75,96 +46,393 @@ def _band(row: Any) -> str:
 
 
 # In the order of summary.csv, after `workload` and the parameters. Add new ones at the end.
-_SUMMARY = (
-    Column("scheme", TEXT, "Scheme", "The numeric form of the workload"),
+SUMMARY = (
+    Column("scheme", TEXT, "Scheme", "The number formats that the workload was converted to"),
     Column("device", TEXT, "Device", "A backend with its settings"),
     Column("mode", TEXT, "Mode", "The device's performance mode"),
-    Column("status", TEXT, "Status", "Whether it ran where it was asked to, and was right"),
-    Column("reason", TEXT, "Remarks", "The cause, the cure and any other remark"),
-    Column("evidence", TEXT, "Evidence", "Measured, emulated, compiled or imported"),
-    Column("latency_ms", MS, "Measured ms", "The median time of a run", words.latency),
-    Column("latency_lo_ms", MS, "95% interval", "Taken across rounds", words.latency_interval),
-    Column("latency_hi_ms", MS, "", "The upper end of the 95% interval"),
-    Column("min_ms", MS, "", "The fastest run"),
-    Column("max_ms", MS, "", "The slowest run"),
-    Column("mean_ms", MS, "", "The mean of the rounds' means"),
-    Column("gops", GOPS, "GOPS", "Billions of operations per second", words.rate),
-    Column("peak_pct", PERCENT, "% of peak", "GOPS as a share of the advertised peak"),
-    Column("ceiling_pct", PERCENT, "% of ceiling", "GOPS as a share of the measured ceiling"),
-    Column("load_ms", MS, "", "The median time to load the model, with any compile"),
-    Column("imported_ms", QUOTED_MS, "Their ms", "A time that someone else measured"),
-    Column("imported_gops", GOPS, "Their GOPS", "The rate that their time gives"),
-    Column("estimate_ms", ESTIMATE, "Estimated ms", "The compiler's estimate", planned=True),
-    Column("estimate_for", TEXT, "For chip", "The chip that the estimate is for"),
-    Column("estimate_lo_ms", ESTIMATE, "Lower", "The compiler's lower bound", planned=True),
-    Column("estimate_hi_ms", ESTIMATE, "Upper", "The compiler's upper bound", planned=True),
-    Column("device_ops", COUNT, "On the device", "Operators on the accelerator"),
-    Column("cpu_ops", COUNT, "On the CPU", "Operators on the CPU"),
-    Column("partitions", COUNT, "Pieces", "The accelerator's separate parts of the graph"),
-    Column("precision", TEXT, "Computed in", "The type that the kernels used"),
-    Column("mae", REAL, "Mean error", "The mean absolute error against the float reference"),
-    Column("max_error", REAL, "Max error", "The largest absolute error"),
-    Column("snr_db", DECIBELS, "SNR dB", "Signal to error, for the worst output"),
-    Column("scheme_snr_db", DECIBELS, "Scheme alone dB", "SNR with exact arithmetic"),
-    Column("device_snr_db", DECIBELS, "Device alone dB", "SNR against the scheme's exact answer"),
     Column(
-        "error_origin", TEXT, "Error first grows at", "The first operator that is about as wrong"
+        "status", TEXT, "Status", "One word for whether it ran where it was asked to, and was right"
     ),
-    Column("read_bytes", BYTES, "Read MB", "Read from memory in a run", planned=True),
-    Column("write_bytes", BYTES, "Written MB", "Written to memory in a run", planned=True),
-    Column("spill_bytes", BYTES, "", "Spilled from on-chip memory in a run", planned=True),
-    Column("fill_bytes", BYTES, "", "Read back into on-chip memory in a run", planned=True),
-    Column("least_bytes", BYTES, "", "The size of the inputs, outputs and constants"),
-    Column("macs", COUNT, "", "Multiply-adds in a run"),
-    Column("demands", TEXT, "Asks the caller for", "What it needs beyond plain float buffers"),
+    Column(
+        "reason",
+        TEXT,
+        "Remarks",
+        "Why the status is not ok, the cure, and any remark, such as another precision",
+    ),
+    Column(
+        "evidence",
+        TEXT,
+        "Evidence",
+        "How the row is known: measured, emulated, compiled or imported",
+    ),
+    Column(
+        "latency_ms",
+        MS,
+        "Measured ms",
+        "The median time of a run, on real hardware only",
+        words.latency,
+        noun="Measured time",
+    ),
+    Column(
+        "latency_lo_ms",
+        MS,
+        "95% interval",
+        "The lower end of its 95% interval, which is taken across rounds",
+        words.latency_interval,
+        noun="Lower end of the time",
+    ),
+    Column(
+        "latency_hi_ms", MS, "", "The upper end of the 95% interval", noun="Upper end of the time"
+    ),
+    Column("min_ms", MS, "", "The fastest run", noun="Fastest run"),
+    Column("max_ms", MS, "", "The slowest run", noun="Slowest run"),
+    Column("mean_ms", MS, "", "The mean of the rounds' means", noun="Mean time"),
+    Column(
+        "gops",
+        GOPS,
+        "GOPS",
+        "Billions of operations per second",
+        words.rate,
+        noun="Measured throughput",
+    ),
+    Column(
+        "peak_pct",
+        PERCENT,
+        "% of peak",
+        "GOPS as a share of the advertised peak",
+        noun="Share of the advertised peak",
+    ),
+    Column(
+        "ceiling_pct",
+        PERCENT,
+        "% of ceiling",
+        "GOPS as a share of the device's measured ceiling",
+        noun="Share of the ceiling",
+    ),
+    Column(
+        "load_ms",
+        MS,
+        "",
+        "The median time to load and compile the model. With context_cache, only to load it",
+        noun="Time to load",
+    ),
+    Column(
+        "imported_ms",
+        QUOTED_MS,
+        "Their ms",
+        "A time that someone else measured",
+        noun="Time that others measured",
+    ),
+    Column(
+        "imported_gops",
+        GOPS,
+        "Their GOPS",
+        "The rate that their time gives",
+        noun="Throughput that others measured",
+    ),
+    Column(
+        "estimate_ms",
+        ESTIMATE,
+        "Estimated ms",
+        "The compiler's estimate, which is not a measurement",
+        planned=True,
+        noun="Estimated time",
+    ),
+    Column("estimate_for", TEXT, "For chip", "The chip that the estimate is for"),
+    Column(
+        "estimate_lo_ms",
+        ESTIMATE,
+        "Lower",
+        "The compiler's own lower bound on its estimate",
+        planned=True,
+        noun="Lower estimate",
+    ),
+    Column(
+        "estimate_hi_ms",
+        ESTIMATE,
+        "Upper",
+        "The compiler's own upper bound on its estimate",
+        planned=True,
+        noun="Upper estimate",
+    ),
+    Column(
+        "device_ops",
+        COUNT,
+        "On the device",
+        "Operators on the accelerator",
+        noun="Operators on the device",
+    ),
+    Column("cpu_ops", COUNT, "On the CPU", "Operators on the CPU", noun="Operators on the CPU"),
+    Column(
+        "partitions",
+        COUNT,
+        "Pieces",
+        "The accelerator's separate parts of the graph",
+        noun="Partitions",
+    ),
+    Column("precision", TEXT, "Computed in", "The type that the kernels used", noun="Precision"),
+    Column(
+        "mae",
+        REAL,
+        "Mean error",
+        "The mean absolute error against the float reference",
+        noun="Mean absolute error",
+    ),
+    Column(
+        "max_error", REAL, "Max error", "The largest absolute error", noun="Largest absolute error"
+    ),
+    Column(
+        "snr_db",
+        DECIBELS,
+        "SNR dB",
+        "The signal-to-error ratio against the float reference, for the worst output",
+        noun="Signal-to-error ratio",
+    ),
+    Column(
+        "scheme_snr_db",
+        DECIBELS,
+        "Scheme alone dB",
+        "The SNR that the scheme would have with exact arithmetic",
+        noun="SNR of the scheme alone",
+    ),
+    Column(
+        "device_snr_db",
+        DECIBELS,
+        "Device alone dB",
+        "SNR against the scheme's exact answer",
+        noun="SNR of the device alone",
+    ),
+    Column(
+        "error_origin",
+        TEXT,
+        "Error first grows at",
+        "The first operator whose output is about as wrong as the model's",
+    ),
+    Column(
+        "read_bytes",
+        BYTES,
+        "Read MB",
+        "Read from main memory in a run, as the compiler plans it",
+        planned=True,
+        noun="Planned memory reads",
+    ),
+    Column(
+        "write_bytes",
+        BYTES,
+        "Written MB",
+        "Written to main memory in a run, as the compiler plans it",
+        planned=True,
+        noun="Planned memory writes",
+    ),
+    Column(
+        "spill_bytes",
+        BYTES,
+        "",
+        "The part of the writes that is spilled from on-chip memory",
+        planned=True,
+        noun="Planned spills",
+    ),
+    Column(
+        "fill_bytes",
+        BYTES,
+        "",
+        "The part of the reads that brings spilled data back",
+        planned=True,
+        noun="Planned refills",
+    ),
+    Column(
+        "least_bytes",
+        BYTES,
+        "",
+        "The size of the inputs, outputs and constants",
+        noun="Inputs, outputs and weights",
+    ),
+    Column("macs", COUNT, "", "Multiply-adds in a run", noun="Multiply-adds"),
+    Column(
+        "demands",
+        TEXT,
+        "Asks the caller for",
+        "What the set-up needs from the application beyond plain float buffers",
+    ),
     Column("backend", TEXT, "", "The runtime or compiler"),
     Column("chip", TEXT, "", "The chip that the device has or stands in for"),
     Column("options", TEXT, "", "The backend's options"),
     Column("threads", COUNT, "", "The runtime's threads"),
     Column("rounds", COUNT, "", "Fresh processes that timed it"),
-    Column("samples", COUNT, "", "Timed runs that were kept"),
+    Column("samples", COUNT, "", "Timed runs that were kept", noun="Timed runs"),
     Column("label", TEXT, "Workload", "The workload, with the settings that the study varies"),
-    Column("profile", TEXT, "", "The path of its profile"),
+    Column("profile", TEXT, "", "The path of its profile, within the study's folder"),
     Column("scenario", TEXT, "Scenario", "How the model is called", _scenario),
-    Column("p90_ms", MS, "90th pct.", "The time that 90% of runs stay within"),
-    Column("p99_ms", MS, "99th pct.", "The time that 99% of runs stay within"),
-    Column("runs_per_s", REAL, "Runs per s", "Runs finished per second, gaps included"),
-    Column("peak_memory_bytes", BYTES, "Peak MB", "The most memory that the process held"),
+    Column(
+        "p90_ms",
+        MS,
+        "90th pct.",
+        "The time that 90% of runs stay within. It needs 100 samples",
+        noun="90th percentile",
+    ),
+    Column(
+        "p99_ms",
+        MS,
+        "99th pct.",
+        "The time that 99% of runs stay within. It needs 1,000 samples",
+        noun="99th percentile",
+    ),
+    Column(
+        "runs_per_s",
+        REAL,
+        "Runs per s",
+        "Runs finished per second, gaps included",
+        noun="Runs per second",
+    ),
+    Column(
+        "peak_memory_bytes",
+        BYTES,
+        "Peak MB",
+        "The most memory that the process held",
+        noun="Peak memory",
+    ),
     Column("warnings", TEXT, "", "The timing warnings"),
-    Column("energy_j", JOULES, "J per run", "The energy of a run"),
-    Column("net_energy_j", JOULES, "Net of idle", "The energy of a run, less the idle power"),
-    Column("power_w", WATTS, "Watts", "The power during the runs"),
-    Column("idle_power_w", WATTS, "Idle watts", "The power before and after the runs"),
+    Column("energy_j", JOULES, "J per run", "The energy of a run", noun="Energy per run"),
+    Column(
+        "net_energy_j",
+        JOULES,
+        "Net of idle",
+        "The energy of a run, less the idle power",
+        noun="Net energy per run",
+    ),
+    Column("power_w", WATTS, "Watts", "The power during the runs", noun="Power"),
+    Column(
+        "idle_power_w",
+        WATTS,
+        "Idle watts",
+        "The power before and after the runs",
+        noun="Idle power",
+    ),
     Column("energy_rail", TEXT, "Rail", "The sensor that was read"),
     Column("energy_reason", TEXT, "Remarks", "Why the energy is unknown or rough"),
-    Column("estimate_cycles", COUNT, "", "The compiler's estimate in cycles", planned=True),
-    Column("compiler_macs", COUNT, "", "Multiply-adds as the compiler counts them", planned=True),
-    Column("weights_bytes", BYTES, "", "The weights as the device stores them", planned=True),
-    Column("fits", FLAG, "Fits", "Whether the memory is large enough"),
+    Column(
+        "estimate_cycles",
+        COUNT,
+        "",
+        "Vela's estimate in cycles",
+        planned=True,
+        noun="Estimated cycles",
+    ),
+    Column(
+        "compiler_macs",
+        COUNT,
+        "",
+        "Multiply-adds as Vela counts them",
+        planned=True,
+        noun="Compiler's multiply-adds",
+    ),
+    Column(
+        "weights_bytes",
+        BYTES,
+        "",
+        "The weights as Vela encodes them",
+        planned=True,
+        noun="Stored weights",
+    ),
+    Column("fits", FLAG, "Fits", "Whether every memory that Vela plans for is large enough"),
     Column("machine", TEXT, "Processor", "The processor, and a hash that tells machines apart"),
-    Column("compile_mode", TEXT, "", "The mode, where each mode has its own check"),
-    Column("cosine", NEAR_ONE, "Cosine", "The mean over the vectors along the last axis"),
-    Column("least_cosine", NEAR_ONE, "Least cosine", "The same, for the worst vector"),
-    Column("top1_agreement", NEAR_ONE, "Top-1", "The share of vectors with the same argmax"),
-    Column("top5_agreement", NEAR_ONE, "Top-5", "The same, with the argmax among the top five"),
-    Column("exact_agreement", NEAR_ONE, "Exact", "The share of equal integers and booleans"),
-    Column("part_snr_db", DECIBELS, "Worst part dB", "SNR of a part that is on its own scale"),
-    Column("worst_part", TEXT, "Worst part", "Its output, and which values it has"),
-    Column("score", SCORE, "Score", "The mean of the study's own function"),
+    Column("compile_mode", TEXT, "", "The mode again, where each mode has its own check"),
+    Column(
+        "cosine",
+        NEAR_ONE,
+        "Cosine",
+        "The cosine with the reference, as a mean over the vectors along the last axis",
+    ),
+    Column("least_cosine", NEAR_ONE, "Least cosine", "The cosine of the worst vector"),
+    Column(
+        "top1_agreement",
+        NEAR_ONE,
+        "Top-1",
+        "The share of vectors whose argmax is the reference's",
+        noun="Top-1 agreement",
+    ),
+    Column(
+        "top5_agreement",
+        NEAR_ONE,
+        "Top-5",
+        "The share of vectors that have the reference's argmax among their top five",
+        noun="Top-5 agreement",
+    ),
+    Column(
+        "exact_agreement",
+        NEAR_ONE,
+        "Exact",
+        "The share of equal integers and booleans",
+        noun="Exact agreement",
+    ),
+    Column(
+        "part_snr_db",
+        DECIBELS,
+        "Worst part dB",
+        "The SNR of the worst part of an output that has a scale of its own",
+        noun="SNR of the worst part",
+    ),
+    Column(
+        "worst_part",
+        TEXT,
+        "Worst part",
+        "Which output that part is in, and which of its values it has",
+    ),
+    Column("score", SCORE, "Score", "The mean of the study's own accuracy.function"),
     Column("reference_score", SCORE, "Reference's score", "That function on the right answers"),
-    Column("cpu_macs_pct", PERCENT, "MACs on the CPU %", "The arithmetic that fell back"),
-    Column("predicted_ms", PREDICTION, "Predicted ms", "A real chip's best case", planned=True),
-    Column("predicted_lo_ms", PREDICTION, "90% band", "Of the prediction", _band, planned=True),
-    Column("predicted_hi_ms", PREDICTION, "", "The upper end of the 90% band", planned=True),
+    Column(
+        "cpu_macs_pct",
+        PERCENT,
+        "MACs on the CPU %",
+        "The share of the multiply-adds that fell back to the CPU",
+        noun="Multiply-adds on the CPU",
+    ),
+    Column(
+        "predicted_ms",
+        PREDICTION,
+        "Predicted ms",
+        "What a real chip is predicted to take at best, which is not a measurement",
+        planned=True,
+        noun="Predicted time",
+    ),
+    Column(
+        "predicted_lo_ms",
+        PREDICTION,
+        "90% band",
+        "The lower end of the prediction's 90% band",
+        _band,
+        planned=True,
+        noun="Lower end of the prediction",
+    ),
+    Column(
+        "predicted_hi_ms",
+        PREDICTION,
+        "",
+        "The upper end of the 90% band",
+        planned=True,
+        noun="Upper end of the prediction",
+    ),
     Column("predicted_for", TEXT, "Predicted for", "The chip that the prediction is for"),
     Column("prediction_reason", TEXT, "Why no prediction", "Why there is no prediction"),
-    Column("published_ms", QUOTED_MS, "Qualcomm's ms", "What Qualcomm measured", planned=True),
-    Column("published_for", TEXT, "For its network", "Qualcomm's network with the same MACs"),
+    Column(
+        "published_ms",
+        QUOTED_MS,
+        "Qualcomm's ms",
+        "What Qualcomm measured on that chip for a network with the same MACs",
+        planned=True,
+        noun="Time that Qualcomm measured",
+    ),
+    Column("published_for", TEXT, "For its network", "The name of that network"),
     Column("rewrites", TEXT, "Rewrites", "What was changed in the graph before the scheme"),
     Column("widened", TEXT, "", "The operators that `wider: auto` gave more bits"),
-    Column("kl_divergence", NATS, "KL divergence", "Of the next token's probabilities, from float"),
+    Column(
+        "kl_divergence",
+        NATS,
+        "KL divergence",
+        "How far a language model's next-token probabilities are from the float model's",
+    ),
 )
-_OTHERS = (
+OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),
     Column("step", TEXT, "Step", "A step of the ladder"),
     Column("baseline", TEXT, "", "The device that the others are compared with"),
@@ -172,9 +440,15 @@ _OTHERS = (
     Column("baseline_mode", TEXT, "Against", "The baseline's best mode"),
     Column("baseline_ms", MS, "", "The baseline's best time"),
     Column("ratio", REAL, "Speed ratio", "The baseline's time over this one's", words.ratio),
-    Column("ratio_lo", REAL, "95% interval", "Taken across rounds", words.ratio_interval),
+    Column(
+        "ratio_lo",
+        REAL,
+        "95% interval",
+        "The lower end of the ratio's 95% interval, which is taken across rounds",
+        words.ratio_interval,
+    ),
     Column("ratio_hi", REAL, "", "The upper end of the 95% interval"),
-    Column("verdict", TEXT, "Verdict", "Faster, slower, same or inconclusive"),
+    Column("verdict", TEXT, "Verdict", "faster, slower, same or inconclusive"),
     Column("rounds_needed", COUNT, "", "About how many rounds would give a verdict"),
     Column("pairing", TEXT, "", "How closely the two were timed together"),
     Column("rank", COUNT, "", "The finding's place among those of its cell"),
@@ -218,7 +492,12 @@ _OTHERS = (
     Column("cores", TEXT, "Cores", "The processor's cores"),
     Column("memory_gib", TEXT, "Memory GiB", "The machine's memory"),
     Column("system", TEXT, "System", "The operating system"),
-    Column("predicted_peak_pct", PERCENT, "Predicted % of peak", "The rate that it would give"),
+    Column(
+        "predicted_peak_pct",
+        PERCENT,
+        "Predicted % of peak",
+        "The share of the advertised peak that the predicted time would give",
+    ),
     Column("part", COUNT, "Part", "The part's place in the graph, from 1"),
     Column("first_op", TEXT, "From", "The part's first operator"),
     Column("last_op", TEXT, "To", "The part's last operator"),
@@ -230,7 +509,11 @@ _OTHERS = (
 def _rate_columns(prefix: str, opening: str) -> Iterator[Column]:
     """A language model's two rates and its time to the first token, each with its two ends."""
     titles = "prefill tokens/s", "decode tokens/s", "first token ms"
-    meanings = "A prompt's tokens per second", "Generated tokens per second", "The prompt's time"
+    meanings = (
+        "the rate of reading a prompt",
+        "the rate of generating",
+        "the time to read the prompt",
+    )
     is_predicted, planned = prefix == "predicted_", bool(prefix)
     reach = "90% band" if is_predicted else "95% interval"
 
@@ -242,31 +525,72 @@ def _rate_columns(prefix: str, opening: str) -> Iterator[Column]:
         value, low, high = names = [prefix + one for one in (name, *ends)]
         quantity = MS if name.endswith("_ms") else TOKENS_PER_S
         value_text, ends_text = partial(text, names, 0), partial(text, names, 1)
-        yield Column(value, quantity, f"{opening} {title}", meaning, value_text, planned)
-        yield Column(low, quantity, reach, f"The lower end of its {reach}", ends_text, planned)
-        yield Column(high, quantity, "", f"The upper end of its {reach}", planned=planned)
+        yield Column(
+            value, quantity, f"{opening} {title}", f"{opening}: {meaning}", value_text, planned
+        )
+        yield Column(low, quantity, reach, f"The lower end of that {reach}", ends_text, planned)
+        yield Column(high, quantity, "", f"The upper end of that {reach}", planned=planned)
 
 
-_LLM = (
+LLM = (
     *_rate_columns("", "Measured"),
     *_rate_columns("predicted_", "Predicted"),
     *_rate_columns("extrapolated_", "Extrapolated"),
-    Column("imported_prefill_tokens_per_s", TOKENS_PER_S, "Their prefill tokens/s", "As published"),
-    Column("imported_decode_tokens_per_s", TOKENS_PER_S, "Their decode tokens/s", "As published"),
+    Column(
+        "imported_prefill_tokens_per_s",
+        TOKENS_PER_S,
+        "Their prefill tokens/s",
+        "The published rate of reading a prompt",
+    ),
+    Column(
+        "imported_decode_tokens_per_s",
+        TOKENS_PER_S,
+        "Their decode tokens/s",
+        "The published rate of generating",
+    ),
     Column("model", TEXT, "Model", "A language model's name"),
     Column("context", COUNT, "Context", "The tokens that the cache holds"),
     Column("chunk", COUNT, "Chunk", "The tokens of a prompt that one run reads"),
     Column("prompt_tokens", COUNT, "Prompt", "The tokens of the prompt that is timed"),
     Column("prefill_ratio", REAL, "", "The baseline's prefill time over this one's"),
-    Column("prefill_verdict", TEXT, "Prefill verdict", "Against the baseline's best"),
+    Column(
+        "prefill_verdict",
+        TEXT,
+        "Prefill verdict",
+        "The verdict on prefill, against the baseline's best",
+    ),
     Column("decode_ratio", REAL, "", "The baseline's decode time over this one's"),
-    Column("decode_verdict", TEXT, "Decode verdict", "Against the baseline's best"),
+    Column(
+        "decode_verdict",
+        TEXT,
+        "Decode verdict",
+        "The verdict on decode, against the baseline's best",
+    ),
     Column("tokens_compared", COUNT, "", "The next tokens that the quality was judged on"),
     Column("parameters", COUNT, "", "The weights of the whole model"),
-    Column("memory_bytes", BYTES, "Needs MB", "Weights, cache and embedding table", planned=True),
-    Column("prefill_ceiling", TOKENS_PER_S, "", "What the arithmetic allows", planned=True),
-    Column("decode_ceiling", TOKENS_PER_S, "", "What the memory allows", planned=True),
-    Column("ceiling_source", TEXT, "", "Advertised, or measured by the ceiling study"),
+    Column(
+        "memory_bytes",
+        BYTES,
+        "Needs MB",
+        "The memory for the weights, the cache and the embedding table",
+        planned=True,
+    ),
+    Column(
+        "prefill_ceiling",
+        TOKENS_PER_S,
+        "",
+        "The prefill rate that the arithmetic allows",
+        planned=True,
+    ),
+    Column(
+        "decode_ceiling", TOKENS_PER_S, "", "The decode rate that the memory allows", planned=True
+    ),
+    Column(
+        "ceiling_source",
+        TEXT,
+        "",
+        "Whether those ceilings are advertised, or measured by the ceiling study",
+    ),
     Column("decode_gb_per_s", REAL, "", "The weights and cache that decoding reads each second"),
     Column("layers_built", COUNT, "", "The layers that were built and run"),
     Column("architecture", TEXT, "", "The sizes that several checkpoints share"),
@@ -274,8 +598,8 @@ _LLM = (
     Column("unit", TEXT, "Unit", "The CPU, the GPU or the NPU"),
     Column("source", TEXT, "", "Who published it"),
 )
-COLUMNS = {column.name: column for column in (*_SUMMARY, *_OTHERS, *_LLM)}
-AFTER_PARAMETERS = tuple(column.name for column in _SUMMARY)
+COLUMNS = {column.name: column for column in (*SUMMARY, *OTHERS, *LLM)}
+AFTER_PARAMETERS = tuple(column.name for column in SUMMARY)
 
 
 def titled(name: str, title: str) -> Column:

@@ -40,7 +40,7 @@ class Comparison:
     @property
     def sentence(self) -> str:
         ratio = times(self.measured_ms / self.expected_ms)
-        return f"The measured {number(self.measured_ms)} ms is {ratio}x {self.source}."
+        return f"The measured {number(self.measured_ms)} ms is {ratio} times {self.source}."
 
 
 def compare(study: Study, result: Result) -> Comparison | None:

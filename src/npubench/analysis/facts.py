@@ -1,7 +1,8 @@
 """Gather the facts for the findings, from a study's cell, or from another tool's file."""
 
 import re
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 
 from npubench.analysis import ceilings, expectation, fallbacks, parts
 from npubench.analysis.findings import Facts, Finding, Roof
@@ -9,11 +10,13 @@ from npubench.analysis.latency import time_of
 from npubench.analysis.status import diagnosis, other_precision
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.hardware.chips import CHIPS
-from npubench.models.schemes.catalog import precision, scheme_of
+from npubench.models.schemes.catalog import INTEGERS, bits, precision, scheme_of
 from npubench.store.results import Reading, Result, Study
 
 # A time that stays the same while the work grows this much is suspect.
 _MUCH_MORE_WORK = 4
+# So is an estimate that falls by the second factor while the work grows by the first.
+_CLEARLY_MORE_WORK, _CLEARLY_SLOWER = 1.5, 1.1
 
 
 def of_reading(reading: Reading) -> Facts:
@@ -37,12 +40,12 @@ class TimedCells:
     def __init__(self, study: Study) -> None:
         timed = [(result, ms) for result in study.results if (ms := time_of(result)) is not None]
         self._exact = {self._key(result): ms for result, ms in timed}
-        # With one parameter left open: the member that does the least work, and its time.
-        self._least: dict[Hashable, tuple[int, float]] = {}
+        # With one parameter left open: the work and the time of each member.
+        self._lines: dict[Hashable, list[tuple[int, float]]] = defaultdict(list)
         for result, ms in timed:
             for name in result.cell.workload.params if result.workload.macs else ():
-                key, own = self._key(result, **{name: None}), (result.workload.macs or 0, ms)
-                self._least[key] = min(own, self._least.get(key, own))
+                own = result.workload.macs or 0, ms
+                self._lines[self._key(result, **{name: None})].append(own)
 
     def siblings(self, result: Result) -> tuple[dict[str, float], float]:
         cell, found = result.cell, {}
@@ -50,12 +53,25 @@ class TimedCells:
             found["integer_io"] = self._exact.get(self._key(result, "u8_io"))
         if (tile := cell.device.traits.tile) and cell.workload.params.get("pad") != tile:
             found["padded"] = self._exact.get(self._key(result, pad=tile))
-        keys = (self._key(result, **{name: None}) for name in cell.workload.params)
-        macs, ms = min(filter(None, map(self._least.get, keys)), default=(0, 0))
+        macs, ms = min(self._neighbours(result), default=(0, 0))
         smaller_by = (result.workload.macs or 0) / macs if macs else 1.0
         if smaller_by >= _MUCH_MORE_WORK:
             found["smaller"] = ms
         return {name: ms for name, ms in found.items() if ms}, smaller_by
+
+    def outdone(self, result: Result) -> tuple[float, float] | None:
+        """The slowest cell that does clearly less work than this one, if it is clearly slower."""
+        own_macs, own_ms = result.workload.macs or 0, time_of(result)
+        slower = [
+            (own_macs / macs, ms)
+            for macs, ms in self._neighbours(result)
+            if own_ms and own_macs >= _CLEARLY_MORE_WORK * macs and ms > _CLEARLY_SLOWER * own_ms
+        ]
+        return max(slower, key=lambda pair: pair[1], default=None)
+
+    def _neighbours(self, result: Result) -> Iterator[tuple[int, float]]:
+        for name in result.cell.workload.params:
+            yield from self._lines.get(self._key(result, **{name: None}), ())
 
     @staticmethod
     def _key(result: Result, scheme: str | None = None, /, **changes: int | None) -> Hashable:
@@ -100,7 +116,22 @@ def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
         off_tile=_off_tile(result),
         siblings_ms=siblings,
         smaller_by=smaller_by,
+        outdone=None if measured else timed.outdone(result),
+        native_edges=_native_edges(result),
+        can_pad=cell.workload.file is None and cell.workload.name == "matmul",
     )
+
+
+def _native_edges(result: Result) -> str:
+    scheme = scheme_of(result.cell)
+    if result.cell.scheme in ("u8", "s8"):
+        return Facts.native_edges
+    if scheme.activations in INTEGERS:
+        width = bits(scheme.activations)
+        return f"{width}-bit integer inputs and outputs (a scheme with `edges: integer`)"
+    if scheme.activations == "fp32":
+        return "16-bit float inputs and outputs (scheme fp16)"
+    return "inputs and outputs in the type that the device computes in"
 
 
 def _inaccuracy(study: Study, result: Result) -> Finding | None:

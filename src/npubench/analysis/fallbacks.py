@@ -9,6 +9,11 @@ from npubench.importers.kinds import work_kind
 from npubench.store.records import Operator
 
 _MOST_CAUSES = 3
+# Where no cure is known: for a device that took some of the operators, and one that took none.
+MOVE_THEM = "Replace or remove the operators that fall back, or move them to the graph's ends."
+OTHER_SCHEME = (
+    "Try another scheme, since many devices take only some types; or replace the operators."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,12 @@ def causes(operators: Sequence[Operator]) -> str:
 def next_step(operators: Sequence[Operator]) -> str:
     """For the main causes. Empty if no cure is known."""
     return " ".join(dict.fromkeys(group.next_step for group in _main(operators) if group.next_step))
+
+
+def cure(operators: Sequence[Operator]) -> str:
+    """As `next_step`, but never empty."""
+    took_some = any(not operator.on_cpu for operator in operators)
+    return next_step(operators) or (MOVE_THEM if took_some else OTHER_SCHEME)
 
 
 def _main(operators: Sequence[Operator]) -> list[Fallback]:

@@ -7,7 +7,8 @@ something that it names, since only a profile from real hardware can put it in t
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from npubench.analysis.words import counted, number
+from npubench.analysis.fallbacks import MOVE_THEM, OTHER_SCHEME
+from npubench.analysis.words import counted, estimate, number
 from npubench.grouping import grouped
 from npubench.store.records import Evidence, Operator, OperatorCost, Traffic
 
@@ -70,6 +71,11 @@ class Facts:
     siblings_ms: Mapping[str, float] = field(default_factory=dict)
     # How many times less work the `smaller` sibling has.
     smaller_by: float = 1.0
+    # A cell with less work and a higher estimate: how many times less, and that estimate.
+    outdone: tuple[float, float] | None = None
+    # How the caller can spare the accelerator its conversions, and whether `pad` is a parameter.
+    native_edges: str = "8-bit inputs and outputs (scheme u8_io)"
+    can_pad: bool = False
 
     @property
     def clock(self) -> str:
@@ -106,7 +112,7 @@ def _saving(facts: Facts, sibling: str) -> float | None:
 
 
 def _breakdown(facts: Facts) -> Iterator[Finding]:
-    to_integers = "Pass 8-bit inputs and outputs (scheme u8_io), so that no conversion is needed."
+    to_integers = f"Pass {facts.native_edges}, so that no conversion is needed."
     split = shares(facts.costs) or {}
     if split.get("conversion", 0) >= _NOTABLE:
         detail = (
@@ -156,13 +162,11 @@ def _dispatch(facts: Facts) -> Iterator[Finding]:
 
 def _placement(facts: Facts) -> Iterator[Finding]:
     place = facts.accelerator
-    step = "Replace or remove the operators that fall back, or move them to the graph's ends."
-    step = facts.fallback_cure or step
+    step = facts.fallback_cure or MOVE_THEM
     if facts.device_ops == 0 and (place or facts.evidence == "imported"):
         detail = f"No operator ran on {f'the {place}' if place else 'an accelerator'}."
         unexplained = "If it should have, check that the delegate or provider loads, and its log."
-        other = "Try another scheme, since many take only some types; or replace the operators."
-        step = facts.fallback_cure or (other if facts.fallback_causes else unexplained)
+        step = facts.fallback_cure or (OTHER_SCHEME if facts.fallback_causes else unexplained)
         example = f"{detail} {facts.fallback_causes}".strip()
         yield Finding("unused", 100, "operators", facts.evidence, example, step)
     elif place and facts.cpu_ops and facts.device_ops:
@@ -230,9 +234,8 @@ def _tile(facts: Facts) -> Iterator[Finding]:
         tile = facts.tile
         detail = f"A matrix product has sizes that are no multiple of the NPU's tile of {tile}"
         detail += f": {sizes}."
-        step = (
-            f"Pad them in the caller's buffers (pad: {tile}); padding inside the graph costs more."
-        )
+        how = f" (pad: {tile})" if facts.can_pad else ""
+        step = f"Pad them in the caller's buffers{how}; padding inside the graph costs more."
         saved = _saving(facts, "padded")
         if saved is None:
             yield Finding("off_tile", None, None, "compiled", detail, step)
@@ -258,6 +261,18 @@ def _too_fast(facts: Facts) -> Iterator[Finding]:
         return
     cause = " Either the work was optimised away, or something else sets the time."
     yield Finding("too_fast", None, None, facts.evidence, detail + cause, step)
+
+
+def _falling_estimate(facts: Facts) -> Iterator[Finding]:
+    if facts.evidence == "compiled" and facts.ms and facts.outdone:
+        less, other_ms = facts.outdone
+        detail = (
+            f"Its estimate is {estimate(facts.ms)} ms, but with {number(less, 2)} times less work "
+            f"the same set-up gets {estimate(other_ms)} ms. The compiler may have left work out "
+            "of the estimate, or planned the smaller model badly."
+        )
+        step = "Don't rely on this estimate until a real chip has been timed."
+        yield Finding("too_fast", None, None, "compiled", detail, step)
 
 
 def _roofline(facts: Facts) -> Iterator[Finding]:
@@ -288,6 +303,6 @@ def _roofline(facts: Facts) -> Iterator[Finding]:
 
 
 _RULES: tuple[Callable[[Facts], Iterator[Finding]], ...] = (
-    *(_too_fast, _placement, _breakdown, _dispatch),
+    *(_too_fast, _falling_estimate, _placement, _breakdown, _dispatch),
     *(_memory, _tile, _precision, _narrowing, _roofline),
 )

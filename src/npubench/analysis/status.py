@@ -1,5 +1,7 @@
 """A cell's status, and the reason in words."""
 
+from collections.abc import Iterator
+
 from npubench.analysis import causes, fallbacks
 from npubench.analysis import gate as gating
 from npubench.analysis.words import number
@@ -19,30 +21,40 @@ def status_of(result: Result, gate: Gate) -> str:
         return failure.status
     if check.accuracy and not gating.passes(check.accuracy, gate):
         return "inaccurate"
-    if _fell_back(result):
+    if fell_back(result):
         return "fallback"
     return "unchecked" if unchecked_reason(result, gate) else "ok"
 
 
 def reason_of(result: Result, study: Study) -> str:
     """The cause, the cure, and any other remark."""
+    return " ".join(filter(None, [cause_of(result, study), *_remarks(result)]))
+
+
+def cause_of(result: Result, study: Study) -> str:
+    """Why the status is not `ok`, and the cure."""
     check, reasons = result.check, []
     if failure := failure_of(result):
         return failure.reason
     if check.accuracy and (found := diagnosis(result, study)):
         reasons += [*gating.misses(check.accuracy, study.gate), causes.blame(result)]
         reasons += [found.detail, found.next_step]
-    if _fell_back(result):
+    if fell_back(result):
         reasons.append(_fallback(check, result.cell.device.accelerator or ""))
     reasons.append(unchecked_reason(result, study.gate))
+    return " ".join(filter(None, reasons))
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    if failure_of(result):
+        return
+    check = result.check
     if other := other_precision(result):
-        reasons.append(f"Computed {other}, not {precision(scheme_of(result.cell))}.")
+        yield f"Computed {other}, not {precision(scheme_of(result.cell))}."
     if why := why_no_estimate(result):
-        reasons.append(f"No estimate: {why}")
-    remarks = result.workload.remarks if check.is_finished else ()
-    return " ".join(
-        filter(None, [*reasons, *check.remarks, *check.dropped_options.values(), *remarks])
-    )
+        yield f"No estimate: {why}"
+    yield from (*check.remarks, *check.dropped_options.values())
+    yield from result.workload.remarks if check.is_finished else ()
 
 
 def why_no_estimate(result: Result) -> str | None:
@@ -59,7 +71,7 @@ def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:
     for other in study.other_schemes(result):
         accuracy, used = other.check.accuracy, other.check.precision
         # One that fell back further may be right only because the CPU did that work.
-        comparable = not _fell_back(other) or other.check.cpu_ops <= result.check.cpu_ops
+        comparable = not fell_back(other) or other.check.cpu_ops <= result.check.cpu_ops
         if accuracy and used and used != result.check.precision and comparable:
             passed = gating.passes(accuracy, study.gate)
             if passed or used not in others:
@@ -110,7 +122,7 @@ def other_precision(result: Result) -> str | None:
     return f"{'partly in' if asked in used.split('+') else 'in'} {'+'.join(others)}"
 
 
-def _fell_back(result: Result) -> bool:
+def fell_back(result: Result) -> bool:
     check = result.check
     placed = result.cell.device.accelerator is not None and not check.predict_only
     return placed and bool(check.cpu_ops or not check.device_ops)
@@ -122,5 +134,5 @@ def _fallback(check: Check, accelerator: str) -> str:
         opening = check.placement(accelerator)
         if (share := fallbacks.cpu_macs_pct(check.operators)) is not None:
             opening += f"; the CPU does {number(share, 2)}% of the MACs"
-    parts = f"{opening}.", fallbacks.causes(check.operators), fallbacks.next_step(check.operators)
+    parts = f"{opening}.", fallbacks.causes(check.operators), fallbacks.cure(check.operators)
     return " ".join(filter(None, parts))

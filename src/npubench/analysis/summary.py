@@ -21,6 +21,7 @@ from npubench.analysis import (
 )
 from npubench.analysis.columns import AFTER_PARAMETERS, parameter_column
 from npubench.analysis.details import frame_of
+from npubench.analysis.words import listing
 from npubench.models.schemes.catalog import scheme_of
 from npubench.privacy import redact_path
 from npubench.store.records import Accuracy
@@ -118,8 +119,9 @@ def demands(result: Result) -> list[str]:
         return []
     ports = (*result.model.inputs, *result.model.outputs)
     buffers = []
-    if scaled := [port for port in ports if port.scale is not None]:
-        buffers.append(f"{scaled[0].dtype.removeprefix('u').removeprefix('int')}-bit buffers")
+    scaled = (port.dtype for port in ports if port.scale is not None)
+    if widths := listing(f"{dtype.removeprefix('u').removeprefix('int')}-bit" for dtype in scaled):
+        buffers.append(f"{widths} buffers")
     if scheme_of(result.cell).activations == "fp16":
         buffers.append("16-bit float buffers")
     if "channels_last" in result.cell.workload.rewrites:

@@ -3,6 +3,7 @@
 A frame's index is the cell's id, so rows that derive from a cell can be found with `.loc`.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property
@@ -13,12 +14,15 @@ from npubench.analysis import details, facts, parts, prediction, status, timing_
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
 from npubench.analysis.findings import Finding, findings
 from npubench.analysis.llm import rates
+from npubench.analysis.names import Names
 from npubench.analysis.summary import summary_frame
 from npubench.analysis.sweeps import SizeSweep, sweeps
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Device
 from npubench.store.labels import device_label
 from npubench.store.results import Result, Study
+
+_SET_UP = re.compile(r" (rewrites|pad|form)=\S+")
 
 
 class View:
@@ -29,6 +33,10 @@ class View:
         self.imported = self.with_imported[len(study.results) :]
         self.devices: dict[str, Device] = {r.cell.device.name: r.cell.device for r in study.results}
         self.schemes: list[str] = list(self.summary["scheme"].unique())
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.study)
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -50,6 +58,10 @@ class View:
             result=list(results),
             least_snr_db=frame[["snr_db", "part_snr_db"]].min(axis="columns"),
             model=frame["label"] + " " + frame["scheme"],
+            # The workload whatever its rewrites and form, and the device whatever its settings.
+            work=[_SET_UP.sub("", label) for label in frame["label"]],
+            family=[cell.device.family or cell.device.name for cell in cells],
+            falls_back=[status.fell_back(r) and not status.failure_of(r) for r in results],
             series=[device_label(cell) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
             is_llm=[cell.workload.decoder is not None for cell in cells],
@@ -118,6 +130,20 @@ class View:
         return details.expanded(cells, rows, names)
 
     @cached_property
+    def doubted(self) -> pd.Index:
+        """The cells whose time or estimate is too good to be true."""
+        return self.findings.index[self.findings["kind"] == "too_fast"]
+
+    def trusted(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Those that may be called the fastest."""
+        return cells[(cells["status"] != "inaccurate") & ~cells.index.isin(self.doubted)]
+
+    def best(self, cells: pd.DataFrame, column: str) -> pd.Series:
+        """The row with the least value. One whose answer was checked beats any that was not."""
+        checked = cells[cells["status"] != "unchecked"]
+        return cells.loc[(cells if checked.empty else checked)[column].idxmin()]
+
+    @cached_property
     def checks(self) -> pd.DataFrame:
         """Each model on each device once."""
         return self.swept.drop_duplicates(CHECK_KEY)
@@ -158,7 +184,8 @@ class View:
 
     @cached_property
     def measured_profiles(self) -> pd.DataFrame:
-        return self.profiles[self.profiles["evidence"] == "measured"]
+        rows = self.profiles[self.profiles.index.isin(self.checks.index)]
+        return rows[rows["evidence"] == "measured"]
 
     @cached_property
     def sweeps(self) -> list[SizeSweep]:

@@ -113,6 +113,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def out_of(count: int, total: int, noun: str) -> str:
+    """Such as `3 of 5 models`, `all 5 models` or `the model`."""
+    if count == total:
+        return {1: f"the {noun}", 2: f"both {noun}s"}.get(total, f"all {total:,} {noun}s")
+    return f"{count:,} of {counted(total, noun)}" if count else f"no {noun}"
+
+
 def listing(items: Iterable[str], most: int = 4) -> str:
     names = list(dict.fromkeys(items))
     if len(names) > most:

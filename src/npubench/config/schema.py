@@ -91,24 +91,35 @@ class Step(Section):
 
 
 class Sweep(Section):
-    workload: Axis[str] | None = _key("Generated workloads, by name.")
+    workload: Axis[str] | None = _key("Generated workloads: names, or FILE.py:NAME.")
     model: Axis[str] | None = _key("Your own files, folders, globs or hf:// addresses.")
     llm: Axis[Text] | None = _key("Language models: folders, hf://owner/repo, or by name.")
     params: dict[str, Axis[str]] = _key("Sizes, or a model's symbolic dimensions.", {})
-    schemes: Axis[str] | None = _key("Numeric forms. By default fp32, or as_is for a model.")
-    rewrites: Axis[str] | None = _key("Changes to the graph. Join several with +, or write none.")
+    schemes: Axis[str] | None = _key(
+        "Presets, names from the top-level `schemes`, or FILE.py:NAME. "
+        "By default fp32, or as_is for a `model`."
+    )
+    rewrites: Axis[str] | None = _key(
+        "Changes to the graph: names, FILE.py:NAME or none. Join several with +."
+    )
     devices: Axis[str] | None = _key("Names from `devices`. By default all.")
     modes: Axis[str] | None = _key("Replace the devices' modes for this sweep.")
     options: dict[str, Axis[str]] = _key("Replace some of the devices' options.", {})
     scenarios: Axis[str] | None = _key("How the model is called. By default back_to_back.")
     ladder: Axis[Step] | None = _key("One cell, changed a step at a time.")
-    shapes: dict[str, Axis[Size]] = _key("Replace the shapes of a model's inputs.", {})
-    types: dict[str, str] = _key("Replace the element types of a model's inputs.", {})
+    shapes: dict[str, Axis[Size]] = _key(
+        "Replace inputs' shapes, as {image: [1, 3, 224, 224]}.", {}
+    )
+    types: dict[str, str] = _key("Replace inputs' element types, as {ids: int32}.", {})
     outputs: Axis[Text] | None = _key("Keep only these tensors of a model as its outputs.")
-    pin: dict[str, Axis[Text]] = _key("Make these inputs of a model constants.", {})
-    reference: Text | None = _key("The float model that gives the right answers.")
-    inputs: Axis[str] | None = _key("Test inputs, as .npz or .npy files. For `llm`, text.")
-    calibration: Axis[str] | None = _key("Inputs to quantize by, in the same form.")
+    pin: dict[str, Axis[Text]] = _key("Make inputs constants, as {use_cache: true}.", {})
+    reference: Text | None = _key(
+        "The float model that gives the right answers. By default the model itself."
+    )
+    inputs: Axis[str] | None = _key(
+        "Test inputs, as .npz or .npy files, or text for `llm`. By default they are random."
+    )
+    calibration: Axis[str] | None = _key("Inputs to quantize by. By default the test inputs.")
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
     compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
     predict_only: bool | None = _key("Predict this sweep's language models, and build none.")
@@ -129,12 +140,18 @@ class SchemeEntry(Section):
 
 
 class DeviceEntry(Section):
-    name: Text | None = _key("By default the backend's.")
+    name: Text | None = _key(
+        "By default the backend's. Devices with different names are timed separately."
+    )
     backend: str = _key("The runtime or compiler.", ...)
-    chip: Axis[str] | None = _key("The chip to compile for, where there is no real one.")
+    chip: Axis[str] | None = _key(
+        "The chip to compile for, where there is no real one. A list is an axis."
+    )
     modes: Axis[str] | None = _key("Performance modes, or a CPU's threads and cores.")
     options: dict[str, Axis[str]] = _key("The backend's own options. A list is an axis.", {})
-    peak_gops: dict[str, Positive] = _key("Peaks by precision, to fill peak_pct.", {})
+    peak_gops: dict[str, Positive] = _key(
+        "Peaks by precision, as {fp32: 1300}, to fill peak_pct. By default the chip's.", {}
+    )
     python: Text | None = _key("The interpreter that its workers run in.")
     ssh: Text | None = _key("The machine that it is on, as ssh names it.")
     ssh_options: Axis[str] | None = _key("More arguments for ssh, such as [-p, 2222].")
@@ -144,7 +161,7 @@ class DeviceEntry(Section):
 class ImportEntry(Section):
     file: str | None = _key("A profile or log that `npubench explain` reads.")
     source: str | None = _key("Who published the figure.")
-    workload: str | None = _key("What was run.")
+    workload: str | None = _key("The workload that was run.")
     params: dict[str, str] = _key("Its parameters.", {})
     device: str | None = _key("What it ran on.")
     chip: str | None = _key("The chip, if it ran on an NPU. Its peak is then known.")
@@ -155,16 +172,22 @@ class ImportEntry(Section):
 
 
 class Timing(Section):
-    rounds: Annotated[Count, Field(le=MOST_ROUNDS)] = _key("Fresh processes for each cell.", 5)
-    warmup: Annotated[int, Field(ge=0)] | None = _key("A fixed number of warm-up runs.")
+    rounds: Annotated[Count, Field(le=MOST_ROUNDS)] = _key(
+        "Fresh processes for each cell. One gives no interval.", 5
+    )
+    warmup: Annotated[int, Field(ge=0)] | None = _key(
+        "A fixed number of warm-up runs, in place of a warm-up until times settle."
+    )
     iterations: Count | None = _key("A fixed number of timed runs in a round.")
     seconds: Seconds | None = _key("A fixed length of sampling in a round.")
     max_warmup_seconds: Seconds = _key("The bound on a warm-up.", Sampling.max_warmup_seconds)
     noise_pct: Positive = _key("A round ends when its median is this steady.", Sampling.noise_pct)
     min_seconds: Seconds = _key("The least sampling in a round.", Sampling.min_seconds)
-    max_seconds: Seconds = _key("The most sampling in a round.", Sampling.max_seconds)
+    max_seconds: Seconds = _key(
+        "The most sampling in a round. It wins over min_seconds.", Sampling.max_seconds
+    )
     turns: bool = _key("Whether a workload's CPU cells alternate in time slices.", Sampling.turns)
-    same_within_pct: Positive = _key("A smaller difference counts as none.", 3.0)
+    same_within_pct: Positive = _key("In a verdict, a smaller difference counts as none.", 3.0)
 
 
 class EnergySection(Section):
@@ -186,7 +209,9 @@ class AccuracySection(Section):
     min_exact_agreement: Share | None = _key("The least share of equal integers and booleans.")
     function: Text | None = _key("Your own measure, as FILE.py:NAME. It fills the column `score`.")
     min_score: float | None = _key("The least mean of that function.")
-    max_samples: Count | None = _key(f"Test samples in a check. By default up to {MAX_SAMPLES}.")
+    max_samples: Count | None = _key(
+        f"Test samples in a check, by default up to {MAX_SAMPLES}. Each is one more run."
+    )
 
     @model_validator(mode="after")
     def _score_has_function(self) -> "AccuracySection":
@@ -196,32 +221,40 @@ class AccuracySection(Section):
 
 
 class Limits(Section):
-    timeout_s: Positive = _key("For any one build, check or round.", 300.0)
+    timeout_s: Positive = _key("Seconds for any one build, check or round.", 300.0)
 
 
 class FigureEntry(Section):
-    name: str | None = _key("Of its files.")
-    title: str | None = _key("Above it.")
-    x: str = _key("A column of summary.csv.", ...)
+    name: str | None = _key("The name of its files. By default from its columns.")
+    title: str | None = _key("By default from its columns and workloads.")
+    x: str = _key("A column of summary.csv, or a parameter.", ...)
     y: str = _key("A column of summary.csv that holds numbers.", ...)
     hue: str | None = _key("The column that colours the marks.")
     facets: Axis[str] | None = _key("Columns whose values get a panel each.")
-    filter: dict[str, Axis[str]] = _key("Keep only the cells with these values.", {})
+    filter: dict[str, Axis[str]] = _key("Keep only these cells, as {scheme: [u8, s8]}.", {})
+    x_label: str | None = _key("By default the column's name in words, with its unit.")
+    y_label: str | None = _key("Likewise. Sizes in bytes are drawn in MB.")
     log_x: bool = _key("A logarithmic x axis.", False)
     log_y: bool = _key("A logarithmic y axis.", False)
 
 
 class Report(Section):
-    title: str | None = _key("The report's heading.")
-    width_in: Annotated[float, Field(ge=3, le=30)] = _key("Of every figure, in inches.", 9.5)
+    title: str | None = _key("The report's heading. By default its workloads and devices.")
+    width_in: Annotated[float, Field(ge=3, le=30)] = _key(
+        "The width of every figure, in inches.", 9.5
+    )
     height_scale: Annotated[float, Field(ge=0.5, le=4)] = _key(
         "Makes figures taller or flatter.", 1.0
     )
     font: str = _key("A font on this machine, or serif, sans-serif or monospace.", "DejaVu Sans")
-    font_size: Annotated[float, Field(ge=4, le=30)] = _key("In points.", 10.0)
+    font_size: Annotated[float, Field(ge=4, le=30)] = _key(
+        "The size of the figures' text, in points.", 10.0
+    )
     theme: str = _key("whitegrid, white, ticks or darkgrid.", "whitegrid")
-    formats: Axis[str] = _key("Of png, svg and pdf.", ["png", "svg", "pdf"])
-    dpi: Annotated[int, Field(ge=30, le=600)] = _key("For png.", 150)
+    formats: Axis[str] = _key(
+        "Any of png, svg and pdf. With pdf alone, the report gets PNGs too.", ["png", "svg", "pdf"]
+    )
+    dpi: Annotated[int, Field(ge=30, le=600)] = _key("The resolution of the PNGs.", 150)
     figures: Axis[FigureEntry] | None = _key("More figures, from the summary's columns.")
     names: bool = _key("Keep host names and absolute paths in the outputs.", False)
 
@@ -231,23 +264,31 @@ class Config(Section):
     sweeps: Axis[Sweep] = _key("What to run. Every list is an axis.", ...)
     schemes: Axis[SchemeEntry] | None = _key("Your own numeric forms. Every list is an axis.")
     devices: Axis[DeviceEntry] = _key(
-        "Where to run it.",
+        "Where to run it. By default a `cpu`, and an `npu` with the backend qnn.",
         [DeviceEntry(name="cpu", backend="cpu"), DeviceEntry(name="npu", backend="qnn")],
     )
     python: Text | None = _key("The interpreter for this machine's devices that name none.")
     imported: Axis[ImportEntry] | None = _key("Results from elsewhere, to show beside these.")
-    baseline: str | None = _key("The device that the others are compared with.")
+    baseline: str | None = _key(
+        "The device that the others are compared with. By default the first CPU."
+    )
     timing: Timing = _key("How cells are timed.", Timing())
-    energy: Annotated[EnergySection | None, BeforeValidator(_switched)] = _key("Measure energy.")
+    energy: Annotated[EnergySection | None, BeforeValidator(_switched)] = _key(
+        "Measure energy: true, or these keys."
+    )
     accuracy: AccuracySection = _key("The error gate.", AccuracySection())
     limits: Limits = _key("When to give up on a step.", Limits())
     report: Report = _key("How the outputs look. A change here measures nothing.", Report())
-    compile_only: bool = _key("Compile for each device, and run nothing on it.", False)
+    compile_only: bool = _key(
+        "Compile for each device, and run nothing on it. The rows are `unchecked`.", False
+    )
     predict_only: bool = _key("Predict language models from their configs, and build none.", False)
     parts: Annotated[PartsSection | None, BeforeValidator(_switched)] = _key(
-        "Estimate each model by part of its graph."
+        "Estimate each model by part of its graph: true, or these keys."
     )
-    strict: bool = _key("Exit with status 1 if a cell failed.", False)
+    strict: bool = _key(
+        "Exit with status 1 if a cell failed. Not if you ask Snakemake for one output only.", False
+    )
     retry_failed: bool = _key("Run stored failures again.", False)
 
     @property
@@ -307,12 +348,14 @@ def _message(details: ErrorDetails) -> str:
     return f"{rule}, not '{details['input']}'."
 
 
-def _section_at(key: Key) -> type[Section]:
-    def section_in(annotation: Any) -> Any:
-        if isinstance(annotation, type) and issubclass(annotation, Section):
-            return annotation
-        return next(filter(None, map(section_in, typing.get_args(annotation))), None)
+def section_in(annotation: Any) -> Any:
+    """The section that a field holds, alone or in a list. None if it holds plain values."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, typing.get_args(annotation))), None)
 
+
+def _section_at(key: Key) -> type[Section]:
     section: type[Section] = Config
     for part in (part for part in key if isinstance(part, str)):
         section = section_in(section.model_fields[part].annotation)

@@ -5,13 +5,20 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from npubench.analysis.columns import COLUMNS, Column
+from npubench.analysis.columns import COLUMNS
+from npubench.analysis.quantities import Column
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: str
     lead: str = ""
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[Paragraph]
+    numbered: bool
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Code:
     title: str = ""
 
 
-Block = Paragraph | Table | Picture | Code
+Block = Paragraph | Items | Table | Picture | Code
 Sections = Mapping[str, Sequence[Block]]
 
 

@@ -30,6 +30,10 @@ _LLM = (
     "token. Rates are predicted from the architecture, by a fit to those that Qualcomm publishes "
     "with qai-hub-models (BSD-3-Clause) for its own runtime."
 )
+_PROFILES = (
+    "They come from separate runs, which profiling slows, and they are all in profiles/. An "
+    "emulator's are left out of this report, since they time its host and not the chip."
+)
 _MACHINE = ("machine", "host", "cores", "memory_gib", "system")
 
 
@@ -61,6 +65,7 @@ def method(view: View) -> list[Block]:
         Paragraph(evidence, "Evidence."),
         Paragraph(" ".join(_timing(view)), "Timing."),
         Paragraph(accuracy, "Accuracy."),
+        *([Paragraph(_PROFILES, "Profiles.")] if len(view.profiles) else []),
         *([Paragraph(_LLM, "Language models.")] if len(view.llm) else []),
         *table("Inputs", origins, origins.columns, folded=len(origins) > 6),
         *table("Schemes", schemes, schemes.columns),
@@ -75,16 +80,19 @@ def _timing(view: View) -> Iterator[str]:
         return
     groups = grouped(timed, _rounds_text)
     for group in groups:
-        devices = listing(result.cell.device.name for result in group)
-        scope = "each cell" if len(groups) == 1 else f"{counted(len(group), 'cell')} on {devices}"
-        yield f"For {scope}: {_rounds_text(group[0])}."
+        devices = listing(view.names.device(result.cell.device.name) for result in group)
+        scope = (
+            "Each timed cell" if len(groups) == 1 else f"{counted(len(group), 'cell')} on {devices}"
+        )
+        yield f"{scope} had {_rounds_text(group[0])}."
     paired = any(one.batch for result in timed for one in result.rounds)
     source = "the ratios of rounds that were timed together" if paired else "unpaired rounds"
     yield (
-        "A round is a fresh process, interleaved with those of other cells, and uses bound buffers "
-        "unless its scenario says otherwise. The time is the median of the rounds' medians, and "
-        f"the interval is taken across rounds. A verdict comes from {source}, and differences "
-        f"within {view.study.same_within_pct:g}% count as none. A multiply-add is two operations."
+        "A round is a fresh process, interleaved with those of other cells. Its input and output "
+        "buffers are bound once, unless its scenario says otherwise. The time is the median of the "
+        "rounds' medians, and the interval is taken across rounds. A verdict comes from "
+        f"{source}, and differences within {view.study.same_within_pct:g}% count as none. "
+        "A multiply-add is two operations."
     )
     real = {d.target.chip for d in view.devices.values() if d.target.silicon and d.peak_gops}
     for chip in (chip for name, chip in CHIPS.items() if name in real):
@@ -130,10 +138,11 @@ def reproduction(view: View) -> list[Block]:
     if study.command:
         return [Paragraph("This report joins exported studies:"), Code(study.command)]
     text = f"{REPRODUCE_FILE}, beside this report, holds the whole study."
-    if any(result.cell.workload.file for result in study.results) or "..." in settings_text(study):
+    settings = settings_text(study)
+    if any(r.cell.workload.file for r in study.results) or "..." in settings or ".py:" in settings:
         text += " Point its paths at your own copies first."
     command = shlex.join(["npubench", "run", f"results/{study.name}/{REPRODUCE_FILE}"])
-    return [Paragraph(text), Code(command), Code(settings_text(study), REPRODUCE_FILE)]
+    return [Paragraph(text), Code(command), Code(settings, REPRODUCE_FILE)]
 
 
 def settings_text(study: Study) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
+from npubench.analysis.prose import scope
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, listing
 from npubench.paths import RESULTS
 from npubench.report import markup, terminal
 from npubench.report.blocks import Picture
@@ -44,8 +44,12 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
         "kind": lambda block: type(block).__name__,
         "anchor": lambda title: "-".join(re.findall(r"\w+", title.lower())),
     }
-    title = study.config["report"].get("title") or f"npubench: {study.name}"
-    words = {"title": title, "scope": _scope(view), "sections": content}
+    title = study.config["report"].get("title") or scope.title(view)
+    words = {
+        "title": title,
+        "subtitle": f"The npubench study called {study.name}",
+        "sections": content,
+    }
     texts = {
         "report.html": templates.get_template("report.html.j2").render(words, cells=explorer(view)),
         "report.md": templates.get_template("report.md.j2").render(words),
@@ -54,17 +58,3 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
-
-
-def _scope(view: View) -> str:
-    cells = view.all_cells
-    kinds = [
-        f"{n} {evidence}"
-        for evidence, n in cells["evidence"].fillna("with no result").value_counts().items()
-    ]
-    devices = listing(device.family or name for name, device in view.devices.items())
-    workloads = counted(cells["label"].nunique(), "workload")
-    return (
-        f"{workloads} in {counted(len(view.schemes), 'scheme')}, on {devices}. "
-        f"Of {counted(len(cells), 'cell')}: {listing(kinds)}."
-    )

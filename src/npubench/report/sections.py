@@ -1,110 +1,120 @@
-"""The report's content: what was found, then the evidence, then how far to trust it."""
+"""The report's outline: what was studied and learned, the evidence, and how far to trust it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from npubench.analysis import details
 from npubench.analysis.columns import CHECK_DEVICE
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose import advice, scope
+from npubench.analysis.prose.headlines import headlines
+from npubench.analysis.prose.lessons import lessons
+from npubench.analysis.prose.point import Point
 from npubench.analysis.view import View
-from npubench.analysis.words import listing
 from npubench.report import method
-from npubench.report.blocks import Block, Paragraph, Picture, Sections, table
+from npubench.report.blocks import Block, Items, Paragraph, Picture, Sections, table
 from npubench.report.tables import OPERATOR, SHEETS, operator_times
 from npubench.report.threats import threats
 
 _MOST_FOLDS = 40
-_LEADING = (
-    *("tokens", "expected", "verdict", "placement", "accuracy", "quality", "speed", "normal"),
-    *("predictions", "estimates", "repairs", "advice", "missing"),
-)
 
 
 def sections(view: View, pictures: Sequence[Picture]) -> Sections:
     answers = headlines(view)
-    # With no time measured, the estimates are the study's answer about speed.
-    leading = [topic for topic in _LEADING if topic != "estimates" or "speed" not in answers]
 
     def shown(*kinds: str) -> list[Block]:
         return [picture for kind in kinds for picture in pictures if picture.kind == kind]
 
-    def said(topic: str) -> list[Block]:
-        later = topic in answers and topic not in leading
-        return [Paragraph(answers[topic].answer)] if later else []
+    def said(*topics: str) -> list[Block]:
+        return [Paragraph(answers[topic]) for topic in topics if topic in answers]
 
+    def tables(*names: str) -> list[Block]:
+        sheets = (SHEETS[name] for name in names)
+        return [t for one in sheets for t in one.tables((one.report_rows or one.rows)(view))]
+
+    steps = [*advice.repairs(view), *advice.improvements(view), *advice.openings(view)]
     content: dict[str, list[Block]] = {
-        "Findings": [
-            *(Paragraph(answers[t].answer, answers[t].question) for t in leading if t in answers),
+        "What was studied": [
+            Paragraph(" ".join(scope.studied(view))),
+            Paragraph(
+                " ".join([*scope.machines(view), *scope.measured(view), *scope.reading(view)])
+            ),
+        ],
+        "What was learned": _items(lessons(view), numbered=True),
+        "What to do next": _items(steps, numbered=False),
+        "How many tokens a second?": [
+            *said("tokens"),
+            *shown("llm"),
+            *said("expected", "published"),
+            *tables("llm", "llm_chips", "llm_imported"),
+        ],
+        f"Did it run on the {view.accelerator}?": [
+            *said("placement"),
+            *shown("placement"),
+            *tables("fallbacks", "memory", "placement"),
+            *_operators(view),
+        ],
+        "Was it right?": [
+            *said("accuracy", "quality"),
+            *shown("error"),
+            *said("precision"),
+            *tables("accuracy"),
+        ],
+        "How fast was it?": [
+            *said("verdict"),
             *shown("verdicts"),
+            *said("speed", "estimates"),
+            *shown("throughput", "latency", "frontier"),
+            *tables("verdicts", "speed", "estimates"),
         ],
-        "Language models": shown("llm"),
-        "Throughput": [*shown("throughput", "latency", "frontier"), *said("estimates")],
-        "Predicted times": shown("chips", "predictions"),
-        "Accuracy": shown("error"),
-        "Placement": shown("placement"),
-        "Where the time goes": [
+        "From a slow set-up to a fast one": [*said("ladder"), *shown("ladder"), *tables("ladder")],
+        "What is to be expected of the chip?": [
+            *said("predictions", "normal"),
+            *shown("chips", "predictions"),
+            *tables("expected", "predictions", "chips"),
+        ],
+        "Where does the time go?": [
             *said("costs"),
+            *shown("time"),
             *said("parts"),
-            *shown("time", "parts", "traffic"),
-            *_profiles(view),
+            *shown("parts", "traffic"),
+            *tables("parts", "findings"),
+            *operator_times(view, 8)[:_MOST_FOLDS],
         ],
-        "Modes": [*shown("modes"), *_no_modes(view)],
-        "Scenarios": shown("scenarios", "sustained"),
-        "Energy": said("energy"),
-        "The ladder": shown("ladder"),
-        "Imported results": [],
-        "The roofline": [*said("ceilings"), *(shown("roofline") or _no_roofline(view))],
-        "The study's own figures": [*shown("own"), *_undrawn(view, len(shown("own")))],
-        "Cells that need a look": shown("status"),
-        "Threats to validity": threats(view),
+        "How near is it to the device's limits?": [*said("ceilings"), *shown("roofline")],
+        "Does the mode matter?": [*shown("modes"), *tables("modes")],
+        "Does the way of calling it matter?": [
+            *shown("scenarios", "sustained"),
+            *tables("scenarios"),
+        ],
+        "How much energy does it take?": [*said("energy"), *tables("energy")],
+        "What others have published": tables("imported"),
+        "More figures": [*shown("own"), *_undrawn(view, len(shown("own")))],
+        "Cells that need a look": [*shown("status"), *tables("problems")],
+        "Limits of this study": [*threats(view), *tables("warnings")],
         "Method": method.method(view),
         "Machine and versions": method.machines(view),
         "Reproducing it": method.reproduction(view),
     }
-    for sheet in SHEETS.values():
-        if sheet.section:
-            content[sheet.section] += sheet.tables((sheet.report_rows or sheet.rows)(view))
-    content["Placement"] += _fallbacks(view)
     return {title: blocks for title, blocks in content.items() if blocks}
 
 
-def _fallbacks(view: View) -> list[Block]:
-    """The operators of each model that falls back, and of the first that doesn't."""
-    placed = view.placed
-    if placed.empty:
-        return []
-    whole = view.in_focus(placed[placed["cpu_ops"] == 0]).drop_duplicates(["scheme", "device"])
-    chosen = placed[(placed["cpu_ops"] > 0) | placed.index.isin(whole.index[:6])]
-    operators = details.operators(chosen.head(_MOST_FOLDS))
+def _items(points: Iterable[Point], *, numbered: bool) -> list[Block]:
+    items = [Paragraph(point.text, point.lead) for point in points]
+    return [Items(items, numbered)] if items else []
+
+
+def _operators(view: View) -> list[Block]:
+    """Those of each model that falls back."""
+    chosen = view.placed[view.placed["cpu_ops"] > 0].head(_MOST_FOLDS)
+    operators = details.operators(chosen)
     blocks: list[Block] = []
-    for row in chosen.head(_MOST_FOLDS).itertuples():
+    for row in chosen.itertuples():
         line = row.result.check.placement(row.result.cell.device.accelerator)
         rows = operators.loc[[row.Index]]
         rows = rows.sort_values("ran_on", key=lambda places: places != "CPU", kind="stable")
         title = f"{row.model} on {CHECK_DEVICE.cell(row)}: {line}"
         blocks += table(title, rows, OPERATOR, most=40, folded=True)
-    return [*blocks, Paragraph("tables/operators.csv lists every operator of every cell.")]
-
-
-def _profiles(view: View) -> list[Block]:
-    if view.profiles.empty:
-        return []
-    note = "Profiles come from separate runs, which profiling slows; they are all in profiles/."
-    if (view.profiles["evidence"] == "emulated").any():
-        note += " An emulator's are left out here, since they time its host and not the chip."
-    return [*operator_times(view, 8)[:_MOST_FOLDS], Paragraph(note)]
-
-
-def _no_modes(view: View) -> list[Block]:
-    emulated = view.cells[view.cells["evidence"] == "emulated"]["device"]
-    needs = f"Timing the modes of {listing(emulated)} needs the hardware, whose clocks they set."
-    return [] if emulated.empty else [Paragraph(needs)]
-
-
-def _no_roofline(view: View) -> list[Block]:
-    if view.study.ceilings or view.single_runs[["latency_ms", "estimate_ms"]].isna().all(axis=None):
-        return []
-    needs = "It needs the ceilings: run the ready study called ceiling, then this one again."
-    return [Paragraph(needs)]
+    note = Paragraph("tables/operators.csv lists every operator of every cell.")
+    return [*blocks, note] if blocks else []
 
 
 def _undrawn(view: View, drawn: int) -> list[Block]:

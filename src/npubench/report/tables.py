@@ -1,4 +1,4 @@
-"""Every table. An entry of SHEETS gives three files under tables/, and a place in the report."""
+"""Every table. An entry of SHEETS gives three files under tables/. sections.py places it."""
 
 import itertools
 from collections import defaultdict
@@ -16,13 +16,12 @@ from npubench.analysis.columns import (
     CHECK_KEY,
     COLUMNS,
     LATENCY,
-    MS,
     PREDICTED,
-    TEXT,
-    Column,
     titled,
 )
 from npubench.analysis.llm import rates
+from npubench.analysis.quantities import MS, TEXT, Column
+from npubench.analysis.status import cause_of
 from npubench.analysis.view import View
 from npubench.analysis.words import text
 from npubench.report.blocks import Table, table
@@ -67,7 +66,7 @@ _COSTS = (
     "share_pct",
 )
 _CUTS = {"type": ["op_type"], "type and shape": ["op_type", "shapes"]}
-_FOLD_ABOVE = 12
+_FOLD_ABOVE = 10
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,7 @@ class Sheet:
     rows: Rows
     # The columns in which people read it.
     shown: Shown
-    # The section of the report that ends with it, if any, and the rows to show there if not all.
-    section: str = ""
+    # The rows that the report shows, if not all.
     report_rows: Rows | None = None
     # The columns that its CSV file has after `compile_mode`.
     newer: Sequence[str] = ()
@@ -90,20 +88,26 @@ class Sheet:
         return table(title, rows, self.shown, most=most, folded=len(rows) > _FOLD_ABOVE)
 
 
-def _of_cells(title: str, section: str, rows: Rows, values: Shown, lead: Shown = CELL) -> Sheet:
-    """Some columns of the summary, after those that name a cell."""
+def _of_cells(
+    title: str, rows: Rows, values: Shown, lead: Shown = CELL, *, causes_only: bool = False
+) -> Sheet:
+    """Some columns of the summary, after those that name a cell.
+
+    With `causes_only`, the report leaves out the remarks in a `reason`, which most rows repeat.
+    """
     names = [*CELL_KEY, "status", "evidence", *(getattr(v, "name", v) for v in values)]
     shown = dict.fromkeys([*lead, *values])
-    return Sheet(title, lambda view: rows(view)[names], list(shown), section)
+
+    def brief(view: View) -> pd.DataFrame:
+        cells = rows(view)
+        return cells.assign(reason=[cause_of(one, view.study) for one in cells["result"]])
+
+    return Sheet(title, lambda view: rows(view)[names], list(shown), brief if causes_only else None)
 
 
-def _of_checks(
-    title: str, section: str, rows: Rows, values: Sequence[str], newer: Sequence[str]
-) -> Sheet:
+def _of_checks(title: str, rows: Rows, values: Sequence[str], newer: Sequence[str]) -> Sheet:
     own = ["evidence", *values, *newer]
-    return Sheet(
-        title, lambda view: rows(view)[CHECK_KEY + own], [*CHECK, *own], section, newer=newer
-    )
+    return Sheet(title, lambda view: rows(view)[CHECK_KEY + own], [*CHECK, *own], newer=newer)
 
 
 def _of_profiles(within: list[str], cut: str) -> Sheet:
@@ -133,19 +137,16 @@ SHEETS = {
             _set_up("Baseline's best", "baseline", "baseline_scheme", "baseline_mode"),
             *_RATIO,
         ],
-        "Findings",
         lambda view: view.verdicts.dropna(subset="ratio"),
     ),
     "speed": _of_cells(
         "Measured times",
-        "Throughput",
         lambda view: view.timed,
         ["precision", *LATENCY, "gops", "peak_pct", "ceiling_pct", "demands"],
         lead=[*CELL, "status"],
     ),
     "expected": _of_cells(
         "Measured times, beside the predicted best case in burst mode",
-        "Predicted times",
         lambda view: view.timed.dropna(subset=["predicted_ms", "published_ms"], how="all"),
         [*LATENCY, *PREDICTED, "published_ms", "published_for"],
     ),
@@ -156,7 +157,8 @@ SHEETS = {
             subset=["predicted_ms", "prediction_reason"], how="all"
         ),
         [*CHECK, *_PREDICTION],
-        "Predicted times",
+        # The text gives the reasons for the others.
+        lambda view: view.checks.dropna(subset="predicted_ms"),
     ),
     "chips": Sheet(
         "Predicted times on each chip, which are not measurements: the best case, in burst mode",
@@ -170,19 +172,16 @@ SHEETS = {
             "published_for",
             "prediction_reason",
         ],
-        "Predicted times",
     ),
     "llm": Sheet(
         "Language models; only the columns that say so are measured",
         lambda view: view.llm.drop(columns="result"),
         _LLM,
-        "Language models",
     ),
     "llm_chips": Sheet(
         "Predicted rates on each chip, which are not measurements: with Qualcomm's own runtime",
         lambda view: rates.across_chips(view.llm),
         _LLM_CHIPS,
-        "Language models",
     ),
     "llm_imported": Sheet(
         "Rates that Qualcomm published, which this study did not measure",
@@ -191,18 +190,15 @@ SHEETS = {
             *("model", titled("chip", "Chip"), "runtime", "unit", "context"),
             *("imported_decode_tokens_per_s", "imported_prefill_tokens_per_s"),
         ],
-        "Language models",
     ),
     "estimates": _of_cells(
         "The compiler's estimates, which are not measurements",
-        "Throughput",
         lambda view: view.checks.dropna(subset="estimate_ms"),
         ["precision", "estimate_ms", "estimate_lo_ms", "estimate_hi_ms", "estimate_for", "demands"],
         lead=[*CELL, "status"],
     ),
     "accuracy": _of_checks(
         "Error against the float reference",
-        "Accuracy",
         lambda view: view.checks.dropna(subset="snr_db"),
         [
             "precision",
@@ -222,7 +218,6 @@ SHEETS = {
     ),
     "placement": _of_checks(
         "Operators on each side",
-        "Placement",
         lambda view: view.placed,
         ["device_ops", "cpu_ops", "partitions"],
         ["cpu_macs_pct"],
@@ -231,7 +226,6 @@ SHEETS = {
         "Why operators fall back, the most arithmetic first",
         lambda view: details.fallback_causes(view.all_checks),
         [*CHECK, "root", "count", "macs_pct", titled("reason", "Why"), "next_step"],
-        "Placement",
     ),
     "memory": Sheet(
         "Memory as the compiler plans it, not measured",
@@ -246,36 +240,31 @@ SHEETS = {
             "gb_per_s",
             "fits",
         ],
-        "Placement",
     ),
     "modes": Sheet(
         "Each mode against its device's first; above 1 is faster",
         lambda view: view.modes,
         ["label", "scheme", "scenario", "device", "mode", "baseline_mode", *_RATIO],
-        "Modes",
     ),
     "scenarios": _of_cells(
         "Measured times by scenario",
-        "Scenarios",
         lambda view: view.scenarios,
         [*LATENCY, "p90_ms", "p99_ms", "runs_per_s", "peak_memory_bytes"],
     ),
     "energy": _of_cells(
         "Measured energy",
-        "Energy",
         lambda view: view.all_cells.dropna(subset="energy_j"),
         ["energy_j", "net_energy_j", "power_w", "idle_power_w", "energy_rail", "energy_reason"],
     ),
     "ladder": _of_cells(
-        "The ladder",
-        "The ladder",
+        "Each step of the ladder",
         lambda view: view.ladder,
         ["step", *LATENCY, "peak_pct", "estimate_ms", "snr_db", "demands", "reason"],
         lead=STEP,
+        causes_only=True,
     ),
     "imported": _of_cells(
         "Other people's results, which this study did not measure",
-        "Imported results",
         lambda view: view.imported,
         ["imported_ms", "imported_gops", "estimate_ms", "mae", titled("reason", "Source")],
     ),
@@ -283,26 +272,23 @@ SHEETS = {
         "The compiler's estimate by part of the graph, which is not a measurement",
         lambda view: view.parts,
         [*CHECK, *PART],
-        "Where the time goes",
     ),
     "findings": Sheet(
         "Findings for each model, the most costly first",
         lambda view: view.findings.drop(columns=["model", "series", "status"]),
         [*CELL, "cost_pct", "cost_of", "evidence", "detail", "next_step"],
-        "Where the time goes",
         # A model's modes mostly share their findings, so the report shows those of one mode.
         lambda view: view.in_focus(view.findings[view.findings.index.isin(view.checks.index)]),
     ),
     "problems": _of_cells(
         "Cells that are not ok",
-        "Cells that need a look",
         lambda view: view.all_cells[view.all_cells["status"] != "ok"],
         [titled("reason", "Why")],
         lead=[*CELL, "status"],
+        causes_only=True,
     ),
     "warnings": _of_cells(
         "Warnings about the times",
-        "Threats to validity",
         lambda view: view.timing_warnings,
         ["kind", "text"],
     ),
@@ -337,7 +323,7 @@ SHEETS = {
 def operator_times(view: View, most: int, *, per_model: bool = False) -> list[Table]:
     """Measured time by operator, for each model or else over all models on each device."""
     within = CHECK_KEY if per_model else ["device"]
-    title = "{0} {1} on {2}" if per_model else "All models on {0}"
+    title = "{0} {1} on {2}" if per_model else "The profiles of all models on {0}"
     profiles, tables = view.measured_profiles, defaultdict[Any, list[Table]](list)
     for cut, by in _CUTS.items():
         for key, rows in details.time_by(profiles, within, by).groupby(within, sort=False):

@@ -1,14 +1,18 @@
-"""The report's essentials as plain text."""
+"""What a run ends with: a short table, the lessons, and the next steps."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column, titled
-from npubench.analysis.headlines import chip_title, headlines
+from npubench.analysis.columns import CELL, PREDICTED, titled
 from npubench.analysis.llm import rates
+from npubench.analysis.names import chip_title
+from npubench.analysis.prose import advice, estimates, outlook, scope, speed
+from npubench.analysis.prose.lessons import lessons
+from npubench.analysis.quantities import TEXT, Column
+from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import band, counted, missing, predicted
 from npubench.config.scenarios import PHASES
@@ -16,47 +20,84 @@ from npubench.report.blocks import Table, table
 from npubench.report.plain import grid, paragraphs, printable
 from npubench.report.tables import PART, STEP, operator_times
 
-_MOST_ROWS, _MOST_REASONS, _MOST_MODELS = 30, 8, 3
+_MOST_ROWS, _MOST_MODELS = 16, 3
 
 
 def closing(view: View, folder: Path) -> str:
+    tables = [*_cells(view), *_llm_rates(view), *_parts(view)]
+    # Every chip gets a row only where predictions are all that the study gives.
+    if view.all_cells["snr_db"].isna().all():
+        tables += [*_chips(view), *_llm_predictions(view)]
+    learned = [" ".join(scope.measured(view)), *(f"- {one.lead}" for one in lessons(view))]
+    steps = [*advice.repairs(view), *advice.improvements(view)] or [*advice.openings(view)][:1]
+    counts = {"failed": 0} | view.all_cells["status"].value_counts().to_dict()
+    tally = ", ".join(f"{n} {status}" for status, n in sorted(counts.items(), key=lambda p: -p[1]))
+    ending = [
+        f"{counted(len(view.all_cells), 'cell')}: {tally}.",
+        f"Report: {(folder / 'report.html').as_posix()}",
+    ]
+    parts = [
+        render(tables),
+        paragraphs([*learned, *(f"Note: {note}" for note in _notes(view))]),
+        paragraphs(f"Next: {step.lead} {step.text}" for step in steps),
+        "\n".join(ending),
+    ]
+    return "\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _notes(view: View) -> Iterator[str]:
+    """Why a number may mislead, or why one that the user would look for is missing."""
+    yield from itertools.islice(speed.timing_warnings(view), 1)
+    if view.all_cells["energy_j"].isna().all():
+        yield from speed.energy(view)
+    if view.all_cells["status"].eq("fallback").any():
+        return
+    if view.all_cells["estimate_ms"].isna().all():
+        yield from itertools.islice(estimates.no_estimate(view), 1)
+    elif view.all_cells["predicted_ms"].isna().all() and _has_files(view.all_cells):
+        yield from itertools.islice(outlook.no_prediction(view), 1)
+
+
+def _cells(view: View) -> list[Table]:
+    if len(view.study.ladder_only) == len(view.all_cells):
+        return table("The ladder", view.ladder, STEP)
     cells = view.swept[~view.swept["is_llm"]]
-    rows = cells if len(cells) <= _MOST_ROWS else view.in_focus(cells)
-    labels = rows["label"].unique()
-    one = labels[0] if len(labels) == 1 else ""
+    rows, title = _few(view, cells), []
+    one = rows["label"].nunique() == 1
     columns = [*(CELL[1:] if one else CELL), "status", "evidence"]
-    if rows["unchecked"].any():
+    if rows["unchecked"].any() or any(map(other_precision, rows["result"])):
         columns.append("precision")
     columns.append("latency_ms")
     if not view.scenarios.empty:
         columns.append("runs_per_s")
-    columns += ["gops", "peak_pct", "ceiling_pct", *PREDICTED, "estimate_ms", "snr_db"]
+    columns += ["peak_pct", "ceiling_pct", "energy_j", "predicted_ms", "estimate_ms", "snr_db"]
     if (rows["part_snr_db"] < view.study.gate.min_snr_db).any():
         columns.append("part_snr_db")
     # A generated workload's seeded weights give these no meaning.
-    if any(result.cell.workload.file for result in rows["result"]):
-        columns += ["cosine", "top1_agreement", "exact_agreement", "score"]
-    columns = list(dict.fromkeys([*columns, *view.study.gate.limits()]))
-    tables = table(one, rows, columns, most=2 * _MOST_ROWS)
-    tables += table("The ladder", view.ladder, STEP)
-    tables += [*_chips(view), *_parts(view), *_llm_rates(view), *_llm_predictions(view)]
+    if _has_files(rows):
+        columns += ["cosine", "exact_agreement", "score"]
+    if one:
+        title.append(rows["label"].iloc[0])
+    if len(rows) < len(cells):
+        title.append(f"{len(rows)} of the {len(view.all_cells):,} cells; summary.csv has all")
+    return table(": ".join(title), rows, dict.fromkeys([*columns, *view.study.gate.limits()]))
 
-    cells = view.all_cells
-    # The reasons below say these in full.
-    left_out = ("repairs", "missing")
-    answers = [f"{h.question} {h.answer}" for t, h in headlines(view).items() if t not in left_out]
-    problems = cells[cells["status"] != "ok"]
-    reasons = [_reason(alike) for _, alike in problems.groupby("reason", sort=False)]
-    if len(reasons) > _MOST_REASONS:
-        reasons[_MOST_REASONS:] = [f"The report has {len(reasons) - _MOST_REASONS} more reasons."]
-    counts = {"failed": 0} | cells["status"].value_counts().to_dict()
-    tally = ", ".join(f"{n} {status}" for status, n in sorted(counts.items(), key=lambda p: -p[1]))
-    ending = [
-        f"{counted(len(cells), 'cell')}: {tally}.",
-        f"Report: {(folder / 'report.html').as_posix()}",
-    ]
-    parts = [render(tables), paragraphs(answers), paragraphs(reasons), "\n".join(ending)]
-    return "\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+def _few(view: View, cells: pd.DataFrame) -> pd.DataFrame:
+    """Every cell, or else the best of ever larger groups, until the table is short."""
+    if len(cells) <= _MOST_ROWS:
+        return cells
+    rows = view.in_focus(cells)
+    ms = rows["latency_ms"].fillna(rows["estimate_ms"])
+    ranked = rows.loc[ms.where(rows.index.isin(view.trusted(rows).index)).sort_values().index]
+    for group in (["label", "scheme", "device", "scenario"], ["label", "device"]):
+        if len(rows) > _MOST_ROWS:
+            rows = ranked.drop_duplicates(group).sort_index()
+    return rows.head(_MOST_ROWS)
+
+
+def _has_files(cells: pd.DataFrame) -> bool:
+    return any(result.cell.workload.file for result in cells["result"])
 
 
 def _chips(view: View) -> list[Table]:
@@ -120,12 +161,6 @@ def _parts(view: View) -> list[Table]:
     return [
         t for key, own in list(groups)[:_MOST_MODELS] for t in table(title.format(*key), own, shown)
     ]
-
-
-def _reason(alike: pd.DataFrame) -> str:
-    first = alike.iloc[0]
-    others = f" and {counted(len(alike) - 1, 'more cell')}" if len(alike) > 1 else ""
-    return f"{first['model']} on {first['series']}{others}: {first['status']}. {first['reason']}"
 
 
 def operators(view: View) -> str:

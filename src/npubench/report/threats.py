@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
-from npubench.analysis import speed
+from npubench.analysis.prose import speed
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing, number
 from npubench.report.blocks import Block, Paragraph
@@ -19,8 +19,9 @@ def threats(view: View) -> list[Block]:
         "Noise.": _noise,
         "Emulation.": _emulation,
         "Unchecked answers.": _unchecked,
-        "Graph shape.": _shape,
+        "Scope.": _shape,
         "Framework.": _framework,
+        "Not asked for.": _not_done,
     }
     return [Paragraph(said, lead) for lead, kind in kinds.items() if (said := " ".join(kind(view)))]
 
@@ -66,13 +67,13 @@ def _emulation(view: View) -> Iterator[str]:
     unreal = cells[~cells["silicon"]].dropna(subset="evidence")
     stand_ins = unreal["device"].map(lambda name: view.devices[name].traits.stand_in)
     for stand_in, rows in unreal.groupby(stand_ins, sort=False):
-        yield (
-            f"The {counted(len(rows), 'row')} of {listing(rows['device'], 3)} "
-            f"{'is' if len(rows) == 1 else 'are'} from {stand_in}."
-        )
+        verb = "comes" if len(rows) == 1 else "come"
+        yield f"{counted(len(rows), 'cell')} of the {len(cells)} {verb} from {stand_in}."
     if not unreal.empty:
         yield "A real device and its driver may place, round and above all time the work otherwise."
-    else:
+    if (unreal["evidence"] == "emulated").any():
+        yield "An emulator has no clock speeds, so it can't compare the performance modes."
+    if unreal.empty:
         yield "Nothing was emulated."
 
 
@@ -83,14 +84,26 @@ def _unchecked(view: View) -> Iterator[str]:
 
 def _shape(view: View) -> Iterator[str]:
     specs = [result.cell.workload for result in view.study.results]
-    yield f"The results hold for {listing(spec.name for spec in specs)} at these sizes."
-    if any(spec.file is None and not spec.decoder for spec in specs):
+    workloads = listing(map(view.names.title, view.all_cells["label"]))
+    yield f"The results hold for {workloads} at these sizes."
+    if any(not (spec.file or spec.decoder or spec.generator) for spec in specs):
         yield (
-            "Alone, a generated workload pays in full for moving its inputs and outputs, which a "
-            "larger graph may keep on the device. Its weights are seeded, not trained."
+            "A generated workload has random weights, not trained ones. A layer that runs alone "
+            "pays in full for moving its inputs and outputs, which a larger graph may keep on the "
+            "device."
         )
     if any(not (spec.inputs or spec.tokenizer) for spec in specs):
-        yield "Seeded inputs test the arithmetic, and not a model's quality on real data."
+        yield "Random inputs test the arithmetic, and not a model's quality on real data."
+
+
+def _not_done(view: View) -> Iterator[str]:
+    if not view.study.ceilings and view.timed["gops"].notna().any():
+        yield (
+            "The devices' own limits were not measured. To set the times against them, run "
+            "`npubench run ceiling`, and then this study again."
+        )
+    if "parts" not in view.study.config and view.checks["predicted_ms"].notna().any():
+        yield "To estimate each part of a graph, add --parts, or `parts: true` in the study."
 
 
 def _framework(view: View) -> Iterator[str]:

@@ -11,6 +11,8 @@ from npubench.specs import Value
 
 @dataclass(frozen=True)
 class Generator:
+    # What a sentence calls it.
+    title: str
     # `module:function` in this package. The function takes a Builder and the parameters.
     function: str
     sizes: Mapping[str, int]
@@ -21,6 +23,8 @@ class Generator:
     # Parameters that change how the work is laid out, but not the work: a size with its default,
     # or words with the default first. They show in the outputs only if a study sets them.
     forms: Mapping[str, int | tuple[str, ...]] = field(default_factory=dict)
+    # For a reader who must know what its sizes mean.
+    about: str = ""
 
     @property
     def defaults(self) -> dict[str, Value]:
@@ -49,21 +53,22 @@ class Generator:
         return params
 
 
+# Each one's title and module.
 NETWORKS = {
-    "squeezenet_v1_1": "mobile",
-    "mobilenet_v1": "mobile",
-    "mobilenet_v2": "mobile",
-    "mobilenet_v3": "mobile",
-    "shufflenet_v2": "mobile",
-    "mobilefacenet": "mobile",
-    "resnet18": "classic",
-    "resnet50": "classic",
-    "googlenet": "classic",
-    "inception_v3": "classic",
-    "vgg16": "classic",
-    "mobilenet_ssd": "detectors",
-    "retinaface": "detectors",
-    "yolov3_tiny": "detectors",
+    "squeezenet_v1_1": ("SqueezeNet 1.1", "mobile"),
+    "mobilenet_v1": ("MobileNetV1", "mobile"),
+    "mobilenet_v2": ("MobileNetV2", "mobile"),
+    "mobilenet_v3": ("MobileNetV3", "mobile"),
+    "shufflenet_v2": ("ShuffleNetV2", "mobile"),
+    "mobilefacenet": ("MobileFaceNet", "mobile"),
+    "resnet18": ("ResNet-18", "classic"),
+    "resnet50": ("ResNet-50", "classic"),
+    "googlenet": ("GoogLeNet", "classic"),
+    "inception_v3": ("Inception-v3", "classic"),
+    "vgg16": ("VGG-16", "classic"),
+    "mobilenet_ssd": ("MobileNet-SSD", "detectors"),
+    "retinaface": ("RetinaFace", "detectors"),
+    "yolov3_tiny": ("YOLOv3-tiny", "detectors"),
 }
 
 
@@ -81,6 +86,7 @@ _LARGEST_MAP = 64 * 224 * 224
 _ATTENTION = {"batch": 1, "tokens": 1500, "width": 384, "heads": 6}
 WORKLOADS = {
     "matmul": Generator(
+        "the MatMul",
         "matmul:matmul",
         {"batch": 6, "m": 1500, "n": 1500, "k": 256},
         lambda p: _product(p.batch, max(p.m, p.pad), max(p.n, p.pad), p.k),
@@ -89,21 +95,31 @@ WORKLOADS = {
             "weights": ("live", "constant"),
             "form": ("batched", "heads_first", "flat", "transposed", "split", "conv"),
         },
+        about="a batch of products of an m-by-k and a k-by-n matrix",
     ),
     "chain": Generator(
+        "the chain of products",
         "ceiling:chain",
         {"width": 512, "layers": 8, "rows": 1024},
         lambda p: _product(1, p.rows, p.width, p.width),
         forms={"form": ("conv", "matmul")},
     ),
-    "stream": Generator("ceiling:stream", {"mega_elements": 16}, lambda p: [p.mega_elements << 20]),
-    "dispatch": Generator("ceiling:dispatch", {}, lambda p: [32]),
+    "stream": Generator(
+        "the stream of additions",
+        "ceiling:stream",
+        {"mega_elements": 16},
+        lambda p: [p.mega_elements << 20],
+    ),
+    "dispatch": Generator("the trivial model", "ceiling:dispatch", {}, lambda p: [32]),
     "linear": Generator(
+        "the linear layer",
         "layers:linear",
         {"batch": 1, "m": 1500, "n": 384, "k": 384},
         lambda p: _product(1, p.batch * p.m, p.n, p.k),
+        about="m rows of k values, times constant k-by-n weights",
     ),
     "conv": Generator(
+        "the convolution",
         "layers:conv",
         {"batch": 1, "height": 56, "width": 56, "channels": 64, "filters": 64}
         | {"kernel": 3, "stride": 1, "groups": 1},
@@ -114,9 +130,14 @@ WORKLOADS = {
         multiples=(("channels", "groups"), ("filters", "groups")),
     ),
     "attention": Generator(
-        "layers:attention", _ATTENTION, _attention, multiples=(("width", "heads"),)
+        "the attention layer",
+        "layers:attention",
+        _ATTENTION,
+        _attention,
+        multiples=(("width", "heads"),),
     ),
     "transformer_block": Generator(
+        "the transformer block",
         "layers:transformer_block",
         _ATTENTION | {"hidden": 1536},
         lambda p: (*_attention(p), *_product(1, p.batch * p.tokens, p.hidden, p.width)),
@@ -124,8 +145,8 @@ WORKLOADS = {
     ),
     **{
         name: Generator(
-            f"networks.{module}:{name}", {"batch": 1}, lambda p: [p.batch * _LARGEST_MAP]
+            title, f"networks.{module}:{name}", {"batch": 1}, lambda p: [p.batch * _LARGEST_MAP]
         )
-        for name, module in NETWORKS.items()
+        for name, (title, module) in NETWORKS.items()
     },
 }

@@ -1,8 +1,11 @@
 """Error by scheme."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 
+from npubench.analysis.prose.correctness import where
 from npubench.analysis.view import View
 from npubench.analysis.words import decibels
 from npubench.report.figures import style
@@ -14,10 +17,11 @@ _FLOOR_DB, _CEILING_DB = -10, 80
 
 def error(view: View) -> Drawn | None:
     rows = view.checks[view.checks["snr_db"].notna()]
-    if rows.empty:
+    if len(rows) < 2:
         return None
     schemes = [scheme for scheme in view.schemes if (rows["scheme"] == scheme).any()]
-    devices = list(rows["device"].unique())
+    # A device's settings hardly change its error, so they share its marks.
+    devices = list(rows["family"].unique())
     sweep = view.sweeps[0] if len(view.sweeps) == len(view.focus) == 1 else None
     sizes = sweep.sizes if sweep else {}
     labels = sorted(rows["label"].unique(), key=lambda label: sizes.get(label, np.inf))
@@ -26,20 +30,20 @@ def error(view: View) -> Drawn | None:
     figure, (ax,) = style.canvas(3.2)
     colours, markers = style.device_colours(view), style.markers(view.devices)
     legend: list[Artist] = []
-    for index, (device, own) in enumerate(rows.groupby("device", sort=False)):
-        evidence = own["evidence"].iloc[0]
+    for index, (family, own) in enumerate(rows.groupby("family", sort=False)):
+        device, evidence = own.iloc[0][["device", "evidence"]]
         look = style.dot(colours[device], markers[device], measured=evidence == "measured")
         slot = (index + 0.5 + own["label"].map(place).astype(float)) / len(devices) - 0.5
         x = own["scheme"].map(schemes.index).astype(float) + 0.9 * slot
         ax.plot(x, own["least_snr_db"].clip(_FLOOR_DB, _CEILING_DB), **look)
-        legend.append(style.key(f"{device}, {evidence}", **look))
+        legend.append(style.key(f"{family}, {evidence}", **look))
     gate = view.study.gate.min_snr_db
     legend.append(style.gate(ax, gate))
     for boundary in range(1, len(schemes)):
         ax.axvline(boundary - 0.5, color="#d5d9de", linewidth=0.8)
-    ax.set_xticks(
-        range(len(schemes)), schemes, rotation=30 if len(schemes) > 8 * style.room() else 0
-    )
+    crowded = len(schemes) * max(map(len, schemes)) > 90 * style.room()
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
+    ax.set_xticks(range(len(schemes)), schemes, **slant)
     ax.grid(False, axis="x")
     low = _FLOOR_DB if rows["least_snr_db"].min() < 0 else 0
     ticks = range(low, _CEILING_DB + 1, 10)
@@ -49,17 +53,17 @@ def error(view: View) -> Drawn | None:
     if sweep:
         span = f"{sweep.name} = {min(sizes.values())} to {max(sizes.values())}"
         ax.set_xlabel(style.wrapped(f"Scheme; within each group, {span} from left to right", 1))
-    ax.set_ylabel("Signal to error, dB")
+    ax.set_ylabel("Signal-to-error ratio, dB")
 
     worst, wrong = rows.loc[rows["least_snr_db"].idxmin()], (rows["status"] == "inaccurate").sum()
-    opening = (
-        f"{wrong} of {len(rows)} checks fail the error gate"
-        if wrong
-        else "Every check passes the error gate"
-    )
-    where = f"{style.shorten(worst['model'])} on {worst['device']} ({worst['evidence']})"
-    title = f"{opening}; the worst is {where}, at {decibels(worst['least_snr_db'])} dB"
-    caption = "Error against the float reference, one mark per workload"
+    lowest = f"{decibels(worst['least_snr_db'])} dB"
+    title = f"Every answer passes the error gate, and the least accurate reaches {lowest}"
+    if wrong:
+        title = (
+            f"{wrong} of {len(rows)} answers {'fails' if wrong == 1 else 'fail'} the error gate; "
+            f"the worst is {view.names.model(worst)} on {where(view, worst)}, at {lowest}"
+        )
+    caption = "Higher is more accurate. There is one mark for each workload"
     caption += f", with {sweep.name} rising to the right." if sweep else "."
     caption += " A constant answer scores 0 dB at best."
     if (rows["least_snr_db"] < rows["snr_db"]).any():

@@ -4,7 +4,7 @@ from matplotlib.artist import Artist
 
 from npubench.analysis.frontier import unbeaten
 from npubench.analysis.view import View
-from npubench.analysis.words import number
+from npubench.analysis.words import estimate, latency
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -42,18 +42,16 @@ def frontier(view: View) -> Drawn | None:
     ]
     legend.append(style.gate(ax, view.study.gate.min_snr_db))
     log_axis(ax, "x")
-    ax.set_xlabel("ms per run" if measured else "Estimated ms per run")
-    ax.set_ylabel("Signal to error, dB")
+    ax.set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
+    ax.set_ylabel("Signal-to-error ratio, dB")
     heading = "measured" if measured else "not measured: the compiler's estimates"
     style.head(ax, heading, measured=measured)
-    right = cells[cells["status"] != "inaccurate"].sort_values(
-        ["ms", "least_snr_db"], ascending=[True, False]
-    )
+    right = view.trusted(cells).sort_values(["ms", "least_snr_db"], ascending=[True, False])
     title = "No set-up passes the error gate"
     if not right.empty:
         first = right.iloc[0]
-        time = f"{number(first['ms'])} ms" if measured else f"an estimated {number(first['ms'])} ms"
-        title = f"Fastest within the error gate, at {time}: {first['model']} on {first['series']}"
+        time = f"{latency(first)} ms" if measured else f"an estimated {estimate(first['ms'])} ms"
+        title = f"The fastest set-up within the error gate, at {time}, is {view.names.cell(first)}"
     caption = (
         "One mark per set-up. The line joins those that no other beats in both speed and error."
     )

@@ -5,10 +5,11 @@ import textwrap
 import pandas as pd
 from matplotlib.axes import Axes
 
-from npubench.analysis.columns import LATENCY
-from npubench.analysis.headlines import chip_title
+from npubench.analysis.columns import COLUMNS, LATENCY
+from npubench.analysis.ladder import climb, published, shown_ms
+from npubench.analysis.names import chip_title
+from npubench.analysis.prose.ladder import claim
 from npubench.analysis.view import View
-from npubench.analysis.words import number
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -21,8 +22,7 @@ def ladder(view: View) -> Drawn | None:
     known = steps.dropna(subset="ms")
     if known.empty:
         return None
-    same_work = view.imported["workload"].isin(steps["workload"])
-    imported = view.imported[same_work].dropna(subset="imported_ms").head(_MOST_IMPORTED)
+    imported = published(view).head(_MOST_IMPORTED)
     heights = [0.7 + 0.36 * len(steps), *([0.6 + 0.3 * len(imported)] if len(imported) else [])]
     figure = style.blank(1.0 + sum(heights))
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
@@ -32,22 +32,26 @@ def ladder(view: View) -> Drawn | None:
     axes[0].plot(known["ms"], known.index, **look)
     axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4)
     names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
-    _finish_rows(axes[0], list(names), steps["ms"], steps["demands"])
+    names = names.mask(view.ladder.index.isin(view.doubted), names + " (doubtful)")
+    texts = [shown_ms(step) if pd.notna(step.ms) else "" for step in steps.itertuples()]
+    _finish_rows(axes[0], list(names), steps["ms"], texts, steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
-    source = "measured" if measured else f"not measured; the compiler's estimate for {chip}"
+    source = "measured" if measured else f"not measured; the compiler's estimate for the {chip}"
     style.head(axes[0], style.wrapped(f"This study: {source}", 1, 1.1), measured=measured)
-    axes[0].set_xlabel("ms per run" if measured else "Estimated ms per run")
+    axes[0].set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
-        caption += " Grey text is what a step newly asks of the caller."
+        caption += " Grey text is what a step newly asks of the application."
     if not measured:
-        caption += " Estimates rank set-ups but don't predict times, and they ignore the mode."
+        caption += " Estimates rank set-ups but don't predict times."
+        caption += " They don't change with the mode, or with where the buffers are kept."
     if len(imported):
         other = style.dot(style.MUTED, "D", measured=False)
         axes[1].plot(imported["imported_ms"], range(len(imported)), **other)
         names = imported["device"] + ", " + imported["scheme"].fillna(imported["workload"])
-        _finish_rows(axes[1], list(names), imported["imported_ms"], [None] * len(imported))
-        heading = "Imported: other people's measurements, on their machines"
+        texts = list(imported["imported_ms"].map(COLUMNS["imported_ms"].quantity.format))
+        _finish_rows(axes[1], list(names), imported["imported_ms"], texts, [None] * len(imported))
+        heading = "Other people's measurements of the same work"
         style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
         axes[1].set_xlabel("Their ms per run")
         axes[1].sharex(axes[0])
@@ -56,19 +60,19 @@ def ladder(view: View) -> Drawn | None:
     axes[0].hlines(
         known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1
     )
-    axes[0].set_xlim(left, times.max() * 2.5)
+    axes[0].set_xlim(left, times.max() * 3.2)
     log_axis(axes[0], "x")
     values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands"
     data = style.data_of(pd.concat([steps, imported]), *values)
-    right = known[known["status"] != "inaccurate"]
-    if right.empty:
-        return style.finish(figure, "Every step fails the error gate", caption, data)
-    gain = number(known["ms"].iloc[0] / right["ms"].min(), 2)
-    title = f"These changes cut the {'time' if measured else 'estimate'} by a factor of {gain}"
+    title = "Fewer than two steps of the ladder can be compared"
+    if found := climb(view):
+        title = claim(view, found)
     return style.finish(figure, title, caption, data)
 
 
-def _finish_rows(ax: Axes, names: list[str], times: pd.Series, demands: pd.Series) -> None:
+def _finish_rows(
+    ax: Axes, names: list[str], times: pd.Series, texts: list[str], demands: pd.Series
+) -> None:
     style.name_rows(ax, names)
     asked: set[str] = set()
     for row, (ms, text) in enumerate(zip(times, demands, strict=True)):
@@ -76,7 +80,7 @@ def _finish_rows(ax: Axes, names: list[str], times: pd.Series, demands: pd.Serie
         asked.update(new)
         if pd.notna(ms):
             ax.annotate(
-                f"{number(ms)} ms", (ms, row), (9, 0), textcoords="offset points", va="center"
+                f"{texts[row]} ms", (ms, row), (9, 0), textcoords="offset points", va="center"
             )
         note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no time; see the table"
         if style.room() >= _ROOM_FOR_NOTES:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.axes import Axes
 
-from npubench.analysis.llm import answers, fit, limits, published, rates
+from npubench.analysis.llm import fit, limits, published, rates
+from npubench.analysis.prose.llm import spec_of, subjects
 from npubench.analysis.view import View
 from npubench.analysis.words import number, rough
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
@@ -18,8 +19,8 @@ from npubench.report.figures.style import Drawn
 from npubench.specs import WorkloadSpec
 
 _PANELS = {
-    DECODE: "Decode: memory sets the ceiling",
-    PREFILL: "Prefill: arithmetic sets the ceiling",
+    DECODE: "Generating (decode): memory sets the ceiling",
+    PREFILL: "Reading the prompt (prefill): TOPS set the ceiling",
 }
 _PUBLISHED_MARKERS = {"CPU": "s", "GPU": "^", "NPU": "D"}
 _PREDICTED = {"color": "#D55E00", "ls": "--", "lw": 1.8}
@@ -41,7 +42,7 @@ class _Point(NamedTuple):
 def llm(view: View) -> Drawn | None:
     if view.llm.empty:
         return None
-    spec, chip = answers.spec_of(answers.subjects(view)[0]), rates.chips_of(view.llm)[0]
+    spec, chip = spec_of(subjects(view)[0]), rates.chips_of(view.llm)[0]
     own = view.llm[view.llm["model"] == spec.name]
     contexts = sorted({*own["context"], *fit.shipped().contexts})
     between = (2**power for power in range(21) if contexts[0] < 2**power < contexts[-1])
@@ -65,8 +66,11 @@ def llm(view: View) -> Drawn | None:
     legend = [
         style.key(one.series, **one.look) for one in data.drop_duplicates("series").itertuples()
     ]
-    caption = (
-        "Filled marks were measured by this study, with 95% intervals. The shaded line is "
+    caption = ""
+    if (data["evidence"] == "measured").any():
+        caption = "Filled marks were measured by this study, with 95% intervals. "
+    caption += (
+        "The shaded line is "
         "predicted for Qualcomm's own runtime, with its 90% band. The advertised ceilings are "
         "that chip's, for 4-bit weights and an 8-bit cache. Grey marks are Qualcomm's "
         "measurements on it, of the models nearest in size."
@@ -75,10 +79,16 @@ def llm(view: View) -> Drawn | None:
         caption += " npubench knows no advertised bandwidth for this chip."
     if view.llm["model"].nunique() > 1:
         caption += " tables/llm.csv has the study's other models."
-    return style.finish(figure, _title(spec, chip), caption, data.drop(columns="look"), legend)
+    return style.finish(
+        figure,
+        _title(view.names.title(own["label"].iloc[0]), spec, chip),
+        caption,
+        data.drop(columns="look"),
+        legend,
+    )
 
 
-def _title(spec: WorkloadSpec, chip: str) -> str:
+def _title(name: str, spec: WorkloadSpec, chip: str) -> str:
     assert spec.decoder
     context = sizes.window_of(spec).context
     rate = fit.shipped().predict(chip, DECODE, spec.decoder, context).value
@@ -86,7 +96,7 @@ def _title(spec: WorkloadSpec, chip: str) -> str:
     ceiling = f"; its bandwidth would allow {rough(most)}" if most else ""
     return (
         f"At a context of {context:,}, the NPU of the {SNAPDRAGONS[chip].title} is predicted to "
-        f"decode {style.shorten(spec.name)} at {rough(rate)} tokens a second{ceiling}"
+        f"generate {rough(rate)} tokens a second with {style.shorten(name)}{ceiling}"
     )
 
 

@@ -8,8 +8,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from npubench.analysis.columns import COLUMNS
+from npubench.analysis.quantities import REAL, Column
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, text
+from npubench.analysis.words import listing, text
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -20,7 +21,8 @@ _MOST_HUES, _MOST_TICKS = 12, 40
 
 def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     x, y, hue, facets = asked["x"], asked["y"], asked.get("hue"), asked.get("facets", [])
-    rows = view.with_imported
+    # A ladder's steps differ in settings that the user's axes don't show.
+    rows = pd.concat([view.summary.loc[view.swept.index], view.imported])
     for column, values in asked["filter"].items():
         rows = rows[rows[column].map(_word).str.lower().isin([value.lower() for value in values])]
     rows = rows.dropna(subset=[x, y])
@@ -31,11 +33,16 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     )
     ticks = [] if numeric else list(rows[x].map(_word).unique())
     rows = rows[rows[x].map(_word).isin(ticks[:_MOST_TICKS])] if ticks else rows
-    planned = any(COLUMNS[name].planned for name in (x, y) if name in COLUMNS)
+    across, up = _column(view, x), _column(view, y)
+    (x_label, x_unit), (y_label, y_unit), planned = (
+        across.axis,
+        up.axis,
+        across.planned or up.planned,
+    )
     marks = pd.DataFrame(
         {
-            "x": rows[x].astype(float) if numeric else rows[x].map(_word).map(ticks.index),
-            "y": rows[y].astype(float),
+            "x": rows[x].astype(float) / x_unit if numeric else rows[x].map(_word).map(ticks.index),
+            "y": rows[y].astype(float) / y_unit,
             "hue": rows[hue].map(_word) if hue else "",
             "panel": _joined(rows, facets, named=True),
             # A line joins only cells that differ in x alone.
@@ -65,7 +72,10 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
             ax.plot(at[line["wrong"]], line["y"][line["wrong"]], **style.FAILS_GATE)
             ax.vlines(at, line["low"], line["high"], color=colours[name], alpha=0.45)
         ax.tick_params(labelbottom=True)
-        ax.set(xlabel=x, ylabel=y if shown["measured"].any() else f"{y} (not measured)")
+        note = "" if shown["measured"].any() else "\n(not measured)"
+        ax.set(
+            xlabel=asked.get("x_label") or x_label, ylabel=(asked.get("y_label") or y_label) + note
+        )
         style.head(ax, style.wrapped(panel, len(panels)), measured=bool(shown["measured"].any()))
     for ax in axes:
         _scale(ax, marks, ticks[:_MOST_TICKS], asked)
@@ -76,7 +86,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     ]
     if marks["wrong"].any():
         legend.append(style.key("fails the error gate", **style.FAILS_GATE))
-    caption = f"{counted(len(marks), 'cell')} of summary.csv."
+    caption = f"Each mark is a cell, and there are {len(marks):,}."
     if not marks["measured"].all():
         legend.append(
             style.key("hollow: not measured", **style.dot(style.MUTED, "o", measured=False))
@@ -89,7 +99,28 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     caption += style.cut_note(_MOST_TICKS, len(ticks))
     kept = dict.fromkeys(["label", *_CELL[1:], "evidence", x, y, *filter(None, [hue]), *facets])
     data = rows.loc[marks.index, sorted(kept, key=lambda name: name == "compile_mode")]
-    return style.finish(figure, asked.get("title") or f"{y} against {x}", caption, data, legend)
+    title = asked.get("title") or _title(view, rows.loc[marks.index], across, up, hue)
+    return style.finish(figure, title, caption, data, legend)
+
+
+def _column(view: View, name: str) -> Column:
+    """A parameter has no unit, and goes by its own name."""
+    if name in view.parameters:
+        return Column(name, REAL, name.removeprefix("param_"), "")
+    return COLUMNS[name]
+
+
+def _title(view: View, rows: pd.DataFrame, across: Column, up: Column, hue: str | None) -> str:
+    def lower(column: Column) -> str:
+        """Not a parameter's name, nor an abbreviation."""
+        words = column.subject
+        is_word = column.name in COLUMNS and words[1:2].islower()
+        return words[0].lower() + words[1:] if is_word else words
+
+    own = rows[rows["evidence"] != "imported"]
+    subject = f" of {listing(map(view.names.title, own['label']), 2)}" if len(own) else ""
+    coloured = f", by {lower(_column(view, hue))}" if hue else ""
+    return f"{up.subject}{subject} against {lower(across)}{coloured}"
 
 
 def _scale(ax: Axes, marks: pd.DataFrame, ticks: list[str], asked: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from npubench.analysis.columns import CHECK_KEY
+from npubench.analysis.names import opening
 from npubench.analysis.parts import sentences
 from npubench.analysis.view import View
 from npubench.report.figures import style
@@ -26,7 +27,7 @@ def parts(view: View) -> Drawn | None:
         legend = style.stacked_bars(ax, bars, {bars.columns[0]: "#33415c"}, [True] * len(own))
         ax.plot(own["macs_pct"], range(len(own)), **mark)
         first = own.iloc[0]
-        heading = f"{first['label']} {first['scheme']} on {first['device']}"
+        heading = opening(view.names.check(first))
         style.head(ax, style.wrapped(heading, 1, 1.3), measured=False)
     axes[-1].set_xlabel("Share, % (estimated by the compiler, not measured)")
     check = view.all_cells.loc[models[0].index[0], "result"].check

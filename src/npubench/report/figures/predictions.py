@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 
 from npubench.analysis.columns import CHECK_KEY, LATENCY, PREDICTED
 from npubench.analysis.expectation import BEST_MODE
-from npubench.analysis.headlines import chip_title
+from npubench.analysis.names import chip_title
+from npubench.analysis.prose import outlook
 from npubench.analysis.view import View
-from npubench.analysis.words import listing, predicted
+from npubench.analysis.words import band, listing, predicted, times
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -21,21 +22,27 @@ _BAND = "Hollow marks are predictions for burst mode, and dashed lines their 90%
 
 def chips(view: View) -> Drawn | None:
     rows = view.in_focus(view.predictions).dropna(subset="predicted_ms")
-    several = rows.groupby("model")["device"].transform("nunique") > 1
+    # A wrong answer's speed is of no use, and the one that the text quotes comes first.
+    quoted = [index for own in outlook.by_chip(view) for index in own.index]
+    rows = rows[rows.index.isin(view.trusted(view.all_cells).index)]
+    rows = rows.iloc[(~rows.index.isin(quoted)).argsort(kind="stable")]
     rows = rows.assign(
         row=rows["chip"].map(chip_title),
-        hue=rows["model"].mask(several, rows["model"] + " on " + rows["device"]),
+        hue=style.row_names(view, rows, rows["device"]),
     )
     every = list(rows["hue"].unique())
     if not every:
         return None
     rows = rows[rows["hue"].isin(every[:_MOST_MODELS])]
     # The model that has the most chips sets their order.
-    first = rows[rows["hue"] == rows["hue"].value_counts().idxmax()].sort_values("predicted_ms")
+    first = rows[rows["hue"] == rows["hue"].value_counts(sort=False).idxmax()].sort_values(
+        "predicted_ms"
+    )
     names = list(dict.fromkeys([*first["row"], *rows["row"]]))
     ax, legend = _bands(rows, names, style.colours_of(every[:_MOST_MODELS]))
     ends = [f"{predicted(r.predicted_ms)} ms on the {r.row}" for r in first.itertuples()]
-    title = f"Predicted, not measured: {first['hue'].iloc[0]} takes from {ends[0]} to {ends[-1]}"
+    model = view.names.model(first.iloc[0])
+    title = f"Predicted, not measured: {model} takes from {ends[0]} to {ends[-1]}"
     caption = _BAND + style.cut_note(rows["hue"].nunique(), len(every))
     data = rows[[*CHECK_KEY, "chip", *PREDICTED]]
     return style.finish(ax.figure.figure, title, caption, data, legend)
@@ -50,7 +57,8 @@ def predictions(view: View) -> Drawn | None:
     several = given["device"].nunique() > 1
 
     def placed(cells: pd.DataFrame) -> pd.DataFrame:
-        row = cells["label"] + " on " + cells["device"] if several else cells["label"]
+        tags = cells["label"].map(view.names.tag)
+        row = tags + " on " + cells["device"] if several else tags
         return cells.assign(row=row, hue=cells["scheme"])
 
     given, timed = placed(given), placed(timed)
@@ -58,14 +66,18 @@ def predictions(view: View) -> Drawn | None:
     names = every[: style.MOST_ROWS]
     given, timed = (cells[cells["row"].isin(names)] for cells in (given, timed))
     ax, legend = _bands(given, names, style.scheme_colours(view))
-    title = f"Predicted, not measured, for the {listing(given['predicted_for'].map(chip_title))}"
+    span = band(given["predicted_ms"].min(), given["predicted_ms"].max())
+    chips = listing(given["predicted_for"].map(chip_title))
+    title = f"Predicted, not measured: these models take {span} ms on the {chips}"
     caption = _BAND
     if not timed.empty:
         look = style.dot(style.INK, "o", measured=True)
         ax.plot(timed["latency_ms"], _heights(timed, names, list(given["hue"].unique())), **look)
         ax.set_xlabel("ms per run: predicted where hollow, measured where filled")
         legend.append(style.key("measured, in burst mode", **look))
-        title = "This chip's measured times, beside the predicted best case"
+        ratios = timed["latency_ms"] / timed["predicted_ms"]
+        span = " to ".join(dict.fromkeys(map(times, (ratios.min(), ratios.max()))))
+        title = f"This chip takes {span} times the predicted best case"
         caption += " Filled marks are measured medians."
     data = style.data_of(pd.concat([given, timed]), *PREDICTED, "predicted_for", *LATENCY)
     caption += style.cut_note(len(names), len(every))

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from npubench.analysis import latency, timing_warnings
 from npubench.analysis.columns import LATENCY
 from npubench.analysis.view import View
-from npubench.analysis.words import number
+from npubench.analysis.words import latency as rounded
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -46,8 +46,8 @@ def scenarios(view: View) -> Drawn | None:
     worst = cells.loc[spread.idxmax()]
     best = cells.loc[groups.idxmin()[worst["model"], worst["place"]]]
     title = (
-        f"For {worst['model']} on {worst['place']}, a request takes {number(best['latency_ms'])} "
-        f"ms in {best['scenario']} and {number(worst['latency_ms'])} ms in {worst['scenario']}"
+        f"One run of {view.names.check(worst)} takes {rounded(best)} ms in the scenario "
+        f"{best['scenario']}, and {rounded(worst)} ms in {worst['scenario']}"
     )
     caption = "Measured medians by scenario, with 95% intervals across rounds."
     if any(way.startswith("pipelined") for way in ways):

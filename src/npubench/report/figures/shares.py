@@ -5,51 +5,45 @@ from typing import Any
 import pandas as pd
 from matplotlib import ticker
 
+from npubench.analysis import work
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, number
-from npubench.models.graph.products import is_product
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
-_WORK = {
-    "convolutions and matrix products": "#33415c",
-    "other operators": "#a9b4c4",
-    "conversion": "#DDAA33",
-    "input and output": "#BB5566",
-}
+_WORK = dict(zip(work.KINDS, ("#33415c", "#a9b4c4", "#DDAA33", "#BB5566"), strict=True))
+# Bars that are all of one kind to within this many percent show nothing.
+_NEXT_TO_NONE = 2
 _TRAFFIC = ("read_bytes", "write_bytes", "spill_bytes", "fill_bytes", "least_bytes")
 
 
 def time(view: View) -> Drawn | None:
-    rows = view.in_focus(view.measured_profiles)
-    if not rows["share_pct"].any():
+    every = work.shares(view)
+    rows = every.head(style.MOST_ROWS)
+    if rows.empty or rows[work.KINDS].min().max() >= 100 - _NEXT_TO_NONE:
         return None
-    products, others, conversion, io = _WORK
-    computing = rows["op_type"].map(lambda op_type: products if is_product(op_type) else others)
-    rows = rows.assign(
-        work=rows["kind"].map({"conversion": conversion, "io": io}).fillna(computing),
-        bar=rows["label"] + " " + rows["scheme"] + " on " + rows["device"],
-    )
-    every = rows.pivot_table("share_pct", "bar", "work", aggfunc="sum", fill_value=0, sort=False)
-    parts = every.head(style.MOST_ROWS)
+    parts = rows[work.KINDS].set_axis(style.row_names(view, rows, rows["device"]))
     figure, (ax,) = style.canvas(style.rows_height(len(parts)))
     legend = style.stacked_bars(ax, parts, _WORK, [False] * len(parts))
     ax.set(xlim=(0, 100), xlabel=style.wrapped("Share of the profiled time, % (measured)", 1, 1.3))
-    overhead = parts.reindex(columns=[conversion, io], fill_value=0).sum(axis=1)
-    title = "In these, next to no time goes to converting or moving data"
-    if overhead.max() >= 1:
-        most = f"{overhead.max():.0f}% of the time ({overhead.idxmax()})"
-        title = f"Of these, converting and moving data takes up to {most}"
-    caption = "Per-operator profiles from real hardware, taken in runs that were not timed."
-    data = parts.add_suffix(", %").rename_axis(index="cell", columns=None).reset_index()
-    return style.finish(
-        figure, title, caption + style.cut_note(len(parts), len(every)), data, legend
+    worst = every.loc[every["overhead"].idxmax()]
+    title = (
+        f"Converting and moving data takes {worst.overhead:.0f}% of the time of "
+        f"{view.names.check(worst)}"
     )
+    if worst.overhead < _NEXT_TO_NONE:
+        title = "Next to no time goes to converting or moving data"
+    caption = f"Profiles of {_subject(view, rows)} by kind of operator, from real hardware."
+    cells = rows["label"] + " " + rows["scheme"] + " on " + rows["device"]
+    data = parts.add_suffix(", %").set_axis(cells).rename_axis(index="cell", columns=None)
+    caption += style.cut_note(len(parts), len(every))
+    return style.finish(figure, title, caption, data.reset_index(), legend)
 
 
 def placement(view: View) -> Drawn | None:
+    """Only where something falls back. Full bars, or a single one, say no more than a sentence."""
     placed = view.placed
-    if placed.empty:
+    if len(placed) < 2 or not (placed["cpu_ops"] > 0).any():
         return None
     chosen = placed[(placed["cpu_ops"] > 0) | placed.index.isin(view.in_focus(placed).index)]
     rows = chosen.loc[
@@ -59,7 +53,7 @@ def placement(view: View) -> Drawn | None:
     counts = (
         rows[["device_ops", "cpu_ops"]].astype(float).set_axis([on_device, "on the CPU"], axis=1)
     )
-    parts = (100 * counts.div(counts.sum(axis=1), axis=0)).set_axis(_names(rows))
+    parts = (100 * counts.div(counts.sum(axis=1), axis=0)).set_axis(_names(view, rows))
     colours = style.device_colours(view)
     cpu = next((colours[n] for n, d in view.devices.items() if not d.accelerator), style.MUTED)
     figure, (ax,) = style.canvas(style.rows_height(len(rows)))
@@ -75,9 +69,7 @@ def placement(view: View) -> Drawn | None:
     ax.set(xlim=(0, 100), xlabel=style.wrapped(f"Share of the operators, %{source}", 1, 1.3))
     total = counted(len(placed), "compiled model")
     split = int((placed["cpu_ops"] > 0).sum())
-    title = "No operator falls back to the CPU"
-    if split:
-        title = f"{split} of {total} {'leaves' if split == 1 else 'leave'} operators to the CPU"
+    title = f"{split} of {total} {'leaves' if split == 1 else 'leave'} operators to the CPU"
     caption = "Constants and folded Q/DQ pairs don't count; conversions at the model's edge do."
     if any(hatched):
         caption += (
@@ -92,7 +84,7 @@ def placement(view: View) -> Drawn | None:
 def traffic(view: View) -> Drawn | None:
     chosen = view.in_focus(view.checks[view.checks["read_bytes"].notna()])
     rows = chosen.head(style.MOST_ROWS)
-    if rows.empty:
+    if len(rows) < 2:
         return None
     megabytes = rows[list(_TRAFFIC)].astype(float) / 1e6
     total = megabytes["read_bytes"] + megabytes["write_bytes"]
@@ -103,16 +95,21 @@ def traffic(view: View) -> Drawn | None:
     }
     parts = pd.concat([(total - spilled).clip(lower=0), spilled], axis=1, keys=list(colours))
     figure, (ax,) = style.canvas(style.rows_height(len(rows)))
-    legend = style.stacked_bars(ax, parts.set_axis(_names(rows)), colours, [True] * len(rows))
+    legend = style.stacked_bars(ax, parts.set_axis(_names(view, rows)), colours, [True] * len(rows))
     mark: dict[str, Any] = {"color": "black", "marker": "|", "ms": 15, "mew": 2.2, "ls": "none"}
     ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)
     label = "Main-memory traffic per run, MB (planned by the compiler, not measured)"
     ax.set_xlabel(style.wrapped(label, 1, 0.8))
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
-    most = f"{number(total.max())} MB per run ({rows['model'][total.idxmax()]})"
-    title = f"Of these, the compiler plans to move up to {most}"
+    most = rows.loc[total.idxmax()]
+    title = f"The compiler plans {number(total.max())} MB of memory traffic"
+    title += f" for {view.names.model(most)}"
+    same = total[rows["work"] == most.work]
+    if (least := rows.loc[same.idxmin()]).scheme != most.scheme:
+        title += f", and {number(same.min())} MB {view.names.scheme(least)}"
     caption = (
-        "What the compiled graph reads and writes, beside the size of the model's own tensors."
+        f"What {_subject(view, rows)} would read and write in one run, by the compiler's plan. The "
+        "black mark is the least that is needed: the size of the inputs, outputs and weights."
     )
     if (total < megabytes["least_bytes"]).any():
         caption += " A bar can be the shorter: the NPU stores float weights in 16 bits."
@@ -121,8 +118,13 @@ def traffic(view: View) -> Drawn | None:
     return style.finish(figure, title, caption, style.data_of(rows, *_TRAFFIC), legend)
 
 
-def _names(rows: pd.DataFrame) -> list[str]:
+def _names(view: View, rows: pd.DataFrame) -> list[str]:
     by_mode = rows.groupby("device")["compile_mode"].transform("nunique") > 1
     places = rows["device"].mask(by_mode, rows["device"] + " " + rows["compile_mode"])
-    several = places.nunique() > 1
-    return list(rows["model"] + " on " + places if several else rows["model"])
+    return style.row_names(view, rows, places)
+
+
+def _subject(view: View, rows: pd.DataFrame) -> str:
+    return (
+        view.names.workload(rows["label"].iloc[0]) if rows["label"].nunique() == 1 else "each model"
+    )

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.artist import Artist
 
 from npubench.analysis.columns import LATENCY
-from npubench.analysis.headlines import chip_title
+from npubench.analysis.names import chip_title
 from npubench.analysis.sweeps import SizeSweep
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, number, rate
+from npubench.analysis.words import counted, estimate, listing, rate
+from npubench.analysis.words import latency as rounded
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -58,25 +59,35 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
         ax.set_xscale("log")
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         ax.minorticks_off()
-        ax.set(xlabel=name, ylabel="GOPS" if panel.measured else "Estimated GOPS (log scale)")
+        ax.set(
+            xlabel=name, ylabel="Measured GOPS" if panel.measured else "Estimated GOPS (log scale)"
+        )
         if panel.measured:
             ax.set_ylim(0, 1.35 * top)
         else:
             log_axis(ax, "y")
         style.head(ax, style.wrapped(panel.title, len(panels)), measured=panel.measured)
-    title = f"No time was measured: the compiler's estimates of throughput against {name}"
-    if any(panel.measured for panel in panels):
-        title = f"Throughput against {name}"
-    timed = cells[cells["gops"].notna() & (cells["status"] != "inaccurate")]
-    if not timed.empty:
+    what, trusted = view.names.title(sweep.middle), view.trusted(cells)
+    title = f"Throughput of {what} against {name}"
+    if not (timed := trusted.dropna(subset="gops")).empty:
         best = timed.loc[timed["gops"].idxmax()]
         title = (
-            f"Measured throughput peaks at {rate(best)} GOPS: {best['scheme']} on "
-            f"{best['series']} at {name}={sizes[best['label']]}"
+            f"On {view.names.place(best)}, {what} peaks at a measured {rate(best)} GOPS, "
+            f"{view.names.scheme(best)} at {name}={sizes[best['label']]}"
         )
-    if len(view.sweeps) > 1:
-        title += f" ({sweep.held})"
-    caption = _caption(f"Throughput of {sweep.held}", panels, cells)
+    elif not (guessed := trusted.dropna(subset="estimate_ms")).empty:
+        best = guessed.loc[(guessed["mops"] / guessed["estimate_ms"]).idxmax()]
+        title = (
+            f"By the compiler's estimate, {what} does best {view.names.scheme(best)} at "
+            f"{name}={sizes[best['label']]}"
+        )
+    held = sweep.held.removeprefix(cells["workload"].iloc[0]).strip()
+    title += f" ({held})" if held and len(view.sweeps) > 1 else ""
+    caption = _caption("GOPS are billions of operations a second", panels, cells)
+    if doubted := listing(
+        map(view.names.cell, cells[cells.index.isin(view.doubted)].itertuples()), 2
+    ):
+        caption += f" Distrust {doubted}: less work takes as long or longer."
     if len(view.schemes) > 1:
         caption += f" Schemes are nudged apart along {name}."
     data = _data(panels, "gops", "macs")
@@ -95,7 +106,7 @@ def latency(view: View) -> Drawn | None:
     labels = every[: style.MOST_ROWS]
     cells = cells[cells["label"].isin(labels)]
     panels = list(panels_of(cells))
-    if not panels:
+    if max(len(cells[cells[ms].notna()]) for ms in ("latency_ms", "estimate_ms")) < 2:
         return None
     # With one scheme there is room to set the devices side by side, on one scale.
     by_device = cells["scheme"].nunique() == 1 and 1 < len(panels) <= _MOST_SIDE_BY_SIDE
@@ -109,7 +120,8 @@ def latency(view: View) -> Drawn | None:
         colours, markers = style.scheme_colours(view), style.markers(view.schemes)
     all_panels, panels = len(panels), panels[: style.MOST_PANELS]
     height = style.rows_height(len(labels)) + 0.09 * len(labels) * (len(hues) - 1) + 0.4
-    beside = min(max(map(len, labels)), 44) / 32
+    tags = [view.names.tag(label) for label in labels]
+    beside = min(max(map(len, tags)), 52) / 32
     figure, axes = style.canvas(height, len(panels), beside=beside, sharey=True)
     first = None
     for panel, ax in zip(panels, axes, strict=True):
@@ -124,27 +136,42 @@ def latency(view: View) -> Drawn | None:
         if panel.measured:
             ax.sharex(first := first or ax)
         own_scale = " (own scale)" if len(panels) > 1 else ""
-        ax.set_xlabel("ms per run" if panel.measured else f"Estimated ms{own_scale}")
+        ax.set_xlabel("Measured ms per run" if panel.measured else f"Estimated ms{own_scale}")
         style.head(ax, style.wrapped(panel.title, len(panels), beside), measured=panel.measured)
         for boundary in range(1, len(labels)):
             ax.axhline(boundary - 0.5, color="#e6e9ec", linewidth=0.6)
     times = cells["latency_ms"].dropna()
     for ax in axes:
         log_axis(ax, "x")
-        style.name_rows(ax, labels)
+        style.name_rows(ax, tags)
     if first:
         # Let a very wide interval run off the edge, or it would squeeze everything else.
         low, high = first.get_xlim()
         first.set_xlim(max(low, times.min() / 4), min(high, times.max() * 4))
-    title = "No time was measured: these are the compiler's estimates"
-    if not times.empty:
-        span = dict.fromkeys(number(value, 2) for value in (times.min(), times.max()))
-        title = f"A measured run takes {' to '.join(span)} ms"
+    title = _span(view, cells)
     what = f"Time per run in {cells['scheme'].iloc[0]}" if by_device else "Time per run"
     caption = _caption(what, panels, asked) + style.cut_note(len(labels), len(every))
     caption += style.cut_note(len(panels), all_panels)
     legend = _legend({name: (colours[name], markers[name]) for name in hues}, hue, panels)
     return style.finish(figure, title, caption, _data(panels), legend)
+
+
+def _span(view: View, cells: pd.DataFrame) -> str:
+    """The title of the latencies."""
+    measured = cells["latency_ms"].notna().any()
+    column = "latency_ms" if measured else "estimate_ms"
+    rows = view.trusted(cells).dropna(subset=column).sort_values(column)
+    if rows.empty:
+        return "No set-up with a time can be trusted"
+    ends = [
+        f"{rounded(row) if measured else estimate(row.estimate_ms)} ms for "
+        + (view.names.check(row) if rows["family"].nunique() > 1 else view.names.model(row))
+        for row in rows.iloc[sorted({0, len(rows) - 1})].itertuples()
+    ]
+    how = "Measured times" if measured else "The compiler's estimates, not measurements,"
+    if len(ends) == 1:
+        return f"The {'time' if measured else 'estimate'} within the error gate is {ends[0]}"
+    return f"{how} run from {ends[0]} to {ends[1]}"
 
 
 def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing
 from npubench.report.figures import style
@@ -16,17 +18,18 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "unavailable": {"marker": "|", "color": "#5c6570", "mew": 2},
     "failed": {"marker": "x", "color": "#BB2233", "mew": 2},
 }
-_MOST_COLUMNS = 16
+_FEWEST_CELLS, _MOST_COLUMNS = 4, 16
 
 
 def status(view: View) -> Drawn | None:
     cells = view.all_cells
-    troubled = cells[(cells["status"] != "ok") & ~cells["predict_only"]]
-    if troubled.empty:
-        return None
+    troubled = cells[~cells["status"].isin(("ok", "unchecked"))]
     every = list(troubled["model"].unique())
     models = every[: style.MOST_ROWS]
     cells = cells[cells["model"].isin(models)]
+    # The table of problems says as much as a grid that is small, or all alike.
+    if len(cells) < _FEWEST_CELLS or cells["status"].nunique() < 2:
+        return None
     every_place = list(dict.fromkeys([*troubled["series"], *cells["series"]]))
     places = [place for place in cells["series"].unique() if place in every_place[:_MOST_COLUMNS]]
     cells = cells[cells["series"].isin(places)]
@@ -41,14 +44,15 @@ def status(view: View) -> Drawn | None:
             look |= {"mfc": "white", "mec": look["color"], "mew": 1.4}
         ax.plot(rows["series"].map(places.index), rows["model"].map(models.index), **look)
         legend.append(style.key(name + note, **look))
-    style.name_rows(ax, models)
+    firsts = cells.drop_duplicates("model").set_index("model").loc[models]
+    style.name_rows(ax, style.row_names(view, firsts, pd.Series(dtype=str)))
     ax.grid(True, axis="y")
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(places) > 3 else {}
     ax.set_xticks(range(len(places)), [style.shorten(place, 28) for place in places], **slant)
     ax.set_xlim(-0.5, len(places) - 0.5)
     tally = listing(f"{n} {name}" for name, n in troubled["status"].value_counts().items())
-    title = f"Of {counted(len(view.all_cells), 'cell')}, {tally}"
-    caption = "The status of each cell, for the models that have any which is not ok."
+    title = f"{len(troubled)} of the {counted(len(view.all_cells), 'cell')} need a look: {tally}"
+    caption = "The status of each cell, for the models that have any problem."
     caption += style.cut_note(len(models), len(every))
     caption += style.cut_note(len(places), len(every_place))
     return style.finish(figure, title, caption, style.data_of(cells, "reason"), legend)

@@ -189,7 +189,7 @@ def key(label: str, **look: Any) -> Line2D:
 
 
 def shorten(text: str, most: int | None = None) -> str:
-    flat, most = " ".join(printable(text).split()), most or max(int(44 * min(room(), 1.5)), 22)
+    flat, most = " ".join(printable(text).split()), most or max(int(52 * min(room(), 1.5)), 22)
     return flat if len(flat) <= most else f"{flat[: most // 2 - 1]}…{flat[-most // 2 :]}"
 
 
@@ -203,6 +203,15 @@ def told_apart(names: Sequence[str]) -> list[str]:
     return [
         shorten(re.sub("…+", "…", "".join("…" if w in common else w for w in own))) for own in words
     ]
+
+
+def row_names(view: View, rows: pd.DataFrame, places: pd.Series) -> list[str]:
+    """Each row's model and place, without the workload's name or the place if all rows share it."""
+    tags = rows["label"].map(view.names.tag)
+    if rows["label"].map(view.names.title).nunique() == 1:
+        tags = rows["label"].map(view.names.settings) if rows["label"].nunique() > 1 else ""
+    names = (tags + " " + rows["scheme"]).str.strip()
+    return list(names + " on " + places if places.nunique() > 1 else names)
 
 
 def gate(axes: Axes, min_snr_db: float) -> Line2D:

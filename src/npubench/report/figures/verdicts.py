@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.artist import Artist
 
+from npubench.analysis.names import opening
+from npubench.analysis.prose import speed
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, listing, ratio
+from npubench.analysis.words import listing, ratio
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
@@ -20,12 +22,15 @@ def verdicts(view: View) -> Drawn | None:
     rows = view.verdicts[view.verdicts["ratio"].notna()]
     if rows.empty:
         return None
-    rows = rows.assign(name=rows["label"] + _scenario(rows), hue=rows["device"])
-    base = listing(rows["baseline"], 2)
-    title = f"{listing(rows['device'], 2)} against {base}: {_tally(rows)}"
-    if len(rows) == 1:
-        one = rows.iloc[0]
-        title = f"{one['device']} runs at {ratio(one)}x the speed of {base}: {one['verdict']}"
+    rows = rows.assign(name=rows["label"].map(view.names.tag) + _scenario(rows), hue=rows["device"])
+    base = listing(map(view.names.device, rows["baseline"]), 2)
+    title = speed.verdict(view, rows.iloc[0]).removesuffix(".")
+    if len(rows) > 1:
+        first = rows[rows["device"] == rows["device"].iloc[0]]
+        ends = first.loc[[first["ratio"].idxmin(), first["ratio"].idxmax()]]
+        span = " to ".join(dict.fromkeys(map(ratio, ends.itertuples())))
+        device = opening(view.names.device(first["device"].iloc[0]))
+        title = f"{device} runs at {span} times the speed of {base}"
     what = "Each device's best set-up within the error gate, against the baseline's."
     return _forest(view, rows, style.device_colours(view), title, what, f"that of {base}")
 
@@ -35,14 +40,18 @@ def modes(view: View) -> Drawn | None:
     if rows.empty:
         return None
     hue = rows["device"] + ": " + rows["mode"] + " against " + rows["baseline_mode"]
-    rows = rows.assign(name=rows["label"] + " " + rows["scheme"] + _scenario(rows), hue=hue)
+    rows = rows.assign(
+        name=rows["label"].map(view.names.tag) + " " + rows["scheme"] + _scenario(rows), hue=hue
+    )
     decided = rows[rows["verdict"].isin(["faster", "slower"])]
-    title = f"No mode is shown to differ from its device's first: {_tally(rows)}"
+    title = "No mode is clearly faster or slower than another"
     if not decided.empty:
         one = decided.iloc[decided["ratio"].map(lambda r: max(r, 1 / r)).argmax()]
+        base = one.copy()
+        base["mode"] = one["baseline_mode"]
         title = (
-            f"The mode matters most for {one['name']}: on {one['device']}, {one['mode']} runs at "
-            f"{ratio(one)}x the speed of {one['baseline_mode']}"
+            f"On {view.names.place(one)}, {view.names.model(one)} runs at {ratio(one)} times its "
+            f"speed on {view.names.place(base)}"
         )
     what = "Each mode against its device's first. tables/modes.csv has every model."
     return _forest(view, rows, style.colours_of(hue.unique()), title, what, "the first mode's")
@@ -85,8 +94,3 @@ def _forest(
 
 def _scenario(rows: pd.DataFrame) -> pd.Series:
     return rows["scenario"].map(lambda way: "" if way == BACK_TO_BACK else f", {way}")
-
-
-def _tally(rows: pd.DataFrame) -> str:
-    counts = [f"{n} {verdict}" for verdict, n in rows["verdict"].value_counts().items()]
-    return f"of {counted(len(rows), 'comparison')}, {listing(counts)}"

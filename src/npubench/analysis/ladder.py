@@ -1,0 +1,77 @@
+"""How far a ladder gets, for the sentences and the figure to agree on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis.view import View
+from npubench.analysis.words import estimate, latency
+
+# Work, and times, that differ by no more than this factor count as the same.
+_SAME = 1.1
+
+
+@dataclass(frozen=True)
+class Climb:
+    # The steps that have a time and can be trusted, in order.
+    steps: pd.DataFrame
+
+    @property
+    def first(self) -> Any:
+        return self.steps.iloc[0]
+
+    @property
+    def best(self) -> Any:
+        return self.steps.iloc[self.steps["ms"].argmin()]
+
+    @property
+    def last(self) -> Any:
+        return self.steps.iloc[-1]
+
+    @property
+    def measured(self) -> bool:
+        return bool(self.steps["latency_ms"].notna().all())
+
+    @property
+    def clock(self) -> str:
+        return "the measured time" if self.measured else "the compiler's estimate"
+
+    @property
+    def gains(self) -> pd.Series:
+        """The time before each step over the time after it, by the step's label."""
+        times = self.steps.set_index("step")["ms"]
+        return (times.shift() / times).iloc[1:]
+
+    @property
+    def same_work(self) -> bool:
+        macs = self.steps["macs"].dropna()
+        return bool(macs.empty or macs.max() <= _SAME * macs.min())
+
+
+def climb(view: View) -> Climb | None:
+    """None unless two steps can be compared."""
+    steps = view.ladder.dropna(subset="ms")
+    steps = steps[(steps["status"] != "inaccurate") & ~steps.index.isin(view.doubted)]
+    return Climb(steps) if len(steps) > 1 else None
+
+
+def shown_ms(step: Any) -> str:
+    return latency(step) if pd.notna(step.latency_ms) else estimate(step.ms)
+
+
+def published(view: View) -> pd.DataFrame:
+    """The imported times that are known to be for the same work as the ladder's first step."""
+    first = view.ladder.iloc[0]
+    own = first["result"].cell.workload
+
+    def is_same(position: int) -> bool:
+        theirs = view.study.imported[position]
+        if theirs.workload != own.name:
+            return False
+        if theirs.reading.macs and pd.notna(first["macs"]):
+            return bool(1 / _SAME <= first["macs"] / theirs.reading.macs <= _SAME)
+        return dict(theirs.params) == dict(own.params)
+
+    same = [position for position in range(len(view.imported)) if is_same(position)]
+    return view.imported.iloc[same].dropna(subset="imported_ms")

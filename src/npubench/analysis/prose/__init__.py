@@ -1,0 +1,1 @@
+"""What the report and the terminal say, in sentences computed from the rows."""

@@ -1,0 +1,100 @@
+"""What to do next: first what is broken, then what is slow, then what is still unknown."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench.analysis import fallbacks
+from npubench.analysis.names import opening
+from npubench.analysis.prose.point import Point, point
+from npubench.analysis.prose.speed import MOST_WORKLOADS
+from npubench.analysis.status import NO_RESULT
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, listing
+
+_SLOW = ("conversion", "io", "spill", "slower_than_expected", "slow_part")
+_NOTABLE_PCT = 20
+
+
+def repairs(view: View) -> Iterator[Point]:
+    """For the cells that are wrong, fell back or have no result. No fallback's cure is left out."""
+    wrong = view.findings[(view.findings["status"] == "inaccurate") & (view.findings["rank"] == 1)]
+    for rows in _alike(wrong, "next_step")[:MOST_WORKLOADS]:
+        first = rows.iloc[0]
+        yield point(f"Repair the answers of {_some(view, rows)}.", first.detail, first.next_step)
+    fallen = view.all_checks[view.all_checks["falls_back"]]
+    cures = [fallbacks.cure(result.check.operators) for result in fallen["result"]]
+    for rows in _alike(fallen.assign(cure=cures), "cure"):
+        first = rows.iloc[0]
+        lead = f"Get all of {_some(view, rows)} onto {view.names.device(first.device)}."
+        yield point(lead, fallbacks.causes(first.result.check.operators), first.cure)
+    missing = _alike(view.all_cells[view.all_cells["status"].isin(NO_RESULT)], "reason")
+    for rows in missing[:MOST_WORKLOADS]:
+        first = rows.iloc[0]
+        lead = f"{opening(view.names.device(first.device))} is unavailable."
+        if first.status != "unavailable":
+            what = f"{_some(view, rows)} on {listing(map(view.names.device, rows['device']))}"
+            lead = f"There is no result ({first.status}) for {what}."
+        yield point(lead, first.reason)
+    left_out = len(_alike(wrong, "next_step")[MOST_WORKLOADS:]) + len(missing[MOST_WORKLOADS:])
+    if left_out:
+        yield point(f"See tables/problems.csv for {counted(left_out, 'more problem')}.")
+
+
+def improvements(view: View) -> Iterator[Point]:
+    right = view.findings[view.findings["status"] != "inaccurate"]
+    for row in right[right["kind"] == "too_fast"].head(1).itertuples():
+        yield point(f"Distrust the speed of {view.names.cell(row)}.", row.detail, row.next_step)
+    found = view.in_focus(right)
+    slow = found[found["kind"].isin(_SLOW) & (found["cost_pct"] >= _NOTABLE_PCT)]
+    slow = slow.sort_values("cost_pct", ascending=False, kind="stable")
+    # The costliest of each cell, since a cell's other findings often follow from that one.
+    for row in slow[~slow.index.duplicated()].drop_duplicates("kind").head(1).itertuples():
+        yield point(f"Speed up {view.names.cell(row)}.", row.detail, row.next_step)
+
+
+def openings(view: View) -> Iterator[Point]:
+    """What another run could add."""
+    cells = view.swept[~view.swept["status"].isin(NO_RESULT)]
+    unchecked = cells[(cells["unchecked"] != "") & (cells["status"] == "unchecked")]
+    for rows in _alike(unchecked, "unchecked")[:MOST_WORKLOADS]:
+        names = listing(map(view.names.workload, rows["label"]), 3)
+        lead = f"Run {names}, to check the answers."
+        yield point(lead, rows["unchecked"].iloc[0])
+    specs = [result.cell.workload for result in cells["result"]]
+    own = [spec for spec in specs if spec.file and not spec.decoder]
+    if any(not spec.inputs for spec in own):
+        yield point(
+            "Give real inputs.",
+            "Seeded inputs test the arithmetic, but real data may have other ranges. Save some "
+            "as an .npz file, and name it with --inputs, or under `inputs` in the study.",
+        )
+    if own and cells["work"].nunique() == cells["label"].nunique() and _is_plain(cells):
+        yield point(
+            "Search for a faster set-up.",
+            "`npubench tune` tries rewrites, schemes and options, and keeps what is right.",
+        )
+    unreal = cells[~cells["silicon"] & cells["evidence"].notna()]
+    if not unreal.empty:
+        kinds = listing(view.devices[name].accelerator or "CPU" for name in unreal["device"])
+        yield point(
+            f"Measure a real {kinds}.",
+            "Run the same study on a machine that has one. It is then timed, and compared with "
+            "the other devices.",
+        )
+
+
+def _is_plain(cells: pd.DataFrame) -> bool:
+    """Whether no search has been made yet."""
+    return bool(cells["family"].nunique() == cells["device"].nunique())
+
+
+def _alike(rows: pd.DataFrame, column: str) -> list[pd.DataFrame]:
+    return [own for _, own in rows.groupby(column, sort=False)]
+
+
+def _some(view: View, rows: pd.DataFrame) -> str:
+    others = len(rows.drop_duplicates(["label", "scheme"])) - 1
+    return view.names.model(rows.iloc[0]) + (
+        f" and {counted(others, 'more model')}" if others else ""
+    )

@@ -1,0 +1,111 @@
+"""Did it run on the accelerator, and was it right?"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis import gate
+from npubench.analysis.causes import DOUBLED_DB
+from npubench.analysis.names import chip_title, opening
+from npubench.analysis.status import other_precision
+from npubench.analysis.view import View
+from npubench.analysis.words import decibels, listing, out_of
+
+# Above this, a float scheme's tiny error can double without mattering.
+_TINY_ERROR_DB = 40
+
+
+def placement(view: View) -> Iterator[str]:
+    rows = view.all_checks[view.all_checks["accelerated"] & ~view.all_checks["predict_only"]]
+    # A device's other settings and chips get the same answer, or the tables tell them apart.
+    families = rows["device"].map(lambda name: view.devices[name].family or name)
+    for _, own in rows.groupby(families, sort=False):
+        placed, device = own[own["device_ops"].notna()], view.devices[own["device"].iloc[0]]
+        target = view.names.device(device.name) if families.nunique() > 1 else None
+        if placed.empty:
+            yield f"Nothing ran on {target or f'the {device.accelerator}'}."
+            continue
+        chips = listing(map(chip_title, placed["chip"].dropna()))
+        target = target or f"the {device.accelerator}{chips and f' of the {chips}'}"
+        whole = int(((placed["cpu_ops"] == 0) & (placed["device_ops"] > 0)).sum())
+        models = out_of(whole, len(own), "model")
+        if not device.target.silicon:
+            yield "Not on real hardware."
+            yield f"With {device.traits.stand_in}, {models} compiled wholly for {target}."
+        elif (placed["evidence"] == "compiled").all():
+            yield f"Nothing was run, but {models} compiled wholly for {target}."
+        else:
+            yield f"On real hardware, {models} ran wholly on {target}."
+        if not (split := placed[placed["cpu_ops"] > 0]).empty:
+            several = split["series"].nunique() > 1
+            name = view.names.cell if several else view.names.model
+            counts = (
+                f"{name(row)} ({row.cpu_ops} of {row.cpu_ops + row.device_ops})"
+                for row in split.itertuples()
+            )
+            yield f"Operators fall back to the CPU for {listing(counts)}."
+        if not (large := placed[placed["fits"].eq(False)]).empty:
+            models = listing(map(view.names.cell, large.itertuples()))
+            yield f"The memory is too small for {models}."
+
+
+def compared(view: View) -> pd.DataFrame:
+    """The checks that were held against the gate."""
+    rows = view.all_checks.dropna(subset="snr_db")
+    return rows[(rows["unchecked"] == "") | (rows["status"] == "inaccurate")]
+
+
+def accuracy(view: View) -> Iterator[str]:
+    rows, checks = compared(view), view.all_checks
+    if not rows.empty:
+        passed = out_of(int((rows["status"] != "inaccurate").sum()), len(rows), "answer")
+        yield (
+            f"Against the float model, {passed} passed the error gate: a signal-to-error ratio "
+            f"(SNR) of at least {gate.describe(view.study.gate)}."
+        )
+        yield least_accurate(view, rows)
+        yield from _devices_loss(view, rows)
+    unchecked = checks[(checks["unchecked"] != "") & ~checks["predict_only"]]
+    if not unchecked.empty:
+        models = listing(map(view.names.check, unchecked.itertuples()), 2)
+        yield f"No answer was compared for {models}."
+
+
+def least_accurate(view: View, rows: pd.DataFrame) -> str:
+    worst = rows.loc[rows["least_snr_db"].idxmin()]
+    in_part = " in part of an output" if worst["least_snr_db"] < worst["snr_db"] else ""
+    level = f"{decibels(worst['least_snr_db'])} dB{in_part}"
+    if len(rows) == 1:
+        return f"It reaches {level} on {where(view, worst)}."
+    return f"The least accurate is {view.names.model(worst)} on {where(view, worst)}, at {level}."
+
+
+def where(view: View, row: Any) -> str:
+    """The device of a check, and that it is no real one."""
+    name = view.names.device(row.device)
+    return name if row.evidence == "measured" else name.replace("the ", "the emulated ", 1)
+
+
+def precisions(view: View) -> Iterator[str]:
+    swaps: dict[str, dict[str, list[str]]] = {}
+    for row in view.checks.itertuples():
+        if used := other_precision(row.result):
+            kind = f"the {row.result.cell.device.accelerator or 'CPU'}"
+            swaps.setdefault(kind, {}).setdefault(used, []).append(row.scheme)
+    if swaps:
+        yield "A device does not always compute in the type that it is given."
+    for device, uses in swaps.items():
+        clauses = (f"{listing(schemes)} {how}" for how, schemes in uses.items())
+        yield f"{opening(device)} computes {', and '.join(clauses)}."
+
+
+def _devices_loss(view: View, rows: pd.DataFrame) -> Iterator[str]:
+    lost = (rows["scheme_snr_db"] - rows["snr_db"])[rows["snr_db"] < _TINY_ERROR_DB].dropna()
+    if not lost.empty and lost.max() > DOUBLED_DB:
+        row = rows.loc[lost.idxmax()]
+        yield (
+            f"The device can add error of its own. With exact arithmetic, {view.names.model(row)} "
+            f"would reach {decibels(row.scheme_snr_db)} dB, but on {where(view, row)} it reaches "
+            f"{decibels(row.snr_db)} dB."
+        )

@@ -1,0 +1,106 @@
+"""What the compiler estimates. Each sentence says that it is an estimate."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench.analysis import parts
+from npubench.analysis.names import chip_title
+from npubench.analysis.prose.speed import MOST_WORKLOADS
+from npubench.analysis.status import why_no_estimate
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, estimate, listing, number
+
+_MOST_REASONS = 2
+
+
+def by_workload(view: View) -> list[pd.DataFrame]:
+    rows = view.checks[view.checks["status"].isin(["ok", "unchecked"])].dropna(subset="estimate_ms")
+    return [own for _, own in view.in_focus(view.trusted(rows)).groupby("work", sort=False)]
+
+
+def estimates(view: View) -> Iterator[str]:
+    groups = by_workload(view)
+    yield from (compared(view, rows) for rows in groups[:MOST_WORKLOADS])
+    if groups:
+        yield from caveats(pd.concat(groups))
+    yield from no_estimate(view)
+
+
+def compared(view: View, rows: pd.DataFrame) -> str:
+    """The set-ups of one workload."""
+    names, best = view.names, view.best(rows, "estimate_ms")
+    token = "one decoded token of " if best.is_llm else ""
+    if rows["estimate_for"].nunique() > 1:
+        by_chip = rows.groupby("estimate_for", sort=False)["estimate_ms"].min()
+        times = listing(
+            (f"{estimate(ms)} ms on the {chip_title(c)}" for c, ms in by_chip.items()), 8
+        )
+        return (
+            f"The compiler's lowest estimates for {token}{names.workload(best.label)} are {times}."
+        )
+    # The model as it came is what a user has today. Without that, the slowest shows the range.
+    other = rows.iloc[0] if rows["scheme"].iloc[0] == "as_is" else None
+    if other is None or other.name == best.name:
+        other = rows.loc[rows["estimate_ms"].idxmax()]
+    own, theirs = names.explained_scheme(best), names.explained_scheme(other)
+    if best.series != other.series:
+        own, theirs = f"{own} on {names.place(best)}", f"{theirs} on {names.place(other)}"
+    if best.label != other.label:
+        theirs = f"for {names.workload(other.label)} {theirs}"
+    text = (
+        f"The compiler estimates {estimate(best.estimate_ms)} ms for "
+        f"{token}{names.workload(best.label)} {own}"
+    )
+    if other.estimate_ms > best.estimate_ms:
+        ratio = number(other.estimate_ms / best.estimate_ms, 2)
+        text += f", and {ratio} times that ({estimate(other.estimate_ms)} ms) {theirs}"
+    return f"{text}."
+
+
+def caveats(rows: pd.DataFrame) -> Iterator[str]:
+    first = rows.iloc[0]
+    if not (borrowed := rows[rows["estimate_for"] != rows["chip"]]).empty:
+        stand_in, chip = map(chip_title, borrowed.iloc[0][["estimate_for", "chip"]])
+        yield (
+            f"The compiler has no cost model for the {chip}, so it estimates for the {stand_in}, "
+            "which has the same NPU architecture."
+        )
+    elif rows["estimate_for"].nunique() == 1:
+        yield f"It estimates for the {chip_title(first['estimate_for'])}."
+    if rows["backend"].nunique() > 1:
+        yield "Different vendors' compilers don't estimate in the same way."
+    yield "Use estimates to rank set-ups: they are not measurements, nor predictions of one."
+
+
+def no_estimate(view: View) -> Iterator[str]:
+    reasons = view.checks["result"].map(why_no_estimate)
+    yield from without(view, view.checks.assign(why=reasons), "why", "estimate")
+
+
+def without(view: View, checks: pd.DataFrame, column: str, what: str) -> Iterator[str]:
+    """The commonest reasons in this column. Reasons that differ only in numbers count as one."""
+    rows = checks.dropna(subset=column)
+    kinds = rows[column].map(str).astype(str).str.replace(r"'.*'|[\d.,]+", "", regex=True)
+    groups = sorted((own for _, own in rows.groupby(kinds, sort=False)), key=len, reverse=True)
+    for own in groups[:_MOST_REASONS]:
+        first = own.iloc[0]
+        scope, reason = view.names.model(first), first[column]
+        alike = checks[checks["accelerated"] & (checks["workload"] == first.workload)]
+        if own.index.equals(alike.index):
+            scope = view.names.title(first.label)
+        elif len(own) > 1:
+            scope = f"{len(own)} models, such as {scope}"
+        yield f"There is no {what} for {scope}: {reason[0].lower()}{reason[1:]}"
+    if others := sum(map(len, groups[_MOST_REASONS:])):
+        yield f"summary.csv has the reasons for {counted(others, 'more model')}."
+
+
+def by_part(view: View) -> Iterator[str]:
+    said = {
+        view.names.check(row): text
+        for row in view.in_focus(view.checks).itertuples()
+        if (text := " ".join(parts.sentences(row.result.check)))
+    }
+    for name, text in list(said.items())[:MOST_WORKLOADS]:
+        yield f"The compiler also estimated each part of {name}. {text}"

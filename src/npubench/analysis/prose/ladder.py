@@ -1,0 +1,50 @@
+"""What the ladder shows."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench.analysis import ladder
+from npubench.analysis.ladder import Climb, shown_ms
+from npubench.analysis.view import View
+from npubench.analysis.words import number
+
+# A step that changes the time by less than this factor is not worth a sentence.
+_NOTABLE = 1.2
+
+
+def claim(view: View, climb: Climb) -> str:
+    """With the numbers that the figure shows, since it is that figure's title too."""
+    first, best, what = climb.first, climb.best, view.names.title(climb.first.label)
+    if best.ms >= first.ms:
+        return f"No step of the ladder lowers {climb.clock} for {what}"
+    span = f"{climb.clock} for {what} from {shown_ms(first)} ms to {shown_ms(best)} ms"
+    if not climb.same_work:
+        return f"Steps that also change the amount of work take {span}"
+    if best.step != climb.last.step:
+        return f'The steps up to "{best.step}" cut {span}'
+    return f"A better set-up cuts {span}"
+
+
+def evidence(climb: Climb) -> Iterator[str]:
+    gains, best = climb.gains, climb.best
+    # Against the best so far, since a step that only undoes the one before it is no gain.
+    times = climb.steps.set_index("step")["ms"]
+    net = (times.cummin().shift() / times).iloc[1:]
+    if net.max() >= _NOTABLE:
+        factor = number(net.max(), 2)
+        yield f'The largest gain, a factor of {factor}, comes from the step "{net.idxmax()}".'
+    if gains.min() <= 1 / _NOTABLE:
+        factor = number(1 / gains.min(), 2)
+        yield f'The step "{gains.idxmin()}" goes backwards, by a factor of {factor}.'
+    if best.step != climb.last.step:
+        yield f"The last step ends at {shown_ms(climb.last)} ms."
+    if pd.notna(best.demands):
+        yield f"The best set-up asks the application for: {best.demands}."
+
+
+def sentences(view: View) -> Iterator[str]:
+    if climb := ladder.climb(view):
+        yield "The ladder starts from one set-up and changes one thing at a time."
+        yield f"{claim(view, climb)}."
+        yield from evidence(climb)

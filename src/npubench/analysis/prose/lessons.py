@@ -1,0 +1,172 @@
+"""The three things that a study teaches. Each candidate speaks only if it has the evidence."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+
+from npubench.analysis import ceilings, gate, ladder
+from npubench.analysis.names import chip_title, opening
+from npubench.analysis.prose import correctness, costs, estimates, llm, outlook, speed
+from npubench.analysis.prose import ladder as ladder_words
+from npubench.analysis.prose.point import Point, point
+from npubench.analysis.status import NO_RESULT
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, decibels, listing, out_of
+from npubench.specs import Gate
+
+_MOST = 3
+
+
+def lessons(view: View) -> list[Point]:
+    return list(itertools.islice((one for find in _CANDIDATES for one in find(view)), _MOST))
+
+
+def _nothing(view: View) -> Iterator[Point]:
+    if view.all_cells["status"].isin(NO_RESULT).all():
+        yield point("No cell has a result.")
+
+
+def _ceilings(view: View) -> Iterator[Point]:
+    if view.swept["workload"].isin(ceilings.WORKLOADS).all():
+        yield from map(point, costs.most(view))
+
+
+def _wrong(view: View) -> Iterator[Point]:
+    checks = correctness.compared(view)
+    wrong = checks[checks["status"] == "inaccurate"]
+    if wrong.empty:
+        return
+    worst = wrong.loc[wrong["least_snr_db"].idxmin()]
+    same = wrong[(wrong["label"] == worst.label) & (wrong["scheme"] == worst.scheme)]
+    places = listing(correctness.where(view, row) for row in same.itertuples())
+    lead = f"{opening(view.names.model(worst))} fails the error gate on {places}"
+    if others := len(wrong.drop_duplicates(["label", "scheme"])) - 1:
+        lead += f", and so {'do' if others > 1 else 'does'} {counted(others, 'more model')}"
+    right = checks[
+        (checks["status"] != "inaccurate")
+        & (checks["work"] == worst.work)
+        & (checks["family"] == worst.family)
+    ]
+    if not right.empty:
+        best = right.loc[right["least_snr_db"].idxmax()]
+        level = f"at {decibels(best.least_snr_db)} dB"
+        if best.label == worst.label:
+            lead += f". It passes {view.names.scheme(best)}, {level}"
+        else:
+            lead += f". But {view.names.model(best)} passes, {level}"
+    misses = gate.misses(worst.result.check.accuracy, view.study.gate)
+    found = view.findings[(view.findings.index == worst.name) & (view.findings["rank"] == 1)]
+    yield point(f"{lead}.", misses, found["detail"])
+
+
+def _fallen(view: View) -> Iterator[Point]:
+    found = view.findings[view.findings["kind"].isin(("unused", "fallback"))]
+    found = found[found.index.isin(view.all_checks.index)]
+    if found.empty:
+        return
+    row = view.all_cells.loc[found["cost_pct"].fillna(0).idxmax()]
+    device, model = view.names.device(row.device), view.names.model(row)
+    lead = f"{opening(device)} takes none of the operators of {model}."
+    if row.device_ops:
+        share = f"{row.cpu_ops} of the {row.cpu_ops + row.device_ops} operators"
+        lead = f"{opening(device)} leaves {share} of {model} to the CPU."
+    if len(found) > 1:
+        lead += f" Work falls back in {counted(len(found) - 1, 'more case')}."
+    yield point(lead, found["detail"][found.index == row.name])
+
+
+def _too_slow(view: View) -> Iterator[Point]:
+    if any(found.is_far_slower for found, _ in outlook.against_prediction(view)):
+        yield point(*outlook.normality(view))
+
+
+def _sound(view: View) -> Iterator[Point]:
+    """Where nothing is wrong, and nothing falls back."""
+    checks, right = view.all_checks, correctness.compared(view)
+    if checks["status"].isin(("inaccurate", "fallback")).any():
+        return
+    placed, clauses = checks[checks["accelerated"]].dropna(subset="device_ops"), []
+    if not placed.empty:
+        ran = (placed["evidence"] == "measured").all()
+        models = out_of(len(placed), int(checks["accelerated"].sum()), "model")
+        clauses.append(f"{models} {'ran wholly on' if ran else 'compiled wholly for'}")
+        clauses[0] += f" the {view.accelerator}"
+    if not right.empty:
+        emulated = " (by emulation)" if (right["evidence"] != "measured").all() else ""
+        answers = "every answer that was checked" if len(right) > 1 else "its answer"
+        clauses.append(f"{answers}{emulated} passed the error gate")
+    if clauses:
+        lead = ", and ".join(clauses)
+        yield point(f"{lead[0].upper()}{lead[1:]}.", _gate_words(view, right))
+
+
+def _gate_words(view: View, right: pd.DataFrame) -> Iterator[str]:
+    if not right.empty:
+        limits = gate.describe(view.study.gate)
+        yield f"The gate asks for a signal-to-error ratio of {limits} against the float model."
+        yield correctness.least_accurate(view, right)
+        if view.study.gate == Gate():
+            yield "This default gate catches broken answers, but lets rough ones through."
+
+
+def _verdict(view: View) -> Iterator[Point]:
+    judged = view.verdicts[
+        view.verdicts["ratio"].notna() & ~view.verdicts["label"].isin(view.llm["label"])
+    ]
+    if judged.empty:
+        return
+    rows = view.in_focus(judged)
+    row = rows.loc[rows["ratio"].idxmax()]
+    cells = view.timed[view.timed["label"] == row.label]
+    sides = (
+        (row.device, row.scheme, row["mode"]),
+        (row.baseline, row.baseline_scheme, row.baseline_mode),
+    )
+    times = [
+        speed.took(view, cell)
+        for cell in cells.itertuples()
+        if (cell.device, cell.scheme, cell.mode) in sides
+    ]
+    own = judged[judged["device"] == row.device]
+    reason = row.reason if pd.notna(row.reason) else ""
+    overall = speed.tally(view, own) if len(own) > 1 else ""
+    yield point(speed.verdict(view, row), times, reason, overall)
+
+
+def _ladder(view: View) -> Iterator[Point]:
+    if climb := ladder.climb(view):
+        yield point(f"{ladder_words.claim(view, climb)}.", ladder_words.evidence(climb))
+
+
+def _predicted(view: View) -> Iterator[Point]:
+    for rows in outlook.by_chip(view)[:1]:
+        if view.timed["predicted_ms"].notna().any():
+            return
+        chip, span = rows["predicted_for"].iloc[0], outlook.peak_span(rows)
+        if span and len(rows) > 1:
+            lead = f"On whole networks, a real {chip_title(chip)} is predicted to reach {span}."
+            support = [outlook.times(view, rows), *outlook.published_share(view, chip)]
+            yield point(lead, support, outlook.BEST_CASE)
+        else:
+            yield point(
+                outlook.times(view, rows), outlook.share_of_peak(view, rows), outlook.BEST_CASE
+            )
+
+
+def _measured(view: View) -> Iterator[Point]:
+    for rows in speed.best_times(view)[:1]:
+        row = next(rows.sort_values("latency_ms").itertuples())
+        yield point(speed.took(view, row), speed.remarks(row))
+
+
+def _estimated(view: View) -> Iterator[Point]:
+    for rows in estimates.by_workload(view)[:1]:
+        yield point(estimates.compared(view, rows), estimates.caveats(rows))
+
+
+# In the order of their worth to a reader.
+_CANDIDATES: tuple[Callable[[View], Iterator[Point]], ...] = (
+    *(_nothing, _ceilings, llm.rate_lessons, _wrong, _fallen, _too_slow, llm.other_lessons),
+    *(_sound, _verdict, _ladder, _predicted, _measured, _estimated),
+)

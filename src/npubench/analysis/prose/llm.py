@@ -1,0 +1,249 @@
+"""What a study says of language models."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis.columns import COLUMNS
+from npubench.analysis.llm import fit, limits, published, rates
+from npubench.analysis.prose.correctness import where
+from npubench.analysis.prose.point import Point, point
+from npubench.analysis.prose.speed import MOST_WORKLOADS
+from npubench.analysis.view import View
+from npubench.analysis.words import listing, missing, number, rough, rough_band, size
+from npubench.config.scenarios import DECODE, PHASES, PREFILL
+from npubench.grouping import grouped
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.decoder import sizes
+from npubench.specs import WorkloadSpec
+
+
+def subjects(view: View) -> list[pd.DataFrame]:
+    """The rows of each of the first few models, at its longest context."""
+    models = [
+        own for _, own in view.llm.groupby(["model", "layers_built"], dropna=False, sort=False)
+    ]
+    # Those that were built come first, and a whole model before a part of it.
+    models.sort(key=lambda own: (own["layers_built"].isna().all(), sizes.is_partial(spec_of(own))))
+    return [own[own["context"] == own["context"].max()] for own in models[:MOST_WORKLOADS]]
+
+
+def spec_of(rows: pd.DataFrame) -> WorkloadSpec:
+    spec: WorkloadSpec = rows["result"].iloc[0].cell.workload
+    return spec
+
+
+def rate_lessons(view: View) -> Iterator[Point]:
+    for rows in subjects(view)[:1]:
+        for row in _fastest(rows).head(1).itertuples():
+            yield point(*_measured(view, row), _against_prediction(view))
+        yield point(*_predicted(view, rows))
+
+
+def other_lessons(view: View) -> Iterator[Point]:
+    for rows in subjects(view)[:1]:
+        for own in _on_text(rows)[:1]:
+            yield point(*_agreements(view, own))
+        yield point(*_ceilings(view, rows, rates.chips_of(view.llm)[0]))
+
+
+def speed(view: View) -> Iterator[str]:
+    for rows in subjects(view):
+        for row in _fastest(rows).itertuples():
+            yield from _measured(view, row)
+        yield from _predicted(view, rows)
+    if len(view.llm) > sum(map(len, subjects(view))):
+        yield "tables/llm.csv has the other contexts and models."
+
+
+def expectation(view: View) -> Iterator[str]:
+    yield from _against_prediction(view)
+    for rows in subjects(view)[:1]:
+        yield from _ceilings(view, rows, rates.chips_of(view.llm)[0])
+        yield from _own_bandwidth(view, rows)
+
+
+def published_rates(view: View) -> Iterator[str]:
+    for rows in subjects(view)[:1]:
+        yield from _published(spec_of(rows), rates.chips_of(view.llm)[0])
+
+
+def quality(view: View) -> Iterator[str]:
+    for rows in subjects(view):
+        on_text = _on_text(rows)
+        if rows["top1_agreement"].notna().any() and not on_text:
+            yield f"The quality of {_name(view, rows)} is unknown, since it ran on seeded tokens."
+        for own in on_text:
+            yield from _agreements(view, own)
+
+
+def _name(view: View, rows: pd.DataFrame) -> str:
+    return view.names.title(rows["label"].iloc[0])
+
+
+def _prefix(spec: WorkloadSpec) -> str:
+    return "extrapolated_" if sizes.is_partial(spec) else ""
+
+
+def _fastest(rows: pd.DataFrame) -> pd.DataFrame:
+    """The best row of each device that passes the gate, the fastest first."""
+    rate = f"{_prefix(spec_of(rows))}decode_tokens_per_s"
+    timed = rows[rows["status"] != "inaccurate"].dropna(subset=rate)
+    return timed.sort_values(rate, ascending=False).drop_duplicates("device")
+
+
+def _measured(view: View, row: Any) -> Iterator[str]:
+    spec, names = row.result.cell.workload, view.names
+    prefix = _prefix(spec)
+    verb = "would generate" if prefix else "generated"
+    text = (
+        f"On {names.device(row.device)}{_caveat(row)}, {names.title(row.label)} {verb} "
+        f"{_rate(row, prefix)} {names.explained_scheme(row)}, at a context of {row.context:,}"
+    )
+    if prefix:
+        built = f"{sizes.built(spec).layers} of its {spec.decoder.layers} layers"
+        text += f". That is extrapolated from {built}, since the whole was not built"
+    yield f"{text}."
+    yield from _prompt(row, prefix)
+
+
+def _predicted(view: View, rows: pd.DataFrame) -> Iterator[str]:
+    spec, chip = spec_of(rows), rates.chips_of(view.llm)[0]
+    assert spec.decoder
+    context = sizes.window_of(spec).context
+    own = pd.Series(rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]})
+    yield (
+        f"The NPU of a real {SNAPDRAGONS[chip].title} is predicted to generate "
+        f"{_rate(own, 'predicted_')} with {_name(view, rows)}, at a context of {context:,}."
+    )
+    memory = size(sizes.memory_bytes(spec.decoder, context, fit.BITS))
+    yield f"That is for Qualcomm's own runtime and 4-bit weights, which need {memory} of memory."
+    yield from _prompt(own, "predicted_")
+    yield from filter(None, [own["prediction_reason"]])
+    if rows["predicted_for"].isna().all() and rows["layers_built"].isna().all():
+        first = rows.iloc[0]
+        place = f"{first.scheme} on {view.names.device(first.device)}"
+        yield f"There is no prediction for {place}. {first.prediction_reason}"
+
+
+def _rate(row: Any, prefix: str) -> str:
+    rate, ends = (COLUMNS[f"{prefix}decode{end}_tokens_per_s"].cell(row) for end in ("", "_lo"))
+    kind = "90% band" if prefix == "predicted_" else "95% interval"
+    return f"{rate} tokens a second{ends and f' ({kind} {ends})'}"
+
+
+def _prompt(row: Any, prefix: str) -> Iterator[str]:
+    if wait := COLUMNS[f"{prefix}first_token_ms"].cell(row):
+        reads, starts = ("would read", "would start") if prefix else ("read", "started")
+        yield (
+            f"It {reads} a prompt at {COLUMNS[f'{prefix}prefill_tokens_per_s'].cell(row)} tokens a "
+            f"second, so the answer to {row.prompt_tokens:,} tokens {starts} after {wait} ms."
+        )
+
+
+def _on_text(rows: pd.DataFrame) -> list[list[Any]]:
+    """The rows whose quality was judged on a text, by that text."""
+    compared = rows.dropna(subset="top1_agreement").itertuples()
+    on_text = (row for row in compared if row.result.cell.workload.tokenizer)
+    return grouped(on_text, lambda row: (row.result.workload.inputs_from, row.tokens_compared))
+
+
+def _agreements(view: View, rows: list[Any]) -> Iterator[str]:
+    first = rows[0]
+    shares = (f"{r.top1_agreement:.1%} of the time in {r.scheme} on {where(view, r)}" for r in rows)
+    yield (
+        f"{view.names.title(first.label)} chooses the same next token as the float model "
+        f"{listing(shares, 8)}."
+    )
+    divergences = listing(
+        (f"{COLUMNS['kl_divergence'].cell(row) or 'unknown'} in {row.scheme}" for row in rows), 8
+    )
+    yield (
+        f"That is over {first.tokens_compared:,} tokens of {first.result.workload.inputs_from}. "
+        f"The KL divergence from float is {divergences}."
+    )
+
+
+def _caveat(row: Any) -> str:
+    return {"inaccurate": " (with wrong answers)", "fallback": " and partly on the CPU"}.get(
+        row.status, ""
+    )
+
+
+def _against_prediction(view: View) -> Iterator[str]:
+    """Only a real chip has both numbers in one row."""
+    both = view.llm.dropna(subset=["decode_tokens_per_s", "predicted_decode_tokens_per_s"])
+    for row in both.nlargest(1, "decode_tokens_per_s").itertuples():
+        low, high = row.predicted_decode_lo_tokens_per_s, row.predicted_decode_hi_tokens_per_s
+        rate = row.decode_tokens_per_s
+        side = "below" if rate < low else "above" if rate > high else "within"
+        yield (
+            f"The {number(rate)} tokens a second of {view.names.check(row)}{_caveat(row)} are "
+            f"{side} the {rough_band(low, high)} that Qualcomm's own runtime is predicted to reach."
+        )
+        if side == "below":
+            yield "Check the mode and the power plan. This loop, in Python, may also be slower."
+
+
+def _ceilings(view: View, rows: pd.DataFrame, chip: str) -> Iterator[str]:
+    spec = spec_of(rows)
+    assert spec.decoder
+    most, context = limits.advertised(chip), sizes.window_of(spec).context
+    own = {p: fit.shipped().predict(chip, p, spec.decoder, context).value for p in PHASES}
+    read = size(sizes.token_bytes(spec.decoder, context, fit.BITS))
+    yield (
+        f"Memory limits how fast tokens are generated, and TOPS do not: for each token, "
+        f"{_name(view, rows)} reads {read} of weights and cache."
+    )
+    if decode := most.decode(spec.decoder, context, fit.BITS):
+        yield (
+            f"That chip's advertised {most.gb_per_s:g} GB/s, which its NPU and CPU share, would "
+            f"allow {rough(decode)} tokens a second, and the prediction is "
+            f"{number(100 * own[DECODE] / decode, 2)}% of that."
+        )
+    costs = fit.shipped().chips[chip][DECODE].coefficients
+    weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
+    yield (
+        f"Going by published rates, its NPU reads weights at {weights} GB/s and the cache at "
+        f"{cache} GB/s, and each token costs {rough(costs['call'])} ms besides."
+    )
+    if prefill := most.prefill(spec.decoder, sizes.window_of(spec).prompt):
+        assert most.gops
+        yield (
+            f"TOPS matter only for reading the prompt: {most.gops / 1000:g} TOPS would allow "
+            f"{rough(prefill)} tokens a second, and the prediction is "
+            f"{number(100 * own[PREFILL] / prefill, 2)}% of that."
+        )
+
+
+def _own_bandwidth(view: View, rows: pd.DataFrame) -> Iterator[str]:
+    timed = rows[rows["status"] != "inaccurate"].dropna(subset="decode_gb_per_s")
+    best = timed.loc[timed.groupby("device", sort=False)["decode_tokens_per_s"].idxmax()]
+    for row in best.itertuples():
+        rate = number(row.decode_gb_per_s, 2)
+        text = f"In this study, {view.names.device(row.device)} read {rate} GB/s as it generated"
+        if missing(row.decode_ceiling):
+            yield f"{text}. For its ceiling, run `npubench run ceiling`, and then this again."
+        else:
+            share = number(100 * row.decode_tokens_per_s / row.decode_ceiling, 2)
+            yield f"{text}, which is {share}% of its {row.ceiling_source} bandwidth."
+
+
+def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
+    assert spec.decoder
+    nearest = published.nearest(chip, sizes.parameters(spec.decoder))
+    rows = published.at_context(nearest, sizes.window_of(spec).context)
+    for runtime in dict.fromkeys(row.runtime for row in rows):
+        own = [row for row in rows if row.runtime == runtime]
+        decode, prefill = (
+            listing(f"{number(r.tokens_per_s(p))} on the {r.unit}" for r in own)
+            for p in reversed(PHASES)
+        )
+        used = "its own runtime" if runtime == published.QAIRT else runtime
+        yield (
+            f"With {used} on that chip, Qualcomm measured these tokens a second for the model "
+            f"nearest in size, {own[0].model} ({number(own[0].parameters / 1e9, 2)} billion "
+            f"parameters, context {own[0].context:,}). It generates {decode}, and reads a prompt "
+            f"at {prefill}."
+        )

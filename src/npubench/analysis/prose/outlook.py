@@ -1,0 +1,114 @@
+"""What rests on predictions. Each sentence says that it is predicted."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench.analysis import expectation
+from npubench.analysis.names import chip_title
+from npubench.analysis.prose.estimates import without
+from npubench.analysis.prose.speed import MOST_WORKLOADS
+from npubench.analysis.status import NO_RESULT
+from npubench.analysis.view import View
+from npubench.analysis.words import band, counted, listing, number, predicted
+from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.schemes.catalog import SCHEMES, precision
+from npubench.models.workloads.catalog import WORKLOADS
+
+BEST_CASE = (
+    "A prediction is the best case, in burst mode and with the longest compile. Applications are "
+    "often slower."
+)
+
+
+def by_chip(view: View) -> list[pd.DataFrame]:
+    """For each chip, the set-up of each workload that is predicted to be fastest."""
+    given = view.in_focus(view.trusted(_usable(view).dropna(subset="predicted_ms")))
+    groups = given.groupby(["work", "predicted_for"], sort=False)
+    best = given.loc[[view.best(rows, "predicted_ms").name for _, rows in groups]]
+    return [rows for _, rows in best.groupby("predicted_for", sort=False)]
+
+
+def predictions(view: View) -> Iterator[str]:
+    for rows in by_chip(view)[:MOST_WORKLOADS]:
+        yield times(view, rows)
+        yield from share_of_peak(view, rows)
+    if not view.predictions.empty:
+        yield BEST_CASE
+    yield from no_prediction(view)
+
+
+def no_prediction(view: View) -> Iterator[str]:
+    yield from without(view, _usable(view), "prediction_reason", "prediction")
+
+
+def times(view: View, rows: pd.DataFrame) -> str:
+    """The rows are of one chip."""
+    runs = [
+        f"{predicted(row.predicted_ms)} ms (90% band "
+        f"{band(row.predicted_lo_ms, row.predicted_hi_ms)}) for {view.names.model(row)}"
+        for row in rows.head(MOST_WORKLOADS).itertuples()
+    ]
+    chip = chip_title(rows["predicted_for"].iloc[0])
+    text = f"A real {chip} is predicted to need {listing(runs)}."
+    if len(rows) > len(runs):
+        text += f" The tables have {counted(len(rows) - len(runs), 'more workload')}."
+    return text
+
+
+def peak_span(rows: pd.DataFrame) -> str:
+    """Such as `8% to 26% of its advertised 45 TOPS`. Empty where no peak is known."""
+    peaks = rows["precision"].map(SNAPDRAGONS[rows["predicted_for"].iloc[0]].peak_gops.get)
+    rates = 2e-6 * rows["macs"].astype(float) / rows["predicted_ms"]
+    shares = (100 * rates / peaks.astype(float)).dropna()
+    if len(shares) < len(rows):
+        return ""
+    span = " to ".join(dict.fromkeys(f"{number(pct, 2)}%" for pct in (shares.min(), shares.max())))
+    return f"{span} of its advertised {peaks.max() / 1000:g} TOPS"
+
+
+def share_of_peak(view: View, rows: pd.DataFrame) -> Iterator[str]:
+    if span := peak_span(rows):
+        yield f"That would be {span}."
+        yield from published_share(view, rows["predicted_for"].iloc[0])
+
+
+def published_share(view: View, chip: str) -> Iterator[str]:
+    theirs = view.imported[view.imported["chip"] == chip].dropna(subset="imported_gops")
+    for row in theirs.sort_values("imported_gops").tail(1).itertuples():
+        kind = precision(SCHEMES[row.scheme]) if row.scheme in SCHEMES else None
+        if peak := SNAPDRAGONS[chip].peak_gops.get(kind or ""):
+            what = WORKLOADS[row.workload].title if row.workload in WORKLOADS else row.workload
+            share = number(100 * row.imported_gops / peak, 2)
+            yield f"For comparison, others measured {share}% of that peak for {what}."
+
+
+def against_prediction(view: View) -> list[tuple[expectation.Comparison, str]]:
+    """The cells that were timed as Qualcomm times its own, the furthest behind first."""
+    compared = [
+        (found, view.names.model(row))
+        for row in view.swept.itertuples()
+        if (found := expectation.compare(view.study, row.result))
+    ]
+    return sorted(compared, key=lambda pair: -pair[0].measured_ms / pair[0].limit_ms)
+
+
+def normality(view: View) -> Iterator[str]:
+    if compared := against_prediction(view):
+        slow, (found, name) = sum(one.is_far_slower for one, _ in compared), compared[0]
+        if slow:
+            models = listing((name for one, name in compared if one.is_far_slower), 2)
+            yield f"In burst mode, this chip is far slower than it should be for {models}."
+        else:
+            yield "In burst mode, this chip is about as fast as it should be."
+        yield (
+            f"It is furthest behind for {name}. {found.sentence}"
+            if compared[1:]
+            else found.sentence
+        )
+    elif not view.timed.dropna(subset="predicted_ms").empty:
+        yield "To compare with the prediction, time the model back to back in the mode burst."
+
+
+def _usable(view: View) -> pd.DataFrame:
+    return view.checks[~view.checks["status"].isin(NO_RESULT)]

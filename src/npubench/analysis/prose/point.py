@@ -1,0 +1,16 @@
+"""A short statement, and the sentences that support it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Point:
+    # It makes sense alone, and says how its numbers are known: the terminal may show only this.
+    lead: str
+    text: str = ""
+
+
+def point(lead: str, *support: str | Iterable[str]) -> Point:
+    parts = ([one] if isinstance(one, str) else one for one in support)
+    return Point(lead, " ".join(text for part in parts for text in part if text))

@@ -1,0 +1,113 @@
+"""What was studied, on which machines, and how much of it was measured."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from npubench.analysis.names import chip_title, opening
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, listing
+from npubench.grouping import grouped
+from npubench.models.workloads.catalog import WORKLOADS
+from npubench.specs import Value, WorkloadSpec
+
+_MOST_GROUPS, _MOST_VALUES = 4, 3
+
+
+def title(view: View) -> str:
+    workloads = listing(map(view.names.title, view.swept["label"]), 3)
+    kinds = (f"the {view.devices[name].accelerator or 'CPU'}" for name in view.swept["device"])
+    return opening(f"{workloads} on {listing(kinds)}")
+
+
+def studied(view: View) -> Iterator[str]:
+    specs = {row.label: row.result.cell.workload for row in view.swept.itertuples()}
+    families = grouped(specs, lambda label: specs[label].name)
+    groups = grouped(families, lambda labels: _sizes([specs[label] for label in labels]))
+    for index, group in enumerate(groups[:_MOST_GROUPS]):
+        what = listing((_introduced(view, own[0], specs[own[0]]) for own in group), 6)
+        sizes = _sizes([specs[label] for label in group[0]])
+        yield f"{'It also' if index else 'This study'} covers {what}{sizes and f', with {sizes}'}."
+    if others := sum(map(len, groups[_MOST_GROUPS:])):
+        yield f"The tables have {counted(others, 'more workload')}."
+    schemes = view.swept.drop_duplicates("scheme")
+    if len(schemes) > 1:
+        names = listing(schemes["scheme"], 8)
+        yield f"It compares {len(schemes)} schemes, or choices of number formats: {names}."
+    elif (row := schemes.iloc[0]).scheme != "as_is":
+        yield f"All is {view.names.explained_scheme(row)}."
+    if rewrites := listing(view.swept["rewrites"].dropna()):
+        yield f"It also tries changes to the graph that keep its answer: {rewrites}."
+    cells = counted(len(view.all_cells), "cell")
+    yield f"That makes {cells}, where a cell is one model on one device in one mode."
+
+
+def machines(view: View) -> Iterator[str]:
+    known = view.study.machines.values()
+    if described := [f"{one.processor} with {counted(one.cores, 'core')}" for one in known]:
+        count = "one machine" if len(described) == 1 else f"{len(described)} machines"
+        yield f"It ran on {count}: {listing(described)}."
+
+
+def measured(view: View) -> Iterator[str]:
+    """Which devices were timed, and what stood in for the others."""
+    cells, names = view.swept, view.names
+    if cells["predict_only"].all():
+        yield "Nothing was built or run, so every rate here is predicted and none is measured."
+        return
+    timed = cells.dropna(subset="latency_ms")
+    unreal = cells[~cells["silicon"]].dropna(subset="evidence")
+    if timed.empty:
+        only_compiled = (cells["evidence"] == "compiled").all() and unreal.empty
+        why = ", since the models were only compiled" if only_compiled else ""
+        yield f"Nothing was timed{why}."
+    else:
+        devices = list(dict.fromkeys(map(names.device, timed["device"])))
+        subject = opening(listing(devices)) if unreal.empty else f"Only {listing(devices)}"
+        yield f"{subject} {'was' if len(devices) == 1 else 'were'} timed on real hardware."
+    for (kind, stand_in), rows in _by_stand_in(view, unreal):
+        chips = listing(map(chip_title, rows["chip"].dropna()), 3)
+        source = f"{stand_in} for the {chips}" if chips else stand_in
+        yield f"The {kind} results come from {source}, and not from a chip."
+
+
+def reading(view: View) -> Iterator[str]:
+    """What the kinds of number that are not measured are good for."""
+    if view.all_cells["estimate_ms"].notna().any():
+        yield "An estimate is the compiler's own figure. It ranks set-ups, but it is not a time."
+    if view.all_cells["predicted_ms"].notna().any():
+        yield (
+            "A prediction is a real chip's best case, worked out from the estimate by a fit to "
+            "times that Qualcomm has published."
+        )
+    if not view.all_cells.dropna(subset="evidence")["evidence"].eq("measured").all():
+        yield "In the figures, only filled marks are measured."
+
+
+def _by_stand_in(view: View, rows: pd.DataFrame) -> list[tuple[tuple[str, str], pd.DataFrame]]:
+    devices = [view.devices[name] for name in rows["device"]]
+    kinds = [device.accelerator or "CPU" for device in devices]
+    rows = rows.assign(kind=kinds, stand_in=[device.traits.stand_in for device in devices])
+    return list(rows.groupby(["kind", "stand_in"], sort=False))
+
+
+def _introduced(view: View, label: str, spec: WorkloadSpec) -> str:
+    about = WORKLOADS[spec.name].about if spec.file is None and spec.name in WORKLOADS else ""
+    name = view.names.title(label)
+    if spec.decoder:
+        return f"the language model {name}"
+    return f"{name} ({about})" if about else name
+
+
+def _sizes(specs: Sequence[WorkloadSpec]) -> str:
+    params = grouped((pair for spec in specs for pair in spec.params.items()), lambda p: p[0])
+    sizes = [_values(own[0][0], list(dict.fromkeys(v for _, v in own))) for own in params]
+    shapes = (f"{n} of {'x'.join(map(str, s))}" for spec in specs for n, s in spec.shapes.items())
+    return listing([*sizes, *shapes], 8)
+
+
+def _values(name: str, values: Sequence[Value]) -> str:
+    numbers = [value for value in values if isinstance(value, int)]
+    if len(numbers) > _MOST_VALUES:
+        return f"{name} from {min(numbers)} to {max(numbers)}"
+    return f"{name}={' or '.join(map(str, values))}"

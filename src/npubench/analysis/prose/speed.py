@@ -1,0 +1,133 @@
+"""What was measured: times, verdicts, the warnings about them, and energy."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from npubench.analysis import words
+from npubench.analysis.names import opening
+from npubench.analysis.view import View
+from npubench.analysis.words import counted, listing, number, out_of
+from npubench.config.scenarios import BACK_TO_BACK
+
+MOST_WORKLOADS = 3
+
+
+def best_times(view: View) -> list[pd.DataFrame]:
+    """For each workload in focus, the fastest trusted cell of each family of devices."""
+    groups = view.in_focus(view.trusted(view.timed)).groupby("work", sort=False)
+    return [
+        rows.loc[rows.groupby("family", sort=False)["latency_ms"].idxmin()] for _, rows in groups
+    ]
+
+
+def fastest(view: View) -> Iterator[str]:
+    workloads = best_times(view)
+    for rows in workloads[:MOST_WORKLOADS]:
+        for row in rows.itertuples():
+            yield took(view, row)
+            yield from remarks(row)
+    if len(workloads) > MOST_WORKLOADS:
+        yield f"The tables have {counted(len(workloads) - MOST_WORKLOADS, 'more workload')}."
+
+
+def took(view: View, row: Any) -> str:
+    bounds, names = words.latency_interval(row), view.names
+    doubt = f"95% interval {bounds}" if bounds else "one round, so no interval"
+    rivals = view.timed[(view.timed["work"] == row.work) & (view.timed["family"] == row.family)]
+    time = f"{words.latency(row)} ms ({doubt})"
+    if len(rivals) == 1:
+        return f"On {names.place(row)}, {names.model(row)} took {time}."
+    return (
+        f"On {names.place(row)}, {names.workload(row.label)} was fastest "
+        f"{names.explained_scheme(row)}, at {time}."
+    )
+
+
+def remarks(row: Any) -> Iterator[str]:
+    """On one measured time."""
+    if pd.notna(row.gops):
+        tops = {"the advertised peak": row.peak_pct, "the measured ceiling": row.ceiling_pct}
+        shares = [f"{number(pct, 2)}% of {top}" for top, pct in tops.items() if pd.notna(pct)]
+        rate = f"{words.rate(row)} billion operations a second (GOPS)"
+        yield f"That is {', or '.join([rate, *shares])}."
+    if row.status == "fallback":
+        yield "Part of it ran on the CPU."
+    if pd.notna(row.demands):
+        yield f"That set-up needs {row.demands}."
+
+
+def verdicts(view: View) -> Iterator[str]:
+    judged = view.verdicts[view.verdicts["ratio"].notna()]
+    for _, rows in judged.groupby("device", sort=False):
+        shown = view.in_focus(rows).head(MOST_WORKLOADS)
+        for row in shown.itertuples():
+            yield verdict(view, row)
+            yield from [row.reason] if pd.notna(row.reason) else ()
+        if len(rows) > len(shown):
+            yield tally(view, rows)
+    unjudged = view.verdicts[~view.verdicts["device"].isin(judged["device"])]
+    unreal = view.cells[~view.cells["silicon"]].dropna(subset="evidence")["device"].unique()
+    names = [name for name in unjudged["device"] if name in unreal]
+    if names and view.cells["latency_ms"].notna().any():
+        kinds = listing(f"the {view.devices[name].accelerator or 'CPU'}" for name in names)
+        yield f"No real hardware was timed for {kinds}, so this study can't say which is faster."
+
+
+def verdict(view: View, row: Any) -> str:
+    """One row of the verdicts."""
+    device, baseline = map(view.names.device, (row.device, row.baseline))
+    subject = view.names.workload(row.label)
+    subject += "" if row.scenario == BACK_TO_BACK else f" (scenario {row.scenario})"
+    ratio, bounds = words.ratio(row), words.ratio_interval(row)
+    bounds = bounds and f" (95% interval {bounds})"
+    if row.verdict == "faster":
+        return f"{opening(device)} runs {subject} {ratio} times as fast as {baseline}{bounds}."
+    claim = {
+        "slower": f"{opening(device)} runs {subject} more slowly than {baseline}",
+        "same": f"{opening(device)} runs {subject} as fast as {baseline}",
+    }.get(row.verdict, f"It is not clear whether {device} runs {subject} faster than {baseline}")
+    return f"{claim}: at {ratio} times its speed{bounds}."
+
+
+def tally(view: View, rows: pd.DataFrame) -> str:
+    """Of one device's verdicts."""
+    wording = {"same": "as fast", "inconclusive": "not clearly different"}
+    counts = [
+        f"{wording.get(name, name)} in {'all' if count == len(rows) else count}"
+        for name, count in rows["verdict"].value_counts().items()
+    ]
+    device = view.names.device(rows["device"].iloc[0])
+    return f"Of {len(rows)} comparisons, {device} is {listing(counts)}."
+
+
+def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[str]:
+    """One text for each kind of warning."""
+    timed = int(view.all_cells["latency_ms"].notna().sum())
+    for _, rows in (view.timing_warnings if found is None else found).groupby("kind", sort=False):
+        first = rows.iloc[0]
+        scope = f"The time of {view.names.cell(first)} has a warning."
+        if len(rows) > 1:
+            cells = opening(out_of(len(rows), timed, "timed cell"))
+            scope = f"{cells} have the same warning, such as {view.names.cell(first)}."
+        yield f"{scope} {first['text']}"
+
+
+def energy(view: View) -> Iterator[str]:
+    if "energy" not in view.study.config:
+        return
+    cells = view.swept[view.swept["latency_ms"].notna() & (view.swept["status"] != "inaccurate")]
+    known = cells[cells["energy_j"].notna()]
+    if known.empty:
+        yield from (f"The energy is unknown. {why}" for why in cells["energy_reason"].unique()[:1])
+    groups = list(view.in_focus(known).groupby(["label", "device"], sort=False))
+    for _, rows in groups[: 2 * MOST_WORKLOADS]:
+        row = rows.loc[rows["energy_j"].idxmin()]
+        net_j = number(row["net_energy_j"])
+        net = f", or {net_j} J net of idle" if net_j else ""
+        yield (
+            f"One run of {view.names.cell(row)} takes {number(row['energy_j'])} J{net}, "
+            f"by the sensor {row['energy_rail']}."
+        )
+        yield from rows["energy_reason"].loc[[row.name]].dropna()
