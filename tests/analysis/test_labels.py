@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from made_up import CPU, NPU, result, study, with_spec
 
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder

@@ -5,7 +5,7 @@ import pytest
 from made_up import CPU, EMULATOR, NPU, basis, compiled, result, study
 
 from npubench.analysis import fit
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.backends.catalog import BACKENDS
 from npubench.store.records import Basis, Estimate, Operator, Workload

@@ -4,7 +4,7 @@ import pytest
 from made_up import CPU, NPU, result, study
 
 from npubench.analysis import details
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.store.records import Accuracy, Failure, Operator, Round
 

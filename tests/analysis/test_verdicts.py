@@ -6,7 +6,7 @@ import pytest
 from made_up import CPU, NPU, result, study
 
 from npubench.analysis import timing_warnings, verdicts
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.latency import summarize
 from npubench.analysis.view import View
 from npubench.store.records import Accuracy, Energy, Estimate, Round

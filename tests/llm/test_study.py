@@ -8,7 +8,7 @@ from helpers import CPU, NPU, ROOT, command, needs_qnn, plan_of, run_plan
 from safetensors.numpy import save_file
 from tiny_decoders import tensors_of, write_checkpoint, write_config, write_tokenizer
 
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.llm import fit, published, rates
 from npubench.analysis.view import View
 from npubench.calibration import decoders

@@ -5,7 +5,7 @@ import pytest
 from made_up import EMULATOR, NPU, basis, compiled, result, study
 
 import npubench
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.report import terminal
 from npubench.report.figures import own, predictions, style

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from made_up import CPU, EMULATOR, NPU, compiled, result, study
 
-from npubench.analysis.headlines import headlines
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from npubench.analysis.words import number
+from npubench.analysis.words import listing, number
 from npubench.specs import Gate
 from npubench.store.records import Accuracy, OutputError
 
@@ -17,8 +17,8 @@ MEASURES = {
 
 
 def describe(gate: Gate) -> str:
-    others = (f", {MEASURES[measure]} {least:g}" for measure, least in gate.limits().items())
-    return f"{gate.min_snr_db:g} dB{''.join(others)}"
+    others = (f"{MEASURES[measure]} {least:g}" for measure, least in gate.limits().items())
+    return listing([f"{gate.min_snr_db:g} dB", *others], 8)
 
 
 def passes(accuracy: Accuracy | None, gate: Gate) -> bool:

@@ -48,8 +48,10 @@ class Names:
         return self._titles[self._specs[label].name]
 
     def workload(self, label: str) -> str:
-        settings = self.settings(label)
-        return f"{self.title(label)} with {settings}" if settings else self.title(label)
+        rewrites = "+".join(self._specs[label].rewrites)
+        settings = " ".join(self.settings(label).replace(f"rewrites={rewrites}", "").split())
+        text = f"{self.title(label)} with {settings}" if settings else self.title(label)
+        return f"{text} after {rewrites}" if rewrites else text
 
     def tag(self, label: str) -> str:
         """For a figure's row: the label, but with a short name for a model from the hub."""
@@ -57,7 +59,7 @@ class Names:
         return f"{self.title(label)} {self.settings(label)}".strip() if spec.revision else label
 
     def model(self, row: Any) -> str:
-        is_plain = list(self._cells) == ["as_is"]
+        is_plain = row.scheme == "as_is"
         return self.workload(row.label) + ("" if is_plain else f" {self.scheme(row)}")
 
     def scheme(self, row: Any) -> str:
@@ -66,7 +68,7 @@ class Names:
     def explained_scheme(self, row: Any) -> str:
         """For a reader who has not met the scheme's name."""
         formats = _formats(self._cells[row.scheme])
-        return f"in {formats} ({row.scheme})" if formats else self.scheme(row)
+        return f"{formats} ({row.scheme})" if formats else self.scheme(row)
 
     def device(self, name: str) -> str:
         return self._devices[name]
@@ -133,11 +135,11 @@ def _formats(cell: Cell) -> str:
     if scheme.activations == "as_is":
         return ""
     if scheme.wider or scheme.keep_float:
-        return "mixed precision"
+        return "in mixed precision"
     if not quantizes(scheme):
-        return f"{bits(scheme.activations)}-bit floats"
+        return f"in {bits(scheme.activations)}-bit floats"
     if scheme.activations in ("fp32", "dynamic"):
-        return f"{bits(scheme.weights)}-bit weights"
+        return f"with {bits(scheme.weights)}-bit weights"
     if bits(scheme.activations) == bits(scheme.weights):
-        return f"{bits(scheme.weights)}-bit integers"
-    return f"{bits(scheme.activations)}-bit activations and {bits(scheme.weights)}-bit weights"
+        return f"in {bits(scheme.weights)}-bit integers"
+    return f"with {bits(scheme.activations)}-bit activations and {bits(scheme.weights)}-bit weights"

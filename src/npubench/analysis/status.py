@@ -12,7 +12,7 @@ from npubench.store.records import Check, Failure
 from npubench.store.results import Result, Study
 
 NO_RESULT = ("failed", "unsupported", "unavailable")
-TO_RUN_IT = "Drop --compile-only, or the study's compile_only, to run it."
+TO_RUN_IT = "For a run too, drop --compile-only, or the study's compile_only."
 
 
 def status_of(result: Result, gate: Gate) -> str:
@@ -97,10 +97,10 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
         return gating.unmeasured(check.accuracy, gate)
     if check.predict_only:
         return (
-            "Nothing was built or run. Drop --predict-only, or the study's predict_only, to run it."
+            "Nothing was built or run. For a run, drop --predict-only, or the study's predict_only."
         )
     if check.compile_only:
-        return f"It was only compiled, so no answer was compared. {TO_RUN_IT}"
+        return f"The study only compiled, so no answer was compared. {TO_RUN_IT}"
     if not check.failure:
         return check.uncompared
     cure = "Raise limits.timeout_s (--timeout)"

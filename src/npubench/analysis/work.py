@@ -25,3 +25,7 @@ def shares(view: View) -> pd.DataFrame:
     )
     table = by_mode.groupby(key, sort=False).mean().reindex(columns=KINDS, fill_value=0)
     return table.assign(overhead=table[CONVERSION] + table[IO]).reset_index()
+
+
+def span(percents: pd.Series) -> str:
+    return " to ".join(dict.fromkeys(f"{pct:.0f}%" for pct in (percents.min(), percents.max())))

@@ -15,7 +15,7 @@ from npubench.config.document import without_empty
 from npubench.grouping import grouped
 from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import summary_of
-from npubench.report.blocks import Block, Code, Paragraph, table
+from npubench.report.blocks import Block, Code, Paragraph, Table, table
 from npubench.specs import Sampling
 from npubench.store.records import Round
 from npubench.store.results import Result, Study
@@ -59,8 +59,6 @@ def method(view: View) -> list[Block]:
         f"{gate.describe(view.study.gate)}."
     )
     origins = details.origins(view.all_cells)
-    meanings = {result.cell.scheme: summary_of(result.cell) for result in view.study.results}
-    schemes = pd.DataFrame(meanings.items(), columns=["scheme", "meaning"])
     return [
         Paragraph(evidence, "Evidence."),
         Paragraph(" ".join(_timing(view)), "Timing."),
@@ -68,8 +66,13 @@ def method(view: View) -> list[Block]:
         *([Paragraph(_PROFILES, "Profiles.")] if len(view.profiles) else []),
         *([Paragraph(_LLM, "Language models.")] if len(view.llm) else []),
         *table("Inputs", origins, origins.columns, folded=len(origins) > 6),
-        *table("Schemes", schemes, schemes.columns),
     ]
+
+
+def schemes(view: View) -> list[Table]:
+    meanings = {result.cell.scheme: summary_of(result.cell) for result in view.study.results}
+    rows = pd.DataFrame(meanings.items(), columns=["scheme", "meaning"])
+    return table("What the schemes' names mean", rows, rows.columns, folded=True)
 
 
 def _timing(view: View) -> Iterator[str]:

@@ -37,6 +37,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
             Paragraph(
                 " ".join([*scope.machines(view), *scope.measured(view), *scope.reading(view)])
             ),
+            *method.schemes(view),
         ],
         "What was learned": _items(lessons(view), numbered=True),
         "What to do next": _items(steps, numbered=False),
@@ -59,9 +60,9 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
             *tables("accuracy"),
         ],
         "How fast was it?": [
-            *said("verdict"),
+            *said("speed", "verdict"),
             *shown("verdicts"),
-            *said("speed", "estimates"),
+            *said("estimates"),
             *shown("throughput", "latency", "frontier"),
             *tables("verdicts", "speed", "estimates"),
         ],

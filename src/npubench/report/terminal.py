@@ -80,6 +80,7 @@ def _cells(view: View) -> list[Table]:
         title.append(rows["label"].iloc[0])
     if len(rows) < len(cells):
         title.append(f"{len(rows)} of the {len(view.all_cells):,} cells; summary.csv has all")
+    rows = rows.assign(label=rows["label"].map(view.names.tag))
     return table(": ".join(title), rows, dict.fromkeys([*columns, *view.study.gate.limits()]))
 
 

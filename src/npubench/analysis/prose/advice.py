@@ -45,7 +45,8 @@ def improvements(view: View) -> Iterator[Point]:
     right = view.findings[view.findings["status"] != "inaccurate"]
     for row in right[right["kind"] == "too_fast"].head(1).itertuples():
         yield point(f"Distrust the speed of {view.names.cell(row)}.", row.detail, row.next_step)
-    found = view.in_focus(right)
+    timed = view.all_cells.dropna(subset=["latency_ms", "estimate_ms"], how="all")
+    found = view.in_focus(right[right.index.isin(timed.index)])
     slow = found[found["kind"].isin(_SLOW) & (found["cost_pct"] >= _NOTABLE_PCT)]
     slow = slow.sort_values("cost_pct", ascending=False, kind="stable")
     # The costliest of each cell, since a cell's other findings often follow from that one.
@@ -57,10 +58,12 @@ def openings(view: View) -> Iterator[Point]:
     """What another run could add."""
     cells = view.swept[~view.swept["status"].isin(NO_RESULT)]
     unchecked = cells[(cells["unchecked"] != "") & (cells["status"] == "unchecked")]
+    # A search leaves most of its set-ups unchecked, and that is no gap.
+    settled = cells["work"][cells["accelerated"] & (cells["status"] == "ok")]
+    unchecked = unchecked[~unchecked["work"].isin(settled)]
     for rows in _alike(unchecked, "unchecked")[:MOST_WORKLOADS]:
         names = listing(map(view.names.workload, rows["label"]), 3)
-        lead = f"Run {names}, to check the answers."
-        yield point(lead, rows["unchecked"].iloc[0])
+        yield point(f"Check the answers of {names}.", rows["unchecked"].iloc[0])
     specs = [result.cell.workload for result in cells["result"]]
     own = [spec for spec in specs if spec.file and not spec.decoder]
     if any(not spec.inputs for spec in own):
@@ -68,6 +71,11 @@ def openings(view: View) -> Iterator[Point]:
             "Give real inputs.",
             "Seeded inputs test the arithmetic, but real data may have other ranges. Save some "
             "as an .npz file, and name it with --inputs, or under `inputs` in the study.",
+        )
+    if any(spec.tokenizer and not spec.inputs for spec in specs):
+        yield point(
+            "Judge it on your own text.",
+            "Name a text file with --text, or under `inputs` in the study.",
         )
     if own and cells["work"].nunique() == cells["label"].nunique() and _is_plain(cells):
         yield point(

@@ -68,7 +68,7 @@ def accuracy(view: View) -> Iterator[str]:
         yield from _devices_loss(view, rows)
     unchecked = checks[(checks["unchecked"] != "") & ~checks["predict_only"]]
     if not unchecked.empty:
-        models = listing(map(view.names.check, unchecked.itertuples()), 2)
+        models = listing(map(view.names.model, unchecked.itertuples()))
         yield f"No answer was compared for {models}."
 
 

@@ -13,8 +13,7 @@ _NOTABLE_SHARE_PCT = 10
 def profiles(view: View) -> Iterator[str]:
     groups = list(work.shares(view).groupby("device", sort=False))
     for device, rows in groups[: 2 * MOST_WORKLOADS]:
-        shares = rows[work.PRODUCTS]
-        span = " to ".join(dict.fromkeys(f"{pct:.0f}%" for pct in (shares.min(), shares.max())))
+        span = work.span(rows[work.PRODUCTS])
         models = listing(map(view.names.workload, rows["label"]), 3)
         yield (
             f"On {view.names.device(device)}, {work.PRODUCTS} take {span} of the profiled time of "

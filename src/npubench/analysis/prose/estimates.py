@@ -21,7 +21,12 @@ def by_workload(view: View) -> list[pd.DataFrame]:
 
 def estimates(view: View) -> Iterator[str]:
     groups = by_workload(view)
-    yield from (compared(view, rows) for rows in groups[:MOST_WORKLOADS])
+    alone = [rows.iloc[0] for rows in groups if len(rows) == 1 and not rows["is_llm"].any()]
+    several = [rows for rows in groups if len(rows) > 1 or rows["is_llm"].any()]
+    yield from (compared(view, rows) for rows in several[:MOST_WORKLOADS])
+    if alone:
+        times = (f"{estimate(row.estimate_ms)} ms for {view.names.model(row)}" for row in alone)
+        yield f"{'It' if several else 'The compiler'} estimates {listing(times)}."
     if groups:
         yield from caveats(pd.concat(groups))
     yield from no_estimate(view)
@@ -40,9 +45,9 @@ def compared(view: View, rows: pd.DataFrame) -> str:
             f"The compiler's lowest estimates for {token}{names.workload(best.label)} are {times}."
         )
     # The model as it came is what a user has today. Without that, the slowest shows the range.
-    other = rows.iloc[0] if rows["scheme"].iloc[0] == "as_is" else None
-    if other is None or other.name == best.name:
-        other = rows.loc[rows["estimate_ms"].idxmax()]
+    plain = rows[(rows["scheme"] == "as_is") & (rows["label"] == rows["work"])]
+    plain = plain[plain["estimate_ms"] > best.estimate_ms]
+    other = rows.loc[rows["estimate_ms"].idxmax()] if plain.empty else plain.iloc[0]
     own, theirs = names.explained_scheme(best), names.explained_scheme(other)
     if best.series != other.series:
         own, theirs = f"{own} on {names.place(best)}", f"{theirs} on {names.place(other)}"

@@ -5,21 +5,23 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from npubench.analysis import ceilings, gate, ladder
+from npubench.analysis import ceilings, fallbacks, gate, ladder
 from npubench.analysis.names import chip_title, opening
 from npubench.analysis.prose import correctness, costs, estimates, llm, outlook, speed
 from npubench.analysis.prose import ladder as ladder_words
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, decibels, listing, out_of
+from npubench.analysis.words import counted, decibels, listing, out_of, sentence
 from npubench.specs import Gate
 
 _MOST = 3
+_Candidates = tuple[Callable[[View], Iterator[Point]], ...]
 
 
 def lessons(view: View) -> list[Point]:
-    return list(itertools.islice((one for find in _CANDIDATES for one in find(view)), _MOST))
+    candidates = _OF_A_SEARCH if _is_search(view) else _USUAL
+    return list(itertools.islice((one for find in candidates for one in find(view)), _MOST))
 
 
 def _nothing(view: View) -> Iterator[Point]:
@@ -73,7 +75,7 @@ def _fallen(view: View) -> Iterator[Point]:
         lead = f"{opening(device)} leaves {share} of {model} to the CPU."
     if len(found) > 1:
         lead += f" Work falls back in {counted(len(found) - 1, 'more case')}."
-    yield point(lead, found["detail"][found.index == row.name])
+    yield point(lead, fallbacks.causes(row.result.check.operators))
 
 
 def _too_slow(view: View) -> Iterator[Point]:
@@ -88,17 +90,18 @@ def _sound(view: View) -> Iterator[Point]:
         return
     placed, clauses = checks[checks["accelerated"]].dropna(subset="device_ops"), []
     if not placed.empty:
-        ran = (placed["evidence"] == "measured").all()
+        verb = (
+            "ran wholly on" if (placed["evidence"] == "measured").all() else "compiled wholly for"
+        )
         models = out_of(len(placed), int(checks["accelerated"].sum()), "model")
-        clauses.append(f"{models} {'ran wholly on' if ran else 'compiled wholly for'}")
-        clauses[0] += f" the {view.accelerator}"
+        clauses.append(f"{models} {verb} the {view.accelerator}")
     if not right.empty:
-        emulated = " (by emulation)" if (right["evidence"] != "measured").all() else ""
-        answers = "every answer that was checked" if len(right) > 1 else "its answer"
-        clauses.append(f"{answers}{emulated} passed the error gate")
+        firsts = right.drop_duplicates("family").itertuples()
+        sources = listing(correctness.where(view, row) for row in firsts)
+        answers = "every answer" if len(right) > 1 else "the answer"
+        clauses.append(f"{answers} from {sources} passed the error gate")
     if clauses:
-        lead = ", and ".join(clauses)
-        yield point(f"{lead[0].upper()}{lead[1:]}.", _gate_words(view, right))
+        yield point(sentence(", and ".join(clauses)), _gate_words(view, right))
 
 
 def _gate_words(view: View, right: pd.DataFrame) -> Iterator[str]:
@@ -146,7 +149,10 @@ def _predicted(view: View) -> Iterator[Point]:
         chip, span = rows["predicted_for"].iloc[0], outlook.peak_span(rows)
         if span and len(rows) > 1:
             lead = f"On whole networks, a real {chip_title(chip)} is predicted to reach {span}."
-            support = [outlook.times(view, rows), *outlook.published_share(view, chip)]
+            support = [
+                f"That is {outlook.listed_times(view, rows)}.",
+                *outlook.published_share(view, chip),
+            ]
             yield point(lead, support, outlook.BEST_CASE)
         else:
             yield point(
@@ -165,8 +171,40 @@ def _estimated(view: View) -> Iterator[Point]:
         yield point(estimates.compared(view, rows), estimates.caveats(rows))
 
 
+def _best_is_sound(view: View) -> Iterator[Point]:
+    """Of a search."""
+    right = view.trusted(view.single_runs[view.single_runs["status"] == "ok"])
+    if (times := right["latency_ms"].fillna(right["estimate_ms"]).dropna()).empty:
+        return
+    best = right.loc[times.idxmin()]
+    whole = f" is wholly on the {view.accelerator}, and" if best.accelerated else ""
+    lead = f"That set-up{whole} passes the error gate on {correctness.where(view, best)}."
+    unpredicted = estimates.without(view, right.loc[[best.name]], "prediction_reason", "prediction")
+    yield point(lead, _gate_words(view, right.loc[[best.name]]), unpredicted)
+
+
+def _is_search(view: View) -> bool:
+    """Whether the study tries many set-ups of one workload, and has found one that works."""
+    cells = view.single_runs
+    one_subject = cells["work"].nunique() == cells["family"].nunique() == 1
+    varied = cells["label"].nunique() > 1 or cells["device"].nunique() > 1
+    return bool(
+        one_subject and varied and not view.study.ladder and (cells["status"] == "ok").any()
+    )
+
+
 # In the order of their worth to a reader.
-_CANDIDATES: tuple[Callable[[View], Iterator[Point]], ...] = (
+_USUAL: _Candidates = (
     *(_nothing, _ceilings, llm.rate_lessons, _wrong, _fallen, _too_slow, llm.other_lessons),
     *(_sound, _verdict, _ladder, _predicted, _measured, _estimated),
+)
+# A search is about its best set-up, and not about those that it dropped.
+_OF_A_SEARCH: _Candidates = (
+    _measured,
+    _estimated,
+    _best_is_sound,
+    _too_slow,
+    _predicted,
+    _wrong,
+    _fallen,
 )

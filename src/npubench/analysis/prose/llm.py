@@ -156,12 +156,10 @@ def _agreements(view: View, rows: list[Any]) -> Iterator[str]:
         f"{view.names.title(first.label)} chooses the same next token as the float model "
         f"{listing(shares, 8)}."
     )
-    divergences = listing(
-        (f"{COLUMNS['kl_divergence'].cell(row) or 'unknown'} in {row.scheme}" for row in rows), 8
-    )
+    divergences = ", ".join(COLUMNS["kl_divergence"].cell(row) or "unknown" for row in rows)
     yield (
         f"That is over {first.tokens_compared:,} tokens of {first.result.workload.inputs_from}. "
-        f"The KL divergence from float is {divergences}."
+        f"The KL divergence from float, in the same order, is {divergences}."
     )
 
 
@@ -198,9 +196,9 @@ def _ceilings(view: View, rows: pd.DataFrame, chip: str) -> Iterator[str]:
     )
     if decode := most.decode(spec.decoder, context, fit.BITS):
         yield (
-            f"That chip's advertised {most.gb_per_s:g} GB/s, which its NPU and CPU share, would "
-            f"allow {rough(decode)} tokens a second, and the prediction is "
-            f"{number(100 * own[DECODE] / decode, 2)}% of that."
+            f"The {SNAPDRAGONS[chip].title} advertises {most.gb_per_s:g} GB/s, which its NPU and "
+            f"CPU share. That would allow {rough(decode)} tokens a second, and the prediction "
+            f"is {number(100 * own[DECODE] / decode, 2)}% of that."
         )
     costs = fit.shipped().chips[chip][DECODE].coefficients
     weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
@@ -234,16 +232,17 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
     assert spec.decoder
     nearest = published.nearest(chip, sizes.parameters(spec.decoder))
     rows = published.at_context(nearest, sizes.window_of(spec).context)
-    for runtime in dict.fromkeys(row.runtime for row in rows):
-        own = [row for row in rows if row.runtime == runtime]
+    if rows:
+        yield f"Qualcomm has measured models of the nearest size on the {SNAPDRAGONS[chip].title}."
+    for own in grouped(rows, lambda row: row.runtime):
         decode, prefill = (
             listing(f"{number(r.tokens_per_s(p))} on the {r.unit}" for r in own)
             for p in reversed(PHASES)
         )
-        used = "its own runtime" if runtime == published.QAIRT else runtime
+        first = own[0]
+        used = "its own runtime" if first.runtime == published.QAIRT else first.runtime
         yield (
-            f"With {used} on that chip, Qualcomm measured these tokens a second for the model "
-            f"nearest in size, {own[0].model} ({number(own[0].parameters / 1e9, 2)} billion "
-            f"parameters, context {own[0].context:,}). It generates {decode}, and reads a prompt "
-            f"at {prefill}."
+            f"With {used}, {first.model} ({number(first.parameters / 1e9, 2)} billion parameters, "
+            f"context {first.context:,}) generates, in tokens a second, {decode}. It reads a "
+            f"prompt at {prefill}."
         )

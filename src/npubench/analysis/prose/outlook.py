@@ -1,6 +1,7 @@
 """What rests on predictions. Each sentence says that it is predicted."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from npubench.analysis.prose.estimates import without
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
-from npubench.analysis.words import band, counted, listing, number, predicted
+from npubench.analysis.words import band, listing, number, predicted
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.models.workloads.catalog import WORKLOADS
@@ -24,7 +25,9 @@ BEST_CASE = (
 def by_chip(view: View) -> list[pd.DataFrame]:
     """For each chip, the set-up of each workload that is predicted to be fastest."""
     given = view.in_focus(view.trusted(_usable(view).dropna(subset="predicted_ms")))
-    groups = given.groupby(["work", "predicted_for"], sort=False)
+    # As they are shown, so that the first of several that read the same is the one quoted.
+    shown = given.assign(predicted_ms=given["predicted_ms"].map(lambda ms: float(f"{ms:.2g}")))
+    groups = shown.groupby(["work", "predicted_for"], sort=False)
     best = given.loc[[view.best(rows, "predicted_ms").name for _, rows in groups]]
     return [rows for _, rows in best.groupby("predicted_for", sort=False)]
 
@@ -44,16 +47,21 @@ def no_prediction(view: View) -> Iterator[str]:
 
 def times(view: View, rows: pd.DataFrame) -> str:
     """The rows are of one chip."""
-    runs = [
-        f"{predicted(row.predicted_ms)} ms (90% band "
-        f"{band(row.predicted_lo_ms, row.predicted_hi_ms)}) for {view.names.model(row)}"
-        for row in rows.head(MOST_WORKLOADS).itertuples()
-    ]
     chip = chip_title(rows["predicted_for"].iloc[0])
-    text = f"A real {chip} is predicted to need {listing(runs)}."
-    if len(rows) > len(runs):
-        text += f" The tables have {counted(len(rows) - len(runs), 'more workload')}."
-    return text
+    return f"A real {chip} is predicted to need {listed_times(view, rows)}."
+
+
+def listed_times(view: View, rows: pd.DataFrame) -> str:
+    def name(row: Any) -> str:
+        """Among several schemes, even a model that is not converted needs its own named."""
+        among = f"{view.names.workload(row.label)} {view.names.scheme(row)}"
+        return among if len(view.schemes) > 1 else view.names.model(row)
+
+    return listing(
+        f"{predicted(row.predicted_ms)} ms (90% band "
+        f"{band(row.predicted_lo_ms, row.predicted_hi_ms)}) for {name(row)}"
+        for row in rows.itertuples()
+    )
 
 
 def peak_span(rows: pd.DataFrame) -> str:

@@ -15,7 +15,7 @@ _MOST_GROUPS, _MOST_VALUES = 4, 3
 
 
 def title(view: View) -> str:
-    workloads = listing(map(view.names.title, view.swept["label"]), 3)
+    workloads = listing(map(view.names.title, view.swept["label"]))
     kinds = (f"the {view.devices[name].accelerator or 'CPU'}" for name in view.swept["device"])
     return opening(f"{workloads} on {listing(kinds)}")
 
@@ -35,11 +35,11 @@ def studied(view: View) -> Iterator[str]:
         names = listing(schemes["scheme"], 8)
         yield f"It compares {len(schemes)} schemes, or choices of number formats: {names}."
     elif (row := schemes.iloc[0]).scheme != "as_is":
-        yield f"All is {view.names.explained_scheme(row)}."
+        yield f"Everything runs {view.names.explained_scheme(row)}."
     if rewrites := listing(view.swept["rewrites"].dropna()):
         yield f"It also tries changes to the graph that keep its answer: {rewrites}."
     cells = counted(len(view.all_cells), "cell")
-    yield f"That makes {cells}, where a cell is one model on one device in one mode."
+    yield f"That makes {cells}. A cell is one model on one device in one mode: a row of the tables."
 
 
 def machines(view: View) -> Iterator[str]:
@@ -74,7 +74,7 @@ def measured(view: View) -> Iterator[str]:
 def reading(view: View) -> Iterator[str]:
     """What the kinds of number that are not measured are good for."""
     if view.all_cells["estimate_ms"].notna().any():
-        yield "An estimate is the compiler's own figure. It ranks set-ups, but it is not a time."
+        yield "An estimate comes from the compiler. It ranks set-ups, but no chip produced it."
     if view.all_cells["predicted_ms"].notna().any():
         yield (
             "A prediction is a real chip's best case, worked out from the estimate by a fit to "
@@ -110,4 +110,4 @@ def _values(name: str, values: Sequence[Value]) -> str:
     numbers = [value for value in values if isinstance(value, int)]
     if len(numbers) > _MOST_VALUES:
         return f"{name} from {min(numbers)} to {max(numbers)}"
-    return f"{name}={' or '.join(map(str, values))}"
+    return f"{name}={values[0]}" if len(values) == 1 else f"{name} of {listing(map(str, values))}"

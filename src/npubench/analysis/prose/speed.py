@@ -27,7 +27,8 @@ def fastest(view: View) -> Iterator[str]:
     for rows in workloads[:MOST_WORKLOADS]:
         for row in rows.itertuples():
             yield took(view, row)
-            yield from remarks(row)
+            # The tables have these for the other workloads.
+            yield from remarks(row) if rows is workloads[0] else ()
     if len(workloads) > MOST_WORKLOADS:
         yield f"The tables have {counted(len(workloads) - MOST_WORKLOADS, 'more workload')}."
 
@@ -37,7 +38,7 @@ def took(view: View, row: Any) -> str:
     doubt = f"95% interval {bounds}" if bounds else "one round, so no interval"
     rivals = view.timed[(view.timed["work"] == row.work) & (view.timed["family"] == row.family)]
     time = f"{words.latency(row)} ms ({doubt})"
-    if len(rivals) == 1:
+    if len(rivals.drop_duplicates(["label", "scheme"])) == 1:
         return f"On {names.place(row)}, {names.model(row)} took {time}."
     return (
         f"On {names.place(row)}, {names.workload(row.label)} was fastest "
@@ -72,7 +73,7 @@ def verdicts(view: View) -> Iterator[str]:
     names = [name for name in unjudged["device"] if name in unreal]
     if names and view.cells["latency_ms"].notna().any():
         kinds = listing(f"the {view.devices[name].accelerator or 'CPU'}" for name in names)
-        yield f"No real hardware was timed for {kinds}, so this study can't say which is faster."
+        yield f"Since {kinds} was not timed, this study can't say whether it is faster."
 
 
 def verdict(view: View, row: Any) -> str:
@@ -94,12 +95,12 @@ def verdict(view: View, row: Any) -> str:
 def tally(view: View, rows: pd.DataFrame) -> str:
     """Of one device's verdicts."""
     wording = {"same": "as fast", "inconclusive": "not clearly different"}
+    device = opening(view.names.device(rows["device"].iloc[0]))
     counts = [
-        f"{wording.get(name, name)} in {'all' if count == len(rows) else count}"
+        f"{wording.get(name, name)} in {out_of(count, len(rows), 'comparison')}"
         for name, count in rows["verdict"].value_counts().items()
     ]
-    device = view.names.device(rows["device"].iloc[0])
-    return f"Of {len(rows)} comparisons, {device} is {listing(counts)}."
+    return f"{device} is {listing(counts)}."
 
 
 def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[str]:

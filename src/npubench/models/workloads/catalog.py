@@ -95,7 +95,7 @@ WORKLOADS = {
             "weights": ("live", "constant"),
             "form": ("batched", "heads_first", "flat", "transposed", "split", "conv"),
         },
-        about="a batch of products of an m-by-k and a k-by-n matrix",
+        about="a batch of products of an m-by-k matrix A and a k-by-n matrix B",
     ),
     "chain": Generator(
         "the chain of products",

@@ -19,6 +19,7 @@ from npubench.report.figures import (
     own,
     parts,
     predictions,
+    ranking,
     roofline,
     scenarios,
     shares,
@@ -35,7 +36,7 @@ Draw = Callable[[View], Drawn | None]
 FIGURES: dict[str, Draw] = {
     "verdicts": verdicts.verdicts,
     "llm": llm.llm,
-    "latency": speed.latency,
+    "latency": lambda view: ranking.ranking(view) or speed.latency(view),
     "chips": predictions.chips,
     "predictions": predictions.predictions,
     "frontier": frontier.frontier,
@@ -76,12 +77,7 @@ def draw_figures(study: Study, folder: Path) -> None:
     for name, kind, draw in _wanted(view):
         if (drawn := draw(view)) is None:
             continue
-        # Lay it out once, so that every format is the same picture. While a figure has a layout
-        # engine, even the one called "none", savefig draws it twice.
-        drawn.figure.set_dpi(report["dpi"])
-        if engine := drawn.figure.get_layout_engine():
-            engine.execute(drawn.figure)
-        drawn.figure.set_layout_engine(None)
+        style.lay_out(drawn.figure, report["dpi"])
         for suffix in formats:
             path = figures / f"{name}.{suffix}"
             drawn.figure.savefig(path, dpi=report["dpi"], metadata=_METADATA[suffix])

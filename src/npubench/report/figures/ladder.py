@@ -15,6 +15,8 @@ from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
 
 _MOST_IMPORTED, _ROOM_FOR_NOTES = 8, 0.8
+# A time is written after its interval, unless that reaches further than this factor.
+_FURTHEST = 2
 
 
 def ladder(view: View) -> Drawn | None:
@@ -27,17 +29,22 @@ def ladder(view: View) -> Drawn | None:
     figure = style.blank(1.0 + sum(heights))
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     measured = bool(known["latency_ms"].notna().all())
-    colour = style.device_colours(view)[known["device"].iloc[0]]
+    # The steps may each have their own settings of one device, which keeps its colour.
+    same = view.all_cells[view.all_cells["family"] == known["family"].iloc[0]]
+    colour = style.device_colours(view)[same["device"].iloc[0]]
     look = style.dot(colour, "o", measured=measured)
     axes[0].plot(known["ms"], known.index, **look)
-    axes[0].hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4)
+    axes[0].hlines(
+        known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4, alpha=0.45
+    )
     names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
     names = names.mask(view.ladder.index.isin(view.doubted), names + " (doubtful)")
     texts = [shown_ms(step) if pd.notna(step.ms) else "" for step in steps.itertuples()]
-    _finish_rows(axes[0], list(names), steps["ms"], texts, steps["demands"])
+    ends = steps["latency_hi_ms"].clip(upper=_FURTHEST * steps["ms"]).fillna(steps["ms"])
+    _finish_rows(axes[0], list(names), ends, texts, steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
-    source = "measured" if measured else f"not measured; the compiler's estimate for the {chip}"
-    style.head(axes[0], style.wrapped(f"This study: {source}", 1, 1.1), measured=measured)
+    heading = "Measured" if measured else f"Not measured: estimates for the {chip}"
+    style.head(axes[0], style.wrapped(heading, 1, 1.1), measured=measured)
     axes[0].set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
@@ -60,7 +67,7 @@ def ladder(view: View) -> Drawn | None:
     axes[0].hlines(
         known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1
     )
-    axes[0].set_xlim(left, times.max() * 3.2)
+    axes[0].set_xlim(left, max(times.max(), ends.max()) * 2.8)
     log_axis(axes[0], "x")
     values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands"
     data = style.data_of(pd.concat([steps, imported]), *values)

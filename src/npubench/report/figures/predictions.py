@@ -26,6 +26,9 @@ def chips(view: View) -> Drawn | None:
     quoted = [index for own in outlook.by_chip(view) for index in own.index]
     rows = rows[rows.index.isin(view.trusted(view.all_cells).index)]
     rows = rows.iloc[(~rows.index.isin(quoted)).argsort(kind="stable")]
+    # Of a workload's rewrites and a device's settings, one is enough.
+    cells = view.all_cells.loc[rows.index.unique()].drop_duplicates(["work", "scheme", "family"])
+    rows = rows[rows.index.isin(cells.index)]
     rows = rows.assign(
         row=rows["chip"].map(chip_title),
         hue=style.row_names(view, rows, rows["device"]),
@@ -35,11 +38,10 @@ def chips(view: View) -> Drawn | None:
         return None
     rows = rows[rows["hue"].isin(every[:_MOST_MODELS])]
     # The model that has the most chips sets their order.
-    first = rows[rows["hue"] == rows["hue"].value_counts(sort=False).idxmax()].sort_values(
-        "predicted_ms"
-    )
-    names = list(dict.fromkeys([*first["row"], *rows["row"]]))
+    widest = rows[rows["hue"] == rows["hue"].value_counts(sort=False).idxmax()]
+    names = list(dict.fromkeys([*widest.sort_values("predicted_ms")["row"], *rows["row"]]))
     ax, legend = _bands(rows, names, style.colours_of(every[:_MOST_MODELS]))
+    first = rows[rows["hue"] == every[0]].sort_values("predicted_ms")
     ends = [f"{predicted(r.predicted_ms)} ms on the {r.row}" for r in first.itertuples()]
     model = view.names.model(first.iloc[0])
     title = f"Predicted, not measured: {model} takes from {ends[0]} to {ends[-1]}"
@@ -52,12 +54,12 @@ def predictions(view: View) -> Drawn | None:
     given = view.checks.dropna(subset="predicted_ms")
     timed = view.timed[view.timed["mode"] == BEST_MODE].dropna(subset="predicted_ms")
     # The figure of the chips shows a few models well enough.
-    if timed.empty and len(given) <= _MOST_MODELS:
+    if timed.empty and len(given.drop_duplicates(["work", "scheme", "family"])) <= _MOST_MODELS:
         return None
     several = given["device"].nunique() > 1
 
     def placed(cells: pd.DataFrame) -> pd.DataFrame:
-        tags = cells["label"].map(view.names.tag)
+        tags = cells["label"].map(view.names.tag).str.replace("rewrites=", "")
         row = tags + " on " + cells["device"] if several else tags
         return cells.assign(row=row, hue=cells["scheme"])
 
@@ -73,6 +75,8 @@ def predictions(view: View) -> Drawn | None:
     if not timed.empty:
         look = style.dot(style.INK, "o", measured=True)
         ax.plot(timed["latency_ms"], _heights(timed, names, list(given["hue"].unique())), **look)
+        ax.autoscale(axis="x")
+        log_axis(ax, "x")
         ax.set_xlabel("ms per run: predicted where hollow, measured where filled")
         legend.append(style.key("measured, in burst mode", **look))
         ratios = timed["latency_ms"] / timed["predicted_ms"]

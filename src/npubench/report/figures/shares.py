@@ -7,13 +7,15 @@ from matplotlib import ticker
 
 from npubench.analysis import work
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, number
+from npubench.analysis.words import counted, number, rough
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
 _WORK = dict(zip(work.KINDS, ("#33415c", "#a9b4c4", "#DDAA33", "#BB5566"), strict=True))
 # Bars that are all of one kind to within this many percent show nothing.
 _NEXT_TO_NONE = 2
+# Of the models that are wholly on the device, a few are shown for contrast.
+_MOST_WHOLE = 4
 _TRAFFIC = ("read_bytes", "write_bytes", "spill_bytes", "fill_bytes", "least_bytes")
 
 
@@ -32,7 +34,8 @@ def time(view: View) -> Drawn | None:
         f"{view.names.check(worst)}"
     )
     if worst.overhead < _NEXT_TO_NONE:
-        title = "Next to no time goes to converting or moving data"
+        span = work.span(every[work.PRODUCTS])
+        title = f"{work.PRODUCTS.capitalize()} take {span} of the time of {_subject(view, every)}"
     caption = f"Profiles of {_subject(view, rows)} by kind of operator, from real hardware."
     cells = rows["label"] + " " + rows["scheme"] + " on " + rows["device"]
     data = parts.add_suffix(", %").set_axis(cells).rename_axis(index="cell", columns=None)
@@ -41,14 +44,15 @@ def time(view: View) -> Drawn | None:
 
 
 def placement(view: View) -> Drawn | None:
-    """Only where something falls back. Full bars, or a single one, say no more than a sentence."""
+    """Only where much falls back. Full bars, or a single one, say no more than a sentence."""
     placed = view.placed
-    if len(placed) < 2 or not (placed["cpu_ops"] > 0).any():
+    fallen = placed[placed["cpu_ops"] > 0]
+    shares = 100 * fallen["cpu_ops"] / (fallen["cpu_ops"] + fallen["device_ops"])
+    if len(placed) < 2 or not (shares >= _NEXT_TO_NONE).any():
         return None
-    chosen = placed[(placed["cpu_ops"] > 0) | placed.index.isin(view.in_focus(placed).index)]
-    rows = chosen.loc[
-        chosen["cpu_ops"].eq(0).sort_values(kind="stable").index[: style.MOST_ROWS]
-    ].sort_index()
+    whole = view.in_focus(placed[placed["cpu_ops"] == 0]).head(_MOST_WHOLE)
+    chosen = pd.concat([fallen, whole])
+    rows = chosen.head(style.MOST_ROWS).sort_index()
     on_device = f"on the {view.accelerator}"
     counts = (
         rows[["device_ops", "cpu_ops"]].astype(float).set_axis([on_device, "on the CPU"], axis=1)
@@ -75,7 +79,8 @@ def placement(view: View) -> Drawn | None:
         caption += (
             f" Hatched bars come from a compiler{'' if compiled_on_chips else ' or an emulator'}."
         )
-    caption += style.cut_note(len(rows), len(chosen))
+    if len(rows) < len(placed):
+        caption += f" {len(rows)} of the {len(placed)} models are shown."
     return style.finish(
         figure, title, caption, style.data_of(rows, "device_ops", "cpu_ops"), legend
     )
@@ -83,6 +88,9 @@ def placement(view: View) -> Drawn | None:
 
 def traffic(view: View) -> Drawn | None:
     chosen = view.in_focus(view.checks[view.checks["read_bytes"].notna()])
+    # A device's settings that leave the plan as it was need no bar of their own.
+    plans = chosen.assign(plan=(chosen["read_bytes"] + chosen["write_bytes"]).map(rough))
+    chosen = chosen[~plans.duplicated(["work", "scheme", "family", "chip", "plan"])]
     rows = chosen.head(style.MOST_ROWS)
     if len(rows) < 2:
         return None
@@ -109,10 +117,10 @@ def traffic(view: View) -> Drawn | None:
         title += f", and {number(same.min())} MB {view.names.scheme(least)}"
     caption = (
         f"What {_subject(view, rows)} would read and write in one run, by the compiler's plan. The "
-        "black mark is the least that is needed: the size of the inputs, outputs and weights."
+        "black mark is the size of the inputs, outputs and weights."
     )
     if (total < megabytes["least_bytes"]).any():
-        caption += " A bar can be the shorter: the NPU stores float weights in 16 bits."
+        caption += " A bar can be the shorter, as the NPU stores weights in its own form."
     legend.append(style.key("inputs, outputs and weights", **mark))
     caption += style.cut_note(len(rows), len(chosen))
     return style.finish(figure, title, caption, style.data_of(rows, *_TRAFFIC), legend)

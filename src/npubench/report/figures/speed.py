@@ -163,15 +163,16 @@ def _span(view: View, cells: pd.DataFrame) -> str:
     rows = view.trusted(cells).dropna(subset=column).sort_values(column)
     if rows.empty:
         return "No set-up with a time can be trusted"
-    ends = [
-        f"{rounded(row) if measured else estimate(row.estimate_ms)} ms for "
-        + (view.names.check(row) if rows["family"].nunique() > 1 else view.names.model(row))
-        for row in rows.iloc[sorted({0, len(rows) - 1})].itertuples()
-    ]
-    how = "Measured times" if measured else "The compiler's estimates, not measurements,"
-    if len(ends) == 1:
-        return f"The {'time' if measured else 'estimate'} within the error gate is {ends[0]}"
-    return f"{how} run from {ends[0]} to {ends[1]}"
+    ends = rows.iloc[[0, -1]].itertuples()
+    span = dict.fromkeys(rounded(row) if measured else estimate(row.estimate_ms) for row in ends)
+    first = rows.iloc[0]
+    best = view.names.cell(first) if rows["series"].nunique() > 1 else view.names.model(first)
+    if len(rows) == 1:
+        time = f"{rounded(first)} ms" if measured else f"an estimated {estimate(first[column])} ms"
+        model = f"{view.names.workload(first.label)} {view.names.scheme(first)}"
+        return f"Only {model} can be trusted, and it takes {time}"
+    how = "A measured run takes" if measured else "Not measured: the compiler estimates"
+    return f"{how} {' to '.join(span)} ms, and the fastest is {best}"
 
 
 def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:
@@ -182,7 +183,7 @@ def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:
         yield Panel(f"{series}\nmeasured", True, times)
     for device, rows in cells[cells["estimate_ms"].notna()].groupby("series", sort=False):
         chip = chip_title(rows["estimate_for"].iloc[0])
-        title = f"{device}: not measured\nestimate for {chip}"
+        title = f"{device}\nestimated for the {chip}"
         yield Panel(title, False, rows.assign(ms=rows["estimate_ms"]))
 
 

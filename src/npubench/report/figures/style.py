@@ -5,7 +5,7 @@ import itertools
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 
 from npubench.analysis.columns import CELL_KEY
 from npubench.analysis.view import View
@@ -100,7 +101,7 @@ def blank(height_in: float) -> Figure:
     """`height_in` leaves out the title and the legend."""
     width, stretch = rcParams["figure.figsize"]
     figure = Figure((width, stretch * height_in))
-    figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.08)
+    figure.set_layout_engine("constrained", w_pad=0.14, h_pad=0.1)
     return figure
 
 
@@ -141,7 +142,7 @@ def finish(
 ) -> Drawn:
     title = " ".join(printable(title).split())
     heading = textwrap.fill(title, int(84 * room()), max_lines=int(3 / room()) + 1, placeholder="…")
-    figure.suptitle(heading, x=0.008, ha="left", weight="bold")
+    figure.suptitle(heading, x=0.14 / figure.get_figwidth(), ha="left", weight="bold")
     lines = heading.count("\n") + 1.0
     if legend:
         longest = max(len(str(handle.get_label())) for handle in legend)
@@ -150,6 +151,28 @@ def finish(
         lines += 0.5 + -(-len(legend) // columns)
     figure.set_figheight(figure.get_figheight() + lines * 0.23 * rcParams["font.size"] / _FONT_PT)
     return Drawn(figure, title, caption, data)
+
+
+def lay_out(figure: Figure, dpi: int) -> None:
+    """Fix the layout, so that every format is the same picture."""
+    figure.set_dpi(dpi)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        # The engine makes no room for the ends of a text that is wider than its panel.
+        if [text for axes in figure.axes for text in _wrap_to(axes)]:
+            engine.execute(figure)
+    # While a figure has a layout engine, even the one called "none", savefig draws it twice.
+    figure.set_layout_engine(None)
+
+
+def _wrap_to(axes: Axes) -> Iterator[Text]:
+    """Wrap the panel's title and x label where they are too wide, and give those."""
+    for text in (axes.title, axes.xaxis.label):
+        width, lines = text.get_window_extent().width, text.get_text().split("\n")
+        if width > (available := axes.get_window_extent().width):
+            letters = max(int(0.95 * max(map(len, lines)) * available / width), 12)
+            text.set_text("\n".join(textwrap.fill(line, letters) for line in lines))
+            yield text
 
 
 def data_of(cells: pd.DataFrame, *values: str) -> pd.DataFrame:
@@ -189,7 +212,7 @@ def key(label: str, **look: Any) -> Line2D:
 
 
 def shorten(text: str, most: int | None = None) -> str:
-    flat, most = " ".join(printable(text).split()), most or max(int(52 * min(room(), 1.5)), 22)
+    flat, most = " ".join(printable(text).split()), most or max(int(60 * min(room(), 1.5)), 22)
     return flat if len(flat) <= most else f"{flat[: most // 2 - 1]}…{flat[-most // 2 :]}"
 
 
@@ -211,7 +234,8 @@ def row_names(view: View, rows: pd.DataFrame, places: pd.Series) -> list[str]:
     if rows["label"].map(view.names.title).nunique() == 1:
         tags = rows["label"].map(view.names.settings) if rows["label"].nunique() > 1 else ""
     names = (tags + " " + rows["scheme"]).str.strip()
-    return list(names + " on " + places if places.nunique() > 1 else names)
+    names = names + " on " + places if places.nunique() > 1 else names
+    return list(names.str.replace("rewrites=", ""))
 
 
 def gate(axes: Axes, min_snr_db: float) -> Line2D:

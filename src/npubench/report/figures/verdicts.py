@@ -46,6 +46,9 @@ def modes(view: View) -> Drawn | None:
     decided = rows[rows["verdict"].isin(["faster", "slower"])]
     title = "No mode is clearly faster or slower than another"
     if not decided.empty:
+        # That more threads are faster is no news, so an accelerator's modes come first.
+        news = decided[[bool(view.devices[name].accelerator) for name in decided["device"]]]
+        decided = decided if news.empty else news
         one = decided.iloc[decided["ratio"].map(lambda r: max(r, 1 / r)).argmax()]
         base = one.copy()
         base["mode"] = one["baseline_mode"]
