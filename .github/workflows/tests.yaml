@@ -36,6 +36,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m venv .venv && .venv/bin/pip install -c envs/pins.txt -e ".[dev]" && .venv/bin/pytest
+      - run: .venv/bin/pytest -m slow
 
   # The steps of docs/machines.md. No runner has an NPU: x64 gets the emulator, and ARM64 the CPU.
   windows:

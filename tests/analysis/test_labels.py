@@ -70,7 +70,7 @@ def test_the_failing_one_of_two_alike_sweeps_shows_everywhere(tmp_path, paths):
         )
 
     view = View(made(accuracy=WRONG))
-    assert "1 of 2 checks passed" in headlines(view)["accuracy"].answer
+    assert "1 of 2 answers passed" in headlines(view)["accuracy"]
     assert view.summary["profile"].nunique() == 2
     write_tables(made(), tmp_path / "a")
     write_tables(made(accuracy=WRONG), tmp_path / "b")

@@ -115,8 +115,8 @@ def test_one_compile_gives_every_chip_once():
 def test_a_missing_prediction_and_a_missing_estimate_are_in_the_headlines():
     withheld = Estimate(withheld="the compiler has no cost for 3 of its kernels, in Conv 'c'")
     said = headlines(View(study(compiled(EMULATOR, basis=basis(depth=1), estimate=withheld))))
-    assert "no prediction for matmul u8_io on npu: its longest" in said["predictions"].answer
-    assert "no estimate for matmul u8_io on npu: the compiler has no" in said["estimates"].answer
+    assert "no prediction for the MatMul: its longest" in said["predictions"]
+    assert "no estimate for the MatMul: the compiler has no" in said["estimates"]
 
 
 def test_the_predicted_share_of_the_peak_stands_beside_an_imported_one():
@@ -124,19 +124,20 @@ def test_the_predicted_share_of_the_peak_stands_beside_an_imported_one():
     known = {"params": {}, "device": "laptop", "source": "a post", "mae": None, "reading": reading}
     theirs = Imported(workload="matmul", scheme="u8_io", chip="x_elite", **known)
     made = replace(study(compiled(EMULATOR, basis=basis())), imported=[theirs])
-    answer = headlines(View(made))["predictions"].answer
-    assert answer.startswith("Predicted, not measured, for the Snapdragon X Elite")
-    assert "was measured at 1.3% of it" in answer
+    answer = headlines(View(made))["predictions"]
+    assert answer.startswith("A real Snapdragon X Elite is predicted to need")
+    assert "others measured 1.3% of that peak for the MatMul" in answer
 
 
 @pytest.mark.parametrize(
-    ("ms", "mode", "opening"), [(2.2, "burst", "Yes"), (9, "burst", "No"), (9, "balanced", "To")]
+    ("ms", "mode", "words"),
+    [(2.2, "burst", "about as fast"), (9, "burst", "far slower"), (9, "balanced", "To compare")],
 )
-def test_a_real_chip_that_is_far_slower_than_predicted_gets_a_finding(ms, mode, opening):
+def test_a_real_chip_that_is_far_slower_than_predicted_gets_a_finding(ms, mode, words):
     view = View(study(result(NPU, ms, mode=mode, basis=basis())))
-    assert headlines(view)["normal"].answer.startswith(opening)
+    assert words in headlines(view)["normal"]
     found = view.findings[view.findings["kind"] == "slower_than_expected"]
-    assert len(found) == (opening == "No")
+    assert len(found) == (words == "far slower")
     assert all("measured 9.00 ms" in text and "predicted" in text for text in found["detail"])
 
 
@@ -145,7 +146,7 @@ def test_with_no_prediction_a_real_chip_is_set_beside_qualcomms_own_measurement(
     view = View(study(replace(cell, workload=Workload(macs=RESNET18_MACS))))
     (row,) = view.summary.itertuples()
     assert (row.published_for, row.published_ms) == ("resnet18", 0.504)
-    assert "9.92x the 0.504 ms that Qualcomm published" in headlines(view)["normal"].answer
+    assert "9.92 times the 0.504 ms that Qualcomm published" in headlines(view)["normal"]
     assert pd.isna(row_of(replace(cell, workload=Workload(macs=RESNET18_MACS + 1))).published_ms)
 
 

@@ -18,9 +18,7 @@ def row_of(one):
 
 
 def speed_answer(*results):
-    return next(
-        h.answer for h in headlines(View(study(*results))).values() if h.question == "How fast?"
-    )
+    return headlines(View(study(*results)))["speed"]
 
 
 def test_the_originals_time_gives_its_share_of_the_peak():
@@ -52,9 +50,9 @@ def test_one_round_is_called_that_and_a_wrong_ladder_is_not_recommended():
     assert "one round, so no interval" in speed_answer(replace(one, rounds=one.rounds[:1]))
     results = result(NPU, 9.0, scheme="u8"), result(NPU, 1.0, accuracy=WRONG)
     steps = {"ladder": [("a", 0), ("b", 1)], "ladder_only": frozenset([1])}
-    text = " ".join(h.answer for h in headlines(View(replace(study(*results), **steps))).values())
-    assert "1 of 2 checks passed" in text
-    assert "The ladder takes" not in text
+    text = headlines(View(replace(study(*results), **steps)))
+    assert "1 of 2 answers passed" in text["accuracy"]
+    assert "ladder" not in text
 
 
 def test_a_dimension_may_have_a_columns_name():

@@ -6,8 +6,8 @@ import pytest
 from made_up import CPU, NPU, result, study
 
 from npubench.analysis import timing_warnings, verdicts
-from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.latency import summarize
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.store.records import Accuracy, Energy, Estimate, Round
 
@@ -33,9 +33,8 @@ def test_each_side_is_its_best_set_up_within_the_gate():
     assert row.ratio == pytest.approx(2)
     (mode,) = view.modes.itertuples()
     assert (mode.mode, mode.baseline_mode, mode.verdict) == ("balanced", "burst", "slower")
-    assert "npu runs at 2.00x the speed of cpu" in " ".join(
-        h.answer for h in headlines(view).values()
-    )
+    said = headlines(view)["verdict"]
+    assert said.startswith("The NPU runs the MatMul 2.00 times as fast as the CPU")
 
 
 @pytest.mark.parametrize(("ms", "verdict"), [(12, "slower"), (8.1, "same")])

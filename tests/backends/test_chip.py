@@ -25,7 +25,7 @@ from npubench.hardware.drivers import Driver
 from npubench.store.records import Check, Traffic
 from npubench.store.store import Store
 
-pytestmark = needs_qnn
+pytestmark = [needs_qnn, pytest.mark.slow]
 U8_IO = TINY | {"schemes": "u8_io"}
 ONCE = {"rounds": 1, "iterations": 2, "warmup": 0}
 SHARED = "enable_htp_shared_memory_allocator"

@@ -24,7 +24,7 @@ from npubench.worker.jobs import CHECK
 from npubench.worker.segments import OUT_OF_TIME
 from npubench.workflow.context import check_job
 
-pytestmark = needs_qnn
+pytestmark = [needs_qnn, pytest.mark.slow]
 
 
 @pytest.fixture

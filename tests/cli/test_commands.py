@@ -15,7 +15,7 @@ def test_bench_takes_a_folder_to_a_table_and_fails_only_for_the_bad_model(own_fo
     for text in (
         "rows=4 as_is on cpu, by type and shape",
         "All models on cpu, by type",
-        "How fast?",
+        "The CPU was timed",
     ):
         assert text in done.stdout
     summary = pd.read_csv(own_folder / "results/bench-my-models/summary.csv")

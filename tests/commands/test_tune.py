@@ -5,7 +5,10 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 from helpers import command, dense, needs_qnn, normal, parse, save
+
+pytestmark = pytest.mark.slow
 
 RUN_AND_REPORT = """
 import pathlib, pickle, runpy, sys

@@ -31,6 +31,8 @@ from npubench.store.store import Store
 from npubench.worker import jobs
 from npubench.workflow.context import check_job
 
+pytestmark = pytest.mark.slow
+
 # Run in a process of its own, as a user would: only numpy and the runtime can be imported.
 ALONE = """
 import sys

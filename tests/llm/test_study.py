@@ -1,4 +1,5 @@
 import csv
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +9,15 @@ from helpers import CPU, NPU, ROOT, command, needs_qnn, plan_of, run_plan
 from safetensors.numpy import save_file
 from tiny_decoders import tensors_of, write_checkpoint, write_config, write_tokenizer
 
-from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.llm import fit, published, rates
+from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.calibration import decoders
 from npubench.report.figures.llm import llm
 from npubench.specs import Target
 from npubench.store.records import Ceiling
+
+pytestmark = pytest.mark.slow
 
 RATES = ["prefill_tokens_per_s", "decode_tokens_per_s", "first_token_ms"]
 TIMING = {"rounds": 2, "iterations": 3, "warmup": 1}
@@ -58,7 +61,7 @@ def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     assert float(npu["top1_agreement"]) > 0.9 > float(rows["a16w4"]["top1_agreement"])
     assert rows["a16w4"]["status"] == "inaccurate"
     assert "Use 8-bit weights (a16w8_per_channel)" in rows["a16w4"]["reason"]
-    assert "Of 93 next tokens in t.txt" in " ".join(done.stdout.split())
+    assert "over 93 tokens of t.txt" in Path("results/s/report.md").read_text("utf-8")
     assert Path("results/s/figures/llm.png").exists()
 
 
@@ -89,7 +92,7 @@ def test_a_prediction_needs_only_a_name_and_can_be_made_again():
     assert int(own["memory_bytes"]) == pytest.approx(5.33e9, rel=0.01)
     assert float(own["decode_ceiling"]) == pytest.approx(135 / 4.28, rel=0.01)
     assert {row["unit"] for row in table("s", "llm_imported")} == {"CPU", "GPU", "NPU"}
-    assert "Predicted, not measured" in done.stdout
+    assert "is predicted to generate" in done.stdout
     assert not Path("results/store/models").exists()
     assert command("plan", "results/s/study.yaml").returncode == 0
 
@@ -114,8 +117,8 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
     assert "Only 1 of its 4 layers" in part["reason"].iloc[0]
     assert list(whole["decode_verdict"].notna()) == [False, True]
     assert set(timed.verdicts["scenario"]) == {"prefill", "decode"}
-    said = headlines(timed)["tokens"].answer
-    assert said.count("Measured: on") == said.count("Extrapolated from 1 of its 4 layers") == 2
+    said = headlines(timed)["tokens"]
+    assert said.count(" generated ") == said.count("extrapolated from 1 of its 4 layers") == 2
 
     ceilings = {("cpu", "all"): Ceiling(gops={"int8": 100}, gb_per_s=10)}
     known = View(replace(timed.study, ceilings=ceilings))
@@ -125,7 +128,7 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
     # The layers' 122,880 weights, and 512 multiply-adds for each of 12 earlier tokens.
     assert row["prefill_ceiling"] == pytest.approx(100e9 / 2 / 129_024)
     assert row["decode_gb_per_s"] / 10 == pytest.approx(row[RATES[1]] / row["decode_ceiling"])
-    assert "% of its measured bandwidth" in headlines(known)["expected"].answer
+    assert "% of its measured bandwidth" in headlines(known)["expected"]
     assert "ceiling from measured peaks: cpu, w8" in set(llm(known).data["series"])
 
     def on_chip(result):
@@ -137,7 +140,7 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
         return replace(result, cell=cell, rounds=rounds)
 
     chip = View(replace(timed.study, results=list(map(on_chip, timed.study.results))))
-    assert "at 10.0 tokens a second, which is below" in headlines(chip)["expected"].answer
+    assert re.match("The 10.0 tokens a second of .* are below", headlines(chip)["expected"])
     drawn = llm(chip).data
     assert set(drawn["evidence"]) == {
         "measured",
@@ -157,8 +160,8 @@ def test_agreement_on_seeded_tokens_never_passes_for_quality():
         timing=TIMING,
         accuracy={"max_samples": 1},
     )
-    said = headlines(run_plan(plan, timed=True))["quality"].answer
-    assert "in w8 on cpu" in said
+    said = headlines(run_plan(plan, timed=True))["quality"]
+    assert "in w8 on the CPU" in said
     assert "w4" not in said
 
 

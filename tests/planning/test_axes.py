@@ -34,7 +34,7 @@ def test_the_context_cache_gives_the_same_answer():
 
 
 @needs_qnn
-def test_a_ladder_keeps_its_changes_shares_cells_and_is_drawn_above_imported_rows(tmp_path):
+def test_a_ladder_keeps_its_changes_and_shares_cells(tmp_path):
     steps = [
         {"label": "start", "scheme": "u8"},
         {"label": "integers", "scheme": "u8_io"},
@@ -65,7 +65,8 @@ def test_a_ladder_keeps_its_changes_shares_cells_and_is_drawn_above_imported_row
     assert set(view.imported["evidence"]) == {"imported"}
     assert view.imported[["latency_ms", "gops"]].isna().all(axis=None)
     if view.ladder["ms"].notna().any():
-        assert "Imported" in ladder.ladder(view).figure.axes[1].get_title()
+        # Neither imported time is of this work.
+        assert len(ladder.ladder(view).figure.axes) == 1
 
 
 @pytest.mark.parametrize(

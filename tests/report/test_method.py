@@ -24,7 +24,7 @@ def timing_text(*results):
 def test_rounds_of_the_first_protocol_are_described_as_they_were_timed():
     text = timing_text(replace(result(CPU, 1), rounds=(FIRST_PROTOCOL,) * 3))
     assert text.startswith(
-        "For each cell: 3 rounds of 2 warm-up runs, then timed runs for 0.25 s "
+        "Each timed cell had 3 rounds of 2 warm-up runs, then timed runs for 0.25 s "
         "(an earlier method, with no time slices or pairing)."
     )
     assert not any(words in text for words in ("settle", "steady", "timed together"))
@@ -36,8 +36,8 @@ def test_each_group_of_cells_has_its_own_rounds_and_settings():
         replace(fixed, sampling=Sampling(warmup=1, iterations=7)),
         replace(mixed, rounds=(FIRST_PROTOCOL, *mixed.rounds[:2]), sampling=Sampling(seconds=2)),
     )
-    assert "For 1 cell on cpu: 5 rounds of 1 warm-up run, then 7 timed runs." in text
-    assert "For 1 cell on npu: 1 round of 2 warm-up runs, then timed runs for 2 s (an" in text
+    assert "1 cell on the CPU had 5 rounds of 1 warm-up run, then 7 timed runs." in text
+    assert "on the NPU had 1 round of 2 warm-up runs, then timed runs for 2 s (an" in text
     assert "2 rounds of a warm-up until times settle, then timed runs for 2 s." in text
 
 

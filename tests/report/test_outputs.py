@@ -27,10 +27,10 @@ def test_a_chips_results_give_modes_and_a_share_of_the_peak(tmp_path):
     modes = {"burst": 12.05, "power_saver": 48.2}
     results = [result(NPU, ms * k / 256, mode=m, k=k) for m, ms in modes.items() for k in (64, 256)]
     titles = publish(tmp_path, *results, result(CPU, 8.42, mode="all"))
-    assert titles["modes"].endswith("on npu, power_saver runs at 0.250x the speed of burst")
+    assert titles["modes"].endswith("0.250 times its speed on the NPU in burst mode")
     assert "40% of the time" in titles["time"]
     report = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert "1.3% of peak" in report
+    assert "1.3% of the advertised peak" in report
     assert "Not on real hardware" not in report
 
 
@@ -50,7 +50,7 @@ def test_an_estimate_is_hollow_dashed_and_in_a_panel_of_its_own():
 
 
 def test_a_sweep_from_a_size_of_0_is_drawn_without_that_size(tmp_path):
-    titles = publish(tmp_path, *(result(CPU, 8, k=k, mode="all") for k in (0, 64, 256)))
+    titles = publish(tmp_path, *(result(CPU, 2 + k / 32, k=k, mode="all") for k in (0, 64, 256)))
     assert "k=256" in titles["throughput"]
     assert len(pd.read_csv(tmp_path / "figures/throughput.csv")) == 2
 
@@ -69,6 +69,6 @@ def test_names_stay_text_everywhere(tmp_path):
 
 def test_a_study_where_everything_failed_still_reports(tmp_path):
     failed = replace(result(NPU, 1.0), check=Check(failure=Failure("failed", "It crashed.")))
-    assert publish(tmp_path, failed) == {"status": "Of 1 cell, 1 failed"}
+    assert publish(tmp_path, failed) == {}
     assert "It crashed." in (tmp_path / "report.html").read_text("utf-8")
     assert "1 cell: 1 failed" in (tmp_path / "summary.txt").read_text("utf-8")

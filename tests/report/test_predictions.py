@@ -55,7 +55,10 @@ def test_a_real_chips_time_is_filled_and_its_prediction_hollow():
     assert marks == {True: view.summary["predicted_ms"][0], False: pytest.approx(3)}
     asked = {"x": "scheme", "y": "predicted_ms", "filter": {}, "log_x": False, "log_y": False}
     (ax,) = own.own(view, asked).figure.axes
-    assert (ax.get_ylabel(), ax.lines[0].get_mfc()) == ("predicted_ms (not measured)", "white")
+    assert (ax.get_ylabel(), ax.lines[0].get_mfc()) == (
+        "Predicted time, ms\n(not measured)",
+        "white",
+    )
 
 
 def test_neighbouring_slow_parts_are_one_finding():
@@ -70,4 +73,4 @@ def test_parts_in_proportion_are_no_finding():
     parts = part("first", 45, 0.8), part("second", 55, 1.2)
     view = View(study(compiled(EMULATOR, basis=basis(), segments=parts)))
     assert "slow_part" not in set(view.findings["kind"])
-    assert "'second' (1 Conv) has 60% of the estimate" in headlines(view)["parts"].answer
+    assert "'second' (1 Conv) has 60% of the estimate" in headlines(view)["parts"]

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from made_up import CPU, EMULATOR, NPU, compiled, result, study
@@ -13,6 +14,7 @@ from npubench.commands.compare.folder import read_folder
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
+from npubench.report.terminal import closing
 from npubench.store.records import Accuracy, Estimate, Failure, Operator, Traffic
 
 pytestmark = pytest.mark.fast
@@ -39,11 +41,11 @@ def test_an_emulator_that_ran_out_of_time_keeps_what_the_compiler_said():
     kept = ["status", "evidence", "device_ops", "precision", "read_bytes", "estimate_ms"]
     assert list(row[kept]) == ["unchecked", "compiled", 1, "int8", 600, 0.7]
     assert "within 60 s" in row["reason"]
-    answers = {topic: headline.answer for topic, headline in headlines(view).items()}
-    assert "1 of 1 check passed" in answers["accuracy"]
-    assert "Nothing was compared in 1 other check" in answers["accuracy"]
-    assert "it estimates 0.700 ms" in answers["estimates"]
-    assert "missing" not in answers
+    answers = headlines(view)
+    assert "the answer passed" in answers["accuracy"]
+    assert "No answer was compared for the MatMul in u8_io" in answers["accuracy"]
+    assert "The compiler estimates 0.700 ms" in answers["estimates"]
+    assert "Raise limits.timeout_s" in " ".join(closing(view, Path()).split())
     assert "spill" in list(view.findings.loc[[1], "kind"])
 
 
@@ -73,14 +75,14 @@ def test_compiling_for_real_hardware_is_called_neither_a_run_nor_an_emulation(tm
     report, terminal = ((tmp_path / n).read_text("utf-8") for n in ("report.md", "summary.txt"))
     for text in (report, " ".join(terminal.split())):
         assert not any(words in text for words in ("emulator", "real hardware:", "ran wholly"))
-        assert "Nothing was compared." in text
-        assert "compiles 1 of 1 model wholly for the NPU" in text
-        assert "Drop --compile-only" in text
+        assert "no answer was compared" in text
+        assert "The model compiled wholly for the NPU" in text
+        assert "drop --compile-only" in text
         assert "Computed in" in text
     assert "No cell was timed." in report
     assert "2 cells: 2 unchecked, 0 failed." in terminal
     assert View(made).verdicts["reason"][0].startswith("npu was only compiled.")
-    assert (tmp_path / "figures/status.txt").read_text().startswith("Of 2 cells, 2 unchecked")
+    assert not (tmp_path / "figures/status.txt").exists()
     manifest = json.loads((tmp_path / "manifest.json").read_bytes())
     assert [workload["samples_compared"] for workload in manifest["workloads"]] == [0]
 

@@ -9,6 +9,8 @@ from helpers import CPU, NPU, needs_qnn, normal, plan_of, run_plan
 from onnxruntime.quantization import quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
+pytestmark = pytest.mark.slow
+
 
 def outcomes(sweeps, devices=(CPU,), **more):
     """Each row's status, and the finding that explains an inaccurate one."""

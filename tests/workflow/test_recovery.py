@@ -11,7 +11,10 @@ import pytest
 from helpers import CPU, NPUBENCH, SNAKEMAKE, command, measurements, snakemake, write_study
 from runs import gone, rounds_in, running, timers, wait_for
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and mounts")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and mounts"),
+    pytest.mark.slow,
+]
 
 TWINS = [CPU, CPU | {"name": "twin"}]
 

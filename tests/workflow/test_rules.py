@@ -13,6 +13,8 @@ import pytest
 import yaml
 from helpers import CPU, ROOT, TINY, command, measurements, snakemake, write_study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):

@@ -8,6 +8,8 @@ from npubench.store.records import Check
 from npubench.store.store import Store
 from npubench.workflow.todo import find_todo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("replaced", ["m.onnx", "in.npy"])
 def test_a_file_replaced_after_planning_is_never_stored_under_the_old_key(replaced, tmp_path):

@@ -66,10 +66,11 @@ def test_the_run_shows_progress_and_ends_with_a_table_and_the_report(quick):
     assert "LIBNATIVE" not in done.stdout + done.stderr
     results = folder / "results/quick"
     drawn = {path.stem for path in (results / "figures").glob("*.png")}
-    assert {"throughput", "error", "modes", "time", "placement"} <= drawn
+    assert {"throughput", "error", "modes", "time"} <= drawn
+    assert "placement" not in drawn
     report = (results / "report.md").read_text(encoding="utf-8")
-    assert report.split("\n## ")[1].startswith("Findings")
-    assert "CPU operators = 0 (0.0%), NPU operators = 4 (100.0%)" in report
+    assert report.split("\n## ")[1].startswith("What was studied")
+    assert "models compiled wholly for the NPU" in report
     published = b"".join(path.read_bytes() for path in results.rglob("*") if path.is_file())
     assert not any(str(place).encode() in published for place in (folder.parent, ROOT))
 

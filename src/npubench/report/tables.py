@@ -323,7 +323,7 @@ SHEETS = {
 def operator_times(view: View, most: int, *, per_model: bool = False) -> list[Table]:
     """Measured time by operator, for each model or else over all models on each device."""
     within = CHECK_KEY if per_model else ["device"]
-    title = "{0} {1} on {2}" if per_model else "The profiles of all models on {0}"
+    title = "{0} {1} on {2}" if per_model else "All models on {0}"
     profiles, tables = view.measured_profiles, defaultdict[Any, list[Table]](list)
     for cut, by in _CUTS.items():
         for key, rows in details.time_by(profiles, within, by).groupby(within, sort=False):

@@ -26,10 +26,12 @@ _MOST_ROWS, _MOST_MODELS = 16, 3
 def closing(view: View, folder: Path) -> str:
     tables = [*_cells(view), *_llm_rates(view), *_parts(view)]
     # Every chip gets a row only where predictions are all that the study gives.
-    if view.all_cells["snr_db"].isna().all():
+    if never_ran := view.all_cells["snr_db"].isna().all():
         tables += [*_chips(view), *_llm_predictions(view)]
     learned = [" ".join(scope.measured(view)), *(f"- {one.lead}" for one in lessons(view))]
-    steps = [*advice.repairs(view), *advice.improvements(view)] or [*advice.openings(view)][:1]
+    steps = [*advice.repairs(view), *advice.improvements(view)]
+    if not steps or never_ran:
+        steps += itertools.islice(advice.openings(view), 1)
     counts = {"failed": 0} | view.all_cells["status"].value_counts().to_dict()
     tally = ", ".join(f"{n} {status}" for status, n in sorted(counts.items(), key=lambda p: -p[1]))
     ending = [

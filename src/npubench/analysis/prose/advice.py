@@ -17,7 +17,7 @@ _NOTABLE_PCT = 20
 
 
 def repairs(view: View) -> Iterator[Point]:
-    """For the cells that are wrong, fell back or have no result. No fallback's cure is left out."""
+    """For the cells that are not as they should be. No fallback's cure is left out."""
     wrong = view.findings[(view.findings["status"] == "inaccurate") & (view.findings["rank"] == 1)]
     for rows in _alike(wrong, "next_step")[:MOST_WORKLOADS]:
         first = rows.iloc[0]
@@ -36,6 +36,7 @@ def repairs(view: View) -> Iterator[Point]:
             what = f"{_some(view, rows)} on {listing(map(view.names.device, rows['device']))}"
             lead = f"There is no result ({first.status}) for {what}."
         yield point(lead, first.reason)
+    yield from _unchecked(view, asked=False)
     left_out = len(_alike(wrong, "next_step")[MOST_WORKLOADS:]) + len(missing[MOST_WORKLOADS:])
     if left_out:
         yield point(f"See tables/problems.csv for {counted(left_out, 'more problem')}.")
@@ -57,13 +58,7 @@ def improvements(view: View) -> Iterator[Point]:
 def openings(view: View) -> Iterator[Point]:
     """What another run could add."""
     cells = view.swept[~view.swept["status"].isin(NO_RESULT)]
-    unchecked = cells[(cells["unchecked"] != "") & (cells["status"] == "unchecked")]
-    # A search leaves most of its set-ups unchecked, and that is no gap.
-    settled = cells["work"][cells["accelerated"] & (cells["status"] == "ok")]
-    unchecked = unchecked[~unchecked["work"].isin(settled)]
-    for rows in _alike(unchecked, "unchecked")[:MOST_WORKLOADS]:
-        names = listing(map(view.names.workload, rows["label"]), 3)
-        yield point(f"Check the answers of {names}.", rows["unchecked"].iloc[0])
+    yield from _unchecked(view, asked=True)
     specs = [result.cell.workload for result in cells["result"]]
     own = [spec for spec in specs if spec.file and not spec.decoder]
     if any(not spec.inputs for spec in own):
@@ -90,6 +85,20 @@ def openings(view: View) -> Iterator[Point]:
             "Run the same study on a machine that has one. It is then timed, and compared with "
             "the other devices.",
         )
+
+
+def _unchecked(view: View, *, asked: bool) -> Iterator[Point]:
+    """The cells that the study asked not to run, or else those that it could not check."""
+    cells = view.swept[view.swept["status"] == "unchecked"]
+    checks = [result.check for result in cells["result"]]
+    cells = cells.loc[[(one.compile_only or one.predict_only) == asked for one in checks]]
+    if asked:
+        # A search only compiles most of its set-ups, and that leaves no gap.
+        right = view.swept[view.swept["accelerated"] & (view.swept["status"] == "ok")]
+        cells = cells[~cells["work"].isin(right["work"])]
+    for rows in _alike(cells, "unchecked")[:MOST_WORKLOADS]:
+        names = listing(map(view.names.workload, rows["label"]), 3)
+        yield point(f"Check the answers of {names}.", rows["unchecked"].iloc[0])
 
 
 def _is_plain(cells: pd.DataFrame) -> bool:

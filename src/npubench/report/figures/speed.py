@@ -183,7 +183,7 @@ def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:
         yield Panel(f"{series}\nmeasured", True, times)
     for device, rows in cells[cells["estimate_ms"].notna()].groupby("series", sort=False):
         chip = chip_title(rows["estimate_for"].iloc[0])
-        title = f"{device}\nestimated for the {chip}"
+        title = f"{device}: not measured\nestimate for {chip}"
         yield Panel(title, False, rows.assign(ms=rows["estimate_ms"]))
 
 
