@@ -1,5 +1,5 @@
 # The full study. Edit it and run `snakemake --cores 1` again: only new cells are run.
-# Every key is described in docs/config.md.
+# Every key is described in docs/keys.md.
 
 name: matmul # outputs go to results/matmul/
 

@@ -145,7 +145,7 @@ def test_the_sentence_about_the_profile_has_the_figures_numbers():
             "A better set-up cuts the compiler's estimate for the MatMul from 6.60 ms to 1",
         ),
         ((6.6, 1, 1.25), 'The steps up to "b" cut'),
-        ((1, 2, 3), "No step of the ladder lowers"),
+        ((1, 2, 3), "No step of the ladder clearly lowers"),
     ],
 )
 def test_a_ladders_title_names_its_best_step_unless_that_is_the_last(times, title):
@@ -248,3 +248,50 @@ def test_no_text_touches_a_figures_edge_and_no_title_leans_on_another(width_in):
         box, (width, height) = drawn.figure.get_tightbbox(), drawn.figure.get_size_inches()
         assert min(box.x0, box.y0, width - box.x1, height - box.y1) > 0.05, drawn.title
         assert not re.match("Of these|In these|These ", drawn.title)
+
+
+def noisy(made):
+    """With rounds that disagree by a factor of four."""
+    factors = (0.5, 2, 1, 0.6, 1.7)
+    return replace(
+        made,
+        rounds=tuple(
+            replace(one, samples_ns=tuple(int(ns * factor) for ns in one.samples_ns))
+            for one, factor in zip(made.rounds, factors, strict=True)
+        ),
+    )
+
+
+def test_noise_is_no_gain_in_a_ladder_a_search_or_a_verdicts_title():
+    steps = {"a": result(NPU, 1.2, scheme="u8"), "b": noisy(result(NPU, 1))}
+    assert ladder.ladder(with_ladder([], steps)).title.startswith("No step")
+    rewritten = with_spec(noisy(result(NPU, 1)), rewrites=("split_heads",))
+    assert "split_heads" not in lessons(View(study(result(NPU, 1.2), rewritten)))[0].lead
+    cells = [one for k in (1, 2) for one in (result(CPU, 1.2, k=k), noisy(result(NPU, 1, k=k)))]
+    assert (
+        "neither clearly faster nor slower" in draw.FIGURES["verdicts"](View(study(*cells))).title
+    )
+
+
+def test_the_terminal_says_when_verdicts_differ_and_when_the_cpu_helped():
+    both = (Operator(name="a", op_type="Conv", on_cpu=side) for side in (True, False))
+    cells = [result(CPU, 5, k=64), result(NPU, 2, k=64), result(CPU, 6, k=96)]
+    said = flat(View(study(*cells, result(NPU, 9, k=96, operators=tuple(both)))))
+    assert "faster in 1 of 2 comparisons" in said
+    assert "with the CPU doing part of the work" in said
+
+
+def test_a_model_on_several_chips_counts_once_and_each_chip_is_named():
+    other = replace(EMULATOR, name="npu 8gen3", target=replace(EMULATOR.target, chip="8gen3"))
+    said = headlines(View(study(compiled(EMULATOR), compiled(other))))["placement"]
+    assert said.count("Not on real hardware") == 1
+    assert "the model compiled wholly for the NPU of the Snapdragon X Elite and Snap" in said
+
+
+def test_a_set_up_that_lost_gets_no_advice():
+    costs = (OperatorCost(name="q", op_type="Quantize", kind="conversion", cost=1),)
+    loser = result(
+        CPU, 9, scheme="a16w8", profile=Profile(evidence="measured", unit="us", operators=costs)
+    )
+    assert list(advice.improvements(View(study(loser))))
+    assert not list(advice.improvements(View(study(loser, result(CPU, 1, profile=None)))))

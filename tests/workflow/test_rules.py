@@ -77,7 +77,7 @@ def test_a_dry_run_names_each_job_and_shows_a_command_that_works(tmp_path):
 
 
 def test_a_users_own_rule_keeps_its_message_and_its_rerun_triggers(finished):
-    manual = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
     rule = re.search(r"```python\n(rule fastest:.*?)```", manual, re.S)[1]
     for name in ("Snakefile", "workflow", "profiles"):
         (shutil.copy if name == "Snakefile" else shutil.copytree)(ROOT / name, finished / name)

@@ -1,5 +1,6 @@
 """How far a ladder gets, for the sentences and the figure to agree on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,13 @@ import pandas as pd
 from npubench.analysis.view import View
 from npubench.analysis.words import estimate, latency
 
-# Work, and times, that differ by no more than this factor count as the same.
+# Work that differs by no more than this factor counts as the same.
 _SAME = 1.1
 
 
 @dataclass(frozen=True)
 class Climb:
+    view: View
     # The steps that have a time and can be trusted, in order.
     steps: pd.DataFrame
 
@@ -23,7 +25,9 @@ class Climb:
 
     @property
     def best(self) -> Any:
-        return self.steps.iloc[self.steps["ms"].argmin()]
+        """The last step, unless an earlier one clearly beats it."""
+        fastest = self.steps.iloc[self.steps["ms"].argmin()]
+        return fastest if self.beats(fastest, self.last) else self.last
 
     @property
     def last(self) -> Any:
@@ -37,11 +41,21 @@ class Climb:
     def clock(self) -> str:
         return "the measured time" if self.measured else "the compiler's estimate"
 
-    @property
-    def gains(self) -> pd.Series:
-        """The time before each step over the time after it, by the step's label."""
-        times = self.steps.set_index("step")["ms"]
-        return (times.shift() / times).iloc[1:]
+    def beats(self, one: Any, other: Any) -> bool:
+        return self.view.beats(one, other, "ms")
+
+    def changes(self) -> Iterator[tuple[str, float]]:
+        """Each step that clearly gains on the best so far, or loses on the one before it.
+
+        With its factor, which is below 1 for a loss. Undoing a loss is no gain.
+        """
+        for position in range(1, len(self.steps)):
+            earlier, step = self.steps.iloc[:position], self.steps.iloc[position]
+            record, before = earlier.iloc[earlier["ms"].argmin()], earlier.iloc[-1]
+            if self.beats(step, record):
+                yield step.step, record.ms / step.ms
+            elif self.beats(before, step):
+                yield step.step, before.ms / step.ms
 
     @property
     def same_work(self) -> bool:
@@ -53,7 +67,7 @@ def climb(view: View) -> Climb | None:
     """None unless two steps can be compared."""
     steps = view.ladder.dropna(subset="ms")
     steps = steps[(steps["status"] != "inaccurate") & ~steps.index.isin(view.doubted)]
-    return Climb(steps) if len(steps) > 1 else None
+    return Climb(view, steps) if len(steps) > 1 else None
 
 
 def shown_ms(step: Any) -> str:

@@ -80,6 +80,8 @@ class Names:
         text, way = self.device(row.device), row.scenario
         if row.device in self._cpus and mode in _THREADS:
             text = f"{_THREADS[mode]} of {text}"
+        elif mode in _THREADS:
+            text += f" with {_THREADS[mode]}"
         elif not missing(mode) and mode != "default":
             text += f" in {mode} mode"
         usual = missing(way) or way in (BACK_TO_BACK, *PHASES)
@@ -141,5 +143,6 @@ def _formats(cell: Cell) -> str:
     if scheme.activations in ("fp32", "dynamic"):
         return f"with {bits(scheme.weights)}-bit weights"
     if bits(scheme.activations) == bits(scheme.weights):
-        return f"in {bits(scheme.weights)}-bit integers"
+        edges = "throughout" if scheme.edges == "integer" else "with float inputs and outputs"
+        return f"in {bits(scheme.weights)}-bit integers {edges}"
     return f"with {bits(scheme.activations)}-bit activations and {bits(scheme.weights)}-bit weights"

@@ -10,7 +10,16 @@ from functools import cached_property
 
 import pandas as pd
 
-from npubench.analysis import details, facts, parts, prediction, status, timing_warnings, verdicts
+from npubench.analysis import (
+    details,
+    facts,
+    parts,
+    prediction,
+    ratios,
+    status,
+    timing_warnings,
+    verdicts,
+)
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
 from npubench.analysis.findings import Finding, findings
 from npubench.analysis.llm import rates
@@ -139,9 +148,34 @@ class View:
         return cells[(cells["status"] != "inaccurate") & ~cells.index.isin(self.doubted)]
 
     def best(self, cells: pd.DataFrame, column: str) -> pd.Series:
-        """The row with the least value. One whose answer was checked beats any that was not."""
+        """The row to recommend, by a column of times. It is chosen as `tune` chooses.
+
+        A checked answer beats any that is not, and a rewrite or a setting must clearly gain.
+        """
         checked = cells[cells["status"] != "unchecked"]
-        return cells.loc[(cells if checked.empty else checked)[column].idxmin()]
+        rows = (cells if checked.empty else checked).sort_values(column, kind="stable")
+        best = rows.iloc[0]
+        is_plain = (rows["label"] == rows["work"]) & (rows["device"] == rows["family"])
+        plain = rows[is_plain & (rows["scheme"] == best.scheme) & (rows["family"] == best.family)]
+        return best if plain.empty or self.beats(best, plain.iloc[0], column) else plain.iloc[0]
+
+    def beats(self, one: pd.Series, other: pd.Series, column: str) -> bool:
+        """Whether it is clearly faster: by the rounds of measured cells, or else by the margin."""
+        margin_pct = self.study.same_within_pct
+        if pd.isna(one.latency_ms) or pd.isna(other.latency_ms):
+            return bool(one[column] * (1 + margin_pct / 100) < other[column])
+        ratio = ratios.ratio(ratios.rounds_of(other.result), ratios.rounds_of(one.result))
+        return ratio.verdict(margin_pct) == "faster"
+
+    @cached_property
+    def is_search(self) -> bool:
+        """Whether the study tries many set-ups of one workload, and has found one that works."""
+        cells = self.single_runs
+        one_subject = all(cells[name].nunique() <= 1 for name in ("work", "family", "chip"))
+        varied = cells["label"].nunique() > 1 or cells["device"].nunique() > 1
+        return bool(
+            one_subject and varied and not self.study.ladder and any(cells["status"] == "ok")
+        )
 
     @cached_property
     def checks(self) -> pd.DataFrame:

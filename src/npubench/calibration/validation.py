@@ -15,6 +15,12 @@ from npubench.hardware.chips import SNAPDRAGONS
 # The page and the figure show these in detail.
 DETAILED = ("x_elite", "8gen3", "8elite")
 _WORST = 10
+_HOW_TO_READ = """\
+- **Predicted** and **Withheld** count the cases with and without a prediction.
+- **Error** is the prediction's distance from Qualcomm's measurement, as a share of it.
+- **From MACs alone** is the error of a simpler fit, which doesn't use the compiler's estimate.
+- **In the band** is the share of measurements that lie within their prediction's 90% band.
+- `w8a8` and `w8a16` are Qualcomm's names for 8-bit weights with 8-bit or 16-bit activations."""
 
 
 def frame(found: Iterable[LeftOut]) -> pd.DataFrame:
@@ -46,12 +52,13 @@ def page(rows: pd.DataFrame, fitted: Fit) -> str:
     detailed = rows[rows["chip"].isin(DETAILED)]
     parts = [
         "# How good the predictions are",
-        "The calibration writes this page. [Predicted times](predicting.md) has the method.",
+        "This page compares npubench's [predicted times](predicting.md) with Qualcomm's published\n"
+        "measurements. Read it to decide how far to trust a prediction. The calibration writes it.",
         f"There are {len(twins)} networks in {twins['family'].nunique()} families. "
         f"By kind: {kinds}.\n"
         f"On the {_title(DETAILED[0])} they took {span} ms. A case is a network in one\n"
-        "precision. Each is predicted with its whole family left out of the fit, and its error is\n"
-        "a share of Qualcomm's measurement. The baseline is fitted in the same way, but to MACs.",
+        "precision. Each case is predicted with its whole family left out of the fit.",
+        _HOW_TO_READ,
         "![Predicted against measured times](validation.png)",
         "## By chip",
         _scores(rows, []),
@@ -61,11 +68,14 @@ def page(rows: pd.DataFrame, fitted: Fit) -> str:
         f"## The largest misses on the {_title(DETAILED[0])}",
         _misses(first),
         "## Withheld",
-        "These get no prediction with their families left out. Those that merely lie beyond the\n"
-        "other families are in the fit that ships, and set its limits. The others are dropped.",
+        "These cases get no prediction when their family is left out. A case that only lies "
+        "outside the\nrange of the other families is still in the shipped fit, and sets its "
+        "limits. The rest are dropped.",
         _withheld(rows),
         "## The fit that ships",
-        f"It is for Qualcomm's compiler {fitted.compiler}, and uses every family.",
+        "These are the coefficients of the [formula](predicting.md#method), fitted to every "
+        f"family, for\nQualcomm's compiler {fitted.compiler}. A band is a factor above and below "
+        "the prediction.",
         _coefficients(fitted),
     ]
     return "\n\n".join(parts) + "\n"

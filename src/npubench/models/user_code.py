@@ -32,5 +32,5 @@ def blaming(function: UserFunction) -> Iterator[None]:
         lines = [frame.lineno for frame in frames if frame.filename == function.file_name]
         where = f" on line {lines[-1]}" if lines else ""
         cause = f"{type(error).__name__}: {runtime.plain_message(error)}"
-        message = f"{function.title} failed with {cause}{where}. The log has the traceback."
+        message = f"{function.title} failed with {cause}{where}."
         raise CellError("failed", message) from error

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from npubench.analysis.prose import speed
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, listing, number
+from npubench.analysis.words import counted, listing, number, out_of, sentence
 from npubench.report.blocks import Block, Paragraph
 
 _POWER = ("battery", "plan")
@@ -67,8 +67,7 @@ def _emulation(view: View) -> Iterator[str]:
     unreal = cells[~cells["silicon"]].dropna(subset="evidence")
     stand_ins = unreal["device"].map(lambda name: view.devices[name].traits.stand_in)
     for stand_in, rows in unreal.groupby(stand_ins, sort=False):
-        verb = "comes" if len(rows) == 1 else "come"
-        yield f"{counted(len(rows), 'cell')} of the {len(cells)} {verb} from {stand_in}."
+        yield sentence(f"{out_of(len(rows), len(cells), 'cell')} came from {stand_in}")
     if not unreal.empty:
         yield "A real device and its driver may place, round and above all time the work otherwise."
     if (unreal["evidence"] == "emulated").any():

@@ -46,13 +46,25 @@ def improvements(view: View) -> Iterator[Point]:
     right = view.findings[view.findings["status"] != "inaccurate"]
     for row in right[right["kind"] == "too_fast"].head(1).itertuples():
         yield point(f"Distrust the speed of {view.names.cell(row)}.", row.detail, row.next_step)
-    timed = view.all_cells.dropna(subset=["latency_ms", "estimate_ms"], how="all")
-    found = view.in_focus(right[right.index.isin(timed.index)])
-    slow = found[found["kind"].isin(_SLOW) & (found["cost_pct"] >= _NOTABLE_PCT)]
-    slow = slow.sort_values("cost_pct", ascending=False, kind="stable")
-    # The costliest of each cell, since a cell's other findings often follow from that one.
-    for row in slow[~slow.index.duplicated()].drop_duplicates("kind").head(1).itertuples():
+    found = view.in_focus(right[right["kind"].isin(_SLOW) & (right["cost_pct"] >= _NOTABLE_PCT)])
+    worth_it = found[found.index.isin(_worth_improving(view, found))]
+    for row in worth_it.sort_values("cost_pct", ascending=False, kind="stable")[:1].itertuples():
         yield point(f"Speed up {view.names.cell(row)}.", row.detail, row.next_step)
+
+
+def _worth_improving(view: View, found: pd.DataFrame) -> list[int]:
+    """Each workload's best set-up on each device, and not those that lost to it.
+
+    Float buffers on an accelerator are the exception, since that is where most users start.
+    """
+    cells = view.trusted(view.all_cells)
+    cells = cells.assign(ms=cells["latency_ms"].fillna(cells["estimate_ms"])).dropna(subset="ms")
+    chosen = [view.best(rows, "ms").name for _, rows in cells.groupby(["work", "family"])]
+    if not view.is_search:
+        usual = view.swept.index[view.swept["accelerated"]].intersection(cells.index)
+        always = found.index[found["kind"].isin(("conversion", "slower_than_expected"))]
+        chosen += list(usual.intersection(always))
+    return chosen
 
 
 def openings(view: View) -> Iterator[Point]:
@@ -64,7 +76,7 @@ def openings(view: View) -> Iterator[Point]:
     if any(not spec.inputs for spec in own):
         yield point(
             "Give real inputs.",
-            "Seeded inputs test the arithmetic, but real data may have other ranges. Save some "
+            "Random inputs test the arithmetic, but real data may have other ranges. Save some "
             "as an .npz file, and name it with --inputs, or under `inputs` in the study.",
         )
     if any(spec.tokenizer and not spec.inputs for spec in specs):
@@ -72,7 +84,7 @@ def openings(view: View) -> Iterator[Point]:
             "Judge it on your own text.",
             "Name a text file with --text, or under `inputs` in the study.",
         )
-    if own and cells["work"].nunique() == cells["label"].nunique() and _is_plain(cells):
+    if own and not view.is_search:
         yield point(
             "Search for a faster set-up.",
             "`npubench tune` tries rewrites, schemes and options, and keeps what is right.",
@@ -99,11 +111,6 @@ def _unchecked(view: View, *, asked: bool) -> Iterator[Point]:
     for rows in _alike(cells, "unchecked")[:MOST_WORKLOADS]:
         names = listing(map(view.names.workload, rows["label"]), 3)
         yield point(f"Check the answers of {names}.", rows["unchecked"].iloc[0])
-
-
-def _is_plain(cells: pd.DataFrame) -> bool:
-    """Whether no search has been made yet."""
-    return bool(cells["family"].nunique() == cells["device"].nunique())
 
 
 def _alike(rows: pd.DataFrame, column: str) -> list[pd.DataFrame]:

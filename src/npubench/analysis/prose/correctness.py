@@ -10,7 +10,7 @@ from npubench.analysis.causes import DOUBLED_DB
 from npubench.analysis.names import chip_title, opening
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
-from npubench.analysis.words import decibels, listing, out_of
+from npubench.analysis.words import counted, decibels, listing, out_of
 
 # Above this, a float scheme's tiny error can double without mattering.
 _TINY_ERROR_DB = 40
@@ -18,20 +18,20 @@ _TINY_ERROR_DB = 40
 
 def placement(view: View) -> Iterator[str]:
     rows = view.all_checks[view.all_checks["accelerated"] & ~view.all_checks["predict_only"]]
+    placed = rows.dropna(subset="device_ops")
+    if not placed.empty and not placed["silicon"].any():
+        yield "Not on real hardware."
     # A device's other settings and chips get the same answer, or the tables tell them apart.
-    families = rows["device"].map(lambda name: view.devices[name].family or name)
-    for _, own in rows.groupby(families, sort=False):
-        placed, device = own[own["device_ops"].notna()], view.devices[own["device"].iloc[0]]
-        target = view.names.device(device.name) if families.nunique() > 1 else None
+    for _, own in rows.groupby(["backend", "silicon"], sort=False):
+        placed, device = own.dropna(subset="device_ops"), view.devices[own["device"].iloc[0]]
+        target = listing(map(view.names.device, own.drop_duplicates("family")["device"]))
         if placed.empty:
-            yield f"Nothing ran on {target or f'the {device.accelerator}'}."
+            yield f"Nothing ran on {target}."
             continue
-        chips = listing(map(chip_title, placed["chip"].dropna()))
-        target = target or f"the {device.accelerator}{chips and f' of the {chips}'}"
-        whole = int(((placed["cpu_ops"] == 0) & (placed["device_ops"] > 0)).sum())
-        models = out_of(whole, len(own), "model")
+        if chips := listing(map(chip_title, placed["chip"].dropna())):
+            target = f"the {device.accelerator} of the {chips}"
+        models = wholly_placed(own)
         if not device.target.silicon:
-            yield "Not on real hardware."
             yield f"With {device.traits.stand_in}, {models} compiled wholly for {target}."
         elif (placed["evidence"] == "compiled").all():
             yield f"Nothing was run, but {models} compiled wholly for {target}."
@@ -48,6 +48,13 @@ def placement(view: View) -> Iterator[str]:
         if not (large := placed[placed["fits"].eq(False)]).empty:
             models = listing(map(view.names.cell, large.itertuples()))
             yield f"The memory is too small for {models}."
+
+
+def wholly_placed(checks: pd.DataFrame) -> str:
+    """Such as `3 of 5 models`. A model counts once, however many devices took it."""
+    whole = (checks["cpu_ops"].eq(0) & checks["device_ops"].gt(0)).fillna(False)
+    models = whole.groupby([checks["label"], checks["scheme"]]).all()
+    return out_of(int(models.sum()), len(models), "model")
 
 
 def compared(view: View) -> pd.DataFrame:
@@ -69,6 +76,8 @@ def accuracy(view: View) -> Iterator[str]:
     unchecked = checks[(checks["unchecked"] != "") & ~checks["predict_only"]]
     if not unchecked.empty:
         models = listing(map(view.names.model, unchecked.itertuples()))
+        if unchecked["work"].isin(rows["work"]).any():
+            models = counted(len(unchecked), "other case")
         yield f"No answer was compared for {models}."
 
 
@@ -81,10 +90,14 @@ def least_accurate(view: View, rows: pd.DataFrame) -> str:
     return f"The least accurate is {view.names.model(worst)} on {where(view, worst)}, at {level}."
 
 
-def where(view: View, row: Any) -> str:
-    """The device of a check, and that it is no real one."""
-    name = view.names.device(row.device)
-    return name if row.evidence == "measured" else name.replace("the ", "the emulated ", 1)
+def where(view: View, row: Any, *, briefly: bool = False) -> str:
+    """The device of a check, and whether it is a real one. `briefly` gives only its kind."""
+    kind = f"the {view.devices[row.device].accelerator or 'CPU'}"
+    name = kind if briefly else view.names.device(row.device)
+    if row.evidence == "measured":
+        return name
+    is_emulator = row.evidence == "emulated"
+    return name.replace("the ", "the emulated ", 1) if is_emulator else f"a stand-in for {name}"
 
 
 def precisions(view: View) -> Iterator[str]:

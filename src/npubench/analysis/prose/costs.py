@@ -36,5 +36,8 @@ def most(view: View) -> Iterator[str]:
             if ceiling.floor_ms:
                 floor = (number if row.silicon else estimate)(ceiling.floor_ms)
                 parts.append(f"{floor} ms for a trivial call")
-            how = "measured" if row.silicon else "estimated, not measured,"
-            yield f"The best {how} on {view.names.place(row)} is {listing(parts, 6) or 'unknown'}."
+            reached, place = listing(parts, 6) or "nothing", view.names.place(row)
+            if row.silicon:
+                yield f"At best, {place} measured {reached}."
+            else:
+                yield f"For {place}, the compiler estimates at best {reached}."

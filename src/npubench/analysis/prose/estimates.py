@@ -25,7 +25,8 @@ def estimates(view: View) -> Iterator[str]:
     several = [rows for rows in groups if len(rows) > 1 or rows["is_llm"].any()]
     yield from (compared(view, rows) for rows in several[:MOST_WORKLOADS])
     if alone:
-        times = (f"{estimate(row.estimate_ms)} ms for {view.names.model(row)}" for row in alone)
+        name = view.names.check if view.placed["device"].nunique() > 1 else view.names.model
+        times = (f"{estimate(row.estimate_ms)} ms for {name(row)}" for row in alone)
         yield f"{'It' if several else 'The compiler'} estimates {listing(times)}."
     if groups:
         yield from caveats(pd.concat(groups))
@@ -90,15 +91,16 @@ def without(view: View, checks: pd.DataFrame, column: str, what: str) -> Iterato
     groups = sorted((own for _, own in rows.groupby(kinds, sort=False)), key=len, reverse=True)
     for own in groups[:_MOST_REASONS]:
         first = own.iloc[0]
-        scope, reason = view.names.model(first), first[column]
-        alike = checks[checks["accelerated"] & (checks["workload"] == first.workload)]
+        several = view.placed["device"].nunique() > 1
+        scope, reason = (view.names.check if several else view.names.model)(first), first[column]
+        alike = view.placed[view.placed["workload"] == first.workload]
         if own.index.equals(alike.index):
             scope = view.names.title(first.label)
         elif len(own) > 1:
-            scope = f"{len(own)} models, such as {scope}"
+            scope = f"{len(own)} cases, such as {scope}"
         yield f"There is no {what} for {scope}: {reason[0].lower()}{reason[1:]}"
     if others := sum(map(len, groups[_MOST_REASONS:])):
-        yield f"summary.csv has the reasons for {counted(others, 'more model')}."
+        yield f"summary.csv has the reasons for {counted(others, 'more case')}."
 
 
 def by_part(view: View) -> Iterator[str]:

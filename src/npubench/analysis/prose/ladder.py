@@ -16,8 +16,8 @@ _NOTABLE = 1.2
 def claim(view: View, climb: Climb) -> str:
     """With the numbers that the figure shows, since it is that figure's title too."""
     first, best, what = climb.first, climb.best, view.names.title(climb.first.label)
-    if best.ms >= first.ms:
-        return f"No step of the ladder lowers {climb.clock} for {what}"
+    if not climb.beats(best, first):
+        return f"No step of the ladder clearly lowers {climb.clock} for {what}"
     span = f"{climb.clock} for {what} from {shown_ms(first)} ms to {shown_ms(best)} ms"
     if not climb.same_work:
         return f"Steps that also change the amount of work take {span}"
@@ -27,19 +27,16 @@ def claim(view: View, climb: Climb) -> str:
 
 
 def evidence(climb: Climb) -> Iterator[str]:
-    gains, best = climb.gains, climb.best
-    # Against the best so far, since a step that only undoes the one before it is no gain.
-    times = climb.steps.set_index("step")["ms"]
-    net = (times.cummin().shift() / times).iloc[1:]
-    if net.max() >= _NOTABLE:
-        factor = number(net.max(), 2)
-        yield f'The largest gain, a factor of {factor}, comes from the step "{net.idxmax()}".'
-    if gains.min() <= 1 / _NOTABLE:
-        factor = number(1 / gains.min(), 2)
-        yield f'The step "{gains.idxmin()}" goes backwards, by a factor of {factor}.'
+    changes, best = sorted(climb.changes(), key=lambda pair: pair[1]), climb.best
+    for step, factor in changes[-1:]:
+        if factor >= _NOTABLE:
+            yield f'The largest gain, a factor of {number(factor, 2)}, is from the step "{step}".'
+    for step, factor in changes[:1]:
+        if factor <= 1 / _NOTABLE:
+            yield f'The step "{step}" goes backwards, by a factor of {number(1 / factor, 2)}.'
     if best.step != climb.last.step:
         yield f"The last step ends at {shown_ms(climb.last)} ms."
-    if pd.notna(best.demands):
+    if pd.notna(best.demands) and climb.beats(best, climb.first):
         yield f"The best set-up asks the application for: {best.demands}."
 
 

@@ -12,7 +12,7 @@ from npubench.analysis.prose import ladder as ladder_words
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, decibels, listing, out_of, sentence
+from npubench.analysis.words import counted, decibels, listing, sentence
 from npubench.specs import Gate
 
 _MOST = 3
@@ -20,7 +20,7 @@ _Candidates = tuple[Callable[[View], Iterator[Point]], ...]
 
 
 def lessons(view: View) -> list[Point]:
-    candidates = _OF_A_SEARCH if _is_search(view) else _USUAL
+    candidates = _OF_A_SEARCH if view.is_search else _USUAL
     return list(itertools.islice((one for find in candidates for one in find(view)), _MOST))
 
 
@@ -93,11 +93,13 @@ def _sound(view: View) -> Iterator[Point]:
         verb = (
             "ran wholly on" if (placed["evidence"] == "measured").all() else "compiled wholly for"
         )
-        models = out_of(len(placed), int(checks["accelerated"].sum()), "model")
-        clauses.append(f"{models} {verb} the {view.accelerator}")
+        kinds = listing(f"the {view.devices[name].accelerator}" for name in placed["device"])
+        models = correctness.wholly_placed(placed)
+        if checks["accelerated"].sum() > len(placed):
+            models += " with a result"
+        clauses.append(f"{models} {verb} {kinds}")
     if not right.empty:
-        firsts = right.drop_duplicates("family").itertuples()
-        sources = listing(correctness.where(view, row) for row in firsts)
+        sources = listing(correctness.where(view, row, briefly=True) for row in right.itertuples())
         answers = "every answer" if len(right) > 1 else "the answer"
         clauses.append(f"{answers} from {sources} passed the error gate")
     if clauses:
@@ -133,8 +135,10 @@ def _verdict(view: View) -> Iterator[Point]:
     ]
     own = judged[judged["device"] == row.device]
     reason = row.reason if pd.notna(row.reason) else ""
-    overall = speed.tally(view, own) if len(own) > 1 else ""
-    yield point(speed.verdict(view, row), times, reason, overall)
+    lead, overall = speed.verdict(view, row), speed.tally(view, own) if len(own) > 1 else ""
+    if own["verdict"].nunique() > 1:
+        lead, overall = f"{overall} {lead}", ""
+    yield point(lead, times, reason, overall)
 
 
 def _ladder(view: View) -> Iterator[Point]:
@@ -161,6 +165,9 @@ def _predicted(view: View) -> Iterator[Point]:
 
 
 def _measured(view: View) -> Iterator[Point]:
+    # A verdict has the times already.
+    if view.verdicts["ratio"].notna().any():
+        return
     for rows in speed.best_times(view)[:1]:
         row = next(rows.sort_values("latency_ms").itertuples())
         yield point(speed.took(view, row), speed.remarks(row))
@@ -174,23 +181,14 @@ def _estimated(view: View) -> Iterator[Point]:
 def _best_is_sound(view: View) -> Iterator[Point]:
     """Of a search."""
     right = view.trusted(view.single_runs[view.single_runs["status"] == "ok"])
-    if (times := right["latency_ms"].fillna(right["estimate_ms"]).dropna()).empty:
+    column = "latency_ms" if right["latency_ms"].notna().any() else "estimate_ms"
+    if right[column].isna().all():
         return
-    best = right.loc[times.idxmin()]
+    best = view.best(right.dropna(subset=column), column)
     whole = f" is wholly on the {view.accelerator}, and" if best.accelerated else ""
     lead = f"That set-up{whole} passes the error gate on {correctness.where(view, best)}."
     unpredicted = estimates.without(view, right.loc[[best.name]], "prediction_reason", "prediction")
     yield point(lead, _gate_words(view, right.loc[[best.name]]), unpredicted)
-
-
-def _is_search(view: View) -> bool:
-    """Whether the study tries many set-ups of one workload, and has found one that works."""
-    cells = view.single_runs
-    one_subject = cells["work"].nunique() == cells["family"].nunique() == 1
-    varied = cells["label"].nunique() > 1 or cells["device"].nunique() > 1
-    return bool(
-        one_subject and varied and not view.study.ladder and (cells["status"] == "ok").any()
-    )
 
 
 # In the order of their worth to a reader.
@@ -200,11 +198,5 @@ _USUAL: _Candidates = (
 )
 # A search is about its best set-up, and not about those that it dropped.
 _OF_A_SEARCH: _Candidates = (
-    _measured,
-    _estimated,
-    _best_is_sound,
-    _too_slow,
-    _predicted,
-    _wrong,
-    _fallen,
+    *(_measured, _estimated, _best_is_sound, _too_slow, _predicted, _wrong, _fallen),
 )

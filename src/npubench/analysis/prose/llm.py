@@ -241,8 +241,11 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
         )
         first = own[0]
         used = "its own runtime" if first.runtime == published.QAIRT else first.runtime
+        # The figure goes by the architecture, which several models may share.
+        twin = "" if first.architecture == first.model else f"built like {first.architecture}, "
         yield (
-            f"With {used}, {first.model} ({number(first.parameters / 1e9, 2)} billion parameters, "
+            f"With {used}, {first.model} ({twin}"
+            f"{number(first.parameters / 1e9, 2)} billion parameters, "
             f"context {first.context:,}) generates, in tokens a second, {decode}. It reads a "
             f"prompt at {prefill}."
         )

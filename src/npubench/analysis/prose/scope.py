@@ -62,13 +62,13 @@ def measured(view: View) -> Iterator[str]:
         why = ", since the models were only compiled" if only_compiled else ""
         yield f"Nothing was timed{why}."
     else:
-        devices = list(dict.fromkeys(map(names.device, timed["device"])))
+        devices = list(dict.fromkeys(map(names.device, timed.drop_duplicates("family")["device"])))
         subject = opening(listing(devices)) if unreal.empty else f"Only {listing(devices)}"
         yield f"{subject} {'was' if len(devices) == 1 else 'were'} timed on real hardware."
-    for (kind, stand_in), rows in _by_stand_in(view, unreal):
-        chips = listing(map(chip_title, rows["chip"].dropna()), 3)
-        source = f"{stand_in} for the {chips}" if chips else stand_in
-        yield f"The {kind} results come from {source}, and not from a chip."
+    kinds = [view.devices[name].accelerator or "CPU" for name in unreal["device"]]
+    for kind, rows in unreal.assign(kind=kinds).groupby("kind", sort=False):
+        sources = listing(_stand_in(view, own) for _, own in rows.groupby("backend", sort=False))
+        yield f"The {kind} results come from {sources}, and not from a chip."
 
 
 def reading(view: View) -> Iterator[str]:
@@ -84,11 +84,11 @@ def reading(view: View) -> Iterator[str]:
         yield "In the figures, only filled marks are measured."
 
 
-def _by_stand_in(view: View, rows: pd.DataFrame) -> list[tuple[tuple[str, str], pd.DataFrame]]:
-    devices = [view.devices[name] for name in rows["device"]]
-    kinds = [device.accelerator or "CPU" for device in devices]
-    rows = rows.assign(kind=kinds, stand_in=[device.traits.stand_in for device in devices])
-    return list(rows.groupby(["kind", "stand_in"], sort=False))
+def _stand_in(view: View, rows: pd.DataFrame) -> str:
+    """The rows are of one backend."""
+    source = view.devices[rows["device"].iloc[0]].traits.stand_in
+    chips = listing(map(chip_title, rows["chip"].dropna()), 3)
+    return f"{source} for the {chips}" if chips else source
 
 
 def _introduced(view: View, label: str, spec: WorkloadSpec) -> str:

@@ -18,7 +18,10 @@ def best_times(view: View) -> list[pd.DataFrame]:
     """For each workload in focus, the fastest trusted cell of each family of devices."""
     groups = view.in_focus(view.trusted(view.timed)).groupby("work", sort=False)
     return [
-        rows.loc[rows.groupby("family", sort=False)["latency_ms"].idxmin()] for _, rows in groups
+        rows.loc[
+            [view.best(own, "latency_ms").name for _, own in rows.groupby("family", sort=False)]
+        ]
+        for _, rows in groups
     ]
 
 
@@ -36,13 +39,14 @@ def fastest(view: View) -> Iterator[str]:
 def took(view: View, row: Any) -> str:
     bounds, names = words.latency_interval(row), view.names
     doubt = f"95% interval {bounds}" if bounds else "one round, so no interval"
-    rivals = view.timed[(view.timed["work"] == row.work) & (view.timed["family"] == row.family)]
+    tried = view.timed[(view.timed["work"] == row.work) & (view.timed["family"] == row.family)]
     time = f"{words.latency(row)} ms ({doubt})"
-    if len(rivals.drop_duplicates(["label", "scheme"])) == 1:
+    if len(tried.drop_duplicates(["label", "scheme"])) == 1:
         return f"On {names.place(row)}, {names.model(row)} took {time}."
+    among = "" if len(view.trusted(tried)) == len(tried) else ", of the set-ups that can be trusted"
     return (
-        f"On {names.place(row)}, {names.workload(row.label)} was fastest "
-        f"{names.explained_scheme(row)}, at {time}."
+        f"On {names.place(row)}, {names.workload(row.label)} did best "
+        f"{names.explained_scheme(row)}, at {time}{among}."
     )
 
 
@@ -83,6 +87,9 @@ def verdict(view: View, row: Any) -> str:
     subject += "" if row.scenario == BACK_TO_BACK else f" (scenario {row.scenario})"
     ratio, bounds = words.ratio(row), words.ratio_interval(row)
     bounds = bounds and f" (95% interval {bounds})"
+    cells = view.timed[view.timed["falls_back"]][["label", "device", "scheme"]]
+    if (cells == (row.label, row.device, row.scheme)).all(axis="columns").any():
+        device += ", with the CPU doing part of the work,"
     if row.verdict == "faster":
         return f"{opening(device)} runs {subject} {ratio} times as fast as {baseline}{bounds}."
     claim = {
@@ -94,7 +101,7 @@ def verdict(view: View, row: Any) -> str:
 
 def tally(view: View, rows: pd.DataFrame) -> str:
     """Of one device's verdicts."""
-    wording = {"same": "as fast", "inconclusive": "not clearly different"}
+    wording = {"same": "as fast", "inconclusive": "neither clearly faster nor slower"}
     device = opening(view.names.device(rows["device"].iloc[0]))
     counts = [
         f"{wording.get(name, name)} in {out_of(count, len(rows), 'comparison')}"
@@ -121,7 +128,7 @@ def energy(view: View) -> Iterator[str]:
     cells = view.swept[view.swept["latency_ms"].notna() & (view.swept["status"] != "inaccurate")]
     known = cells[cells["energy_j"].notna()]
     if known.empty:
-        yield from (f"The energy is unknown. {why}" for why in cells["energy_reason"].unique()[:1])
+        yield from (f"The energy is unknown. {why}" for why in cells["energy_reason"].mode()[:1])
     groups = list(view.in_focus(known).groupby(["label", "device"], sort=False))
     for _, rows in groups[: 2 * MOST_WORKLOADS]:
         row = rows.loc[rows["energy_j"].idxmin()]

@@ -17,7 +17,9 @@ def frontier(view: View) -> Drawn | None:
     measured = bool(cells["latency_ms"].notna().any())
     cells = cells.assign(ms=cells["latency_ms" if measured else "estimate_ms"]).dropna(subset="ms")
     same_work = cells["workload"].nunique() == 1 and cells["macs"].nunique() <= 1
-    if not same_work or len(cells) < _FEWEST_CELLS:
+    # Two vendors' compilers don't estimate in the same way.
+    comparable = measured or cells["backend"].nunique() == 1
+    if not same_work or not comparable or len(cells) < _FEWEST_CELLS:
         return None
     best = cells.iloc[unbeaten(list(zip(cells["ms"], cells["least_snr_db"], strict=True)))]
     figure, (ax,) = style.canvas(3.6)
@@ -49,9 +51,9 @@ def frontier(view: View) -> Drawn | None:
     right = view.trusted(cells).sort_values(["ms", "least_snr_db"], ascending=[True, False])
     title = "No set-up passes the error gate"
     if not right.empty:
-        first = right.iloc[0]
+        first = view.best(right, "ms")
         time = f"{latency(first)} ms" if measured else f"an estimated {estimate(first['ms'])} ms"
-        title = f"The fastest set-up within the error gate, at {time}, is {view.names.cell(first)}"
+        title = f"The best set-up within the error gate, at {time}, is {view.names.cell(first)}"
     caption = (
         "One mark per set-up. The line joins those that no other beats in both speed and error."
     )

@@ -82,12 +82,18 @@ def _finish_rows(
 ) -> None:
     style.name_rows(ax, names)
     asked: set[str] = set()
+    backing = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 1}
     for row, (ms, text) in enumerate(zip(times, demands, strict=True)):
         new = [part for part in text.split("; ") if part not in asked] if pd.notna(text) else []
         asked.update(new)
         if pd.notna(ms):
             ax.annotate(
-                f"{texts[row]} ms", (ms, row), (9, 0), textcoords="offset points", va="center"
+                f"{texts[row]} ms",
+                (ms, row),
+                (9, 0),
+                textcoords="offset points",
+                va="center",
+                bbox=backing,
             )
         note = textwrap.fill("; ".join(new), 26) if pd.notna(ms) else "no time; see the table"
         if style.room() >= _ROOM_FOR_NOTES:

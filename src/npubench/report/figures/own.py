@@ -1,5 +1,6 @@
 """The figures that a study describes for itself, under `report.figures`."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,13 +11,15 @@ from matplotlib.axes import Axes
 from npubench.analysis.columns import COLUMNS
 from npubench.analysis.quantities import REAL, Column
 from npubench.analysis.view import View
-from npubench.analysis.words import listing, text
+from npubench.analysis.words import listing, number, text
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
 
 _CELL = ("workload", "scheme", "device", "mode", "scenario")
 _MOST_HUES, _MOST_TICKS = 12, 40
+# Matplotlib would move a power of ten to the end of the axis, where it is easily missed.
+_PLAIN = "{x:,.7g}"
 
 
 def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
@@ -28,22 +31,23 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     rows = rows.dropna(subset=[x, y])
     if rows.empty:
         return None
+    if x in view.parameters:
+        # A fraction is stored as text.
+        with contextlib.suppress(ValueError):
+            rows[x] = pd.to_numeric(rows[x])
     numeric = all(
         isinstance(value, int | float) and not isinstance(value, bool) for value in rows[x].tolist()
     )
     ticks = [] if numeric else list(rows[x].map(_word).unique())
     rows = rows[rows[x].map(_word).isin(ticks[:_MOST_TICKS])] if ticks else rows
     across, up = _column(view, x), _column(view, y)
-    (x_label, x_unit), (y_label, y_unit), planned = (
-        across.axis,
-        up.axis,
-        across.planned or up.planned,
-    )
+    (x_label, x_unit), (y_label, y_unit) = across.axis, up.axis
+    planned = across.planned or up.planned
     marks = pd.DataFrame(
         {
             "x": rows[x].astype(float) / x_unit if numeric else rows[x].map(_word).map(ticks.index),
             "y": rows[y].astype(float) / y_unit,
-            "hue": rows[hue].map(_word) if hue else "",
+            "hue": _hues(view, rows, hue) if hue else "",
             "panel": _joined(rows, facets, named=True),
             # A line joins only cells that differ in x alone.
             "line": _joined(rows, [c for c in (*_CELL, *view.parameters) if c != x], named=False),
@@ -60,6 +64,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     known = {"device": style.device_colours(view), "scheme": style.scheme_colours(view)}
     colours, markers = style.colours_of(hues) | known.get(hue or "", {}), style.markers(hues)
     figure, axes = style.canvas(3.0 + (0.8 if ticks else 0), len(panels), sharex=True, sharey=True)
+    unmeasured = "not measured here" if any(rows["evidence"] == "imported") else "not measured"
     for panel, ax in zip(panels, axes, strict=True):
         shown = marks[marks["panel"] == panel]
         for (name, _, measured), line in shown.groupby(["hue", "line", "measured"], sort=False):
@@ -72,7 +77,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
             ax.plot(at[line["wrong"]], line["y"][line["wrong"]], **style.FAILS_GATE)
             ax.vlines(at, line["low"], line["high"], color=colours[name], alpha=0.45)
         ax.tick_params(labelbottom=True)
-        note = "" if shown["measured"].any() else "\n(not measured)"
+        note = "" if shown["measured"].any() else f"\n({unmeasured})"
         ax.set(
             xlabel=asked.get("x_label") or x_label, ylabel=(asked.get("y_label") or y_label) + note
         )
@@ -86,7 +91,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     ]
     if marks["wrong"].any():
         legend.append(style.key("fails the error gate", **style.FAILS_GATE))
-    caption = f"Each mark is a cell, and there are {len(marks):,}."
+    caption = "Each mark is a cell."
     if not marks["measured"].all():
         legend.append(
             style.key("hollow: not measured", **style.dot(style.MUTED, "o", measured=False))
@@ -110,6 +115,18 @@ def _column(view: View, name: str) -> Column:
     return COLUMNS[name]
 
 
+def _hues(view: View, rows: pd.DataFrame, hue: str) -> pd.Series:
+    """A bare number would not say what it is."""
+    column = _column(view, hue)
+    if hue in view.parameters:
+        return rows[hue].map(lambda value: f"{column.subject}={_word(value)}")
+    if not column.numeric:
+        return rows[hue].map(_word)
+    return rows[hue].map(
+        lambda value: f"{column.axis[0]}: {number(value / column.axis[1]) or 'none'}"
+    )
+
+
 def _title(view: View, rows: pd.DataFrame, across: Column, up: Column, hue: str | None) -> str:
     def lower(column: Column) -> str:
         """Not a parameter's name, nor an abbreviation."""
@@ -131,9 +148,13 @@ def _scale(ax: Axes, marks: pd.DataFrame, ticks: list[str], asked: Mapping[str, 
         ax.set_xlim(-0.5, len(ticks) - 0.5)
     elif asked["log_x"] and marks["x"].min() > 0:
         log_axis(ax, "x")
+    else:
+        ax.xaxis.set_major_formatter(_PLAIN)
     if asked["log_y"] and marks["y"].min() > 0:
         log_axis(ax, "y")
-    elif marks["y"].min() >= 0:
+        return
+    ax.yaxis.set_major_formatter(_PLAIN)
+    if marks["y"].min() >= 0:
         ax.set_ylim(0, 1.08 * (marks[["y", "high"]].max(axis=None) or 1))
 
 

@@ -165,14 +165,16 @@ def _span(view: View, cells: pd.DataFrame) -> str:
         return "No set-up with a time can be trusted"
     ends = rows.iloc[[0, -1]].itertuples()
     span = dict.fromkeys(rounded(row) if measured else estimate(row.estimate_ms) for row in ends)
-    first = rows.iloc[0]
+    first = view.best(rows, column)
     best = view.names.cell(first) if rows["series"].nunique() > 1 else view.names.model(first)
     if len(rows) == 1:
         time = f"{rounded(first)} ms" if measured else f"an estimated {estimate(first[column])} ms"
         model = f"{view.names.workload(first.label)} {view.names.scheme(first)}"
         return f"Only {model} can be trusted, and it takes {time}"
     how = "A measured run takes" if measured else "Not measured: the compiler estimates"
-    return f"{how} {' to '.join(span)} ms, and the fastest is {best}"
+    # Two vendors' compilers don't estimate in the same way.
+    fastest = f", and the best is {best}" if measured or rows["backend"].nunique() == 1 else ""
+    return f"{how} {' to '.join(span)} ms{fastest}"
 
 
 def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:

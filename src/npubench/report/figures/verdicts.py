@@ -31,6 +31,8 @@ def verdicts(view: View) -> Drawn | None:
         span = " to ".join(dict.fromkeys(map(ratio, ends.itertuples())))
         device = opening(view.names.device(first["device"].iloc[0]))
         title = f"{device} runs at {span} times the speed of {base}"
+        if (first["verdict"] == "inconclusive").any():
+            title = f"{speed.tally(view, first).removesuffix('.')} with {base}"
     what = "Each device's best set-up within the error gate, against the baseline's."
     return _forest(view, rows, style.device_colours(view), title, what, f"that of {base}")
 
