@@ -87,8 +87,8 @@ def verdict(view: View, row: Any) -> str:
     subject += "" if row.scenario == BACK_TO_BACK else f" (scenario {row.scenario})"
     ratio, bounds = words.ratio(row), words.ratio_interval(row)
     bounds = bounds and f" (95% interval {bounds})"
-    cells = view.timed[view.timed["falls_back"]][["label", "device", "scheme"]]
-    if (cells == (row.label, row.device, row.scheme)).all(axis="columns").any():
+    fallen = view.timed[view.timed["falls_back"]].itertuples()
+    if (row.label, row.device, row.scheme) in {(c.label, c.device, c.scheme) for c in fallen}:
         device += ", with the CPU doing part of the work,"
     if row.verdict == "faster":
         return f"{opening(device)} runs {subject} {ratio} times as fast as {baseline}{bounds}."
