@@ -13,14 +13,28 @@ sweeps:
     batch: ['6']
     m: ['1500']
     n: ['1500']
+    k: ['64', '128', '256', '512', '1024']
+  schemes: [u8s7_io]
+  devices: [cpu]
+  seed: 7528840384
+- workload: [matmul]
+  params:
+    batch: ['6']
+    m: ['1500']
+    n: ['1500']
     k: ['256']
   devices: [npu]
   ladder:
-  - {label: 'The original: u8, float I/O', scheme: u8, mode: sustained_high_performance}
+  - label: 'The original: u8, float I/O'
+    scheme: u8
+    mode: sustained_high_performance
+    options: {htp_graph_finalization_optimization_mode: '2', enable_htp_shared_memory_allocator: '0'}
   - {label: 8-bit inputs and outputs, scheme: u8_io}
   - {label: Burst mode, mode: burst}
   - label: Longest compile
     options: {htp_graph_finalization_optimization_mode: '3'}
+  - label: Shared buffers
+    options: {enable_htp_shared_memory_allocator: '1'}
   - label: Sizes padded to 32
     params: {pad: '32'}
   - label: One product per head
@@ -41,8 +55,10 @@ devices:
   modes: [single, all]
 - name: npu
   backend: qnn
-  chip: [x_elite]
-  modes: [burst, sustained_high_performance, balanced, power_saver]
+  modes: [burst, high_performance, balanced, power_saver]
+  options:
+    htp_graph_finalization_optimization_mode: ['3']
+    enable_htp_shared_memory_allocator: ['1']
 imported:
 - source: usefulsensors/qc_npu_benchmark, October 2024
   workload: matmul
@@ -90,4 +106,5 @@ report:
   dpi: 150
   names: false
 compile_only: false
+predict_only: false
 strict: false

@@ -295,3 +295,8 @@ def test_a_set_up_that_lost_gets_no_advice():
     )
     assert list(advice.improvements(View(study(loser))))
     assert not list(advice.improvements(View(study(loser, result(CPU, 1, profile=None)))))
+
+
+def test_a_users_figure_says_when_a_mark_is_missing():
+    view = View(study(emulated(1), emulated(None, k=512), result(CPU, 1)))
+    assert "Not drawn: 1 cell with no estimate_ms." in own.own(view, ASKED).caption

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from npubench.analysis.columns import COLUMNS
 from npubench.analysis.quantities import REAL, Column
 from npubench.analysis.view import View
-from npubench.analysis.words import listing, number, text
+from npubench.analysis.words import counted, listing, number, text
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -28,7 +28,10 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     rows = pd.concat([view.summary.loc[view.swept.index], view.imported])
     for column, values in asked["filter"].items():
         rows = rows[rows[column].map(_word).str.lower().isin([value.lower() for value in values])]
-    rows = rows.dropna(subset=[x, y])
+    placed = rows.dropna(subset=x)
+    rows = placed.dropna(subset=y)
+    # A gap in a line, and not a device that has no such number at all.
+    gaps = placed["device"].isin(rows["device"]).sum() - len(rows)
     if rows.empty:
         return None
     if x in view.parameters:
@@ -92,6 +95,8 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     if marks["wrong"].any():
         legend.append(style.key("fails the error gate", **style.FAILS_GATE))
     caption = "Each mark is a cell."
+    if gaps:
+        caption += f" Not drawn: {counted(gaps, 'cell')} with no {y}."
     if not marks["measured"].all():
         legend.append(
             style.key("hollow: not measured", **style.dot(style.MUTED, "o", measured=False))
