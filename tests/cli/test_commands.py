@@ -66,7 +66,7 @@ def test_inspect_needs_no_weights_and_names_what_is_missing(tmp_path):
     assert "Parameters     1,024" in text
     assert "MACs           unknown" in text
     assert "--dim rows=N" in text
-    assert "rowsx32" in text
+    assert "rows x 32" in text
     assert "'side', which is missing" in text
     assert json.loads(command("inspect", path, "--dim", "rows=3", "--json").stdout)["macs"] == 3072
 

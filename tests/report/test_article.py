@@ -12,7 +12,7 @@ from npubench.analysis.prose import advice, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.view import View
-from npubench.report.figures import draw, ladder, own, predictions, shares, style
+from npubench.report.figures import draw, ladder, own, predictions, shares, speed, style
 from npubench.report.pages import write_pages
 from npubench.report.terminal import closing
 from npubench.store.records import (
@@ -300,3 +300,25 @@ def test_a_set_up_that_lost_gets_no_advice():
 def test_a_users_figure_says_when_a_mark_is_missing():
     view = View(study(emulated(1), emulated(None, k=512), result(CPU, 1)))
     assert "Not drawn: 1 cell with no estimate_ms." in own.own(view, ASKED).caption
+
+
+def test_estimates_stand_beside_what_others_measured_and_never_on_its_scale():
+    theirs = replace(published(MACS), chip="x_elite")
+    view = with_ladder([], {"a": emulated(2, "u8"), "b": emulated(1)}, [theirs])
+    assert "12.05 ms in u8 on one, where the estimate is 2.00 ms" in headlines(view)["ladder"]
+    ours, others = ladder.ladder(view).figure.axes
+    assert ours.get_xlim() != others.get_xlim()
+    assert "stands in for the Snapdragon X Elite" in " ".join(ours.get_title().split())
+
+
+def test_the_lesson_on_answers_names_what_was_not_checked():
+    unrun = compiled(EMULATOR, name="resnet18", compile_only=True)
+    assert lessons(View(study(emulated(1), unrun)))[0].lead.endswith("checked for ResNet-18.")
+
+
+@pytest.mark.parametrize(("npu_ms", "scale"), [(4, "linear"), (0.1, "log")])
+def test_devices_of_very_different_speed_share_a_logarithmic_scale(npu_ms, scale):
+    times = (CPU, 8), (NPU, npu_ms)
+    view = View(study(*(result(one, ms * k, k=k) for k in (1, 2) for one, ms in times)))
+    cpu, npu = speed.throughput(view, view.sweeps[0]).figure.axes
+    assert (cpu.get_yscale(), cpu.get_ylim()) == (scale, npu.get_ylim())

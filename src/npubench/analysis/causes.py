@@ -226,7 +226,9 @@ def _outlier_channel(cause: Cause, result: Result) -> tuple[str, str]:
         f"An outlier channel sets the scale: {_place(cause)} reaches {_value(cause)} at "
         f"{cause.where}, but {_scales(cause)}.{_alone(cause)}"
     )
-    rescale = "If a product reads it next, you can also scale the channel down and its weights up."
+    rescale = (
+        "If a MatMul or Conv reads it, you can also scale the channel down and its weights up."
+    )
     return detail, f"{sentence(_more_bits(result))} {rescale}"
 
 

@@ -90,7 +90,7 @@ SUMMARY = (
     Column("device_ops", COUNT, "On the device", "Operators on the accelerator",
            noun="Operators on the device"),
     Column("cpu_ops", COUNT, "On the CPU", "Operators on the CPU", noun="Operators on the CPU"),
-    Column("partitions", COUNT, "Pieces", "The accelerator's separate parts of the graph",
+    Column("partitions", COUNT, "Partitions", "The accelerator's separate parts of the graph",
            noun="Partitions"),
     Column("precision", TEXT, "Computed in", "The type that the kernels used", noun="Precision"),
     Column("mae", REAL, "Mean error", "The mean absolute error against the float reference",

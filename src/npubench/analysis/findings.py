@@ -196,8 +196,8 @@ def _memory(facts: Facts) -> Iterator[Finding]:
             traffic.read_bytes + traffic.write_bytes
         )
         if share >= _NOTABLE:
-            spilled = number(traffic.spill_bytes / 1e6)
-            detail = f"On-chip memory runs out, and {spilled} MB spill in each run."
+            spilled = f"{number(traffic.spill_bytes / 1e6)} MB spill to main memory and back"
+            detail = f"On-chip memory runs out, so in each run {spilled}."
             step = "Shrink the intermediate tensors with fewer bits or smaller pieces."
             yield Finding("spill", 100 * min(share, 1), "memory traffic", "compiled", detail, step)
     if (waiting := facts.waiting_share or 0) >= _NOTABLE:

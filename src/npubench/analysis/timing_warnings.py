@@ -122,7 +122,7 @@ def _peaks(rounds: Sequence[Round]) -> Iterator[str]:
     if peaks := two_peaks([ns / 1e6 for r in rounds for ns in r.samples_ns]):
         yield (
             f"Times have two peaks, at {' and '.join(map(number, peaks))} ms, so one median "
-            "describes them badly. Look for other work, or for unlike cores."
+            "describes them badly. Check for background work, or mixed types of core."
         )
 
 

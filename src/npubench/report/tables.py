@@ -242,7 +242,7 @@ SHEETS = {
         ],
     ),
     "modes": Sheet(
-        "Each mode against its device's first; above 1 is faster",
+        "Each mode against the first that its device lists; above 1 is faster",
         lambda view: view.modes,
         ["label", "scheme", "scenario", "device", "mode", "baseline_mode", *_RATIO],
     ),

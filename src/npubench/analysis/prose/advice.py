@@ -27,7 +27,8 @@ def repairs(view: View) -> Iterator[Point]:
     for rows in _alike(fallen.assign(cure=cures), "cure"):
         first = rows.iloc[0]
         lead = f"Get all of {_some(view, rows)} onto {view.names.device(first.device)}."
-        yield point(lead, fallbacks.causes(first.result.check.operators), first.cure)
+        causes = fallbacks.causes(first.result.check.operators)
+        yield point(lead, causes and f"The cause is the operator {causes}", first.cure)
     missing = _alike(view.all_cells[view.all_cells["status"].isin(NO_RESULT)], "reason")
     for rows in missing[:MOST_WORKLOADS]:
         first = rows.iloc[0]

@@ -7,7 +7,7 @@ import pandas as pd
 from npubench.analysis import ladder
 from npubench.analysis.ladder import Climb, shown_ms
 from npubench.analysis.view import View
-from npubench.analysis.words import number
+from npubench.analysis.words import listing, number
 
 # A step that changes the time by less than this factor is not worth a sentence.
 _NOTABLE = 1.2
@@ -15,7 +15,7 @@ _NOTABLE = 1.2
 
 def claim(view: View, climb: Climb) -> str:
     """With the numbers that the figure shows, since it is that figure's title too."""
-    first, best, what = climb.first, climb.best, view.names.title(climb.first.label)
+    first, best, what = climb.first, climb.best, view.names.workload(climb.first.label)
     if not climb.beats(best, first):
         return f"No step of the ladder clearly lowers {climb.clock} for {what}"
     span = f"{climb.clock} for {what} from {shown_ms(first)} ms to {shown_ms(best)} ms"
@@ -33,15 +33,35 @@ def evidence(climb: Climb) -> Iterator[str]:
             yield f'The largest gain, a factor of {number(factor, 2)}, is from the step "{step}".'
     for step, factor in changes[:1]:
         if factor <= 1 / _NOTABLE:
-            yield f'The step "{step}" goes backwards, by a factor of {number(1 / factor, 2)}.'
+            yield f'The step "{step}" is {number(1 / factor, 2)} times slower than the one before.'
     if best.step != climb.last.step:
         yield f"The last step ends at {shown_ms(climb.last)} ms."
     if pd.notna(best.demands) and climb.beats(best, climb.first):
         yield f"The best set-up asks the application for: {best.demands}."
 
 
+def on_a_chip(view: View, climb: Climb) -> Iterator[str]:
+    """Set estimates beside what others measured on that chip, in the same scheme."""
+    theirs = ladder.published(view)
+    steps = climb.steps.drop_duplicates("scheme").dropna(subset="chip")
+    pairs = steps.merge(
+        theirs[["scheme", "chip", "imported_ms"]].dropna(),
+        on=["scheme", "chip"],
+        suffixes=("_own", ""),
+    )
+    if not climb.measured and not pairs.empty:
+        measured = listing(f"{row.imported_ms:g} ms in {row.scheme}" for row in pairs.itertuples())
+        yield (
+            f"A real chip may gain far less or more: others measured {measured} on one, where the "
+            f"{'estimates are' if len(pairs) > 1 else 'estimate is'} "
+            f"{listing(map(shown_ms, pairs.itertuples()))} ms."
+        )
+
+
 def sentences(view: View) -> Iterator[str]:
     if climb := ladder.climb(view):
-        yield "The ladder starts from one set-up and changes one thing at a time."
         yield f"{claim(view, climb)}."
         yield from evidence(climb)
+        yield from on_a_chip(view, climb)
+        if not view.ladder["device"].isin(view.swept["device"]).all():
+            yield "Some steps have other options than the study's other cells, and other numbers."

@@ -103,7 +103,12 @@ def _sound(view: View) -> Iterator[Point]:
         answers = "every answer" if len(right) > 1 else "the answer"
         clauses.append(f"{answers} from {sources} passed the error gate")
     if clauses:
-        yield point(sentence(", and ".join(clauses)), _gate_words(view, right))
+        unrun = checks[(checks["unchecked"] != "") & ~checks["work"].isin(right["work"])]
+        lead = sentence(", and ".join(clauses))
+        if not right.empty and not unrun.empty:
+            names = listing(map(view.names.workload, unrun["label"]), 3)
+            lead += f" No answer was checked for {names}."
+        yield point(lead, _gate_words(view, right))
 
 
 def _gate_words(view: View, right: pd.DataFrame) -> Iterator[str]:
@@ -143,7 +148,11 @@ def _verdict(view: View) -> Iterator[Point]:
 
 def _ladder(view: View) -> Iterator[Point]:
     if climb := ladder.climb(view):
-        yield point(f"{ladder_words.claim(view, climb)}.", ladder_words.evidence(climb))
+        yield point(
+            f"{ladder_words.claim(view, climb)}.",
+            ladder_words.evidence(climb),
+            ladder_words.on_a_chip(view, climb),
+        )
 
 
 def _predicted(view: View) -> Iterator[Point]:

@@ -115,7 +115,8 @@ def _predicted(view: View, rows: pd.DataFrame) -> Iterator[str]:
     own = pd.Series(rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]})
     yield (
         f"The NPU of a real {SNAPDRAGONS[chip].title} is predicted to generate "
-        f"{_rate(own, 'predicted_')} with {_name(view, rows)}, at a context of {context:,}."
+        f"{_rate(own, 'predicted_')} with {_name(view, rows)} in 4 bits, at a context of "
+        f"{context:,}."
     )
     memory = size(sizes.memory_bytes(spec.decoder, context, fit.BITS))
     yield f"That is for Qualcomm's own runtime and 4-bit weights, which need {memory} of memory."

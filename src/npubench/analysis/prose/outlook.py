@@ -17,8 +17,8 @@ from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.models.workloads.catalog import WORKLOADS
 
 BEST_CASE = (
-    "A prediction is the best case, in burst mode and with the longest compile. Applications are "
-    "often slower."
+    "A prediction is for the fastest settings: burst mode, and the compiler's highest optimization "
+    "level. Applications are often slower."
 )
 
 

@@ -38,8 +38,12 @@ def studied(view: View) -> Iterator[str]:
         yield f"Everything runs {view.names.explained_scheme(row)}."
     if rewrites := listing(view.swept["rewrites"].dropna()):
         yield f"It also tries changes to the graph that keep its answer: {rewrites}."
-    cells = counted(len(view.all_cells), "cell")
-    yield f"That makes {cells}. A cell is one model on one device in one mode: a row of the tables."
+    if view.study.ladder:
+        yield f"A ladder of {counted(len(view.study.ladder), 'step')} changes one thing at a time."
+    yield (
+        "Below, a model is one workload at one size in one scheme, and a cell is a model on one "
+        f"device in one mode. The study has {counted(len(view.all_cells), 'cell')}."
+    )
 
 
 def machines(view: View) -> Iterator[str]:
@@ -77,11 +81,11 @@ def reading(view: View) -> Iterator[str]:
         yield "An estimate comes from the compiler. It ranks set-ups, but no chip produced it."
     if view.all_cells["predicted_ms"].notna().any():
         yield (
-            "A prediction is a real chip's best case, worked out from the estimate by a fit to "
-            "times that Qualcomm has published."
+            "A prediction is what a real chip should take. It is worked out from the estimate, by "
+            "a fit to times that Qualcomm has published."
         )
     if not view.all_cells.dropna(subset="evidence")["evidence"].eq("measured").all():
-        yield "In the figures, only filled marks are measured."
+        yield "In the figures, only filled marks are this study's measurements."
 
 
 def _stand_in(view: View, rows: pd.DataFrame) -> str:

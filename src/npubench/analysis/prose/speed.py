@@ -45,8 +45,8 @@ def took(view: View, row: Any) -> str:
         return f"On {names.place(row)}, {names.model(row)} took {time}."
     among = "" if len(view.trusted(tried)) == len(tried) else ", of the set-ups that can be trusted"
     return (
-        f"On {names.place(row)}, {names.workload(row.label)} did best "
-        f"{names.explained_scheme(row)}, at {time}{among}."
+        f"On {names.place(row)}, {names.workload(row.label)} had its lowest median time "
+        f"{names.explained_scheme(row)}: {time}{among}."
     )
 
 

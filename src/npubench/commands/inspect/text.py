@@ -22,7 +22,7 @@ def describe(facts: Mapping[str, Any]) -> str:
         ("Element types", ", ".join(f"{t} ({n:,})" for t, n in facts["element_types"].items())),
     ]
     ports = [
-        (side, port["name"], port["type"], shape_text(port["shape"]))
+        (side, port["name"], port["type"], _shape(port["shape"]))
         for side in ("input", "output")
         for port in facts[f"{side}s"]
     ]
@@ -70,3 +70,9 @@ def _work(row: Mapping[str, Any]) -> tuple[str, str]:
 
 def _count(value: int | None, unit: str = "") -> str:
     return "unknown" if value is None else f"{value:,}{unit}"
+
+
+def _shape(shape: Any) -> str:
+    """Names would run together without spaces."""
+    is_named = any(isinstance(size, str) and size != "?" for size in shape or ())
+    return " x ".join(map(str, shape or ())) if is_named else shape_text(shape)

@@ -70,6 +70,7 @@ NETWORKS = {
     "retinaface": ("RetinaFace", "detectors"),
     "yolov3_tiny": ("YOLOv3-tiny", "detectors"),
 }
+_VARIANTS = {"mobilenet_v2": "the heavier Caffe version"}
 
 
 def _product(batch: int, m: int, n: int, k: int) -> tuple[int, ...]:
@@ -95,7 +96,7 @@ WORKLOADS = {
             "weights": ("live", "constant"),
             "form": ("batched", "heads_first", "flat", "transposed", "split", "conv"),
         },
-        about="a batch of products of an m-by-k matrix A and a k-by-n matrix B",
+        about="an m-by-k matrix A times a k-by-n matrix B, for each of a batch of attention heads",
     ),
     "chain": Generator(
         "the chain of products",
@@ -145,7 +146,11 @@ WORKLOADS = {
     ),
     **{
         name: Generator(
-            title, f"networks.{module}:{name}", {"batch": 1}, lambda p: [p.batch * _LARGEST_MAP]
+            title,
+            f"networks.{module}:{name}",
+            {"batch": 1},
+            lambda p: [p.batch * _LARGEST_MAP],
+            about=_VARIANTS.get(name, ""),
         )
         for name, (title, module) in NETWORKS.items()
     },

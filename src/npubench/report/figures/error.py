@@ -22,7 +22,7 @@ def error(view: View) -> Drawn | None:
     schemes = [scheme for scheme in view.schemes if (rows["scheme"] == scheme).any()]
     # A device's settings hardly change its error, so they share its marks.
     devices = list(rows["family"].unique())
-    sweep = view.sweeps[0] if len(view.sweeps) == len(view.focus) == 1 else None
+    sweep = next((one for one in view.sweeps if rows["label"].isin(one.sizes).all()), None)
     sizes = sweep.sizes if sweep else {}
     labels = sorted(rows["label"].unique(), key=lambda label: sizes.get(label, np.inf))
     offsets = np.linspace(-0.3, 0.3, len(labels)) if len(labels) > 1 else [0.0]

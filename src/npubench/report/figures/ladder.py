@@ -44,6 +44,8 @@ def ladder(view: View) -> Drawn | None:
     _finish_rows(axes[0], list(names), ends, texts, steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
     heading = "Measured" if measured else f"Not measured: estimates for the {chip}"
+    if not measured and (own := chip_title(known["chip"].iloc[0])) not in (chip, "NPU"):
+        heading += f", which stands in for the {own}"
     style.head(axes[0], style.wrapped(heading, 1, 1.1), measured=measured)
     axes[0].set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
@@ -61,8 +63,17 @@ def ladder(view: View) -> Drawn | None:
         heading = "Other people's measurements of the same work"
         style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
         axes[1].set_xlabel("Their ms per run")
-        axes[1].sharex(axes[0])
-    times = pd.concat([known["ms"], imported["imported_ms"]])
+        if measured:
+            axes[1].sharex(axes[0])
+        else:
+            # A scale of its own, since an estimate can't be set against a time.
+            theirs = imported["imported_ms"]
+            axes[1].set(
+                xlim=(theirs.min() / 1.5, theirs.max() * 2), xlabel="Their ms per run (own scale)"
+            )
+            log_axis(axes[1], "x")
+            caption += " Don't compare the two panels."
+    times = pd.concat([known["ms"], imported["imported_ms"]]) if measured else known["ms"]
     left = times.min() / 1.5
     axes[0].hlines(
         known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1

@@ -16,7 +16,7 @@ from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
 
-_MOST_SIDE_BY_SIDE = 12
+_MOST_SIDE_BY_SIDE, _FAR_APART = 12, 10
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     figure, axes = style.canvas(3.0, len(panels))
     colours, markers = style.scheme_colours(view), style.markers(view.schemes)
     ticks = _spaced(sorted(sizes.values()))
-    top = max((p.rows["mops"] / p.rows["ms"]).max() if p.measured else 0 for p in panels)
+    rates = [p.rows["mops"] / p.rows["ms"] for p in panels if p.measured]
+    top = max((one.max() for one in rates), default=0)
+    # The measured panels share a scale, on which a much slower device must not lie flat.
+    far_apart = any(one.max() * _FAR_APART < top for one in rates)
     for panel, ax in zip(panels, axes, strict=True):
         rows = panel.rows.assign(rate=panel.rows["mops"] / panel.rows["ms"]).sort_values("size")
         # Nudged apart, so that schemes with the same values don't hide each other.
@@ -62,9 +65,13 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
         ax.set(
             xlabel=name, ylabel="Measured GOPS" if panel.measured else "Estimated GOPS (log scale)"
         )
-        if panel.measured:
+        if panel.measured and not far_apart:
             ax.set_ylim(0, 1.35 * top)
         else:
+            if panel.measured:
+                ax.set(
+                    ylim=(min(map(min, rates)) / 1.5, 1.5 * top), ylabel="Measured GOPS (log scale)"
+                )
             log_axis(ax, "y")
         style.head(ax, style.wrapped(panel.title, len(panels)), measured=panel.measured)
     what, trusted = view.names.title(sweep.middle), view.trusted(cells)
@@ -84,6 +91,8 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     held = sweep.held.removeprefix(cells["workload"].iloc[0]).strip()
     title += f" ({held})" if held and len(view.sweeps) > 1 else ""
     caption = _caption("GOPS are billions of operations a second", panels, cells)
+    if len({panel.measured for panel in panels}) > 1:
+        caption += " They have a logarithmic scale of their own."
     if doubted := listing(
         map(view.names.cell, cells[cells.index.isin(view.doubted)].itertuples()), 2
     ):
@@ -171,9 +180,11 @@ def _span(view: View, cells: pd.DataFrame) -> str:
         time = f"{rounded(first)} ms" if measured else f"an estimated {estimate(first[column])} ms"
         model = f"{view.names.workload(first.label)} {view.names.scheme(first)}"
         return f"Only {model} can be trusted, and it takes {time}"
+    what = listing(map(view.names.workload, rows["label"]), 3)
     how = "A measured run takes" if measured else "Not measured: the compiler estimates"
     # Two vendors' compilers don't estimate in the same way.
-    fastest = f", and the best is {best}" if measured or rows["backend"].nunique() == 1 else ""
+    comparable = rows["work"].nunique() == 1 and (measured or rows["backend"].nunique() == 1)
+    fastest = f", and the best is {best}" if comparable else f" for {what}"
     return f"{how} {' to '.join(span)} ms{fastest}"
 
 

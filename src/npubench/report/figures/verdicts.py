@@ -58,7 +58,7 @@ def modes(view: View) -> Drawn | None:
             f"On {view.names.place(one)}, {view.names.model(one)} runs at {ratio(one)} times its "
             f"speed on {view.names.place(base)}"
         )
-    what = "Each mode against its device's first. tables/modes.csv has every model."
+    what = "Each mode against the first that its device lists. tables/modes.csv has every model."
     return _forest(view, rows, style.colours_of(hue.unique()), title, what, "the first mode's")
 
 
