@@ -31,11 +31,11 @@ sweeps:
     options: {htp_graph_finalization_optimization_mode: '2', enable_htp_shared_memory_allocator: '0'}
   - {label: 8-bit inputs and outputs, scheme: u8_io}
   - {label: Burst mode, mode: burst}
-  - label: Longest compile
+  - label: Optimization level 3
     options: {htp_graph_finalization_optimization_mode: '3'}
   - label: Shared buffers
     options: {enable_htp_shared_memory_allocator: '1'}
-  - label: Sizes padded to 32
+  - label: Padded to multiples of 32
     params: {pad: '32'}
   - label: One product per head
     params: {form: split}

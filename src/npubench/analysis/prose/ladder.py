@@ -33,7 +33,8 @@ def evidence(climb: Climb) -> Iterator[str]:
             yield f'The largest gain, a factor of {number(factor, 2)}, is from the step "{step}".'
     for step, factor in changes[:1]:
         if factor <= 1 / _NOTABLE:
-            yield f'The step "{step}" is {number(1 / factor, 2)} times slower than the one before.'
+            loss = number(1 / factor, 2)
+            yield f'The step "{step}" makes {climb.clock} {loss} times as long.'
     if best.step != climb.last.step:
         yield f"The last step ends at {shown_ms(climb.last)} ms."
     if pd.notna(best.demands) and climb.beats(best, climb.first):
@@ -64,4 +65,4 @@ def sentences(view: View) -> Iterator[str]:
         yield from evidence(climb)
         yield from on_a_chip(view, climb)
         if not view.ladder["device"].isin(view.swept["device"]).all():
-            yield "Some steps have other options than the study's other cells, and other numbers."
+            yield "Some steps use other options than the main sweep, so their numbers differ."

@@ -148,11 +148,10 @@ def _verdict(view: View) -> Iterator[Point]:
 
 def _ladder(view: View) -> Iterator[Point]:
     if climb := ladder.climb(view):
-        yield point(
-            f"{ladder_words.claim(view, climb)}.",
-            ladder_words.evidence(climb),
-            ladder_words.on_a_chip(view, climb),
-        )
+        # The ladder's own section has the rest.
+        largest = itertools.islice(ladder_words.evidence(climb), 1)
+        doubt = ladder_words.on_a_chip(view, climb)
+        yield point(f"{ladder_words.claim(view, climb)}.", largest, doubt)
 
 
 def _predicted(view: View) -> Iterator[Point]:

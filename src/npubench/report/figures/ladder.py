@@ -41,12 +41,12 @@ def ladder(view: View) -> Drawn | None:
     names = names.mask(view.ladder.index.isin(view.doubted), names + " (doubtful)")
     texts = [shown_ms(step) if pd.notna(step.ms) else "" for step in steps.itertuples()]
     ends = steps["latency_hi_ms"].clip(upper=_FURTHEST * steps["ms"]).fillna(steps["ms"])
-    _finish_rows(axes[0], list(names), ends, texts, steps["demands"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
     heading = "Measured" if measured else f"Not measured: estimates for the {chip}"
     if not measured and (own := chip_title(known["chip"].iloc[0])) not in (chip, "NPU"):
         heading += f", which stands in for the {own}"
     style.head(axes[0], style.wrapped(heading, 1, 1.1), measured=measured)
+    _finish_rows(axes[0], list(names), ends, texts, steps["demands"])
     axes[0].set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
@@ -59,9 +59,9 @@ def ladder(view: View) -> Drawn | None:
         axes[1].plot(imported["imported_ms"], range(len(imported)), **other)
         names = imported["device"] + ", " + imported["scheme"].fillna(imported["workload"])
         texts = list(imported["imported_ms"].map(COLUMNS["imported_ms"].quantity.format))
-        _finish_rows(axes[1], list(names), imported["imported_ms"], texts, [None] * len(imported))
         heading = "Other people's measurements of the same work"
         style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
+        _finish_rows(axes[1], list(names), imported["imported_ms"], texts, [None] * len(imported))
         axes[1].set_xlabel("Their ms per run")
         if measured:
             axes[1].sharex(axes[0])
