@@ -169,6 +169,10 @@ class Device:
     peak_gops: Mapping[str, float] = field(default_factory=dict)
     traits: Traits = Traits()
 
+    @property
+    def kind(self) -> str:
+        return self.accelerator or "CPU"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:

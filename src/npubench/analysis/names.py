@@ -59,8 +59,11 @@ class Names:
         return f"{self.title(label)} {self.settings(label)}".strip() if spec.revision else label
 
     def model(self, row: Any) -> str:
-        is_plain = row.scheme == "as_is"
-        return self.workload(row.label) + ("" if is_plain else f" {self.scheme(row)}")
+        return self.workload(row.label) if row.scheme == "as_is" else self.model_in_full(row)
+
+    def model_in_full(self, row: Any) -> str:
+        """With its scheme even if that converts nothing, to tell it from the other schemes."""
+        return f"{self.workload(row.label)} {self.scheme(row)}"
 
     def scheme(self, row: Any) -> str:
         return "without conversion" if row.scheme == "as_is" else f"in {row.scheme}"
@@ -117,8 +120,8 @@ def _nouns(used: Iterable[Device]) -> dict[str, str]:
     devices = {device.name: device for device in used}
 
     def noun(device: Device) -> str:
-        kind = device.accelerator or "CPU"
-        alike = [one for one in devices.values() if (one.accelerator or "CPU") == kind]
+        kind = device.kind
+        alike = [one for one in devices.values() if one.kind == kind]
         chip = device.target.chip
         if len(alike) == 1:
             return f"the {kind}"

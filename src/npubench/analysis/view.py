@@ -66,6 +66,8 @@ class View:
         return frame.assign(
             result=list(results),
             least_snr_db=frame[["snr_db", "part_snr_db"]].min(axis="columns"),
+            # Measured, or else estimated. It is for ranking, and is never published.
+            ms=frame["latency_ms"].fillna(frame["estimate_ms"]),
             model=frame["label"] + " " + frame["scheme"],
             # The workload whatever its rewrites and form, and the device whatever its settings.
             work=[_SET_UP.sub("", label) for label in frame["label"]],
@@ -119,10 +121,10 @@ class View:
 
     @cached_property
     def ladder(self) -> pd.DataFrame:
-        """A row for each step, with its time as `ms`: measured, or else estimated."""
+        """A row for each step."""
         rows = self.all_cells.loc[[position for _, position in self.study.ladder]]
         steps = [label for label, _ in self.study.ladder]
-        return rows.assign(step=steps, ms=rows["latency_ms"].fillna(rows["estimate_ms"]))
+        return rows.assign(step=steps)
 
     @cached_property
     def findings(self) -> pd.DataFrame:
@@ -164,8 +166,7 @@ class View:
         margin_pct = self.study.same_within_pct
         if pd.isna(one.latency_ms) or pd.isna(other.latency_ms):
             return bool(one[column] * (1 + margin_pct / 100) < other[column])
-        ratio = ratios.ratio(ratios.rounds_of(other.result), ratios.rounds_of(one.result))
-        return ratio.verdict(margin_pct) == "faster"
+        return ratios.beats(one.result, other.result, margin_pct)
 
     @cached_property
     def is_search(self) -> bool:

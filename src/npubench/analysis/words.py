@@ -120,6 +120,11 @@ def out_of(count: int, total: int, noun: str) -> str:
     return f"{count:,} of {counted(total, noun)}" if count else f"no {noun}"
 
 
+def span(*ends: str) -> str:
+    """Such as `2 to 5`. Ends that read the same are said once."""
+    return " to ".join(dict.fromkeys(ends))
+
+
 def listing(items: Iterable[str], most: int = 4) -> str:
     names = list(dict.fromkeys(items))
     if len(names) > most:

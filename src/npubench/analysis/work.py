@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from npubench.analysis import words
 from npubench.analysis.view import View
 from npubench.models.graph.products import is_product
 
@@ -28,4 +29,4 @@ def shares(view: View) -> pd.DataFrame:
 
 
 def span(percents: pd.Series) -> str:
-    return " to ".join(dict.fromkeys(f"{pct:.0f}%" for pct in (percents.min(), percents.max())))
+    return words.span(f"{percents.min():.0f}%", f"{percents.max():.0f}%")

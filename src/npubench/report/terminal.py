@@ -91,8 +91,9 @@ def _few(view: View, cells: pd.DataFrame) -> pd.DataFrame:
     if len(cells) <= _MOST_ROWS:
         return cells
     rows = view.in_focus(cells)
-    ms = rows["latency_ms"].fillna(rows["estimate_ms"])
-    ranked = rows.loc[ms.where(rows.index.isin(view.trusted(rows).index)).sort_values().index]
+    ranked = rows.loc[
+        rows["ms"].where(rows.index.isin(view.trusted(rows).index)).sort_values().index
+    ]
     for group in (["label", "scheme", "device", "scenario"], ["label", "device"]):
         if len(rows) > _MOST_ROWS:
             rows = ranked.drop_duplicates(group).sort_index()

@@ -68,12 +68,12 @@ def _emulation(view: View) -> Iterator[str]:
     stand_ins = unreal["device"].map(lambda name: view.devices[name].traits.stand_in)
     for stand_in, rows in unreal.groupby(stand_ins, sort=False):
         yield sentence(f"{out_of(len(rows), len(cells), 'cell')} came from {stand_in}")
-    if not unreal.empty:
-        yield "A real device and its driver may place, round and above all time the work otherwise."
-    if (unreal["evidence"] == "emulated").any():
-        yield "An emulator has no clock speeds, so it can't compare the performance modes."
     if unreal.empty:
         yield "Nothing was emulated."
+        return
+    yield "A real device and its driver may place, round and above all time the work otherwise."
+    if (unreal["evidence"] == "emulated").any():
+        yield "An emulator has no clock speeds, so it can't compare the performance modes."
 
 
 def _unchecked(view: View) -> Iterator[str]:

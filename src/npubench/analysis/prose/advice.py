@@ -18,8 +18,9 @@ _NOTABLE_PCT = 20
 
 def repairs(view: View) -> Iterator[Point]:
     """For the cells that are not as they should be. No fallback's cure is left out."""
-    wrong = view.findings[(view.findings["status"] == "inaccurate") & (view.findings["rank"] == 1)]
-    for rows in _alike(wrong, "next_step")[:MOST_WORKLOADS]:
+    found = view.findings
+    wrong = _alike(found[(found["status"] == "inaccurate") & (found["rank"] == 1)], "next_step")
+    for rows in wrong[:MOST_WORKLOADS]:
         first = rows.iloc[0]
         yield point(f"Repair the answers of {_some(view, rows)}.", first.detail, first.next_step)
     fallen = view.all_checks[view.all_checks["falls_back"]]
@@ -38,7 +39,7 @@ def repairs(view: View) -> Iterator[Point]:
             lead = f"There is no result ({first.status}) for {what}."
         yield point(lead, first.reason)
     yield from _unchecked(view, asked=False)
-    left_out = len(_alike(wrong, "next_step")[MOST_WORKLOADS:]) + len(missing[MOST_WORKLOADS:])
+    left_out = len(wrong[MOST_WORKLOADS:]) + len(missing[MOST_WORKLOADS:])
     if left_out:
         yield point(f"See tables/problems.csv for {counted(left_out, 'more problem')}.")
 
@@ -58,8 +59,7 @@ def _worth_improving(view: View, found: pd.DataFrame) -> list[int]:
 
     Float buffers on an accelerator are the exception, since that is where most users start.
     """
-    cells = view.trusted(view.all_cells)
-    cells = cells.assign(ms=cells["latency_ms"].fillna(cells["estimate_ms"])).dropna(subset="ms")
+    cells = view.trusted(view.all_cells).dropna(subset="ms")
     chosen = [view.best(rows, "ms").name for _, rows in cells.groupby(["work", "family"])]
     if not view.is_search:
         usual = view.swept.index[view.swept["accelerated"]].intersection(cells.index)
@@ -92,7 +92,7 @@ def openings(view: View) -> Iterator[Point]:
         )
     unreal = cells[~cells["silicon"] & cells["evidence"].notna()]
     if not unreal.empty:
-        kinds = listing(view.devices[name].accelerator or "CPU" for name in unreal["device"])
+        kinds = listing(view.devices[name].kind for name in unreal["device"])
         yield point(
             f"Measure a real {kinds}.",
             "Run the same study on a machine that has one. It is then timed, and compared with "

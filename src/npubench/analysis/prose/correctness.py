@@ -92,7 +92,7 @@ def least_accurate(view: View, rows: pd.DataFrame) -> str:
 
 def where(view: View, row: Any, *, briefly: bool = False) -> str:
     """The device of a check, and whether it is a real one. `briefly` gives only its kind."""
-    kind = f"the {view.devices[row.device].accelerator or 'CPU'}"
+    kind = f"the {view.devices[row.device].kind}"
     name = kind if briefly else view.names.device(row.device)
     if row.evidence == "measured":
         return name
@@ -104,7 +104,7 @@ def precisions(view: View) -> Iterator[str]:
     swaps: dict[str, dict[str, list[str]]] = {}
     for row in view.checks.itertuples():
         if used := other_precision(row.result):
-            kind = f"the {row.result.cell.device.accelerator or 'CPU'}"
+            kind = f"the {row.result.cell.device.kind}"
             swaps.setdefault(kind, {}).setdefault(used, []).append(row.scheme)
     if swaps:
         yield "A device does not always compute in the type that it is given."

@@ -1,6 +1,5 @@
 """The study's answers in full, by topic. The report has a paragraph for each."""
 
-import functools
 from collections.abc import Callable, Iterator
 
 from npubench.analysis.prose import correctness, costs, estimates, ladder, llm, outlook, speed
@@ -27,8 +26,6 @@ _TOPICS: dict[str, Callable[[View], Iterator[str]]] = {
 }
 
 
-# The pages and the terminal's text both ask.
-@functools.lru_cache(maxsize=1)
 def headlines(view: View) -> dict[str, str]:
     """Without the topics that the study has nothing to say on."""
     found = {topic: " ".join(say(view)) for topic, say in _TOPICS.items()}

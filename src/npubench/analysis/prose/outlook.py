@@ -1,11 +1,10 @@
 """What rests on predictions. Each sentence says that it is predicted."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import expectation
+from npubench.analysis import expectation, words
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose.estimates import without
 from npubench.analysis.prose.speed import MOST_WORKLOADS
@@ -52,11 +51,7 @@ def times(view: View, rows: pd.DataFrame) -> str:
 
 
 def listed_times(view: View, rows: pd.DataFrame) -> str:
-    def name(row: Any) -> str:
-        """Among several schemes, even a model that is not converted needs its own named."""
-        among = f"{view.names.workload(row.label)} {view.names.scheme(row)}"
-        return among if len(view.schemes) > 1 else view.names.model(row)
-
+    name = view.names.model_in_full if len(view.schemes) > 1 else view.names.model
     return listing(
         f"{predicted(row.predicted_ms)} ms (90% band "
         f"{band(row.predicted_lo_ms, row.predicted_hi_ms)}) for {name(row)}"
@@ -71,7 +66,7 @@ def peak_span(rows: pd.DataFrame) -> str:
     shares = (100 * rates / peaks.astype(float)).dropna()
     if len(shares) < len(rows):
         return ""
-    span = " to ".join(dict.fromkeys(f"{number(pct, 2)}%" for pct in (shares.min(), shares.max())))
+    span = words.span(f"{number(shares.min(), 2)}%", f"{number(shares.max(), 2)}%")
     return f"{span} of its advertised {peaks.max() / 1000:g} TOPS"
 
 

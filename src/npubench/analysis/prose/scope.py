@@ -16,7 +16,7 @@ _MOST_GROUPS, _MOST_VALUES = 4, 3
 
 def title(view: View) -> str:
     workloads = listing(map(view.names.title, view.swept["label"]))
-    kinds = (f"the {view.devices[name].accelerator or 'CPU'}" for name in view.swept["device"])
+    kinds = (f"the {view.devices[name].kind}" for name in view.swept["device"])
     return opening(f"{workloads} on {listing(kinds)}")
 
 
@@ -69,7 +69,7 @@ def measured(view: View) -> Iterator[str]:
         devices = list(dict.fromkeys(map(names.device, timed.drop_duplicates("family")["device"])))
         subject = opening(listing(devices)) if unreal.empty else f"Only {listing(devices)}"
         yield f"{subject} {'was' if len(devices) == 1 else 'were'} timed on real hardware."
-    kinds = [view.devices[name].accelerator or "CPU" for name in unreal["device"]]
+    kinds = [view.devices[name].kind for name in unreal["device"]]
     for kind, rows in unreal.assign(kind=kinds).groupby("kind", sort=False):
         sources = listing(_stand_in(view, own) for _, own in rows.groupby("backend", sort=False))
         yield f"The {kind} results come from {sources}, and not from a chip."

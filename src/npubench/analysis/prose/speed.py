@@ -76,7 +76,7 @@ def verdicts(view: View) -> Iterator[str]:
     unreal = view.cells[~view.cells["silicon"]].dropna(subset="evidence")["device"].unique()
     names = [name for name in unjudged["device"] if name in unreal]
     if names and view.cells["latency_ms"].notna().any():
-        kinds = listing(f"the {view.devices[name].accelerator or 'CPU'}" for name in names)
+        kinds = listing(f"the {view.devices[name].kind}" for name in names)
         yield f"Since {kinds} was not timed, this study can't say whether it is faster."
 
 

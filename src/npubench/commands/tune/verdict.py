@@ -21,8 +21,7 @@ _COARSE_MS = 0.02
 
 def beats(one: Result, other: Result) -> bool:
     """Whether their rounds show it."""
-    ratio = ratios.ratio(ratios.rounds_of(other), ratios.rounds_of(one))
-    return ratio.verdict(Timing().same_within_pct) == "faster"
+    return ratios.beats(one, other, Timing().same_within_pct)
 
 
 def outcome(seen: Seen, *, measured: bool) -> str:

@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from npubench.analysis import words
 from npubench.analysis.columns import CHECK_KEY, LATENCY, PREDICTED
 from npubench.analysis.expectation import BEST_MODE
 from npubench.analysis.names import chip_title
@@ -80,7 +81,7 @@ def predictions(view: View) -> Drawn | None:
         ax.set_xlabel("ms per run: predicted where hollow, measured where filled")
         legend.append(style.key("measured, in burst mode", **look))
         ratios = timed["latency_ms"] / timed["predicted_ms"]
-        span = " to ".join(dict.fromkeys(map(times, (ratios.min(), ratios.max()))))
+        span = words.span(times(ratios.min()), times(ratios.max()))
         title = f"This chip takes {span} times the predicted best case"
         caption += " Filled marks are measured medians."
     data = style.data_of(pd.concat([given, timed]), *PREDICTED, "predicted_for", *LATENCY)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
-from npubench.analysis import ceilings
+from npubench.analysis import ceilings, words
 from npubench.analysis.view import View
 from npubench.analysis.words import number
 from npubench.report.figures import style
@@ -58,8 +58,8 @@ def roofline(view: View) -> Drawn | None:
         style.head(ax, style.wrapped(panel.title, len(roofed)), measured=panel.measured)
     title = "Estimates under the estimated ceilings: nothing here was measured"
     if reached:
-        span_pct = dict.fromkeys(number(100 * f(reached), 2) for f in (min, max))
-        title = f"Measured cells reach {' to '.join(span_pct)}% of their device's roofline"
+        span_pct = words.span(*(number(100 * f(reached), 2) for f in (min, max)))
+        title = f"Measured cells reach {span_pct}% of their device's roofline"
     measured = any(panel.measured for panel, _ in roofed)
     legend: list[Artist] = [
         style.key(

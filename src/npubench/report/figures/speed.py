@@ -10,7 +10,7 @@ from npubench.analysis.columns import LATENCY
 from npubench.analysis.names import chip_title
 from npubench.analysis.sweeps import SizeSweep
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, estimate, listing, rate
+from npubench.analysis.words import counted, estimate, listing, rate, span
 from npubench.analysis.words import latency as rounded
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
@@ -157,7 +157,7 @@ def latency(view: View) -> Drawn | None:
         # Let a very wide interval run off the edge, or it would squeeze everything else.
         low, high = first.get_xlim()
         first.set_xlim(max(low, times.min() / 4), min(high, times.max() * 4))
-    title = _span(view, cells)
+    title = _latency_title(view, cells)
     what = f"Time per run in {cells['scheme'].iloc[0]}" if by_device else "Time per run"
     caption = _caption(what, panels, asked) + style.cut_note(len(labels), len(every))
     caption += style.cut_note(len(panels), all_panels)
@@ -165,27 +165,25 @@ def latency(view: View) -> Drawn | None:
     return style.finish(figure, title, caption, _data(panels), legend)
 
 
-def _span(view: View, cells: pd.DataFrame) -> str:
-    """The title of the latencies."""
+def _latency_title(view: View, cells: pd.DataFrame) -> str:
     measured = cells["latency_ms"].notna().any()
     column = "latency_ms" if measured else "estimate_ms"
     rows = view.trusted(cells).dropna(subset=column).sort_values(column)
     if rows.empty:
         return "No set-up with a time can be trusted"
     ends = rows.iloc[[0, -1]].itertuples()
-    span = dict.fromkeys(rounded(row) if measured else estimate(row.estimate_ms) for row in ends)
+    times = span(*(rounded(row) if measured else estimate(row.estimate_ms) for row in ends))
     first = view.best(rows, column)
     best = view.names.cell(first) if rows["series"].nunique() > 1 else view.names.model(first)
     if len(rows) == 1:
         time = f"{rounded(first)} ms" if measured else f"an estimated {estimate(first[column])} ms"
-        model = f"{view.names.workload(first.label)} {view.names.scheme(first)}"
-        return f"Only {model} can be trusted, and it takes {time}"
+        return f"Only {view.names.model_in_full(first)} can be trusted, and it takes {time}"
     what = listing(map(view.names.workload, rows["label"]), 3)
     how = "A measured run takes" if measured else "Not measured: the compiler estimates"
     # Two vendors' compilers don't estimate in the same way.
     comparable = rows["work"].nunique() == 1 and (measured or rows["backend"].nunique() == 1)
     fastest = f", and the best is {best}" if comparable else f" for {what}"
-    return f"{how} {' to '.join(span)} ms{fastest}"
+    return f"{how} {times} ms{fastest}"
 
 
 def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.artist import Artist
 
+from npubench.analysis import words
 from npubench.analysis.names import opening
 from npubench.analysis.prose import speed
 from npubench.analysis.view import View
@@ -28,7 +29,7 @@ def verdicts(view: View) -> Drawn | None:
     if len(rows) > 1:
         first = rows[rows["device"] == rows["device"].iloc[0]]
         ends = first.loc[[first["ratio"].idxmin(), first["ratio"].idxmax()]]
-        span = " to ".join(dict.fromkeys(map(ratio, ends.itertuples())))
+        span = words.span(*map(ratio, ends.itertuples()))
         device = opening(view.names.device(first["device"].iloc[0]))
         title = f"{device} runs at {span} times the speed of {base}"
         if (first["verdict"] == "inconclusive").any():
