@@ -35,6 +35,11 @@ def renames(model, samples):
     model.graph.node[-1].output[0] = model.graph.output[0].name = "z"
     return model
 
+def signs(model, samples):
+    for tensor in model.graph.initializer:
+        tensor.raw_data = np.sign(onnx.numpy_helper.to_array(tensor)).tobytes()
+    return model
+
 def raises(model, samples):
     return samples[0]["missing"]
 """
@@ -165,3 +170,9 @@ def test_bench_takes_them_from_anywhere_and_publishes_neither_the_code_nor_its_f
     for secret in (str(tmp_path).encode(), b"def gated_ffn"):
         assert not any(secret in content for content in published)
     assert "0 of 1 cells to run" in command("plan", "results/s/study.yaml").stdout
+
+
+def test_a_scheme_of_the_users_that_misses_the_gate_gets_a_cause_and_advice():
+    (row,) = rows_of([FFN | {"schemes": "mine.py:signs"}])
+    assert row.status == "inaccurate"
+    assert "the float model" in row.reason

@@ -128,8 +128,8 @@ def _alone(cause: Cause) -> str:
 
 
 def _is_own(result: Result) -> bool:
-    """Whether any rounding in the model is the user's own work."""
-    return result.cell.scheme == "as_is"
+    """Whether any rounding in the model is the user's own work, in a file or by a function."""
+    return scheme_of(result.cell).activations == "as_is"
 
 
 def _in_float(result: Result) -> str:
