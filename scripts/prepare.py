@@ -5,7 +5,7 @@ python scripts/prepare.py PLAN results/store/workloads/KEY/workload.json
 
 from dataclasses import replace
 
-from npubench.specs import MAX_SAMPLES
+from npubench.specs import FEW_SAMPLES
 from npubench.store.records import Failure, Workload
 from npubench.worker.jobs import PREPARE, PrepareJob, function_for
 from npubench.workflow.context import Context, run_by_hand
@@ -18,7 +18,7 @@ def main(context: Context, output: str) -> None:
     job = PrepareJob(
         spec=spec,
         folder=context.empty_folder(entry.workload),
-        max_samples=max(plan.settings.checked_samples(compile_only=False), MAX_SAMPLES),
+        max_samples=max(plan.settings.most_samples(spec), FEW_SAMPLES),
     )
     record = context.run(entry.workload, context.task(function_for(spec, PREPARE), job))
     assert isinstance(record, Workload)

@@ -12,8 +12,12 @@ Signature = Mapping[str, list[int | str] | None]
 
 # The seed of usefulsensors/qc_npu_benchmark, so that the MatMul gets the same inputs as there.
 DEFAULT_SEED = 7528840384
-# Every test sample is one more run of every check, which on an emulator can take a minute.
-MAX_SAMPLES = 8
+# The limit on test samples where a study sets none.
+ALL_SAMPLES = 10**9
+# A workload has at least this many if there are as many, so that lower limits share it.
+FEW_SAMPLES = 8
+# The default gate of `bench` and `tune` for a user's model. docs/accuracy.md says why.
+SHIPPING_SNR_DB = 25.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,8 @@ class WorkloadSpec:
     inputs: tuple[Path, ...] = ()
     calibration: tuple[Path, ...] = ()
     seed: int = DEFAULT_SEED
+    # Whether half of the test samples are kept out of calibration and of every other choice.
+    holds_out: bool = False
     # The tensors to keep as outputs, if not the file's own, and the inputs to make constants.
     outputs: tuple[str, ...] = ()
     pins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

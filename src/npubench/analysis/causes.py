@@ -166,6 +166,13 @@ def _fp16_overflow(cause: Cause, result: Result) -> tuple[str, str]:
 
 
 def _fp16_underflow(cause: Cause, result: Result) -> tuple[str, str]:
+    if cause.typical is not None:
+        return (
+            f"fp16 underflows: {_place(cause)} needs inputs as small as {_value(cause)}, and fp16 "
+            "loses its precision below 6.1e-05.",
+            f"Scale its inputs, which reach {number(cause.typical, 2)}, up by a constant and undo "
+            "that after it. Raise any epsilon or floor that is then still below 6.1e-05.",
+        )
     return (
         f"fp16 underflows: {_reaches(cause)} only {_value(cause)}, and fp16 loses its precision "
         "below 6.1e-05.",
@@ -183,6 +190,16 @@ def _fp16_cancellation(cause: Cause, result: Result) -> tuple[str, str]:
     )
 
 
+def _large_whole_numbers(cause: Cause, result: Result) -> tuple[str, str]:
+    detail = (
+        f"{_place(cause)} works on whole numbers up to {_value(cause)}. The device does that in "
+        "fp16, which has no odd numbers above 2,048."
+    )
+    if cause.op_type == "Mod":
+        return detail, "Write a % n as a - (a / n) * n, in integers."
+    return detail, "Keep them as integers, in an output of their own if need be."
+
+
 def _mask_constant(cause: Cause, result: Result) -> tuple[str, str]:
     value = "-infinity" if cause.value is None else number(float(f"{cause.value:.3g}"))
     detail = f"A mask constant of {value} comes from {_place(cause)}"
@@ -190,10 +207,10 @@ def _mask_constant(cause: Cause, result: Result) -> tuple[str, str]:
         detail += f", and no one scale holds both it and the values that it masks.{_alone(cause)}"
     else:
         detail += ", and fp16 ends at 65,504."
-    step = "Change the constant to -30, which hides a position from a softmax just as well"
     if cause.limit:
-        step += ". The rewrite clamp_masks does that (--rewrite)"
-    return detail, step + ("." if cause.limit else f", or {_in_float(result)}.")
+        return detail, "Make the constant smaller, with the rewrite clamp_masks (--rewrite)."
+    step = "Change the constant to -30, which hides a position from a softmax just as well"
+    return detail, f"{step}, or {_in_float(result)}."
 
 
 def _scales(cause: Cause) -> str:
@@ -318,6 +335,7 @@ _WORDS: dict[CauseKind, Callable[[Cause, Result], tuple[str, str]]] = {
     "wide_range": _wide_range,
     "other_model": _other_model,
     "near_ties": _inner_ties,
+    "large_whole_numbers": _large_whole_numbers,
 }
 
 
@@ -368,7 +386,10 @@ def _kernel(result: Result) -> tuple[str, str]:
         one for one in check.operators if one.shapes and work_kind(one.op_type) == "compute"
     ]
     only = computing[0] if len(computing) == 1 else None
-    if origin := only or (error_origin(result) if check.error_steps else None):
+    # Where the error jumps at once, the operators after it only pass it on.
+    jump = next((step for step in check.error_steps if step.snr_db < _ROUNDING_DB + 10), None)
+    sudden = jump if jump and jump.snr_db < _ROUNDING_DB else None
+    if origin := only or sudden or (error_origin(result) if check.error_steps else None):
         detail = f"The device gets {origin.op_type} '{origin.name}' wrong{used}."
         return detail, "Write that operator in another way."
     # Reading an operator's output keeps the compiler from fusing it with the next one.

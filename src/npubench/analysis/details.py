@@ -60,7 +60,11 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
     spec, workload, count = result.cell.workload, result.workload, result.samples_compared
     inputs = files_label(spec.inputs) or workload.inputs_from
     used = count or workload.samples
-    if used < workload.samples or workload.inputs_from.startswith("the first "):
+    if workload.held_out:
+        inputs = f"the {'held-out' if result.check.held_out else 'search'} half of {inputs}"
+    elif result.check.samples_left:
+        inputs = f"{used} of the {workload.samples} samples of {inputs}"
+    elif used < workload.samples or workload.inputs_from.startswith("the first "):
         inputs = f"the first {'sample' if used == 1 else f'{used} samples'} of {inputs}"
     calibration = files_label(spec.calibration) or workload.calibration_from
     reference = workload.reference_from

@@ -1,10 +1,12 @@
 """Hold an answer against the gate."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from npubench.analysis.words import listing, number
 from npubench.specs import Gate
 from npubench.store.records import Accuracy, OutputError
+from npubench.store.results import Result
 
 # The measures that a study may gate on, beside the SNR: each one's column, and its name in words.
 MEASURES = {
@@ -23,6 +25,19 @@ def describe(gate: Gate) -> str:
 
 def passes(accuracy: Accuracy | None, gate: Gate) -> bool:
     return accuracy is not None and accuracy.meets(gate)
+
+
+def shortfalls(result: Result, gate: Gate) -> list[str]:
+    """Why a cell is inaccurate, in sentences. Empty if it is not."""
+    check, on_cpu = result.check, result.model.accuracy
+    if result.workload.quantized_reference:
+        # One flipped rounding spreads, so a sound device also differs from such a reference.
+        gate = replace(gate, min_snr_db=min(gate.min_snr_db, Gate.min_snr_db))
+    if found := list(misses(check.accuracy, gate)) if check.accuracy else []:
+        return found
+    if check.samples_left and on_cpu and (found := list(misses(on_cpu, gate))):
+        return ["The CPU ran this model on all of the samples.", *found]
+    return []
 
 
 def misses(accuracy: Accuracy, gate: Gate) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from npubench.analysis import causes, fallbacks
 from npubench.analysis import gate as gating
-from npubench.analysis.words import number
+from npubench.analysis.words import decibels, number
 from npubench.models.decoder.forms import adapted
 from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
@@ -16,10 +16,9 @@ TO_RUN_IT = "For a run too, drop --compile-only, or the study's compile_only."
 
 
 def status_of(result: Result, gate: Gate) -> str:
-    check = result.check
     if failure := failure_of(result):
         return failure.status
-    if check.accuracy and not gating.passes(check.accuracy, gate):
+    if gating.shortfalls(result, gate):
         return "inaccurate"
     if fell_back(result):
         return "fallback"
@@ -37,7 +36,7 @@ def cause_of(result: Result, study: Study) -> str:
     if failure := failure_of(result):
         return failure.reason
     if check.accuracy and (found := diagnosis(result, study)):
-        reasons += [*gating.misses(check.accuracy, study.gate), causes.blame(result)]
+        reasons += [*gating.shortfalls(result, study.gate), causes.blame(result)]
         reasons += [found.detail, found.next_step]
     if fell_back(result):
         reasons.append(_fallback(check, result.cell.device.accelerator or ""))
@@ -55,6 +54,22 @@ def _remarks(result: Result) -> Iterator[str]:
         yield f"No estimate: {why}"
     yield from (*check.remarks, *check.dropped_options.values())
     yield from result.workload.remarks if check.is_finished else ()
+    if check.held_out and check.accuracy:
+        yield "It was judged on held-out samples, which played no part in making it."
+    if note := samples_left(result):
+        yield note
+
+
+def samples_left(result: Result) -> str:
+    """What became of the samples that the device had no time for. Empty if it ran all."""
+    ran, total = result.samples_compared, result.samples_compared + result.check.samples_left
+    if ran == total:
+        return ""
+    on_cpu = ", and the CPU judged all of them" if result.model.accuracy else ""
+    return (
+        f"The device had time for {ran} of the {total} samples{on_cpu}. To run them all, give "
+        f"--max-samples {total} and a longer --timeout."
+    )
 
 
 def why_no_estimate(result: Result) -> str | None:
@@ -73,7 +88,7 @@ def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:
         # One that fell back further may be right only because the CPU did that work.
         comparable = not fell_back(other) or other.check.cpu_ops <= result.check.cpu_ops
         if accuracy and used and used != result.check.precision and comparable:
-            passed = gating.passes(accuracy, study.gate)
+            passed = not gating.shortfalls(other, study.gate)
             if passed or used not in others:
                 others[used] = other, passed
     return causes.diagnose(result, others)
@@ -93,6 +108,12 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
     check = result.check
     if failure_of(result):
         return ""
+    if check.accuracy and result.workload.quantized_reference:
+        return (
+            f"The device matches the file to {decibels(check.accuracy.least_snr_db)} dB. But the "
+            "file is quantized, and what that cost is unknown. Give its float original as "
+            "`reference` (--reference)."
+        )
     if check.accuracy:
         return gating.unmeasured(check.accuracy, gate)
     if check.predict_only:

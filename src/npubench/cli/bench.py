@@ -98,7 +98,7 @@ def bench(
         "energy": energy or None,
         "limits": {"timeout_s": timeout},
         "report": {"formats": ["png"]},
-        "accuracy": flags.accuracy(context),
+        "accuracy": flags.accuracy(context, sweeps),
         "compile_only": compile_only or None,
         "parts": (parts or None) if parts_seconds is None else {"seconds": parts_seconds},
         "strict": True,

@@ -10,7 +10,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.errors import InputError, choose, unknown
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.paths import HUB_PREFIX, names_function
-from npubench.specs import Gate
+from npubench.specs import SHIPPING_SNR_DB, Gate
 
 Words = list[str] | None
 
@@ -36,7 +36,11 @@ Reference = Annotated[
 Inputs = Annotated[Words, repeated("--inputs", "FILE", "Test inputs, .npz or .npy.")]
 Calibration = Annotated[Words, repeated("--calibration", "FILE", "Inputs to quantize by.")]
 MinSnr = Annotated[
-    float | None, typer.Option(help="The gate: the least signal to error. [default: 10]")
+    float | None,
+    typer.Option(
+        help=f"The gate: the least signal to error. [default: {SHIPPING_SNR_DB:g} for your own "
+        f"model; {Gate.min_snr_db:g} for a generated one, or beside another gate]"
+    ),
 ]
 MinCosine = Annotated[float | None, typer.Option(help="Gate on the mean cosine too.")]
 MinTop1 = Annotated[float | None, typer.Option(help="Gate on top-1 agreement too, from 0 to 1.")]
@@ -47,7 +51,7 @@ Function = Annotated[
 ]
 MinScore = Annotated[float | None, typer.Option(help="Gate on that measure too.")]
 MaxSamples = Annotated[
-    int | None, typer.Option(min=1, help="Test samples in each check. [default: 8]")
+    int | None, typer.Option(min=1, help="Use only this many test samples. [default: all]")
 ]
 Name = Annotated[str | None, typer.Option("--name", help="The folder under results/.")]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try stored failures again.")]
@@ -78,9 +82,14 @@ def edits(shapes: Words, types: Words, outputs: Words, pins: Words) -> dict[str,
     }
 
 
-def accuracy(context: typer.Context) -> dict[str, Any]:
+def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, Any]:
     """A study's `accuracy`, from the command's flags of the same names."""
-    return {key: context.params[key] for key in (*vars(Gate()), "function", "max_samples")}
+    given = {key: context.params[key] for key in (*vars(Gate()), "function", "max_samples")}
+    # That one judges only whole numbers, so the other outputs still need the default.
+    gates = (given[key] for key in vars(Gate()) if key != "min_exact_agreement")
+    if all(least is None for least in gates) and any("model" in sweep for sweep in sweeps):
+        given["min_snr_db"] = SHIPPING_SNR_DB
+    return given
 
 
 def device(text: str) -> tuple[str, str | None]:

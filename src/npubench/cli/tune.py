@@ -64,7 +64,12 @@ def tune(
         raise InputError(f"tune can't search {backend}. Sweep its schemes and options in a study.")
     for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
     (base,) = without_empty(flags.sweeps([model], dim, inputs, calibration, for_files))
-    accuracy = without_empty(flags.accuracy(context))
+    # The search divides the real samples, so it has no use for noise beside them.
+    if "calibration" in base and "inputs" not in base:
+        base["inputs"] = base.pop("calibration")
+    if "model" in base or "inputs" in base:
+        base["split"] = "search"
+    accuracy = without_empty(flags.accuracy(context, [base]))
     entry = without_empty({"name": backend, "backend": backend, "chip": chip})
     launcher = context.with_resource(Launcher())
     start = {"sweeps": [base], "devices": [entry], "accuracy": accuracy}

@@ -5,7 +5,7 @@ import itertools
 import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -21,7 +21,15 @@ from pydantic_core import ErrorDetails
 from npubench.config.document import Document, Key
 from npubench.config.limits import MOST_ROUNDS
 from npubench.errors import unknown
-from npubench.specs import DEFAULT_SEED, MAX_SAMPLES, Gate, Metering, Sampling
+from npubench.specs import (
+    ALL_SAMPLES,
+    DEFAULT_SEED,
+    FEW_SAMPLES,
+    Gate,
+    Metering,
+    Sampling,
+    WorkloadSpec,
+)
 
 _LONGEST_S = 7 * 24 * 3600
 
@@ -120,6 +128,10 @@ class Sweep(Section):
         "Test inputs, as .npz or .npy files, or text for `llm`. By default they are random."
     )
     calibration: Axis[str] | None = _key("Inputs to quantize by. By default the test inputs.")
+    split: Literal["search", "held_out"] | None = _key(
+        "Divide the test inputs in two, and judge on this half. Only the search half calibrates "
+        "and chooses layers."
+    )
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
     compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
     predict_only: bool | None = _key("Predict this sweep's language models, and build none.")
@@ -210,7 +222,7 @@ class AccuracySection(Section):
     function: Text | None = _key("Your own measure, as FILE.py:NAME. It fills the column `score`.")
     min_score: float | None = _key("The least mean of that function.")
     max_samples: Count | None = _key(
-        f"Test samples in a check, by default up to {MAX_SAMPLES}. Each is one more run."
+        f"Use only this many test samples. By default all, or {FEW_SAMPLES} passages for `llm`."
     )
 
     @model_validator(mode="after")
@@ -307,8 +319,8 @@ class Config(Section):
     def parts_s(self) -> float:
         return self.parts.seconds if self.parts else 0
 
-    def checked_samples(self, compile_only: bool) -> int:
-        return 0 if compile_only else self.accuracy.max_samples or MAX_SAMPLES
+    def most_samples(self, spec: WorkloadSpec) -> int:
+        return self.accuracy.max_samples or (FEW_SAMPLES if spec.decoder else ALL_SAMPLES)
 
 
 def points(axes: Mapping[str, Sequence[T]]) -> Iterator[dict[str, T]]:

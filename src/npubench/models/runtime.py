@@ -16,6 +16,8 @@ from npubench.errors import CellError, FailedStatus
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
+# Each call reads them anew, since they may not all fit in memory.
+Samples = Callable[[], Iterator[Feed]]
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _ERRORS_ONLY = 3

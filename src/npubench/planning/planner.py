@@ -91,13 +91,16 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     ]
     for index in sorted(range(len(sweeps)), key=order.__getitem__):
         (forms, ways, listed), compile_only = axes[index], only_compiled[index]
+        held_out = sweeps[index].sweep.split == "held_out"
         if sweeps[index].sweep.predict_only:
             found = _predicted(workloads[index], forms, listed, environments)
         else:
             probed = [devices.probed(one, environments, timed=not compile_only) for one in listed]
             found = itertools.chain.from_iterable(
-                _entries(*parts, ways, config, function, environments, store)
-                for parts in itertools.product(workloads[index], forms, probed, [compile_only])
+                _entries(
+                    *parts, compile_only, held_out, ways, config, function, environments, store
+                )
+                for parts in itertools.product(workloads[index], forms, probed)
             )
         for identity, entry in found:
             if identity not in positions:
@@ -225,6 +228,7 @@ def _entries(
     scheme: schemes.Named,
     variant: devices.Variant,
     compile_only: bool,
+    held_out: bool,
     ways: Sequence[str],
     config: Config,
     function: UserFunction | None,
@@ -233,9 +237,9 @@ def _entries(
 ) -> Iterator[tuple[object, Entry]]:
     """Each cell of a model on a device, after what tells it from any other cell."""
     builders = [machine.version(package) for package in _BUILD_PACKAGES]
-    digest, samples = workload.spec.digest, config.checked_samples(compile_only)
     # A cell that is only compiled shares its model with one that runs.
-    most_samples = config.checked_samples(compile_only=False)
+    digest, most_samples = workload.spec.digest, config.most_samples(workload.spec)
+    samples = 0 if compile_only else most_samples
     workload_key = keys.workload(digest, builders, most_samples, workload.reference_digest)
     name, definition = scheme
     aim = [vars(config.gate), most_samples, function and vars(function)]
@@ -252,7 +256,8 @@ def _entries(
     )
     if fused:
         recipe = keys.fingerprint(recipe, "fused")
-    model_key, environment = keys.model(workload_key, recipe), environments.key(variant.device)
+    model_key = keys.model(workload_key, recipe, held_out=held_out)
+    environment = environments.key(variant.device)
     timed = variant.device.target.silicon and not compile_only
     how, metering = config.sampling, config.metering
     parts_s = config.parts_s if variant.device.accelerator else 0
@@ -283,6 +288,7 @@ def _entries(
             cell=cell,
             workload_digest=digest,
             compile_only=compile_only,
+            held_out=held_out,
             fused=fused,
             workload=f"workloads/{workload_key}/workload.json",
             model=f"models/{model_key}/model.json",

@@ -44,6 +44,9 @@ def expand_sweeps(
         if one.sweep.predict_only and not one.sweep.llm:
             message = "is for language models. For other models, use `compile_only`."
             raise document.error((*one.key, "predict_only"), message)
+        if one.sweep.split and one.sweep.llm:
+            message = "is not for language models. Give them `inputs` and `calibration`."
+            raise document.error((*one.key, "split"), message)
         with document.at(*one.key, "model"):
             found = [
                 sources.find_models(text, document.file, tflite=tflite)
@@ -74,6 +77,7 @@ class _Expansion:
             rewrites = dict.fromkeys(map(self._rewrites, self._sweep.rewrites or [catalog.NONE]))
         for one in found:
             spec = replace(one.spec, inputs=inputs, calibration=calibration, seed=self._sweep.seed)
+            spec = replace(spec, holds_out=self._sweep.split is not None)
             # So far the digest is of the graph alone.
             digest = keys.workload_digest(spec.digest, spec, *data)
             spec = replace(spec, digest=digest, reference=reference)

@@ -51,6 +51,8 @@ class Entry:
     # Set where planning already knows that the cell can't run. It then has no records.
     refusal: Failure | None = None
     compile_only: bool = False
+    # Whether it is judged on its workload's held-out samples.
+    held_out: bool = False
     # For a language model: whether it is only predicted, and so has no records either; and whether
     # its graph has ONNX Runtime's own attention.
     predict_only: bool = False

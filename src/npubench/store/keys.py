@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from npubench.specs import (
-    MAX_SAMPLES,
+    FEW_SAMPLES,
     Cell,
     Host,
     Metering,
@@ -23,7 +23,7 @@ from npubench.specs import (
 
 # Raise one of these when a change to the code changes what a probe, a build or a check stores. That
 # costs a user no timings.
-_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 3, 3
+_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 4, 4
 # These do: raise one when the model or input that is timed, its session or the timing changes.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 
@@ -53,17 +53,18 @@ def workload_digest(
 ) -> str:
     """The float model and its inputs. It is the same on any machine."""
     cut = [spec.outputs, spec.pins] if spec.outputs or spec.pins else []
-    return fingerprint(graph, spec.shapes, spec.types, spec.seed, [inputs, calibration], *cut)
+    data = [inputs, calibration, "holds_out"] if spec.holds_out else [inputs, calibration]
+    return fingerprint(graph, spec.shapes, spec.types, spec.seed, data, *cut)
 
 
 def workload(
     digest: str,
     versions: Sequence[str | None],
-    max_samples: int = MAX_SAMPLES,
+    max_samples: int = FEW_SAMPLES,
     reference_digest: str = "",
 ) -> str:
     # A lower limit is applied by the check, so it shares the workload and its calibration.
-    samples = max(max_samples, MAX_SAMPLES)
+    samples = max(max_samples, FEW_SAMPLES)
     return fingerprint(_BUILD_PROTOCOL, digest, versions, samples, reference_digest)
 
 
@@ -76,8 +77,9 @@ def recipe(scheme: str | Mapping[str, object], rewrites: Sequence[str], *aim: ob
     return str(scheme) if plain else fingerprint(scheme, rewrites, *aim)
 
 
-def model(workload_key: str, recipe: str) -> str:
-    return fingerprint(workload_key, recipe)
+def model(workload_key: str, recipe: str, *, held_out: bool = False) -> str:
+    """With `held_out`, the same model is judged on the workload's other samples."""
+    return fingerprint(workload_key, recipe, *(["held_out"] if held_out else []))
 
 
 def environment(
@@ -91,14 +93,13 @@ def check(
     model_key: str,
     target: Target,
     environment: str,
-    max_samples: int = MAX_SAMPLES,
+    max_samples: int = FEW_SAMPLES,
     function: UserFunction | None = None,
     parts_s: float = 0,
 ) -> str:
     """A check of no samples only compiles."""
     measure = [function.name, function.source] if function and max_samples else None
-    samples = min(max_samples, MAX_SAMPLES)
-    asked = samples, measure, parts_s
+    asked = max_samples, measure, parts_s
     return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, *asked)
 
 

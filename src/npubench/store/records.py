@@ -28,6 +28,7 @@ CauseKind = Literal[
     "weights",
     "other_model",
     "near_ties",
+    "large_whole_numbers",
 ]
 
 
@@ -135,6 +136,9 @@ class Output:
 
     name: str
     discrete: bool = False
+    # Where only some slices hold whole numbers: their axis, and their indices along it.
+    whole_axis: int = 0
+    whole_indices: tuple[int, ...] = ()
     # Its shape before the graph's last reshapes, which may have merged its channels.
     layout: tuple[int, ...] = ()
     # The lengths of the tensors that a Concat joined into it, along that Concat's axis.
@@ -152,7 +156,9 @@ class Workload(Record):
     crop: Crop | None = None
     # What this form of the workload asks of its caller.
     demands: tuple[str, ...] = ()
+    # The held-out samples are stored after the others.
     samples: int = 0
+    held_out: int = 0
     # Where the test inputs, the calibration inputs and the right answers came from, in words.
     inputs_from: str = ""
     calibration_from: str = ""
@@ -164,6 +170,8 @@ class Workload(Record):
     varies: bool = False
     # Why no answer can be compared, and what to do. Empty if one can.
     uncompared: str = ""
+    # Whether the model is quantized and is its own reference, so that its own error is unknown.
+    quantized_reference: bool = False
     # Whole sentences that a reader of its rows must know.
     remarks: tuple[str, ...] = ()
     # The user's files. A failure's reason may name them, though the record's key doesn't.
@@ -174,6 +182,12 @@ class Workload(Record):
     @property
     def is_whole(self) -> bool:
         return self.samples > 0 or bool(self.reference_from)
+
+    def tested(self, held_out: bool = False) -> range:
+        """The numbers of the held-out samples, or of the others."""
+        return (
+            range(self.samples, self.samples + self.held_out) if held_out else range(self.samples)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -475,6 +489,9 @@ class Check(Record):
     predict_only: bool = False
     # How many test samples it was to compare. None in older records, which took all.
     samples: int | None = None
+    # How many more there was no time to run, and whether they all are held-out samples.
+    samples_left: int = 0
+    held_out: bool = False
 
     @property
     def is_whole(self) -> bool:

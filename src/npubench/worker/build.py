@@ -19,7 +19,7 @@ from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
 from npubench.store.records import Cause, Model, Port, first_grown
 from npubench.worker import rewriting, tensors
-from npubench.worker.accuracy import fp16, layer_errors, rounding, widening
+from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
 from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
@@ -46,8 +46,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     unconverted, widened = model, list[str]()
 
     def calibration() -> Iterator[Feed]:
-        own = any(job.workload_folder.glob("calibration-*"))
-        for arrays in tensors.load_all(job.workload_folder, "calibration" if own else "inputs"):
+        for arrays in tensors.load_calibration(job.workload_folder, job.workload):
             yield tensors.encode(unconverted.inputs, arrays)
 
     def widen(source: Path, narrow: Path) -> list[str]:
@@ -100,16 +99,17 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
         answer = functools.partial(runtime.run_once, runtime.open_literal(path))
     else:
         answer, _ = formats.of_stored(path).reader().reference(path)
-    if answer is None:
+    if answer is None or not (samples := workload.tested(job.held_out)):
         return
     meter = ErrorMeter(workload.outputs)
-    for index, arrays in enumerate(tensors.load_all(folder, "inputs")):
-        feed = tensors.encode(model.inputs, arrays)
+    for index in samples:
+        feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", index))
         outputs = tensors.decode(model.outputs, workload.crop, answer(feed))
-        meter.add(outputs, *tensors.load_expected(folder, index))
+        outputs, expected, real = order.to_compare(folder, index, outputs)
+        meter.add(outputs, expected, real)
         tensors.save(job.folder, "exact", index, scattered(outputs))
     del answer
-    accuracy, sample = meter.result(), meter.worst_sample
+    accuracy, sample = meter.result(), samples[meter.worst_sample]
     model = replace(
         model, scheme_snr_db=accuracy.snr_db, least_snr_db=accuracy.least_snr_db, accuracy=accuracy
     )
@@ -124,7 +124,9 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
         return
     quantized, cause = qdq.is_quantized(graph), None
     if any(graph.tensor(name).dtype == "float16" for name in (*graph.producer, *graph.stored)):
-        cause = fp16.find_cause(folder, sample, first_grown(steps, accuracy.snr_db))
+        cause = fp16.find_cause(
+            folder, sample, first_grown(steps, accuracy.snr_db), accuracy.snr_db
+        )
     elif not quantized and job.workload.ports:
         cause = Cause(kind="other_model")
     if quantized and not cause:
@@ -146,7 +148,7 @@ def _worst_rounding(
     def snr_db(answer: list[Array]) -> float:
         meter = ErrorMeter(job.workload.outputs)
         decoded = tensors.decode(outputs, job.workload.crop, answer)
-        meter.add(decoded, *tensors.load_expected(folder, sample))
+        meter.add(*order.to_compare(folder, sample, decoded))
         return meter.result().least_snr_db
 
     feed = tensors.encode(inputs, tensors.load(folder, "inputs", sample))

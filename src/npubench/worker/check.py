@@ -1,9 +1,12 @@
 """Check a model on a device, untimed: compile it, run the test samples, and compare."""
 
+import random
 import statistics
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +18,18 @@ from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
+from npubench.specs import SHIPPING_SNR_DB
 from npubench.store.records import Basis, Check, first_grown
 from npubench.worker import fallback, segments, tensors
-from npubench.worker.accuracy import fp16, layer_errors, ties
+from npubench.worker.accuracy import fp16, layer_errors, order, ties
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
 from npubench.worker.jobs import CheckJob
 
 # Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
-# one that adds twice the scheme's own error (6 dB), and a tenth of the signal (20 dB).
-_TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, 20.0
+# one that adds twice the scheme's own error (6 dB), and too much to ship.
+_TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, SHIPPING_SNR_DB
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
@@ -80,8 +84,8 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
     function = job.function if job.max_samples else None
     scorer = Scorer(function, job.workload, job.workload_folder) if function else None
     examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
-    samples = min(job.workload.samples, job.max_samples)
-    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, samples=samples)
+    asked: dict[str, Any] = {"samples": len(job.samples), "held_out": job.held_out}
+    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, **asked)
     if backend.accelerator(job.target) and compiled.cpu_ops:
         operators = fallback.explained(compiled.operators, graph, job.model_file, _feed(job, 0))
         compiled = replace(compiled, operators=operators)
@@ -101,11 +105,12 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
         ErrorMeter(job.workload.outputs),
         ErrorMeter(job.workload.outputs, detailed=False),
     )
-    split, scores = job.model.scheme_snr_db is not None, []
-    for index in range(samples):
-        outputs = _answer(job, examination, index)
-        expected, real = tensors.load_expected(job.workload_folder, index)
+    split, scores, ran = job.model.scheme_snr_db is not None, [], []
+    for index in _in_time(job):
+        answer = _answer(job, examination, index)
+        outputs, expected, real = order.to_compare(job.workload_folder, index, answer)
         total.add(outputs, expected, real)
+        ran.append(index)
         if split:
             counts = [
                 np.broadcast_to(r, right.shape) if own.size == right.size else np.array(True)
@@ -114,7 +119,7 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
             exact = tensors.load(job.model_folder, "exact", index)
             added.add(scattered(outputs), exact, scattered(counts))
         if scorer:
-            scores.append([scorer.score(index, answer) for answer in (outputs, expected)])
+            scores.append([scorer.score(index, one) for one in (answer, expected)])
     accuracy = total.result()
     if scores:
         score, reference_score = map(statistics.fmean, zip(*scores, strict=True))
@@ -125,14 +130,28 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
     check = replace(
         _findings(examination, compiled), accuracy=accuracy, device_snr_db=device_snr_db
     )
+    check = replace(check, samples=len(ran), samples_left=len(job.samples) - len(ran))
     yield check
     del examination
-    yield from _explained(job, graph, check, total.worst_sample)
+    yield from _explained(job, graph, check, ran[total.worst_sample])
+
+
+def _in_time(job: CheckJob) -> Iterator[int]:
+    """The samples that there is time for. An emulator can take a minute for one."""
+    if job.running_s is None:
+        yield from job.samples
+        return
+    # Shuffled, so that any number of them stands for a sorted file.
+    shuffled, began = random.Random(0).sample(job.samples, len(job.samples)), time.monotonic()
+    for done, index in enumerate(shuffled):
+        if done and (time.monotonic() - began) * (done + 1) / done > job.running_s:
+            return
+        yield index
 
 
 def _findings(examination: Examination, compiled: Check) -> Check:
     """After the runs, with what was added to the findings from before them."""
-    check = replace(examination.findings(), samples=compiled.samples)
+    check = replace(examination.findings(), samples=compiled.samples, held_out=compiled.held_out)
     explained = compiled.device_ops and compiled.cpu_ops
     return replace(check, operators=compiled.operators) if explained else check
 
@@ -145,6 +164,8 @@ def _why_not_compared(job: CheckJob) -> str:
             "No answer was compared: nothing can run the compiled file. Give the float original "
             "as `reference` (--reference), to judge the file that was compiled."
         )
+    if not job.samples and not job.workload.uncompared:
+        return "No sample was held out, since that takes two different ones. Give more `inputs`."
     return job.workload.uncompared
 
 
@@ -176,15 +197,20 @@ def _explained(job: CheckJob, graph: Graph, check: Check, sample: int) -> Iterat
     snr_db, folder = check.accuracy.snr_db, job.workload_folder
     # A precompiled model doesn't tell its precision.
     in_fp16 = "fp16" in (check.precision or "fp16")
+    with best_effort("Explaining the device's error"):
+        if cause := fp16.find_large_whole_numbers(folder, sample, check.accuracy, in_fp16=in_fp16):
+            yield replace(check, cause=cause)
+            return
     # First without the trace, which may take more time than is left.
     for traced in (False, True):
         with best_effort("Explaining the device's error"):
             if traced:
                 steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
-                cause = check.cause or ties.find_cause(graph, steps)
+                cause = check.cause or ties.find_cause(graph, steps, snr_db)
                 check = replace(check, error_steps=steps, cause=cause)
                 yield check
             if in_fp16:
                 origin = first_grown(check.error_steps, snr_db)
-                check = replace(check, cause=fp16.find_cause(folder, sample, origin) or check.cause)
+                cause = fp16.find_cause(folder, sample, origin, snr_db)
+                check = replace(check, cause=cause or check.cause)
                 yield check

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npubench.config import scenarios
 from npubench.specs import (
-    MAX_SAMPLES,
+    ALL_SAMPLES,
     Gate,
     Metering,
     Sampling,
@@ -49,7 +49,7 @@ def float_model(workload_folder: Path) -> Path:
 class PrepareJob:
     spec: WorkloadSpec
     folder: Path
-    max_samples: int = MAX_SAMPLES
+    max_samples: int = ALL_SAMPLES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,9 @@ class BuildJob:
     # What `wider: auto` must meet, and on how many samples.
     gate: Gate = field(default_factory=Gate)
     function: UserFunction | None = None
-    max_samples: int = MAX_SAMPLES
+    max_samples: int = ALL_SAMPLES
+    # Whether its error is that on the workload's held-out samples.
+    held_out: bool = False
     # Only for a language model, with the form of its graphs.
     spec: WorkloadSpec | None = None
     fused: bool = False
@@ -79,12 +81,19 @@ class CheckJob:
     model: Model
     model_folder: Path
     # With 0, the model is compiled and not run.
-    max_samples: int = MAX_SAMPLES
+    max_samples: int = ALL_SAMPLES
+    held_out: bool = False
+    # No sample is started that would end after this many seconds of running. None runs them all.
+    running_s: float | None = None
     function: UserFunction | None = None
     # The time for estimating parts of the graph. With 0 there are none.
     parts_s: float = 0
     # Only for a language model. It names no file, since the job may go to another machine.
     spec: WorkloadSpec | None = None
+
+    @property
+    def samples(self) -> range:
+        return self.workload.tested(self.held_out)[: self.max_samples]
 
     @property
     def model_file(self) -> Path:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from npubench.models.graph import flow
+from npubench.models.graph import flow, whole_numbers
 from npubench.models.graph.files import subgraphs
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph, attribute, is_random
@@ -16,6 +16,8 @@ from npubench.store.records import Output
 
 # A random choice among a few values can repeat once by chance.
 _REPEATS = 3
+# From this size on, a 32-bit float has no fraction.
+_ALL_ARE_WHOLE = 2**23
 # In the names of ONNX's and TFLite's operators that can make probabilities, or their logarithms.
 _SQUASHING = re.compile(r"softmax|sigmoid|classifier|normalizer|^(logistic|exp|log|div)$")
 
@@ -31,6 +33,12 @@ class Outputs:
         self._finite: set[int] = set()
         self._nonzero: set[int] = set()
         self._padded = False
+        carriers = whole_numbers.carriers(graph)
+        # For the outputs that may hold whole numbers: by axis, the slices that did in every sample.
+        self._whole: dict[int, dict[int, Array]] = {
+            index: {} for index, name in enumerate(graph.outputs) if name in carriers
+        }
+        self._fractional: set[int] = set()
 
     @property
     def is_random(self) -> bool:
@@ -45,24 +53,51 @@ class Outputs:
                 self._finite.add(index)
             if output.any(where=finite):
                 self._nonzero.add(index)
+            if index in self._whole and output.dtype.kind == "f" and output.size:
+                self._add_whole(index, output)
         # Only runs can tell: the inputs may scale the noise to zero.
         for _ in range(_REPEATS if self._draws and not self._random else 0):
             pairs = enumerate(zip(outputs, self._answer(feed), strict=True))
             self._random |= {i for i, pair in pairs if not np.array_equal(*pair, equal_nan=True)}
 
+    def _add_whole(self, index: int, output: Array) -> None:
+        whole = (output == output.round()) & (np.abs(output.astype(float)) < _ALL_ARE_WHOLE)
+        if not whole.all():
+            self._fractional.add(index)
+        for axis in range(output.ndim):
+            slices = np.moveaxis(whole, axis, 0).reshape(output.shape[axis], -1).all(axis=1)
+            before = self._whole[index].get(axis, slices)
+            # The data decides how many rows there are, so no row is special.
+            fixed = before.shape == slices.shape
+            self._whole[index][axis] = before & slices if fixed else np.array([], bool)
+
+    def _with_whole_numbers(self, index: int, output: Output) -> Output:
+        if index not in self._whole or self._dtypes[index].kind != "f":
+            return output
+        if index not in self._fractional:
+            return replace(output, discrete=True)
+        lengths = {axis: len(one) for axis, one in self._whole[index].items() if one.any()}
+        if not lengths:
+            return output
+        # The axis of the fields. Along another, the rows that only pad the list are whole too.
+        axis = min(lengths, key=lambda a: (lengths[a] != sum(output.joined), lengths[a], -a))
+        indices = tuple(np.flatnonzero(self._whole[index][axis]).tolist())
+        return replace(output, whole_axis=axis, whole_indices=indices)
+
     def judged(self) -> tuple[tuple[Output, ...], str, tuple[str, ...]]:
         """Each output; why none can be compared, if that is so; and remarks on any left out."""
         graph = self._graph
         outputs = [
-            _output(graph, name, dtype)
-            for name, dtype in zip(graph.outputs, self._dtypes, strict=False)
+            self._with_whole_numbers(index, _output(graph, name, dtype))
+            for index, (name, dtype) in enumerate(zip(graph.outputs, self._dtypes, strict=False))
         ]
         every = set(range(len(outputs)))
         # Such as the cache that a decoder's branch doesn't write.
         always_empty = {i for i in every if graph.tensor(outputs[i].name).elements == 0}
         empty = every - self._finite - self._random
         # Class 0 is an answer, but a count of 0 beside an empty list is none.
-        classes = {i for i in self._finite if outputs[i].discrete and empty <= always_empty}
+        integers = {i for i in self._finite if outputs[i].discrete and self._dtypes[i].kind != "f"}
+        classes = integers if empty <= always_empty else set()
         useful = (self._nonzero | classes) - self._random
         left_out = self._random | empty if useful else every
         outputs = [replace(output, compared=i not in left_out) for i, output in enumerate(outputs)]
@@ -99,7 +134,8 @@ def _output(graph: Graph, name: str, dtype: np.dtype) -> Output:
     source = flow.source(graph, name)
     op_type = graph.producer[source].op_type if source in graph.producer else ""
     # Narrow integers are quantized amounts, and so are the sums of an integer product.
-    amounts = (dtype.itemsize < 4 and not op_type.lower().startswith("arg")) or is_product(op_type)
+    counted = op_type.lower().startswith("arg") or whole_numbers.is_counted(graph, source)
+    amounts = (dtype.itemsize < 4 and not counted) or is_product(op_type)
     merged = flow.source(graph, name, flow.RESHAPES | flow.CONVERSIONS)
     layout, shape = (graph.tensor(one).shape or () for one in (merged, name))
     return Output(

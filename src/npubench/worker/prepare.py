@@ -1,6 +1,5 @@
 """Write a workload: its float model, its inputs and its reference outputs."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +13,14 @@ from npubench.models.graph import files, memory, qdq, unknown_shapes
 from npubench.models.graph.macs import total_macs
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
-from npubench.models.workloads import masks, reference, seeded
-from npubench.models.workloads.arrays import Sample, Wanted, read_samples
+from npubench.models.workloads import masks, reference
+from npubench.models.workloads.arrays import Wanted
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft
 from npubench.store.labels import files_label
 from npubench.store.records import Port, Workload
-from npubench.worker import tensors
-from npubench.worker.accuracy import layer_errors
+from npubench.worker import samples, tensors
+from npubench.worker.accuracy import order
 from npubench.worker.jobs import MODEL_FILE, REFERENCE_FILE, PrepareJob, float_model
 from npubench.worker.outputs import Outputs
 
@@ -61,30 +60,33 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         answer, method = reader.reference(path)
 
     wanted = _wanted(original, right, ports)
-    samples, inputs_from = _test_samples(job, original, right, wanted)
-    for index, sample in enumerate(read_samples(spec.calibration, wanted)):
+    chosen = samples.choose(job, original, right, wanted)
+    for index, sample in enumerate(samples.calibration(job, wanted, chosen.held_out)):
         tensors.save(job.folder, "calibration", index, sample.feed.values())
+    but = " that are not held out" if chosen.held_out else ""
     macs = draft.exact.macs if draft.exact else total_macs(graph)
     workload = Workload(
         macs=total_macs(original) if macs is None else macs,
         crop=draft.exact.crop if draft.exact else None,
         demands=draft.demands,
-        inputs_from=inputs_from,
-        calibration_from=files_label(spec.calibration) or "the test inputs",
+        inputs_from=chosen.source,
+        calibration_from=files_label(spec.calibration) or f"the test inputs{but}",
         reference_from=method,
         ports=ports,
+        quantized_reference=not (spec.reference or draft.exact) and qdq.is_quantized(graph),
     )
     if answer is None:
         # One sample is enough to time it.
-        tensors.save(job.folder, "inputs", 0, samples[0].feed.values())
+        tensors.save(job.folder, "inputs", 0, chosen.tested[0].feed.values())
         uncompared = f"No answer was compared: {method}. {_GIVE_REFERENCE}."
         return replace(workload, samples=1, reference_from="none", uncompared=uncompared)
-    workload = _write_answers(job, workload, original, answer, samples)
+    workload = _write_answers(job, workload, original, answer, chosen)
     del answer
-    with best_effort("Recording the reference for layer errors"):
-        feeds = (sample.feed for sample in samples[: workload.samples])
-        layer_errors.record_reference(original, float_model(job.folder), feeds)
-    return replace(workload, remarks=(*workload.remarks, *_remarks(job, original, samples)))
+    with best_effort("Recording the scores that rank the outputs"):
+        stored = tensors.load_all(job.folder, "inputs")
+        feeds = (dict(zip(original.inputs, arrays, strict=True)) for arrays in stored)
+        order.record(original, float_model(job.folder), feeds)
+    return replace(workload, remarks=(*workload.remarks, *_remarks(job, original, chosen)))
 
 
 def _write_reference(job: PrepareJob, file: Path, graph: Graph) -> Draft:
@@ -108,44 +110,30 @@ def _wanted(graph: Graph, draft: Draft, ports: Sequence[Port]) -> dict[str, Want
     }
 
 
-def _test_samples(
-    job: PrepareJob, graph: Graph, draft: Draft, wanted: dict[str, Wanted]
-) -> tuple[list[Sample], str]:
-    spec, most = job.spec, job.max_samples
-    if not spec.inputs:
-        rng = np.random.default_rng(spec.seed)
-        feeds = [draft.exact.draw() if draft.exact else seeded.draw(graph, rng)]
-        if not draft.exact and (padded := seeded.padded(graph, seeded.draw(graph, rng))):
-            feeds.append(padded)
-        return [Sample(feed, {}) for feed in feeds], f"seed {spec.seed}"
-    samples = list(itertools.islice(read_samples(spec.inputs, wanted), most + 1))
-    if len(samples) > most:
-        return samples[:most], f"the first {most} samples of {files_label(spec.inputs)}"
-    return samples, files_label(spec.inputs)
-
-
 def _write_answers(
-    job: PrepareJob, workload: Workload, graph: Graph, answer: Answer, samples: Sequence[Sample]
+    job: PrepareJob, workload: Workload, graph: Graph, answer: Answer, chosen: samples.Chosen
 ) -> Workload:
-    seen, count = Outputs(graph, answer), 0
-    for sample in samples:
-        try:
-            outputs, real = _answered(graph, answer, sample.feed, workload.inputs_from)
-        except CellError:
-            # The padded sample is our own idea, and a model need not accept it.
-            if count and not job.spec.inputs:
-                break
-            raise
-        seen.add(sample.feed, outputs, real)
-        tensors.save(job.folder, "inputs", count, sample.feed.values())
-        tensors.save(job.folder, "reference", count, outputs)
-        tensors.save(job.folder, "real", count, real)
-        tensors.save_labels(job.folder, count, sample.labels)
-        count += 1
+    seen, counts = Outputs(graph, answer), [0, 0]
+    for side, group in enumerate((chosen.tested, chosen.held_out)):
+        for sample in group:
+            try:
+                outputs, real = _answered(graph, answer, sample.feed, workload.inputs_from)
+            except CellError:
+                # The padded sample is our own idea, and a model need not accept it.
+                if counts[0] and not job.spec.inputs:
+                    break
+                raise
+            seen.add(sample.feed, outputs, real)
+            tensors.save(job.folder, "inputs", index := sum(counts), sample.feed.values())
+            tensors.save(job.folder, "reference", index, outputs)
+            tensors.save(job.folder, "real", index, real)
+            tensors.save_labels(job.folder, index, sample.labels)
+            counts[side] += 1
     judged, uncompared, remarks = seen.judged()
     return replace(
         workload,
-        samples=count,
+        samples=counts[0],
+        held_out=counts[1],
         outputs=judged,
         varies=seen.is_random and _has_open_outputs(graph),
         uncompared=uncompared,
@@ -178,10 +166,10 @@ def _has_open_outputs(graph: Graph) -> bool:
     return any(graph.tensor(name).shape is None for name in graph.outputs)
 
 
-def _remarks(job: PrepareJob, graph: Graph, samples: Sequence[Sample]) -> Iterator[str]:
-    if any(sample.fitted for sample in samples):
+def _remarks(job: PrepareJob, graph: Graph, chosen: samples.Chosen) -> Iterator[str]:
+    if any(sample.fitted for sample in (*chosen.tested, *chosen.held_out)):
         yield "The test inputs were cut or padded to the model's sizes."
-    if not job.spec.reference and qdq.is_quantized(graph):
-        yield f"This quantized model is judged against itself. {_GIVE_REFERENCE}."
+    if tensors.has(job.folder, "ranks"):
+        yield "Rows whose scores nearly tie may come in either order."
     if not job.spec.inputs and total_macs(graph) is None and unknown_shapes.follows_data(graph):
         yield "Its work may depend on the values of its inputs, so time it on real ones (--inputs)."

@@ -1,9 +1,13 @@
 """Rewrite a workload's model, and prove on the CPU that it still gives the same answers."""
 
+import functools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
 
 from npubench.errors import CellError
 from npubench.models import plugins, runtime
@@ -12,11 +16,12 @@ from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.rewrites.apply import Rewritten, rewrite, starting_form
 from npubench.models.rewrites.catalog import REWRITES, SIMPLIFY
-from npubench.models.runtime import Feed
+from npubench.models.runtime import Array, Feed, Samples
+from npubench.models.workloads import masks, seeded
 from npubench.store.records import Model, Port
 from npubench.worker import tensors
 from npubench.worker.accuracy.meter import ErrorMeter
-from npubench.worker.jobs import MODEL_FILE, BuildJob
+from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
 
 # Sums in another order differ by this little in fp32, and in a model that rounds more coarsely.
 _SAME_DB, _SAME_ROUNDED_DB = 60.0, 30.0
@@ -29,29 +34,30 @@ def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
         raise CellError("unsupported", f"The model is precompiled, so {title} can't change it.")
     if job.workload.uncompared:
         raise CellError("unsupported", f"{title} can't be proved. {job.workload.uncompared}")
-    samples = [
-        tensors.encode(model.inputs, arrays)
-        for arrays in tensors.load_all(job.workload_folder, "inputs")
-    ]
+
+    def samples() -> Iterator[Feed]:
+        return (tensors.encode(model.inputs, arrays) for arrays in _given(job))
+
     with runtime.failing_as("unsupported", f"{title} can't be applied: {{cause}}."):
         done = _applied(job, source, samples)
         if idle := "+".join(name for name in done.idle if name != SIMPLIFY):
             raise CellError("unsupported", f"{idle} found nothing to change in this model.")
         changed = _with_ports(model, done)
-        snr_db = _agreement(job, (source, model), (done.path, changed))
+        agreement = _agreement(job, (source, model), (done.path, changed))
     rounds = qdq.is_quantized(graph) or any(
         graph.tensor(name).dtype == "float16" for name in graph.producer
     )
+    kind, snr_db = min(agreement.items(), key=lambda pair: pair[1])
     if snr_db < (needed := _SAME_ROUNDED_DB if rounds else _SAME_DB):
         raise CellError(
             "unsupported",
             f"{title} changes this model's answer, so it is not used: on the CPU the two agree to "
-            f"{snr_db:z.1f} dB, where {needed:g} dB are needed.",
+            f"{snr_db:z.1f} dB on {kind}, where {needed:g} dB are needed.",
         )
     return done.path, changed
 
 
-def _applied(job: BuildJob, source: Path, samples: Sequence[Feed]) -> Rewritten:
+def _applied(job: BuildJob, source: Path, samples: Samples) -> Rewritten:
     """The user's own come first, so that they see the graph as its author knows it."""
     scratch = Path.cwd()
     for function in job.own_rewrites:
@@ -61,7 +67,9 @@ def _applied(job: BuildJob, source: Path, samples: Sequence[Feed]) -> Rewritten:
     if not (names := [name for name in job.rewrites if name in REWRITES]):
         return Rewritten(source)
     names = list(dict.fromkeys([*names, SIMPLIFY]))
-    return rewrite(starting_form(source, scratch), names, samples, scratch)
+    # Our own quantizer clamps the masks further by itself. The user's may need that done.
+    quantizes = bool(job.definition and job.definition.function)
+    return rewrite(starting_form(source, scratch), names, samples, scratch, quantizes=quantizes)
 
 
 def _with_ports(model: Model, done: Rewritten) -> Model:
@@ -80,18 +88,33 @@ def _with_ports(model: Model, done: Rewritten) -> Model:
     )
 
 
-def _agreement(job: BuildJob, *forms: tuple[Path, Model]) -> float:
-    """The SNR of the second form against the first, on the test samples."""
-    sessions = [(runtime.open_literal(path), model) for path, model in forms]
-    meter = ErrorMeter(job.workload.outputs)
-    for index, arrays in enumerate(tensors.load_all(job.workload_folder, "inputs")):
-        before, after = (
-            tensors.decode(
-                model.outputs,
-                job.workload.crop,
-                runtime.run_once(session, tensors.encode(model.inputs, arrays)),
-            )
-            for session, model in sessions
-        )
-        meter.add(after, before, tensors.load(job.workload_folder, "real", index))
-    return meter.result().least_snr_db
+def _given(job: BuildJob) -> Iterator[list[Array]]:
+    """The test and calibration samples, but for those that are held out."""
+    yield from (tensors.load(job.workload_folder, "inputs", i) for i in job.workload.tested())
+    yield from tensors.load_all(job.workload_folder, "calibration")
+
+
+def _agreement(job: BuildJob, *forms: tuple[Path, Model]) -> dict[str, float]:
+    """The SNR of the second form against the first, by the kind of sample."""
+    graph = Graph(files.read_model(float_model(job.workload_folder)))
+
+    def answer(session: ort.InferenceSession, model: Model, feed: Feed) -> list[Array]:
+        outputs = runtime.run_once(session, tensors.encode(model.inputs, list(feed.values())))
+        return tensors.decode(model.outputs, job.workload.crop, outputs)
+
+    before, after = (functools.partial(answer, runtime.open_literal(p), m) for p, m in forms)
+    feeds = (dict(zip(graph.inputs, arrays, strict=True)) for arrays in _given(job))
+    kinds = {
+        "its samples": ((feed, before(feed)) for feed in feeds),
+        "seeded inputs": seeded.answered(graph, before),
+    }
+    found = {}
+    for kind, answered in kinds.items():
+        meter = ErrorMeter(job.workload.outputs)
+        for feed, expected in answered:
+            real = masks.real_positions(graph, feed, expected)
+            # Noise may make a NaN, and then there is no right answer.
+            real = [counts & ~np.isnan(one) for counts, one in zip(real, expected, strict=True)]
+            meter.add(after(feed), expected, real)
+        found[kind] = meter.result().least_snr_db
+    return found

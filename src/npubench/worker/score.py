@@ -19,7 +19,7 @@ def score_model(job: CheckJob) -> Iterator[Model]:
     scorer = Scorer(job.function, job.workload, folder)
     session = runtime.open_literal(job.model_file)
     scores = []
-    for sample in range(min(job.workload.samples, job.max_samples)):
+    for sample in job.samples:
         feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
         outputs = tensors.decode(model.outputs, job.workload.crop, runtime.run_once(session, feed))
         scores.append(scorer.score(sample, outputs))

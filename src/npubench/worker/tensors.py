@@ -8,9 +8,9 @@ import numpy as np
 
 from npubench.models.runtime import Array, Feed
 from npubench.models.tflite.encoding import Encoding
-from npubench.store.records import Crop, Port
+from npubench.store.records import Crop, Port, Workload
 
-Role = Literal["inputs", "calibration", "reference", "real", "labels", "exact", "taps"]
+Role = Literal["inputs", "calibration", "reference", "real", "labels", "exact", "ranks"]
 
 
 def save(folder: Path, role: Role, index: int, arrays: Iterable[Array]) -> None:
@@ -23,11 +23,22 @@ def load(folder: Path, role: Role, index: int = 0) -> list[Array]:
         return list(arrays.values())
 
 
+def has(folder: Path, role: Role, index: int = 0) -> bool:
+    return (folder / f"{role}-{index}.npz").exists()
+
+
 def load_all(folder: Path, role: Role) -> Iterator[list[Array]]:
     index = 0
-    while (folder / f"{role}-{index}.npz").exists():
+    while has(folder, role, index):
         yield load(folder, role, index)
         index += 1
+
+
+def load_calibration(folder: Path, workload: Workload) -> Iterator[list[Array]]:
+    """The samples to calibrate on. Those that are held out are never among them."""
+    if has(folder, "calibration"):
+        return load_all(folder, "calibration")
+    return (load(folder, "inputs", index) for index in workload.tested())
 
 
 def load_expected(folder: Path, index: int) -> tuple[list[Array], list[Array]]:

@@ -22,6 +22,8 @@ from npubench.worker.protocol import REPORTING
 from npubench.workflow.progress import Progress
 
 RULE_OF = {Workload: "prepare", Model: "build", Check: "check", Round: "time", Energy: "time"}
+# Of a check's time limit. The rest is for compiling, and for finding the cause of a wrong answer.
+_SHARE_FOR_RUNS = 1 / 3
 _WRITE_PLAN = "A dry run writes no plan, so run `snakemake --cores 1 --until plan` first."
 
 
@@ -116,14 +118,16 @@ class Context:
 
 
 def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
-    spec = entry.cell.workload
+    spec, limit_s = entry.cell.workload, plan.settings.limits.timeout_s
     return CheckJob(
         target=entry.cell.device.target,
         workload=store.read(entry.workload, Workload),
         workload_folder=(store.root / entry.workload).parent.absolute(),
         model=store.read(entry.model, Model),
         model_folder=(store.root / entry.model).parent.absolute(),
-        max_samples=plan.settings.checked_samples(entry.compile_only),
+        max_samples=0 if entry.compile_only else plan.settings.most_samples(spec),
+        held_out=entry.held_out,
+        running_s=None if plan.settings.accuracy.max_samples else limit_s * _SHARE_FOR_RUNS,
         function=plan.function,
         parts_s=plan.settings.parts_s,
         spec=WorkloadSpec(name="", decoder=spec.decoder, params=spec.params)

@@ -57,7 +57,7 @@ def _wrong(view: View) -> Iterator[Point]:
             lead += f". It passes {view.names.scheme(best)}, {level}"
         else:
             lead += f". But {view.names.model(best)} passes, {level}"
-    misses = gate.misses(worst.result.check.accuracy, view.study.gate)
+    misses = gate.shortfalls(worst.result, view.study.gate)
     found = view.findings[(view.findings.index == worst.name) & (view.findings["rank"] == 1)]
     yield point(f"{lead}.", misses, found["detail"])
 
@@ -117,7 +117,7 @@ def _gate_words(view: View, right: pd.DataFrame) -> Iterator[str]:
         yield f"The gate asks for a signal-to-error ratio of {limits} against the float model."
         yield correctness.least_accurate(view, right)
         if view.study.gate == Gate():
-            yield "This default gate catches broken answers, but lets rough ones through."
+            yield "A gate this low catches broken answers, but lets rough ones through."
 
 
 def _verdict(view: View) -> Iterator[Point]:

@@ -28,6 +28,8 @@ class Seen:
     # Whether the device, or its emulator, gave the answers. Otherwise the SNR is from the CPU.
     ran: bool = False
     snr_db: float | None = None
+    # Whether all this is of the held-out samples, and not of those that the search uses.
+    held_out: bool = False
     # The rewrites that may put it wholly on the device, and those that may make it right.
     placing: tuple[str, ...] = ()
     curing: tuple[str, ...] = ()
@@ -59,9 +61,13 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
         return Seen(fault="failed", reason=failure.reason, finalist=runs, placing=placing)
     fault: Literal["", "wrong", "failed"] = ""
     if check.accuracy and found == "inaccurate":
-        fault, reason = "wrong", " ".join(gate.misses(check.accuracy, limits))
+        fault, reason = "wrong", " ".join(gate.shortfalls(result, limits))
     elif result.cell.device.accelerator and not check.device_ops:
         fault, reason = "failed", "No operator is on the device."
+    elif check.accuracy and result.workload.quantized_reference:
+        # No set-up changes the file's own error, so matching the file is all that can be asked.
+        reason = gate.unmeasured(check.accuracy, limits)
+        fault = "failed" if reason else ""
     elif reason := status.unchecked_reason(result, limits) if runs else "":
         fault = "failed"
     fallen = [one for one in check.operators if one.on_cpu and result.cell.device.accelerator]

@@ -23,11 +23,16 @@ class Offer:
     # What to add to the command.
     flag: str
     candidate: Candidate
+    # False where only noise could judge its answer, so that only its time is of any use.
+    judged: bool = True
 
 
 def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> Iterator[Offer]:
     """The likeliest gain first."""
     spec, space = result.cell.workload, search.space
+    for scheme in space.withheld:
+        what, quantized = f"Quantized as {scheme}", winner.in_scheme(scheme)
+        yield Offer(what, "--inputs SAMPLES.npz", quantized, judged=False)
     if spec.file and len(job.workload.outputs) > 1:
         first = job.workload.outputs[0].name
         yield Offer(

@@ -141,14 +141,15 @@ class Search:
         return wrong - {one.scheme for one in plain if self._may_win(one)}
 
     def _may_win(self, one: Candidate) -> bool:
-        """One that has not run is taken to fail where its like has run and failed."""
-        if self.seen[one].fault or self.seen[one].ran:
-            return not self.seen[one].fault
+        """It is taken to fail a test that it has not had, where its like has failed that."""
+        own = self.seen[one]
+        if own.fault or own.held_out:
+            return not own.fault
         return not any(
             seen.fault
             and (other.scheme, other.mixed) == (one.scheme, one.mixed)
             and not set(seen.curing) & set(one.rewrites)
             and (seen.by_scheme or (other.rewrites, other.params) == (one.rewrites, one.params))
             for other, seen in self.seen.items()
-            if seen.finalist
+            if seen.finalist and (seen.held_out or not own.ran)
         )

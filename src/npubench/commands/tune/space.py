@@ -6,7 +6,7 @@ from typing import Any
 
 from npubench.backends.backend import Backend
 from npubench.models.rewrites.catalog import REWRITES, in_order
-from npubench.models.schemes.catalog import AUTO, INTEGERS, SCHEMES, bits
+from npubench.models.schemes.catalog import AUTO, INTEGERS, SCHEMES, bits, quantizes
 
 INTEGER_EDGES = "integer_edges"
 # What a user may allow. Each changes the inputs or outputs of the model's file.
@@ -111,6 +111,14 @@ class Space:
     # The schemes that are tried in mixed precision if they are wrong.
     mixable: Collection[str] = ()
     allowed: Collection[str] = ()
+    # The schemes whose gain is only offered, since there are no real samples to judge them on.
+    withheld: Sequence[str] = ()
+
+    def in_float(self) -> "Space":
+        """The same with no scheme that quantizes. The likeliest of those are withheld."""
+        floats = [one for one in self.schemes if not quantizes(SCHEMES[one])]
+        others = [one for one in self.schemes if one not in floats]
+        return replace(self, schemes=floats or ["as_is"], mixable=(), withheld=others[:2])
 
     @property
     def start(self) -> Candidate:

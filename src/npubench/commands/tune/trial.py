@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,11 +55,15 @@ class Trials:
     accuracy: Mapping[str, Any]
     budget_s: float
     launcher: Launcher
+    # The candidates that are judged on the held-out samples.
+    held_out: Collection[Candidate] = ()
 
     def study(self, candidates: Mapping[Candidate, bool]) -> dict[str, Any]:
         """Each candidate comes with whether to run it. The others are only compiled."""
         sweeps = [
-            one.sweep(self.base) | ({} if runs else {"compile_only": True})
+            one.sweep(self.base)
+            | ({} if runs else {"compile_only": True})
+            | ({"split": "held_out"} if one in self.held_out else {})
             for one, runs in candidates.items()
         ]
         return {
@@ -88,12 +92,15 @@ class Trials:
 
     def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         """Run each on the CPU, and compile those that are right there. Real hardware times them."""
+        found = self.faults_on_cpu(candidates)
+        left = [one for one in candidates if one not in found]
+        return found | (self.judge(left, runs=self.measured) if left else {})
+
+    def faults_on_cpu(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         built = self.run(dict.fromkeys(candidates, True), "build")
         gate = built.plan.settings.gate
         faults = {one: evidence.of_model(self._scored(built, one), gate) for one in candidates}
-        found = {one: seen for one, seen in faults.items() if seen}
-        left = [one for one in candidates if one not in found]
-        return found | (self.judge(left, runs=self.measured) if left else {})
+        return {one: seen for one, seen in faults.items() if seen}
 
     def judge(self, candidates: Sequence[Candidate], *, runs: bool) -> dict[Candidate, Seen]:
         trial = self.run(dict.fromkeys(candidates, runs), "time" if self.measured else "check")

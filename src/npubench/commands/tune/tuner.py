@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from npubench.analysis.words import counted
@@ -31,35 +31,59 @@ _SLOWER_IN_FLOAT = 3
 
 class Tuner:
     def __init__(self, space: Space, trials: Trials) -> None:
+        self._deadline = time.monotonic() + trials.budget_s
+        first = trials.run({space.start: True}, "prepare").results[space.start]
+        spec, self._holds_out = first.cell.workload, first.workload.held_out > 0
+        # Ranges from noise would clip real inputs, and one real sample can't both set and test them.
+        is_float = not (spec.reference or first.workload.quantized_reference)
+        if spec.file and is_float and not (spec.inputs and self._holds_out):
+            space = space.in_float()
         self._space, self._trials = space, trials
         self._search = Search(space, measured=trials.measured)
-        self._deadline = time.monotonic() + trials.budget_s
-        # The mean seconds for screening a set-up, and those of the emulator's last run.
+        # The mean seconds for screening a set-up, and those of the last finalist's runs.
         self._step_s = 0.0
         self._run_s = 0.0 if trials.measured else _FOR_FIRST_RUN * trials.budget_s
 
     def run(self) -> str:
         """Returns the closing text. Raises CellError if there is nothing to recommend."""
-        search, trials, start = self._search, self._trials, self._space.start
+        search, start = self._search, self._space.start
         finished, first = self._explore(), search.seen[start]
+        if not self._proved() and start in search.ranked():
+            self._prove(start)
         # For the comparison. In float it may take the emulator far longer than the winner did.
-        if not (first.finalist or first.fault) and self._in_time(_SLOWER_IN_FLOAT):
-            self._emulate(start)
-        # One that was wrong on the CPU was never compiled, and a report would have to.
-        shown = {one: seen.finalist for one, seen in search.seen.items() if seen.compiled}
+        elif not (first.finalist or first.fault) and self._in_time(_SLOWER_IN_FLOAT):
+            self._tell(self._trials.judge([start], runs=True))
+        tested = [one for one, seen in search.seen.items() if seen.held_out]
+        trials, usable = replace(self._trials, held_out=tested), search.ranked()
+        # One that was wrong on the CPU was never compiled, and a report would have to. One whose
+        # like failed on the held-out samples must not lead it as if it were right.
+        shown = {
+            one: seen.finalist and (bool(seen.fault) or one in usable)
+            for one, seen in search.seen.items()
+            if seen.compiled
+        }
         searched = final = trials.run({start: trials.measured} | shown, None)
-        if not (ranked := [one for one in search.ranked() if search.seen[one].ran]):
+        if not (proved := self._proved()):
             raise CellError(
                 "failed",
                 f"None of {counted(len(search.seen), 'set-up')} has a result within the error "
                 f"budget. The first: {search.seen[start].reason} See {searched.report}.",
             )
-        winner = ranked[0]
+        winner = proved[0]
         if trials.measured:
-            final, winner = self._confirm(ranked)
+            final, winner = self._confirm(usable[usable.index(winner) :])
+            trials = self._on_held_out([start, winner])
         result, job = final.results[winner], final.job(winner)
         offered = self._price(offers(search, winner, result, job))
-        story = verdict.Story(search, winner, result, final.results[start], offered, finished)
+        story = verdict.Story(
+            search,
+            winner,
+            result,
+            final.results[start],
+            offered,
+            finished,
+            final.plan.settings.gate,
+        )
         study = trials.study({start: True, winner: True}) | {"name": f"{trials.name}-winner"}
         texts = {"changes.md": story.markdown(), "study.yaml": aliases.study_text(study, depth=3)}
         folder = write_winner(
@@ -83,7 +107,7 @@ class Tuner:
                 self._screen(batch)
             finished = next(search.batches(size), None) is None
             best = next(iter(search.ranked()), None)
-            if best is None or search.seen[best].ran:
+            if best is None or best in self._proved():
                 if finished or not self._in_time():
                     return finished
                 batches = search.batches(size)
@@ -91,7 +115,13 @@ class Tuner:
             late_runs += time.monotonic() > self._deadline
             if late_runs > _FINALISTS:
                 return False
-            self._emulate(best)
+            self._prove(best)
+
+    def _proved(self) -> list[Candidate]:
+        """Those that may win and have passed every test, the best first."""
+        seen = self._search.seen
+        ran = (one for one in self._search.ranked() if seen[one].ran)
+        return [one for one in ran if seen[one].held_out or not self._holds_out]
 
     def _in_time(self, runs: int = 1) -> bool:
         kept_s = runs * self._run_s + (1 + _CLOSING_STEPS) * self._step_s
@@ -102,10 +132,22 @@ class Tuner:
         self._tell(self._trials.screen(batch))
         self._step_s = (self._step_s * count + time.monotonic() - began) / (count + len(batch))
 
-    def _emulate(self, finalist: Candidate) -> None:
-        began = time.monotonic()
-        self._tell(self._trials.judge([finalist], runs=True))
+    def _prove(self, finalist: Candidate) -> None:
+        """Run it on the device: on the search's samples, and then on those that were held out."""
+        began, seen, final = time.monotonic(), self._search.seen, self._on_held_out([finalist])
+        # The CPU rules one out far sooner than the emulator would.
+        if self._holds_out and (fault := final.faults_on_cpu([finalist]).get(finalist)):
+            self._tell({finalist: replace(fault, held_out=True, finalist=True, by_scheme=True)})
+            return
+        if not seen[finalist].ran:
+            self._tell(self._trials.judge([finalist], runs=True))
+        if self._holds_out and not seen[finalist].fault:
+            found = final.judge([finalist], runs=True)[finalist]
+            self._tell({finalist: replace(found, held_out=True)})
         self._run_s = time.monotonic() - began
+
+    def _on_held_out(self, candidates: Collection[Candidate]) -> Trials:
+        return replace(self._trials, held_out=candidates if self._holds_out else ())
 
     def _tell(self, found: dict[Candidate, Seen]) -> None:
         self._search.seen |= found
@@ -122,10 +164,15 @@ class Tuner:
 
     def _confirm(self, ranked: list[Candidate]) -> tuple[Trial, Candidate]:
         """The search's own rounds favour whichever set-up was lucky. A new name gets new ones."""
-        trials, plain = self._trials, replace(ranked[0], params={}, options={})
+        search, plain = self._search, replace(ranked[0], params={}, options={})
+        if plain not in search.seen:
+            search.parents[plain] = ranked[0]
+            self._screen([plain])
+        finalists = [self._space.start, *ranked[:_FINALISTS], plain]
+        trials = self._on_held_out(finalists)
         fresh = {**trials.device, "name": f"{trials.device['name']}-{uuid.uuid4().hex[:4]}"}
         final = trials.run(
-            dict.fromkeys([self._space.start, *ranked[:_FINALISTS], plain], True),
+            dict.fromkeys(finalists, True),
             None,
             name=f"{trials.name}-confirm",
             devices=[fresh],
@@ -133,7 +180,8 @@ class Tuner:
         )
         results, gate = final.results, final.plan.settings.gate
         seen = {one: evidence.of_result(result, gate, runs=True) for one, result in results.items()}
-        times_ms = {one: found.ms for one, found in seen.items() if found.ms and not found.fault}
+        right = (one for one in search.ranked() if one in seen and not seen[one].fault)
+        times_ms = {one: ms for one in right if (ms := seen[one].ms)}
         if not times_ms:
             raise CellError("failed", f"No finalist ran again. See {final.report}.")
         best = min(times_ms, key=times_ms.__getitem__)
@@ -143,7 +191,10 @@ class Tuner:
             for one in times_ms
             if one.scheme == best.scheme and not verdict.beats(results[best], results[one])
         ]
-        return final, min(equals, key=lambda one: (one.changes, times_ms[one]))
+        winner = min(equals, key=lambda one: (one.changes, times_ms[one]))
+        snr_db = seen[winner].snr_db
+        search.seen[winner] = replace(search.seen[winner], snr_db=snr_db, held_out=self._holds_out)
+        return final, winner
 
     def _price(self, offered: Iterator[Offer]) -> dict[Offer, Seen | None]:
         """None for those that there was no time for."""
@@ -152,5 +203,11 @@ class Tuner:
         trials = replace(self._trials, name=f"{self._trials.name}-offers")
         for offer in offered:
             in_time = time.monotonic() + 2 * self._step_s < self._deadline
-            found[offer] = trials.screen([offer.candidate])[offer.candidate] if in_time else None
+            if not in_time:
+                found[offer] = None
+            elif offer.judged:
+                found[offer] = trials.screen([offer.candidate])[offer.candidate]
+            else:
+                seen = trials.judge([offer.candidate], runs=trials.measured)[offer.candidate]
+                found[offer] = replace(seen, fault="") if seen.fault == "wrong" else seen
         return found

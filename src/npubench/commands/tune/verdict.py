@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from npubench.analysis import latency, ratios, status, words
+from npubench.analysis import gate, latency, ratios, status, words
 from npubench.analysis.frontier import unbeaten
 from npubench.analysis.summary import demands
 from npubench.analysis.words import counted, decibels, estimate, listing, number
@@ -14,6 +14,7 @@ from npubench.commands.tune.space import Candidate, described
 from npubench.config.schema import Timing
 from npubench.models.schemes.catalog import INTEGERS, scheme_of
 from npubench.report.plain import grid, paragraphs
+from npubench.specs import Gate
 from npubench.store.results import Result
 
 _COARSE_MS = 0.02
@@ -26,14 +27,17 @@ def beats(one: Result, other: Result) -> bool:
 
 def outcome(seen: Seen, *, measured: bool) -> str:
     """What a set-up showed, in a line."""
+    where = " on the held-out samples" if seen.held_out else ""
     if seen.fault:
-        return f"{'wrong' if seen.fault == 'wrong' else 'no result'}. {seen.reason}"
+        return f"{'wrong' if seen.fault == 'wrong' else 'no result'}{where}. {seen.reason}"
     time = f"{number(seen.ms)} ms" if measured else f"an estimated {estimate(seen.ms)} ms"
     parts = [
         time if seen.ms else "no estimate",
         *(["partly on the CPU"] if seen.falls_back else []),
     ]
-    return ", ".join([*parts, *(["right on the emulator"] if seen.ran and not measured else [])])
+    if seen.held_out or (seen.ran and not measured):
+        parts.append(f"right{where or ' on the emulator'}")
+    return ", ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Story:
     # None for an offer that there was no time to try.
     offers: Mapping[Offer, Seen | None]
     finished: bool
+    gate: Gate
 
     def text(self) -> str:
         return "\n\n".join([*self._tables(), paragraphs(list(self._sentences()))])
@@ -80,7 +85,8 @@ class Story:
             return "no result"
         where = "on the CPU" if not seen.ran else "" if self._measured else "emulated"
         snr = "not run" if seen.snr_db is None else f"{decibels(seen.snr_db)} dB {where}".strip()
-        return ", ".join(filter(None, [snr, seen.fault, "falls back" * seen.falls_back]))
+        marks = ["held out" * seen.held_out, seen.fault, "falls back" * seen.falls_back]
+        return ", ".join(filter(None, [snr, *marks]))
 
     def _frontier(self) -> list[Candidate]:
         """In whole decibels and the best first, so that an idle change displaces nothing."""
@@ -116,7 +122,10 @@ class Story:
 
         best_ms = seen[steps[-1]].ms
         offered = [
-            (offer.what, self._ms(s), _gain(best_ms, s.ms), self._answer(s), offer.flag)
+            (
+                *(offer.what, self._ms(s), _gain(best_ms, s.ms)),
+                *(self._answer(s) if offer.judged else "unknown", offer.flag),
+            )
             for offer, s in self.offers.items()
             if s and s.ms and not s.fault and (not best_ms or self.search.gains(best_ms, s.ms))
         ]
@@ -131,30 +140,47 @@ class Story:
             yield f"Not tried, since a finer scheme was wrong: {listing(ruled_out, 99)}."
         short = search.space.backend.short_names
         left = [f"{short.get(axis, axis)} {value}" for axis, value in search.not_reached()]
-        left += [offer.flag for offer, seen in self.offers.items() if seen is None]
+        left += [offer.flag for offer, seen in self.offers.items() if offer.judged and not seen]
         if not self.finished:
             left.append("a last round of every change on top of the winner")
         if left:
             yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
         yield from self._times()
-        if accuracy := result.check.accuracy:
-            cosine, score = accuracy.value("cosine"), accuracy.score
-            known = [] if cosine is None else [f"a cosine of {words.fraction(cosine)}"]
-            known += [] if score is None else [f"a score of {score:.6g}"]
-            samples = counted(result.samples_compared, "test sample")
-            reached = listing([f"{decibels(accuracy.least_snr_db)} dB", *known])
-            yield f"On {samples} from {result.workload.inputs_from} it has {reached}."
-        if scheme_of(result.cell).activations in INTEGERS and not result.cell.workload.calibration:
-            yield (
-                "It was calibrated on the samples that it was tested on, and other inputs may "
-                "leave its ranges. Give --calibration before you ship it."
-            )
+        yield from self._accuracy()
         if result.cell.device.accelerator:
             yield f"{result.check.placement(result.cell.device.accelerator)}."
         if widened := result.model.widened:
             yield f"{counted(len(widened), 'operator')} got more bits: see the column `widened`."
         if asks := demands(result):
             yield f"The model's file asks for {listing(asks)}. `load()` sees to that."
+
+    def _accuracy(self) -> Iterator[str]:
+        result, workload, accuracy = self.result, self.result.workload, self.result.check.accuracy
+        assert accuracy
+        cosine, score = accuracy.value("cosine"), accuracy.score
+        known = [] if cosine is None else [f"a cosine of {words.fraction(cosine)}"]
+        known += [] if score is None else [f"a score of {score:.6g}"]
+        reached = listing([f"{decibels(accuracy.least_snr_db)} dB", *known])
+        kind = "held-out sample" if result.check.held_out else "test sample"
+        samples = f"{counted(result.samples_compared, kind)} from {workload.inputs_from}"
+        if workload.quantized_reference:
+            yield f"It ran on {samples}. {status.unchecked_reason(result, self.gate)}"
+        else:
+            yield f"On {samples} it has {reached}. The gate is {gate.describe(self.gate)}."
+        if result.check.held_out:
+            seen = self.search.seen.values()
+            failed = sum(one.held_out and bool(one.fault) for one in seen)
+            others = f" {counted(failed, 'other set-up')} failed on them." if failed else ""
+            yield f"The search used other samples, and saw these only in its final test.{others}"
+        elif scheme_of(result.cell).activations in INTEGERS:
+            yield "It was calibrated on the samples that it was tested on, which are generated."
+        if note := status.samples_left(result):
+            yield note
+        if self.search.space.withheld:
+            yield (
+                "The winner stays in float, since quantizing needs real samples to calibrate on "
+                "and others to test on. Give some dozens with --inputs."
+            )
 
     def _times(self) -> Iterator[str]:
         result, start = self.result, self.start

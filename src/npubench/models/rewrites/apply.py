@@ -9,7 +9,7 @@ from pathlib import Path
 from npubench.models.graph.simplify import simplified
 from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.rewrites.editor import Editor
-from npubench.models.runtime import Feed
+from npubench.models.runtime import Samples
 
 
 @dataclass
@@ -27,11 +27,13 @@ def starting_form(source: Path, scratch: Path) -> Path:
     return simplified(source, Path(tempfile.mkdtemp(dir=scratch)), ["MatMulAddFusion"])
 
 
-def rewrite(start: Path, names: Sequence[str], samples: Sequence[Feed], scratch: Path) -> Rewritten:
+def rewrite(
+    start: Path, names: Sequence[str], samples: Samples, scratch: Path, *, quantizes: bool = False
+) -> Rewritten:
     """`start` is a model in its `starting_form`. The result lies somewhere in `scratch`."""
     done = Rewritten(start)
     for name in names:
-        entry, editor = REWRITES[name], Editor(done.path, samples)
+        entry, editor = REWRITES[name], Editor(done.path, samples, quantizes=quantizes)
         function = pkgutil.resolve_name(f"npubench.models.rewrites.{entry.function}")
         function(editor, **entry.settings)
         if not editor.changed:

@@ -27,7 +27,7 @@ REWRITES = {
         "Operators that the NPU refuses replaced by equivalents", "operators:replace_refused"
     ),
     "clamp_masks": Rewrite(
-        "Mask constants no larger than they need be", "masks:clamp_masks", cures="mask_constant"
+        "Mask constants that fp16 can hold", "masks:clamp_masks", cures="mask_constant"
     ),
     "rescale_norms": Rewrite(
         "Norms that can't overflow fp16", "norms:rescale_norms", cures="fp16_overflow"

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
+from npubench.models import runtime
 from npubench.models.rewrites.editor import (
     ELEMENTWISE,
     Editor,
@@ -63,9 +64,11 @@ def _is_image(value: ir.Value, *, forward: bool) -> bool:
 def split_outputs(editor: Editor) -> None:
     """Each part then gets a scale of its own, which a detector's boxes and scores need."""
     found = [_parts(editor, value) for value in editor.graph.outputs]
-    if not any(found) or not editor.samples:
+    if not any(found):
         return
-    answers, outputs = editor.answers(), []
+    session, outputs = editor.session(), []
+    # They only choose where to split, and any split keeps the answer.
+    answers = [runtime.run_once(session, one) for one in itertools.islice(editor.samples(), 8)]
     for index, (value, parts) in enumerate(zip(editor.graph.outputs, found, strict=True)):
         groups = _alike(parts, [answer[index] for answer in answers]) if parts else []
         if parts is None or len(groups) < 2:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime as ort
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from npubench.models import runtime
 from npubench.models.graph import files
 from npubench.models.graph.skim import INLINE_BYTES
 from npubench.models.graph.view import Graph
-from npubench.models.runtime import Array, Feed
+from npubench.models.runtime import Array, Samples
 
 Shape = tuple[int, ...]
 # A list becomes an int64 constant, and a float takes the type of the first typed operand.
@@ -36,10 +37,14 @@ RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
 
 class Editor:
-    """Only the main graph is edited. `samples` are inputs of the model as it was read."""
+    """Only the main graph is edited. `samples` gives inputs of the model as it was read.
 
-    def __init__(self, path: Path, samples: Sequence[Feed] = ()) -> None:
+    `quantizes` says that a quantizer comes next, and is calibrated on those samples.
+    """
+
+    def __init__(self, path: Path, samples: Samples, *, quantizes: bool = False) -> None:
         self.model, self.samples, self._path = ir.load(path), samples, path
+        self.quantizes = quantizes
         self.graph = self.model.graph
         self.changed, self.opset = False, self.graph.opset_imports.get("", 1)
         # The inputs and outputs whose channels were moved to the last axis.
@@ -133,12 +138,11 @@ class Editor:
         name, old.name = old.name, self._new_name("replaced")
         new.name, self.changed = name, True
 
-    def answers(self) -> list[list[Array]]:
-        """The outputs for each sample, of the graph as it now is."""
+    def session(self) -> ort.InferenceSession:
+        """It runs the graph as it now is."""
         self.graph.sort()
         with files.written_beside(ir.to_proto(self.model), self._path) as path:
-            session = runtime.open_literal(path)
-        return [runtime.run_once(session, sample) for sample in self.samples]
+            return runtime.open_literal(path)
 
     def save(self, path: Path) -> None:
         """With its weights in a side file, and without the nodes that were replaced."""

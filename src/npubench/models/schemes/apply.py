@@ -2,7 +2,7 @@
 
 import pkgutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from npubench.models.formats import Encodings
 from npubench.models.graph import branches, files, precompiled, qdq, simplify
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph, reads
-from npubench.models.runtime import Feed
+from npubench.models.runtime import Samples
 from npubench.models.schemes import catalog
 from npubench.specs import Scheme
 
@@ -30,7 +30,7 @@ class Conversion:
     source: Path
     target: Path
     scratch: Path
-    calibration: Callable[[], Iterator[Feed]]
+    calibration: Samples
     # For `wider: auto`: from a float model and its quantized form, the operators to widen.
     widen: Callable[[Path, Path], Collection[str]] = lambda *_: ()
     # Whether the source was written for the schemes, and needs neither folding nor clamped masks.

@@ -9,6 +9,7 @@ from pathlib import Path
 from onnxruntime.quantization import CalibrationMethod
 from onnxruntime.quantization.calibrate import create_calibrator, save_tensors_data
 
+from npubench.models.graph import files
 from npubench.models.runtime import Feed
 
 METHODS = {
@@ -32,8 +33,13 @@ def calibrate(
     model: Path, method: str, feeds: Iterator[Feed], headroom: Callable[[str], float] | None = None
 ) -> Path:
     """Returns the file of ranges that the quantizer reads. It lies beside the model."""
+    unnamed = files.read_model(model)
+    # The calibrator adds a node called TENSOR_ReduceMax, and the model may have one of that name.
+    for node in unnamed.graph.node:
+        node.name = ""
+    files.write_model(unnamed, source := model.with_name("unnamed.onnx"))
     calibrator = create_calibrator(
-        model,
+        source,
         augmented_model_path=str(model.with_name("augmented.onnx")),
         calibrate_method=METHODS[method],
         use_external_data_format=True,

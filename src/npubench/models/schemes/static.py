@@ -23,9 +23,6 @@ from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
 from npubench.models.workloads import masks, seeded
 from npubench.specs import Scheme
 
-# A clamped mask is tried on this many samples.
-_MASK_SAMPLES = 4
-
 
 def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
     source, feeds = _prepared(conversion)
@@ -49,12 +46,14 @@ def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
     if conversion.is_ready:
         return source, conversion.calibration()
     graph = Graph(files.read_model(source))
-    hiding = (feed for feed in conversion.calibration() if masks.hides_any(graph, feed))
-    padded = list(itertools.islice(hiding, _MASK_SAMPLES))
-    first = next(conversion.calibration())
+    hides = any(masks.hides_any(graph, feed) for feed in conversion.calibration())
     # Otherwise the mask's range would be empty, and the quantized model would ignore padding.
-    added = [] if padded else list(filter(None, [seeded.padded(graph, first)]))
-    source = rewrite(source, ["clamp_masks"], padded or added or [first], conversion.scratch).path
+    added = None if hides else seeded.padded(graph, next(conversion.calibration()))
+
+    def samples() -> Iterator[Feed]:
+        return itertools.chain(conversion.calibration(), [added] if added else [])
+
+    source = rewrite(source, ["clamp_masks"], samples, conversion.scratch, quantizes=True).path
     model = files.read_model(source)
     _flatten_biases(model)
     edit.name_nodes(model)
@@ -62,7 +61,7 @@ def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
     floors = input_floors(Graph(model))
     return source, (
         {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
-        for feed in itertools.chain(conversion.calibration(), added)
+        for feed in samples()
     )
 
 

@@ -1,14 +1,20 @@
 """Random inputs that a model accepts: token ids inside its tables, and masks of both kinds."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from npubench.errors import CellError
+from npubench.models import runtime
 from npubench.models.graph import flow
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads import masks
+from npubench.models.workloads.draft import Answer
 
 # In Microsoft's fused embedding, the table that each input indexes.
 _EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}
+_PROOF_SEED = 1
 
 
 def draw(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
@@ -28,6 +34,24 @@ def padded(graph: Graph, sample: Feed) -> Feed | None:
             tokens[-max(len(tokens) // 4, 1) :] = mask.hidden
             changed = True
     return feed if changed else None
+
+
+def samples(graph: Graph, rng: np.random.Generator) -> list[Feed]:
+    """One whose masks hide nothing, and another with padding if the model has a mask for that."""
+    first, second = draw(graph, rng), padded(graph, draw(graph, rng))
+    return [first, second] if second else [first]
+
+
+def answered(graph: Graph, answer: Answer) -> Iterator[tuple[Feed, list[Array]]]:
+    """Seeded samples to prove a change on, with their answers. A model need not accept them."""
+    rng = np.random.default_rng(_PROOF_SEED)
+    for feed in (feed for _ in range(2) for feed in samples(graph, rng)):
+        try:
+            with runtime.failing_as("failed", ""):
+                outputs = answer(feed)
+        except CellError:
+            continue
+        yield feed, outputs
 
 
 def _draw(graph: Graph, name: str, rng: np.random.Generator, shown: float | None) -> Array:

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
 
-from npubench.models.graph import files
+from npubench.models.graph import files, whole_numbers
 from npubench.models.graph.view import Graph
-from npubench.models.runtime import Array
-from npubench.store.records import Cause, CauseKind, ErrorStep
+from npubench.models.runtime import Feed
+from npubench.store.records import Accuracy, Cause, CauseKind, ErrorStep
 from npubench.worker import tensors
+from npubench.worker.accuracy import operands
 from npubench.worker.accuracy.inner_values import Probed
+from npubench.worker.accuracy.operands import LARGEST, SMALLEST
 from npubench.worker.jobs import float_model
 
-_LARGEST, _SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
+# Above this, fp16 has no odd numbers.
+_LAST_WHOLE = 2048
 # A mask lowers a logit by at least this much.
 _LEAST_MASK = 500
 # Values that span this share of their operands' size keep under three of fp16's eleven bits.
@@ -43,27 +45,57 @@ def is_masked(low: float, high: float) -> bool:
     return low <= -_LEAST_MASK and high < -low / 16
 
 
-def find_cause(workload_folder: Path, sample: int, origin: ErrorStep | None) -> Cause | None:
-    """What in the float model can explain an error that grows at `origin`."""
-    path = float_model(workload_folder)
-    graph = Graph(files.read_model(path))
-    ranges = _ranges(graph, path, tensors.load(workload_folder, "inputs", sample))
+def find_cause(
+    workload_folder: Path, sample: int, origin: ErrorStep | None, final_db: float
+) -> Cause | None:
+    """What in the float model can explain an error that grows at `origin`, and ends so large."""
+    path, graph, feed = _float_model(workload_folder, sample)
+    used = dict.fromkeys(name for node in graph.nodes for name in (*node.input, *node.output))
+    ranges = _ranges(path, feed, [name for name in used if "float" in graph.tensor(name).dtype])
     last = next((node for node in graph.nodes if origin and node.name == origin.name), None)
     if overflow := _overflow(graph, ranges, last):
         return overflow
     # A model of one operator has no trace.
-    last = graph.operators[0] if len(graph.operators) == 1 else last
-    return next(_at_operator(graph, ranges, last), None) if last else None
+    if (last := graph.operators[0] if len(graph.operators) == 1 else last) is None:
+        return None
+    return next(_at_operator(graph, ranges, last), None) or operands.find_cause(
+        graph, path, feed, last, origin.snr_db if origin else final_db
+    )
 
 
-def _ranges(graph: Graph, path: Path, inputs: list[Array]) -> dict[str, _Range]:
-    """Of each float tensor, in the order of their use."""
-    used = dict.fromkeys(name for node in graph.nodes for name in (*node.input, *node.output))
-    names = [name for name in used if "float" in graph.tensor(name).dtype]
+def find_large_whole_numbers(
+    workload_folder: Path, sample: int, accuracy: Accuracy, *, in_fp16: bool
+) -> Cause | None:
+    """Where the worst output is whole numbers: the first operator that must hold too large ones."""
+    if (worst := accuracy.worst("snr_db")) is None or not worst.discrete:
+        return None
+    path, graph, feed = _float_model(workload_folder, sample)
+    carriers, suspects = whole_numbers.carriers(graph), {}
+    for node in graph.operators:
+        as_float = node.op_type == "Cast" and "float" in graph.tensor(node.output[0]).dtype
+        # Qualcomm's NPU computes the Mod of integers in fp16, whatever the model's precision.
+        if node.input[0] in carriers and (node.op_type == "Mod" or (as_float and in_fp16)):
+            suspects[node.input[0]] = node
+    for name, one in _ranges(path, feed, list(suspects)).items() if suspects else ():
+        if one.peak > _LAST_WHOLE:
+            node = suspects[name]
+            return Cause(
+                kind="large_whole_numbers", name=node.name, op_type=node.op_type, value=one.extreme
+            )
+    return None
+
+
+def _float_model(workload_folder: Path, sample: int) -> tuple[Path, Graph, Feed]:
+    graph = Graph(files.read_model(path := float_model(workload_folder)))
+    inputs = tensors.load(workload_folder, "inputs", sample)
+    return path, graph, dict(zip(graph.inputs, inputs, strict=True))
+
+
+def _ranges(path: Path, feed: Feed, names: list[str]) -> dict[str, _Range]:
     copy = Probed(path)
     for name in names:
         copy.extremes(name)
-    values = list(map(float, next(copy.on_cpu([dict(zip(graph.inputs, inputs, strict=True))]))))
+    values = list(map(float, next(copy.on_cpu([feed]))))
     found = zip(names, map(_Range, values[::2], values[1::2]), strict=True)
     # An empty tensor's least value is above its greatest.
     return {name: one for name, one in found if one.low <= one.high}
@@ -75,7 +107,7 @@ def _overflow(graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | No
         users = {user.op_type for user in graph.consumers[name]}
         return not users <= {"Clip", "Min", "Max", "Where", "Less", "Greater", "Equal"}
 
-    beyond = [name for name, one in ranges.items() if one.peak > _LARGEST]
+    beyond = [name for name, one in ranges.items() if one.peak > LARGEST]
     beyond = [name for name in beyond if name not in graph.constants or scales(name)]
     earlier = graph.ancestors(last.output[0]) if last else graph.nodes
     before = {name for node in earlier for name in (*node.input, *node.output)}
@@ -87,7 +119,7 @@ def _overflow(graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | No
         writers = [graph.producer.get(one) for one in suspects if one not in graph.constants]
         node = graph.producer.get(name)
         alike = sum(bool(node and other and other.op_type == node.op_type) for other in writers)
-        return _about(graph, name, kind, ranges[name].extreme, limit=_LARGEST, count=max(alike, 1))
+        return _about(graph, name, kind, ranges[name].extreme, limit=LARGEST, count=max(alike, 1))
     return None
 
 
@@ -102,12 +134,12 @@ def _at_operator(graph: Graph, ranges: dict[str, _Range], node: onnx.NodeProto) 
     if squares and operand.high - operand.low < _CANCELLED * operand.peak:
         span = operand.high - operand.low
         yield Cause(kind="fp16_cancellation", value=operand.extreme, typical=span, **here)
-    if squares and (square := max(operand.peak, result.peak) ** 2) > _LARGEST:
+    if squares and (square := max(operand.peak, result.peak) ** 2) > LARGEST:
         yield Cause(kind="fp16_overflow", value=square, where="a square inside", **here)
-    if squares and 0 < (square := operand.peak**2) < _SMALLEST:
+    if squares and 0 < (square := operand.peak**2) < SMALLEST:
         yield Cause(kind="fp16_underflow", value=square, where="a square inside", **here)
     for name, one in own.items():
-        if 0 < one.peak < _SMALLEST and (name not in graph.constants or node.op_type != "Add"):
+        if 0 < one.peak < SMALLEST and (name not in graph.constants or node.op_type != "Add"):
             yield _about(graph, name, "fp16_underflow", one.extreme)
     largest, span = max(own.values(), key=lambda one: one.peak), result.high - result.low
     if node.op_type in ("Add", "Sub") and 0 < span < _CANCELLED * largest.peak:

@@ -1,23 +1,24 @@
 """Layer errors: the error after each operator, from a few probed values of its output."""
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from npubench.models import formats
+from npubench.models.graph import files
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
-from npubench.models.runtime import Array, Feed
+from npubench.models.runtime import Array
 from npubench.store.records import ErrorStep
 from npubench.worker import tensors
 from npubench.worker.accuracy.inner_values import Probed
 from npubench.worker.accuracy.snr import snr_db
+from npubench.worker.jobs import float_model
 
 _MOST_TENSORS = 1000
 # A tensor that varies by less than this share of its size is a constant, but for fp32's rounding.
 _FLOAT_NOISE = 1e-6
-_INDEX_FILE = "taps.json"
 
 # From a model file to its outputs.
 Run = Callable[[Path], list[Array]]
@@ -32,8 +33,12 @@ class ProbedTensor:
     op_type: str
 
 
-def record_reference(graph: Graph, model: Path, feeds: Iterable[Feed]) -> None:
-    """Store the float model's values of the probed tensors beside it."""
+def _reference(workload_folder: Path, sample: int) -> list[tuple[ProbedTensor, Array]]:
+    """The float model's values of the tensors to probe."""
+    model = float_model(workload_folder)
+    if not formats.of_stored(model).editable:
+        return []
+    graph = Graph(files.read_model(model))
     probed = [
         ProbedTensor(name, tensor.elements, node.name, node.op_type)
         for node in graph.operators
@@ -41,27 +46,22 @@ def record_reference(graph: Graph, model: Path, feeds: Iterable[Feed]) -> None:
         and tensor.elements != 0
     ]
     probed = probed[:: len(probed) // _MOST_TENSORS + 1]
-    if len(probed) > 1:
-        copy = Probed(model)
-        for one in probed:
-            copy.sample(one.tensor, one.size)
-        for sample, values in enumerate(copy.on_cpu(feeds)):
-            tensors.save(model.parent, "taps", sample, values)
-        index = json.dumps([vars(one) for one in probed])
-        (model.parent / _INDEX_FILE).write_text(index, encoding="utf-8")
+    if len(probed) < 2:
+        return []
+    copy = Probed(model)
+    for one in probed:
+        copy.sample(one.tensor, one.size)
+    feed = dict(zip(graph.inputs, tensors.load(workload_folder, "inputs", sample), strict=True))
+    return list(zip(probed, next(copy.on_cpu([feed])), strict=True))
 
 
 def trace(
     workload_folder: Path, sample: int, graph: Graph, model: Path, run: Run
 ) -> tuple[ErrorStep, ...]:
     """The error after each operator of `model`, as `run` computes a probed copy on a sample."""
-    index = workload_folder / _INDEX_FILE
-    if not index.exists():
-        return ()
-    probed = (ProbedTensor(**entry) for entry in json.loads(index.read_bytes()))
     found = [
         (one, _after_rounding(graph, one.tensor), expected)
-        for one, expected in zip(probed, tensors.load(workload_folder, "taps", sample), strict=True)
+        for one, expected in _reference(workload_folder, sample)
         # A scheme may fuse a tensor away or turn it into integers, and a constant shows no error.
         if one.tensor in graph.producer
         and not graph.tensor(one.tensor).dtype.startswith(("int", "uint"))

@@ -22,18 +22,27 @@ class ErrorMeter:
 
     def __init__(self, outputs: Sequence[Output], *, detailed: bool = True) -> None:
         self._meters = [_OutputMeter(output, detailed) for output in outputs]
+        # Slices of whole numbers are judged as an output of their own.
+        self._whole = {
+            index: _OutputMeter(Output(name=_sliced_name(output), discrete=True), detailed)
+            for index, output in enumerate(outputs)
+            if output.whole_indices and output.compared and detailed
+        }
         self._sample_errors: list[float] = []
 
     def add(
         self, actual: Sequence[Array], expected: Sequence[Array], real: Sequence[Array]
     ) -> None:
         """`real` broadcasts to each output, and is false at its padded positions."""
+        errors, sides = [], zip(self._meters, actual, expected, real, strict=True)
         with np.errstate(all="ignore"):
-            errors = [
-                meter.add(*sides)
-                for meter, *sides in zip(self._meters, actual, expected, real, strict=True)
-                if meter.output.compared
-            ]
+            for index, (meter, own, right, counts) in enumerate(sides):
+                if index in self._whole and own.size == right.size:
+                    whole = _whole_slices(meter.output, right.shape)
+                    errors.append(self._whole[index].add(own, right, counts & whole))
+                    counts = counts & ~whole
+                if meter.output.compared:
+                    errors.append(meter.add(own, right, counts))
         self._sample_errors.append(float(np.nan_to_num(sum(errors), nan=math.inf)))
 
     @property
@@ -41,7 +50,7 @@ class ErrorMeter:
         return int(np.argmax(self._sample_errors))
 
     def result(self) -> Accuracy:
-        meters = [meter for meter in self._meters if meter.output.compared]
+        meters = [m for m in (*self._meters, *self._whole.values()) if m.output.compared]
         with np.errstate(all="ignore"):
             outputs = tuple(meter.result() for meter in meters)
         sums = [meter.sums for meter in meters]
@@ -53,6 +62,21 @@ class ErrorMeter:
             snr_db=min(output.snr_db for output in outputs),
             outputs=outputs,
         )
+
+
+def _whole_slices(output: Output, shape: tuple[int, ...]) -> Array:
+    """It broadcasts to the output."""
+    lengths = [size if axis == output.whole_axis else 1 for axis, size in enumerate(shape)]
+    return np.isin(np.arange(math.prod(lengths)), output.whole_indices).reshape(lengths)
+
+
+def _sliced_name(output: Output) -> str:
+    """As in `y[:, :, 5]`."""
+    indices = output.whole_indices
+    shown = ", ".join(map(str, indices if len(indices) <= 4 else (*indices[:3], "...")))
+    return (
+        f"{output.name}[{':, ' * output.whole_axis}{shown if len(indices) == 1 else f'[{shown}]'}]"
+    )
 
 
 class _OutputMeter:
@@ -74,8 +98,10 @@ class _OutputMeter:
             return 0.0
         actual, before = actual.reshape(expected.shape), self.sums.squared_error
         kept = np.broadcast_to(real & comparable(actual, expected), expected.shape)
-        if expected.dtype.kind in "biu":
-            self._equal = (self._equal or 0) + int(np.count_nonzero((actual == expected) & kept))
+        if expected.dtype.kind in "biu" or self.output.discrete:
+            # A quantized float stands for the nearest whole number.
+            equal = (actual.round() if expected.dtype.kind == "f" else actual) == expected
+            self._equal = (self._equal or 0) + int(np.count_nonzero(equal & kept))
         if self.output.discrete:
             self._classes += dict(zip(*np.unique(expected[kept], return_counts=True), strict=True))
         # Trailing axes of size 1, as after a global pooling, hold no vector.

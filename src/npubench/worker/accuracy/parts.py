@@ -121,7 +121,8 @@ class PartFinder:
                     key = f"axis {axis}{note}", length
                     new = _Slices.of(*(_rows(side.reshape(shape), axis) for side in sides))
                     self._axes[key] = self._axes[key] + new if key in self._axes else new
-        self._values.append(scattered(sides, _MOST_SINGLY))
+        if sum(len(kept) for *_, kept in self._values) < _MOST_VALUES:
+            self._values.append(scattered(sides, _MOST_SINGLY))
 
     def worst(self) -> Part | None:
         if not self._values:

@@ -9,8 +9,9 @@ from npubench.models.graph.view import MEASURES, Graph, reads
 from npubench.store.records import Cause, ErrorStep
 
 _COMPARISONS = frozenset(("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"))
+_RANKINGS = frozenset(("TopK", "NonMaxSuppression"))
 # Their results jump as their inputs cross a boundary.
-_DECISIONS = _COMPARISONS | {"Floor", "Ceil", "Round", "Sign", "ArgMax", "ArgMin", "TopK"}
+_DECISIONS = _COMPARISONS | {"Floor", "Ceil", "Round", "Sign", "ArgMax", "ArgMin"} | _RANKINGS
 _WRONG_DB, _CLOSE_DB = 20.0, 30.0
 
 
@@ -21,11 +22,13 @@ class _Upstream(NamedTuple):
     decision: onnx.NodeProto | None
 
 
-def find_cause(graph: Graph, steps: Iterable[ErrorStep]) -> Cause | None:
+def find_cause(graph: Graph, steps: Iterable[ErrorStep], final_db: float) -> Cause | None:
     """The last decision after which close values become wrong ones, if nothing else does that.
 
     An earlier one did no lasting harm, since the values were close again after it.
     """
+    if final_db >= _WRONG_DB:
+        return None
     traced = {step.name: step.snr_db for step in steps}
     upstream: dict[str, _Upstream] = {}
     cause = None
@@ -38,11 +41,13 @@ def find_cause(graph: Graph, steps: Iterable[ErrorStep]) -> Cause | None:
         if known and node.op_type in _DECISIONS:
             decision = node
         after = _Upstream(before_db, decision)
+        # Only the first output is traced. A TopK's scores stay close when its indices swap.
+        upstream |= dict.fromkeys(node.output[1:], after)
         if node.name in traced:
             after = _Upstream(traced[node.name], None)
             if after.snr_db < _WRONG_DB and before_db >= _CLOSE_DB:
                 if decision is None:
                     return None
                 cause = Cause(kind="near_ties", name=decision.name, op_type=decision.op_type)
-        upstream |= dict.fromkeys(node.output, after)
+        upstream[node.output[0]] = after
     return cause

@@ -8,7 +8,7 @@ import bisect
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from npubench.models.schemes.catalog import bits
 from npubench.models.schemes.types import PRODUCTS, SAME_SCALE, is_parameter
 from npubench.store.records import Model
 from npubench.worker import tensors
-from npubench.worker.accuracy import unrounded
+from npubench.worker.accuracy import order, unrounded
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.jobs import BuildJob, float_model
@@ -75,21 +75,21 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
     ranked = sorted(
         range(len(layers)), key=lambda i: (layers[i][0].operators[0] in lookups, snr_db([i]))
     )
-    samples = range(min(job.workload.samples, job.max_samples))
+    samples = job.workload.tested()[: job.max_samples]
     count = bisect.bisect_left(
         range(len(ranked)),
         True,
-        key=lambda n: _meets(job, [answer(s, ranked[n:]) for s in samples]),
+        key=lambda n: _meets(job, (answer(s, ranked[n:]) for s in samples)),
     )
     names = (name for i in ranked[:count] for site in layers[i] for name in site.operators)
     return list(dict.fromkeys(names))
 
 
-def _meets(job: BuildJob, answers: Sequence[list[Array]]) -> bool:
+def _meets(job: BuildJob, answers: Iterable[list[Array]]) -> bool:
     folder, meter, scores = job.workload_folder, ErrorMeter(job.workload.outputs), []
     scorer = Scorer(job.function, job.workload, folder) if job.function else None
     for sample, outputs in enumerate(answers):
-        expected, real = tensors.load_expected(folder, sample)
+        outputs, expected, real = order.to_compare(folder, sample, outputs)
         worse = list(map(_with_margin, outputs, expected))
         meter.add(worse, expected, real)
         scores += [scorer.score(sample, worse)] if scorer else []
