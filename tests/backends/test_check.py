@@ -16,7 +16,7 @@ from npubench.backends.cpu.examine import CpuExamination
 from npubench.errors import CellError
 from npubench.specs import Sampling, WorkloadSpec
 from npubench.worker import timing
-from npubench.worker.accuracy import layer_errors
+from npubench.worker.accuracy import layer_errors, order
 from npubench.worker.build import build_model
 from npubench.worker.check import check_model
 from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob
@@ -52,7 +52,7 @@ def check_job(folder, scheme="as_is", target=CPU, samples=1, **limit):
 @pytest.mark.parametrize(
     ("limit", "kept", "words"),
     [
-        ({}, 8, "the first 8 samples of x.npy"),
+        ({}, 12, "x.npy"),
         ({"max_samples": 10}, 10, "the first 10 samples of x.npy"),
         ({"max_samples": 12}, 12, "x.npy"),
         ({"max_samples": 99}, 12, "x.npy"),
@@ -70,6 +70,11 @@ def test_a_check_runs_no_more_samples_than_its_limit(own_folder, monkeypatch):
     *_, check = check_model(replace(job, max_samples=2))
     assert (check.samples, check.compile_only, check.evidence) == (2, False, "measured")
     np.testing.assert_array_equal([feed["x"] for feed in feeds], normal(5, 4, 32)[:2])
+
+
+def test_a_slow_device_runs_the_samples_that_it_has_time_for(own_folder):
+    *_, check = check_model(replace(check_job(own_folder, samples=12), running_s=0))
+    assert (check.samples, check.samples_left) == (1, 11)
 
 
 def needs(module):
@@ -128,7 +133,7 @@ def test_an_optional_step_that_fails_is_logged_and_the_result_stands(
     def broken(*_):
         raise ValueError("planted")
 
-    monkeypatch.setattr(layer_errors, "record_reference", broken)
+    monkeypatch.setattr(order, "record", broken)
     monkeypatch.setattr(layer_errors, "trace", broken)
     monkeypatch.setattr(CpuExamination, "run", lambda *_: [np.zeros((4, 32), np.float32)])
     with caplog.at_level(logging.WARNING, "npubench"):

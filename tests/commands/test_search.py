@@ -98,6 +98,16 @@ def test_a_scheme_that_is_wrong_on_the_emulator_loses_in_its_other_forms_too():
     assert {one.scheme for one in search.ranked()} == {"as_is"}
 
 
+def test_a_scheme_that_fails_on_the_held_out_samples_loses_on_real_hardware_too():
+    def judge(one):
+        return Seen(ms=1 if one.scheme == "u8" else 2, finalist=True, ran=True)
+
+    search = searched(judge, ["as_is", "u8"])
+    failed = Seen(fault="wrong", finalist=True, held_out=True, by_scheme=True)
+    search.seen[search.ranked()[0]] = failed
+    assert {one.scheme for one in search.ranked()} == {"as_is"}
+
+
 def test_the_rewrite_for_the_slowest_part_for_its_work_comes_first():
     def parts(stem_ms):
         stem = Segment(first="a", last="a", estimate_ms=stem_ms, macs=10, op_types={"Conv": 2})

@@ -62,4 +62,5 @@ def test_only_a_model_that_is_converted_differently_loses_its_timings():
     assert is_kept("u8", "Conv", "Relu")
     assert is_kept("as_is", "Softmax")
     assert not is_kept("u8", "Softmax")
+    assert timed_recipe(CELL, "u8", ["Softmax", "Log"]) != timed_recipe(CELL, "u8", ["Softmax"])
     assert not is_kept("a16w16", "LayerNormalization")

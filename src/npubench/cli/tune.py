@@ -65,7 +65,7 @@ def tune(
     for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
     (base,) = without_empty(flags.sweeps([model], dim, inputs, calibration, for_files))
     # The search divides the real samples, so it has no use for noise beside them.
-    if "calibration" in base and "inputs" not in base:
+    if "model" in base and "calibration" in base and "inputs" not in base:
         base["inputs"] = base.pop("calibration")
     if "model" in base or "inputs" in base:
         base["split"] = "search"

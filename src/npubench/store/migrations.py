@@ -1,7 +1,7 @@
 """Find what earlier releases stored, so that an upgrade measures nothing again."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from npubench.config.scenarios import BACK_TO_BACK
@@ -38,12 +38,15 @@ def completed(cell: Cell, workload_digest: str) -> Cell:
     return replace(cell, device=device, workload=replace(cell.workload, digest=workload_digest))
 
 
-def timed_recipe(cell: Cell, recipe: str, op_types: Iterable[str]) -> str:
+def timed_recipe(cell: Cell, recipe: str, op_types: Collection[str]) -> str:
     """Set apart the timings of models that release 0.1.0 converted in another way.
 
     It flattened a softmax, left its mask as it was, and gave a norm's gain other types. `op_types`
     are those of a user's file. Only one generated workload has a norm.
     """
+    if {"Softmax", "Log"} <= set(op_types) and recipe not in ("as_is", "fp32"):
+        # It could take that Log for a mask, and time a model without it.
+        recipe = fingerprint(recipe, "Log")
     affected = any(re.search("Softmax|Normalization|ReduceMean", one) for one in op_types)
     generated = cell.workload.name == "transformer_block" and recipe == "a16w16"
     changed = generated or (affected and recipe not in ("as_is", "fp32"))

@@ -18,7 +18,7 @@ from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
 from npubench.store.records import Cause, Model, Port, first_grown
-from npubench.worker import rewriting, tensors
+from npubench.worker import pulse, rewriting, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
@@ -46,7 +46,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     unconverted, widened = model, list[str]()
 
     def calibration() -> Iterator[Feed]:
-        for arrays in tensors.load_calibration(job.workload_folder, job.workload):
+        for arrays in pulse.each(tensors.load_calibration(job.workload_folder, job.workload)):
             yield tensors.encode(unconverted.inputs, arrays)
 
     def widen(source: Path, narrow: Path) -> list[str]:
@@ -102,7 +102,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     if answer is None or not (samples := workload.tested(job.held_out)):
         return
     meter = ErrorMeter(workload.outputs)
-    for index in samples:
+    for index in pulse.each(samples):
         feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", index))
         outputs = tensors.decode(model.outputs, workload.crop, answer(feed))
         outputs, expected, real = order.to_compare(folder, index, outputs)

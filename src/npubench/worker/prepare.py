@@ -19,7 +19,7 @@ from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft
 from npubench.store.labels import files_label
 from npubench.store.records import Port, Workload
-from npubench.worker import samples, tensors
+from npubench.worker import pulse, samples, tensors
 from npubench.worker.accuracy import order
 from npubench.worker.jobs import MODEL_FILE, REFERENCE_FILE, PrepareJob, float_model
 from npubench.worker.outputs import Outputs
@@ -83,7 +83,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     workload = _write_answers(job, workload, original, answer, chosen)
     del answer
     with best_effort("Recording the scores that rank the outputs"):
-        stored = tensors.load_all(job.folder, "inputs")
+        stored = pulse.each(tensors.load_all(job.folder, "inputs"))
         feeds = (dict(zip(original.inputs, arrays, strict=True)) for arrays in stored)
         order.record(original, float_model(job.folder), feeds)
     return replace(workload, remarks=(*workload.remarks, *_remarks(job, original, chosen)))
@@ -115,7 +115,7 @@ def _write_answers(
 ) -> Workload:
     seen, counts = Outputs(graph, answer), [0, 0]
     for side, group in enumerate((chosen.tested, chosen.held_out)):
-        for sample in group:
+        for sample in pulse.each(group):
             try:
                 outputs, real = _answered(graph, answer, sample.feed, workload.inputs_from)
             except CellError:

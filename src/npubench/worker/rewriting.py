@@ -1,6 +1,7 @@
 """Rewrite a workload's model, and prove on the CPU that it still gives the same answers."""
 
 import functools
+import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +20,7 @@ from npubench.models.rewrites.catalog import REWRITES, SIMPLIFY
 from npubench.models.runtime import Array, Feed, Samples
 from npubench.models.workloads import masks, seeded
 from npubench.store.records import Model, Port
-from npubench.worker import tensors
+from npubench.worker import pulse, tensors
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
 
@@ -90,8 +91,9 @@ def _with_ports(model: Model, done: Rewritten) -> Model:
 
 def _given(job: BuildJob) -> Iterator[list[Array]]:
     """The test and calibration samples, but for those that are held out."""
-    yield from (tensors.load(job.workload_folder, "inputs", i) for i in job.workload.tested())
-    yield from tensors.load_all(job.workload_folder, "calibration")
+    folder = job.workload_folder
+    tested = (tensors.load(folder, "inputs", index) for index in job.workload.tested())
+    return pulse.each(itertools.chain(tested, tensors.load_all(folder, "calibration")))
 
 
 def _agreement(job: BuildJob, *forms: tuple[Path, Model]) -> dict[str, float]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from npubench.models import runtime
 from npubench.store.records import Model
-from npubench.worker import tensors
+from npubench.worker import pulse, tensors
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.jobs import CheckJob
 
@@ -19,7 +19,7 @@ def score_model(job: CheckJob) -> Iterator[Model]:
     scorer = Scorer(job.function, job.workload, folder)
     session = runtime.open_literal(job.model_file)
     scores = []
-    for sample in job.samples:
+    for sample in pulse.each(job.samples):
         feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
         outputs = tensors.decode(model.outputs, job.workload.crop, runtime.run_once(session, feed))
         scores.append(scorer.score(sample, outputs))

@@ -22,7 +22,7 @@ class Case:
     Keywords are its inputs or its weights, with lists as int64. Other inputs are random.
     """
 
-    def __init__(self, names, graph, opset=21, **arrays):
+    def __init__(self, names, graph, opset=21, quantizes=False, **arrays):
         scratch = Path(tempfile.mkdtemp(dir=Path.cwd()))
         given = {
             name: np.array(one, np.float32 if isinstance(one, float) else None)
@@ -38,7 +38,9 @@ class Case:
         self.source = Path(save(scratch / "source.onnx", model))
         self.expected = runtime.run_once(runtime.open_literal(self.source), self.feed)
         start = apply.starting_form(self.source, scratch)
-        self.done = apply.rewrite(start, names.split("+"), [self.feed], scratch)
+        self.done = apply.rewrite(
+            start, names.split("+"), lambda: iter([self.feed]), scratch, quantizes=quantizes
+        )
         self.graph = Graph(files.read_model(self.done.path))
         self.ops = Counter(node.op_type for node in self.graph.nodes)
 

@@ -34,7 +34,7 @@ class Tuner:
         self._deadline = time.monotonic() + trials.budget_s
         first = trials.run({space.start: True}, "prepare").results[space.start]
         spec, self._holds_out = first.cell.workload, first.workload.held_out > 0
-        # Ranges from noise would clip real inputs, and one real sample can't both set and test them.
+        # Ranges from noise would clip real inputs, and one sample can't both set and test them.
         is_float = not (spec.reference or first.workload.quantized_reference)
         if spec.file and is_float and not (spec.inputs and self._holds_out):
             space = space.in_float()
@@ -203,7 +203,8 @@ class Tuner:
         trials = replace(self._trials, name=f"{self._trials.name}-offers")
         for offer in offered:
             in_time = time.monotonic() + 2 * self._step_s < self._deadline
-            if not in_time:
+            # What quantizing would gain is always told.
+            if not in_time and (offer.judged or found):
                 found[offer] = None
             elif offer.judged:
                 found[offer] = trials.screen([offer.candidate])[offer.candidate]

@@ -172,8 +172,10 @@ class Story:
             failed = sum(one.held_out and bool(one.fault) for one in seen)
             others = f" {counted(failed, 'other set-up')} failed on them." if failed else ""
             yield f"The search used other samples, and saw these only in its final test.{others}"
-        elif scheme_of(result.cell).activations in INTEGERS:
-            yield "It was calibrated on the samples that it was tested on, which are generated."
+        elif (
+            scheme_of(result.cell).activations in INTEGERS and not result.cell.workload.calibration
+        ):
+            yield "It was calibrated on the samples that it was tested on."
         if note := status.samples_left(result):
             yield note
         if self.search.space.withheld:

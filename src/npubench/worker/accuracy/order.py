@@ -20,6 +20,8 @@ from npubench.worker.accuracy.inner_values import Probed
 _NEAR = 0.01
 # At most this share of the rows may be left out, for a near tie with a row that missed the cut.
 _MOST_LEFT_OUT = 0.1
+# Such a row has this many times the usual squared error.
+_ANOTHER_ROW = 10
 _MOST_ROWS = 4096
 
 
@@ -111,9 +113,9 @@ def _matches(
             near = ~(np.abs(np.subtract.outer(scores, scores)) > 1)
             (at_cut,) = np.nonzero(np.array(scores) - missed <= 1)
         order = _nearest(got, wanted, near)
-        errors = np.square(got[order] - wanted).sum(axis=1)[at_cut]
-        kept = np.ones(len(order), bool)
-        kept[at_cut[np.argsort(-errors)[: int(_MOST_LEFT_OUT * len(order))]]] = False
+        errors, kept = np.square(got[order] - wanted).sum(axis=1), np.ones(len(order), bool)
+        replaced = at_cut[errors[at_cut] > _ANOTHER_ROW * np.median(errors)]
+        kept[replaced[np.argsort(-errors[replaced])[: int(_MOST_LEFT_OUT * len(order))]]] = False
         yield order, kept
 
 

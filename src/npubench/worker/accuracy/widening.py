@@ -24,7 +24,7 @@ from npubench.models.runtime import Array
 from npubench.models.schemes.catalog import bits
 from npubench.models.schemes.types import PRODUCTS, SAME_SCALE, is_parameter
 from npubench.store.records import Model
-from npubench.worker import tensors
+from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import order, unrounded
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -79,7 +79,7 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
     count = bisect.bisect_left(
         range(len(ranked)),
         True,
-        key=lambda n: _meets(job, (answer(s, ranked[n:]) for s in samples)),
+        key=lambda n: _meets(job, (answer(s, ranked[n:]) for s in pulse.each(samples))),
     )
     names = (name for i in ranked[:count] for site in layers[i] for name in site.operators)
     return list(dict.fromkeys(names))
