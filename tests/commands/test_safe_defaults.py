@@ -20,9 +20,10 @@ pytestmark = pytest.mark.slow
 
 def layers(folder):
     """Large enough for the compiler to estimate that 8 bits are faster."""
-    graph = """g (float[256, 256] x) => (float[256, 256] y) {
-        p = MatMul(x, w) r = Relu(p) y = MatMul(r, w) }"""
-    return save(folder / "m.onnx", parse(graph, w=normal(256, 256) / 16))
+    graph = """g (float[1, 4, 32, 32] x) => (float[1, 4, 28, 28] y) {
+        a = Conv(x, u) r = Relu(a) b = Conv(r, v) y = Conv(b, w) }"""
+    weights = {"u": normal(256, 4, 1, 1), "v": normal(256, 256, 5, 5), "w": normal(4, 256, 1, 1)}
+    return save(folder / "m.onnx", parse(graph, **{k: w / 16 for k, w in weights.items()}))
 
 
 def test_a_rough_answer_fails_unless_the_user_sets_a_gate(own_folder):
@@ -47,13 +48,13 @@ def test_without_real_samples_the_winner_is_in_float_and_the_gain_is_offered(own
 @needs_qnn
 @pytest.mark.parametrize(("gain", "scheme"), [(1, "u8"), (8, "as_is")])
 def test_the_winner_must_pass_on_samples_that_the_search_did_not_see(own_folder, gain, scheme):
-    x = normal(10, 256, 256)
+    x = normal(6, 4, 32, 32)
     # The second sample is always held out.
     x[1] *= gain
     np.save("x.npy", x)
     done = command("tune", layers(own_folder), "--scheme", "as_is,u8", "--inputs", "x.npy")
     assert done.returncode == 0, done.stderr
-    assert "On 5 held-out samples from x.npy" in done.stdout
+    assert "On 3 held-out samples from x.npy" in done.stdout
     assert ("wrong on the held-out samples" in done.stderr) == (scheme == "as_is")
     shipped = (own_folder / "results/tune-m/winner/model.onnx").read_bytes()
     assert (b"QuantizeLinear" in shipped) == (scheme == "u8")
