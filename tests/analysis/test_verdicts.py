@@ -9,7 +9,9 @@ from npubench.analysis import timing_warnings, verdicts
 from npubench.analysis.latency import summarize
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
-from npubench.store.records import Accuracy, Energy, Estimate, Round
+from npubench.planning import ceilings
+from npubench.store.records import Accuracy, Ceiling, Energy, Estimate, Round
+from npubench.store.store import Store
 
 pytestmark = pytest.mark.fast
 
@@ -115,3 +117,54 @@ def test_energy_is_gross_and_net_and_names_its_rail():
     assert "may leave out the NPU" in npu.energy_reason
     assert pd.isna(cpu.energy_j)
     assert "energy: true" in cpu.energy_reason
+
+
+def in_scenario(made, scenario):
+    return replace(made, cell=replace(made.cell, scenario=scenario))
+
+
+@pytest.mark.parametrize("scenario", ["back_to_back", "copied"])
+def test_a_time_above_the_peak_decides_no_verdict(scenario):
+    cells = [result(CPU, 8, mode="all"), result(NPU, 4), result(NPU, 0.01, mode="balanced")]
+    view = View(study(*(in_scenario(cell, scenario) for cell in cells)))
+    (row,) = view.verdicts.itertuples()
+    assert (row.mode, row.ratio) == ("burst", pytest.approx(2))
+    assert "too fast to be true" in row.reason
+    assert view.modes["ratio"].isna().all()
+
+
+def test_a_time_that_ignores_the_work_gives_no_verdict_in_any_scenario():
+    times_ms = {64: (2, 4), 256: (8, 4)}
+    cells = [result(d, ms[d is NPU], k=k) for k, ms in times_ms.items() for d in (CPU, NPU)]
+    view = View(study(*cells, *(in_scenario(cell, "copied") for cell in cells)))
+    assert list(view.verdicts["verdict"]) == ["slower"] * 2 + ["inconclusive"] * 2
+    assert view.verdicts["ratio"][2:].isna().all()
+    assert list(view.findings.index[view.findings["kind"] == "too_fast"]) == [3]
+    assert list(view.doubted) == [3, 7]
+    assert "no verdict on" in headlines(view)["verdict"]
+
+
+def test_a_time_that_is_too_fast_leads_no_advice_energy_or_ceiling():
+    def drawing(made, joules):
+        drawn = Energy(rail="r", joules=joules, seconds=1, runs=1, idle_watts=(0, 0))
+        return replace(made, energy=drawn)
+
+    made = study(
+        drawing(result(NPU, 4, scheme="u8", profile=None), 7), drawing(result(NPU, 0.01), 1)
+    )
+    view = View(replace(made, config=made.config | {"energy": {}}))
+    assert "takes 7.00 J" in headlines(view)["energy"]
+    assert "conversion" not in set(view.findings["kind"])
+
+    chains = study(result(NPU, 4, name="chain"), result(NPU, 0.01, name="chain", scheme="u8"))
+    Store().write("ceilings/c.json", Ceiling(gops={"int8": 1e6}))
+    ceilings.update([("npu", "burst", "ceilings/c.json")], chains, Store())
+    assert Store().read("ceilings/c.json", Ceiling).gops == {"int8": pytest.approx(1728)}
+
+
+def test_short_rounds_show_a_heavy_load_but_not_the_clocks_own_steps():
+    def busy(seconds, cores):
+        timed = Round(samples_ns=(1,), elapsed_s=seconds, busy_cores=cores)
+        return "busy" in timing_warnings.of(replace(result(CPU, 1), rounds=(timed, timed)))
+
+    assert (busy(0.1, 1), busy(0.001, 10)) == (True, False)

@@ -1,10 +1,11 @@
 """What a device can really reach, from the workloads of the `ceiling` study."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from npubench.analysis.gate import passes
 from npubench.analysis.latency import time_of
-from npubench.specs import Gate
+from npubench.specs import Device, Gate
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study
 
@@ -12,7 +13,14 @@ WORKLOADS = ("chain", "stream", "dispatch")
 
 
 def of(study: Study, result: Result) -> Ceiling | None:
-    return study.ceilings.get((result.cell.device.name, result.cell.mode))
+    known = study.ceilings.get((result.cell.device.name, result.cell.mode))
+    return known and within_peak(known, result.cell.device)
+
+
+def within_peak(known: Ceiling, device: Device) -> Ceiling:
+    """Without any rate above the peak, which a study that didn't know the peak may have stored."""
+    gops = {k: rate for k, rate in known.gops.items() if rate <= device.peak_gops.get(k, rate)}
+    return replace(known, gops=gops)
 
 
 def raised(known: Ceiling, results: Iterable[Result], gate: Gate) -> Ceiling:

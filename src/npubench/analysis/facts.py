@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
-from npubench.analysis import ceilings, expectation, fallbacks, parts
-from npubench.analysis.findings import Facts, Finding, Roof
+from npubench.analysis import ceilings, expectation, fallbacks, latency, parts, ratios
+from npubench.analysis.findings import Facts, Finding, Roof, findings
 from npubench.analysis.latency import time_of
 from npubench.analysis.status import diagnosis, other_precision
 from npubench.config.scenarios import BACK_TO_BACK
@@ -39,13 +39,28 @@ class TimedCells:
 
     def __init__(self, study: Study) -> None:
         timed = [(result, ms) for result in study.results if (ms := time_of(result)) is not None]
-        self._exact = {self._key(result): ms for result, ms in timed}
         # With one parameter left open: the work and the time of each member.
         self._lines: dict[Hashable, list[tuple[int, float]]] = defaultdict(list)
         for result, ms in timed:
             for name in result.cell.workload.params if result.workload.macs else ():
                 own = result.workload.macs or 0, ms
                 self._lines[self._key(result, **{name: None})].append(own)
+        self._exact = {self._key(r): ms for r, ms in timed if not self.is_too_fast(r)}
+
+    def is_too_fast(self, result: Result) -> bool:
+        """Whether it gets that finding. In any other scenario, whether it beats the peak."""
+        ms, measured = time_of(result), result.check.evidence == "measured"
+        if ms is None and latency.is_measured(result) and not result.cell.workload.decoder:
+            ms = ratios.compared_ms(result)
+        facts = Facts(
+            evidence="measured" if measured else "compiled",
+            ms=ms,
+            macs=result.workload.macs,
+            peak_gops=result.cell.device.peak_gops.get(result.check.precision or ""),
+            siblings_ms=self._smaller(result)[0],
+            outdone=self.outdone(result),
+        )
+        return any(finding.kind == "too_fast" for finding in findings(facts))
 
     def siblings(self, result: Result) -> tuple[dict[str, float], float]:
         cell, found = result.cell, {}
@@ -53,11 +68,8 @@ class TimedCells:
             found["integer_io"] = self._exact.get(self._key(result, "u8_io"))
         if (tile := cell.device.traits.tile) and cell.workload.params.get("pad") != tile:
             found["padded"] = self._exact.get(self._key(result, pad=tile))
-        macs, ms = min(self._neighbours(result), default=(0, 0))
-        smaller_by = (result.workload.macs or 0) / macs if macs else 1.0
-        if smaller_by >= _MUCH_MORE_WORK:
-            found["smaller"] = ms
-        return {name: ms for name, ms in found.items() if ms}, smaller_by
+        smaller, smaller_by = self._smaller(result)
+        return {name: ms for name, ms in found.items() if ms} | smaller, smaller_by
 
     def outdone(self, result: Result) -> tuple[float, float] | None:
         """The slowest cell that does clearly less work than this one, if it is clearly slower."""
@@ -68,6 +80,11 @@ class TimedCells:
             if own_ms and own_macs >= _CLEARLY_MORE_WORK * macs and ms > _CLEARLY_SLOWER * own_ms
         ]
         return max(slower, key=lambda pair: pair[1], default=None)
+
+    def _smaller(self, result: Result) -> tuple[dict[str, float], float]:
+        macs, ms = min(self._neighbours(result), default=(0, 0))
+        smaller_by = (result.workload.macs or 0) / macs if macs else 1.0
+        return {"smaller": ms} if smaller_by >= _MUCH_MORE_WORK else {}, smaller_by
 
     def _neighbours(self, result: Result) -> Iterator[tuple[int, float]]:
         for name in result.cell.workload.params:
@@ -83,6 +100,18 @@ class TimedCells:
             (spec.name, spec.file, spec.revision, spec.shapes, spec.types, spec.outputs, spec.pins)
         )
         return graph, spec.rewrites, scheme or cell.scheme, params, place
+
+
+def doubted(study: Study) -> frozenset[int]:
+    """The positions of the cells that are too fast to be true. No such time may lead.
+
+    Work that is skipped in one scenario is skipped in all, so the doubt holds for each of them.
+    """
+    timed = TimedCells(study)
+    set_ups = [(study.labels.model(r.cell), r.cell.device.name, r.cell.mode) for r in study.results]
+    pairs = zip(set_ups, study.results, strict=True)
+    too_fast = {set_up for set_up, result in pairs if timed.is_too_fast(result)}
+    return frozenset(position for position, set_up in enumerate(set_ups) if set_up in too_fast)
 
 
 def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:

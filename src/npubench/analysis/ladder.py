@@ -65,8 +65,7 @@ class Climb:
 
 def climb(view: View) -> Climb | None:
     """None unless two steps can be compared."""
-    steps = view.ladder.dropna(subset="ms")
-    steps = steps[(steps["status"] != "inaccurate") & ~steps.index.isin(view.doubted)]
+    steps = view.trusted(view.ladder.dropna(subset="ms"))
     return Climb(view, steps) if len(steps) > 1 else None
 
 

@@ -134,6 +134,11 @@ def rounds_of(result: Result) -> list[RoundTime]:
     ]
 
 
+def compared_ms(result: Result) -> float:
+    """The one time by which a measured cell is ranked."""
+    return statistics.median(timed.ms for timed in rounds_of(result))
+
+
 def ratio(base: Sequence[RoundTime], other: Sequence[RoundTime]) -> Ratio:
     """Use the pairs of rounds that were timed together, or all rounds if few are paired."""
     partners = {timed.batch: timed for timed in other if timed.batch}

@@ -1,13 +1,12 @@
 """Each device against the baseline, and each mode against its device's first."""
 
-import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import latency, ratios
+from npubench.analysis import facts, latency, ratios
 from npubench.analysis.columns import parameter_column
 from npubench.analysis.details import frame_of
 from npubench.analysis.status import TO_RUN_IT, reason_of, status_of
@@ -15,6 +14,7 @@ from npubench.analysis.words import counted
 from npubench.grouping import grouped
 from npubench.store.results import Result, Study
 
+TOO_FAST = "too fast to be true"
 _COLUMNS = (
     *("scenario", "device", "baseline", "ratio", "ratio_lo", "ratio_hi", "verdict", "reason"),
     *("rounds", "rounds_needed", "pairing", "scheme", "mode", "latency_ms"),
@@ -65,18 +65,29 @@ def _frame(
 ) -> pd.DataFrame:
     labels, rows = study.labels, []
     names: dict[str, None] = {}
+    doubted = {id(study.results[position]) for position in facts.doubted(study)}
     for own, bases, way in contests:
         cell = own[0].cell
         params = {parameter_column(name): value for name, value in cell.workload.params.items()}
         params = {f"param_{name}" if name in _COLUMNS else name: v for name, v in params.items()}
         names |= dict.fromkeys(params)
         row = {"workload": cell.workload.name, "label": labels.workload(cell), "scenario": way}
-        rows.append(params | row | {"device": cell.device.name} | _judged(study, own, bases, gated))
+        judged = _judged(study, own, bases, gated, doubted)
+        rows.append(params | row | {"device": cell.device.name} | judged)
     return frame_of(rows, ["workload", *names, *_COLUMNS], dict.fromkeys(names, "object"))
 
 
-def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -> dict[str, Any]:
-    mine, base = (_best(study, results, gated) for results in (own, bases))
+def _judged(
+    study: Study, own: list[Result], bases: list[Result], gated: bool, doubted: Container[int]
+) -> dict[str, Any]:
+    """`doubted` holds the `id` of each result that is too fast to be true."""
+    timed = [_timed(study, results, gated) for results in (own, bases)]
+    mine, base = (_best([r for r in results if id(r) not in doubted]) for results in timed)
+    reasons = [
+        f"A time of {results[0].cell.device.name} is {TOO_FAST}, so it is left out."
+        for results in timed
+        if results and id(min(results, key=ratios.compared_ms)) in doubted
+    ]
     name = bases[0].cell.device.name if bases else next(iter(study.baseline), None)
     row: dict[str, Any] = {"baseline": name, "verdict": "inconclusive"}
     if mine:
@@ -88,7 +99,9 @@ def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -
         row |= {"baseline": cell.device.name, "baseline_ms": latency.median_ms(base.best)}
         row |= {"baseline_scheme": cell.scheme, "baseline_mode": cell.mode}
     if not mine or not base:
-        return row | {"reason": _why_untimed(study, bases if mine else own)}
+        pairs = zip((own, bases), timed, strict=True)
+        untimed = [_why_untimed(study, results) for results, usable in pairs if not usable]
+        return row | {"reason": " ".join(dict.fromkeys(untimed[:1] or reasons))}
     ratio, margin = ratios.ratio(base.rounds, mine.rounds), study.same_within_pct
     # The best of several set-ups is partly lucky, so that end of the interval is widened.
     comparisons = mine.contenders, base.contenders
@@ -98,7 +111,6 @@ def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -
     )
     row |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high, "verdict": verdict}
     row |= {"rounds": ratio.rounds, "pairing": ratio.pairing}
-    reasons = []
     if verdict == "inconclusive":
         row["rounds_needed"] = needed = ratio.rounds_needed(margin, max(comparisons))
         reasons.append(_more_rounds(ratio.rounds, needed, margin))
@@ -116,19 +128,21 @@ def _judged(study: Study, own: list[Result], bases: list[Result], gated: bool) -
     return row | {"reason": " ".join(reasons) or None}
 
 
-def _best(study: Study, results: Sequence[Result], gated: bool) -> _Side | None:
-    usable = [
-        (result, ratios.rounds_of(result))
+def _timed(study: Study, results: Sequence[Result], gated: bool) -> list[Result]:
+    return [
+        result
         for result in results
         if latency.is_measured(result)
         and not (gated and status_of(result, study.gate) == "inaccurate")
     ]
-    if not usable:
+
+
+def _best(results: Sequence[Result]) -> _Side | None:
+    if not results:
         return None
-    best, rounds = min(usable, key=lambda pair: statistics.median(t.ms for t in pair[1]))
-    rivals = (
-        ratios.ratio(rounds, other).bounds() for result, other in usable if result is not best
-    )
+    best = min(results, key=ratios.compared_ms)
+    rounds = ratios.rounds_of(best)
+    rivals = (ratios.ratio(rounds, ratios.rounds_of(r)).bounds() for r in results if r is not best)
     return _Side(best, rounds, 1 + sum(not bounds or bounds[1] >= 1 for bounds in rivals))
 
 

@@ -143,11 +143,15 @@ class View:
     @cached_property
     def doubted(self) -> pd.Index:
         """The cells whose time or estimate is too good to be true."""
-        return self.findings.index[self.findings["kind"] == "too_fast"]
+        return pd.Index(sorted(facts.doubted(self.study)), dtype=int)
+
+    def credible(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Those whose time may be quoted, whether or not their answer is right."""
+        return cells[~cells.index.isin(self.doubted)]
 
     def trusted(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Those that may be called the fastest."""
-        return cells[(cells["status"] != "inaccurate") & ~cells.index.isin(self.doubted)]
+        return self.credible(cells[cells["status"] != "inaccurate"])
 
     def best(self, cells: pd.DataFrame, column: str) -> pd.Series:
         """The row to recommend, by a column of times. It is chosen as `tune` chooses.

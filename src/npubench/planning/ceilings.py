@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from npubench.analysis import ceilings
+from npubench.analysis import ceilings, facts
 from npubench.grouping import grouped
 from npubench.store.records import Ceiling
 from npubench.store.results import Study
@@ -20,12 +20,17 @@ def stored(names: Names, store: Store) -> list[tuple[str, str | None, Ceiling]]:
 def update(names: Names, study: Study, store: Store) -> None:
     """Raise the stored ceilings to whatever the study's own ceiling workloads reached."""
     name_of: Mapping[tuple[str, str | None], str] = {(d, mode): name for d, mode, name in names}
+    doubted = facts.doubted(study)
     usable = [
         (name_of[result.cell.device.name, result.cell.mode], result)
-        for result in study.results
-        if result.cell.workload.name in ceilings.WORKLOADS and not result.check.failure
+        for position, result in enumerate(study.results)
+        if result.cell.workload.name in ceilings.WORKLOADS
+        and not result.check.failure
+        and position not in doubted
     ]
     for group in grouped(usable, lambda pair: pair[0]):
         name, results = group[0][0], [result for _, result in group]
-        known = store.recall(name, Ceiling) or Ceiling()
+        known = ceilings.within_peak(
+            store.recall(name, Ceiling) or Ceiling(), results[0].cell.device
+        )
         store.write(name, ceilings.raised(known, results, study.gate))

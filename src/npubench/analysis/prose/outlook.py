@@ -90,7 +90,7 @@ def against_prediction(view: View) -> list[tuple[expectation.Comparison, str]]:
     """The cells that were timed as Qualcomm times its own, the furthest behind first."""
     compared = [
         (found, view.names.model(row))
-        for row in view.swept.itertuples()
+        for row in view.credible(view.swept).itertuples()
         if (found := expectation.compare(view.study, row.result))
     ]
     return sorted(compared, key=lambda pair: -pair[0].measured_ms / pair[0].limit_ms)
@@ -109,7 +109,7 @@ def normality(view: View) -> Iterator[str]:
             if compared[1:]
             else found.sentence
         )
-    elif not view.timed.dropna(subset="predicted_ms").empty:
+    elif not view.credible(view.timed).dropna(subset="predicted_ms").empty:
         yield "To compare with the prediction, time the model back to back in the mode burst."
 
 

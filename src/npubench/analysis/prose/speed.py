@@ -7,6 +7,7 @@ import pandas as pd
 
 from npubench.analysis import words
 from npubench.analysis.names import opening
+from npubench.analysis.verdicts import TOO_FAST
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing, number, out_of
 from npubench.config.scenarios import BACK_TO_BACK
@@ -72,6 +73,10 @@ def verdicts(view: View) -> Iterator[str]:
             yield from [row.reason] if pd.notna(row.reason) else ()
         if len(rows) > len(shown):
             yield tally(view, rows)
+    withheld = view.verdicts[view.verdicts["ratio"].isna()]
+    if labels := [row.label for row in withheld.itertuples() if TOO_FAST in row.reason]:
+        workloads = listing(map(view.names.workload, labels), MOST_WORKLOADS)
+        yield f"There is no verdict on {workloads}, since a device's times are {TOO_FAST}."
     unjudged = view.verdicts[~view.verdicts["device"].isin(judged["device"])]
     unreal = view.cells[~view.cells["silicon"]].dropna(subset="evidence")["device"].unique()
     names = [name for name in unjudged["device"] if name in unreal]
@@ -125,7 +130,7 @@ def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[s
 def energy(view: View) -> Iterator[str]:
     if "energy" not in view.study.config:
         return
-    cells = view.swept[view.swept["latency_ms"].notna() & (view.swept["status"] != "inaccurate")]
+    cells = view.trusted(view.swept.dropna(subset="latency_ms"))
     known = cells[cells["energy_j"].notna()]
     if known.empty:
         yield from (f"The energy is unknown. {why}" for why in cells["energy_reason"].mode()[:1])

@@ -53,7 +53,7 @@ def chips(view: View) -> Drawn | None:
 
 def predictions(view: View) -> Drawn | None:
     given = view.checks.dropna(subset="predicted_ms")
-    timed = view.timed[view.timed["mode"] == BEST_MODE].dropna(subset="predicted_ms")
+    timed = view.credible(view.timed[view.timed["mode"] == BEST_MODE]).dropna(subset="predicted_ms")
     # The figure of the chips shows a few models well enough.
     if timed.empty and len(given.drop_duplicates(["work", "scheme", "family"])) <= _MOST_MODELS:
         return None

@@ -16,7 +16,7 @@ _MOST_PANELS = 6
 
 
 def roofline(view: View) -> Drawn | None:
-    cells = view.all_cells.astype({"macs": float, "least_bytes": float})
+    cells = view.credible(view.all_cells).astype({"macs": float, "least_bytes": float})
     cells = cells[(cells["macs"] > 0) & (cells["least_bytes"] > 0)]
     cells = cells[cells["status"].isin(["ok", "unchecked"])]
     roofed = [

@@ -18,7 +18,7 @@ _MOST_PANELS = 9
 
 
 def scenarios(view: View) -> Drawn | None:
-    cells = view.in_focus(view.scenarios)
+    cells = view.in_focus(view.credible(view.scenarios))
     if cells.empty:
         return None
     cells = cells.assign(place=[device_label(r.cell, scenario=False) for r in cells["result"]])
