@@ -1,5 +1,5 @@
 import pytest
-from helpers import TINY, dense, normal, plan_of, run_plan, save
+from helpers import TINY, dense, normal, parse, plan_of, run_plan, save
 
 from npubench.hardware import machine
 from npubench.models import runtime
@@ -46,3 +46,19 @@ def test_an_emulated_python_does_not_pass_for_the_cpu(monkeypatch):
     assert "ARM64 Python" in plan_of([TINY]).cells[0].refusal.reason
     monkeypatch.setattr(machine.sysconfig, "get_platform", lambda: "win-arm64")
     assert plan_of([TINY]).cells[0].refusal is None
+
+
+def test_a_row_names_only_the_options_that_ran(tmp_path):
+    graph = "g (float[4, 32] x) => (float[4, 32] y) { p = MatMul(x, w) y = MatMul(p, w) }"
+    model = save(tmp_path / "m.onnx", parse(graph, w=normal(32, 32)))
+    plan = plan_of([{"model": model, "schemes": "s8"}], timing={"rounds": 1, "iterations": 1})
+    (row,) = run_plan(plan, timed=True).summary.itertuples()
+    assert row.latency_ms > 0
+    # Whether the option fails on a shared weight depends on the processor.
+    options = runtime.session_options({"session.x64quantprecision": "1"})
+    try:
+        runtime.open_session(next(tmp_path.glob("results/store/models/*/model.onnx")), options)
+    except Exception:
+        assert (row.options, "x64quantprecision was not used" in row.reason) == ("", True)
+    else:
+        assert row.options == "session.x64quantprecision=1"

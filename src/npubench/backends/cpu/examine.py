@@ -23,6 +23,10 @@ from npubench.specs import Target
 from npubench.store.records import Check, Operator, Profile
 
 _MOST_PROFILED_RUNS, _PROFILE_SECONDS = 10, 0.2
+_PRECISE = "session.x64quantprecision"
+_NOT_PRECISE = (
+    f"{_PRECISE} was not used, since it fails on a signed weight that two operators share."
+)
 
 
 class CpuExamination:
@@ -31,8 +35,16 @@ class CpuExamination:
             enable_trace(options, scratch)
             runtime.save_optimized(options, scratch / "optimized.onnx")
 
+        self._dropped: dict[str, str] = {}
         with runtime.failing_as("unsupported", "The CPU provider can't load the model: {cause}."):
-            self._session = open_session(target, "all", model, diagnose)
+            try:
+                self._session = open_session(target, "all", model, diagnose)
+            except Exception as error:
+                if "replace the existing tensor" not in str(error):
+                    raise
+                # The accuracy check shows whether the products saturate without it.
+                self._dropped = {_PRECISE: _NOT_PRECISE}
+                self._session = open_session(target.without(self._dropped), "all", model, diagnose)
         # Only this graph proves an integer kernel: the provider's own list predates fusion.
         self._graph = Graph(read_model(scratch / "optimized.onnx"))
         self._rerun: Callable[[], object] | None = None
@@ -53,6 +65,7 @@ class CpuExamination:
             ),
             precision=self._precision(),
             profile=profile,
+            dropped_options=self._dropped,
         )
 
     def _profile(self, run: Callable[[], object]) -> Profile:

@@ -37,22 +37,12 @@ def open_session(
     model: Path,
     adjust: Callable[[ort.SessionOptions], None] = lambda _: None,
 ) -> ort.InferenceSession:
-    def attempt(entries: dict[str, str]) -> ort.InferenceSession:
-        options = runtime.session_options({**target.options, **entries})
-        # The runtime ignores OMP_NUM_THREADS and Snakemake's --cores, so the count is always set.
-        options.intra_op_num_threads = modes.resolve(mode)[0]
-        options.inter_op_num_threads = 1
-        adjust(options)
-        return runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
-
-    try:
-        return attempt({})
-    except Exception as error:
-        # x64quantprecision fails on a signed weight that two operators share. Without it the
-        # model loads, and the accuracy check shows whether it saturated.
-        if "replace the existing tensor" not in str(error):
-            raise
-        return attempt({"session.x64quantprecision": "0"})
+    options = runtime.session_options(target.options)
+    # The runtime ignores OMP_NUM_THREADS and Snakemake's --cores, so the count is always set.
+    options.intra_op_num_threads = modes.resolve(mode)[0]
+    options.inter_op_num_threads = 1
+    adjust(options)
+    return runtime.open_session(model, options, providers=[runtime.CPU_PROVIDER])
 
 
 def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
