@@ -50,7 +50,7 @@ def test_each_kind_of_regression_is_named_and_fails_the_gate(tmp_path):
     assert facts["environment"] == {"versions.onnx": ["1", "2"]}
     assert [len(facts[side]) for side in ("only_in_a", "only_in_b")] == [1, 1]
     same = command("compare", a, a)
-    assert (same.returncode, same.stdout.splitlines()[-1]) == (0, "0 regressions.")
+    assert (same.returncode, "0 regressions." in same.stdout.splitlines()) == (3, True)
 
 
 def test_many_unchanged_cells_raise_no_alarm(tmp_path):
@@ -116,3 +116,34 @@ def test_a_gate_that_could_miss_a_slowdown_says_so_and_can_fail(tmp_path):
     assert not found(a, a).meets_aim
     c, d = with_rounds(tmp_path / "c", [5, 5.1, 4.9]), with_rounds(tmp_path / "d", [5.1, 5, 4.95])
     assert command("compare", c, d, "--must-detect", 1.5).returncode == 0
+
+
+def timed_in(batches, k=1):
+    """A cell on a coarse clock, which gives every round the same time."""
+    rounds = tuple(Round(samples_ns=(5000,), batch=batch) for batch in batches)
+    return replace(result(CPU, 1, k=k), rounds=rounds)
+
+
+@pytest.mark.parametrize(
+    ("later", "status"), [("abc", 3), ("abcde", 3), ("ab", 3), ("xbz", 3), ("xyz", 0)]
+)
+def test_one_cell_that_shares_a_round_fails_the_gate(tmp_path, later, status):
+    a = published(tmp_path / "a", timed_in("abc"), timed_in("abc", k=2))
+    b = published(tmp_path / "b", timed_in(later), timed_in("xyz", k=2))
+    run = command("compare", a, b, "--json")
+    assert run.returncode == status
+    assert len(json.loads(run.stdout)["not_timed_again"]) == bool(status)
+
+
+@pytest.mark.parametrize("lost", [["rounds.csv"], ["rounds.csv", "samples.csv"]])
+def test_the_same_rounds_are_known_without_their_table(tmp_path, lost):
+    a, b = (published(tmp_path / name, result(CPU, 1.23456789)) for name in "ab")
+    for name in lost:
+        (b / "tables" / name).unlink()
+    assert len(found(a, b).not_timed_again) == 1
+
+
+def test_a_time_that_is_too_fast_to_be_true_is_no_gain(tmp_path):
+    a = published(tmp_path / "a", result(NPU, 4, k=64), result(NPU, 12))
+    b = published(tmp_path / "b", result(NPU, 4.01, k=64), result(NPU, 4))
+    assert [change.verdict for change in found(a, b).speeds] == ["same", "inconclusive"]

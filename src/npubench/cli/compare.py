@@ -30,7 +30,8 @@ def compare(
 ) -> None:
     """Show what changed in speed, accuracy, placement and environment.
 
-    Exits with 1 if B is worse than A in any cell, and with 2 on bad input.
+    Exits with 1 if B is worse than A in any cell, with 2 on bad input, and with 3 if both hold the
+    same rounds of a cell, which then was not timed again.
     """
     # Imported here, so that the other commands and --help start without them.
     from npubench.commands.compare import changes, text
@@ -47,5 +48,5 @@ def compare(
     print(json.dumps(facts, indent=2) if as_json else text.render(found))
     if found.regressions:
         raise typer.Exit(1)
-    if must_detect and not found.meets_aim:
+    if found.not_timed_again or (must_detect and not found.meets_aim):
         raise typer.Exit(3)

@@ -46,6 +46,8 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     only_in_a: list[str] = field(default_factory=list)
     only_in_b: list[str] = field(default_factory=list)
+    # The cells in which A and B hold some of the very same rounds.
+    not_timed_again: list[str] = field(default_factory=list)
     environment: dict[str, tuple[Any, Any]] = field(default_factory=dict)
 
     @property
@@ -94,6 +96,7 @@ def compare(
         changes=changes,
         only_in_a=[cell.name for key, cell in a.cells.items() if key not in matched[0]],
         only_in_b=[cell.name for key, cell in b.cells.items() if key not in matched[1]],
+        not_timed_again=[new.name for old, new in pairs if _share_rounds(old, new)],
         environment=environment,
     )
 
@@ -127,6 +130,20 @@ def _standing(old: Published, new: Published) -> Iterator[Change]:
             yield _change(new, aspect, was, now, lost or None)
 
 
+def _share_rounds(old: Published, new: Published) -> bool:
+    def same(a: float | None, b: float | None) -> bool:
+        # The files hold seven digits.
+        return bool(a and b and math.isclose(a, b, rel_tol=1e-6))
+
+    if not old.rounds or not new.rounds:
+        return all(same(old.number(c), new.number(c)) for c in ("latency_ms", "min_ms", "mean_ms"))
+    if all(timed.batch for timed in (*old.rounds, *new.rounds)):
+        # A coarse clock can give two rounds one time, but not one batch as well.
+        before = {timed.batch: timed.ms for timed in old.rounds}
+        return any(same(before.get(timed.batch), timed.ms) for timed in new.rounds)
+    return all(same(a.ms, b.ms) for a, b in zip(old.rounds, new.rounds, strict=False))
+
+
 def _speed(
     old: Published, new: Published, tolerance_pct: float, aim: float, tests: int, same_machine: bool
 ) -> Iterator[Change]:
@@ -135,10 +152,10 @@ def _speed(
         return
     shown = f"{number(before)} ms", f"{number(after)} ms"
     known: dict[str, Any] = {"verdict": "inconclusive", "ratio": before / after}
-    if not old.rounds or not new.rounds:
+    if _share_rounds(old, new):
+        known["note"] = "The same stored rounds: it was not timed again."
+    elif not old.rounds or not new.rounds:
         known["note"] = "A folder lacks its tables/, which hold the rounds."
-    elif [timed.ms for timed in old.rounds] == [timed.ms for timed in new.rounds]:
-        known |= {"verdict": "same", "note": "The same stored rounds: it was not timed again."}
     else:
         # On another processor, the machine's own speed is what is being compared.
         kinds = {cell.row.get("machine", "").rpartition(" #")[0] for cell in (old, new)}
@@ -157,6 +174,14 @@ def _speed(
         ]
         if abs(ratio.machine - 1) > tolerance_pct / 100:
             notes.insert(0, f"The machine itself ran at {times(ratio.machine)}x.")
+        if new.too_fast and known["verdict"] == "faster":
+            known["verdict"] = "inconclusive"
+        # A slowdown from such a time still fails, since a gate must not pass on a doubt.
+        notes += [
+            f"The time of {side} is too fast to be true."
+            for side, cell in zip("AB", (old, new), strict=True)
+            if cell.too_fast
+        ]
         known["note"] = " ".join(notes)
     slower = known["verdict"] == "slower"
     yield Change(new.name, "speed", *shown, regression=slower, **known)

@@ -36,6 +36,7 @@ class Published:
 
     row: Row
     rounds: Sequence[RoundTime]
+    too_fast: bool = False
 
     @property
     def name(self) -> str:
@@ -80,6 +81,7 @@ def read_folder(path: Path) -> Folder:
     )
     rows = [row for row in rows if row["evidence"] != "imported"]
     rounds = _rounds(path / "tables")
+    too_fast = _too_fast(path / "tables" / "findings.csv")
     keys = [_identity(row) for row in rows]
     uses = Counter(keys)
     cells: dict[Identity, Published] = {}
@@ -88,12 +90,22 @@ def read_folder(path: Path) -> Folder:
             key = key._replace(variant=row["label"])
         while key in cells:
             key = key._replace(repeat=key.repeat + 1)
-        cells[key] = Published(row, rounds.get(_naming(row), ()))
+        doubted = _set_up(row) in too_fast or (_number(row, "peak_pct") or 0) > 100
+        cells[key] = Published(row, rounds.get(_naming(row), ()), doubted)
     return Folder(_manifest(path / "manifest.json"), cells)
 
 
+def _set_up(row: Row) -> tuple[str, ...]:
+    return tuple(row.get(column, "") for column in _NAMING)
+
+
 def _naming(row: Row) -> tuple[str, ...]:
-    return *(row[column] for column in _NAMING), row.get("scenario") or BACK_TO_BACK
+    return *_set_up(row), row.get("scenario") or BACK_TO_BACK
+
+
+def _too_fast(findings: Path) -> set[tuple[str, ...]]:
+    rows = _rows(findings, ()) if findings.is_file() else []
+    return {_set_up(row) for row in rows if row.get("kind") == "too_fast"}
 
 
 def _identity(row: Row) -> Identity:
@@ -105,21 +117,23 @@ def _identity(row: Row) -> Identity:
 
 
 def _rounds(tables: Path) -> dict[tuple[str, ...], list[RoundTime]]:
-    times: list[tuple[tuple[str, ...], float | None, float | None]] = []
+    # A row of each round, and its time.
+    times: list[tuple[Row, float | None]] = []
     if (tables / "rounds.csv").is_file():
         rows = _rows(tables / "rounds.csv", (*_NAMING, "time_ms"))
-        times = [(_naming(r), _number(r, "time_ms"), _number(r, "yardstick_ms")) for r in rows]
+        times = [(row, _number(row, "time_ms")) for row in rows]
     elif (tables / "samples.csv").is_file():
         # The first release wrote only the samples.
         rows = _rows(tables / "samples.csv", (*_NAMING, "round", "phase", "time_ms"))
         timed = (row for row in rows if row["phase"] == "timed")
         for one in grouped(timed, lambda row: (_naming(row), row["round"])):
             median = statistics.median(_number(row, "time_ms") or 0 for row in one)
-            times.append((_naming(one[0]), median, None))
+            times.append((one[0], median))
     found = defaultdict(list)
-    for naming, ms, yardstick_ms in times:
+    for row, ms in times:
         if ms and ms > 0:
-            found[naming].append(RoundTime(ms=ms, yardstick_ms=yardstick_ms))
+            yardstick_ms, batch = _number(row, "yardstick_ms"), row.get("batch_id", "")
+            found[_naming(row)].append(RoundTime(ms=ms, yardstick_ms=yardstick_ms, batch=batch))
     return found
 
 

@@ -38,6 +38,11 @@ def render(comparison: Comparison) -> str:
     if not comparison.environment:
         lines.append("The environments are the same.")
     lines.append(f"{counted(comparison.regressions, 'regression')}.")
+    if stale := comparison.not_timed_again:
+        lines.append(
+            f"A and B hold the same rounds of {counted(len(stale), 'cell')}, so no slowdown could "
+            f"show there: {listing(stale, 3)}. Run B again with --forcerun time."
+        )
     return "\n\n".join([*parts, paragraphs(lines)])
 
 
