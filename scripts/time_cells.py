@@ -14,9 +14,10 @@ from npubench.execution.process import Task
 from npubench.hardware.rail import LONGEST_TICK_S
 from npubench.planning import ceilings
 from npubench.store.index import Entry, study_of
-from npubench.store.records import Check, Round
+from npubench.store.records import Check, Energy, Round
 from npubench.worker.jobs import ENERGY, ROUND, EnergyJob, RoundJob
 from npubench.worker.protocol import MEASURING
+from npubench.workflow import retiming
 from npubench.workflow.context import Context, check_job, run_by_hand
 
 
@@ -48,20 +49,34 @@ def _time(context: Context, entries: list[Entry], number: int) -> None:
         ]
         outcomes = context.launcher.run_batch(tasks, Round, members[0].cell.device.host)
         for entry, (record, log) in zip(members, outcomes, strict=True):
-            context.log.write(log and f"{context.plan.label(entry.rounds[number])}:\n{log}")
-            context.save(entry.rounds[number], replace(record, batch=mark))
+            name, timed = entry.rounds[number], replace(record, batch=mark)
+            context.log.write(log and f"{context.plan.label(name)}:\n{log}")
+            if context.plan.todo[name] in retiming.REASONS:
+                timed = retiming.better(context.store, name, timed)
+            context.save(name, timed)
+            context.launcher.timed.add(name)
 
 
 def _measure_energy(context: Context, entry: Entry) -> None:
     how, timed = context.plan.settings.metering, _task(context, entry, interleaved=False)
     assert how and entry.energy and isinstance(timed.job, RoundJob)
+    again = context.plan.todo[entry.energy] in retiming.REASONS
+    if again and not retiming.is_calm([context.store.read(name, Round) for name in entry.rounds]):
+        context.progress.drop([entry.energy])
+        return
     task = replace(
         timed,
         function=ENERGY,
         job=EnergyJob(timed=timed.job, metering=how),
         timeout_s=timed.timeout_s + how.seconds + 3 * how.idle_seconds + 6 * LONGEST_TICK_S,
     )
-    context.save(entry.energy, context.run(entry.energy, task, entry.cell.device.host))
+    energy = context.run(entry.energy, task, entry.cell.device.host)
+    # A battery's gauge reads nothing once the machine is plugged in.
+    if again and energy.failure:
+        energy = context.store.read(entry.energy, Energy)
+    elif again:
+        context.store.keep_copy(entry.energy)
+    context.save(entry.energy, energy)
 
 
 def _task(context: Context, entry: Entry, *, interleaved: bool) -> Task:

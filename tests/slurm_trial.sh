@@ -48,13 +48,17 @@ slurmd
 timeout 60 sh -c 'until sinfo --noheader --format %T | grep -qx idle; do sleep 1; done'
 
 cd "$work/study"
-snakemake -s "$checkout/Snakefile" --configfile "$checkout/workflow/studies/quick.yaml" \
-  --profile "$checkout/profiles/slurm" --slurm-no-account --slurm-status-command squeue \
+quick=(snakemake -s "$checkout/Snakefile" --configfile "$checkout/workflow/studies/quick.yaml")
+# First as a user would try it on the login node. The cluster must not take these times for its own.
+"${quick[@]}" --until time
+find results/store/rounds -type f > login_rounds.txt
+"${quick[@]}" --profile "$checkout/profiles/slurm" --slurm-no-account --slurm-status-command squeue \
   --slurm-init-seconds-before-status-checks 2 --seconds-between-status-checks 2
 
 scontrol --oneliner show jobs > jobs.txt
 python - <<'CHECK'
 import json
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -68,6 +72,9 @@ assert all("JobState=COMPLETED" in job for job in jobs)
 assert 2 <= len(jobs) <= 6, "small jobs were not grouped"
 assert ["OverSubscribe=NO" in job for job in jobs].count(True) == 1, "timing had no node to itself"
 assert {record["machine"]["host"] for record in records} == {"node"}
+login = {path.removeprefix("results/store/") for path in Path("login_rounds.txt").read_text().split()}
+used = zipfile.ZipFile("results/quick/.run/records.zip").namelist()
+assert login and login.isdisjoint(used), "the login node's times were kept"
 assert set(summary["status"]) == {"ok"}
 threads = summary.query("mode == 'all'")["threads"]
 assert set(threads) == {psutil.cpu_count(logical=False)}, f"mode all had {set(threads)} threads"

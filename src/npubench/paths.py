@@ -15,6 +15,8 @@ RESULTS = Path("results")
 STORE = RESULTS / "store"
 # Names the Python for the workers of every device that names none.
 PYTHON_VARIABLE = "NPUBENCH_PYTHON"
+# If set, no round is timed again for having met a busy machine, a battery or a power-saving plan.
+KEEP_ROUNDS_VARIABLE = "NPUBENCH_KEEP_ROUNDS"
 HUB_PREFIX = "hf://"
 
 

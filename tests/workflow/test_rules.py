@@ -201,3 +201,31 @@ def test_an_export_agrees_with_its_study_after_another_timed_the_cells_again(fin
     assert snakemake(finished).returncode == 0
     assert exported() == times("s") == times("other")
     assert "is a merge" in command("export", "merged").stderr
+
+
+# Enough of an executor for a dry run.
+CLUSTER = """
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+from snakemake_interface_executor_plugins.settings import CommonSettings
+
+common_settings = CommonSettings(
+    non_local_exec=True, implies_no_shared_fs=False, job_deploy_sources=False
+)
+class Executor(RemoteExecutor): ...
+"""
+
+
+def test_a_cluster_and_each_of_its_partitions_have_their_own_measurements(finished):
+    plugin = finished / "snakemake_executor_plugin_far"
+    plugin.mkdir()
+    (plugin / "__init__.py").write_text(CLUSTER)
+
+    def checks(*flags):
+        done = snakemake(finished, "--dry-run", "--printshellcmds", "--jobs", 2, *flags)
+        assert ("4 rounds to go" in done.stdout, "build" in jobs(done)) == (bool(flags), False)
+        return set(re.findall(r"checks/\w+", done.stdout))
+
+    assert not checks()
+    far = ("--executor", "far", "--default-resources")
+    first, second = checks(*far, "slurm_partition=a"), checks(*far, "slurm_partition=b")
+    assert len(first | second) == 4

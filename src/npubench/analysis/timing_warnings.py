@@ -12,13 +12,15 @@ from npubench.analysis.words import number
 from npubench.store.records import Round
 from npubench.store.results import Result
 
+# Some load shows only while a model runs, so a round may never be free of it.
+MOST_RETRIES = 2
 _DRIFT = 1.1
 # Long enough that one or two rounds can show a drift.
 _LONG_S = 10
 _FEWEST_SLICES, _FEWEST_ROUNDS, _FEWEST_SAMPLES = 6, 4, 60
 # A second peak holds this share of the samples, and lies this far from the first.
 _PEAK_SHARE, _PEAK_RATIO = 0.2, 1.25
-# The system counts CPU time in hundredths of a second, so shorter windows can't show the load.
+# The system counts CPU time in hundredths of a second, which would inflate a shorter window's load.
 _SHORTEST_LOAD_WINDOW_S = 0.3
 _BUSY_CORES, _BUSY_SHARE = 0.3, 0.1
 
@@ -68,28 +70,44 @@ def two_peaks(times: Sequence[float]) -> tuple[float, float] | None:
     return None
 
 
+def other_load(rounds: Sequence[Round]) -> float:
+    """The cores that other work took during these rounds, or 0 if that was too little to matter."""
+    seconds = max(sum(r.elapsed_s or 0 for r in rounds), _SHORTEST_LOAD_WINDOW_S)
+    busy = sum((r.busy_cores or 0) * (r.elapsed_s or 0) for r in rounds) / seconds
+    return busy if busy > quiet_cores(rounds[0]) else 0
+
+
+def quiet_cores(timed: Round) -> float:
+    """The most that other work may take of the round's machine."""
+    return max(_BUSY_CORES, _BUSY_SHARE * (timed.machine.cores if timed.machine else 1))
+
+
 def _machines(rounds: Sequence[Round]) -> Iterator[str]:
     if len({r.machine.tag for r in rounds if r.machine}) > 1:
         yield "Its rounds ran on different machines. `--forcerun time` times them all on one."
 
 
 def _busy(rounds: Sequence[Round]) -> Iterator[str]:
-    cores = rounds[0].machine.cores if rounds[0].machine else 1
-    seconds = sum(r.elapsed_s or 0 for r in rounds)
-    if seconds >= _SHORTEST_LOAD_WINDOW_S:
-        busy = sum((r.busy_cores or 0) * (r.elapsed_s or 0) for r in rounds) / seconds
-        if busy > max(_BUSY_CORES, _BUSY_SHARE * cores):
-            yield f"The machine was busy: other work took {busy:.1f} cores. Close other programs."
+    if busy := other_load(rounds):
+        cause = f"The machine was busy: other work took {busy:.1f} cores."
+        yield f"{cause} Close other programs, {_again(rounds)}"
 
 
 def _battery(rounds: Sequence[Round]) -> Iterator[str]:
     if any(r.on_battery for r in rounds):
-        yield "The machine was on battery, which often lowers its clocks. Plug it in."
+        cause = "The machine was on battery, which often lowers its clocks."
+        yield f"{cause} Plug it in, {_again(rounds)}"
 
 
 def _plan(rounds: Sequence[Round]) -> Iterator[str]:
     for plan in filter(None, (r.saving_plan for r in rounds)):
-        yield f"The machine was saving energy, with {plan}. Choose its best performance."
+        cause = f"The machine was saving energy, with {plan}."
+        yield f"{cause} Choose its best performance, {_again(rounds)}"
+
+
+def _again(rounds: Sequence[Round]) -> str:
+    used_up = any(r.retries >= MOST_RETRIES for r in rounds)
+    return "and run again with `--forcerun time`." if used_up else "and run again."
 
 
 def _emulated(rounds: Sequence[Round]) -> Iterator[str]:

@@ -19,6 +19,8 @@ class Launcher:
         self.pool = Pool(self.children)
         # Where the workers' temporary files go. A run moves this into its store.
         self.scratch = Path(tempfile.gettempdir())
+        # The names of the rounds that were timed through it.
+        self.timed: set[str] = set()
         self._remotes: dict[Host, Remote] = {}
 
     def __enter__(self) -> "Launcher":

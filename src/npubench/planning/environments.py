@@ -24,8 +24,8 @@ _TIMEOUT_S = 120
 class Environments:
     """Each question is put to a machine once."""
 
-    def __init__(self, store: Store, launcher: Launcher) -> None:
-        self._store, self._launcher = store, launcher
+    def __init__(self, store: Store, launcher: Launcher, cluster: str = "") -> None:
+        self._store, self._launcher, self._cluster = store, launcher, cluster
         self._sites: dict[tuple[Host, str], Site] = {}
         self._probes: dict[str, Probe] = {}
 
@@ -45,7 +45,10 @@ class Environments:
     def key(self, device: Device) -> str:
         site, backend = self.site(device), device.target.backend
         versions = site.packages.get(backend, {}) if device.on_cpu else site.versions(backend)
-        return keys.environment(site.described, site.node, versions)
+        # A cluster's jobs run on other nodes than the one that was described.
+        on_cluster = self._cluster and not device.host.ssh
+        node = f"{site.node} {self._cluster}" if on_cluster else site.node
+        return keys.environment(site.described, node, versions)
 
     def probe(self, device: Device) -> Probe:
         backend = BACKENDS[device.target.backend]

@@ -30,6 +30,8 @@ class Plan(Index):
     files: dict[str, Contents]
     function: UserFunction | None = None
     retry_failed: bool = False
+    # Where the jobs run, if not on this machine: Snakemake's executor, and its choice of nodes.
+    cluster: str = ""
     # The records that this run must make, and why.
     todo: dict[str, str] = field(default_factory=dict)
     run_id: str = ""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import json
 import re
 import shutil
@@ -79,6 +80,12 @@ class Store:
         path, folder = self.root / name, self.root / "damaged"
         folder.mkdir(exist_ok=True)
         path.replace(folder / "-".join(path.parts[-2:]))
+
+    def keep_copy(self, name: str) -> None:
+        """Before a good record is replaced unasked, copy it to where a user can still find it."""
+        data = (self.root / name).read_bytes()
+        copy = f"{Path(name).stem}-{hashlib.sha256(data).hexdigest()[:8]}.json"
+        atomic.write_bytes(self.root / "replaced" / copy, data)
 
     def remove_leftovers(self) -> None:
         """Delete what a killed run left half written. The caller holds the lock."""

@@ -33,12 +33,12 @@ _KEPT_PER_SLICE, _KEPT_WARMUP = 50, 50
 
 def time_round(job: RoundJob) -> Iterator[Round]:
     scenario = scenarios.parse(job.scenario)
-    started = time.time()
+    started, before = time.time(), (usage.others_cpu_s(), time.perf_counter())
     runner, load_ns = load(job)
     gc.disable()
     if scenario.kind == "cold":
         (first_ns,) = loops.back_to_back(lambda: runner.bind()())(0, 1)
-        timed = Round(samples_ns=(load_ns + first_ns,))
+        timed = replace(_load_since(*before), samples_ns=(load_ns + first_ns,))
     else:
         timed = _sample(loops.loop_of(scenario, runner), scenario, job)
     runner.confirm()
@@ -52,6 +52,23 @@ def time_round(job: RoundJob) -> Iterator[Round]:
         saving_plan=power.saving_plan(),
         emulated_python=machine.python_is_emulated(),
     )
+
+
+def watch_machine(seconds: float) -> Iterator[Round]:
+    """A round of no model: it shows what a real one would meet now."""
+    before = usage.others_cpu_s(), time.perf_counter()
+    time.sleep(seconds)
+    yield replace(
+        _load_since(*before),
+        machine=machine.identity(),
+        on_battery=power.on_battery(),
+        saving_plan=power.saving_plan(),
+    )
+
+
+def _load_since(others_s: float, start: float) -> Round:
+    seconds = time.perf_counter() - start
+    return Round(elapsed_s=seconds, busy_cores=(usage.others_cpu_s() - others_s) / seconds)
 
 
 def load(job: RoundJob) -> tuple[Runner, int]:

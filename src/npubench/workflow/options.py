@@ -1,5 +1,6 @@
 """What was asked on Snakemake's command line."""
 
+import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,9 @@ from typing import Any
 from npubench.config.document import Document, from_values, layered, read_document
 from npubench.workflow.invoke import STUDY_KEY
 from npubench.workflow.slots import Slots
+
+# The resources that choose a cluster's nodes.
+_NODE_RESOURCES = ("slurm_partition", "constraint", "clusters")
 
 
 def study_document(workflow: Any, config: Mapping[str, Any]) -> Document:
@@ -30,6 +34,28 @@ def is_executing(workflow: Any) -> bool:
 def deletes_outputs() -> bool:
     """Snakemake tells a workflow nothing of `--delete-all-output`, which may be abbreviated."""
     return any(word.startswith("--delete-a") for word in sys.argv)
+
+
+def cluster(workflow: Any) -> str:
+    """The executor and its choice of nodes, or "" if the jobs run on this machine.
+
+    Snakemake names its executor only after the Snakefile is read, and in a dry run never. So this
+    reads the parsed command line, which takes in the profiles, from Snakemake's own call.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "args_to_api":
+        frame = frame.f_back
+    if frame is None or frame.f_locals["executor_plugin"].common_settings.local_exec:
+        return ""
+    given = workflow.resource_settings
+    of_timing = (own for rule, own in given.overwrite_resources.items() if rule.endswith("time"))
+    asked = {
+        name: resources[name].raw
+        for resources in (given.default_resources or {}, *of_timing)
+        for name in _NODE_RESOURCES
+        if name in resources
+    }
+    return " ".join([frame.f_locals["args"].executor, *(f"{k}={asked[k]}" for k in sorted(asked))])
 
 
 def is_forced(workflow: Any, rule: str, output: str) -> bool:

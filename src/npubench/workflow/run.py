@@ -19,6 +19,7 @@ from typing import Any
 
 from snakemake.exceptions import WorkflowError
 
+from npubench.analysis.words import counted
 from npubench.console import say
 from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.children import STOPPED
@@ -30,7 +31,7 @@ from npubench.store import atomic, outputs
 from npubench.store.index import kind_of
 from npubench.store.store import Store
 from npubench.worker.protocol import MEASURING, REPORTING, UNTIMED
-from npubench.workflow import freshness, invoke, options
+from npubench.workflow import freshness, invoke, options, retiming
 from npubench.workflow.context import RULE_OF, Context
 from npubench.workflow.progress import Progress
 from npubench.workflow.slots import Slots
@@ -58,8 +59,13 @@ class Run:
             waited = not workflow.dryrun and self._store.lock()
             forced = {name for name in plan.names if self._is_forced(name)}
             if waited or forced:
-                plan = replace(plan, todo=find_todo(plan, self._store, forced))
+                todo = find_todo(plan, self._store, forced, self._launcher)
+                # The run's id is fixed by now, so no job would start for a further retry.
+                late = {n for n, why in todo.items() if why in retiming.REASONS} - plan.todo.keys()
+                plan = replace(plan, todo={n: why for n, why in todo.items() if n not in late})
             say(cost.preview(plan) if workflow.dryrun else cost.opening(plan))
+            if count := list(plan.todo.values()).count(retiming.DISTURBED):
+                say(f"{counted(count, 'round')} to time again: {retiming.DISTURBED}.")
             if not workflow.dryrun:
                 self._begin(plan)
         return plan
@@ -181,12 +187,15 @@ def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:
             name = study_name(options.study_document(workflow, config))
             return Run(workflow, rules, request, read_plan(plan_file(name)))
         plan = request.plan or make_plan(
-            options.study_document(workflow, config), request.store, request.launcher
+            options.study_document(workflow, config),
+            request.store,
+            request.launcher,
+            options.cluster(workflow),
         )
         freshness.require_own_folder(plan.folder)
         if options.deletes_outputs():
             freshness.require_no_users_files(plan.folder)
-        plan = replace(plan, todo=find_todo(plan, request.store))
+        plan = replace(plan, todo=find_todo(plan, request.store, launcher=request.launcher))
         plan = replace(plan, run_id=freshness.run_id(plan, request.store))
         return Run(workflow, rules, request, plan)
 

@@ -1,17 +1,22 @@
 """Which of a plan's records a run must make. Finding out changes nothing."""
 
+import contextlib
 from collections.abc import Container
 from pathlib import Path
 
+from npubench.execution.launcher import Launcher
 from npubench.planning.plan import Plan
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Model, Record, Workload
 from npubench.store.store import Store
+from npubench.workflow import retiming
 
 DAMAGED = "it is damaged"
 
 
-def find_todo(plan: Plan, store: Store, forced: Container[str] = ()) -> dict[str, str]:
+def find_todo(
+    plan: Plan, store: Store, forced: Container[str] = (), launcher: Launcher | None = None
+) -> dict[str, str]:
     """Each record's name, and the reason. Raises InputError for a record of a newer format."""
     todo: dict[str, str] = {}
     good: dict[str, Record] = {}
@@ -43,7 +48,8 @@ def find_todo(plan: Plan, store: Store, forced: Container[str] = ()) -> dict[str
         for name in entry.timings:
             if (record := visit(name, entry)) and record.failure:
                 break
-    return todo
+    with contextlib.nullcontext(launcher) if launcher else Launcher() as at_hand:
+        return todo | retiming.find(plan, good, at_hand)
 
 
 def file_names(entry: Entry) -> tuple[str, ...]:
