@@ -182,7 +182,10 @@ def test_a_signed_weight_that_two_operators_share_loads_as_it_did_in_the_check(o
     model = save(own_folder / "m.onnx", parse(graph, w=normal(32, 32)))
     ((job, result),) = checked([{"model": model, "schemes": "s8"}])
     assert not result.check.failure
-    assert imported(ship(job, result, own_folder / "study")).load()(x=normal(4, 32))["y"].any()
+    folder = ship(job, result, own_folder / "study")
+    assert imported(folder).load()(x=normal(4, 32))["y"].any()
+    named = "'session.x64quantprecision', '1'" in (folder / "device.py").read_text()
+    assert named == (not result.check.dropped_options)
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         "chip": cell.device.target.chip,
         "options": " ".join(
             f"{name}={redact_path(value).removeprefix('.../')}"
-            for name, value in cell.device.target.options.items()
+            for name, value in cell.device.target.without(check.dropped_options).options.items()
         ),
         "demands": "; ".join(demands(result)) or None,
         "status": status.status_of(result, study.gate),

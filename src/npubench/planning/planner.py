@@ -42,7 +42,7 @@ def study_name(document: Document) -> str:
         return study_folder(name).name
 
 
-def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
+def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str = "") -> Plan:
     """Raises InputError for any mistake in the study, before a device is touched."""
     data = privacy.map_paths(document.data, aliases.resolved, privacy.FILE_KEYS)
     document = replace(document, data=data)
@@ -78,7 +78,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
     )
     config = config.model_copy(update={"report": report})
 
-    environments = Environments(store, launcher)
+    environments = Environments(store, launcher, cluster)
     entries: list[Entry] = []
     positions: dict[object, int] = {}
     by_sweep: list[list[int]] = [[] for _ in sweeps]
@@ -131,6 +131,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher) -> Plan:
         files=files.seen,
         function=function,
         retry_failed=config.retry_failed,
+        cluster=cluster,
     )
 
 

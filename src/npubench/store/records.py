@@ -552,6 +552,8 @@ class Round(Record):
     on_battery: bool = False
     saving_plan: str = ""
     emulated_python: bool = False
+    # How often it was timed again because the machine had been busy or saving energy.
+    retries: int = 0
 
     @property
     def is_whole(self) -> bool:

@@ -62,6 +62,7 @@ def write_winner(
 
     `texts` are further files for the folder, by name.
     """
+    job = replace(job, target=job.target.without(result.check.dropped_options))
     with outputs.draft_in(study_folder) as draft:
         folder, numbers = draft / "winner", itertools.count(2)
         _write(job, result, mode, folder, launcher)

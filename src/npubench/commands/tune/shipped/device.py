@@ -51,7 +51,7 @@ def open_file(file: Path, beside: Beside) -> tuple[ort.InferenceSession, Path, s
         # The CPU's x64quantprecision fails on a signed weight that two operators share.
         if "replace the existing tensor" not in str(error):
             raise
-        warn("Loading without session.x64quantprecision, as `tune` did.")
+        warn("Loading without session.x64quantprecision, so 8-bit products may saturate here.")
         options.add_session_config_entry("session.x64quantprecision", "0")
         session = ort.InferenceSession(str(file), options, enable_fallback=0)
     if CPU_OPERATORS is not None:
