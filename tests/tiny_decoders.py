@@ -83,11 +83,23 @@ def write_checkpoint(folder, family="smollm2", **changes):
     return str(folder)
 
 
-def write_tokenizer(folder):
+def write_shards(folder, family="smollm2", *, index):
+    weights = tensors_of(write_config(folder, family))
+    shards = tuple(Path(folder, f"model-0000{n}-of-00002.safetensors") for n in (1, 2))
+    places = {name: shards[position % 2].name for position, name in enumerate(weights)}
+    for shard in shards:
+        save_file({name: weights[name] for name in places if places[name] == shard.name}, shard)
+    if index:
+        Path(folder, "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return shards
+
+
+def write_tokenizer(folder, **stored):
     """A token for each printable ASCII character."""
     vocabulary = {chr(32 + index): index for index in range(96)}
     model = {"type": "BPE", "vocab": vocabulary, "merges": [], "unk_token": " "}
-    Path(folder, "tokenizer.json").write_text(json.dumps({"version": "1.0", "model": model}))
+    tokenizer = {"version": "1.0", "model": model, **stored}
+    Path(folder, "tokenizer.json").write_text(json.dumps(tokenizer))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from tiny_decoders import (
     tensors_of,
     write_checkpoint,
     write_config,
+    write_shards,
     write_tokenizer,
 )
 
@@ -46,6 +47,10 @@ def built(spec, scheme="fp32", fused=False, definition=None):
     job = BuildJob(scheme=scheme, definition=definition, folder=folder, fused=fused, **common)
     *_, model = build.build_model(job)
     return CheckJob(target=Target(backend="cpu"), model=model, model_folder=folder, **common)
+
+
+def logits_of(folder):
+    return forward(prepare.read_weights(spec_of(folder)), TOKENS).logits
 
 
 def loop_of(job):
@@ -137,6 +142,12 @@ def test_kl_divergence_is_from_the_float_model_in_nats():
         (lambda w: w.update({"model.norm.weight": np.ones(3, np.float32)}), "config.json implies"),
         (lambda w: w.update({"model.norm.weight": np.ones(64, np.int8)}), "already quantized"),
         (lambda w: w["model.norm.weight"].fill(np.nan), "gives NaN"),
+        (
+            lambda w: w.update({"model.layers.1.self_attn.q_proj.bias": np.ones(64, np.float32)}),
+            "hold 'model.layers.1.self_attn.q_proj.bias', which the model",
+        ),
+        (lambda w: write_config("m", "llama3", num_hidden_layers=1), "layers.1.* and 8 more"),
+        (lambda w: write_config("m", "llama3", tie_word_embeddings=True), "differs from that"),
     ],
 )
 def test_weights_that_do_not_fit_are_named(change, said):
@@ -154,17 +165,38 @@ def test_a_cut_off_checkpoint_is_named():
         built(spec_of("m"))
 
 
-def test_shards_give_the_same_weights_as_one_file():
-    weights = tensors_of(write_config("m", "llama3"))
-    places = {name: f"part-{index % 2}.safetensors" for index, name in enumerate(weights)}
-    for file in set(places.values()):
-        save_file({name: weights[name] for name in places if places[name] == file}, f"m/{file}")
-    Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
-    sharded, whole = (
-        forward(prepare.read_weights(spec_of(folder)), TOKENS).logits
-        for folder in ("m", write_checkpoint("whole", "llama3"))
-    )
-    np.testing.assert_array_equal(sharded, whole)
+def test_a_copy_of_a_tied_head_and_a_rotary_table_change_nothing():
+    weights = tensors_of(write_config("m"))
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"]
+    weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = np.ones(8, np.float32)
+    save_file(weights, "m/model.safetensors")
+    np.testing.assert_array_equal(logits_of("m"), logits_of(write_checkpoint("plain")))
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_shards_give_the_same_weights_as_one_file(index):
+    write_shards("m", "llama3", index=index)
+    np.testing.assert_array_equal(logits_of("m"), logits_of(write_checkpoint("whole", "llama3")))
+
+
+def test_a_missing_shard_and_a_second_model_are_named():
+    first, second = write_shards("m", index=False)
+    second.unlink()
+    with pytest.raises(CellError, match="have no 'model"):
+        logits_of("m")
+    Path("m/other.safetensors").write_bytes(first.read_bytes())
+    with pytest.raises(CellError, match=r"and other\.safetensors hold"):
+        logits_of("m")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "t.txt"])
+def test_a_git_lfs_pointer_is_named(name):
+    write_tokenizer(write_checkpoint("m"))
+    Path("m/t.txt").write_text("Some text. " * 9)
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    Path("m", name).write_text(pointer)
+    with pytest.raises(CellError, match=f"{name} is a Git LFS pointer"):
+        built(spec_of("m", inputs="m/t.txt"))
 
 
 def test_the_named_architectures_have_their_published_sizes():

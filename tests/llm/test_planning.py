@@ -6,8 +6,9 @@ import huggingface_hub
 import psutil
 import pytest
 from helpers import CPU, TINY, plan_of
-from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
-from tiny_decoders import write_checkpoint, write_config, write_tokenizer
+from huggingface_hub.errors import EntryNotFoundError
+from offline_hub import offline_hub
+from tiny_decoders import write_checkpoint, write_config, write_shards, write_tokenizer
 
 from npubench.errors import InputError
 from npubench.planning.cost import preview
@@ -32,6 +33,17 @@ def spec_of(llm="m", **more):
         ({"rope_scaling": {"type": "yarn", "factor": 4}}, "rotary scaling 'yarn'"),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 4}}, "lacks its low_freq_factor"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"architectures": ["BitnetForCausalLM"]}, "BitnetForCausalLM"),
+        ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "the model's own code"),
+        ({"is_causal": False}, "is_causal is false"),
+        ({"rope_interleaved": True}, "rope_interleaved is true"),
+        ({"residual_multiplier": 0.22}, "residual_multiplier is 0.22"),
+        ({"layer_types": ["full_attention", "linear_attention"]}, "layer_types.1"),
+        ({"rope_parameters": {"full_attention": {"rope_theta": 9}}}, "setting 'full_attention'"),
+        (
+            {"rope_parameters": {"rope_theta": 9}, "rope_scaling": {"type": "linear", "factor": 4}},
+            "rope_scaling and rope_parameters disagree",
+        ),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
         ({"num_key_value_heads": 3}, "4 heads can't be shared among 3"),
         ({"hidden_size": None}, "hidden_size: input should be"),
@@ -67,6 +79,15 @@ def test_a_mistake_in_the_sweep_is_named(sweep, said):
     write_config("m", "mistral")
     with pytest.raises(InputError, match=said):
         spec_of(**sweep)
+
+
+def test_a_key_that_is_left_out_means_what_it_does_to_transformers():
+    config = write_config("m", "mistral", num_attention_heads=16, rope_interleaved=False)
+    for key in ("bos_token_id", "num_key_value_heads", "sliding_window"):
+        del config[key]
+    Path("m/config.json").write_text(json.dumps(config))
+    decoder = spec_of().decoder
+    assert (decoder.first_token, decoder.kv_heads, decoder.longest_context) == (1, 8, 4096)
 
 
 def test_a_config_may_be_saved_in_any_unicode_form():
@@ -122,6 +143,38 @@ def test_a_bad_index_of_shards_is_named(index, said):
         spec_of()
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("pytorch_model.bin", "Model-Q4_0.GGUF", "model.pt", "pytorch_model.bin.index.json"),
+        *("model.safetensors.crdownload", "onnx/model.onnx", "checkpoint-9/model.safetensors"),
+    ],
+)
+def test_weights_in_another_form_do_not_become_seeded_ones(name):
+    write_config("m")
+    Path("m/README.md").touch()
+    assert spec_of().weights == ()
+    Path("m", name).parent.mkdir(exist_ok=True)
+    Path("m", name).touch()
+    with pytest.raises(InputError, match=f"has {name}, but no model.safetensors"):
+        spec_of()
+    assert spec_of(params={"weights": "seeded"}).weights == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "said"),
+    [
+        ("adapter_config.json", {}, "has an adapter"),
+        ("tokenizer.model", {}, "has tokenizer.model, but no tokenizer.json"),
+        ("README.md", {"quantization_config": {"quant_method": "bitnet"}}, "already quantized"),
+    ],
+)
+def test_no_part_of_a_checkpoint_is_left_out(name, changes, said):
+    Path(write_checkpoint("m", **changes), name).touch()
+    with pytest.raises(InputError, match=said):
+        spec_of()
+
+
 def test_folders_of_one_name_are_told_apart():
     folders = ["a/model", "b/model", "models--owner--Repo/snapshots/0123"]
     for folder in folders:
@@ -153,7 +206,12 @@ def hub(monkeypatch, tmp_path):
             raise EntryNotFoundError(name)
         return str(snapshot / name)
 
+    def info(repo, **_):
+        files = [SimpleNamespace(rfilename=path.name) for path in snapshot.iterdir()]
+        return SimpleNamespace(siblings=files)
+
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "model_info", info)
     return fetched
 
 
@@ -171,14 +229,29 @@ def test_a_hub_models_files_are_of_one_revision(hub):
     assert [revision for _, revision in hub] == ["v2", "0123abc", "0123abc"]
 
 
-def test_a_lost_network_does_not_pass_for_a_model_without_weights(hub, monkeypatch):
-    online = huggingface_hub.hf_hub_download
+def test_a_hub_model_in_another_form_does_not_get_seeded_weights(hub):
+    Path("snapshots/0123abc/model.safetensors").rename("snapshots/0123abc/pytorch_model.bin")
+    with pytest.raises(InputError, match=r"has pytorch_model\.bin, but no"):
+        spec_of("hf://owner/repo")
 
-    def download(repo, name, revision):
-        if name != "config.json":
-            raise LocalEntryNotFoundError("no connection")
-        return online(repo, name, revision)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+def test_a_lost_network_does_not_pass_for_a_model_without_weights(monkeypatch):
+    write_config(offline_hub(monkeypatch))
     with pytest.raises(InputError, match=r"can't download 'model\.safetensors'"):
         spec_of("hf://owner/repo")
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_cached_shards_need_no_network(monkeypatch, index):
+    snapshot = offline_hub(monkeypatch)
+    shards = write_shards(snapshot, index=index)
+    with pytest.raises(InputError, match=r"can't download 'tokenizer\.json'"):
+        spec_of("hf://owner/repo")
+    # How the cache remembers that the repository has no such file.
+    absent = snapshot.parents[1] / ".no_exist" / snapshot.name
+    absent.mkdir(parents=True)
+    (absent / "tokenizer.json").touch()
+    assert spec_of("hf://owner/repo").weights == shards
+    write_tokenizer(snapshot)
+    (absent / "tokenizer.json").unlink()
+    assert spec_of("hf://owner/repo").tokenizer == snapshot / "tokenizer.json"

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from helpers import dense, plan_of, save
+from offline_hub import offline_hub
 
 from npubench.errors import InputError
 
@@ -86,6 +87,11 @@ def test_a_hub_model_comes_with_its_side_file_and_revision(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(InputError, match="hub extra"):
         plan_of([{"model": "hf://owner/repo/m.onnx"}])
+
+
+def test_a_cached_hub_model_and_its_side_file_need_no_network(monkeypatch):
+    save(offline_hub(monkeypatch) / "onnx/m.onnx", dense(), **SIDE_FILE)
+    assert plan_of([{"model": "hf://owner/repo/onnx/m.onnx"}]).cells[0].refusal is None
 
 
 def test_a_gated_repository_says_how_to_get_access(monkeypatch):

@@ -1,9 +1,8 @@
 """Expand a sweep of language models into workloads."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path, PurePath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import psutil
 
@@ -12,37 +11,28 @@ from npubench.analysis.words import size
 from npubench.config import limits
 from npubench.config.document import Document
 from npubench.config.schema import points
-from npubench.errors import InputError, choose, unknown, whole_number
+from npubench.errors import InputError, choose, whole_number
 from npubench.models.decoder import sizes
-from npubench.models.decoder.config import CONFIG_FILE, read_decoder
-from npubench.models.decoder.known import ARCHITECTURES
-from npubench.paths import HUB_PREFIX
 from npubench.planning import sources
+from npubench.planning.checkpoints import (
+    TOKENIZER_FILE,
+    WEIGHTS_FILE,
+    Checkpoint,
+    find,
+    tokenizer_file,
+    weight_files,
+)
 from npubench.planning.contents import Files
 from npubench.planning.ladder import Located
-from npubench.specs import Decoder, Value, WorkloadSpec
+from npubench.specs import Value, WorkloadSpec
 from npubench.store import keys
 
 DEFAULT_CONTEXT = 512
 _PARAMETERS = ("context", "chunk", "layers", "weights")
 _WEIGHTS = TRAINED, SEEDED = "trained", "seeded"
-_INDEX_FILE, _WEIGHTS_FILE = "model.safetensors.index.json", "model.safetensors"
-_TOKENIZER_FILE = "tokenizer.json"
 _SHORTEST_CONTEXT, _LONGEST_CONTEXT = 4, 2**20
 # A part is to have about so many weights: enough that it doesn't fit in a processor's cache.
 _PART_WEIGHTS = 200_000_000
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    name: str
-    decoder: Decoder
-    config: Path | None = None
-    revision: str | None = None
-    # For one on disk: a path that ends in its name.
-    place: Path | None = None
-    # From the name of one of its files to that file, if it has one. It may download it.
-    fetch: Callable[[str], Path | None] = lambda _: None
 
 
 def find_checkpoints(sweeps: Sequence[Located], document: Document) -> list[list[Checkpoint]]:
@@ -50,7 +40,7 @@ def find_checkpoints(sweeps: Sequence[Located], document: Document) -> list[list
     found = []
     for one in sweeps:
         with document.at(*one.key, "llm"):
-            found.append([_find(text, document.file) for text in one.sweep.llm or ()])
+            found.append([find(text, document.file) for text in one.sweep.llm or ()])
     places = {one.place for own in found for one in own if one.place}
     names = privacy.shortest_names(places)
     return [[replace(c, name=names[c.place]) if c.place else c for c in own] for own in found]
@@ -100,49 +90,6 @@ def _parsed(name: str, text: str) -> Value:
     return whole_number(name, text, _SHORTEST_CONTEXT if name == "context" else 1)
 
 
-def _find(text: str, beside: Path | None) -> Checkpoint:
-    if text.startswith(HUB_PREFIX):
-        from npubench.planning.hub import Repository
-
-        repository = Repository.at(text.removeprefix(HUB_PREFIX))
-        config = repository.fetch(CONFIG_FILE)
-        pinned = replace(repository, revision=config.parent.name)
-        decoder = read_decoder(config)
-        return Checkpoint(
-            pinned.name, decoder, config, pinned.revision, fetch=pinned.fetch_if_there
-        )
-    given = Path(text.replace("\\", "/")).expanduser()
-    for path in (base / given for base in ([beside.parent] if beside else []) + [Path()]):
-        if text.strip() and path.exists():
-            return _in_folder(path / CONFIG_FILE if path.is_dir() else path)
-    if text.lower() in ARCHITECTURES:
-        return Checkpoint(text.lower(), ARCHITECTURES[text.lower()])
-    raise InputError(
-        f"there is no such folder, and it is an {unknown('architecture', text, ARCHITECTURES)} "
-        "For a model on the Hugging Face Hub, write hf://owner/repo."
-    )
-
-
-def _in_folder(config: Path) -> Checkpoint:
-    folder = config.parent.resolve()
-    if config.suffix.lower() != ".json" or not config.is_file():
-        raise InputError(
-            f"a language model is a folder with a Hugging Face {CONFIG_FILE}, and "
-            + (f"{config.name} is a file." if config.is_file() else f"{folder.name} has none.")
-        )
-
-    def fetch(name: str) -> Path | None:
-        return folder / name if (folder / name).is_file() else None
-
-    place = folder if config.name.lower() == CONFIG_FILE else folder / config.stem
-    # The Hub's cache has models--OWNER--REPO/snapshots/COMMIT.
-    if folder.parent.name == "snapshots":
-        place = Path(folder.name, folder.parents[1].name.rpartition("--")[2])
-    return Checkpoint(
-        place.name, read_decoder(config), folder / config.name, place=place, fetch=fetch
-    )
-
-
 def _completed(
     checkpoint: Checkpoint, given: Mapping[str, Value], *, predict_only: bool
 ) -> dict[str, Value]:
@@ -169,9 +116,9 @@ def _completed(
 def _with_weights(spec: WorkloadSpec, checkpoint: Checkpoint) -> WorkloadSpec:
     """Part of a model says nothing of its quality, so its weights are not even downloaded."""
     asked = spec.params.get("weights")
-    weights = () if asked == SEEDED or sizes.is_partial(spec) else _weight_files(checkpoint)
-    tokenizer = checkpoint.fetch(_TOKENIZER_FILE) if weights else None
-    why = f"it has no {_TOKENIZER_FILE if weights else _WEIGHTS_FILE}"
+    weights = () if asked == SEEDED or sizes.is_partial(spec) else weight_files(checkpoint)
+    tokenizer = tokenizer_file(checkpoint) if weights else None
+    why = f"it has no {TOKENIZER_FILE if weights else WEIGHTS_FILE}"
     if sizes.is_partial(spec):
         why = (
             f"only a part of it is built, because of `layers` or this machine's memory. The whole "
@@ -185,24 +132,6 @@ def _with_weights(spec: WorkloadSpec, checkpoint: Checkpoint) -> WorkloadSpec:
     if (spec.inputs or spec.calibration) and not tokenizer:
         raise InputError(f"{spec.name} can't read a text, since {why}.")
     return replace(spec, weights=weights, tokenizer=tokenizer)
-
-
-def _weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
-    if whole := checkpoint.fetch(_WEIGHTS_FILE):
-        return (whole,)
-    if (index := checkpoint.fetch(_INDEX_FILE)) is None:
-        return ()
-    try:
-        # A model from elsewhere must not make us read a file outside its folder.
-        names = {
-            PurePath(name).name for name in json.loads(index.read_bytes())["weight_map"].values()
-        }
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{_INDEX_FILE} is damaged. Download it again.") from error
-    shards = {name: checkpoint.fetch(name) for name in sorted(names)}
-    for name in (name for name, path in shards.items() if path is None):
-        raise InputError(f"{_INDEX_FILE} lists {name}, which is missing. Download it.")
-    return tuple(filter(None, shards.values()))
 
 
 def _digest(spec: WorkloadSpec, files: Files) -> str:

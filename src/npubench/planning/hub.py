@@ -9,6 +9,7 @@ from npubench.errors import CellError, InputError
 
 # A revision may hold slashes, as a pull request's does.
 _REPOSITORY = r"([^/]+/[^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?"
+_LISTING_TIMEOUT_S = 10
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,23 @@ class Repository:
                 "Check the name, the network, and HF_TOKEN if the model is gated."
             ) from error
 
+    def names(self, snapshot: Path) -> list[str]:
+        """The repository's files. Without a network, those in `snapshot`, its cached folder."""
+        from huggingface_hub import model_info
+
+        try:
+            listing = model_info(self.name, revision=self.revision, timeout=_LISTING_TIMEOUT_S)
+        except Exception:
+            return [path.name for path in snapshot.iterdir()]
+        return [file.rfilename for file in listing.siblings or ()]
+
     def fetch_if_there(self, file: str) -> Path | None:
         """None only if the repository has no such file. A lost network is still an error."""
+        from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
+        if try_to_load_from_cache(self.name, file, revision=self.revision) is _CACHED_NO_EXIST:
+            return None
         try:
             return self.fetch(file)
         except InputError as error:

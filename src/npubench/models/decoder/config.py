@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -19,12 +19,30 @@ _ROPE_SCALINGS = {
     "linear": ("factor",),
     "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
 }
+# What transformers takes for a key that is left out, where that depends on the family.
+_DEFAULTS: dict[str, dict[str, int]] = {
+    "llama": {"bos_token_id": 1},
+    "mistral": {"bos_token_id": 1, "num_key_value_heads": 8, "sliding_window": 4096},
+    "qwen2": {"num_key_value_heads": 32, "sliding_window": 4096},
+    "qwen3": {"num_key_value_heads": 32, "sliding_window": 4096, "head_dim": 128},
+}
+# Keys that change the computation and leave no trace in the weights, with the value that doesn't.
+_NEUTRAL = {
+    "is_causal": True,
+    "partial_rotary_factor": 1,
+    **dict.fromkeys(("rope_interleaved", "rope_traditional", "use_qk_norm", "alibi"), False),
+    **dict.fromkeys(("embedding_multiplier", "residual_multiplier", "scale_emb"), 1),
+    **dict.fromkeys(("logits_scaling", "logit_scale", "num_experts", "num_local_experts"), 1),
+    **dict.fromkeys(("attention_multiplier", "query_pre_attn_scalar", "scale_depth", "clip_qkv")),
+    **dict.fromkeys(("attn_logit_softcapping", "final_logit_softcapping")),
+    **dict.fromkeys(("no_rope_layers", "per_layer_config", "attention_chunk_size")),
+}
 
 Size = Annotated[int, Field(ge=1, le=2**24)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class _Rope(BaseModel):
+class _Rope(BaseModel, extra="allow"):
     rope_type: str | None = None
     # Its name in older files.
     type: str | None = None
@@ -51,13 +69,13 @@ class _Config(BaseModel):
     rope_scaling: _Rope | None = None
     # Where transformers 5 keeps the last two.
     rope_parameters: _Rope | None = None
-    partial_rotary_factor: float = 1.0
     attention_bias: bool = False
     mlp_bias: bool = False
     bos_token_id: int | None = None
     max_position_embeddings: Size | None = None
     sliding_window: int | None = None
     use_sliding_window: bool = False
+    layer_types: list[Literal["full_attention", "sliding_attention"]] | None = None
 
 
 def read_decoder(path: Path) -> Decoder:
@@ -76,14 +94,22 @@ def read_decoder(path: Path) -> Decoder:
         raise InputError(f"{path.name} is not valid JSON: {error}.") from error
 
 
+def is_quantized(path: Path) -> bool:
+    """Whether a config that `read_decoder` accepts says so of its weights."""
+    return bool(json.loads(path.read_bytes()).get("quantization_config"))
+
+
 def _decoder(given: Any) -> Decoder:
     family = _family(given)
-    config = _Config.model_validate(given)
+    config = _Config.model_validate(_DEFAULTS[family] | given)
+    for key, neutral in _NEUTRAL.items():
+        if given.get(key) not in (None, neutral):
+            raise InputError(f"{key} is {json.dumps(given[key])}, which is not supported.")
     if config.hidden_act not in ("silu", "swish"):
         raise InputError(f"the activation '{config.hidden_act}' is not supported, only silu.")
     heads = config.num_attention_heads
     kv_heads = config.num_key_value_heads or heads
-    head_size = config.head_dim or (128 if family == "qwen3" else config.hidden_size // heads)
+    head_size = config.head_dim or config.hidden_size // heads
     if heads % kv_heads:
         raise InputError(f"its {heads} heads can't be shared among {kv_heads} key-value heads.")
     if head_size % 2 or not head_size:
@@ -93,11 +119,10 @@ def _decoder(given: Any) -> Decoder:
         biased += ["q", "k", "v", "o"]
     if config.mlp_bias and family == "llama":
         biased += ["gate", "up", "down"]
-    rope = config.rope_parameters or config.rope_scaling or _Rope()
-    if {rope.partial_rotary_factor, config.partial_rotary_factor} != {1}:
-        raise InputError("a partial_rotary_factor is not supported.")
+    rope = _rope(config)
     # Within its window, attention with a sliding window is ordinary attention.
-    slides = family == "mistral" or config.use_sliding_window
+    slides = config.use_sliding_window or "sliding_attention" in (config.layer_types or ())
+    slides = slides or family in ("llama", "mistral")
     limits = (config.max_position_embeddings, config.sliding_window if slides else None)
     first = config.bos_token_id or 0
     return Decoder(
@@ -125,13 +150,28 @@ def _family(given: Any) -> str:
     listed = given.get("architectures")
     name = str(listed[0]) if isinstance(listed, list) and listed else ""
     family = str(given.get("model_type") or name.removesuffix("ForCausalLM").lower())
-    if family not in FAMILIES or not (name or "ForCausalLM").endswith("ForCausalLM"):
+    classes = [f"{known}forcausallm" for known in FAMILIES]
+    if family not in FAMILIES or (name and name.lower() not in classes):
         called = f"{name} ({family})" if name else family
         raise InputError(
             f"the architecture {called} is not supported. {_SUPPORTED}. To time another model, "
             "export it to ONNX and use `npubench bench`."
         )
+    if isinstance(code := given.get("auto_map"), dict) and "AutoModelForCausalLM" in code:
+        raise InputError(
+            "auto_map names the model's own code, which npubench doesn't run. If that code "
+            f"computes a plain {family}, remove auto_map."
+        )
     return family
+
+
+def _rope(config: _Config) -> _Rope:
+    rope = config.rope_parameters or config.rope_scaling or _Rope()
+    if config.rope_scaling and _scaling(config.rope_scaling) != _scaling(rope):
+        raise InputError("rope_scaling and rope_parameters disagree. Keep only one of them.")
+    if rope.partial_rotary_factor != 1:
+        raise InputError("a partial_rotary_factor is not supported.")
+    return rope
 
 
 def _scaling(rope: _Rope) -> dict[str, float | str]:
@@ -140,6 +180,8 @@ def _scaling(rope: _Rope) -> dict[str, float | str]:
         raise InputError(
             f"the rotary scaling '{kind}' is not supported, only {', '.join(_ROPE_SCALINGS)}."
         )
+    for name in rope.model_extra or ():
+        raise InputError(f"the rotary setting '{name}' is not supported.")
     numbers = {name: getattr(rope, name) for name in _ROPE_SCALINGS[kind]}
     for name in (name for name, value in numbers.items() if value is None):
         raise InputError(f"the rotary scaling '{kind}' lacks its {name}.")

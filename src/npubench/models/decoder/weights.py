@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import ml_dtypes  # noqa: F401  It gives numpy the bfloat16 that most checkpoints hold.
 import numpy as np
@@ -11,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from npubench.errors import CellError
 from npubench.models.decoder import sizes
+from npubench.models.formats import read_head
 from npubench.models.runtime import Array
 from npubench.specs import Decoder
 
@@ -21,6 +23,9 @@ Source = Callable[[str, tuple[int, ...]], Array]
 Layer = Mapping[str, Array]
 
 _FLOATS = ("F64", "F32", "F16", "BF16")
+_EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
+# Older checkpoints store this table, which follows from the config.
+_DERIVED = "rotary_emb.inv_freq"
 
 
 @dataclass(frozen=True)
@@ -50,40 +55,98 @@ def seeded(decoder: Decoder, seed: int) -> Weights:
 
 
 def stored(decoder: Decoder, paths: Sequence[Path]) -> Weights:
-    """Raises CellError, here or when a tensor is read."""
-    holder: dict[str, Path] = {}
+    """Raises CellError unless the files hold just the tensors that the architecture has."""
+    headers, implied = _headers(paths), _shapes(decoder)
+
+    def read(name: str, _: tuple[int, ...] = ()) -> Array:
+        with safe_open(headers[name].path, "numpy") as file:
+            return np.asarray(file.get_tensor(name), np.float32)
+
+    # A tied head may be saved as a copy of the embedding table.
+    has_copy = decoder.tied and _HEAD in headers
+    if has_copy:
+        implied[_HEAD] = implied[_EMBEDDING]
+    for name, shape in implied.items():
+        _require(name, shape, headers.get(name))
+    if extra := sorted(n for n in headers.keys() - implied.keys() if not n.endswith(_DERIVED)):
+        more = f" and {len(extra) - 1} more" if len(extra) > 1 else ""
+        raise CellError(
+            "failed",
+            f"The safetensors files hold '{extra[0]}'{more}, which the model in config.json "
+            "doesn't have. Give the config of these weights.",
+        )
+    if has_copy and not np.array_equal(read(_HEAD), read(_EMBEDDING), equal_nan=True):
+        raise CellError(
+            "failed",
+            f"config.json ties the head to the embedding table, but '{_HEAD}' differs from that "
+            "table. Set tie_word_embeddings to false.",
+        )
+    return _weights(decoder, read)
+
+
+class _Header(NamedTuple):
+    path: Path
+    dtype: str
+    shape: tuple[int, ...]
+
+
+def _headers(paths: Sequence[Path]) -> dict[str, _Header]:
+    headers: dict[str, _Header] = {}
     for path in paths:
+        read_head(path)
         try:
             with safe_open(path, "numpy") as file:
-                holder |= dict.fromkeys(file.keys(), path)
+                views = {name: file.get_slice(name) for name in list(file.keys())}
+                own = {
+                    name: _Header(path, view.get_dtype(), tuple(view.get_shape()))
+                    for name, view in views.items()
+                }
         except SafetensorError as error:
             raise CellError(
                 "failed", f"{path.name} is truncated or corrupt ({error}). Download it again."
             ) from error
-
-    def read(name: str, shape: tuple[int, ...]) -> Array:
-        if name not in holder:
+        for name in sorted(own.keys() & headers.keys()):
             raise CellError(
                 "failed",
-                f"The safetensors files have no '{name}'. Give every file of the float model.",
+                f"Both {headers[name].path.name} and {path.name} hold '{name}'. "
+                "Keep the files of only one model in the folder.",
             )
-        with safe_open(holder[name], "numpy") as file:
-            view = file.get_slice(name)
-            if view.get_dtype() not in _FLOATS:
-                raise CellError(
-                    "unsupported",
-                    f"'{name}' is {view.get_dtype()}, so the model is already quantized. "
-                    "Give the float model.",
-                )
-            if tuple(view.get_shape()) != shape:
-                raise CellError(
-                    "failed",
-                    f"'{name}' has the shape {view.get_shape()}, but config.json implies "
-                    f"{list(shape)}. Give the config of these weights.",
-                )
-            return np.asarray(file.get_tensor(name), np.float32)
+        headers |= own
+    return headers
 
-    return _weights(decoder, read)
+
+def _shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
+    """Of every tensor that the model reads."""
+    shapes = {}
+
+    def note(name: str, shape: tuple[int, ...]) -> Array:
+        shapes[name] = shape
+        return np.empty(0)
+
+    weights = _weights(decoder, note)
+    weights.embedding()
+    for index in range(decoder.layers):
+        weights.layer(index)
+    weights.head()
+    return shapes
+
+
+def _require(name: str, shape: tuple[int, ...], header: _Header | None) -> None:
+    if header is None:
+        raise CellError(
+            "failed", f"The safetensors files have no '{name}'. Give every file of the float model."
+        )
+    if header.dtype not in _FLOATS:
+        raise CellError(
+            "unsupported",
+            f"'{name}' is {header.dtype}, so the model is already quantized. Give the float model.",
+        )
+    if header.shape != shape:
+        raise CellError(
+            "failed",
+            f"'{name}' has the shape {list(header.shape)}, but config.json implies "
+            f"{list(shape)}. Give the config of these weights.",
+        )
 
 
 def _weights(decoder: Decoder, source: Source) -> Weights:
@@ -107,10 +170,10 @@ def _weights(decoder: Decoder, source: Source) -> Weights:
         return found
 
     def embedding() -> Array:
-        return source("model.embed_tokens.weight", table)
+        return source(_EMBEDDING, table)
 
     def head() -> tuple[Array, Array]:
-        matrix = embedding() if decoder.tied else source("lm_head.weight", table)
+        matrix = embedding() if decoder.tied else source(_HEAD, table)
         return source("model.norm.weight", width), matrix.T
 
     return Weights(decoder, layer, embedding, head)
