@@ -6,6 +6,7 @@ from pydoc_data.topics import topics
 import numpy as np
 
 from npubench.errors import CellError
+from npubench.models.formats import read_head
 from npubench.models.runtime import Array, failing_as
 
 # Chapters of Python's language reference, which every Python has: real prose, with no download.
@@ -13,7 +14,7 @@ OWN_SOURCE = "Python's language reference"
 _TEST_TOPICS = ("objects", "naming", "exceptions", "calls", "comparisons")
 _CALIBRATION_TOPICS = ("import", "function", "assignment")
 # Tokenizing more would only take time.
-_MOST_CHARACTERS = 1_000_000
+_PIECE_CHARACTERS, _MOST_PIECES = 100_000, 10
 
 
 def own_text(*, calibration: bool) -> str:
@@ -31,9 +32,12 @@ def tokenized(text: str, tokenizer: Path, vocabulary: int) -> Array:
             'A text needs the llm extra. Run `pip install ".[llm]"` in the npubench checkout.',
             transient=True,
         ) from error
+    read_head(tokenizer)
+    text = "".join(text[piece] for piece in spread(len(text), _PIECE_CHARACTERS, _MOST_PIECES))
     with failing_as("failed", f"{tokenizer.name} can't be used: {{cause}}. Download it again."):
         compiled = Tokenizer.from_file(str(tokenizer)).compile()
-        encoded = compiled.encode(text[:_MOST_CHARACTERS], add_special_tokens=False)
+        # The file may store the truncation and padding that the model was trained with.
+        encoded = compiled.encode(text, add_special_tokens=False, truncation=None, padding=None)
     tokens = np.array(encoded.ids, np.int64)
     if tokens.max(initial=0) >= vocabulary:
         raise CellError(
@@ -44,7 +48,10 @@ def tokenized(text: str, tokenizer: Path, vocabulary: int) -> Array:
     return tokens
 
 
-def passages(tokens: Array, length: int, most: int) -> list[Array]:
-    """Only the first may be shorter than `length`."""
-    count = min(max(len(tokens) // length, 1), most)
-    return [tokens[index * length : (index + 1) * length] for index in range(count)]
+def spread(total: int, length: int, most: int) -> list[slice]:
+    """Pieces that cover a sequence, or that lie evenly from its start to its end if it is longer.
+
+    Only the last may be shorter than `length`.
+    """
+    step = max(length, (total - length) // max(most - 1, 1))
+    return [slice(start, start + length) for start in range(0, total, step)[:most]]
