@@ -14,6 +14,7 @@ from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.calibration import decoders
 from npubench.report.figures.llm import llm
+from npubench.report.terminal import closing
 from npubench.specs import Target
 from npubench.store.records import Ceiling
 
@@ -56,12 +57,12 @@ def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     )
     assert float(cpu["decode_lo_tokens_per_s"]) <= float(cpu["decode_tokens_per_s"])
     assert [npu[name] for name in RATES] == ["", "", ""]
-    assert [scheme for scheme in rows if rows[scheme]["predicted_decode_tokens_per_s"]] == ["a16w4"]
+    assert not any(row["predicted_decode_tokens_per_s"] for row in rows.values())
     assert {row["cpu_ops"] for row in table("s", "placement")} == {"0"}
     assert float(npu["top1_agreement"]) > 0.9 > float(rows["a16w4"]["top1_agreement"])
     assert rows["a16w4"]["status"] == "inaccurate"
     assert "Use 8-bit weights (a16w8_per_channel)" in rows["a16w4"]["reason"]
-    assert "over 93 tokens of t.txt" in Path("results/s/report.md").read_text("utf-8")
+    assert "over 104 tokens of t.txt" in Path("results/s/report.md").read_text("utf-8")
     assert Path("results/s/figures/llm.png").exists()
 
 
@@ -107,7 +108,7 @@ def timed():
     )
 
 
-def test_parts_verdicts_and_a_real_chips_words(timed):
+def test_parts_verdicts_and_a_real_chips_words(timed, monkeypatch):
     part, whole = (timed.llm[timed.llm["layers_built"] == layers] for layers in (1, 4))
     decoded = timed.summary.query("scenario == 'decode' and layers == 1")["latency_ms"]
     assert list(part["extrapolated_decode_tokens_per_s"]) == pytest.approx(list(250 / decoded))
@@ -119,6 +120,9 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
     assert set(timed.verdicts["scenario"]) == {"prefill", "decode"}
     said = headlines(timed)["tokens"]
     assert said.count(" generated ") == said.count("extrapolated from 1 of its 4 layers") == 2
+    printed = " ".join(closing(timed, Path()).split())
+    assert "is unknown, since it ran with seeded (random) weights" in printed
+    assert "is unknown, since only a part of it was built" in printed
 
     ceilings = {("cpu", "all"): Ceiling(gops={"int8": 100}, gb_per_s=10)}
     known = View(replace(timed.study, ceilings=ceilings))
@@ -139,6 +143,8 @@ def test_parts_verdicts_and_a_real_chips_words(timed):
         rounds = tuple(replace(r, samples_ns=(10**8,) * len(r.samples_ns)) for r in result.rounds)
         return replace(result, cell=cell, rounds=rounds)
 
+    wide = replace(fit.shipped(), parameters=(1, 10**9), contexts=(32, 512), layers=(1, 36))
+    monkeypatch.setattr(fit, "shipped", lambda: wide)
     chip = View(replace(timed.study, results=list(map(on_chip, timed.study.results))))
     assert re.match("The 10.0 tokens a second of .* are below", headlines(chip)["expected"])
     drawn = llm(chip).data
@@ -168,7 +174,7 @@ def test_agreement_on_seeded_tokens_never_passes_for_quality():
 @pytest.mark.fast
 def test_predictions_say_where_they_do_not_hold():
     sweep = {
-        "llm": ["smollm2_135m", "qwen3_4b"],
+        "llm": ["qwen3_4b", "smollm2_135m"],
         "schemes": ["a16w4", "fp16"],
         "predict_only": True,
     }
@@ -177,17 +183,67 @@ def test_predictions_say_where_they_do_not_hold():
     reasons = rows["prediction_reason"]
     assert "too few rates" in reasons["qwen3_4b", "a16w4", "npu 8gen2"].lower()
     assert "only for a16w4" in reasons["qwen3_4b", "fp16", "npu qcs9100"]
-    assert "band may be too narrow" in reasons["smollm2_135m", "a16w4", "npu qcs9100"]
+    assert "0.13 billion parameters" in reasons["smollm2_135m", "a16w4", "npu qcs9100"]
     assert pd.isna(reasons["qwen3_4b", "a16w4", "npu qcs9100"])
-    assert list(rows["predicted_for"].dropna()) == ["qcs9075", "qcs9075"]
+    assert list(rows["predicted_for"].dropna()) == ["qcs9075"]
     assert set(rates.imported(view.llm)["chip"]) == {"qcs9075"}
     assert llm(view).title.startswith("At a context of 512, the NPU of the QCS9075 is predicted")
+
+
+def predicted_on_a_phone(model, context):
+    sweep = {"llm": model, "params": {"context": context}, "schemes": "a16w4"}
+    return run_plan(plan_of([sweep], [{**NPU, "chip": "8elite"}], predict_only=True))
+
+
+LLAMA_405B = {"num_hidden_layers": 126, "hidden_size": 16_384, "intermediate_size": 53_248}
+LLAMA_405B |= {"num_attention_heads": 128, "num_key_value_heads": 8, "vocab_size": 128_256}
+# Every head has its own keys and values, so the cache is four times that of Llama 3.
+LLAMA2_7B = {"num_hidden_layers": 32, "hidden_size": 4096, "intermediate_size": 11_008}
+LLAMA2_7B |= {"num_attention_heads": 32, "num_key_value_heads": 32, "vocab_size": 32_000}
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("model", "context", "reason"),
+    [
+        ("405b", 512, "It needs 207 GB of memory"),
+        ("7b", 4096, "Its cache holds 1.1 GB"),
+        ("llama3_1b", 8192, "Its context is 8,192 tokens"),
+    ],
+)
+def test_nothing_is_predicted_for_what_may_not_fit_or_was_not_validated(model, context, reason):
+    write_config("405b", "llama3", **LLAMA_405B)
+    write_config("7b", "llama3", **LLAMA2_7B)
+    view = predicted_on_a_phone(model, context)
+    for rows in (view.llm, rates.across_chips(view.llm)):
+        assert rows.filter(like="predicted_").isna().all(axis=None)
+        assert rows["prediction_reason"].str.startswith(reason).all()
+    drawn = llm(view)
+    assert "predicted" not in set(drawn.data.query(f"context == {context}")["evidence"])
+    printed = closing(view, Path())
+    assert reason in " ".join(printed.split())
+    assert not re.search(
+        "predicted to|prediction is|90% band", printed + drawn.title + str(headlines(view))
+    )
+
+
+@pytest.mark.fast
+def test_every_predicted_rate_names_its_runtime():
+    view = predicted_on_a_phone("llama3_8b", [4096, 2**15])
+    assert list(view.llm["predicted_runtime"].dropna()) == ["GenieX"]
+    assert set(rates.imported(view.llm)["runtime"]) == {"GenieX", "llama.cpp"}
+    assert "GenieX" in closing(view, Path())
+    view = predicted_on_a_phone("llama3_8b", 4096)
+    drawn = llm(view)
+    for said in (closing(view, Path()), headlines(view)["tokens"], drawn.caption):
+        assert {"GenieX", "Genie"} <= set(re.findall(r"\w+", said))
+    assert "GenieX" in drawn.title
 
 
 @pytest.mark.fast
 def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
     again, shipped = decoders.fitted(published.everything()), fit.shipped()
-    assert (again.parameters, again.contexts) == (shipped.parameters, shipped.contexts)
+    assert replace(again, chips={}) == replace(shipped, chips={})
     for chip, phases in again.chips.items():
         for phase, own in phases.items():
             assert own.coefficients == pytest.approx(shipped.chips[chip][phase].coefficients, 1e-2)
@@ -197,7 +253,7 @@ def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
 @pytest.mark.fast
 def test_an_architecture_has_no_part_in_its_own_prediction():
     rows = [
-        r for r in published.everything() if (r.chip, r.runtime) == ("x_elite", published.QAIRT)
+        r for r in published.everything() if (r.chip, r.runtime) == ("x_elite", published.GENIEX)
     ]
     doubled = [
         replace(r, decode_tokens_per_s=2 * r.decode_tokens_per_s)

@@ -14,7 +14,7 @@ sweeps:
     params: {context: [512, 2048]}
     schemes: a16w4
     devices: npu
-  # From their architectures alone.
+  # Predicted for Qualcomm's GenieX, from their architectures alone.
   - llm: [llama3_8b, qwen3_4b]
     params: {context: [512, 4096]}
     schemes: a16w4

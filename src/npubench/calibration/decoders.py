@@ -6,11 +6,12 @@ import numpy as np
 
 from npubench.analysis.fit import ChipFit
 from npubench.analysis.llm import fit
-from npubench.analysis.llm.published import QAIRT, PublishedRates
+from npubench.analysis.llm.published import GENIEX, PublishedRates
 from npubench.calibration import fitting, validation
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.grouping import grouped
 from npubench.hardware.chips import SNAPDRAGONS
+from npubench.models.decoder import sizes
 from npubench.models.decoder.known import ARCHITECTURES
 
 Rows = Sequence[PublishedRates]
@@ -20,9 +21,14 @@ def fitted(published: Rows) -> fit.Fit:
     chips = _by_chip(published)
     rows = [row for own in chips.values() for row in own]
     parameters, contexts = [row.parameters for row in rows], [row.context for row in rows]
+    shapes = [(ARCHITECTURES[row.architecture], row.context) for row in rows]
+    layers = [decoder.layers for decoder, _ in shapes]
     return fit.Fit(
         parameters=(min(parameters), max(parameters)),
         contexts=(min(contexts), max(contexts)),
+        layers=(min(layers), max(layers)),
+        most_cache_bytes=round(max(sizes.cache_bytes(*shape, fit.BITS) for shape in shapes)),
+        most_memory_bytes=max(sizes.memory_bytes(*shape, fit.BITS) for shape in shapes),
         chips={chip: {p: _with_band(own, p) for p in PHASES} for chip, own in chips.items()},
     )
 
@@ -57,7 +63,7 @@ def scores(published: Rows) -> str:
 
 
 def _by_chip(published: Rows) -> dict[str, Rows]:
-    own = [row for row in published if row.runtime == QAIRT]
+    own = [row for row in published if row.runtime == GENIEX]
     return {chip: rows for chip in SNAPDRAGONS if (rows := [r for r in own if r.chip == chip])}
 
 

@@ -52,7 +52,7 @@ def llm(
     text: Annotated[Words, repeated("--text", "FILE", "Text to judge the quality on.")] = None,
     calibration: Annotated[Words, repeated("--calibration", "FILE", "Text to quantize by.")] = None,
     predict_only: Annotated[
-        bool, typer.Option("--predict-only", help="From config.json alone: nothing is built.")
+        bool, typer.Option("--predict-only", help="GenieX's rates, from config.json alone.")
     ] = False,
     compile_only: Annotated[
         bool, typer.Option("--compile-only", help="Placement too, but no run.")

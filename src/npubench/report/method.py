@@ -28,7 +28,7 @@ _LLM = (
     "chooses the next token greedily, near the context's end. Both include the caller's work on "
     "the cache. Quality is judged along a given text. Estimates and profiles are of one decoded "
     "token. Rates are predicted from the architecture, by a fit to those that Qualcomm publishes "
-    "with qai-hub-models (BSD-3-Clause) for its own runtime."
+    "with qai-hub-models (BSD-3-Clause) for its runtime GenieX."
 )
 _PROFILES = (
     "They come from separate runs, which profiling slows, and they are all in profiles/. An "

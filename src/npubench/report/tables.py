@@ -49,12 +49,13 @@ _LLM: Shown = (
         "evidence",
     ),
     *(kind + name for kind in ("", "extrapolated_", "predicted_") for name in _RATES),
+    "predicted_runtime",
     *("decode_verdict", "prefill_verdict", "top1_agreement", "kl_divergence", "memory_bytes"),
 )
 _LLM_CHIPS: Shown = (
     *("model", "context", "prompt_tokens", titled("chip", "Chip")),
     *(f"predicted_{name}" for name in _RATES),
-    "memory_bytes",
+    *("memory_bytes", "prediction_reason"),
 )
 _PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason")
 _RATIO = ("ratio", "ratio_lo", "verdict", "reason")
@@ -179,7 +180,7 @@ SHEETS = {
         _LLM,
     ),
     "llm_chips": Sheet(
-        "Predicted rates on each chip, which are not measurements: with Qualcomm's own runtime",
+        "Predicted rates on each chip, which are not measurements: with Qualcomm's GenieX",
         lambda view: rates.across_chips(view.llm),
         _LLM_CHIPS,
     ),

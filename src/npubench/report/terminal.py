@@ -9,7 +9,7 @@ import pandas as pd
 from npubench.analysis.columns import CELL, PREDICTED, titled
 from npubench.analysis.llm import rates
 from npubench.analysis.names import chip_title
-from npubench.analysis.prose import advice, estimates, outlook, scope, speed
+from npubench.analysis.prose import advice, estimates, llm, outlook, scope, speed
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.quantities import TEXT, Column
 from npubench.analysis.status import other_precision
@@ -50,6 +50,7 @@ def closing(view: View, folder: Path) -> str:
 def _notes(view: View) -> Iterator[str]:
     """Why a number may mislead, or why one that the user would look for is missing."""
     yield from itertools.islice(speed.timing_warnings(view), 1)
+    yield from llm.notes(view)
     if view.all_cells["energy_j"].isna().all():
         yield from speed.energy(view)
     if view.all_cells["status"].eq("fallback").any():
@@ -150,7 +151,8 @@ def _llm_predictions(view: View) -> list[Table]:
         stem = f"predicted_{phase}"
         shown += [titled(f"{stem}_tokens_per_s", phase.capitalize()), f"{stem}_lo_tokens_per_s"]
     shown += ["prompt_tokens", titled("predicted_first_token_ms", "First token ms"), "memory_bytes"]
-    title = "Predicted tokens/s, not measured: on the NPU in 4 bits, with Qualcomm's own runtime"
+    rows = rows.dropna(subset="predicted_decode_tokens_per_s")
+    title = "Predicted tokens/s, not measured: on the NPU in 4 bits, with Qualcomm's GenieX"
     return table(title, rows.assign(chip=rows["chip"].map(chip_title)), shown, most=2 * _MOST_ROWS)
 
 

@@ -22,10 +22,11 @@ TABLE = (
     *("memory_bytes", "prefill_ceiling", "decode_ceiling", "ceiling_source", "decode_gb_per_s"),
     "estimate_ms",
     *("layers_built", *_as("extrapolated", RATES), *_as("extrapolated", _ENDS), "reason", "label"),
+    "predicted_runtime",
 )
 OF_CHIPS = (
     *("model", "scheme", "chip", "context", *_as("predicted", RATES), *_as("predicted", _ENDS)),
-    *("prompt_tokens", "memory_bytes", "prediction_reason"),
+    *("prompt_tokens", "memory_bytes", "prediction_reason", "predicted_runtime"),
 )
 IMPORTED = (
     *("model", "architecture", "parameters", "chip", "runtime", "unit", "precision", "context"),

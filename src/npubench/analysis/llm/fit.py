@@ -7,7 +7,7 @@ import functools
 from dataclasses import dataclass
 
 from npubench.analysis.fit import CALIBRATED, ChipFit, Withheld
-from npubench.analysis.words import number
+from npubench.analysis.words import number, size
 from npubench.config.scenarios import DECODE
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import forms, sizes
@@ -19,7 +19,7 @@ FILE = CALIBRATED / "fit_llm.json"
 # The form of the models that were measured, and the name of their one band.
 SCHEME, BAND = "a16w4", "all"
 BITS = forms.stored_bits(SCHEMES[SCHEME])
-# How far beyond the measured models a size may lie without a remark.
+# How far beyond the measured models a size may lie and still get a prediction.
 _MARGIN = 1.5
 
 
@@ -37,6 +37,9 @@ class Fit:
     # The least and the most that was measured.
     parameters: tuple[int, int]
     contexts: tuple[int, int]
+    layers: tuple[int, int]
+    most_cache_bytes: int
+    most_memory_bytes: int
     # By chip, and then by phase.
     chips: dict[str, dict[str, ChipFit]]
 
@@ -44,25 +47,38 @@ class Fit:
         """Raises Withheld."""
         if chip not in self.chips:
             raise Withheld(f"too few rates are published for the {SNAPDRAGONS[chip].title}")
+        self._require_validated(decoder, context)
         own = self.chips[chip][phase]
         ms, band = own.ms(terms(phase, decoder, context)), own.bands[BAND]
         rate = 1000 * tokens_per_run(phase) / ms
         return Rate(rate, rate / band, rate * band)
 
-    def doubt(self, decoder: Decoder, context: int) -> str:
-        """A sentence, if the prediction lies outside what was measured."""
-        billions = [number(count / 1e9, 2) for count in self.parameters]
-        for value, (least, most), what in (
-            (
-                sizes.parameters(decoder),
-                self.parameters,
-                "{} to {} billion parameters".format(*billions),
-            ),
-            (context, self.contexts, "contexts of {:,} to {:,}".format(*self.contexts)),
+    def _require_validated(self, decoder: Decoder, context: int) -> None:
+        # With no margin: a device's memory is not known, only that it held the published models.
+        if (needed := sizes.memory_bytes(decoder, context, BITS)) > self.most_memory_bytes:
+            raise Withheld(
+                f"it needs {size(needed)} of memory in 4 bits, and the largest model known to fit "
+                f"on such a chip needs {size(self.most_memory_bytes)}"
+            )
+        for fact, value, (least, most) in (
+            ("it has {} parameters", sizes.parameters(decoder), self.parameters),
+            ("it has {} layers", decoder.layers, self.layers),
+            ("its context is {} tokens", context, self.contexts),
         ):
             if not least / _MARGIN <= value <= most * _MARGIN:
-                return f"The fit rests on {what}, so here its band may be too narrow."
-        return ""
+                raise Withheld(
+                    f"{fact.format(_count(value))}, and the validated models have "
+                    f"{_count(least)} to {_count(most)}"
+                )
+        if (cache := sizes.cache_bytes(decoder, context, BITS)) > self.most_cache_bytes * _MARGIN:
+            raise Withheld(
+                f"its cache holds {size(cache)}, and the validated models have at most "
+                f"{size(self.most_cache_bytes)}"
+            )
+
+
+def _count(value: int) -> str:
+    return f"{number(value / 1e9, 2)} billion" if value >= 10**8 else f"{value:,}"
 
 
 @functools.cache

@@ -12,8 +12,11 @@ from npubench.models.decoder.known import ARCHITECTURES
 
 FILE = CALIBRATED / "published_llm.csv"
 SOURCE = "Qualcomm, in qai-hub-models 0.65.0"
-# Qualcomm's own runtime, which has only the NPU, and the one that it timed on every unit.
-QAIRT, LLAMA_CPP = "QAIRT", "llama.cpp"
+# Qualcomm timed GenieX with its QAIRT engine on the NPU, and with llama.cpp on every unit.
+GENIEX, LLAMA_CPP = "GenieX", "llama.cpp"
+# The same release has Genie's rates for 72 of GenieX's set-ups. GenieX's prefill is 1.2 to 4.9
+# times as fast there, and its decode 0.3 to 2.4 times.
+OTHER_RUNTIME = "The rates of Genie, Qualcomm's other runtime, differ by up to five times."
 # The chip to compare with where no other is named.
 USUAL_CHIP = "x_elite"
 
@@ -50,7 +53,7 @@ def everything() -> list[PublishedRates]:
 def nearest(chip: str, parameters: float) -> list[PublishedRates]:
     """For each runtime, the rows of the one model that is nearest in size."""
     found: list[PublishedRates] = []
-    for runtime in (LLAMA_CPP, QAIRT):
+    for runtime in (LLAMA_CPP, GENIEX):
         own = [row for row in everything() if (row.chip, row.runtime) == (chip, runtime)]
         # Of one architecture's checkpoints, the one with the plainest name.
         ranked = sorted(own, key=lambda r: (apart(r.parameters, parameters), len(r.model)))

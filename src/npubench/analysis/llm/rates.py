@@ -63,14 +63,16 @@ def chips_of(rates: pd.DataFrame) -> list[str]:
 
 
 def predicted(spec: WorkloadSpec, chip: str) -> Row:
-    """For Qualcomm's runtime, which has its own chunk and pads a prompt to it. Raises Withheld."""
+    """For GenieX, which has its own chunk and pads a prompt to it. Or why there is none."""
     assert spec.decoder
     window = sizes.window_of(spec)
-    rates = {p: fit.shipped().predict(chip, p, spec.decoder, window.context) for p in PHASES}
-    doubt = fit.shipped().doubt(spec.decoder, window.context)
+    try:
+        rates = {p: fit.shipped().predict(chip, p, spec.decoder, window.context) for p in PHASES}
+    except Withheld as why:
+        return {"prediction_reason": sentence(str(why))}
     return _columns("predicted_", rates, -(-window.prompt // sizes.CHUNK) * sizes.CHUNK) | {
         "predicted_for": chip,
-        "prediction_reason": doubt or None,
+        "predicted_runtime": published.GENIEX,
     }
 
 
@@ -149,10 +151,7 @@ def _prediction(result: Result) -> Row:
         return {"prediction_reason": "Only a known Snapdragon's NPU is predicted."}
     if forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
         return {"prediction_reason": f"Qualcomm's measurements hold only for {fit.SCHEME}."}
-    try:
-        return predicted(spec, chip)
-    except Withheld as why:
-        return {"prediction_reason": sentence(str(why))}
+    return predicted(spec, chip)
 
 
 def _verdicts(cell: pd.Series, verdicts: pd.DataFrame) -> Iterator[tuple[str, object]]:

@@ -94,8 +94,8 @@ def background(readings: Sequence[Reading]) -> Iterator[str]:
     models = listing(one.theirs.model for one in found)
     yield (
         f"The columns on the right are the tokens a second of {models}, the nearest in size, as "
-        f"measured by {published.SOURCE}. QAIRT is Qualcomm's own runtime. In brackets is the "
-        "file's speed over theirs, allowing for the models' sizes."
+        f"measured by {published.SOURCE}. In brackets is the file's speed over theirs, allowing "
+        f"for the models' sizes. GenieX is a runtime of Qualcomm's. {published.OTHER_RUNTIME}"
     )
     for own in grouped(found, lambda one: one.rate.phase):
         best = min((one for one in own if one.rate is own[0].rate), key=lambda one: one.ratio)

@@ -41,6 +41,13 @@ def rate_lessons(view: View) -> Iterator[Point]:
         yield point(*_predicted(view, rows))
 
 
+def notes(view: View) -> Iterator[str]:
+    """What the terminal's table and the lessons leave unsaid."""
+    yield from _seeded(view)
+    for rows in subjects(view)[:1]:
+        yield from _also_withheld(view, rows)
+
+
 def other_lessons(view: View) -> Iterator[Point]:
     for rows in subjects(view)[:1]:
         for own in _on_text(rows)[:1]:
@@ -70,12 +77,22 @@ def published_rates(view: View) -> Iterator[str]:
 
 
 def quality(view: View) -> Iterator[str]:
+    yield from _seeded(view)
     for rows in subjects(view):
-        on_text = _on_text(rows)
-        if rows["top1_agreement"].notna().any() and not on_text:
-            yield f"The quality of {_name(view, rows)} is unknown, since it ran on seeded tokens."
-        for own in on_text:
+        for own in _on_text(rows):
             yield from _agreements(view, own)
+
+
+def _seeded(view: View) -> Iterator[str]:
+    """`ok` says little of a model that was not run with its own weights on a text."""
+    for rows in subjects(view):
+        if rows["top1_agreement"].notna().any() and not _on_text(rows):
+            spec, why = spec_of(rows), "it ran with seeded (random) weights"
+            if sizes.is_partial(spec):
+                why = "only a part of it was built, with seeded (random) weights"
+            elif spec.weights:
+                why = "it has no tokenizer, and ran on seeded (random) tokens"
+            yield f"The quality of {_name(view, rows)} is unknown, since {why}."
 
 
 def _name(view: View, rows: pd.DataFrame) -> str:
@@ -113,19 +130,36 @@ def _predicted(view: View, rows: pd.DataFrame) -> Iterator[str]:
     assert spec.decoder
     context = sizes.window_of(spec).context
     own = pd.Series(rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]})
+    if "prediction_reason" in own:
+        yield _no_prediction(view, rows, own["prediction_reason"])
+        return
     yield (
-        f"The NPU of a real {SNAPDRAGONS[chip].title} is predicted to generate "
-        f"{_rate(own, 'predicted_')} with {_name(view, rows)} in 4 bits, at a context of "
-        f"{context:,}."
+        f"With Qualcomm's GenieX, the NPU of a real {SNAPDRAGONS[chip].title} is predicted to "
+        f"generate {_rate(own, 'predicted_')} with {_name(view, rows)} in 4 bits, at a context of "
+        f"{context:,}. {published.OTHER_RUNTIME}"
     )
     memory = size(sizes.memory_bytes(spec.decoder, context, fit.BITS))
-    yield f"That is for Qualcomm's own runtime and 4-bit weights, which need {memory} of memory."
+    yield f"With 4-bit weights it needs {memory} of memory."
     yield from _prompt(own, "predicted_")
-    yield from filter(None, [own["prediction_reason"]])
     if rows["predicted_for"].isna().all() and rows["layers_built"].isna().all():
         first = rows.iloc[0]
         place = f"{first.scheme} on {view.names.device(first.device)}"
         yield f"There is no prediction for {place}. {first.prediction_reason}"
+
+
+def _no_prediction(view: View, rows: pd.DataFrame, reason: str) -> str:
+    context = rows["context"].iloc[0]
+    return f"No NPU rate is predicted for {_name(view, rows)} at a context of {context:,}. {reason}"
+
+
+def _also_withheld(view: View, told: pd.DataFrame) -> Iterator[str]:
+    """The first few other models and contexts that were to be predicted, and are not."""
+    others, chip = view.llm.drop(told.index), rates.chips_of(view.llm)[0]
+    asked = others[others["layers_built"].isna()].groupby(["model", "context"], sort=False)
+    reasons = [
+        (own, rates.predicted(spec_of(own), chip).get("prediction_reason")) for _, own in asked
+    ]
+    yield from [_no_prediction(view, own, why) for own, why in reasons if why][:MOST_WORKLOADS]
 
 
 def _rate(row: Any, prefix: str) -> str:
@@ -179,7 +213,7 @@ def _against_prediction(view: View) -> Iterator[str]:
         side = "below" if rate < low else "above" if rate > high else "within"
         yield (
             f"The {number(rate)} tokens a second of {view.names.check(row)}{_caveat(row)} are "
-            f"{side} the {rough_band(low, high)} that Qualcomm's own runtime is predicted to reach."
+            f"{side} the {rough_band(low, high)} that Qualcomm's GenieX is predicted to reach."
         )
         if side == "below":
             yield "Check the mode and the power plan. This loop, in Python, may also be slower."
@@ -189,7 +223,15 @@ def _ceilings(view: View, rows: pd.DataFrame, chip: str) -> Iterator[str]:
     spec = spec_of(rows)
     assert spec.decoder
     most, context = limits.advertised(chip), sizes.window_of(spec).context
-    own = {p: fit.shipped().predict(chip, p, spec.decoder, context).value for p in PHASES}
+    predicted = rates.predicted(spec, chip)
+
+    def allowed(phase: str, ceiling: float) -> str:
+        rate = predicted.get(f"predicted_{phase}_tokens_per_s")
+        share = (
+            f", and the prediction is {number(100 * rate / ceiling, 2)}% of that" if rate else ""
+        )
+        return f"would allow {rough(ceiling)} tokens a second{share}"
+
     read = size(sizes.token_bytes(spec.decoder, context, fit.BITS))
     yield (
         f"Memory limits how fast tokens are generated, and TOPS do not: for each token, "
@@ -198,21 +240,19 @@ def _ceilings(view: View, rows: pd.DataFrame, chip: str) -> Iterator[str]:
     if decode := most.decode(spec.decoder, context, fit.BITS):
         yield (
             f"The {SNAPDRAGONS[chip].title} advertises {most.gb_per_s:g} GB/s, which its NPU and "
-            f"CPU share. That would allow {rough(decode)} tokens a second, and the prediction "
-            f"is {number(100 * own[DECODE] / decode, 2)}% of that."
+            f"CPU share. That {allowed(DECODE, decode)}."
         )
     costs = fit.shipped().chips[chip][DECODE].coefficients
     weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
     yield (
-        f"Going by published rates, its NPU reads weights at {weights} GB/s and the cache at "
-        f"{cache} GB/s, and each token costs {rough(costs['call'])} ms besides."
+        f"Going by GenieX's published rates, its NPU reads weights at {weights} GB/s and the cache "
+        f"at {cache} GB/s, and each token costs {rough(costs['call'])} ms besides."
     )
     if prefill := most.prefill(spec.decoder, sizes.window_of(spec).prompt):
         assert most.gops
         yield (
-            f"TOPS matter only for reading the prompt: {most.gops / 1000:g} TOPS would allow "
-            f"{rough(prefill)} tokens a second, and the prediction is "
-            f"{number(100 * own[PREFILL] / prefill, 2)}% of that."
+            f"TOPS matter only for reading the prompt: {most.gops / 1000:g} TOPS "
+            f"{allowed(PREFILL, prefill)}."
         )
 
 
@@ -241,11 +281,10 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
             for p in reversed(PHASES)
         )
         first = own[0]
-        used = "its own runtime" if first.runtime == published.QAIRT else first.runtime
         # The figure goes by the architecture, which several models may share.
         twin = "" if first.architecture == first.model else f"built like {first.architecture}, "
         yield (
-            f"With {used}, {first.model} ({twin}"
+            f"With {first.runtime}, {first.model} ({twin}"
             f"{number(first.parameters / 1e9, 2)} billion parameters, "
             f"context {first.context:,}) generates, in tokens a second, {decode}. It reads a "
             f"prompt at {prefill}."

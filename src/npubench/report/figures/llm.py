@@ -1,5 +1,6 @@
 """Decode against the bandwidth ceiling and prefill against the compute ceiling, by context."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.axes import Axes
 
+from npubench.analysis.fit import Withheld
 from npubench.analysis.llm import fit, limits, published, rates
 from npubench.analysis.prose.llm import spec_of, subjects
 from npubench.analysis.view import View
@@ -69,11 +71,14 @@ def llm(view: View) -> Drawn | None:
     caption = ""
     if (data["evidence"] == "measured").any():
         caption = "Filled marks were measured by this study, with 95% intervals. "
+    if (data["evidence"] == "predicted").any():
+        caption += (
+            "The shaded line is predicted for Qualcomm's GenieX, with its 90% band. "
+            f"{published.OTHER_RUNTIME} "
+        )
     caption += (
-        "The shaded line is "
-        "predicted for Qualcomm's own runtime, with its 90% band. The advertised ceilings are "
-        "that chip's, for 4-bit weights and an 8-bit cache. Grey marks are Qualcomm's "
-        "measurements on it, of the models nearest in size."
+        "The advertised ceilings are that chip's, for 4-bit weights and an 8-bit cache. Grey marks "
+        "are Qualcomm's measurements on it, of the models nearest in size."
     )
     if not limits.advertised(chip).gb_per_s:
         caption += " npubench knows no advertised bandwidth for this chip."
@@ -91,12 +96,18 @@ def llm(view: View) -> Drawn | None:
 def _title(name: str, spec: WorkloadSpec, chip: str) -> str:
     assert spec.decoder
     context = sizes.window_of(spec).context
-    rate = fit.shipped().predict(chip, DECODE, spec.decoder, context).value
+    rate = rates.predicted(spec, chip).get("predicted_decode_tokens_per_s")
+    opening = f"At a context of {context:,}, the NPU of the {SNAPDRAGONS[chip].title}"
+    if rate is None:
+        return (
+            f"{opening} has no prediction for {style.shorten(name)}, which lies outside what "
+            "Qualcomm measured"
+        )
     most = limits.advertised(chip).decode(spec.decoder, context, fit.BITS)
     ceiling = f"; its bandwidth would allow {rough(most)}" if most else ""
     return (
-        f"At a context of {context:,}, the NPU of the {SNAPDRAGONS[chip].title} is predicted to "
-        f"generate {rough(rate)} tokens a second with {style.shorten(name)}{ceiling}"
+        f"{opening} is predicted to generate {rough(rate)} tokens a second with "
+        f"{style.shorten(name)} in GenieX{ceiling}"
     )
 
 
@@ -123,12 +134,13 @@ def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[_P
     assert decoder
     peaks = [f"{most.gb_per_s:g} GB/s"] if most.gb_per_s else []
     peaks += [f"{most.gops / 1000:g} TOPS"] if most.gops else []
-    predicted = f"predicted: NPU, {fit.SCHEME}", _PREDICTED, "predicted"
+    predicted = f"predicted: NPU, {published.GENIEX}, {fit.SCHEME}", _PREDICTED, "predicted"
     ceiling = f"advertised ceiling: {' and '.join(peaks)}", _CEILING, "ceiling"
     for context in contexts:
-        for phase in PHASES:
-            rate = fit.shipped().predict(chip, phase, decoder, context)
-            yield _Point(*predicted, phase, context, rate.value, rate.low, rate.high)
+        with contextlib.suppress(Withheld):
+            for phase in PHASES:
+                rate = fit.shipped().predict(chip, phase, decoder, context)
+                yield _Point(*predicted, phase, context, rate.value, rate.low, rate.high)
         yield _Point(*ceiling, DECODE, context, most.decode(decoder, context, fit.BITS))
         prompt = sizes.Window(context, sizes.usual_chunk(context)).prompt
         yield _Point(*ceiling, PREFILL, context, most.prefill(decoder, prompt))
@@ -148,7 +160,7 @@ def _published(spec: WorkloadSpec, chip: str) -> Iterator[_Point]:
     assert spec.decoder
     for row in published.nearest(chip, sizes.parameters(spec.decoder)):
         series = f"imported: {row.place}, {row.architecture} ({number(row.parameters / 1e9, 2)}B)"
-        marker = "o" if row.runtime == published.QAIRT else _PUBLISHED_MARKERS[row.unit]
+        marker = "o" if row.runtime == published.GENIEX else _PUBLISHED_MARKERS[row.unit]
         look = style.dot(style.MUTED, marker, measured=False) | {"ls": ":"}
         for phase in PHASES:
             yield _Point(series, look, "imported", phase, row.context, row.tokens_per_s(phase))
