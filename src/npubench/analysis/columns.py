@@ -319,6 +319,8 @@ LLM = (
     Column("layers_built", COUNT, "", "The layers that were built and run"),
     Column("architecture", TEXT, "", "The sizes that several checkpoints share"),
     Column("runtime", TEXT, "Runtime", "The software that ran it"),
+    Column("predicted_runtime", TEXT, "Predicted for",
+           "The runtime that the predicted rates are for"),
     Column("unit", TEXT, "Unit", "The CPU, the GPU or the NPU"),
     Column("source", TEXT, "", "Who published it"),
 )  # fmt: skip
