@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from npubench.errors import InputError
+from npubench.importers.formula_guard import IN_FILE, unguarded
 
 # In characters: how much is read at once, and how far a log's message may reach from a word in it.
 CHUNK, REACH = 1 << 20, 1 << 10
@@ -53,11 +54,14 @@ def lines_with(file: TextIO, *words: str) -> Iterator[str]:
 
 
 def table_lines(file: TextIO) -> Iterator[str]:
-    """The lines of a table. One that is too long for a row is refused before it fills memory."""
+    """The lines of a table, without the guard that a study's copy of it has against formulas.
+
+    One that is too long for a row is refused before it fills memory.
+    """
     while line := file.readline(CHUNK):
         if len(line) == CHUNK:
             raise InputError(f"a line has over {CHUNK:,} characters. Use the tool's own file.")
-        yield line
+        yield unguarded(line, IN_FILE)
 
 
 def csv_rows(lines: Iterable[str], column: str) -> tuple[list[dict[str, str]], bool]:

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from npubench.analysis.columns import COLUMNS
 from npubench.errors import InputError
+from npubench.importers.formula_guard import IN_VALUE, guarded, unguarded
 from npubench.importers.text import delimiter_of, open_text
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_GUARDED = tuple(f"'{start}" for start in _FORMULA_STARTS)
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
@@ -43,7 +41,8 @@ def read_csv(path: Path) -> tuple[list[str], list[list[str]]]:
         raise InputError(f"{path} is damaged: {error}.") from error
     finally:
         csv.field_size_limit(limit)
-    rows = [list(map(_unguarded, row)) for row in table if any(map(str.strip, row))]
+    filled = (row for row in table if any(map(str.strip, row)))
+    rows = [[unguarded(cell, IN_VALUE) for cell in row] for row in filled]
     return ([name.strip() for name in rows[0]] if rows else []), rows[1:]
 
 
@@ -64,9 +63,4 @@ def _is_header(line: str) -> bool:
 
 
 def _guarded(value: Any) -> Any:
-    """A spreadsheet would run a name such as `=cmd()` as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-
-def _unguarded(value: str) -> str:
-    return value[1:] if value.startswith(_GUARDED) else value
+    return guarded(value, IN_VALUE) if isinstance(value, str) else value

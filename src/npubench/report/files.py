@@ -6,6 +6,7 @@ from pathlib import Path
 from npubench.analysis import details
 from npubench.analysis.columns import CHECK_KEY
 from npubench.analysis.view import View
+from npubench.importers.formula_guard import IN_FILE, guarded
 from npubench.report import markup
 from npubench.report.blocks import Table
 from npubench.report.csv_files import write_csv
@@ -52,7 +53,8 @@ def _write_profiles(view: View, folder: Path) -> None:
         write_csv(costs[costs.index == row.Index], path)
         if text := row.result.check.vendor_profile:
             # The folder's name gives the evidence, since an emulator's file looks like a chip's.
-            _write(path.parent / f"{row.backend}-{row.evidence}" / path.name, text)
+            own = path.parent / f"{row.backend}-{row.evidence}" / path.name
+            _write(own, guarded(text, IN_FILE))
 
 
 def _manifest(view: View) -> str:
