@@ -80,6 +80,18 @@ def test_a_gpu_node_costs_its_kernels_wherever_the_trace_puts_them(read):
         assert {cost.name: cost.cost for cost in costs} == {"product": 800, "turn": 20}
     launches = read(json.dumps([event for event in named if event["cat"] != "Kernel"]))
     assert any("only that of its launch" in note for note in launches.notes)
+    assert (launches.operators, findings_of(launches)) == ((), [])
+
+
+def test_a_providers_compiled_partition_is_not_one_operator(read):
+    def node(name, provider, us):
+        args = {"op_name": "Op", "provider": f"{provider}ExecutionProvider"}
+        return {"cat": "Node", "name": f"{name}_kernel_time", "ts": us, "dur": us, "args": args}
+
+    nodes = [node("last", "CPU", 10), node("QNNExecutionProvider_QNN_7_1_0", "QNN", 90)]
+    reading = read(json.dumps([*nodes, {"name": "model_run", "dur": 100}]))
+    assert (reading.device_ops, reading.cpu_ops, reading.partitions) == (None, 1, 1)
+    assert [f.cost_pct for f in findings_of(reading) if f.kind == "fallback"] == [10]
 
 
 def test_a_trace_without_arguments_or_names_claims_no_placement(read):

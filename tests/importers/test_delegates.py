@@ -12,7 +12,6 @@ DELEGATES = {
     "TfLiteGpuDelegateV2": "GPU",
     "TfLiteHexagonDelegate": "NPU",
     "TfLiteQnnDelegate": "NPU",
-    "DispatchDelegate": "NPU",
     "TfLiteCoreMlDelegate": "TfLiteCoreMlDelegate",
     "Vx Delegate": "NPU",
     "AcmeDelegate": "AcmeDelegate",
@@ -136,7 +135,8 @@ def test_only_what_failed_is_taken_back(read, log, expected):
         ("9 operations will run on the GPU, and the remaining 3 operations\n" + GPU, ("GPU", 9, 3)),
         ("First 2 operations will run on the GPU, and the remaining 5 on the CPU.", ("GPU", 2, 5)),
         ("No operations will run on the GPU, and all 8 operations will run on", ("GPU", 0, 8)),
-        ("EthosuDelegate: 1 nodes delegated out of 3 nodes with 1 partitions.", ("NPU", 1, 2)),
+        ("EthosuDelegate: 1 nodes delegated out of 3 nodes with 1 partitions.", ("NPU", None, 2)),
+        ("NeutronDelegate: 29 nodes delegated out of 31 nodes with 1 partitions.", ("NPU", 29, 2)),
         ("External delegate options: [backend_type:gpu;]\n" + QNN, ("GPU", 12, 0)),
         ("INFO: Created TensorFlow Lite delegate for GPU.", (None, None, None)),
     ],
@@ -157,6 +157,66 @@ def test_each_benchmark_keeps_its_own_delegate_and_time(read):
     reading = read(GPU + RESTORED + TIMINGS + QNN + TIMINGS.replace("7500", "500"))
     assert (reading.latency_ms, reading.device_ops) == (None, None)
     assert [(part.device_ops, part.latency_ms) for part in reading.parts] == [(0, 7.5), (12, 0.5)]
+
+
+def partitioned(selected, total, partitions, subgraph=0):
+    return (
+        f"INFO: [compiler_plugin.cc:1] Partitioned subgraph<{subgraph}>, selected {selected} ops, "
+        f"from a total of {total} ops. resulted in {partitions} partitions.\n"
+    )
+
+
+def dispatched(partitions, nodes, subgraph=0):
+    return replacing("DispatchDelegate", partitions, nodes, subgraph)
+
+
+COMPILED = partitioned(497, 500, 2)
+NO_PLUGIN = "WARNING: Failed to apply compiler plugins: No compiler plugin found\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        (COMPILED + dispatched(2, 5), (497, 3, 2)),
+        # The usual level of logging hides the delegate's line.
+        (COMPILED + "INFO: 1 compiler plugins were applied successfully: Acme\n", (497, 3, 2)),
+        (COMPILED + dispatched(2, 5) + replacing("TfLiteXNNPackDelegate", 3, 5), (497, 3, 2)),
+        (COMPILED + dispatched(2, 5) + replacing("LITERT_CL", 2, 5), (499, 1, None)),
+        (COMPILED + partitioned(9, 9, 1, 1) + dispatched(2, 5) + dispatched(1, 1, 1), (506, 3, 3)),
+        (partitioned(0, 4, 0) + partitioned(9, 9, 1, 1) + dispatched(1, 1, 1), (9, 4, 1)),
+        (2 * (COMPILED + dispatched(2, 5)), (994, 6, None)),
+        (COMPILED + dispatched(2, 5) + NO_PLUGIN, (497, 3, 2)),
+        # Nothing was accelerated.
+        (partitioned(0, 500, 0), (0, 500, None)),
+        (COMPILED + NO_PLUGIN, (0, 500, None)),
+        (COMPILED + "INFO: 0 compiler plugins were applied successfully:\n", (0, 500, None)),
+        (COMPILED + dispatched(2, 5) + RESTORED, (0, 500, None)),
+        (dispatched(2, 5) + RESTORED, (0, None, None)),
+        # The model was compiled before, so its operators are not counted.
+        (NO_PLUGIN + dispatched(2, 5), (None, 3, 2)),
+        (partitioned(0, 1, 0) + dispatched(1, 1), (None, 0, 1)),
+    ],
+)
+def test_a_dispatch_node_is_a_partition_and_not_an_operator(read, log, expected):
+    reading = read(log)
+    assert (reading.device_ops, reading.cpu_ops, reading.partitions) == expected
+
+
+def test_a_fallback_beside_partitions_has_a_share_only_if_their_operators_are_counted(read):
+    (counted,) = findings_of(read(COMPILED + dispatched(2, 5)))
+    (uncounted,) = findings_of(read(dispatched(2, 5)))
+    assert (counted.kind, counted.cost_pct) == ("fallback", pytest.approx(0.6))
+    assert (uncounted.kind, uncounted.cost_pct) == ("fallback", None)
+    assert findings_of(read(dispatched(1, 1))) == []
+
+
+def test_the_newer_benchmark_gives_its_time_in_ms(read):
+    reading = read(
+        dispatched(1, 1)
+        + "INFO: [benchmark_litert_model.h:98] Warmup (avg):         9.00 ms (1 runs)\n"
+        + "INFO: [benchmark_litert_model.h:99] Inference (avg):      7.25 ms (30 runs)\n"
+    )
+    assert (reading.latency_ms, reading.runs) == (7.25, 30)
 
 
 def test_another_programs_delegate_is_no_litert_log(read):

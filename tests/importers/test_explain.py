@@ -4,7 +4,7 @@ import json
 
 import pytest
 from helpers import PUBLIC_DATA, needs_public_data, plan_of
-from profile_samples import LOGCAT, NCNN, QHAS
+from profile_samples import LOGCAT, NCNN, QHAS, VELA_SUMMARY
 
 from npubench.analysis.summary import summary_frame
 from npubench.commands.explain import explanation
@@ -51,6 +51,12 @@ def test_imported_rows_have_the_status_and_the_reason(tmp_path):
     assert "It used 2 threads. The times are means" in rows["reason"][2]
 
 
+def test_each_network_of_joined_vela_summaries_is_a_row(tmp_path):
+    (tmp_path / "all.csv").write_text(VELA_SUMMARY + VELA_SUMMARY.replace("0.0125", "0.05"))
+    plan = plan_of([{"workload": "matmul"}], imported=[{"file": str(tmp_path / "all.csv")}])
+    assert [row.reading.estimate_ms for row in plan.imported] == [12.5, 50]
+
+
 @needs_public_data
 @pytest.mark.parametrize(
     ("name", "expected"),
@@ -66,6 +72,11 @@ def test_imported_rows_have_the_status_and_the_reason(tmp_path):
         ("gpu_trace.json", {"operators": ["big", "tr"]}),
         ("two_graphs.csv", {"latency_ms": None, "parts": [30, 20]}),
         ("zero_ncnn.log", {"parts": [None, 1.5]}),
+        ("dispatch_counts.log", {"accelerator": "NPU", "device_ops": 899, "cpu_ops": 1}),
+        ("genie_profile.json", {"rates": [(800, False), (10, False)], "first_token_ms": 500}),
+        ("benchmark_app.log", {"accelerator": "NPU", "latency_ms": 40}),
+        ("prompt_sweep.md", {"rates": [(21, False), (55, False), (240, True), (23, True)]}),
+        ("effective_size.md", {"rates": [(25, False)]}),
         ("../../qnn-profiles/qhas_resnet50.json", {"latency_ms": 1.343, "device_ops": 86}),
     ],
 )
@@ -73,6 +84,7 @@ def test_the_shared_logs_get_their_right_answers(name, expected):
     found = json.loads(explanation(PUBLIC_DATA / "cases/logs" / name, as_json=True))
     found["operators"] = [operator["name"] for operator in found["operators"]]
     found["parts"] = [part["latency_ms"] for part in found["parts"]]
+    found["rates"] = [(rate["tokens_per_s"], bool(rate["published"])) for rate in found["rates"]]
     assert {key: found[key] for key in expected} == expected
 
 

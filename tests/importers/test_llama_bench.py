@@ -85,6 +85,61 @@ def test_a_mixture_of_experts_is_not_compared_by_its_size(name):
     assert "GB/s" not in text
 
 
+@pytest.mark.parametrize("name", ["gemma4 E2B", "gemma3n E4B", "gemma3n ?B"])
+def test_a_model_that_is_mostly_tables_is_not_compared_by_its_size(name):
+    file = saved(TABLE.replace("qwen3 4B", name))
+    parts = json.loads(explanation(file, as_json=True))["parts"]
+    assert [rate["published"] for part in parts for rate in part["rates"]] == [[], [], []]
+    assert "GB/s" not in explanation(file, as_json=False)
+
+
+def table(*tests, **settings):
+    """Tests are pairs of a name and a rate."""
+    cells = {"model": "qwen3 4B Q4_0", "size": "2.11 GiB", "params": "4.02 B"} | settings
+    rows = [[*cells, "test", "t/s"], *([*cells.values(), t, f"{r} ± 0.1"] for t, r in tests)]
+    return saved("".join(f"| {' | '.join(row)} |\n" for row in rows))
+
+
+def test_a_sweep_is_judged_by_the_test_nearest_the_published_one():
+    sweep = [("pp1", 20), ("pp128", 100), ("pp512", 237), ("tg8", 2), ("tg128 @ d4096", 13.75)]
+    text = " ".join(explanation(table(*sweep, backend="OpenCL", ngl="99"), as_json=False).split())
+    assert "prefill is about as fast as" in text
+    assert "decode is about as fast as" in text
+    short = explanation(table(("pp1", 20), backend="OpenCL", ngl="99"), as_json=False)
+    assert "slower" not in short
+
+
+@pytest.mark.parametrize(
+    ("settings", "accelerator"),
+    [
+        ({"backend": "Metal,BLAS"}, "CPU or GPU"),
+        ({"backend": "BLAS,MTL", "dev": "MTL0"}, "GPU"),
+        ({"backend": "BLAS,MTL", "dev": "BLAS"}, None),
+        ({"backend": "BLAS,HTP", "dev": "none"}, None),
+        ({"backend": "CUDA,ZenDNN"}, "CPU or GPU"),
+        ({"backend": "BLAS,RPC,Vulkan", "ngl": "99"}, "GPU"),
+        ({"backend": "BLAS"}, None),
+        ({"backend": "OpenCL,HTP", "ngl": "-1"}, "NPU or GPU"),
+        ({"backend": "OPENVINO", "ngl": "99"}, "OPENVINO"),
+    ],
+)
+def test_the_unit_is_only_what_the_table_shows(settings, accelerator):
+    assert read_file(table(("tg128", 20), **settings)).accelerator == accelerator
+
+
+def test_tests_that_differ_in_the_hidden_ngl_are_set_ups_of_their_own():
+    tests = [("pp512", 90), ("tg128", 8), ("pp512", 900), ("tg128", 40)]
+    file = table(*tests, backend="Metal,BLAS", threads="8")
+    rates = [[rate.tokens_per_s for rate in part.rates] for part in read_file(file).parts]
+    assert rates == [[90, 8], [900, 40]]
+    assert "slower than" not in explanation(file, as_json=False)
+
+
+def test_an_older_json_has_a_flag_for_each_backend():
+    old = {"n_gpu_layers": 99, "n_prompt": 0, "n_gen": 8, "avg_ts": 5, "cuda": False, "metal": True}
+    assert read_file(saved(json.dumps([old]))).accelerator == "GPU"
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -102,3 +157,18 @@ def test_a_study_imports_each_rate_as_the_time_of_a_run():
     imported = plan_of([TINY], imported=[{"file": str(saved(json.dumps(TESTS)))}]).imported
     assert [row.reading.latency_ms for row in imported] == pytest.approx([568.57, 49.38], abs=0.01)
     assert imported[1].workload == "qwen3 4B Q4_0, decode of 1 token"
+
+
+def test_a_study_imports_the_tables_in_a_folder_and_passes_over_its_readme():
+    Path("logs").mkdir()
+    Path("logs/README.md").write_text("Our runs\n")
+    with pytest.raises(InputError, match="unknown format"):
+        plan_of([TINY], imported=[{"file": "logs"}])
+    table(("tg8", 10), ("tg8 @ d512", 5), backend="CPU").rename("logs/a.md")
+    Path("logs/b.jsonl").write_text(json.dumps(TESTS[1]))
+    rows = plan_of([TINY], imported=[{"file": "logs"}]).imported
+    assert [(row.workload.partition(", ")[2], row.device) for row in rows] == [
+        ("decode of 1 token", "CPU"),
+        ("decode of 1 token after 512", "CPU"),
+        ("decode of 1 token", "NPU"),
+    ]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npubench.analysis import facts
-from npubench.analysis.findings import TIME, Finding, findings
+from npubench.analysis.findings import MOVE_THEM, TIME, Finding, findings
+from npubench.analysis.words import counted
 from npubench.store.results import Reading
 
 _PLACEMENT = ("unused", "fallback")
@@ -33,10 +34,14 @@ def _with_cause(finding: Finding, reading: Reading) -> Finding:
 
 def _uncounted_fallback(reading: Reading) -> Finding:
     pieces = f", in {reading.partitions} pieces" if (reading.partitions or 0) > 1 else ""
-    detail = f"The delegate ran only part of the model{pieces}, and the CPU ran the rest."
+    rest = counted(reading.cpu_ops, "operator") if reading.cpu_ops else "the rest"
+    detail = f"The accelerator ran only part of the model{pieces}, and the CPU ran {rest}."
+    if on_cpu := sum(cost.cost for cost in reading.operators if cost.on_cpu):
+        share = 100 * on_cpu / sum(cost.cost for cost in reading.operators)
+        return Finding("fallback", share, TIME, reading.evidence, detail, MOVE_THEM)
     step = (
-        "Find the operators that fall back with benchmark_model's --enable_op_profiling=true. "
-        "Replace them, or move them to the graph's ends."
+        "Find the operators that fall back with the tool's profiler, such as benchmark_model's "
+        "--enable_op_profiling=true. Replace them, or move them to the graph's ends."
     )
     return Finding("fallback", None, None, reading.evidence, detail, step)
 

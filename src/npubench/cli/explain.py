@@ -12,9 +12,9 @@ def explain(
 ) -> None:
     """Say where the time goes in another tool's profile or log, and what to change.
 
-    It reads QNN profiles and QHAS summaries, ONNX Runtime traces, onnxruntime_perf_test's text,
-    Vela's CSVs and console text, LiteRT and logcat output, Tengine and ncnn logs, and
-    llama-bench's output.
+    It reads QNN and Genie profiles, QHAS summaries, ONNX Runtime traces, Vela's CSVs and console
+    text, LiteRT and logcat output, Tengine and ncnn logs, and the output of
+    onnxruntime_perf_test, OpenVINO's benchmark_app and llama-bench.
     """
     # Imported here, so that the other commands and --help start without the readers.
     from npubench.commands.explain import explanation

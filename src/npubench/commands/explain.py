@@ -15,8 +15,8 @@ from npubench.report.plain import grid, paragraphs, ranked
 from npubench.store.records import placement_line
 from npubench.store.results import Reading, TokenRate
 
-_NUMBERS = ("runs", "threads", "latency_ms", "estimate_ms", "estimate_for", "accelerator")
-_COUNTS = ("device_ops", "cpu_ops", "partitions", "macs")
+_NUMBERS = ("runs", "threads", "latency_ms", "first_token_ms", "estimate_ms", "estimate_for")
+_COUNTS = ("accelerator", "device_ops", "cpu_ops", "partitions", "macs")
 _MOST_OPERATORS = 10
 _SOURCES = {
     "imported": "imported: another tool's numbers, not measured by npubench",
@@ -44,6 +44,7 @@ def _as_json(reading: Reading) -> dict[str, Any]:
         "format": reading.format,
         "evidence": reading.evidence,
         **{name: getattr(reading, name) for name in (*_NUMBERS, *_COUNTS)},
+        "device": reading.device or None,
         "shares": shares(reading.operators),
         "unlisted_share": reading.unlisted_share if reading.operators else None,
         "unit_use": reading.unit_use or None,
@@ -73,7 +74,7 @@ def _rates(reading: Reading) -> Iterator[str]:
     }
     rows = [
         [rate.phase, f"{rate.tokens:,}", f"{rate.depth:,}", number(rate.tokens_per_s)]
-        + [cells[rate, place] for place in places]
+        + [cells.get((rate, place), "-") for place in places]
         for rate in reading.rates
     ]
     header = ("Phase", "Tokens", "After", "Tokens/s", *places)
@@ -83,6 +84,8 @@ def _rates(reading: Reading) -> Iterator[str]:
 
 def _placement(reading: Reading) -> str:
     place, on_device, on_cpu = reading.accelerator, reading.device_ops, reading.cpu_ops
+    if reading.device:
+        return ""
     place = place or "accelerator"
     if on_device is not None and on_cpu is not None:
         return placement_line(place, on_device, on_cpu)
@@ -90,6 +93,9 @@ def _placement(reading: Reading) -> str:
         return f"{place} operators = 0"
     if on_device is not None:
         return f"{place} operators = {on_device}; the file doesn't count the CPU's"
+    if on_cpu:
+        pieces = counted(reading.partitions, "partition") if reading.partitions else "partitions"
+        return f"CPU operators = {on_cpu}; the rest are compiled into {pieces} ({place})"
     if reading.partly_on_cpu:
         pieces = f", in {counted(reading.partitions, 'piece')}" if reading.partitions else ""
         return f"partly on the delegate ({place}){pieces}"
@@ -105,6 +111,7 @@ def _overview(reading: Reading) -> dict[str, str]:
     if split and reading.unlisted_share:
         split = [f"the file lists operators for only {1 - reading.unlisted_share:.1%} of the run"]
     chip = f" for {reading.estimate_for}" if reading.estimate_for else ""
+    first = reading.first_token_ms
     memory = (
         f"{name.split('_')[0].upper()} {name.split('_')[1]} {number(size / 1e6)} MB"
         for name, size in reading.memory_bytes.items()
@@ -114,12 +121,13 @@ def _overview(reading: Reading) -> dict[str, str]:
         "Runs": f"{reading.runs:,}" if reading.runs else "",
         "Threads": str(reading.threads or ""),
         "Time": _time(reading),
+        "Wait": f"{number(first)} ms to the first token" if first else "",
         "Estimate": f"{number(reading.estimate_ms)} ms{chip}" if reading.estimate_ms else "",
         "MACs": f"{reading.macs:,}" if reading.macs else "",
         "Model": f"{number(reading.parameters / 1e9)} billion parameters"
         if reading.parameters
         else "",
-        "Unit": (reading.accelerator or "CPU") if reading.rates else "",
+        "Unit": reading.device,
         "Placement": _placement(reading),
         "Shares": ", ".join(split),
         "Unit use": ", ".join(f"{unit} {use:.1%}" for unit, use in reading.unit_use.items()),
@@ -132,13 +140,18 @@ def _parts_table(reading: Reading) -> str:
     whole, parts = _overview(reading), [_overview(part) for part in reading.parts]
     columns = [
         column
-        for column in ("Time", "Runs", "Threads", "Placement")
+        for column in ("Time", "Estimate", "Runs", "Threads", "Unit", "Placement")
         if any(part[column] not in ("", whole[column]) for part in parts)
     ]
     rows = [[part["Name"], *(part[column] or "-" for column in columns)] for part in parts]
     # Parts with rates are shown in full.
     is_brief = columns and not any(part.rates for part in reading.parts)
     return grid(("In the file", *columns), rows) if is_brief else ""
+
+
+def _has_details(part: Reading) -> bool:
+    """Whether it says more than its row in the table of parts."""
+    return bool(part.operators or part.parts or part.rates or (part.device and part.fallback_cause))
 
 
 def _blocks(reading: Reading, heading: dict[str, str]) -> Iterator[str]:
@@ -149,7 +162,7 @@ def _blocks(reading: Reading, heading: dict[str, str]) -> Iterator[str]:
     yield from _rates(reading)
     yield _parts_table(reading)
     yield ranked(findings_of(reading))
-    detailed = [part for part in reading.parts if part.operators or part.parts or part.rates]
+    detailed = [part for part in reading.parts if _has_details(part)]
     brief = (note for part in reading.parts if part not in detailed for note in part.notes)
     yield paragraphs([*dict.fromkeys(brief), *reading.notes])
     for part in detailed:

@@ -39,6 +39,18 @@ _KNOWN: tuple[tuple[str, str, str | None], ...] = (
     (r"\bvx|vx_?delegate", "VX", "NPU"),
     (r"\bexternal", EXTERNAL, EXTERNAL),
 )
+# These run a model that was compiled before, in which one node stands for a whole partition.
+_DISPATCH = "Dispatch"
+_PRECOMPILED = (_DISPATCH, "Ethos-U", "Neutron", "Edge TPU")
+# A compiler plugin counts the operators that it puts in the partitions of the Dispatch delegate.
+_PARTITIONED = re.compile(
+    r"Partitioned subgraph<(\d+)>, selected (\d+) ops, from a total of (\d+) ops"
+    r"(?:\. resulted in (\d+) partitions)?"
+)
+_NOT_COMPILED = re.compile(
+    r"Failed to (?:apply compiler plugins|compile model)|\b0 compiler plugins were applied|"
+    r"unresolved custom op: DISPATCH_OP"
+)
 _COUNTS = (
     (
         Stage.REPLACED,
@@ -94,7 +106,14 @@ _PREFIX = re.compile(
     r"^(?:.*?\b[VDIWEF][ /][\w.-]+ *(?:\( *\d+\))?: )?\s*(?:[A-Z]+: )?(?:\[\S+:\d+\] )?"
 )
 # A line that matters holds one of these.
-WORDS = ("elegat", "will run on the GPU", "NN API", _RESTORED, "acceleration is unsupported")
+WORDS: tuple[str, ...] = (
+    "elegat",
+    "will run on the GPU",
+    "NN API",
+    _RESTORED,
+    "acceleration is unsupported",
+)
+WORDS += ("Partitioned subgraph<", "compiler plugins", "compile model", "DISPATCH_OP")
 
 
 @dataclass(eq=False)
@@ -109,6 +128,9 @@ class Attempt:
     taken: int | None = None
     nodes: int | None = None
     partitions: int | None = None
+    # The operators that a compiler plugin put in its nodes, and all that the model had before.
+    selected: int | None = None
+    before: int | None = None
     # Whether it left no node to the CPU.
     whole: bool | None = None
     # The first line about its failure, since the later ones are symptoms.
@@ -127,7 +149,28 @@ class Attempt:
     def left(self) -> int | None:
         if self.whole:
             return 0
+        if self.before is not None and self.selected is not None:
+            return self.before - self.selected
         return None if self.nodes is None or self.taken is None else self.nodes - self.taken
+
+    @property
+    def takes_partitions(self) -> bool:
+        """Whether each node that it took is a compiled partition, and not an operator."""
+        if self.name not in _PRECOMPILED or not self.taken:
+            return False
+        return self.name == _DISPATCH or self.taken <= (self.partitions or self.taken)
+
+    @property
+    def taken_ops(self) -> int | None:
+        return self.selected or (None if self.takes_partitions else self.taken)
+
+    @property
+    def model_ops(self) -> int | None:
+        return self.before or (None if self.takes_partitions else self.nodes)
+
+    @property
+    def pieces(self) -> int | None:
+        return self.partitions or (self.taken if self.takes_partitions else None)
 
     def follows(self, earlier: "Attempt") -> bool:
         """Whether its graph is what `earlier` left: the other nodes, and one for each partition."""
@@ -151,7 +194,13 @@ class Attempts:
             if found := re.search(pattern, line):
                 self._count(stage, found.groupdict())
                 return True
-        if found := _APPLIED.search(line):
+        if found := _PARTITIONED.search(line):
+            self._partitioned(*map(int, found.groups("0")))
+        elif _NOT_COMPILED.search(line):
+            # A model that needs no plugin gets this line too.
+            if (compiling := self._compiling()) and compiling.selected:
+                compiling.failure = _PREFIX.sub("", line).strip()
+        elif found := _APPLIED.search(line):
             attempt = self._advance(found["name"], Stage.APPLIED)
             attempt.whole = found["how"] == "be completely"
             attempt.partitions = 1 if attempt.whole else int(found["parts"] or 0) or None
@@ -167,6 +216,20 @@ class Attempts:
             return False
         return True
 
+    def _compiling(self) -> Attempt | None:
+        """The attempt whose partitions a plugin has chosen, and that no delegate has taken yet."""
+        waiting = (a for a in reversed(self.all) if a.before and a.stage == Stage.ANNOUNCED)
+        return next((attempt for attempt in waiting if not attempt.failure), None)
+
+    def _partitioned(self, subgraph: int, selected: int, total: int, partitions: int) -> None:
+        if selected > total:
+            raise InputError(f"the log says that a plugin took {selected} of only {total} ops.")
+        attempt = (subgraph and self._compiling()) or self._advance(_DISPATCH, Stage.ANNOUNCED)
+        attempt.selected = (attempt.selected or 0) + selected
+        attempt.before = (attempt.before or 0) + total
+        attempt.partitions = (attempt.partitions or 0) + partitions or None
+        attempt.taken = None if attempt.selected else 0
+
     def _count(self, stage: Stage, found: dict[str, str | None]) -> None:
         numbers = {key: int(text) for key, text in found.items() if text and text.isdecimal()}
         name, taken = str(found["name"]), numbers.get("taken", 0)
@@ -174,11 +237,12 @@ class Attempts:
         if nodes is not None and taken > nodes:
             raise InputError(f"the log says that {name} took {taken} of only {nodes} nodes.")
         last = self.all[-1] if self.all else None
-        if last and last.works and _identify(name)[0] in last.aliases and numbers.get("subgraph"):
+        goes_on = last and last.works and last.taken and _identify(name)[0] in last.aliases
+        if last and goes_on and numbers.get("subgraph"):
             # One more subgraph of the same model, which stands or falls with the others.
             taken += last.taken or 0
             nodes = nodes + last.nodes if nodes and last.nodes else None
-            attempt, last.partitions = last, None
+            attempt, last.partitions = last, last.partitions if last.selected else None
         elif last and name == "GPU" and last.failure.endswith("supported by GPU delegate:"):
             # Java's exception repeats these counts as part of its message.
             attempt = last

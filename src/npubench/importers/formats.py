@@ -9,8 +9,10 @@ from typing import TextIO
 from npubench.config import limits
 from npubench.errors import InputError
 from npubench.importers import (
+    benchmark_app,
     benchmark_log,
     delegates,
+    genie,
     litert,
     llama_bench,
     ort_perf_test,
@@ -39,6 +41,11 @@ _MARKS: tuple[tuple[str, Reader, str], ...] = (
     (r"Execute Stats \(\w+\):", qnn_profile.read_text, "execute stats ("),
     (r'"htp_overall_summary"', qhas.read, '"htp_overall_summary"'),
     (r'"cat"\s*:\s*"(?:Session|Node)"', ort_trace.read, '"cat"'),
+    (r'"GENIE_PROFILE"', genie.read, '"genie_profile"'),
+    (r'"token-generation-rate"\s*:', genie.read, '"token-generation-rate"'),
+    (r"\[Step \d+/11\] (?:Parsing and|Dumping stat)", benchmark_app.read, "/11] "),
+    (r"Execution Devices:", benchmark_app.read, "execution devices:"),
+    (r"Count:\s+\d+ iterations", benchmark_app.read, " iterations"),
     (r"Total inference requests:", ort_perf_test.read, "total inference requests:"),
     (r"Average inference time cost", ort_perf_test.read, "average inference time cost"),
     (_column("accelerator_configuration"), vela.read_summary, "accelerator_configuration"),
@@ -50,18 +57,24 @@ _MARKS: tuple[tuple[str, Reader, str], ...] = (
     (r"CPU operators = \d", vela_console.read, "cpu operators = "),
     (r"operations falling back to the CPU", vela_console.read, "operations falling back"),
     (r"Replacing \d+ (?:out of|node)", litert.read, "replacing "),
+    (r"Partitioned subgraph<", litert.read, "partitioned subgraph<"),
     (r"nodes delegated out of", litert.read, "nodes delegated out of"),
     (r"operations will run on the GPU", litert.read, "operations will run on the gpu"),
     (r"the model graph will", litert.read, "the model graph will"),
     (r"Inference timings in us", litert.read, "inference timings in us"),
+    (r"Inference \(avg\):", litert.read, "inference (avg):"),
     (rf"\bmin =\s*{PRINTED}(?: ms)?(?:\s+max|\s*$)", benchmark_log.read, "min ="),
 )
 # Any program's log may mention the runtime, so this counts only if nothing else is found.
 _MENTIONS_LITERT = re.compile(r"TensorFlow Lite|(?:tflite|litert)\s*[:(]|LiteRT|TfLite")
 KNOWN = (
-    "a QNN profile or QHAS summary, an ONNX Runtime trace, the output of onnxruntime_perf_test, "
-    "llama-bench or Vela, or a LiteRT, Tengine or ncnn log"
+    "a QNN or Genie profile, a QHAS summary, an ONNX Runtime trace, the output of "
+    "onnxruntime_perf_test, benchmark_app, llama-bench or Vela, or a LiteRT, Tengine or ncnn log"
 )
+
+
+class UnknownFormatError(InputError):
+    """No reader knows the file."""
 
 
 def read_file(path: Path) -> Reading:
@@ -74,6 +87,8 @@ def read_file(path: Path) -> Reading:
             return reader(file)
     except OSError as error:
         raise InputError(f"{path}: can't be read: {error.strerror}.") from error
+    except UnknownFormatError as error:
+        raise UnknownFormatError(f"{path}: {error}") from error
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -93,4 +108,5 @@ def _recognise(file: TextIO) -> Reader:
         mentioned = mentioned or delegates.mentions_failure(text)
     if mentioned:
         return litert.read
-    raise InputError("the file is empty." if blank else f"unknown format. It must be {KNOWN}.")
+    cause = "the file is empty." if blank else f"unknown format. It must be {KNOWN}."
+    raise UnknownFormatError(cause)

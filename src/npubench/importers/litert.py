@@ -12,12 +12,14 @@ from npubench.importers.text import lines_with
 from npubench.store.results import Reading
 
 _MEAN = re.compile(rf"Inference timings in us:.*Inference \(avg\): ({times.PRINTED})")
+# As the benchmark_model of LiteRT 2 prints it.
+_MEAN_MS = re.compile(rf"Inference \(avg\):\s+({times.PRINTED}) ms(?: \((\d+) runs)?")
 _COUNT = re.compile(r"\bcount=(\d+) (?:first|curr)=")
 _THREADS = re.compile(r"#threads used for CPU inference: \[(\d+)\]")
 _QNN_BACKEND = re.compile(r"delegate options: .*backend_type: ?(gpu)")
 _REFUSED = re.compile(r"\b(?!ERROR|INFO|WARNING)[A-Z][A-Z_\d]+: (?!Following|Next).*supported.*")
-_CUT_OFF = re.compile(r"Replacing \d+|Inference timings in us")
-_WORDS = ("Replacing ", "Inference timings in us", "count=", "STARTING!", "#threads", "supported")
+_CUT_OFF = re.compile(r"Replacing \d+|Partitioned subgraph<|Inference (?:timings in us|\(avg)")
+_WORDS = ("Replacing ", "Inference ", "count=", "STARTING!", "#threads", "supported")
 # A log of an app that loads a model again and again must not fill the memory.
 _MOST_ATTEMPTS = 1000
 
@@ -27,7 +29,8 @@ class _Benchmark:
     """What the log says up to a mean time, or up to its end."""
 
     attempts: Attempts = field(default_factory=Attempts)
-    mean_us: str = ""
+    mean: str = ""
+    unit: str = "us"
     runs: int | None = None
     threads: int | None = None
     qnn_on_gpu: bool = False
@@ -44,7 +47,10 @@ def read(file: TextIO) -> Reading:
         if now.attempts.take(line):
             continue
         if found := _MEAN.search(line):
-            now.mean_us = found[1]
+            now.mean = found[1]
+            benchmarks.append(_Benchmark())
+        elif found := _MEAN_MS.search(line):
+            now.mean, now.unit, now.runs = found[1], "ms", int(found[2] or 0) or now.runs
             benchmarks.append(_Benchmark())
         elif "STARTING!" in line and any(attempt.works for attempt in now.attempts.all):
             benchmarks.append(_Benchmark())
@@ -52,7 +58,7 @@ def read(file: TextIO) -> Reading:
             notes = ["A line about a delegate or a time is cut off, and is left out."]
         else:
             _take_detail(now, line)
-    told = [one for one in benchmarks if one.mean_us or any(map(_has_outcome, one.attempts.all))]
+    told = [one for one in benchmarks if one.mean or any(map(_has_outcome, one.attempts.all))]
     if not told and notes:
         raise InputError("the LiteRT log is cut off in the line that matters. Copy it again.")
     if not told:
@@ -89,15 +95,15 @@ def _reading(benchmark: _Benchmark) -> Reading:
     if benchmark.refused and not reading.fallback_cause:
         cause = f"The GPU delegate's first complaint: {benchmark.refused[0].rstrip('.')}."
         reading = replace(reading, fallback_cause=cause)
-    ms = times.to_ms(benchmark.mean_us, per_ms=1000)
+    ms = times.to_ms(benchmark.mean, per_ms=1000 if benchmark.unit == "us" else 1)
     notes = []
-    if benchmark.mean_us and not ms:
-        notes.append(times.invalid("an inference", f"{benchmark.mean_us} us"))
+    if benchmark.mean and not ms:
+        notes.append(times.invalid("an inference", f"{benchmark.mean} {benchmark.unit}"))
     if ms and reading.device_ops == 0:
         notes.append("The time is the CPU's.")
     if working:
         notes += _doubts(attempts, working)
-    if not attempts and (ms or not benchmark.mean_us):
+    if not attempts and (ms or not benchmark.mean):
         notes.append("No line says that a delegate took any node, so nothing proves acceleration.")
     return replace(
         reading,
@@ -110,7 +116,7 @@ def _reading(benchmark: _Benchmark) -> Reading:
 
 
 def _accelerated(working: list[Attempt]) -> Reading:
-    taken = [attempt.taken for attempt in working]
+    taken = [attempt.taken_ops for attempt in working]
     # Where one delegate takes what another left, the second's count includes the first's nodes.
     left: list[int | None] = []
     for position, attempt in enumerate(working):
@@ -118,14 +124,15 @@ def _accelerated(working: list[Attempt]) -> Reading:
             left[-1] = max((left[-1] or 0) - (attempt.taken or 0), 0)
         else:
             left.append(attempt.left)
-    cpu_ops = _sum(left)
+    device_ops, cpu_ops = _sum(taken), _sum(left)
+    fell_back = any(a.whole is False or a.left for a in working) if cpu_ops is None else cpu_ops > 0
     return Reading(
         format="litert_log",
         accelerator="+".join(dict.fromkeys(str(attempt.accelerator) for attempt in working)),
-        device_ops=_sum(taken),
+        device_ops=device_ops,
         cpu_ops=cpu_ops,
-        partly_on_cpu=cpu_ops is None and any(a.whole is False or a.left for a in working),
-        partitions=working[0].partitions if len(working) == 1 else None,
+        partly_on_cpu=fell_back and None in (device_ops, cpu_ops),
+        partitions=working[0].pieces if len(working) == 1 else None,
     )
 
 
@@ -136,12 +143,12 @@ def _not_accelerated(attempts: list[Attempt]) -> Reading:
     failed = [attempt for attempt in tried if attempt.failure] or [a for a in attempts if a.failure]
     on_cpu = [attempt for attempt in attempts if attempt.works and attempt.nodes]
     # Attempts that came to nothing are usually on one model, so their nodes are not added up.
-    counted = on_cpu or [attempt for attempt in attempts if attempt.nodes][-1:]
+    counted = on_cpu or [attempt for attempt in attempts if attempt.model_ops][-1:]
     reading = Reading(
         format="litert_log",
         accelerator="+".join(dict.fromkeys(str(attempt.accelerator) for attempt in tried)) or None,
         device_ops=0,
-        cpu_ops=_sum([attempt.nodes for attempt in counted]),
+        cpu_ops=_sum([attempt.model_ops for attempt in counted]),
     )
     if not failed:
         return reading
@@ -159,6 +166,8 @@ def _doubts(attempts: list[Attempt], working: list[Attempt]) -> Iterator[str]:
             yield f"{_why(attempt)} That attempt counts for nothing."
     if len(working) > 1:
         yield "The log holds several models or delegates; the counts are their sums."
+    if any(attempt.takes_partitions and not attempt.selected for attempt in working):
+        yield "Each node on the NPU is a compiled partition, whose operators the log doesn't count."
     if any(attempt.name == "NNAPI" for attempt in working):
         yield "NNAPI chooses a device by itself, and that may be the CPU."
     if any(
@@ -186,7 +195,7 @@ def _part(attempt: Attempt) -> Reading:
         name=name,
         accelerator=attempt.accelerator,
         device_ops=0,
-        cpu_ops=attempt.nodes,
+        cpu_ops=attempt.model_ops,
     )
 
 

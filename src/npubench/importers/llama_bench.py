@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TextIO
@@ -24,11 +25,16 @@ _LONG_NAMES = {"model": "model_type", "backend": "backends", "threads": "n_threa
 _LONG_NAMES |= {"ngl": "n_gpu_layers", "dev": "devices"}
 # What differs between the tests of one set-up.
 _PER_TEST = re.compile(r"n_prompt|n_gen|n_depth|test_time|avg_.*|stddev_.*|samples_.*")
-# Of llama.cpp's backends and devices, those that are no CPU.
-_ACCELERATORS = {
+# llama.cpp's backends and devices, by the unit that they use.
+_UNIT_NAMES = {
+    "CPU": re.compile(r"CPU|BLAS|ZenDNN|Accelerate|AMX|none", re.IGNORECASE),
     "NPU": re.compile(r"HTP|Hexagon|QNN|CANN", re.IGNORECASE),
-    "GPU": re.compile(r"OpenCL|Vulkan|CUDA|Metal|MTL|ROCm|HIP|SYCL|MUSA|WebGPU", re.IGNORECASE),
+    "GPU": re.compile(r"GPU|OpenCL|Vulkan|CUDA|Metal|MTL|ROCm|HIP|SYCL|MUSA", re.IGNORECASE),
 }
+# Before late 2024, the CSV and the JSON had a flag for each backend.
+_FLAGS = ("cuda", "opencl", "vulkan", "metal", "sycl")
+# llama-bench's old default for -ngl, which stands for all layers.
+_ALL_LAYERS = 99
 
 
 def read_table(file: TextIO) -> Reading:
@@ -51,6 +57,7 @@ def read_json(file: TextIO) -> Reading:
 
 def _table_tests(lines: Iterable[str]) -> Iterator[Test]:
     header: list[str] = []
+    seen: Counter[str] = Counter()
     for line in lines:
         cells = [cell.strip() for cell in line.split("|")[1:-1]]
         if "t/s" in cells and "test" in cells:
@@ -63,7 +70,10 @@ def _table_tests(lines: Iterable[str]) -> Iterator[Test]:
                 numbers = {"avg_ts": row.pop("t/s").partition(" ")[0], **dict(counts)}
                 numbers["model_size"] = _amount(row.pop("size", ""))
                 numbers["model_n_params"] = _amount(row.pop("params", ""))
-                yield {_LONG_NAMES.get(name, name): text for name, text in row.items()} | numbers
+                settings = {_LONG_NAMES.get(name, name): text for name, text in row.items()}
+                # A test that comes again is another set-up, which differs in a hidden column.
+                seen[key := repr((settings, test[0]))] += 1
+                yield settings | numbers | {"run": seen[key]}
 
 
 def _amount(text: str) -> str:
@@ -79,7 +89,8 @@ def _reading(tests: Iterable[Test], notes: Iterable[str] = ()) -> Reading:
     if not groups:
         raise InputError("llama-bench's output holds no finished test. Run it again.")
     every = [settings(own[0]) for own in groups]
-    varied = [name for name in every[0] if len({one.get(name) for one in every}) > 1]
+    names = dict.fromkeys(name for one in every for name in one)
+    varied = [name for name in names if len({one.get(name) for one in every}) > 1]
     # The model's name says these.
     varied = [name for name in varied if not name.startswith("model_")]
     parts = [_set_up(own, varied) for own in groups]
@@ -104,12 +115,22 @@ def _set_up(tests: list[Test], varied: list[str]) -> Reading:
             notes.append("A test that times a prompt and generation together is left out.")
         else:
             rates.append(TokenRate(PREFILL if prompt else DECODE, prompt + generated, depth, rate))
-    words = [str(first.get("model_type", "")), *(f"{name}={first.get(name)}" for name in varied)]
+    words = [str(first.get("model_type", "")), *(f"{n}={first[n]}" for n in varied if n in first)]
+    units = _units(first, repeated="run" in varied)
+    if "CPU" in units and len(units) > 1:
+        notes.append(
+            "With a BLAS backend the table leaves out ngl, which is 0 for a run on the CPU. "
+            "The output of `-o csv` has it."
+        )
+    layers = str(first.get("n_gpu_layers"))
+    if units != ["CPU"] and layers.isdecimal() and int(layers) < _ALL_LAYERS:
+        notes.append(f"With ngl {layers}, any further layers ran on the CPU.")
     return Reading(
         format=FORMAT,
         name=" ".join(words).strip(),
         threads=_whole(first, "n_threads") or None,
-        accelerator=_accelerator(first),
+        accelerator=None if units == ["CPU"] else " or ".join(units) or None,
+        device=" or ".join(units),
         rates=tuple(rates),
         parameters=_whole(first, "model_n_params") or None,
         weights_bytes=_whole(first, "model_size") or None,
@@ -122,12 +143,24 @@ def _whole(test: Test, name: str) -> int:
     return max(int(to_number(str(test.get(name) or 0), name, whole=True)), 0)
 
 
-def _accelerator(test: Test) -> str | None:
-    """A build lists all of its backends, whichever it used, so the chosen device counts first."""
-    devices = str(test.get("devices", "auto"))
-    if str(test.get("n_gpu_layers")) == "0" or devices == "none":
-        return None
-    for text in (devices, str(test.get("backends", ""))):
-        if units := [unit for unit, pattern in _ACCELERATORS.items() if pattern.search(text)]:
-            return " or ".join(units)
-    return None
+def _units(test: Test, *, repeated: bool) -> list[str]:
+    """Those that may have run it. A build lists all of its backends, whichever it used."""
+    if str(test.get("n_gpu_layers")) == "0":
+        return ["CPU"]
+    devices = str(test.get("devices") or "auto")
+    flags = [flag for flag in _FLAGS if str(test.get(flag)).lower() in ("1", "true")]
+    backends = str(test.get("backends", ",".join(flags) or ("CPU" if "cuda" in test else "")))
+    names = re.findall(r"[^,/+\s]+", backends if devices == "auto" else devices)
+    found = {_unit(name) for name in names}
+    # Older builds list RPC even without a server.
+    others = sorted(found - {"CPU", "RPC"} or found - {"CPU"}, reverse=True)
+    # The table has no ngl where a backend is BLAS, so the test may have had -ngl 0.
+    hidden = "n_gpu_layers" not in test and _UNIT_NAMES["CPU"].search(backends)
+    if found == {"CPU"} or (hidden and (devices == "auto" or repeated)):
+        return ["CPU", *others]
+    return others
+
+
+def _unit(name: str) -> str:
+    """A backend that we don't know, or that drives several units, keeps its own name."""
+    return next((unit for unit, pattern in _UNIT_NAMES.items() if pattern.search(name)), name)

@@ -73,6 +73,12 @@ class _Trace:
     def has_gpu_kernels(self) -> bool:
         return bool(self._gpu)
 
+    @property
+    def times_only_launches(self) -> bool:
+        providers = (str(args.get("provider")) for args in self.details.values())
+        names = {provider.removesuffix("ExecutionProvider") for provider in providers}
+        return not self._gpu and not _LAUNCHING.isdisjoint(names)
+
     def take(self, event: Event) -> None:
         name, args = str(event.get("name")), event.get("args") or {}
         is_node = name.endswith(_SUFFIX)
@@ -150,18 +156,27 @@ def read(file: TextIO) -> Reading:
     providers = [str(args.get("provider", "")) for args in trace.details.values()]
     placed = bool(providers) and all(providers)
     others = sorted({name.removesuffix("ExecutionProvider") for name in providers} - {"CPU", ""})
+    on_cpu = providers.count(_CPU)
+    compiled = any(_is_partition(name, args) for name, args in trace.details.items())
     reading = Reading(
         format="ort_trace",
         runs=len(trace.runs_us),
         latency_ms=times.median_after_first_ms(trace.runs_us),
         accelerator="+".join(others) or None,
-        device_ops=len(providers) - providers.count(_CPU) if placed else None,
-        cpu_ops=providers.count(_CPU) if placed else None,
+        device_ops=len(providers) - on_cpu if placed and not compiled else None,
+        cpu_ops=on_cpu if placed else None,
+        partly_on_cpu=compiled and on_cpu > 0,
         partitions=trace.partitions or None,
-        operators=costs,
+        operators=() if trace.times_only_launches else costs,
         notes=tuple(times.invalid_runs(trace.runs_us)),
     )
     return times.joined([reading], [*notes, *_notes(trace, others, placed=placed)])
+
+
+def _is_partition(name: str, args: Event) -> bool:
+    """The runtime names the node of a compiled partition after its provider."""
+    fused = name.startswith((f"{args.get('provider')}_", "DmlFusedNode"))
+    return fused or args.get("op_name") == "EPContext"
 
 
 def _notes(trace: _Trace, providers: list[str], *, placed: bool) -> Iterator[str]:
@@ -173,14 +188,14 @@ def _notes(trace: _Trace, providers: list[str], *, placed: bool) -> Iterator[str
         yield "There is one run only, and a first run is slower than later ones."
     if trace.has_gpu_kernels:
         yield "An operator's share is that of its kernels on the GPU, where the trace has them."
-    elif _LAUNCHING.intersection(providers):
+    elif trace.times_only_launches:
         yield (
             "The trace has no GPU kernels, so an operator's time may be only that of its launch. "
-            "Don't trust the shares."
+            "No shares are given."
         )
     if set(providers) - _LAUNCHING:
         yield (
-            "A provider that compiles its part shows it as one operator, and the trace doesn't "
+            "A provider that compiles its part shows it as one node, and the trace doesn't "
             "say whether the device was real or emulated."
         )
 

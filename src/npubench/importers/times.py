@@ -60,14 +60,14 @@ def joined(parts: Sequence[Reading], notes: Sequence[str] = ()) -> Reading:
 
     If they say nothing, the file is refused with their notes, which name the invalid times.
     """
-    placed = any(part.accelerator or part.device_ops is not None for part in parts)
+    placed = any(part.accelerator or part.device or part.device_ops is not None for part in parts)
     if not placed and not any(part.latency_ms or part.operators for part in parts):
         raise refusal([note for part in parts for note in part.notes][:3])
     if len(parts) == 1:
         return replace(parts[0], notes=(*parts[0].notes, *notes))
     shared = {
         field: values.pop()
-        for field in ("evidence", "runs", "threads", "accelerator")
+        for field in ("evidence", "runs", "threads", "accelerator", "device")
         if len(values := {getattr(part, field) for part in parts}) == 1
     }
     return Reading(format=parts[0].format, parts=tuple(parts), notes=tuple(notes), **shared)

@@ -64,26 +64,35 @@ def read_summary(file: TextIO) -> Reading:
     rows, _ = csv_rows(table_lines(file), "accelerator_configuration")
     if not rows:
         raise InputError("the Vela summary is cut off before the end of its row. Copy it again.")
-    seconds = _amount(rows[-1].get("inference_time", ""), "inference_time")
+    if len(rows) == 1:
+        return _summary(rows[0])
+    # Someone has joined the summaries of several compiles.
+    parts = [
+        replace(_summary(row), name=row.get("network") or f"network {position}")
+        for position, row in enumerate(rows, 1)
+        if row["accelerator_configuration"].lower() != "accelerator_configuration"
+    ]
+    return times.joined(parts)
+
+
+def _summary(row: dict[str, str]) -> Reading:
+    seconds = _amount(row.get("inference_time", ""), "inference_time")
     notes = []
     if seconds:
         notes.append(
             "The summary doesn't say whether operators were left to the CPU, whose time it would "
             "leave out. Vela's console text does."
         )
-    if len(rows) > 1:
-        notes.append("The summary holds several networks; only the last is read.")
-    last = rows[-1:]
     reading = Reading(
         format="vela_summary",
         evidence="compiled",
         estimate_ms=1000 * seconds if times.is_time(1000 * seconds) else None,
-        estimate_for=rows[-1]["accelerator_configuration"],
+        estimate_for=row["accelerator_configuration"],
         accelerator="NPU",
         # Vela gives no time to a model that it leaves wholly to the CPU.
         device_ops=None if seconds else 0,
-        macs=_total(last, "nn_macs") or None,
-        waiting_share=waiting_share(_total(last, "cycles_npu"), _total(last, "cycles_total")),
+        macs=_total([row], "nn_macs") or None,
+        waiting_share=waiting_share(_total([row], "cycles_npu"), _total([row], "cycles_total")),
         notes=tuple(notes),
     )
     return advised(reading, [])

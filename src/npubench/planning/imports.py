@@ -12,6 +12,8 @@ from npubench.hardware.chips import CHIPS
 from npubench.planning import sources
 from npubench.store.results import Imported, Reading, TokenRate
 
+_SUFFIXES = (".csv", ".json", ".jsonl", ".log", ".md", ".txt")
+
 
 def read_imports(entries: Sequence[ImportEntry], document: Document) -> Iterator[Imported]:
     for index, entry in enumerate(entries):
@@ -20,10 +22,11 @@ def read_imports(entries: Sequence[ImportEntry], document: Document) -> Iterator
         with document.at("imported", index, "chip"):
             chip = entry.chip and choose("chip", entry.chip, CHIPS)
         for source, reading in found:
+            device = reading.estimate_for or reading.device or reading.accelerator
             yield Imported(
                 workload=entry.workload or reading.name or source,
                 params={k: int(v) if v.isdecimal() else v for k, v in entry.params.items()},
-                device=entry.device or reading.estimate_for or reading.accelerator or "unknown",
+                device=entry.device or device or "unknown",
                 scheme=entry.scheme,
                 chip=chip,
                 source=source,
@@ -39,36 +42,52 @@ def _readings(entry: ImportEntry, document: Document) -> Iterator[tuple[str, Rea
     if entry.file is None or entry.latency_ms:
         raise InputError("give either a `file`, or `latency_ms` with its `source`.")
     # Imported here, so that planning a study with no such file doesn't load the readers.
-    from npubench.importers.formats import read_file
+    from npubench.importers.formats import UnknownFormatError, read_file
 
-    for found in sources.find_files(entry.file, document.file, (".csv", ".json", ".log", ".txt")):
-        for reading in _rows(read_file(found.path)):
-            yield entry.source or found.path.name, reading
+    files, passed_over = sources.find_files(entry.file, document.file, _SUFFIXES), 0
+    for path in (found.path for found in files):
+        try:
+            reading = read_file(path)
+        except UnknownFormatError:
+            # A folder of logs may have a README, but it must hold something else too.
+            passed_over += 1
+            if path.suffix.lower() != ".md" or passed_over == len(files):
+                raise
+            continue
+        for row in _rows(reading, path.name):
+            yield entry.source or path.name, row
 
 
-def _as_time(reading: Reading, rate: TokenRate) -> Reading:
+def _as_time(reading: Reading, rate: TokenRate, file_name: str) -> Reading:
     """As for a study's own cells, a run is a whole prompt or one generated token."""
     tokens = rate.tokens if rate.phase == PREFILL else 1
-    note = (
-        f"That is {number(rate.tokens_per_s)} tokens a second, after {rate.depth:,} in the cache."
-    )
-    name = f"{reading.name}, {rate.phase} of {counted(tokens, 'token')}"
+    notes = [
+        f"That is {number(rate.tokens_per_s)} tokens a second in {rate.phase}, after "
+        f"{rate.depth:,} in the cache."
+    ]
+    if rate.phase == PREFILL and reading.first_token_ms:
+        notes.append(f"The first token came after {number(reading.first_token_ms)} ms.")
+    name = f"{reading.name or file_name}, {rate.phase} of {counted(tokens, 'token')}"
     return replace(
-        reading, name=name, latency_ms=1000 * tokens / rate.tokens_per_s, rates=(), notes=(note,)
+        reading,
+        name=f"{name} after {rate.depth:,}" if rate.depth else name,
+        latency_ms=1000 * tokens / rate.tokens_per_s,
+        rates=(),
+        notes=(*notes, *reading.notes),
     )
 
 
-def _rows(reading: Reading) -> Iterator[Reading]:
-    """A row for each network, graph or benchmark that has a time. Its notes become its reason."""
-    if rated := [_as_time(p, rate) for p in (reading, *reading.parts) for rate in p.rates]:
-        yield from rated
-        return
+def _rows(reading: Reading, file_name: str) -> Iterator[Reading]:
+    """A row for each network, graph, benchmark or rate. Its notes become its reason."""
     parts = [
         replace(part, notes=(*part.notes, *reading.notes))
         for part in reading.parts
-        if part.latency_ms
+        if part.latency_ms or part.rates or part.estimate_for
     ]
     for row in parts or [reading]:
+        if row.rates:
+            yield from (_as_time(row, rate, file_name) for rate in row.rates)
+            continue
         threads = f"It used {counted(row.threads, 'thread')}." if row.threads else ""
         notes = (row.fallback_cause, row.fallback_cure, threads, *row.notes)
         yield replace(row, notes=tuple(filter(None, notes)))

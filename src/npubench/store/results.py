@@ -47,9 +47,12 @@ class Reading:
     estimate_ms: float | None = None
     estimate_for: str | None = None
     accelerator: str | None = None
+    # The unit that ran it, which may be the CPU, from a file that lists no operators.
+    device: str = ""
+    # None too where the accelerator runs compiled partitions, whose operators are not counted.
     device_ops: int | None = None
     cpu_ops: int | None = None
-    # Some operators ran on the CPU, and the file doesn't count them.
+    # Some operators ran on the CPU, and the file doesn't give their share.
     partly_on_cpu: bool = False
     # Whole sentences: why operators are not on the accelerator, and what to do about it.
     fallback_cause: str = ""
@@ -67,6 +70,7 @@ class Reading:
     memory_bytes: Mapping[str, int] = field(default_factory=dict)
     # For a language model, with the chip if the file names one that we know.
     rates: tuple[TokenRate, ...] = ()
+    first_token_ms: float | None = None
     parameters: int | None = None
     weights_bytes: int | None = None
     chip: str | None = None
