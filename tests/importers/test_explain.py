@@ -51,6 +51,15 @@ def test_imported_rows_have_the_status_and_the_reason(tmp_path):
     assert "It used 2 threads. The times are means" in rows["reason"][2]
 
 
+@pytest.mark.parametrize("benchmarks", [1, 2])
+def test_an_imported_failure_keeps_no_folder_of_the_log(benchmarks, tmp_path):
+    log = "Failed to load delegate from /mnt/alice/lib/libedgetpu.so\nInference (avg): 5 ms\n"
+    (tmp_path / "a.log").write_text(log * benchmarks)
+    rows = plan_of([{"workload": "matmul"}], imported=[{"file": str(tmp_path / "a.log")}]).imported
+    assert "libedgetpu.so" in rows[0].reading.notes[0]
+    assert "alice" not in repr(rows)
+
+
 def test_each_network_of_joined_vela_summaries_is_a_row(tmp_path):
     (tmp_path / "all.csv").write_text(VELA_SUMMARY + VELA_SUMMARY.replace("0.0125", "0.05"))
     plan = plan_of([{"workload": "matmul"}], imported=[{"file": str(tmp_path / "all.csv")}])

@@ -55,6 +55,7 @@ def test_csv_and_both_kinds_of_json_say_the_same():
         writer = csv.DictWriter(file, TESTS[0])
         writer.writeheader()
         writer.writerows(TESTS)
+        writer.writerow({"cpu_info": "Total", "n_prompt": 512, "avg_ts": 920.75})
     reading = read_file(Path("b.csv"))
     assert (reading.chip, reading.accelerator, reading.threads) == ("x2_elite", "NPU", 8)
     assert [rate.tokens_per_s for rate in reading.rates] == [900.5, 20.25]

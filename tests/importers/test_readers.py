@@ -243,3 +243,8 @@ def test_grouped_digits_and_pasted_spaces_change_nothing(read):
     assert read(QNN.replace(",4000,", ',"4,000",')) == read(QNN)
     assert read(QNN.replace(",4000,", ",4\xa0000,")) == read(QNN)
     assert read(VELA_CONSOLE.replace("Inference time", "Inference\xa0time")) == read(VELA_CONSOLE)
+
+
+def test_a_count_of_threads_that_is_no_number_shows_no_emulator(read):
+    reading = read(QNN.replace("4,COUNT", "n/a,COUNT"))
+    assert (reading.evidence, reading.latency_ms) == ("imported", 3)

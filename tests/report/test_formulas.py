@@ -13,7 +13,7 @@ from npubench.report.files import write_tables
 
 pytestmark = pytest.mark.fast
 
-NAMES = ["=CMD()", "@SUM(1)", "-1+CMD()", "a,+CMD()", "a;=CMD()", "a\n=CMD()", "'=CMD()"]
+NAMES = ["=CMD()", "@SUM(1)", "-1+CMD()", "a,+CMD()", "a;=CMD()", "a\n=CMD()", "'=CMD()", "'\tb"]
 
 
 def vela_layers(name):

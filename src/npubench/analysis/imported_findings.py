@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npubench.analysis import facts
-from npubench.analysis.findings import MOVE_THEM, TIME, Finding, findings
+from npubench.analysis.fallbacks import MOVE_THEM
+from npubench.analysis.findings import TIME, Finding, findings
 from npubench.analysis.words import counted
 from npubench.store.results import Reading
 

@@ -24,8 +24,10 @@ _DEVICE = re.compile(r"\b[A-Z][A-Z_]+\b")
 # The line under `Device info:` that names a device which the command asked for.
 _ASKED = re.compile(r"\[ INFO \]\s+([NG]PU)(?:\.\d+)?\s*$")
 _START = "[Step 1/"
-_WORDS = (_START, "[ INFO ]", "inference requests", "Execution Devices", "Count:", "Latency")
-_WORDS += ("Median:", "Average:", "AVG:", "Throughput:")
+_WORDS = (
+    *(_START, "[ INFO ]", "inference requests", "Execution Devices", "Count:"),
+    *("Latency", "Median:", "Average:", "AVG:", "Throughput:"),
+)
 
 
 @dataclass

@@ -106,14 +106,10 @@ _PREFIX = re.compile(
     r"^(?:.*?\b[VDIWEF][ /][\w.-]+ *(?:\( *\d+\))?: )?\s*(?:[A-Z]+: )?(?:\[\S+:\d+\] )?"
 )
 # A line that matters holds one of these.
-WORDS: tuple[str, ...] = (
-    "elegat",
-    "will run on the GPU",
-    "NN API",
-    _RESTORED,
-    "acceleration is unsupported",
+WORDS = (
+    *("elegat", "will run on the GPU", "NN API", _RESTORED, "acceleration is unsupported"),
+    *("Partitioned subgraph<", "compiler plugins", "compile model", "DISPATCH_OP"),
 )
-WORDS += ("Partitioned subgraph<", "compiler plugins", "compile model", "DISPATCH_OP")
 
 
 @dataclass(eq=False)

@@ -9,20 +9,22 @@ import re
 
 # The separators within one value, whose commas a CSV writer will quote, and within a whole file.
 IN_VALUE, IN_FILE = ";\t\r\n", ",;\t\r\n"
-# A sign after a space is left alone: sentences have those, and spreadsheets take them for text.
-_FORMULA = r"(?=[=@]|(?<! )[+-])"
 
 
 def guarded(text: str, separators: str) -> str:
-    return re.sub(rf"{_start(separators)}{_FORMULA}|^(?=[\t\r])", r"\1'", text)
+    return re.sub(_before_formula(separators, guard=""), r"\g<0>'", text)
 
 
 def unguarded(text: str, separators: str) -> str:
     if "'" not in text:
         return text
-    return re.sub(rf"{_start(separators)}'{_FORMULA}|^'(?=[\t\r])", r"\1", text)
+    return re.sub(_before_formula(separators, guard="'"), lambda found: found[0][:-1], text)
 
 
-def _start(separators: str) -> str:
-    """What may come before a cell's first letter. The guard goes inside any quotes."""
-    return rf"""((?:^|(?<=[{separators}]))["' ]*)"""
+def _before_formula(separators: str, guard: str) -> str:
+    """A pattern for a cell's start, with any quotes and spaces, which end with the guard.
+
+    A sign after a space doesn't count: sentences have those, and spreadsheets take them for text.
+    """
+    formula = rf"""(?:^|(?<=[{separators}]))["' ]*{guard}(?=[=@]|(?<! )[+-])"""
+    return rf"{formula}|^'*{guard}(?=[\t\r])"

@@ -43,7 +43,9 @@ def read_table(file: TextIO) -> Reading:
 
 def read_csv(file: TextIO) -> Reading:
     rows, cut_off = csv_rows(table_lines(file), "avg_ts")
-    return _reading(rows, ["The last test is cut off, and is left out."] if cut_off else [])
+    # A spreadsheet's row of totals names no model.
+    tests = (row for row in rows if row.get("model_type") != "")
+    return _reading(tests, ["The last test is cut off, and is left out."] if cut_off else [])
 
 
 def read_json(file: TextIO) -> Reading:

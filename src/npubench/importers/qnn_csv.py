@@ -98,7 +98,7 @@ def collect(events: Iterable[Event]) -> QnnProfile:
                 profile.estimates[key] = profile.estimates.get(key, 0) + round(value)
             else:
                 profile.invalid_estimate = value
-        elif what in ("RPC (execute) time", "Number of HVX threads used"):
+        elif what in ("RPC (execute) time", "Number of HVX threads used") and value >= 0:
             profile.silicon = profile.silicon or value > 0
             profile.cut_off = event.message != "FINALIZE"
         elif GRAPH.match(what):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from npubench import privacy
 from npubench.analysis.words import counted, number
 from npubench.config.document import Document
 from npubench.config.scenarios import PREFILL
@@ -90,4 +91,6 @@ def _rows(reading: Reading, file_name: str) -> Iterator[Reading]:
             continue
         threads = f"It used {counted(row.threads, 'thread')}." if row.threads else ""
         notes = (row.fallback_cause, row.fallback_cure, threads, *row.notes)
-        yield replace(row, notes=tuple(filter(None, notes)))
+        # A failure quotes the log, paths and all, and the row is published and exported.
+        public = tuple(privacy.redact_files(note) for note in notes if note)
+        yield replace(row, notes=public, fallback_cause="", parts=())
