@@ -19,8 +19,16 @@ _PUBLISHED_BYTES_PER_WEIGHT = 4.5 / 8
 _ORDINARY = 1.5
 # Models whose sizes differ by more than this factor are hardly alike.
 _FAR = 2.5
-# As llama.cpp names such models: qwen3moe 30B.A3B, llama 8x7B, llama4 17Bx16E, gpt-oss 20B.
-_EXPERTS = re.compile(r"moe|\bA\d[\d.]*B|\dx\d+[BE]|Bx\d+E|gpt-oss|deepseek2", re.IGNORECASE)
+# Models that read only some of their weights for each token, by the names that llama.cpp gives
+# them: qwen3moe 30B.A3B, llama 8x7B, llama4 17Bx16E, gpt-oss 20B, gemma4 E2B.
+_SPARSE = {
+    r"moe|\bA\d[\d.]*B|\dx[\d.]+[BE]|Bx\d+E|gpt-oss|deepseek2|grok": (
+        "A mixture of experts reads only some of its weights for each token"
+    ),
+    r"\bE\d[\d.]*B|gemma3n": "Much of this model is tables, of which a token reads one row",
+}
+# A shorter prompt leaves the hardware partly idle, so its rate says little about the published one.
+_SHORTEST_PROMPT = 128
 
 
 @dataclass(frozen=True)
@@ -38,10 +46,12 @@ def chip_of(reading: Reading) -> str:
 
 
 def comparisons(reading: Reading) -> list[Comparison]:
-    if not reading.parameters or not reading.weights_bytes or _EXPERTS.search(reading.name):
+    if not reading.parameters or not reading.weights_bytes or _why_sparse(reading):
         return []
     nearest, found = published.nearest(chip_of(reading), reading.parameters), []
     for rate in reading.rates:
+        if rate.phase != DECODE and rate.tokens < _SHORTEST_PROMPT:
+            continue
         for row in published.at_context(nearest, rate.depth + rate.tokens):
             larger = reading.parameters / row.parameters
             if rate.phase == DECODE:
@@ -51,32 +61,43 @@ def comparisons(reading: Reading) -> list[Comparison]:
     return found
 
 
+def _why_sparse(reading: Reading) -> str:
+    hits = (why for names, why in _SPARSE.items() if re.search(names, reading.name, re.IGNORECASE))
+    return next(hits, "")
+
+
+def _most_alike(found: Sequence[Comparison]) -> Comparison:
+    """The test that is nearest the published one in length."""
+    return min(found, key=lambda c: published.apart(c.theirs.context, c.rate.depth + c.rate.tokens))
+
+
 def of_set_up(reading: Reading) -> Iterator[str]:
-    if not (found := comparisons(reading)):
-        why = "The file doesn't give the model's size"
-        if _EXPERTS.search(reading.name):
-            why = "A mixture of experts reads only some of its weights for each token"
+    if _why_sparse(reading) or not reading.parameters or not reading.weights_bytes:
+        why = _why_sparse(reading) or "The file doesn't give the model's size"
         yield f"{why}, so its rates can't be set against the published ones."
         return
+    found = comparisons(reading)
+    if set(reading.rates) - {one.rate for one in found}:
+        yield f"A prompt of under {_SHORTEST_PROMPT} tokens is too short to compare."
+    if not found:
+        return
     chip, unit = SNAPDRAGONS[chip_of(reading)], reading.accelerator or "CPU"
-    assert reading.parameters
     if published.apart(reading.parameters, found[0].theirs.parameters) > math.log(_FAR):
         yield "No published model is near this one in size, so the comparison is rough."
     if " or " in unit:
         yield f"The file doesn't say whether the {unit} ran it. Choose one with llama-bench's -dev."
     alike = [one for one in found if one.theirs.place == f"{unit}, {published.LLAMA_CPP}"]
-    firsts = [own[0] for own in grouped(alike, lambda one: one.rate.phase)]
-    for one in firsts:
+    judged = [_most_alike(own) for own in grouped(alike, lambda one: one.rate.phase)]
+    for one in judged:
         level = "slower than" if one.ratio < 1 / _ORDINARY else "about as fast as"
         level = "faster than" if one.ratio > _ORDINARY else level
         yield (
             f"For the model's size, {one.rate.phase} is {level} llama.cpp on the {unit} of the "
             f"{chip.title}: {times(one.ratio)}x."
         )
-    if any(one.ratio < 1 / _ORDINARY for one in firsts):
+    if any(one.ratio < 1 / _ORDINARY for one in judged):
         yield "On such a chip, check the power plan, the threads, and that the build is native."
     for rate in [rate for rate in reading.rates if rate.phase == DECODE][:1]:
-        assert reading.weights_bytes
         limit = f", against that chip's {chip.memory_gb_per_s:g}" if chip.memory_gb_per_s else ""
         yield (
             f"Each decoded token reads about {size(reading.weights_bytes)} of weights, which makes "
@@ -98,7 +119,8 @@ def background(readings: Sequence[Reading]) -> Iterator[str]:
         f"for the models' sizes. GenieX is a runtime of Qualcomm's. {published.OTHER_RUNTIME}"
     )
     for own in grouped(found, lambda one: one.rate.phase):
-        best = min((one for one in own if one.rate is own[0].rate), key=lambda one: one.ratio)
+        rate = _most_alike(own).rate
+        best = min((one for one in own if one.rate is rate), key=lambda one: one.ratio)
         place = f"{best.theirs.unit} with {best.theirs.runtime}"
         yield f"There, {best.rate.phase} is fastest on the {place}."
     yield "Memory limits decoding. To decode faster, use fewer bits or a smaller model."
