@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from helpers import (
     CPU,
@@ -40,14 +41,28 @@ sys.modules.update(dict.fromkeys(("npubench", "onnx", "psutil")))
 import numpy as np
 import run
 """
-SHIP = """
-import pathlib, pickle
-from npubench.commands.tune.winner import write_winner
+DIE_WHILE_WRITING = """
+import os, pathlib, pickle
+from npubench.commands.tune import winner
+write = winner.files.write_model
+winner.files.write_model = lambda *given: write(*given) or os._exit(9)
 job, result = pickle.loads(pathlib.Path("cell.pickle").read_bytes())
-write_winner(job, result, "default", pathlib.Path(), None, {})
+winner.write_winner(job, result, "single", pathlib.Path("results/s"), None, {})
 """
 AS_SCRIPT = "import runpy; runpy.run_path('run.py', run_name='__main__')"
-CHECK = "run.beside('check').check(run.load(), [port.name for port in run.INPUT_PORTS])"
+CHECK = """
+check = run.beside("check")
+check.WARM_UP_S = check.TIMED_S = 0
+check.check(run.load(), [port.name for port in run.INPUT_PORTS])
+"""
+NOTE_SESSIONS = """
+import os
+os.environ["ADSP_LIBRARY_PATH"], opened = "/vendor/older", run.ort.InferenceSession
+def noting(*given, **more):
+    print("Libraries:", os.environ["ADSP_LIBRARY_PATH"])
+    return opened(*given, **more)
+run.ort.InferenceSession = noting
+"""
 
 
 def checked(sweeps, device=CPU):
@@ -76,6 +91,18 @@ def run_alone(folder, code):
 
 def snrs_db(text):
     return [float(found) for found in re.findall(r"^SNR of .*: (\S+) dB$", text, re.M)]
+
+
+def first_libraries(text):
+    """The package whose folder came first in the path, for each session that was opened."""
+    paths = re.findall(r"^Libraries: ([^;\n]*)", text, re.M)
+    return {"onnxruntime_qnn" if "onnxruntime_qnn" in path else path for path in paths}
+
+
+def change_weights(folder, change):
+    """In place, so that model.onnx stays the same."""
+    file = folder / "weights.bin"
+    change(np.fromfile(file, np.float32)).astype(np.float32).tofile(file)
 
 
 def test_integer_edges_take_and_give_floats_and_wrong_inputs_are_named(own_folder, capsys):
@@ -172,9 +199,124 @@ def test_the_script_checks_without_padding_and_times_and_a_changed_folder_is_kep
 
     sample["expected_0"][0, 0] = 100
     np.savez(folder / "sample.npz", **sample)
-    wrong = run_alone(folder, f"run.beside('check').TIMED_S = 0\n{CHECK}")
+    wrong = run_alone(folder, CHECK)
     assert (wrong.returncode, "The answer is wrong" in wrong.stderr) == (1, True)
     assert ship(job, result, own_folder / "study").name == "winner-2"
+
+
+def test_an_input_that_its_type_cannot_hold_is_refused_and_clipping_is_reported(own_folder, caplog):
+    graph = """g (float[4, 32] x, int32[4, 1] n, float[4, 32] mask) => (float[4, 32] y) {
+        p = MatMul(x, w)  f = Cast<to = 1>(n)  q = Add(p, f)  y = Max(q, mask) }"""
+    model = save(own_folder / "m.onnx", parse(graph, w=normal(32, 32)))
+    plain, half, integer, quantized = (
+        imported(ship(*cell, own_folder / cell[1].cell.scheme)).load()
+        for cell in checked([{"model": model, "schemes": ["as_is", "fp16", "u8_io", "u8"]}])
+    )
+    x, mask = normal(4, 32).clip(-1, 1), np.full((4, 32), -1e9, np.float32)
+    usual = {"x": x, "n": np.full((4, 1), 2, np.int64), "mask": mask}
+    for model in (plain, half):
+        np.testing.assert_allclose(model(usual)["y"], x @ normal(32, 32) + 2, atol=0.05)
+    for model, wrong, words in (
+        (plain, {"n": usual["n"] + 2**32}, "'n' is taken as int32, which can't hold 4294967298"),
+        (plain, {"x": np.full((4, 32), 1e300)}, "float32"),
+        (half, {"x": x * 1e5}, "float16"),
+        (integer, {"x": x * np.nan}, "uint8"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            model(usual | wrong)
+    for model in (integer, quantized):
+        caplog.clear()
+        model(usual)
+        assert not caplog.messages
+        for _ in range(2):
+            model(usual | {"x": 100 * x})
+        assert ["'x' spans -100 to 100" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "(float[16, 32] y, float[16, 32] z) { y = Mul(big, k)  z = MatMul(x, w)",
+        "(float[16, 64] y) { b = Mul(big, k)  z = MatMul(x, w)  y = Concat<axis = 1>(b, z)",
+        "(float[16, 32] y, int64[16] i) { y = Mul(big, k)  z = MatMul(x, w) i = ArgMax<axis = 1, "
+        "keepdims = 0>(z)",
+    ],
+    ids=["output", "part", "classes"],
+)
+def test_a_small_output_that_is_wrong_fails_beside_a_large_one(ending, own_folder):
+    graph = f"g (float[16, 32] x, float[16, 32] big) => {ending} }}"
+    model = save(own_folder / "m.onnx", parse(graph, w=normal(32, 32) / 32, k=np.float32(1e4)))
+    ((job, result),) = checked([{"model": model}])
+    # As a device with 16 bits would have it.
+    accuracy = replace(result.check.accuracy, max_error=30.0)
+    folder = ship(job, replace(result, check=replace(result.check, accuracy=accuracy)), own_folder)
+    assert run_alone(folder, CHECK).returncode == 0
+    change_weights(folder, np.negative)
+    wrong = run_alone(folder, CHECK)
+    assert (wrong.returncode, "The answer is wrong" in wrong.stderr) == (1, True)
+
+
+def test_the_folder_holds_nothing_private_and_still_checks_itself(own_folder):
+    graph = """g (float[4, 32] x, int64[4] ids) => (float[4, 32] y) {
+        root = Sqrt(x)  p = MatMul(root, w)  e = Gather(table, ids)  y = Add(p, e) }"""
+    model = parse(graph, w=normal(32, 32), table=normal(5, 32))
+    model.graph.node[0].doc_string = "/home/annlee/net.py(7): forward"
+    model.graph.node[1].metadata_props.add(key="stack_trace", value="/home/annlee/net.py")
+    onnx.helper.set_model_props(model, {"names": "cat, dog", "data": str(own_folder / "d.yaml")})
+    # Far from ordinary noise, which would be clipped or give NaN.
+    x, ids = 1000 * abs(normal(16, 4, 32, seed=5)), np.arange(64).reshape(16, 4) % 5
+    np.savez(own_folder / "in.npz", x=x, ids=ids)
+    answers = np.sqrt(x) @ normal(32, 32) + normal(5, 32)[ids]
+    sweep = {"model": save(own_folder / "m.onnx", model), "inputs": "in.npz"}
+    for job, result in checked([sweep | {"schemes": ["as_is", "u8_io", "a16w8"]}]):
+        folder = ship(job, result, own_folder / result.cell.scheme)
+        done = run_alone(folder, CHECK)
+        assert (done.returncode, snrs_db(done.stdout)[0] > 20) == (0, True), done.stderr
+        arrays = [array for file in folder.glob("*.npz") for array in np.load(file).values()]
+        for array in (array for array in arrays if array.shape == (4, 32) and array.std()):
+            likeness = np.corrcoef(np.vstack([array[None], x, answers]).reshape(33, -1))[0, 1:17]
+            assert likeness.max() < 0.5
+            assert not np.isclose(array, answers, rtol=1e-4).all(axis=(1, 2)).any()
+        # This test's own import of run.py is cached.
+        for file in (file for file in folder.rglob("*.*") if not file.match("run.*.pyc")):
+            for private in ("annlee", own_folder.name):
+                assert private.encode() not in file.read_bytes(), file
+        assert "cat, dog" in [one.value for one in onnx.load(folder / "model.onnx").metadata_props]
+    change_weights(own_folder / "as_is/winner", lambda weights: 0.9 * weights)
+    assert run_alone(own_folder / "as_is/winner", CHECK).returncode == 1
+
+
+def test_a_model_that_takes_no_generated_input_is_shipped_but_never_called_right(own_folder):
+    graph = "g (float[4, 32] x, int64[2] to) => (float[8, 16] y) { y = Reshape(x, to) }"
+    np.savez(own_folder / "in.npz", x=normal(4, 32), to=[8, 16])
+    ((job, result),) = checked(
+        [{"model": save(own_folder / "m.onnx", parse(graph)), "inputs": "in.npz"}]
+    )
+    folder = ship(job, result, own_folder)
+    assert not list(folder.glob("*.npz"))
+    assert imported(folder).load()(x=normal(4, 32), to=[8, 16])["y"].shape == (8, 16)
+    assert "no sample.npz" in run_alone(folder, CHECK).stderr
+
+
+def test_a_winner_is_kept_when_another_model_replaces_it(own_folder):
+    models = [save(own_folder / f"{seed}.onnx", dense(seed=seed)) for seed in (0, 1)]
+    first, second = checked([{"model": models}])
+    study, x = own_folder / "results/s", normal(4, 32)
+    for cell in (first, first, second):
+        ship(*cell, study)
+    assert sorted(path.name for path in study.glob("[!.]*")) == ["earlier-1", "winner"]
+    for seed, name in enumerate(("earlier-1", "winner")):
+        y = imported(study / name).load()(x=x)["y"]
+        np.testing.assert_allclose(y, np.maximum(x @ normal(32, 32, seed=seed), 0), atol=1e-4)
+
+
+def test_a_kill_leaves_no_copy_that_the_next_run_does_not_clear_away(own_folder):
+    (cell,) = checked([{"model": save(own_folder / "m.onnx", dense())}])
+    (own_folder / "cell.pickle").write_bytes(pickle.dumps(cell))
+    assert subprocess.run([sys.executable, "-c", DIE_WHILE_WRITING]).returncode == 9
+    assert not list(own_folder.glob("results/s/**/model.onnx"))
+    Store().remove_leftovers()
+    assert not list(own_folder.glob("results/**/winner"))
 
 
 def test_a_signed_weight_that_two_operators_share_loads_as_it_did_in_the_check(own_folder):
@@ -195,14 +337,15 @@ def test_a_signed_weight_that_two_operators_share_loads_as_it_did_in_the_check(o
         ),
     ],
 )
-def test_another_providers_winner_runs_alone(device, own_folder):
+def test_another_providers_winner_runs_alone(device, own_folder, monkeypatch):
     ((job, result),) = checked([{"model": save(own_folder / "m.onnx", dense())}], device)
-    (own_folder / "cell.pickle").write_bytes(pickle.dumps((job, result)))
-    # Writing it registers the plugin, and other tests share this process.
-    subprocess.run([sys.executable, "-c", SHIP], check=True)
-    done = run_alone(own_folder / "winner", f"run.beside('check').TIMED_S = 0\n{CHECK}")
+    # As if only the device's own Python had the provider.
+    monkeypatch.setattr("npubench.backends.providers.session.find", None)
+    done = run_alone(ship(job, result, own_folder, "default"), NOTE_SESSIONS + CHECK)
     assert snrs_db(done.stdout)[0] > 50, done.stderr
     assert ("Median:" in done.stdout) == job.target.silicon
+    if device["options"]["provider"] == "qnn":
+        assert first_libraries(done.stdout) == {"onnxruntime_qnn"}
 
 
 @pytest.fixture(scope="module")
@@ -231,9 +374,10 @@ def test_the_context_is_used_wherever_it_is_copied_and_only_where_it_fits(on_npu
         for private in (own_folder.parent, sys.prefix):
             assert str(private).encode() not in file.read_bytes(), file
     folder = shutil.move(made, own_folder / "Zoë's copy")
-    done = run_alone(folder, AS_SCRIPT)
+    done = run_alone(folder, NOTE_SESSIONS + AS_SCRIPT)
     assert done.returncode == 0, done.stderr
     assert "Loaded: context.onnx" in done.stdout
+    assert first_libraries(done.stdout) == {"onnxruntime_qnn"}
     assert snrs_db(done.stdout) == [pytest.approx(on_npu[0][1].check.accuracy.snr_db, abs=0.1)]
     assert "no measure of speed" in done.stdout
     assert "Median" not in done.stdout
@@ -257,6 +401,26 @@ loaded()
     assert done.stderr.count("Compiling model.onnx") == 3
     assert "made for the Snapdragon X Elite, and this is SM8650" in done.stderr
     assert "and this is 9.9" in done.stderr
+
+
+@needs_qnn
+def test_the_npus_winner_survives_overflow_refuses_wide_integers_and_sees_new_weights(own_folder):
+    graph = """g (float[4, 32] x, int64[4] ids) => (float[4, 32] y) {
+        a = Mul(x, k)  b = Mul(a, a)  e = Gather(table, ids)  c = Add(b, e)  y = MatMul(c, w) }"""
+    model = parse(graph, k=np.float32(300), table=normal(5, 32), w=normal(32, 32) / 32)
+    # Ordinary noise would overflow fp16.
+    np.savez(own_folder / "in.npz", x=normal(4, 32) / 300, ids=np.arange(4))
+    sweep = {"model": save(own_folder / "m.onnx", model), "inputs": "in.npz"}
+    folder = ship(*checked([sweep], NPU)[0], own_folder, "burst")
+    change = "\nrun.load()(x=np.zeros((4, 32)), ids=np.arange(4) + 2**32)"
+    done = run_alone(folder, CHECK + change)
+    assert "Loaded: context.onnx" in done.stdout
+    assert snrs_db(done.stdout)[0] > 40
+    assert "ValueError: 'ids' is taken as int32" in done.stderr
+    change_weights(folder, np.negative)
+    changed = run_alone(folder, CHECK)
+    assert (changed.returncode, "Loaded: model.onnx" in changed.stdout) == (1, True)
+    assert "made with weights.bin" in changed.stderr
 
 
 @needs_qnn

@@ -53,6 +53,15 @@ def publish(draft: Path, folder: Path) -> None:
         _remember(folder, top.name, new)
 
 
+def move_ours(folder: Path, top: str, name: str) -> None:
+    """Move the files that we wrote under `top` to a new folder of that name beside it."""
+    for file in (folder / path for path in _known(folder, top)):
+        if file.is_file():
+            target = folder / name / file.relative_to(folder / top)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.rename(target)
+
+
 def in_the_way(draft: Path, folder: Path) -> list[Path]:
     """The files that the draft would replace, but that someone else wrote or changed."""
     adopt_older_outputs(folder)

@@ -38,4 +38,5 @@ def compile_context(job: ContextJob) -> Iterator[CompiledContext]:
     chip = chips.identify(name) if job.target.silicon else job.target.chip
     known = chips.SNAPDRAGONS.get(chip or "")
     title, pattern = (known.title, known.pattern) if known else (name, f"^{re.escape(name)}$")
-    yield CompiledContext(made_for={"chip": title, "processor": pattern, **versions(job.model)})
+    made_for = {"chip": title, "processor": pattern, **versions(job.model.parent)}
+    yield CompiledContext(made_for=made_for)

@@ -57,6 +57,9 @@ class ProviderBackend(Backend):
         return session
 
     def program_files(self, target: Target) -> Mapping[str, bytes]:
-        if self.request(target).provider != known.WEBGPU.name:
-            return {}
-        return {"drivers.py": Path(__file__).with_name("drivers.py").read_bytes()}
+        provider, here = self.request(target).provider, Path(__file__).parent
+        if provider == known.WEBGPU.name:
+            return {"drivers.py": (here / "drivers.py").read_bytes()}
+        if provider == known.QNN.name:
+            return {"npu.py": (here.parent / "qnn" / "shipped.py").read_bytes()}
+        return {}

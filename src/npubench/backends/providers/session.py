@@ -47,6 +47,11 @@ def open_session(
     model: Path,
     adjust: Callable[[ort.SessionOptions], None] = lambda _: None,
 ) -> ort.InferenceSession:
+    if _is_qualcomms_package(provider):
+        # Imported here, because it needs that package.
+        from npubench.backends.qnn.shipped import prefer_folder_of
+
+        prefer_folder_of(provider.request.settings.get("backend_path", provider.library or ""))
     options = runtime.session_options({**provider.request.entries, RECORD_PLACEMENT: "1"})
     options.intra_op_num_threads = machine.usable_cores()
     adjust(options)
@@ -58,6 +63,10 @@ def open_session(
     if provider.known.behind:
         options.add_provider(provider.known.behind, _same_gpu(provider))
     return runtime.open_session(model, options)
+
+
+def _is_qualcomms_package(provider: Provider) -> bool:
+    return provider.known == known.QNN and provider.module is not None
 
 
 def _same_gpu(provider: Provider) -> dict[str, str]:
@@ -120,6 +129,9 @@ def _device_code(provider: Provider) -> list[str]:
     lines, hardware = [], provider.request.hardware
     if provider.module:
         lines.append(f"import {provider.module} as plugin")
+    if _is_qualcomms_package(provider):
+        backend_path = "settings.get('backend_path', plugin.get_library_path())"
+        lines.append(f"beside('npu').prefer_folder_of({backend_path})")
     if provider.library:
         library = "plugin.get_library_path()" if provider.module else value_code(provider.library)
         lines += [

@@ -2,12 +2,12 @@
 
 import ctypes
 import functools
+import hashlib
 import os
 import platform
 import re
 import sys
 import tempfile
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -27,8 +27,8 @@ def set_up(
 ) -> str:
     """Returns why the NPU is no real one, or "" if it is."""
     library = {"backend_path": qnn.get_qnn_htp_path()}
-    prefer_folder_of(settings.get("backend_path", library["backend_path"]))
     real = is_real()
+    prefer_folder_of(settings.get("backend_path", library["backend_path"]))
     # A real chip describes itself. Only the emulator must be told which one it stands for.
     chip = for_emulator if real is False else {}
     options.add_provider_for_devices(devices(), in_ascii({**library, **chip, **settings}))
@@ -40,7 +40,8 @@ def set_up(
 def prefer_folder_of(library: str) -> None:
     """Have the NPU load the code that was made for this library.
 
-    Otherwise Windows may take the driver's older QNN, and a board whatever its shell names.
+    Otherwise Windows may take the driver's older QNN, and a board whatever its shell names. Call it
+    before the process's first session, which loads that code.
     """
     folders = [
         _short(str(Path(library).parent)),
@@ -72,7 +73,7 @@ def _short(path: str) -> str:
 
 def require_match(made_for: Mapping[str, str]) -> None:
     """The runtime may accept a context for another chip or version, and say nothing."""
-    for what, found in versions(HERE / "model.onnx").items():
+    for what, found in versions(HERE).items():
         if found != made_for[what]:
             raise RuntimeError(f"it was made with {what} {made_for[what]}, and this is {found}.")
     # The emulator runs any chip's context.
@@ -80,12 +81,14 @@ def require_match(made_for: Mapping[str, str]) -> None:
         raise RuntimeError(f"it was made for the {made_for['chip']}, and this is {processor()}.")
 
 
-def versions(model: Path) -> dict[str, str]:
-    return {
-        "onnxruntime": ort.__version__,
-        "onnxruntime-qnn": qnn.__version__,
-        "model.onnx": f"{zlib.crc32(model.read_bytes()):08x}",
-    }
+def versions(folder: Path) -> dict[str, str]:
+    """Of the runtime, of the model's files, and of the context that was compiled from them."""
+    found = {"onnxruntime": ort.__version__, "onnxruntime-qnn": qnn.__version__}
+    for name in ("model.onnx", "weights.bin", "context.onnx"):
+        found[name] = "missing"
+        with suppress(FileNotFoundError), (folder / name).open("rb") as file:
+            found[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return found
 
 
 def devices() -> list[Any]:
@@ -105,6 +108,7 @@ def is_real() -> bool | None:
 
     Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
     """
+    prefer_folder_of(qnn.get_qnn_htp_path())
     # On Windows, the runtime may still hold the profile open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file, options = Path(folder, "profile.csv"), ort.SessionOptions()

@@ -1,37 +1,42 @@
 """Write the winner's folder: the model, and a program that runs it wherever it is copied."""
 
 import itertools
-import math
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
+from npubench import privacy
 from npubench.analysis.summary import demands
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import Limits
 from npubench.console import say
+from npubench.errors import CellError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.models.graph import files, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array
-from npubench.models.workloads import matmul
+from npubench.models.workloads import masks, matmul
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.models.workloads.load import load_draft
-from npubench.store import outputs
+from npubench.store import keys, outputs
 from npubench.store.records import Port
 from npubench.store.results import Result
+from npubench.store.store import Store
 from npubench.worker import jobs, tensors
-from npubench.worker.accuracy.snr import comparable
 from npubench.worker.context import CompiledContext, ContextJob
 from npubench.worker.jobs import MODEL_FILE, CheckJob, float_model
+from npubench.worker.program import Program, ProgramJob
+from npubench.worker.sample import fixed_shapes, quantized_ranges
 
 _SHIPPED = Path(__file__).with_name("shipped")
+_PROGRAM = "npubench.worker.program:make_program"
 _CONTEXT_FILE = "context.onnx"
 _TENSORS = """\
 # The original model's tensors, with their types and shapes.
@@ -42,7 +47,12 @@ ASKS_THE_CALLER_FOR = {demands!r}
 INPUT_PORTS = {input_ports}
 OUTPUT_PORTS = {output_ports}
 # For each integer input and output: real value = (integer - zero point) * scale.
-SCALE_AND_ZERO_POINT = {encodings}"""
+SCALE_AND_ZERO_POINT = {encodings}
+# The model clips these inputs to the ranges that it was calibrated for.
+QUANTIZED_RANGES = {ranges}
+MASKS = {masks!r}
+# Types that the device itself narrows.
+DEVICE_TYPES = {device_types!r}"""
 _TUNED = """\
 # The operators that `tune` saw on the CPU. None where the CPU is the device.
 CPU_OPERATORS = {cpu_operators!r}
@@ -58,11 +68,14 @@ def write_winner(
     launcher: Launcher,
     texts: Mapping[str, str],
 ) -> Path:
-    """Returns its folder. An earlier winner that the user has changed is left whole.
+    """Returns its folder. An earlier winner is kept if the user changed it, or its model differs.
 
     `texts` are further files for the folder, by name.
     """
-    with outputs.draft_in(study_folder) as draft:
+    store = Store()
+    # If this process is killed, the next run clears the draft away. The lock keeps it until then.
+    store.lock()
+    with outputs.draft_in(store.scratch) as draft:
         folder, numbers = draft / "winner", itertools.count(2)
         _write(job, result, mode, folder, launcher)
         for name, text in texts.items():
@@ -70,78 +83,90 @@ def write_winner(
         while changed := outputs.in_the_way(draft, study_folder):
             say(f"{changed[0].as_posix()} was changed, so that folder is left as it is.")
             folder = folder.rename(draft / f"winner-{next(numbers)}")
+        _keep_earlier(study_folder / folder.name, folder)
         outputs.publish(draft, study_folder)
     return study_folder / folder.name
+
+
+def _keep_earlier(earlier: Path, new: Path) -> None:
+    def digest(folder: Path) -> str:
+        paths = (folder / name for name in (MODEL_FILE, files.WEIGHTS_FILE))
+        return keys.files_digest([path for path in paths if path.exists()])
+
+    if (earlier / MODEL_FILE).exists() and digest(earlier) != digest(new):
+        places = (earlier.with_name(f"earlier-{number}") for number in itertools.count(1))
+        kept = next(place for place in places if not place.exists())
+        outputs.move_ours(earlier.parent, earlier.name, kept.name)
+        say(f"The earlier winner is another model, so it is kept as {kept.as_posix()}.")
 
 
 def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Launcher) -> None:
     folder.mkdir()
     model = files.read_model(job.model_file)
     files.copy_weights(model, job.model_file, folder)
+    _drop_notes(model)
     files.write_model(model, folder / MODEL_FILE)
     if not any(files.stored_tensors(model)):
         (folder / files.WEIGHTS_FILE).unlink()
-    inputs = tensors.load(job.workload_folder, "inputs")
-    np.savez(folder / "inputs.npz", *tensors.encode(job.model.inputs, inputs).values())
+
+    spec, host = result.cell.workload, result.cell.device.host
+    asked = ProgramJob(checked=job, mode=mode, is_seeded=not (spec.inputs or spec.calibration))
+    task = Task(_PROGRAM, asked, Limits().timeout_s, python=host.python)
+    program, _ = launcher.run(task, Program, host)
+    if program.failure and program.set_up is None:
+        raise CellError("failed", f"The winner can't be written. {program.failure.reason}")
 
     backend, parts = BACKENDS[job.target.backend], {}
+    # From a sample's inputs as they are stored to those that `load()` takes.
+    as_given: Callable[[Sequence[Array]], list[Array]] = list
     if job.workload.crop:
         # The original of every form of the MatMul is its plain form.
-        spec = result.cell.workload
         form = matmul.Form.of({**WORKLOADS[spec.name].defaults, **spec.params})
         plain = {**spec.params, "form": "batched", "pad": 1}
         original = Graph(load_draft(replace(spec, params=plain)).model)
-        inputs = form.plain_operands(inputs)
+        as_given = form.plain_operands
         parts = {"to_form": form.code_for_inputs(), "from_form": form.code_for_outputs()}
     else:
         original = Graph(files.read_model(float_model(job.workload_folder)))
-    named = dict(zip(original.inputs, inputs, strict=True))
-    answers = _answers(job, original)
-    _write_sample(job, result, named, answers, folder / "sample.npz")
+    if program.failure:
+        say(
+            f"The winner has no sample, so `python run.py` can't check it. {program.failure.reason}"
+        )
+    else:
+        inputs, answers = program.sample()
+        np.savez(folder / "inputs.npz", *tensors.encode(job.model.inputs, inputs).values())
+        # By position: a tensor's name may hold anything.
+        given = {f"input_{index}": array for index, array in enumerate(as_given(inputs))}
+        names = np.array(list(original.inputs), str)
+        np.savez(folder / "sample.npz", allow_pickle=False, input_names=names, **given, **answers)
+
     made_for = _write_context(job, result, folder, launcher) if backend.name == "qnn" else {}
     on_cpu = Counter(operator.op_type for operator in result.check.operators if operator.on_cpu)
+    first = as_given(tensors.load(job.workload_folder, "inputs"))
     parts |= {
-        "tensors": _tensors(job, result, original, named, answers),
+        "tensors": _tensors(job, result, original, first),
         "tuned": _TUNED.format(
             cpu_operators=dict(on_cpu) if result.cell.device.accelerator else None,
             made_for=_table(made_for),
         ),
-        "set_up": backend.program(job.target, mode),
+        "set_up": program.set_up or "",
     }
     shipped = {name: _filled(name, parts) for name in ("run.py", "device.py", "check.py")}
     for name, content in {**shipped, **backend.program_files(job.target)}.items():
         (folder / name).write_bytes(content)
 
 
-def _answers(job: CheckJob, original: Graph) -> dict[str, tuple[Array, Array]]:
-    """For the first sample: each right output, and its positions that are no padding."""
-    if job.workload.uncompared:
-        return {}
-    expected, real = tensors.load_expected(job.workload_folder, 0)
-    if job.workload.crop:
-        # The MatMul's reference is stored without the leading axis.
-        expected = [expected[0][np.newaxis]]
-    return dict(zip(original.outputs, zip(expected, real, strict=True), strict=True))
-
-
-def _write_sample(
-    job: CheckJob,
-    result: Result,
-    inputs: Mapping[str, Array],
-    answers: Mapping[str, tuple[Array, Array]],
-    path: Path,
-) -> None:
-    """By position: a tensor's name may hold anything."""
-    max_error = result.check.accuracy.max_error if result.check.accuracy else None
-    arrays = {f"input_{index}": array for index, array in enumerate(inputs.values())}
-    arrays["input_names"] = np.array(list(inputs), str)
-    arrays["tuned_max_error"] = np.array(math.inf if max_error is None else max_error)
-    for index, (expected, real) in enumerate(answers.values()):
-        if job.workload.outputs[index].compared:
-            arrays[f"expected_{index}"] = expected
-            # Also without the infinite and the deeply masked values.
-            arrays[f"compared_{index}"] = real & comparable(expected, expected)
-    np.savez(path, allow_pickle=False, **arrays)
+def _drop_notes(model: onnx.ModelProto) -> None:
+    """Exporters note a stack trace on each node, with the folders of the author's machine."""
+    model.ClearField("doc_string")
+    for graph in files.all_graphs(model.graph):
+        values = (*graph.input, *graph.output, *graph.value_info, *graph.initializer)
+        for part in (graph, *graph.node, *values):
+            part.ClearField("doc_string")
+            part.ClearField("metadata_props")
+    # An application may read these, as it does the names of classes.
+    for entry in model.metadata_props:
+        entry.value = privacy.redact_known_folders(entry.value)
 
 
 def _write_context(
@@ -168,27 +193,27 @@ def _write_context(
     return {}
 
 
-def _tensors(
-    job: CheckJob,
-    result: Result,
-    original: Graph,
-    inputs: Mapping[str, Array],
-    answers: Mapping[str, tuple[Array, Array]],
-) -> str:
-    def output(name: str) -> tuple[str, tuple[int, ...] | None]:
-        tensor = original.tensor(name)
-        # A file may declare a shape that its graph doesn't give.
-        is_right = name not in answers or answers[name][0].shape == tensor.shape
-        return tensor.dtype, tensor.shape if is_right else None
-
-    ports = (*job.model.inputs, *job.model.outputs)
+def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Array]) -> str:
+    """Only the types and shapes of `inputs` are written."""
+    outputs = {name: original.tensor(name) for name in original.outputs}
+    shapes = {name: tensor.shape for name, tensor in outputs.items()}
+    if not (job.workload.uncompared or job.workload.crop):
+        fixed = fixed_shapes(job)
+        shapes = {name: fixed.get(index) for index, name in enumerate(outputs)}
+    named = zip(original.inputs, inputs, strict=True)
+    ports, hiding = (*job.model.inputs, *job.model.outputs), list(masks.of_graph(original))
+    ranges = {name: span for name, span in quantized_ranges(job).items() if name not in hiding}
+    wholly_on_qnn = job.target.backend == "qnn" and not result.check.cpu_ops
     return _TENSORS.format(
-        inputs=_table({name: (array.dtype.name, array.shape) for name, array in inputs.items()}),
-        outputs=_table({name: output(name) for name in original.outputs}),
+        inputs=_table({name: (array.dtype.name, array.shape) for name, array in named}),
+        outputs=_table({name: (tensor.dtype, shapes[name]) for name, tensor in outputs.items()}),
         demands=demands(result),
         input_ports=_listed(map(_port, job.model.inputs), "[]"),
         output_ports=_listed(map(_port, job.model.outputs), "[]"),
         encodings=_table({p.name: (p.scale, p.zero_point) for p in ports if p.scale is not None}),
+        ranges=_table(ranges),
+        masks=hiding,
+        device_types={"int64": "int32"} if wholly_on_qnn else {},
     )
 
 

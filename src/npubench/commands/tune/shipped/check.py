@@ -1,4 +1,4 @@
-"""What `python run.py` does: compare the model's answer with the right one, and time it."""
+"""What `python run.py` does: check the model's answer to a generated sample, and time it."""
 
 import math
 import statistics
@@ -13,12 +13,20 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 Array = np.typing.NDArray[Any]
 WARM_UP_S, TIMED_S, LEAST_RUNS = 0.25, 1.0, 5
-# An answer is wrong if its SNR is below this, and its largest error is over twice that in `tune`.
-GOOD_SNR_DB = 20.0
+# An output may change by this many times its error in `tune`, or by this share of its own size.
+OUTPUT_FACTOR, OUTPUT_SHARE = 3, 0.01
+# But never by more than this share, however large that error was.
+MOST_CHANGE = 0.5
+# Likewise for one index along an axis. There are many, so some change more by chance.
+PART_FACTOR, PART_SHARE, LEAST_VALUES = 8, 0.1, 8
+# Beside an output's largest value, less than this is the rounding of 32-bit floats.
+DUST = 2e-6
 
 
 def check(model: Any, port_names: Sequence[str]) -> tuple[list[Array], list[Array]]:
     """Returns the arrays of inputs.npz, and what the session gives for them."""
+    if not (HERE / "sample.npz").exists():
+        sys.exit("The model loads, but this folder has no sample.npz to check its answer with.")
     with np.load(HERE / "inputs.npz") as stored:
         feed = dict(zip(port_names, stored.values(), strict=True))
     with np.load(HERE / "sample.npz") as stored:
@@ -53,19 +61,59 @@ def compare(answer: Mapping[str, Array], sample: Mapping[str, Array]) -> bool:
     """Print each output's error, without its padded positions. Returns whether all are right."""
     is_right = True
     for index, (name, array) in enumerate(answer.items()):
-        if (whole := sample.get(f"expected_{index}")) is None:
+        if (expected := sample.get(f"expected_{index}")) is None:
             print(f"Not compared: {name!a}")
-        elif array.shape != whole.shape:
-            print(f"The shape of {name!a} is {array.shape}, and should be {whole.shape}.")
+        elif array.squeeze().shape != expected.squeeze().shape:
+            print(f"The shape of {name!a} is {array.shape}, and should be {expected.shape}.")
             is_right = False
         else:
-            counts = np.broadcast_to(sample[f"compared_{index}"], whole.shape)
-            expected = whole[counts].astype(np.float64)
-            error = np.abs(array[counts] - expected)
-            snr = snr_db(expected, error)
-            print(f"SNR of {name!a}: {snr:.1f} dB")
-            is_right &= snr >= GOOD_SNR_DB or bool(error.max() <= 2 * sample["tuned_max_error"])
+            counts = np.broadcast_to(sample[f"compared_{index}"], expected.shape)
+            actual, expected, tuned_error = (
+                np.where(counts, side.reshape(counts.shape), 0).astype(np.float64)
+                for side in (array, expected, sample[f"tuned_error_{index}"])
+            )
+            error, whole = actual - expected, counts & sample[f"whole_{index}"]
+            print(f"SNR of {name!a}: {snr_db(expected[counts], error[counts]):.1f} dB")
+            print(f"  `tune` saw {snr_db(expected[counts], tuned_error[counts]):.1f} dB")
+            # It is right if it is close to the original's answer, or to the device's in `tune`.
+            known = expected, tuned_error, counts, whole
+            if found := fault(error, *known) and fault(error - tuned_error, *known):
+                print(f"  It is wrong: {found}.")
+                is_right = False
     return is_right
+
+
+def fault(change: Array, expected: Array, tuned_error: Array, counts: Array, whole: Array) -> str:
+    """What is wrong with an output that differs from a right one by `change`. Empty if nothing.
+
+    Other hardware rounds differently, so the output may change by a few times its error in `tune`.
+    """
+    if not np.isfinite(change).all():
+        return "it holds NaN or infinity"
+    differ, differed = (np.sum(whole & (abs(side) >= 0.5)) for side in (change, tuned_error))
+    if differ > min(OUTPUT_FACTOR * differed, MOST_CHANGE * whole.sum()):
+        return f"{differ} of its {whole.sum()} whole numbers have changed"
+    if differ and np.array_equal(whole, counts):
+        return ""
+    dust = DUST * max(abs(expected).max(), abs(tuned_error).max())
+    signal = expected[counts].std() or rms(expected[counts])
+    allowed = max(OUTPUT_FACTOR * rms(tuned_error[counts]), OUTPUT_SHARE * signal)
+    if rms(change[counts]) > max(min(allowed, MOST_CHANGE * signal), dust):
+        return "it has changed by more than rounding explains"
+    # A small part, such as scores beside boxes in pixels, is judged on its own scale.
+    for axis in range(expected.ndim):
+        others = tuple(other for other in range(expected.ndim) if other != axis)
+        # The error of a few values may have been small by chance.
+        is_known = np.count_nonzero(expected, others) >= LEAST_VALUES
+        rounding = np.where(is_known, rms(tuned_error, others), abs(tuned_error).max())
+        limit = np.maximum(PART_FACTOR * rounding, PART_SHARE * rms(expected, others))
+        if (wrong := rms(change, others) > np.maximum(limit, dust)).any():
+            return f"index {wrong.argmax()} of axis {axis} has changed"
+    return ""
+
+
+def rms(values: Array, axes: tuple[int, ...] | None = None) -> Any:
+    return np.sqrt(np.mean(values**2, axes))
 
 
 def snr_db(expected: Array, error: Array) -> float:

@@ -7,8 +7,9 @@
 """
 
 import functools
-import importlib.util
+import logging
 import os
+import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ import onnxruntime as ort
 
 HERE = Path(__file__).resolve().parent
 Array = np.typing.NDArray[Any]
+# An input may leave its quantized range by this share of the range before that is reported.
+RANGE_MARGIN = 0.25
 
 
 class Port(NamedTuple):
@@ -39,6 +42,9 @@ ASKS_THE_CALLER_FOR: list[str] = []
 INPUT_PORTS: list[Port] = []
 OUTPUT_PORTS: list[Port] = []
 SCALE_AND_ZERO_POINT: dict[str, tuple[float, int]] = {}
+QUANTIZED_RANGES: dict[str, tuple[float, float]] = {}
+MASKS: list[str] = []
+DEVICE_TYPES: dict[str, str] = {}
 # </tensors>
 
 
@@ -60,6 +66,7 @@ class Model:
 
     def __init__(self, session: ort.InferenceSession, file: Path, emulation: str) -> None:
         self.session, self.file, self.emulation = session, file, emulation
+        self._ranges = dict(QUANTIZED_RANGES)
 
     def __call__(self, inputs: Mapping[str, Any] = {}, /, **named: Any) -> dict[str, Array]:
         return self.decode(self.run(self.encode({**inputs, **named})))
@@ -72,13 +79,27 @@ class Model:
             raise ValueError(f"The model takes {list(INPUTS)}, but was given {list(inputs)}.")
         feed, arrays = {}, to_form(*(_checked(name, inputs[name]) for name in INPUTS))
         for port, array in zip(INPUT_PORTS, arrays, strict=True):
+            self._report_clipping(port.name, array)
             if port.name in SCALE_AND_ZERO_POINT:
                 (scale, zero), limits = SCALE_AND_ZERO_POINT[port.name], np.iinfo(port.dtype)
                 steps = np.rint(array / np.float32(scale)) + zero
                 array = np.clip(steps, limits.min, limits.max)
             array = np.moveaxis(array, 1, -1) if port.channels_last else array
-            feed[port.name] = np.asarray(array, port.dtype, order="C")
+            feed[port.name] = _converted(port.name, array, port.dtype)
+            if port.dtype in DEVICE_TYPES:
+                _converted(port.name, array, DEVICE_TYPES[port.dtype])
         return feed
+
+    def _report_clipping(self, name: str, array: Array) -> None:
+        """Once for each input."""
+        if name in self._ranges and array.size:
+            (low, high), least, most = self._ranges[name], array.min(), array.max()
+            if max(low - least, most - high) > RANGE_MARGIN * (high - low):
+                del self._ranges[name]
+                logging.getLogger(__name__).warning(
+                    f"{name!r} spans {least:.4g} to {most:.4g}, but the model clips it to "
+                    f"{low:.4g} to {high:.4g}. Tune again, and calibrate on inputs like this one."
+                )
 
     def decode(self, outputs: Sequence[Array]) -> dict[str, Array]:
         arrays: list[Array] = []
@@ -107,15 +128,34 @@ def _checked(name: str, value: Any) -> Array:
     alike = (array.dtype.kind == "f") == (np.dtype(dtype).kind == "f")
     if array.shape != shape or not (alike and np.can_cast(array.dtype, dtype, "same_kind")):
         raise ValueError(f"{name!r} must be {dtype} {shape}, but is {array.dtype} {array.shape}.")
-    return array.astype(dtype, copy=False)
+    return _converted(name, array, dtype)
+
+
+def _converted(name: str, array: Array, dtype: str) -> Array:
+    """Floats are rounded. Raises ValueError for a value that would wrap or overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = np.asarray(array, dtype, order="C")
+    if np.can_cast(array.dtype, dtype):
+        return converted
+    if converted.dtype.kind == "f":
+        lost = np.isinf(converted) & np.isfinite(array)
+        if name in MASKS:
+            # Minus infinity hides a position as well as any huge negative number does.
+            lost &= array > 0
+    else:
+        lost = converted != array
+    if lost.any():
+        raise ValueError(f"{name!r} is taken as {dtype}, which can't hold {array[lost][0]}.")
+    return converted
 
 
 @functools.cache
 def beside(name: str) -> Any:
     """A module of this folder, which need not be on the path, and may share its name."""
-    spec = importlib.util.spec_from_file_location(f"winner_{name}", HERE / f"{name}.py")
-    assert spec and spec.loader
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    file, module = HERE / f"{name}.py", types.ModuleType(f"winner_{name}")
+    module.__file__ = str(file)
+    # An import would leave a __pycache__ here, with this machine's paths in it.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return module
 
 
