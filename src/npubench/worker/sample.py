@@ -66,7 +66,7 @@ def generate(job: CheckJob, *, is_seeded: bool) -> tuple[list[Array], dict[str, 
         if tried[-1][0] >= cpu_db - _CLOSE_DB:
             break
     for _, sample, answer in sorted(tried, key=lambda attempt: -attempt[0]):
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for index, expected in sample.expected.items():
             discrete = job.workload.outputs[index].discrete
             own = arrays_for_check(expected, answer[index], sample.real[index], discrete=discrete)
@@ -167,7 +167,10 @@ def _feeds(job: CheckJob, graph: Graph, is_seeded: bool) -> Iterator[Feed]:
 def _scaled(noise: Array, span: tuple[float, float] | None, scale: float, positive: bool) -> Array:
     """Within the span, if there is one. Most noise lies within three standard deviations of 0."""
     low, high = span or (-3, 3)
-    values = abs(noise) if positive or low == 0 else noise
+    values = abs(noise) if low == 0 else noise
+    if positive:
+        # Clear of 0, for a logarithm or a divisor.
+        values = 0.75 * (1 + abs(noise))
     values = scale / 3 * values * np.where(values < 0, -low, high)
     return np.asarray(values.clip(low, high) if span else values, noise.dtype)
 
