@@ -19,7 +19,7 @@ def rounded(values, snr_db, seed):
     return values + normal(*values.shape, seed=seed) * values.std() * 10 ** (-snr_db / 20)
 
 
-@pytest.mark.parametrize("shape", [(1, 10), (1, 1000), (8, 1000), (2, 64, 64)])
+@pytest.mark.parametrize("shape", [(10,), (1, 1000), (8, 1000), (2, 64, 64)])
 @pytest.mark.parametrize("snr_db", [15, 30, 60, 130])
 def test_an_error_like_that_in_tune_passes_and_a_wrong_answer_does_not(shape, snr_db):
     for expected in (normal(*shape), np.maximum(normal(*shape), 0)):
@@ -44,6 +44,13 @@ def test_scores_and_classes_beside_boxes_are_judged_on_their_own():
     one_class[3, 5] = 1
     answers = expected, tuned * [1, 1, 1, 1, 0.5, 1], tuned + one_class
     assert [passes(answer, expected, tuned) for answer in answers] == [True, False, False]
+
+
+def test_a_small_part_of_one_vector_is_judged_on_its_own():
+    expected = np.hstack([1e4 * normal(1, 32), normal(1, 32)])
+    tuned = expected.astype(np.float16).astype(np.float32)
+    answers = expected, tuned * np.repeat([1, -1], 32)
+    assert [passes(answer, expected, tuned) for answer in answers] == [True, False]
 
 
 def test_indices_are_exact_unless_some_were_near_ties_in_tune():

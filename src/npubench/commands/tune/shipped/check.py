@@ -103,13 +103,24 @@ def fault(change: Array, expected: Array, tuned_error: Array, counts: Array, who
     # A small part, such as scores beside boxes in pixels, is judged on its own scale.
     for axis in range(expected.ndim):
         others = tuple(other for other in range(expected.ndim) if other != axis)
-        # The error of a few values may have been small by chance.
-        is_known = np.count_nonzero(expected, others) >= LEAST_VALUES
-        rounding = np.where(is_known, rms(tuned_error, others), abs(tuned_error).max())
+        rounding = usual_error(expected, tuned_error, others)
         limit = np.maximum(PART_FACTOR * rounding, PART_SHARE * rms(expected, others))
         if (wrong := rms(change, others) > np.maximum(limit, dust)).any():
             return f"index {wrong.argmax()} of axis {axis} has changed"
     return ""
+
+
+def usual_error(expected: Array, error: Array, others: tuple[int, ...]) -> Array:
+    """For each index along the axis that is not among `others`.
+
+    A few values may have a small error by chance. They get their neighbours', or the largest.
+    """
+    values, own = np.count_nonzero(expected, others), rms(error, others)
+    width = math.ceil(2 * LEAST_VALUES / max(np.mean(values), 1))
+    group = np.arange(len(own)) // width
+    nearby = np.maximum.reduceat(own, np.arange(0, len(own), width))[group]
+    enough = [values >= LEAST_VALUES, np.bincount(group, values)[group] >= LEAST_VALUES]
+    return np.asarray(np.select(enough, [own, nearby], abs(error).max()))
 
 
 def rms(values: Array, axes: tuple[int, ...] | None = None) -> Any:
