@@ -76,6 +76,7 @@ def bench(
     Flags may be repeated or hold lists, as in --scheme fp32,u8 --dim batch=1,8.
     """
     # Imported here, so that the other commands and --help start without them.
+    from npubench.commands import folders
     from npubench.commands.studies import run_study
     from npubench.execution.launcher import Launcher
 
@@ -84,7 +85,6 @@ def bench(
     axes = {"schemes": listed(scheme), "rewrites": listed(rewrite), "scenarios": listed(scenario)}
     devices = flags.devices(listed(device) or _usual(models), listed(mode), listed(threads))
     study = {
-        "name": name or flags.folder_name("bench", models),
         "sweeps": [sweep | axes for sweep in sweeps],
         "devices": [
             one | {"options": dict(BACKENDS[one["backend"]].best_options)} for one in devices
@@ -104,8 +104,9 @@ def bench(
         "strict": True,
         "retry_failed": retry_failed or None,
     }
+    name = name or folders.for_report(flags.folder_name("bench", models), study)
     with Launcher() as launcher:
-        _, status = run_study(study, launcher, [], ["operators", "summary"])
+        _, status = run_study({"name": name, **study}, launcher, [], ["operators", "summary"])
     raise typer.Exit(status)
 
 

@@ -70,6 +70,7 @@ def llm(
     """
     # Imported here, so that the other commands and --help start without them.
     from npubench.analysis.llm import fit
+    from npubench.commands import folders
     from npubench.commands.studies import run_study
     from npubench.execution.launcher import Launcher
 
@@ -87,7 +88,6 @@ def llm(
         schemes = listed(scheme) or _usual_schemes(one, predict_only)
         by_schemes.setdefault(tuple(schemes), []).append(one["name"])
     study = {
-        "name": name or flags.folder_name("llm", models),
         "sweeps": [common | {"schemes": list(s), "devices": own} for s, own in by_schemes.items()],
         "devices": devices,
         "timing": {"rounds": rounds},
@@ -99,8 +99,9 @@ def llm(
         "strict": True,
         "retry_failed": retry_failed or None,
     }
+    name = name or folders.for_report(flags.folder_name("llm", models), study)
     with Launcher() as launcher:
-        _, status = run_study(study, launcher, [], ["summary"])
+        _, status = run_study({"name": name, **study}, launcher, [], ["summary"])
     raise typer.Exit(status)
 
 

@@ -51,6 +51,7 @@ def tune(
     A form given with --dim stays fixed. The matmul's B stays live unless --dim weights=constant.
     """
     # Imported here, so that the other commands and --help start without them.
+    from npubench.commands import folders
     from npubench.commands.tune.space import ALLOWANCES, LIKELY_SCHEMES, Space
     from npubench.commands.tune.trial import Trials
     from npubench.commands.tune.tuner import Tuner
@@ -95,8 +96,9 @@ def tune(
         mixable=() if scheme else LIKELY_SCHEMES[:2],
         allowed=[choose("change", one, ALLOWANCES) for one in listed(allow)],
     )
+    folder = folders.for_search(name or flags.folder_name("tune", [model]), start, exact=bool(name))
     trials = Trials(
-        name=name or flags.folder_name("tune", [model]),
+        name=context.with_resource(folder),
         base=base,
         device=entry,
         measured=plan.cells[0].cell.device.target.silicon,
