@@ -57,7 +57,7 @@ def measured(view: View) -> Iterator[str]:
     """Which devices were timed, and what stood in for the others."""
     cells, names = view.swept, view.names
     if cells["predict_only"].all():
-        yield "Nothing was built or run, so every rate here is predicted and none is measured."
+        yield "Nothing was built or run, so any rate here is predicted, and none is measured."
         return
     timed = cells.dropna(subset="latency_ms")
     unreal = cells[~cells["silicon"]].dropna(subset="evidence")

@@ -37,6 +37,9 @@ class Seen:
     promising: frozenset[str] = frozenset()
 
 
+TOO_FAST = Seen(fault="failed", reason="Its time is too fast to be true.", finalist=True)
+
+
 def of_model(result: Result, limits: Gate) -> Seen | None:
     """The fault that shows before any compile, if there is one."""
     model = result.model

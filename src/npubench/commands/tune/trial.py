@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from npubench.analysis import facts
 from npubench.commands.studies import run_study
 from npubench.commands.tune import evidence
 from npubench.commands.tune.evidence import Seen
@@ -33,10 +34,21 @@ class Trial:
 
     plan: Plan
     results: Mapping[Candidate, Result]
+    # Those whose measured time can't be true.
+    too_fast: Collection[Candidate]
 
     @property
     def report(self) -> str:
         return (self.plan.folder / "report.html").as_posix()
+
+    def seen(self, *, runs: bool) -> dict[Candidate, Seen]:
+        gate = self.plan.settings.gate
+        return {
+            one: evidence.TOO_FAST
+            if one in self.too_fast
+            else evidence.of_result(r, gate, runs=runs)
+            for one, r in self.results.items()
+        }
 
     def job(self, candidate: Candidate) -> CheckJob:
         (position, *_) = self.plan.by_sweep[list(self.results).index(candidate)]
@@ -85,10 +97,12 @@ class Trials:
         if status:
             message = f"{said.getvalue()}The study stopped, so the search can't go on."
             raise CellError("failed", message)
-        results = study_of(plan.stored_index(Store()), _stored_or_empty).results
+        stored = study_of(plan.stored_index(Store()), _stored_or_empty)
         # Candidates may share a cell, as those that differ in their mode do on an emulator.
-        pairs = zip(candidates, plan.by_sweep, strict=True)
-        return Trial(plan, {one: results[positions[0]] for one, positions in pairs})
+        places = {one: own[0] for one, own in zip(candidates, plan.by_sweep, strict=True)}
+        doubted = facts.doubted(stored) if self.measured else ()
+        results = {one: stored.results[place] for one, place in places.items()}
+        return Trial(plan, results, [one for one, place in places.items() if place in doubted])
 
     def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         """Run each on the CPU, and compile those that are right there. Real hardware times them."""
@@ -104,11 +118,7 @@ class Trials:
 
     def judge(self, candidates: Sequence[Candidate], *, runs: bool) -> dict[Candidate, Seen]:
         trial = self.run(dict.fromkeys(candidates, runs), "time" if self.measured else "check")
-        gate = trial.plan.settings.gate
-        return {
-            one: evidence.of_result(result, gate, runs=runs)
-            for one, result in trial.results.items()
-        }
+        return trial.seen(runs=runs)
 
     def _scored(self, built: Trial, candidate: Candidate) -> Result:
         """With the study's own measure of a converted model, if there is a gate on that."""

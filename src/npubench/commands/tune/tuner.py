@@ -178,8 +178,7 @@ class Tuner:
             devices=[fresh],
             timing=_CONFIRM_TIMING,
         )
-        results, gate = final.results, final.plan.settings.gate
-        seen = {one: evidence.of_result(result, gate, runs=True) for one, result in results.items()}
+        results, seen = final.results, final.seen(runs=True)
         right = (one for one in search.ranked() if one in seen and not seen[one].fault)
         times_ms = {one: ms for one in right if (ms := seen[one].ms)}
         if not times_ms:

@@ -52,7 +52,9 @@ SCALE_AND_ZERO_POINT = {encodings}
 QUANTIZED_RANGES = {ranges}
 MASKS = {masks!r}
 # Types that the device itself narrows.
-DEVICE_TYPES = {device_types!r}"""
+DEVICE_TYPES = {device_types!r}
+# Float outputs that hold whole numbers: along this axis, at these indices or at all.
+WHOLE_NUMBERS = {whole}"""
 _TUNED = """\
 # The operators that `tune` saw on the CPU. None where the CPU is the device.
 CPU_OPERATORS = {cpu_operators!r}
@@ -205,7 +207,13 @@ def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Ar
     ports, hiding = (*job.model.inputs, *job.model.outputs), list(masks.of_graph(original))
     ranges = {name: span for name, span in quantized_ranges(job).items() if name not in hiding}
     wholly_on_qnn = job.target.backend == "qnn" and not result.check.cpu_ops
+    whole = {
+        one.name: (one.whole_axis, one.whole_indices or None)
+        for one in job.workload.outputs
+        if (one.discrete or one.whole_indices) and "float" in outputs[one.name].dtype
+    }
     return _TENSORS.format(
+        whole=_table(whole),
         inputs=_table({name: (array.dtype.name, array.shape) for name, array in named}),
         outputs=_table({name: (tensor.dtype, shapes[name]) for name, tensor in outputs.items()}),
         demands=demands(result),

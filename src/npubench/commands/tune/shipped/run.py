@@ -45,6 +45,7 @@ SCALE_AND_ZERO_POINT: dict[str, tuple[float, int]] = {}
 QUANTIZED_RANGES: dict[str, tuple[float, float]] = {}
 MASKS: list[str] = []
 DEVICE_TYPES: dict[str, str] = {}
+WHOLE_NUMBERS: dict[str, tuple[int, tuple[int, ...] | None]] = {}
 # </tensors>
 
 
@@ -114,6 +115,10 @@ class Model:
         named = {}
         for (name, (dtype, shape)), array in zip(OUTPUTS.items(), from_form(*arrays), strict=True):
             named[name] = np.asarray(array if shape is None else array.reshape(shape), dtype)
+        for name, (axis, indices) in WHOLE_NUMBERS.items():
+            # Quantized, class 17 may come back as 16.998.
+            where = (*[slice(None)] * axis, list(indices)) if indices else ...
+            named[name][where] = np.rint(named[name][where])
         return named
 
 
