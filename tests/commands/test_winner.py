@@ -478,7 +478,7 @@ def test_class_numbers_beside_boxes_come_back_whole(own_folder):
     graph = """g (float[8, 32] x) => (float[8, 33] y) { p = MatMul(x, w)
         best = ArgMax<axis = 1>(x) label = Cast<to = 1>(best) y = Concat<axis = 1>(p, label) }"""
     model = save(own_folder / "m.onnx", parse(graph, w=normal(32, 32)))
-    ((job, result),) = checked([{"model": model, "schemes": "a16w16"}])
-    x = normal(8, 32, seed=3) / 2
+    np.save("x.npy", x := normal(8, 32, seed=3))
+    ((job, result),) = checked([{"model": model, "schemes": "a16w16", "inputs": "x.npy"}])
     y = imported(ship(job, result, own_folder / "results/s")).load()(x=x)["y"]
     np.testing.assert_array_equal(y[:, 32], x.argmax(axis=1))

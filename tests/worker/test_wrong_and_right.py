@@ -106,6 +106,14 @@ def test_only_near_ties_may_change_places(gap, spoil, is_right):
     assert accuracy.least_snr_db == 150 if is_right else accuracy.least_snr_db < 20
 
 
+@pytest.mark.fast
+def test_the_best_scores_are_as_accurate_as_all_of_them():
+    graph = "g (float[1, 4000] x) => (float[] y) { p = Sigmoid(x) y, index = TopK(p, k) }"
+    accuracy = judged(troubled.saved("best", graph, k=ints(8)), lambda y: np.add(y, 0.002, y))
+    # The sigmoid of normal noise has a standard deviation of 0.21.
+    assert accuracy.snr_db == pytest.approx(40.4, abs=0.3)
+
+
 @needs_qnn
 def test_the_npus_wrong_classes_are_found_and_no_exact_kernel_is_blamed():
     np.save("quiet.npy", np.float32(10 ** np.random.default_rng(0).uniform(-5, 0.5, (32, 32))))

@@ -139,6 +139,9 @@ class Output:
     # Where only some slices hold whole numbers: their axis, and their indices along it.
     whole_axis: int = 0
     whole_indices: tuple[int, ...] = ()
+    # For the best of some scores: the standard deviation of all. It is the least signal, since
+    # choosing the best narrows their spread and not their error.
+    spread: float = 0.0
     # Its shape before the graph's last reshapes, which may have merged its channels.
     layout: tuple[int, ...] = ()
     # The lengths of the tensors that a Concat joined into it, along that Concat's axis.

@@ -125,7 +125,7 @@ class _OutputMeter:
         name, count = self.output.name, self.sums.count
         if self._shapes:
             return OutputError(name=name, snr_db=-SNR_LIMIT_DB, shapes=self._shapes)
-        snr_db = self.sums.snr_db()
+        snr_db = self.sums.snr_db(self.output.spread)
         if self.output.discrete and count:
             # As for real numbers, the best constant answer scores 0 dB.
             missed_by_constant = count - int(max(self._classes.values()))

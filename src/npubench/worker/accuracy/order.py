@@ -5,12 +5,15 @@ device's rows are matched to the reference's before they are compared, but only 
 """
 
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from npubench.models.graph import flow
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Array, Feed
 from npubench.worker import tensors
@@ -25,15 +28,18 @@ _ANOTHER_ROW = 10
 _MOST_ROWS = 4096
 
 
-def record(graph: Graph, model: Path, feeds: Iterable[Feed]) -> None:
-    """Store the scores that rank each sample's outputs, if any do, beside the model."""
+def record(graph: Graph, model: Path, feeds: Iterable[Feed]) -> dict[str, float]:
+    """Store the scores that rank each sample's outputs, if any do, beside the model.
+
+    Returns the `spread` of each output that holds the best of those scores.
+    """
     ranked: dict[str, list[int]] = {}
     for index, name in enumerate(graph.outputs):
         if nodes := [node for node in graph.ancestors(name) if node.op_type == "TopK"]:
             ranked.setdefault(nodes[-1].output[0], []).append(index)
     if not ranked:
-        return
-    copy = Probed(model)
+        return {}
+    copy, spreads = Probed(model), defaultdict(list)
     for name in ranked:
         copy.whole(graph.producer[name].input[0])
         copy.shape(name)
@@ -41,7 +47,12 @@ def record(graph: Graph, model: Path, feeds: Iterable[Feed]) -> None:
         arrays = []
         for name, scores, shape in zip(ranked, values[::2], values[1::2], strict=True):
             arrays += [np.array(ranked[name]), _ranks(graph.producer[name], scores, shape)]
+            if (finite := scores[np.isfinite(scores)]).size:
+                # A mask's constant among them is no spread.
+                spreads[name].append(min(float(finite.std()), abs(float(finite.max()))))
         tensors.save(model.parent, "ranks", sample, arrays)
+    sources = {name: flow.source(graph, name) for name in graph.outputs}
+    return {name: statistics.fmean(spreads[s]) for name, s in sources.items() if s in spreads}
 
 
 def _ranks(node: onnx.NodeProto, scores: Array, shape: Array) -> Array:
@@ -139,4 +150,5 @@ def _nearest(got: Array, wanted: Array, allowed: Array) -> Array:
         order[mutual] = best[mutual]
         costs[mutual] = costs[:, best[mutual]] = np.inf
     order[order < 0] = np.setdiff1d(places, order)
-    return order
+    # The rows that are left over can cost more than the pairs gain.
+    return min(places, order, key=lambda rows: float(np.square(got[rows] - wanted).sum()))

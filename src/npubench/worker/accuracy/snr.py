@@ -37,10 +37,11 @@ class Sums:
         self.mean += shift * share
         self.count += expected.size
 
-    def snr_db(self) -> float:
+    def snr_db(self, least_spread: float = 0) -> float:
         # The signal is the reference's variation. By its magnitude, a constant answer would get
         # 25 dB on the MatMul. Only a reference that doesn't vary is judged by its magnitude.
-        return decibels(self.variation or self.mean * self.mean * self.count, self.squared_error)
+        variation = max(self.variation, least_spread**2 * self.count)
+        return decibels(variation or self.mean * self.mean * self.count, self.squared_error)
 
 
 def decibels(signal: float, error: float) -> float:
