@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import pytest
-from helpers import CPU, command, dense, plan_of, save
+from helpers import CPU, TINY, command, dense, plan_of, run_scripts, save
 
 from npubench import privacy
-from npubench.store import index
+from npubench.store import archive, index
+from npubench.store.records import Failure
+from npubench.store.store import Store
 
 
 @pytest.mark.fast
@@ -40,6 +42,44 @@ def test_prose_is_never_taken_for_a_path():
 def test_a_librarys_message_loses_its_folders_but_keeps_a_nodes_name():
     message = f"{Path.home()}/work/a.so or /opt/ann/lib/b.so failed at '/encoder/layer.0/q/MatMul'"
     assert privacy.redact_files(message) == "a.so or b.so failed at '/encoder/layer.0/q/MatMul'"
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("message", "public"),
+    [
+        ("No such file: '/mnt/alice/w.npy'", "No such file: 'w.npy'"),
+        ("No such file: '/alice/w.npy'", "No such file: 'w.npy'"),
+        ("cannot list /mnt/alice/weights.", "cannot list ...."),
+        ("cannot list /home/alice.smith, sorry", "cannot list ..., sorry"),
+        ("no '/vol/Alice O'Neil (old)/my w.npy' here", "no 'my w.npy' here"),
+        ("/vol/Alice Smith/top secret/w.npy and/or x", "w.npy and/or x"),
+        (r"no 'C:\\Users\\Alice Smith\\w.npy'", "no 'w.npy'"),
+        (r"C:\Program Files (x86)\Alice, Inc\a.dll is old", "a.dll is old"),
+        (r"C:\Users\Alice Smith is full", "... is full"),
+        (r"D:/alice/w.npy, \\nas\alice\v.npy, //nas/alice/u.npy", "w.npy, v.npy, u.npy"),
+        (r"\\?\C:\alice\w.npy or \mnt\alice\v.npy", "w.npy or v.npy"),
+        ("path=/vol/alice/a.so.1:/vol/alice/b.so", "path=a.so.1:b.so"),
+        ("file:///vol/alice/w.npy, ~alice/v.npy, ../alice/u.npy", "w.npy, v.npy, u.npy"),
+        (r"b'failed:\n/vol/alice/w.npy'", r"b'failed:\nw.npy'"),
+        ("/a/Add reads (/vol/alice/w.npy)", "/a/Add reads (w.npy)"),
+        ("at /model.0/conv/Conv_output_0 or '/fc/Gemm'", None),
+        (r"see https://example.org/a/b.html or hf://a/b/m.onnx: I/O, 1 / 2, '/', '\n'", None),
+        ("a/x.py:f reads models/m.onnx in ~5 ms/run", None),
+    ],
+)
+def test_a_path_of_any_system_loses_its_folders(message, public):
+    assert privacy.redact_files(message) == (public or message)
+
+
+@pytest.mark.fast
+def test_a_path_that_an_earlier_release_stored_is_not_published():
+    plan, store = plan_of([TINY], compile_only=True), Store()
+    for name in plan.cells[0].names:
+        failure = Failure("failed", "OSError: '/mnt/alice/w.npy'.")
+        store.write(name, index.kind_of(name)(failure=failure))
+    run_scripts(plan, "write_index")
+    assert archive.load(plan.folder).results[0].check.failure.reason == "OSError: 'w.npy'."
 
 
 @pytest.mark.parametrize("given", ["../annlee/m.onnx", "{home}/*.onnx"])

@@ -1,6 +1,7 @@
 """Keep folders, users and hosts out of what may be published. A user's prose is never changed."""
 
 import getpass
+import os
 import platform
 import re
 import sys
@@ -27,6 +28,23 @@ _PART = r"[^\s/\\:;,'\"`()\[\]]+"
 # A folder's name may hold spaces. A word that starts the next path, or follows a file, ends it.
 _FOLDER = rf"{_PART}(?:(?<![.])(?<!\.so)(?<!\.dll) {_PART}){{0,3}}?"
 _FOLDERS = rf"{_START}(?<!http:)(?<!https:)(?:[A-Za-z]:|~)?[/\\]+(?:{_FOLDER}[/\\]+)*(?=\S)"
+
+_SUFFIX = re.compile(r"\.(?:[A-Za-z]\w*|so[.\d]+)$")
+_HOME = re.compile(r"(?:home|users)[/\\]+[^/\\]+$", re.IGNORECASE)
+_TOP_FOLDER = re.compile(r"/(?:home|Users|Volumes|root|mnt|media|opt|srv|tmp|var|usr|scratch|nfs)/")
+# How a path begins: a drive, a home, a parent folder or a bare slash. Not a URL, nor a `\n`.
+_ROOT = (
+    r"""(?:file:|(?:\\\\+\?\\+)?[A-Za-z]:|~[\w.-]*|\.\.\.?|(?!(?<=:)//|\\[nt](?![\w ]+\\)))"""
+    r"""[/\\]+(?=[^\s/\\'"`])"""
+)
+# In quotes, a path goes on to the closing one.
+_QUOTED = rf"""(?<=['"`]){_ROOT}(?:[^'"`\n]|(?<=\w)'(?=\w))+(?=['"`])"""
+# Without them, a folder may be of several words, unless the first is a file's name.
+_WORDS = r"""(?![^\s/\\]*\.[A-Za-z]\w*\W?\s)[^\s/\\:="]+(?: [^\s/\\:="]+){1,7}(?<![(\['`])"""
+# The last name takes in further words only if they are capitalized, as a surname is.
+_LAST = r"""(?:[^\s/\\:;,'"`()\[\].]| (?=[A-Z][a-z])(?<=[A-Za-z] )|[.'](?=\w))*"""
+_BARE = rf"""{_ROOT}(?:(?:[^\s/\\:"]+|{_WORDS})[/\\]+)*{_LAST}"""
+_PATH = re.compile(rf"{_QUOTED}|(?:(?<![\w/\\.~>)\]])|(?<=\\[nt])){_BARE}")
 
 
 def redact_path(text: str) -> str:
@@ -71,15 +89,28 @@ def shortest_names(paths: Iterable[Path]) -> dict[Path, str]:
     return {path: next((t for t in own if uses[t] == 1), own[-1]) for path, own in tails.items()}
 
 
-def redact_files(message: str) -> str:
-    """Drop the folders of files that a library's message names.
+def redact_paths(message: str, keep: Callable[[str], bool] = lambda _: False) -> str:
+    """Of each path that leads out of the working directory, keep at most the name of its file."""
 
-    Nodes in a model have names such as /encoder/layer.0/Add, so a bare slash is not enough.
-    """
-    start = r"(?:(?<=[\s'\"(\[])|^)"
-    name = r"(?:[/\\][^\s/\\:'\"]+)"
-    folders = rf"{start}(?:\.\.\.{name}*|(?:[A-Za-z]:)?{name}{{3,}})[/\\]"
-    return re.sub(rf"{folders}(?=[^\s/\\]+\.\w+)", "", redact_known_folders(message))
+    def redacted(found: re.Match[str]) -> str:
+        if keep(found[0]):
+            return found[0]
+        name = re.split(r"[/\\]", found[0])[-1]
+        # A folder's name may be its owner's, even one with a dot in it.
+        return name if _SUFFIX.search(name) and not _HOME.search(found[0]) else "..."
+
+    return _PATH.sub(redacted, redact_known_folders(message))
+
+
+def redact_files(message: str) -> str:
+    """As `redact_paths`, for a message that may name nodes, such as /encoder/layer.0/Add."""
+    return redact_paths(message, _may_be_node)
+
+
+def _may_be_node(text: str) -> bool:
+    if not re.match("/[^/]", text) or _SUFFIX.search(text):
+        return False
+    return not _TOP_FOLDER.match(text) and not os.path.lexists("/".join(text.split("/")[:3]))
 
 
 def redact_all(message: str) -> str:

@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from npubench import privacy
 from npubench.errors import InputError
 from npubench.store import atomic, index, store
 from npubench.store.index import Index
@@ -32,6 +33,9 @@ def write(
             record = json.loads(data)
             if (machine := record.get("machine")) and hosts is not None:
                 machine["host"] = hosts.get(machine["tag"], "")
+            # Workers do this too, but those of earlier releases left some paths in.
+            for failure in filter(None, map(record.get, ("failure", "cut_short"))):
+                failure["reason"] = privacy.redact_files(failure["reason"])
             archive.writestr(zipfile.ZipInfo(name), json.dumps(record), zipfile.ZIP_DEFLATED)
         archive.comment = _digest(originals.values())
 
