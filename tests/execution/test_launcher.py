@@ -51,6 +51,7 @@ def launcher(tmp_path, monkeypatch):
     ("fault", "timeout_s", "reason"),
     [
         ("os.abort()", 60, "crashed"),
+        ("os._exit(0)", 60, "exit status 0"),
         ("raise KeyError('x')", 60, "KeyError"),
         ("import faulthandler; faulthandler._sigsegv()", 60, "crashed"),
         ("bytearray(2**60)", 60, "ran out of memory"),

@@ -10,6 +10,7 @@ from helpers import CPU, ROOT, command, plan_of, rows_of
 
 from npubench.commands.export import read_export
 from npubench.errors import InputError
+from npubench.store.labels import Labels
 
 SMALL = {"tokens": 4, "width": 8, "hidden": 16}
 FFN = {"workload": "mine.py:gated_ffn", "params": SMALL}
@@ -145,11 +146,108 @@ def test_a_mistake_is_refused_before_any_of_the_users_code_runs(sweep, words):
 
 
 @pytest.mark.fast
-def test_two_schemes_that_would_share_a_name_are_refused():
-    Path("sub").mkdir()
-    Path("sub/mine.py").write_text("def raises(model, samples): ...")
-    with pytest.raises(InputError, match="two different schemes"):
-        plan_of([FFN | {"schemes": ["mine.py:raises", "sub/mine.py:raises"]}], [CPU])
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("workload", "gated_ffn"), ("rewrites", "sigmoid_as_tanh"), ("schemes", "vendor_a16w8")],
+)
+def test_functions_of_one_name_are_told_apart_by_their_folders(key, name):
+    for folder in "ab":
+        Path(folder).mkdir()
+        Path(folder, "x.py").write_text(Path("mine.py").read_text("utf-8-sig") + f"# {folder}")
+    titles = [f"a/x.py:{name}", f"b/x.py:{name}"]
+    plan = plan_of([FFN | {key: str(Path(title).absolute())} for title in titles], [CPU])
+    cells = [entry.cell for entry in plan.cells]
+    for cell, title in zip(cells, titles, strict=True):
+        assert title in Labels(cells).cell(cell).replace("=", " ").split()
+
+
+def write_functions(at_import="pass", in_call="pass"):
+    """One of each kind, which all run that code."""
+    Path("x.py").write_text(f"""
+import os, signal, sys, onnx
+{at_import}
+
+def act():
+    {in_call}
+
+def workload():
+    act()
+    return onnx.parser.parse_model(
+        '<opset_import: ["" : 21]> g (float[4] x) => (float[4] y) {{ y = Relu(x) }}')
+
+def rewrite(model):
+    act()
+    model.doc_string = "changed"
+    return model
+
+def scheme(model, samples):
+    act()
+    return model
+
+def score(outputs):
+    act()
+    return 1
+""")
+
+
+def rows_of_each_kind():
+    sweeps = [
+        {"workload": "x.py:workload"},
+        FFN | {"rewrites": "x.py:rewrite"},
+        FFN | {"schemes": "x.py:scheme"},
+        FFN,
+    ]
+    return rows_of(sweeps, accuracy={"function": "x.py:score"})
+
+
+@pytest.mark.parametrize("when", ["at_import", "in_call"])
+def test_a_function_may_change_its_directory_and_no_file_there_is_touched(when, tmp_path):
+    own = tmp_path / "own"
+    own.mkdir()
+    (own / "record.json").write_text("mine")
+    move = f"os.chdir({str(own)!r})"
+    code = {"at_import": "pass", "in_call": "pass", when: move}
+    write_functions(code["at_import"], code["in_call"] + "; open('record.json').close()")
+    assert [(row.status, row.score) for row in rows_of_each_kind()] == [("ok", 1)] * 4
+    assert {path.name: path.read_text() for path in own.iterdir()} == {"record.json": "mine"}
+
+
+@pytest.mark.parametrize("when", ["at_import", "in_call"])
+def test_a_function_that_ends_its_process_costs_only_its_own_rows(when):
+    write_functions(**{when: "os._exit(0)"})
+    for row, name in zip(
+        rows_of_each_kind(), ("workload", "rewrite", "scheme", "score"), strict=True
+    ):
+        assert row.status == "failed"
+        assert f"x.py:{name} did not return: its process ended with exit status 0" in row.reason
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("raise KeyboardInterrupt", "failed with KeyboardInterrupt on line 6"),
+        ("signal.raise_signal(signal.SIGTERM)", "did not return"),
+        ("open('record.json', 'w').write('['); os._exit(75)", "exit status 75"),
+        ("print('ModuleNotFoundError: ' + repr('x'), flush=True); os.abort()", "did not return"),
+        ("raise OSError('no /vol/alice/data, nor /mnt/alice/w.npy')", "no ..., nor w.npy on line"),
+        ("raise OSError(chr(0xDC80))", "failed with OSError: ?"),
+    ],
+)
+def test_however_a_function_fails_its_row_names_it_and_the_study_goes_on(code, words):
+    write_functions(in_call=code)
+    bad, good = rows_of([{"workload": "x.py:workload"}, FFN])
+    assert (bad.status, good.status) == ("failed", "ok")
+    assert bad.reason.startswith("x.py:workload ")
+    assert words in bad.reason
+
+
+def test_inspect_outlives_a_function_and_writes_where_it_was_told(tmp_path):
+    (tmp_path / "own").mkdir()
+    write_functions(in_call=f"os.chdir({str(tmp_path / 'own')!r})")
+    assert command("inspect", "x.py:workload", "--dot", "g.dot").returncode == 0
+    assert Path("g.dot").exists()
+    write_functions(in_call="os._exit(0)")
+    assert command("inspect", "x.py:workload").returncode == 2
 
 
 def test_bench_takes_them_from_anywhere_and_publishes_neither_the_code_nor_its_folder(

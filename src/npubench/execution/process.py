@@ -19,6 +19,7 @@ import psutil
 from npubench.errors import StoppedError
 from npubench.execution.children import STOPPED, Children, kill
 from npubench.hardware import machine
+from npubench.models.user_code import RUNNING_FILE
 from npubench.paths import PACKAGE
 from npubench.store.records import Failure
 from npubench.worker import protocol
@@ -157,7 +158,9 @@ class Process:
 
     def _outcome(self, status: int) -> Outcome:
         self._children.require_running()
-        if status in _STOPPED:
+        running = self._folder / RUNNING_FILE
+        culprit = running.read_text(encoding="utf-8") if running.exists() else None
+        if status in _STOPPED and not culprit:
             raise StoppedError(STOPPED)
         file = self._folder / protocol.RECORD_FILE
         record = json.loads(file.read_bytes()) if file.exists() else {}
@@ -171,15 +174,23 @@ class Process:
         if found or full:
             cause = found[0] if found else "The disk is full"
             raise StoppedError(f"{cause}. Make room, for example with `npubench clean`.")
-        if status and not record.get("failure"):
-            record["failure"] = asdict(self._failure(status, log))
+        # Any code can end a process with status 0, so that doesn't show that the job was done.
+        unfinished = status or (self._folder / protocol.JOB_FILE).exists()
+        if unfinished and not record.get("failure"):
+            record["failure"] = asdict(self._failure(status, log, culprit))
         return Outcome(record | {"machine": asdict(machine.identity())}, log)
 
-    def _failure(self, status: int, log: str) -> Failure:
+    def _failure(self, status: int, log: str, culprit: str | None) -> Failure:
+        """`culprit` is the user's function that was running."""
         if self._timed_out:
             limit_s = self._task.timeout_s
-            reason = f"It timed out after {limit_s:g} s. Raise limits.timeout_s to try again."
-            return Failure("failed", reason, limit_s)
+            late = f"{culprit or 'It'} timed out after {limit_s:g} s."
+            return Failure("failed", f"{late} Raise limits.timeout_s to try again.", limit_s)
+        # It may have run out of memory, or lost its terminal. Another time may well go better.
+        killed = -status in (getattr(signal, name, None) for name in ("SIGKILL", "SIGHUP"))
+        if culprit:
+            reason = f"{culprit} did not return: its process ended with {_cause(status)}."
+            return Failure("failed", reason, passing=killed or status in _STOPPED)
         if found := _NO_START.search(log):
             reason = (
                 f"The device's Python can't run a worker: {found[0]}. It needs envs/worker.txt."
@@ -191,8 +202,6 @@ class Process:
                 "architecture: the packages need its MSVCP140.dll, and don't bring it."
             )
             return Failure("unavailable", reason, passing=True)
-        # It may have run out of memory, or lost its terminal. Another time may well go better.
-        killed = -status in (getattr(signal, name, None) for name in ("SIGKILL", "SIGHUP"))
         return Failure("failed", f"The worker crashed with {_cause(status)}.", passing=killed)
 
 
@@ -209,7 +218,7 @@ def interpreter(text: str, base: Path) -> str | None:
 
 
 def _cause(status: int) -> str:
-    if status > 0:
+    if status >= 0:
         return f"exit status {status:#x}" if status > 255 else f"exit status {status}"
     name = signal.Signals(-status).name
     return f"{name}, often a sign that memory ran out" if name == "SIGKILL" else name

@@ -14,7 +14,7 @@ from npubench.config import limits
 from npubench.errors import InputError, choose
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.paths import names_function
-from npubench.planning.user_function import arguments, read_function
+from npubench.planning.user_function import FileNames, arguments, read_function
 from npubench.specs import UserFunction, Value, WorkloadSpec
 from npubench.store import keys
 
@@ -66,11 +66,11 @@ class Own:
         return WorkloadSpec(name=function.title, generator=function, params=params, digest=digest)
 
 
-def find(text: str, beside: Path | None) -> Builtin | Own:
+def find(text: str, beside: Path | None, names: FileNames | None = None) -> Builtin | Own:
     """Raises InputError."""
     if not names_function(text):
         return Builtin(choose("workload", text, WORKLOADS))
-    function = read_function(text, beside)
+    function = read_function(text, beside, names)
     takes = arguments(function)
     by_place = takes.posonlyargs + takes.args
     nodes = [*[None] * (len(by_place) - len(takes.defaults)), *takes.defaults, *takes.kw_defaults]

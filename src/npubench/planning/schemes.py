@@ -1,8 +1,7 @@
 """The schemes that a study's sweeps may name: the presets, and its own entries and functions."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from npubench.config.schema import Config, SchemeEntry, Sweep, points
 from npubench.errors import InputError, choose
 from npubench.models.schemes.catalog import AUTO, SCHEMES, WORDS, require_possible, shown
 from npubench.paths import names_function
-from npubench.planning.user_function import read_transform
+from npubench.planning.user_function import FileNames, read_transform
 from npubench.specs import Scheme
 
 # A scheme's name in the results, and its definition unless it is a preset.
@@ -31,7 +30,9 @@ def by_name(config: Config, document: Document) -> dict[str, list[Named]]:
     return known
 
 
-def of_sweep(sweep: Sweep, known: Mapping[str, list[Named]], beside: Path | None) -> list[Named]:
+def of_sweep(
+    sweep: Sweep, known: Mapping[str, list[Named]], beside: Path | None, names: FileNames
+) -> list[Named]:
     """Raises InputError."""
     found: list[Named] = []
     for text in sweep.schemes or ["as_is" if sweep.model else "fp32"]:
@@ -40,16 +41,9 @@ def of_sweep(sweep: Sweep, known: Mapping[str, list[Named]], beside: Path | None
         elif sweep.llm:
             raise InputError("a function can't be a language model's scheme. Use a preset.")
         else:
-            function = read_transform(text, beside, "model", "samples")
+            function = read_transform(text, beside, names, "model", "samples")
             found.append((function.title, replace(SCHEMES["as_is"], function=function)))
     return found
-
-
-def require_distinct(named: Iterable[Named]) -> None:
-    """Functions in two folders may have one title, and their rows would then look alike."""
-    for name, count in Counter(name for name, _ in set(named)).items():
-        if count > 1:
-            raise InputError(f"two different schemes are called {name}. Rename one.")
 
 
 def _variants(name: str, entry: SchemeEntry, document: Document, key: Key) -> list[Named]:

@@ -1,4 +1,4 @@
-"""Compile a workload for a device without running it."""
+"""What `inspect` asks of a worker: a workload's graph, and its placement without a run."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,10 +8,17 @@ from npubench.backends.catalog import BACKENDS
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.workloads.load import load_draft
-from npubench.store.records import Check
+from npubench.specs import WorkloadSpec
+from npubench.store.records import Check, Record
 from npubench.worker import fallback
 from npubench.worker.check import require_readable
 from npubench.worker.jobs import MODEL_FILE, PlaceJob
+
+
+def write_graph(job: tuple[WorkloadSpec, Path]) -> Iterator[Record]:
+    spec, file = job
+    files.write_model(load_draft(spec).model, file)
+    yield Record()
 
 
 def place_workload(job: PlaceJob) -> Iterator[Check]:
@@ -23,8 +30,10 @@ def place_workload(job: PlaceJob) -> Iterator[Check]:
     graph = Graph(draft.model)
     require_readable(job.target.backend, scratch / MODEL_FILE, graph)
     target = probe.applied_to(job.target)
-    check = backend.examine(target, scratch / MODEL_FILE, graph, scratch).findings()
+    examination = backend.examine(target, scratch / MODEL_FILE, graph, scratch)
+    check = examination.findings()
     if backend.accelerator(target) and check.cpu_ops:
+        check = backend.completed_check(examination, check)
         operators = fallback.explained(check.operators, graph, scratch / MODEL_FILE, None)
         check = replace(check, operators=operators)
     yield check

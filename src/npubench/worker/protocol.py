@@ -1,9 +1,9 @@
 """How a launcher and its worker talk.
 
 A worker says `ready PID`, and is sent the folder that holds its job. It leaves its record there,
-and ends; unless it is a fork, it says `done` first. One that is interleaved with others says
-`slice STATE BYTES` between its time slices, and is answered with GO or STOP. Jobs are pickled: they
-only pass from a run to its own workers.
+deletes the job, and ends; unless it is a fork, it says `done` first. One that is interleaved with
+others says `slice STATE BYTES` between its time slices, and is answered with GO or STOP. Jobs are
+pickled: they only pass from a run to its own workers.
 """
 
 import io

@@ -56,14 +56,14 @@ def serve(mode: str) -> NoReturn:
         while forks and (pid := os.fork()):
             status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
             if status == _LAUNCHER_GONE:
-                os._exit(0)
+                os._exit(status)
             channel.tell(protocol.EXIT, status)
         # If memory runs out, the system is to end this process, and not the run or an editor.
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
     channel.tell(protocol.READY, os.getpid())
     if line := channel.listen():
-        _work(json.loads(line))
+        _work(Path(json.loads(line)))
     sys.stdout.flush()
     if line and not forks:
         # Windows unloads the libraries even now, and some drivers then crash or hang.
@@ -72,29 +72,30 @@ def serve(mode: str) -> NoReturn:
     os._exit(0 if line else _LAUNCHER_GONE)
 
 
-def _work(folder: str) -> None:
+def _work(folder: Path) -> None:
     """The function yields ever fuller records, so that a crash keeps what was learned."""
     os.chdir(folder)
     # Libraries' temporary files go with the folder, even if the worker is killed.
-    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     given_s, record = time.time(), {}
     try:
-        name, job = protocol.unpacked(Path(protocol.JOB_FILE).read_bytes())
+        name, job = protocol.unpacked((folder / protocol.JOB_FILE).read_bytes())
         function, ready_s = pkgutil.resolve_name(name), time.time()
         for found in function(job):
             record = asdict(found) | {"span_unix_s": (given_s, ready_s, time.time())}
-            _leave(record)
+            _leave(folder, record)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) or protocol.NO_DLL in str(error):
             # The launcher knows which Python this is, and explains.
             raise
         traceback.print_exc()
-        _leave(record | {"failure": asdict(_failure(error))})
+        _leave(folder, record | {"failure": asdict(_failure(error))})
+    (folder / protocol.JOB_FILE).unlink(missing_ok=True)
 
 
 def _failure(error: Exception) -> Failure:
     if isinstance(error, CellError):
-        reason = privacy.redact_known_folders(str(error))
+        reason = privacy.redact_files(str(error))
         return Failure(error.status, reason, passing=error.transient)
     if isinstance(error, MemoryError):
         reason = "It ran out of memory. Close other programs, or use smaller sizes."
@@ -104,5 +105,7 @@ def _failure(error: Exception) -> Failure:
     return Failure("failed", f"{type(error).__name__}: {plain_message(error)}.")
 
 
-def _leave(record: dict[str, Any]) -> None:
-    atomic.write_bytes(Path(protocol.RECORD_FILE), json.dumps(record).encode())
+def _leave(folder: Path, record: dict[str, Any]) -> None:
+    # A message may hold the undecodable part of a file's name, which no reader of JSON takes.
+    data = json.dumps(record, ensure_ascii=False).encode(errors="replace")
+    atomic.write_bytes(folder / protocol.RECORD_FILE, data)

@@ -2,9 +2,12 @@
 
 import shutil
 import subprocess
+import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
+
+import onnx
 
 from npubench.analysis import fallbacks
 from npubench.backends.catalog import BACKENDS
@@ -23,10 +26,11 @@ from npubench.planning import generators, sources
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.specs import WorkloadSpec
 from npubench.store.keys import fingerprint
-from npubench.store.records import Check
-from npubench.worker.jobs import PLACE, PlaceJob
+from npubench.store.records import Check, Record
+from npubench.worker.jobs import MODEL_FILE, PLACE, PlaceJob
 
 _LAYOUT_TIMEOUT_S = 60
+_WRITE_GRAPH = "npubench.worker.place:write_graph"
 _NOT_OURS = "was not written by npubench, or has been edited since"
 
 
@@ -44,7 +48,8 @@ def open_graph(
         generator = generators.find(model, None)
         given = {choose("parameter", name, generator.parameters): v for name, v in sizes.items()}
         spec = generator.spec({name: generator.parse(name, value) for name, value in given.items()})
-        return spec, Graph(load_draft(spec).model), []
+        generators.require_modest(spec)
+        return spec, Graph(_own_model(spec) if spec.generator else load_draft(spec).model), []
 
     source = sources.only(sources.find_models(model, None), model)
     spec = WorkloadSpec(
@@ -78,6 +83,16 @@ def open_graph(
     if summary.problem:
         notes.append(str(summary.problem))
     return spec, Graph(load_draft(spec).model), notes
+
+
+def _own_model(spec: WorkloadSpec) -> onnx.ModelProto:
+    """From a worker, since a user's function may change the working directory, or crash."""
+    with tempfile.TemporaryDirectory() as folder, Launcher() as launcher:
+        file = Path(folder, MODEL_FILE)
+        record, _ = launcher.run(Task(_WRITE_GRAPH, (spec, file), Limits().timeout_s), Record)
+        if record.failure:
+            raise CellError(record.failure.status, record.failure.reason)
+        return onnx.load(file, load_external_data=False)
 
 
 def place(
