@@ -194,6 +194,10 @@ class Backend(ABC):
         self.require_unchanged(target)
         return self.examiner().examine(target, model, graph, scratch)
 
+    def completed_check(self, examination: Examination, check: Check) -> Check:
+        """With what takes a further compile. That may crash or hang, so save the check first."""
+        return check
+
     def try_options(self, target: Target, model: Path, feed: Feed, check: Check) -> Check:
         """For a check that can be timed: try those of its dropped options that might crash."""
         return check

@@ -39,4 +39,5 @@ def examine(model: Path) -> Iterator[Check]:
     """Runs in a worker."""
     backend, graph = BACKENDS["qnn"], Graph(files.read_model(model))
     target = estimates.as_published(backend.validate(None, {}))
-    yield backend.examine(target, model, graph, Path()).findings()
+    examination = backend.examine(target, model, graph, Path())
+    yield backend.completed_check(examination, examination.findings())

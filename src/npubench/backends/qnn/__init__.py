@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npubench.backends.backend import Backend, Estimator, Examiner, Loader
+from npubench.backends.backend import Backend, Estimator, Examination, Examiner, Loader
 from npubench.backends.options import Rule, count, library, one_of, refused, switch
 from npubench.errors import InputError, choose
 from npubench.hardware.chips import SNAPDRAGONS
@@ -105,6 +105,12 @@ class Qnn(Backend):
         from npubench.backends.qnn.probe import probe
 
         return Examiner(probe, QnnExamination)
+
+    def completed_check(self, examination: Examination, check: Check) -> Check:
+        from npubench.backends.qnn.examine import QnnExamination
+
+        assert isinstance(examination, QnnExamination)
+        return examination.completed(check)
 
     def try_options(self, target: Target, model: Path, feed: Feed, check: Check) -> Check:
         from npubench.backends.qnn.sharing_trial import try_shared_memory

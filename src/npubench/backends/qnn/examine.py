@@ -25,6 +25,7 @@ from npubench.store.records import Basis, Check, Estimate, Operator, OperatorCos
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _WARMUP_RUNS = 2
 _UNKNOWN_CHIP = "This chip is none that npubench knows. For a share of its peak, give `peak_gops`."
+_UNFINISHED = "it takes a second compile, and the check ended before that was done"
 _OTHER_LIBRARY = (
     "Processes here choose differently between Qualcomm's emulator and the chip, as x64 Python "
     "can on ARM64. Give the device an ARM64 `python`."
@@ -42,7 +43,9 @@ class QnnExamination:
             self._dropped[SHARED_MEMORY] = "Shared memory needs a real NPU, so it was not used."
         self._compiled = compiled = self._compile(scratch)
         unknown = (_UNKNOWN_CHIP,) if target.silicon and not target.chip else ()
-        estimate, basis = self._estimates(model, scratch)
+        self._scratch, self._may_compile_again = scratch, False
+        self._bases: dict[str, Basis] = {}
+        estimate, basis = self._estimates()
         self._check = Check(
             evidence="compiled",
             operators=self._operators(),
@@ -66,6 +69,14 @@ class QnnExamination:
         # Until its trial, which comes last so that a crash in it costs nothing else.
         untried = {SHARED_MEMORY: not_used()} if self._keeps(SHARED_MEMORY) else {}
         return replace(self._profiled(self._feed), dropped_options=self._dropped | untried)
+
+    def completed(self, check: Check) -> Check:
+        """With the reasons for a fallback, or else the estimates. Each may take another compile."""
+        self._may_compile_again = True
+        estimate, basis = self._estimates()
+        operators = self._operators()
+        self._check = replace(self._check, operators=operators, estimate=estimate, basis=basis)
+        return replace(check, operators=operators, estimate=estimate, basis=basis)
 
     def _keeps(self, option: str) -> bool:
         return qnn.is_on(self._target, option) and option not in self._dropped
@@ -110,7 +121,7 @@ class QnnExamination:
 
     def _operators(self) -> tuple[Operator, ...]:
         compiled, narrowed = self._compiled, self._compiled.narrowed()
-        refusals = compiled.refusals if compiled.on_cpu else {}
+        refusals = compiled.refusals if compiled.on_cpu and self._may_compile_again else {}
         return tuple(
             replace(one, narrowed=narrowed.get(node.name))
             if not one.on_cpu and is_product(one.op_type) and (node := self._origins.find(one.name))
@@ -126,23 +137,25 @@ class QnnExamination:
             name=name, op_type=op_type, kind=work_kind(op_type), cost=cycles, shapes=shapes
         )
 
-    def _estimates(self, model: Path, scratch: Path) -> tuple[Estimate | None, Basis | None]:
+    def _estimates(self) -> tuple[Estimate | None, Basis | None]:
         """For this chip or its stand-in, and for the predictions."""
         target, compiled, graph = self._target, self._compiled, self._origins.graph
-        known: dict[str, Basis] = {}
+        model, known = self._model, self._bases
 
         def compiled_for(other: Target) -> Basis:
             if compiled.on_cpu or not compiled.on_npu:
                 return Basis(withheld="the compiler would leave out the work on the CPU")
             if repr(other) not in known:
-                folder = scratch / f"estimate-{len(known)}"
+                folder = self._scratch / f"estimate-{len(known)}"
                 # Only the profile of a compile holds an estimate.
                 loaded = precompiled.contexts(graph.model) or self._keeps(CONTEXT_CACHE)
-                known[repr(other)] = (
-                    estimates.of_profile(compiled.profile(), other, model, graph, folder)
-                    if other == target and not loaded
-                    else estimates.compile_for(other, model, graph, folder)
-                )
+                if other == target and not loaded:
+                    found = estimates.of_profile(compiled.profile(), other, model, graph, folder)
+                elif self._may_compile_again:
+                    found = estimates.compile_for(other, model, graph, folder)
+                else:
+                    return Basis(withheld=_UNFINISHED)
+                known[repr(other)] = found
             return known[repr(other)]
 
         basis = estimates.never_predicted(graph)
