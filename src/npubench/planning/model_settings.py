@@ -1,5 +1,6 @@
 """Check what a sweep sets for a user's files: dimensions, shapes, types, outputs and pins."""
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -37,11 +38,16 @@ def parse_pins(pins: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
     def number(name: str, text: str) -> str:
         text = _TRUTHS.get(text.strip().lower(), text.strip())
         try:
-            value = int(text) if text.lstrip("-").isdigit() else float(text)
+            value = float(text)
         except ValueError:
             value = math.nan
         if math.isnan(value):
             raise InputError(f"pin '{name}' to numbers, true or false, not '{text}'.")
+        if math.isinf(value) and "inf" not in text.lower():
+            raise InputError(f"the pin of '{name}' is too large for any type of number.")
+        # A float would round a long whole number.
+        with contextlib.suppress(ValueError):
+            return str(int(text))
         return str(value).removesuffix(".0")
 
     return {name: tuple(number(name, text) for text in texts) for name, texts in pins.items()}

@@ -1,17 +1,22 @@
 """Cut a user's model down to what they deploy: some inputs pinned, and only some outputs kept."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from npubench.config import limits
 from npubench.errors import InputError, unknown
 from npubench.models.graph import branches, edit
 from npubench.models.graph.shapes import Tensor, declared
 from npubench.models.graph.view import Graph, live_inputs
 from npubench.models.runtime import Array
 from npubench.models.workloads.arrays import as_type
+
+# It is written into the model's file, which protobuf limits to 2 GiB in all.
+_MOST_PINNED_BYTES = 2**30
 
 
 def apply(
@@ -36,10 +41,23 @@ def _constant(name: str, texts: Sequence[str], tensor: Tensor) -> Array:
             f"'{name}' is {tensor}, so pin it to one value or to {tensor.elements}, "
             f"not {len(texts)}."
         )
-    numbers = np.array([int(text) if text.lstrip("-").isdigit() else float(text) for text in texts])
-    if (values := as_type(numbers, tensor.dtype)) is None:
+    what = f"the pinned input '{name}' has {{}} bytes"
+    limits.require(tensor.nbytes or 0, _MOST_PINNED_BYTES, what, "Use smaller sizes.")
+    if (values := _values(texts, tensor.dtype)) is None:
         raise InputError(f"'{name}' is {tensor.dtype}, which can't hold {', '.join(texts)}.")
-    return np.resize(values, tensor.shape or ())
+    shape = tensor.shape or ()
+    return np.full(shape, values[0]) if len(texts) == 1 else values.reshape(shape)
+
+
+def _values(texts: Sequence[str], dtype: str) -> Array | None:
+    """None if the type can't hold them."""
+    if np.dtype(dtype).kind not in "iu":
+        return as_type(np.array([float(text) for text in texts]), dtype)
+    # Not through floats, which round whole numbers above 2**53.
+    numbers, held = [Decimal(text) for text in texts], np.iinfo(dtype)
+    if all(held.min <= number <= held.max and number == int(number) for number in numbers):
+        return np.array([int(number) for number in numbers], dtype)
+    return None
 
 
 def _set_outputs(model: onnx.ModelProto, names: Sequence[str]) -> None:

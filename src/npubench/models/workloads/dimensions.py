@@ -1,6 +1,7 @@
 """The inputs of a user's model, and giving their open dimensions a size."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
 
 import onnx
 
@@ -9,6 +10,9 @@ from npubench.models.graph import edit
 from npubench.models.graph.view import live_inputs
 from npubench.models.workloads import formulas
 from npubench.specs import Signature
+
+# numpy's limits. It counts an array's bytes in 63 bits.
+_MOST_AXES, _MOST_ELEMENTS = 64, 2**60 - 1
 
 
 def signature(model: onnx.ModelProto) -> Signature:
@@ -48,12 +52,24 @@ def fix(
             formulas.size_of(d, sizes) if isinstance(d, str) else d for d in old or ()
         ]
         if old is not None or value.name in shapes:
+            _require_possible(value.name, new)
             changed |= list(new) != old
             fixed = onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, new)
             value.type.CopyFrom(fixed)
     if changed:
         # Shapes recorded for other sizes would contradict what is inferred from these.
         edit.forget_sizes(model)
+
+
+def _require_possible(name: str, shape: Sequence[int | str]) -> None:
+    # An empty axis doesn't make the others any easier to count.
+    elements = math.prod(size for size in shape if isinstance(size, int) and size)
+    if len(shape) > _MOST_AXES or elements > _MOST_ELEMENTS:
+        raise CellError(
+            "failed",
+            f"The shape of the input '{name}' is larger than any tensor can be. Use smaller sizes, "
+            f"and at most {_MOST_AXES} axes.",
+        )
 
 
 def _dimensions(value: onnx.ValueInfoProto) -> list[int | str] | None:
