@@ -7,6 +7,7 @@ import onnx
 from onnx import version_converter
 
 from npubench.models.best_effort import best_effort
+from npubench.models.graph import opset_repairs
 from npubench.models.graph.files import all_graphs
 from npubench.models.graph.view import Graph, attribute, reads
 
@@ -25,6 +26,7 @@ def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
         if opset(model) < _SOFTMAX_OF_ONE_AXIS <= version:
             _mark_last_axes(model)
         converted = _converted(model, version)
+        opset_repairs.after_conversion(converted, opset(model), version)
         converted.ir_version = onnx.helper.find_min_ir_version_for(converted.opset_import, True)
         name_nodes(converted)
         return converted
@@ -32,11 +34,11 @@ def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
 
 
 def _converted(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
-    """The converter stops at an operator that the runtime added to ONNX's own domain."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
+    opset_repairs.before_conversion(copy)
     for node in (node for graph in all_graphs(copy.graph) for node in graph.node):
-        if not node.domain and not onnx.defs.has(node.op_type):
+        if opset_repairs.stops_converter(node, opset(model)):
             node.domain = _FOREIGN
     used = {node.domain for graph in all_graphs(copy.graph) for node in graph.node}
     missing = used - {"", *(entry.domain for entry in copy.opset_import)}
