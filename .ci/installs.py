@@ -4,6 +4,7 @@ It needs uv and git, and reaches the package index, which is why it is no part o
 """
 
 import csv
+import json
 import os
 import re
 import subprocess
@@ -29,17 +30,40 @@ def run(*command: object, **options: object) -> str:
     return subprocess.check_output(list(map(str, command)), encoding="utf-8", **options)
 
 
-def resolve_from_wheels() -> None:
+def requirements_in(file: str, **variables: str) -> str:
+    if file != "pyproject.toml":
+        return (ROOT / file).read_text(encoding="utf-8")
+    metadata = run(
+        sys.executable, "-m", "hatchling", "metadata", cwd=ROOT, env=os.environ | variables
+    )
+    return "\n".join(json.loads(metadata)["dependencies"])
+
+
+def resolve(requirements: str, platform: str, python: str) -> str:
+    where = ["--python-platform", platform, "--python-version", python]
     environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    return run(
+        *UV, "pip", "compile", "-", *PINS, *FROM_WHEELS, *where, input=requirements, env=environment
+    )
+
+
+def resolve_from_wheels() -> None:
     for file, platforms in RESOLVED.items():
+        requirements = requirements_in(file)
         for platform in platforms:
             for python in ("3.12", "3.13"):
-                where = ["--python-platform", platform, "--python-version", python]
-                found = run(
-                    *UV, "pip", "compile", ROOT / file, *PINS, *FROM_WHEELS, *where, env=environment
-                )
+                found = resolve(requirements, platform, python)
                 assert ("onnxruntime-qnn==" in found) == (platform != MAC_ARM), found
                 print(f"{file} resolves from wheels for {platform}, Python {python}")
+
+
+def resolve_for_older_glibc(scratch: Path) -> None:
+    """As on RHEL 9. A module called _manylinux is the standard way to rule newer wheels out."""
+    rule = "def manylinux_compatible(major, minor, arch): return minor <= 34"
+    (scratch / "_manylinux.py").write_text(rule, encoding="utf-8")
+    requirements = requirements_in("pyproject.toml", PYTHONPATH=str(scratch))
+    resolve(requirements, "x86_64-manylinux_2_34", "3.11")
+    print("pyproject.toml resolves from wheels for glibc 2.34")
 
 
 def environment_with(folder: Path, *requirements: object) -> Path:
@@ -81,4 +105,5 @@ def install_and_run(scratch: Path) -> None:
 if __name__ == "__main__":
     resolve_from_wheels()
     with tempfile.TemporaryDirectory() as name:
+        resolve_for_older_glibc(Path(name))
         install_and_run(Path(name))

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import platform
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
@@ -32,11 +33,7 @@ def plugin() -> tuple[list[Any], str]:
     try:
         import onnxruntime_qnn
     except ImportError as error:
-        raise CellError(
-            "unavailable",
-            "The onnxruntime-qnn plugin is not installed. Run `pip install onnxruntime-qnn` "
-            "(there is none for macOS).",
-        ) from error
+        raise CellError("unavailable", _how_to_install()) from error
     # Naming the provider in `providers=[...]` instead would run on the CPU.
     ort.register_execution_provider_library(PROVIDER, onnxruntime_qnn.get_library_path())
     devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDER]
@@ -44,6 +41,23 @@ def plugin() -> tuple[list[Any], str]:
         raise CellError("unavailable", "The QNN plugin finds no device. Install the NPU's driver.")
     npus = [device for device in devices if device.device.type == ort.OrtHardwareDeviceType.NPU]
     return npus or devices[:1], onnxruntime_qnn.get_qnn_htp_path()
+
+
+def _how_to_install() -> str:
+    absent, (libc, version) = "The onnxruntime-qnn plugin is not installed", platform.libc_ver()
+    glibc = tuple(map(int, version.split(".")[:2])) if libc == "glibc" else None
+    if glibc and glibc < (2, 34):
+        return (
+            f"{absent}. It needs glibc 2.34, and this system has {version}. Run npubench in a "
+            "container with a newer Linux, or give the device `ssh` to such a machine."
+        )
+    if glibc == (2, 34) and platform.machine() == "x86_64":
+        return (
+            f"{absent}. Its wheel is marked for glibc 2.35, so pip refuses it here, but it runs on "
+            "this system's 2.34. In npubench's environment, run `pip install uv` and then "
+            "`uv pip install --python-platform x86_64-manylinux_2_35 onnxruntime-qnn`."
+        )
+    return f"{absent}. Run `pip install onnxruntime-qnn` (there is none for macOS)."
 
 
 def compiler_version() -> str:
