@@ -73,7 +73,7 @@ def test_a_check_runs_no_more_samples_than_its_limit(own_folder, monkeypatch):
 
 
 def test_a_slow_device_runs_the_samples_that_it_has_time_for(own_folder):
-    *_, check = check_model(replace(check_job(own_folder, samples=12), running_s=0))
+    *_, check = check_model(replace(check_job(own_folder, samples=12), limit_s=0))
     assert (check.samples, check.samples_left) == (1, 11)
 
 
@@ -106,7 +106,7 @@ def test_with_no_samples_a_check_only_compiles(
     program = [sys.executable, "-c", _CHECK_WITHOUT_RUNNING, f"npubench.backends.{examination}"]
     with (own_folder / "log").open("a+b") as log:
         subprocess.run(program, input=pickle.dumps(job), stdout=log, stderr=log, check=True)
-    (check,) = pickle.loads((own_folder / "records").read_bytes())
+    *_, check = pickle.loads((own_folder / "records").read_bytes())
     assert (check.compile_only, check.evidence, check.samples) == (True, "compiled", 0)
     assert (check.precision, check.accuracy) == (precision, None)
     assert check.operators

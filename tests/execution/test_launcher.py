@@ -168,3 +168,9 @@ def test_a_worker_ended_from_outside_is_tried_again(launcher, name):
     fault = f"import signal; signal.signal(1, signal.SIG_DFL); signal.raise_signal(signal.{name})"
     record, _ = launcher.run(Task("faulty:work", fault, 60), Workload)
     assert (name in record.failure.reason, record.failure.passing) == (True, True)
+
+
+def test_the_time_limit_starts_again_with_each_sample(launcher):
+    work = "from npubench.worker import pulse; [time.sleep(0.1) for _ in pulse.each(range(30))]"
+    record, _ = launcher.run(Task("faulty:work", work, 2), Workload)
+    assert record.failure is None

@@ -14,8 +14,9 @@ from npubench.specs import WorkloadSpec
 from npubench.worker import tensors
 from npubench.worker.accuracy import order
 from npubench.worker.accuracy.meter import ErrorMeter
-from npubench.worker.jobs import PrepareJob
+from npubench.worker.jobs import CheckJob, PrepareJob
 from npubench.worker.prepare import prepare_workload
+from npubench.workflow import context
 
 
 def judged(model, spoil, **more):
@@ -174,7 +175,7 @@ def test_every_sample_counts_even_where_the_device_has_no_time_for_it(monkeypatc
     view = run_plan(plan_of(sweeps))
     assert (view.summary["status"][0], view.study.results[0].samples_compared) == ("inaccurate", 30)
 
-    monkeypatch.setattr("npubench.workflow.context._SHARE_FOR_RUNS", 0)
+    monkeypatch.setattr(context, "CheckJob", lambda **given: CheckJob(**given | {"limit_s": 0}))
     plan = plan_of(sweeps)
     view = run_plan(plan, forced=[plan.cells[0].check])
     (row,) = view.summary.itertuples()

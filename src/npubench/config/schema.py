@@ -233,7 +233,10 @@ class AccuracySection(Section):
 
 
 class Limits(Section):
-    timeout_s: Positive = _key("Seconds for any one build, check or round.", 300.0)
+    timeout_s: Positive = _key(
+        "Seconds for any one build, check or round. In a build they start again with each sample.",
+        300.0,
+    )
 
 
 class FigureEntry(Section):

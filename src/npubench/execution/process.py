@@ -127,7 +127,9 @@ class Process:
 
     def _receive(self, timeout_s: float) -> list[str]:
         try:
-            word, *rest = self._messages.get(timeout=min(timeout_s, _LONGEST_WAIT_S))
+            word = protocol.ALIVE
+            while word == protocol.ALIVE:
+                word, *rest = self._messages.get(timeout=min(timeout_s, _LONGEST_WAIT_S))
         except queue.Empty:
             self._timed_out = True
             self._kill()

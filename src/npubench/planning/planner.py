@@ -24,7 +24,7 @@ from npubench.planning.imports import read_imports
 from npubench.planning.ladder import Located, unrolled
 from npubench.planning.plan import Plan
 from npubench.planning.sweeps import Expanded, expand_sweeps
-from npubench.planning.user_function import read_function
+from npubench.planning.user_function import FileNames, file_names, read_function
 from npubench.specs import HERE, Cell, Device, UserFunction, WorkloadSpec
 from npubench.store import keys, migrations
 from npubench.store.index import Entry
@@ -50,13 +50,12 @@ def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str
     named = devices.by_name(config, document)
     sweeps = list(unrolled(config.sweeps, predict_only=config.predict_only))
     known = schemes.by_name(config, document)
-    axes = [_axes(one, known, named, document) for one in sweeps]
-    with document.at("sweeps"):
-        schemes.require_distinct(one for forms, _, _ in axes for one in forms)
+    functions = file_names((one.sweep for one in sweeps), document.file)
+    axes = [_axes(one, known, named, functions, document) for one in sweeps]
     # Before the sizes are multiplied out, and again once the files of each pattern are known.
     _limit_cells([math.prod(map(len, one.sweep.params.values())) for one in sweeps], axes, document)
     tflite = any(BACKENDS[placed.entry.backend].reads_tflite for placed in named.values())
-    workloads = expand_sweeps(sweeps, document, files, tflite=tflite)
+    workloads = expand_sweeps(sweeps, document, files, functions, tflite=tflite)
     _limit_cells(list(map(len, workloads)), axes, document)
     imported = list(read_imports(config.imported or (), document))
     with document.at("accuracy", "function"):
@@ -151,11 +150,12 @@ def _axes(
     located: Located,
     known: Mapping[str, list[schemes.Named]],
     named: Mapping[str, devices.Placed],
+    functions: FileNames,
     document: Document,
 ) -> _Axes:
     sweep, key = located.sweep, located.key
     with document.at(*key, "schemes"):
-        forms = schemes.of_sweep(sweep, known, document.file)
+        forms = schemes.of_sweep(sweep, known, document.file, functions)
     with document.at(*key, "devices"):
         chosen = [named[choose("device", name, named)] for name in sweep.devices or named]
     with document.at(*key, "scenarios"):

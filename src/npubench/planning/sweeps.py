@@ -17,7 +17,7 @@ from npubench.planning.contents import Contents, Files
 from npubench.planning.ladder import Located
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.planning.sources import Source
-from npubench.planning.user_function import read_transform
+from npubench.planning.user_function import FileNames, read_transform
 from npubench.specs import UserFunction, Value, WorkloadSpec
 from npubench.store import keys
 from npubench.store.records import Failure
@@ -34,7 +34,12 @@ class Expanded:
 
 
 def expand_sweeps(
-    sweeps: Sequence[Located], document: Document, files: Files, *, tflite: bool
+    sweeps: Sequence[Located],
+    document: Document,
+    files: Files,
+    functions: FileNames,
+    *,
+    tflite: bool,
 ) -> list[list[Expanded]]:
     """Each sweep's workloads. `tflite` says whether any device takes such files."""
     models: list[list[Source]] = []
@@ -58,14 +63,16 @@ def expand_sweeps(
     return [
         list(map(Expanded, decoders.expand(one, llms, document, files)))
         if one.sweep.llm
-        else list(_Expansion(one, document, files).workloads(found, names))
+        else list(_Expansion(one, document, files, functions).workloads(found, names))
         for one, found, llms in zip(sweeps, models, checkpoints, strict=True)
     ]
 
 
 class _Expansion:
-    def __init__(self, located: Located, document: Document, files: Files) -> None:
-        self._files = files
+    def __init__(
+        self, located: Located, document: Document, files: Files, functions: FileNames
+    ) -> None:
+        self._files, self._functions = files, functions
         self._sweep, self._document, self._key = located.sweep, document, located.key
 
     def workloads(self, models: list[Source], names: Mapping[Path, str]) -> Iterator[Expanded]:
@@ -88,7 +95,11 @@ class _Expansion:
     def _rewrites(self, text: str) -> tuple[tuple[str, ...], tuple[UserFunction, ...]]:
         """The names of all in the order in which they are applied, and the user's own."""
         words = text.split("+")
-        own = [read_transform(w, self._document.file, "model") for w in words if names_function(w)]
+        own = [
+            read_transform(w, self._document.file, self._functions, "model")
+            for w in words
+            if names_function(w)
+        ]
         ours = catalog.parse("+".join(w for w in words if not names_function(w)) or catalog.NONE)
         return (*(function.title for function in own), *ours), tuple(own)
 
@@ -118,7 +129,10 @@ class _Expansion:
                 message = "is for a `model`. A generated workload takes only `params`."
                 raise self._document.error((*self._key, key), message)
         with self._document.at(*self._key, "workload"):
-            found = [generators.find(t, self._document.file) for t in self._sweep.workload or ()]
+            found = [
+                generators.find(t, self._document.file, self._functions)
+                for t in self._sweep.workload or ()
+            ]
         known = list(dict.fromkeys(param for one in found for param in one.parameters))
         for generator in found:
             axes = {}

@@ -173,5 +173,8 @@ def redacted(index: Index) -> Index:
         device = replace(cell.device, host=HERE, target=replace(target, options=options))
         return replace(cell, workload=workload, definition=scheme, device=device)
 
-    cells = [replace(entry, cell=public(entry.cell)) for entry in index.cells]
+    def reworded(refusal: Failure | None) -> Failure | None:
+        return refusal and replace(refusal, reason=privacy.redact_files(refusal.reason))
+
+    cells = [replace(e, cell=public(e.cell), refusal=reworded(e.refusal)) for e in index.cells]
     return replace(index, cells=cells, config=privacy.redact_config(index.config))

@@ -495,6 +495,8 @@ class Check(Record):
     # How many more there was no time to run, and whether they all are held-out samples.
     samples_left: int = 0
     held_out: bool = False
+    # What ended it early, if that cost only an extra, such as the estimate.
+    cut_short: Failure | None = None
 
     @property
     def is_whole(self) -> bool:

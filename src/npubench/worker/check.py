@@ -30,6 +30,8 @@ from npubench.worker.jobs import CheckJob
 # Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
 # one that adds twice the scheme's own error (6 dB), and too much to ship.
 _TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, SHIPPING_SNR_DB
+# Of the time that the compile leaves. The rest is for finding the cause of a wrong answer.
+_SHARE_FOR_RUNS = 1 / 3
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
@@ -80,17 +82,20 @@ def require_readable(backend: str, model: Path, graph: Graph) -> None:
 
 
 def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
-    backend = BACKENDS[job.target.backend]
+    backend, began = BACKENDS[job.target.backend], time.monotonic()
     function = job.function if job.max_samples else None
     scorer = Scorer(function, job.workload, job.workload_folder) if function else None
     examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
     asked: dict[str, Any] = {"samples": len(job.samples), "held_out": job.held_out}
     compiled = replace(examination.findings(), compile_only=job.max_samples == 0, **asked)
+    # If what follows crashes or times out, the last record is the one that is kept.
+    yield compiled
+    if (completed := backend.completed_check(examination, compiled)) is not compiled:
+        yield (compiled := completed)
     if backend.accelerator(job.target) and compiled.cpu_ops:
         operators = fallback.explained(compiled.operators, graph, job.model_file, _feed(job, 0))
         compiled = replace(compiled, operators=operators)
-    # If the run times out, this record is the one that is kept.
-    yield compiled
+        yield compiled
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
         return
 
@@ -106,7 +111,7 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
         ErrorMeter(job.workload.outputs, detailed=False),
     )
     split, scores, ran = job.model.scheme_snr_db is not None, [], []
-    for index in _in_time(job):
+    for index in _in_time(job, time.monotonic() - began):
         answer = _answer(job, examination, index)
         outputs, expected, real = order.to_compare(job.workload_folder, index, answer)
         total.add(outputs, expected, real)
@@ -136,15 +141,16 @@ def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
     yield from _explained(job, graph, check, ran[total.worst_sample])
 
 
-def _in_time(job: CheckJob) -> Iterator[int]:
+def _in_time(job: CheckJob, spent_s: float) -> Iterator[int]:
     """The samples that there is time for. An emulator can take a minute for one."""
-    if job.running_s is None:
+    if job.limit_s is None:
         yield from job.samples
         return
+    running_s = _SHARE_FOR_RUNS * (job.limit_s - spent_s)
     # Shuffled, so that any number of them stands for a sorted file.
     shuffled, began = random.Random(0).sample(job.samples, len(job.samples)), time.monotonic()
     for done, index in enumerate(shuffled):
-        if done and (time.monotonic() - began) * (done + 1) / done > job.running_s:
+        if done and (time.monotonic() - began) * (done + 1) / done > running_s:
             return
         yield index
 

@@ -83,8 +83,8 @@ class CheckJob:
     # With 0, the model is compiled and not run.
     max_samples: int = ALL_SAMPLES
     held_out: bool = False
-    # No sample is started that would end after this many seconds of running. None runs them all.
-    running_s: float | None = None
+    # With its time limit, it leaves out the samples that there is no time for.
+    limit_s: float | None = None
     function: UserFunction | None = None
     # The time for estimating parts of the graph. With 0 there are none.
     parts_s: float = 0

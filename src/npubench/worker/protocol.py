@@ -3,7 +3,7 @@
 A worker says `ready PID`, and is sent the folder that holds its job. It leaves its record there,
 deletes the job, and ends; unless it is a fork, it says `done` first. One that is interleaved with
 others says `slice STATE BYTES` between its time slices, and is answered with GO or STOP. Jobs are
-pickled: they only pass from a run to its own workers.
+pickled: they only pass from a run to its own workers. `alive` restarts the job's time limit.
 """
 
 import io
@@ -21,7 +21,7 @@ FORKS = sys.platform == "linux"
 JOB_FILE, RECORD_FILE = "job.pickle", "record.json"
 # Starts each of a worker's messages.
 MARK = b"npubench-worker"
-READY, SLICE, DONE, EXIT = "ready", "slice", "done", "exit"
+READY, ALIVE, SLICE, DONE, EXIT = "ready", "alive", "slice", "done", "exit"
 GO, STOP = "go", "stop"
 # How Python on Windows begins the error for a package whose native libraries are incomplete.
 NO_DLL = "DLL load failed"

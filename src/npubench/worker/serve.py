@@ -22,7 +22,7 @@ from npubench import privacy
 from npubench.errors import CellError
 from npubench.store import atomic
 from npubench.store.records import Failure
-from npubench.worker import channel, protocol
+from npubench.worker import channel, protocol, pulse
 
 # What most jobs of each mode need. Importing these starts no thread, so it is safe to fork after.
 _IMPORTS = {
@@ -61,6 +61,7 @@ def serve(mode: str) -> NoReturn:
         # If memory runs out, the system is to end this process, and not the run or an editor.
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
+    pulse.listeners.append(lambda: channel.tell(protocol.ALIVE))
     channel.tell(protocol.READY, os.getpid())
     if line := channel.listen():
         _work(Path(json.loads(line)))

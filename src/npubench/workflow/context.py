@@ -22,8 +22,6 @@ from npubench.worker.protocol import REPORTING
 from npubench.workflow.progress import Progress
 
 RULE_OF = {Workload: "prepare", Model: "build", Check: "check", Round: "time", Energy: "time"}
-# Of a check's time limit. The rest is for compiling, and for finding the cause of a wrong answer.
-_SHARE_FOR_RUNS = 1 / 3
 _WRITE_PLAN = "A dry run writes no plan, so run `snakemake --cores 1 --until plan` first."
 
 
@@ -101,8 +99,12 @@ class Context:
         """Drop a failure that cost only an extra, such as tracing the error. Explain a time-out."""
         if not record.failure:
             return record
-        checked = isinstance(record, Check) and (record.is_finished or record.compile_only)
-        if checked or (record.is_whole and not isinstance(record, Check)):
+        # The study's own limit, since a later run's is compared with it.
+        limit_s = self.plan.settings.limits.timeout_s
+        if isinstance(record, Check) and (record.is_finished or record.compile_only):
+            cause = replace(record.failure, timed_out_s=record.failure.timed_out_s and limit_s)
+            return replace(record, failure=None, cut_short=cause)
+        if record.is_whole and not isinstance(record, Check):
             return replace(record, failure=None)
         if not record.failure.timed_out_s:
             return record
@@ -110,15 +112,13 @@ class Context:
         if isinstance(record, Check):
             compiled = "The model compiled, but its run did not end."
             doing = compiled if record.is_whole else "The compile did not end."
-        # The study's own limit, since a later run's is compared with it.
-        limit_s = self.plan.settings.limits.timeout_s
         return replace(
             record, failure=Failure("failed", f"{doing} {record.failure.reason}", limit_s)
         )
 
 
 def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
-    spec, limit_s = entry.cell.workload, plan.settings.limits.timeout_s
+    spec = entry.cell.workload
     return CheckJob(
         target=entry.cell.device.target,
         workload=store.read(entry.workload, Workload),
@@ -127,7 +127,7 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         model_folder=(store.root / entry.model).parent.absolute(),
         max_samples=0 if entry.compile_only else plan.settings.most_samples(spec),
         held_out=entry.held_out,
-        running_s=None if plan.settings.accuracy.max_samples else limit_s * _SHARE_FOR_RUNS,
+        limit_s=None if plan.settings.accuracy.max_samples else plan.settings.limits.timeout_s,
         function=plan.function,
         parts_s=plan.settings.parts_s,
         spec=WorkloadSpec(name="", decoder=spec.decoder, params=spec.params)

@@ -38,7 +38,9 @@ def check_model(job: CheckJob) -> Iterator[Check]:
         for check in check_model(replace(job, target=job.target.without(compiled.dropped_options))):
             yield replace(check, dropped_options=compiled.dropped_options | check.dropped_options)
         return
-    # If the run times out, this record is the one that is kept.
+    # If what follows crashes or times out, the last record is the one that is kept.
+    yield replace(compiled, compile_only=not samples, samples=samples)
+    compiled = _joined(list(map(backend.completed_check, examinations, placed)))
     yield replace(compiled, compile_only=not samples, samples=samples)
     if not samples or (backend.accelerator(job.target) and not compiled.device_ops):
         return
