@@ -173,8 +173,8 @@ class Workload(Record):
     varies: bool = False
     # Why no answer can be compared, and what to do. Empty if one can.
     uncompared: str = ""
-    # Whether the model is quantized and is its own reference, so that its own error is unknown.
-    quantized_reference: bool = False
+    # Whether the model is quantized already.
+    quantized: bool = False
     # Whole sentences that a reader of its rows must know.
     remarks: tuple[str, ...] = ()
     # The user's files. A failure's reason may name them, though the record's key doesn't.
@@ -185,6 +185,11 @@ class Workload(Record):
     @property
     def is_whole(self) -> bool:
         return self.samples > 0 or bool(self.reference_from)
+
+    @property
+    def quantized_reference(self) -> bool:
+        """Whether it is quantized and is its own reference, so that its own error is unknown."""
+        return self.quantized and not self.ports
 
     def tested(self, held_out: bool = False) -> range:
         """The numbers of the held-out samples, or of the others."""

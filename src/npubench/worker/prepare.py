@@ -73,7 +73,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         calibration_from=files_label(spec.calibration) or f"the test inputs{but}",
         reference_from=method,
         ports=ports,
-        quantized_reference=not (spec.reference or draft.exact) and qdq.is_quantized(graph),
+        quantized=qdq.is_quantized(graph),
     )
     if answer is None:
         # One sample is enough to time it.

@@ -35,8 +35,7 @@ class Tuner:
         first = trials.run({space.start: True}, "prepare").results[space.start]
         spec, self._holds_out = first.cell.workload, first.workload.held_out > 0
         # Ranges from noise would clip real inputs, and one sample can't both set and test them.
-        is_float = not (spec.reference or first.workload.quantized_reference)
-        if spec.file and is_float and not (spec.inputs and self._holds_out):
+        if spec.file and not first.workload.quantized and not (spec.inputs and self._holds_out):
             space = space.in_float()
         self._space, self._trials = space, trials
         self._search = Search(space, measured=trials.measured)
