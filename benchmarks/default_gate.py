@@ -3,7 +3,7 @@
 python benchmarks/default_gate.py FOLDER
 
 FOLDER is from classifier_files.py. Each scheme is judged on the CPU, with exact arithmetic between
-its roundings. It takes about 15 minutes.
+its roundings. It takes about half an hour.
 """
 
 import os

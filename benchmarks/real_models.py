@@ -29,6 +29,8 @@ PROGRAM = [sys.executable, "-c", "from npubench.cli.main import main; main()"]
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx"
 WHISPER = "hf://Xenova/whisper-tiny/onnx"
 PIPER = f"hf://{'/'.join(files.PIPER)}"
+# For a case that asks only whether the answer is broken.
+ROUGH = "--min-snr-db 10"
 
 
 class Case(NamedTuple):
@@ -47,10 +49,11 @@ def minilm(folder: Path) -> Iterator[Case]:
     real = f"{sizes} --inputs test.npz --calibration calibration.npz --max-samples 2"
     model = f"{MINILM}/model.onnx"
     yield Case("as it is", f"{model} {real}", "ok")
-    yield Case("a16w8, on seeded inputs", f"{model} {sizes} --scheme a16w8", "ok")
+    yield Case("a16w8, on seeded inputs", f"{model} {sizes} --scheme a16w8 {ROUGH}", "ok")
     yield Case("u8", f"{model} {real} --scheme u8", "inaccurate", "outlier")
-    yield Case("a16w8", f"{model} {real} --scheme a16w8", "ok")
-    published = f"{MINILM}/model_quantized.onnx {real} --reference {model} --device cpu"
+    yield Case("a16w8", f"{model} {real} --scheme a16w8", "inaccurate", "a16w8_per_channel")
+    yield Case("a16w8_per_channel", f"{model} {real} --scheme a16w8_per_channel", "ok")
+    published = f"{MINILM}/model_quantized.onnx {real} --reference {model} --device cpu {ROUGH}"
     yield Case("its published int8 file, against the float one", published, "ok")
 
 
@@ -67,7 +70,8 @@ def whisper(folder: Path) -> Iterator[Case]:
     )
     whole = f"{decoder} --dim encoder_sequence_length=3000"
     yield Case("decoder", whole, "fallback", "--pin use_cache_branch=")
-    yield Case("decoder, pinned", f"{decoder} --pin use_cache_branch=true --outputs logits", "ok")
+    pinned = f"{decoder} --pin use_cache_branch=true --outputs logits"
+    yield Case("decoder, pinned", pinned, "inaccurate", "below the gate of 25 dB")
 
 
 def piper(folder: Path) -> Iterator[Case]:
@@ -90,7 +94,7 @@ def smollm2(folder: Path) -> Iterator[Case]:
     real = "--inputs step.npz --max-samples 2"
     yield Case("a decode step", f"step.onnx {real}", "inaccurate", "fp16 overflows: Pow")
     yield Case("with its norms scaled", f"step.onnx {real} --rewrite rescale_norms", "ok")
-    yield Case("a16w8", f"step.onnx {real} --scheme a16w8", "ok")
+    yield Case("a16w8", f"step.onnx {real} --scheme a16w8 {ROUGH}", "ok")
 
 
 def detectors(folder: Path) -> Iterator[Case]:

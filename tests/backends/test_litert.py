@@ -195,7 +195,7 @@ def test_a_users_file_is_checked_and_timed_as_it_is(tmp_path):
     file = own_file(tmp_path, "mine.tflite", "s8", integer_edges=True)
     plan = plan_of([{"model": str(file)}], [LITE], timing={"rounds": 1, "iterations": 2})
     (row,) = run_plan(plan, timed=True).summary.itertuples()
-    assert (row.workload, row.scheme, row.status) == ("mine.tflite", "as_is", "ok")
+    assert (row.workload, row.scheme, row.status) == ("mine.tflite", "as_is", "unchecked")
     assert (row.evidence, row.device_ops, row.cpu_ops, row.precision) == ("measured", 5, 0, "int8")
     assert row.macs == 24 * 24 * 16 * 8 * (9 + 1)
     assert row.latency_ms > 0

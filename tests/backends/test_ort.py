@@ -128,7 +128,8 @@ print(ort_backend.program(target, ""))
     model = save(tmp_path / "m.onnx", dense())
     program = f"""
 import onnxruntime as ort
-options = ort.SessionOptions()
+from npubench.backends.qnn import shipped
+options, beside = ort.SessionOptions(), {{"npu": shipped}}.get
 options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 {setup}
 print(ort.InferenceSession({model!r}, options, enable_fallback=0).get_providers())

@@ -98,8 +98,8 @@ def test_a_saturating_kernel_is_cured_or_fails_the_gate(tmp_path):
     ours, theirs = rows_of(
         [{"model": path, "inputs": str(tmp_path / "x.npy")}], [{"backend": "cpu"}, uncured]
     )
-    assert (ours.status, ours.max_error, ours.precision) == ("ok", 0, "int8")
-    assert theirs.status == ("inaccurate" if saturates else "ok")
+    assert (ours.status, ours.max_error, ours.precision) == ("unchecked", 0, "int8")
+    assert theirs.status == ("inaccurate" if saturates else "unchecked")
 
 
 def test_without_the_plugin_the_npu_is_unavailable_and_the_rest_runs(own_folder, monkeypatch):

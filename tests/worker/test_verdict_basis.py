@@ -49,8 +49,7 @@ def test_a_quantized_model_is_judged_against_its_original_and_keeps_its_timings(
     original = troubled.detector()
     quantized = str(in_scheme(onnx.load(original), "u8", tmp_path)[0])
     (alone,) = run_plan(plan_of([{"model": quantized}], **ONCE), timed=True).summary.itertuples()
-    assert alone.status == "ok"
-    assert "judged against itself" in alone.reason
+    assert alone.status == "unchecked"
 
     plan = plan_of([{"model": quantized, "reference": original}], **ONCE)
     assert not any(name.startswith("rounds") for name in find_todo(plan, Store()))

@@ -69,7 +69,7 @@ def test_a_rewrite_that_changes_the_answer_is_not_used(own_folder, monkeypatch):
         rewrites=("linear_as_conv",),
     )
     monkeypatch.setattr(linear, "as_conv", wrong)
-    with pytest.raises(CellError, match=r"changes this model's answer.* 3\d\.\d dB, where 60"):
+    with pytest.raises(CellError, match=r"changes this model's answer.* 3\d\.\d dB on its samples"):
         list(build.build_model(job))
 
 

@@ -172,7 +172,10 @@ def test_public_models_give_a_right_result_or_the_cause():
     sweep = {"model": [str(PUBLIC_DATA / "onnx" / name) for name in names], "params": {"M": 4}}
     rows = rows_of([sweep], [CPU, NPU])
     assert {(r.workload, r.device): r.status for r in rows if r.status != "ok"} == {
+        ("qnn_ep_partial_support.onnx", "cpu"): "unchecked",
         ("qnn_ep_partial_support.onnx", "npu"): "fallback",
+        ("resnet_w8a8/model.onnx", "cpu"): "unchecked",
+        ("resnet_w8a8/model.onnx", "npu"): "unchecked",
         ("sequence_length.onnx", "cpu"): "unsupported",
         ("sequence_length.onnx", "npu"): "unsupported",
     }
