@@ -76,7 +76,7 @@ def test_two_models_of_one_name_and_a_tuned_winner_keep_their_winners_and_report
     models = [save(Path(name, "model.onnx"), dense(seed=seed)) for seed, name in enumerate("ab")]
     flags, programs = ["--device", "cpu", "--mode", "single"], []
     for model in (*models, "results/tune-model/winner/model.onnx"):
-        done = command("tune", model, *flags, "--scheme", "as_is")
+        done = command("tune", model, *flags, "--scheme", "as_is", "--budget", 0)
         programs += re.findall(r"Model and program: (\S+)", done.stdout)
     assert programs == [f"results/tune-model{end}/winner/run.py" for end in ("", "-2", "-3")]
     for program, seed in zip(programs, (0, 1, 0), strict=True):

@@ -101,6 +101,7 @@ def test_a_scheme_that_misses_the_users_own_gate_on_the_cpu_is_never_compiled(ow
     closeness = "def f(outputs, reference): return -abs(outputs['y'] - reference['y']).max()"
     (own_folder / "mine.py").write_text(closeness)
     flags = ["--scheme", "as_is,u8", "--function", "mine.py:f", "--min-score", -0.03]
-    done = command("tune", "m.onnx", *flags, "--mode", "burst")
+    np.save("x.npy", normal(4, 4, 32))
+    done = command("tune", "m.onnx", *flags, "--mode", "burst", "--inputs", "x.npy")
     assert "scheme u8: wrong. The score is" in done.stderr
     assert set(pd.read_csv(own_folder / "results/tune-m/summary.csv")["scheme"]) == {"as_is"}

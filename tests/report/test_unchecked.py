@@ -43,7 +43,7 @@ def test_an_emulator_that_ran_out_of_time_keeps_what_the_compiler_said():
     assert "within 60 s" in row["reason"]
     answers = headlines(view)
     assert "the answer passed" in answers["accuracy"]
-    assert "No answer was compared for 1 other case" in answers["accuracy"]
+    assert "No answer was checked for 1 other case" in answers["accuracy"]
     assert "The compiler estimates 0.700 ms" in answers["estimates"]
     assert "Raise limits.timeout_s" in " ".join(closing(view, Path()).split())
     assert "spill" in list(view.findings.loc[[1], "kind"])

@@ -79,13 +79,13 @@ def test_small_values_within_0_to_1_are_a_tail_only_after_a_softmax_or_the_like(
     assert outcomes([{"model": models, "schemes": "u8"}])[0] == ["inaccurate", "ok"]
 
 
-def test_indices_that_swap_in_near_ties_are_told_to_set_their_own_gate():
-    body, output = "v, y = TopK(p, k)", "int64[32, 16] y"
-    model = troubled.after_product("top", body, output=output, k=troubled.ints(16))
-    sweeps = [{"model": model, "schemes": "u8"}]
-    statuses, (finding,), _ = outcomes(sweeps)
+def test_decisions_that_flip_in_near_ties_are_told_to_set_their_own_gate():
+    body = "n = Neg(p) y = Greater(n, c)"
+    model = troubled.after_product("m", body, output="bool[32, 32] y", c=0.01)
+    sweeps, strict = [{"model": model, "schemes": "u8"}], {"min_snr_db": 30}
+    statuses, (finding,), _ = outcomes(sweeps, accuracy=strict)
     assert (statuses, finding.kind) == (["inaccurate"], "near_ties")
-    assert outcomes(sweeps, accuracy={"min_exact_agreement": 0.7})[0] == ["ok"]
+    assert outcomes(sweeps, accuracy=strict | {"min_exact_agreement": 0.9})[0] == ["ok"]
 
 
 def test_a_calibration_that_is_too_wide_or_too_narrow_is_named():

@@ -57,12 +57,12 @@ def test_fewer_samples_need_a_new_check_but_no_new_model_or_round(tmp_path):
     sweep = {"model": save(tmp_path / "m.onnx", dense()), "inputs": "in.npy", "schemes": "u8"}
     timing = {"rounds": 1, "iterations": 1}
     usual, few, many = (
-        plan_of([sweep], timing=timing, accuracy={"max_samples": n}) for n in (None, 2, 9)
+        plan_of([sweep], timing=timing, accuracy={"max_samples": n}) for n in (8, 2, None)
     )
     run_plan(usual, timed=True)
     assert list(find_todo(few, Store())) == [few.cells[0].check]
     counts = [run_plan(plan).study.results[0].check.samples for plan in (usual, few, many)]
-    assert counts == [8, 2, 9]
+    assert counts == [8, 2, 10]
 
 
 @needs_qnn
@@ -87,11 +87,12 @@ def test_an_emulator_that_runs_out_of_time_keeps_its_placement_and_estimate(tmp_
     graph = "g (float[2048, 256] x) => (float[2048, 256] y) {{ {} y = Identity(x24) }}"
     products = " ".join(f"x{n + 1} = MatMul(x{n or ''}, w)" for n in range(24))
     model = save(tmp_path / "m.onnx", parse(graph.format(products), w=normal(256, 256) / 16))
-    plan = plan_of([{"model": model, "inputs": "in.npy"}], [NPU], limits={"timeout_s": 12})
+    sweeps, every = [{"model": model, "inputs": "in.npy"}], {"max_samples": 8}
+    plan = plan_of(sweeps, [NPU], accuracy=every, limits={"timeout_s": 12})
     if plan.cells[0].cell.device.target.silicon:
         pytest.skip("this machine has the chip")
     (row,) = run_plan(plan).summary.itertuples()
     assert Store().read(plan.cells[0].check, Check).failure.timed_out_s == 12
     assert (row.status, row.cpu_ops, row.estimate_ms > 0) == ("unchecked", 0, True)
-    longer = plan_of([{"model": model, "inputs": "in.npy"}], [NPU])
+    longer = plan_of(sweeps, [NPU], accuracy=every)
     assert list(find_todo(longer, Store())) == [plan.cells[0].check]

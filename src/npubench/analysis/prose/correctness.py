@@ -57,14 +57,14 @@ def wholly_placed(checks: pd.DataFrame) -> str:
     return out_of(int(models.sum()), len(models), "model")
 
 
-def compared(view: View) -> pd.DataFrame:
+def compared(checks: pd.DataFrame) -> pd.DataFrame:
     """The checks that were held against the gate."""
-    rows = view.all_checks.dropna(subset="snr_db")
+    rows = checks.dropna(subset="snr_db")
     return rows[(rows["unchecked"] == "") | (rows["status"] == "inaccurate")]
 
 
 def accuracy(view: View) -> Iterator[str]:
-    rows, checks = compared(view), view.all_checks
+    rows, checks = compared(view.all_checks), view.all_checks
     if not rows.empty:
         passed = out_of(int((rows["status"] != "inaccurate").sum()), len(rows), "answer")
         yield (
@@ -78,7 +78,7 @@ def accuracy(view: View) -> Iterator[str]:
         models = listing(map(view.names.model, unchecked.itertuples()))
         if unchecked["work"].isin(rows["work"]).any():
             models = counted(len(unchecked), "other case")
-        yield f"No answer was compared for {models}."
+        yield f"No answer was checked for {models}."
 
 
 def least_accurate(view: View, rows: pd.DataFrame) -> str:

@@ -35,7 +35,7 @@ def _ceilings(view: View) -> Iterator[Point]:
 
 
 def _wrong(view: View) -> Iterator[Point]:
-    checks = correctness.compared(view)
+    checks = correctness.compared(view.all_checks)
     wrong = checks[checks["status"] == "inaccurate"]
     if wrong.empty:
         return
@@ -85,7 +85,7 @@ def _too_slow(view: View) -> Iterator[Point]:
 
 def _sound(view: View) -> Iterator[Point]:
     """Where nothing is wrong, and nothing falls back."""
-    checks, right = view.all_checks, correctness.compared(view)
+    checks, right = view.all_checks, correctness.compared(view.all_checks)
     if checks["status"].isin(("inaccurate", "fallback")).any():
         return
     placed, clauses = checks[checks["accelerated"]].dropna(subset="device_ops"), []

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 
-from npubench.analysis.prose.correctness import where
+from npubench.analysis.prose.correctness import compared, where
 from npubench.analysis.view import View
 from npubench.analysis.words import decibels
 from npubench.report.figures import style
@@ -16,7 +16,7 @@ _FLOOR_DB, _CEILING_DB = -10, 80
 
 
 def error(view: View) -> Drawn | None:
-    rows = view.checks[view.checks["snr_db"].notna()]
+    rows = compared(view.checks)
     if len(rows) < 2:
         return None
     schemes = [scheme for scheme in view.schemes if (rows["scheme"] == scheme).any()]
