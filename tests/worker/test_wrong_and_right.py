@@ -140,11 +140,11 @@ def test_the_npus_wrong_classes_are_found_and_no_exact_kernel_is_blamed():
 
 
 def test_a_scheme_keeps_a_log_although_the_first_sample_hides_it():
-    graph = """g (float[4, 16] x, float[4, 16] prior) => (float[4, 16] y) {
+    graph = """g (float[2, 4, 16] x, float[2, 4, 16] prior) => (float[] y) {
         s = MatMul(x, w) bias = Log(prior) sum = Add(s, bias) y = Softmax(sum) }"""
-    prior = np.random.default_rng(0).uniform(0.2, 1, (20, 4, 16))
+    prior = np.random.default_rng(0).uniform(0.2, 1, (20, 2, 4, 16))
     prior[0] = 1
-    np.savez("x.npz", x=normal(20, 4, 16), prior=prior)
+    np.savez("x.npz", x=normal(20, 2, 4, 16), prior=prior)
     model = troubled.saved("prior", graph, w=normal(16, 16) / 5)
     (row,) = rows_of([{"model": model, "inputs": "x.npz", "schemes": "a16w8"}])
     assert row.snr_db > 30
