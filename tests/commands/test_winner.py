@@ -482,3 +482,16 @@ def test_class_numbers_beside_boxes_come_back_whole(own_folder):
     ((job, result),) = checked([{"model": model, "schemes": "a16w16", "inputs": "x.npy"}])
     y = imported(ship(job, result, own_folder / "results/s")).load()(x=x)["y"]
     np.testing.assert_array_equal(y[:, 32], x.argmax(axis=1))
+
+
+def test_a_score_that_was_whole_in_every_sample_is_not_rounded(own_folder):
+    graph = """g (float[8, 4] x) => (float[8, 5] y) { p = Relu(x)
+        best = ArgMax<axis = 1>(x) label = Cast<to = 1>(best) y = Concat<axis = 1>(p, label) }"""
+    x = normal(8, 4)
+    x[:, 0] = -1
+    np.save("x.npy", x)
+    model = save(own_folder / "m.onnx", parse(graph))
+    ((job, result),) = checked([{"model": model, "inputs": "x.npy"}])
+    x[:, 0] = 0.25
+    y = imported(ship(job, result, own_folder / "results/s")).load()(x=x)["y"]
+    np.testing.assert_array_equal(y[:, 0], 0.25)

@@ -108,6 +108,14 @@ def test_only_near_ties_may_change_places(gap, spoil, is_right):
 
 
 @pytest.mark.fast
+def test_neighbours_keep_their_order_although_the_nearest_is_at_0():
+    np.save("x.npy", np.arange(40, dtype=np.float32)[None])
+    graph = "g (float[1, 40] x) => (int64[] y) { d, y = TopK<largest = 0>(x, k) }"
+    model, given = troubled.saved("near", graph, k=ints(10)), (Path("x.npy").absolute(),)
+    assert judged(model, lambda y: swapped(y[:, 3:]), inputs=given).value("exact_agreement") == 0.8
+
+
+@pytest.mark.fast
 def test_the_best_scores_are_as_accurate_as_all_of_them():
     graph = "g (float[1, 4000] x) => (float[] y) { p = Sigmoid(x) y, index = TopK(p, k) }"
     accuracy = judged(troubled.saved("best", graph, k=ints(8)), lambda y: np.add(y, 0.002, y))

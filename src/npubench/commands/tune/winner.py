@@ -4,7 +4,7 @@ import itertools
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from npubench.console import say
 from npubench.errors import CellError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
-from npubench.models.graph import files, precompiled
+from npubench.models.graph import files, precompiled, whole_numbers
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array
 from npubench.models.workloads import masks, matmul
@@ -207,13 +207,8 @@ def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Ar
     ports, hiding = (*job.model.inputs, *job.model.outputs), list(masks.of_graph(original))
     ranges = {name: span for name, span in quantized_ranges(job).items() if name not in hiding}
     wholly_on_qnn = job.target.backend == "qnn" and not result.check.cpu_ops
-    whole = {
-        one.name: (one.whole_axis, one.whole_indices or None)
-        for one in job.workload.outputs
-        if (one.discrete or one.whole_indices) and "float" in outputs[one.name].dtype
-    }
     return _TENSORS.format(
-        whole=_table(whole),
+        whole=_table(dict(_whole_numbers(job, original))),
         inputs=_table({name: (array.dtype.name, array.shape) for name, array in named}),
         outputs=_table({name: (tensor.dtype, shapes[name]) for name, tensor in outputs.items()}),
         demands=demands(result),
@@ -224,6 +219,25 @@ def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Ar
         masks=hiding,
         device_types={"int64": "int32"} if wholly_on_qnn else {},
     )
+
+
+def _whole_numbers(
+    job: CheckJob, original: Graph
+) -> Iterator[tuple[str, tuple[int, tuple[int, ...] | None]]]:
+    """Only those that the graph proves: other values may have been whole by chance."""
+    for output in job.workload.outputs:
+        if "float" not in original.tensor(output.name).dtype:
+            continue
+        parts = whole_numbers.always_whole(original, output.name)
+        if all(parts):
+            yield output.name, (0, None)
+        elif output.whole_indices and len(output.joined) == len(parts):
+            proved = np.repeat(parts, output.joined)
+            shape = original.tensor(output.name).shape or ()
+            indices = tuple(np.flatnonzero(proved).tolist())
+            is_that_axis = shape[output.whole_axis :][:1] == proved.shape
+            if is_that_axis and indices and set(indices) <= set(output.whole_indices):
+                yield output.name, (output.whole_axis, indices)
 
 
 def _port(port: Port) -> str:

@@ -2,8 +2,9 @@
 
 import onnx
 
+from npubench.models.graph import flow
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import Graph
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 
 _ROUNDING = frozenset(("Floor", "Ceil", "Round", "Sign"))
 # Each value of the result is a value of these inputs.
@@ -33,6 +34,16 @@ def is_counted(graph: Graph, name: str) -> bool:
     node = graph.producer.get(name)
     wide = graph.tensor(name).dtype in ("bool", "int32", "int64", "uint32", "uint64")
     return wide and not (node and is_product(node.op_type))
+
+
+def always_whole(graph: Graph, name: str) -> list[bool]:
+    """For each tensor that a last Concat joined, or for the one tensor: whether it always is."""
+    moves = flow.MOVES - {QUANTIZE, DEQUANTIZE}
+    node = graph.producer.get(flow.source(graph, name, moves))
+    parts = node.input if node and node.op_type == "Concat" else [name]
+    sources = [flow.source(graph, part, moves) for part in parts]
+    rounded = {node.output[0] for node in graph.nodes if node.op_type in _ROUNDING}
+    return [source in rounded or is_counted(graph, source) for source in sources]
 
 
 def carriers(graph: Graph) -> set[str]:

@@ -40,7 +40,8 @@ class ErrorMeter:
                 if index in self._whole and own.size == right.size:
                     whole = _whole_slices(meter.output, right.shape)
                     errors.append(self._whole[index].add(own, right, counts & whole))
-                    counts = counts & ~whole
+                    # A mistake counts once. A smaller error still counts as any value's does.
+                    counts = counts & ~(whole & (own.reshape(right.shape).round() != right))
                 if meter.output.compared:
                     errors.append(meter.add(own, right, counts))
         self._sample_errors.append(float(np.nan_to_num(sum(errors), nan=math.inf)))
@@ -74,9 +75,8 @@ def _sliced_name(output: Output) -> str:
     """As in `y[:, :, 5]`."""
     indices = output.whole_indices
     shown = ", ".join(map(str, indices if len(indices) <= 4 else (*indices[:3], "...")))
-    return (
-        f"{output.name}[{':, ' * output.whole_axis}{shown if len(indices) == 1 else f'[{shown}]'}]"
-    )
+    places = [*[":"] * output.whole_axis, shown if len(indices) == 1 else f"[{shown}]"]
+    return f"{output.name}[{', '.join(places)}]"
 
 
 class _OutputMeter:

@@ -19,7 +19,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.worker import tensors
 from npubench.worker.accuracy.inner_values import Probed
 
-# Scores nearly tie within this share of their range, or of the best one's size if that is less.
+# Scores nearly tie within this share of their range, or of the best ones' size if that is less.
 _NEAR = 0.01
 # At most this share of the rows may be left out, for a near tie with a row that missed the cut.
 _MOST_LEFT_OUT = 0.1
@@ -61,8 +61,10 @@ def _ranks(node: onnx.NodeProto, scores: Array, shape: Array) -> Array:
     rows = np.moveaxis(scores, axis, -1).reshape(-1, max(scores.shape[axis], 1)).astype(float)
     rows = -np.sort(-rows if attribute(node, "largest", 1) else rows)
     with np.errstate(all="ignore"):
-        scale = np.fmin(rows[:, :1] - rows[:, -1:], np.abs(rows[:, :1]))
-        ranks = np.nan_to_num(rows / (_NEAR * scale), nan=0, posinf=0, neginf=-np.inf)
+        # The best may be 0, as a point's distance to itself is, and the last may be masked.
+        size = np.abs(rows[:, [0, shape[axis] // 2]]).max(axis=1, keepdims=True)
+        scale = np.fmin(rows[:, :1] - rows[:, -1:], np.nan_to_num(size, posinf=0))
+        ranks = rows / (_NEAR * scale).clip(np.finfo(np.float32).tiny)
     ranks = np.pad(ranks, ((0, 0), (0, 1)), constant_values=-np.inf)[:, : shape[axis] + 1]
     if not attribute(node, "sorted", 1):
         ranks[:, :-1], ranks[:, -1] = 0, -np.inf

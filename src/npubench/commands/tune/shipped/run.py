@@ -117,7 +117,7 @@ class Model:
             named[name] = np.asarray(array if shape is None else array.reshape(shape), dtype)
         for name, (axis, indices) in WHOLE_NUMBERS.items():
             # Quantized, class 17 may come back as 16.998.
-            where = (*[slice(None)] * axis, list(indices)) if indices else ...
+            where: Any = (*[slice(None)] * axis, list(indices)) if indices else ...
             named[name][where] = np.rint(named[name][where])
         return named
 
