@@ -51,7 +51,10 @@ def launcher(tmp_path, monkeypatch):
     ("fault", "timeout_s", "reason"),
     [
         ("os.abort()", 60, "crashed"),
-        ("os._exit(0)", 60, "exit status 0"),
+        pytest.param(
+            *("os._exit(0)", 60, "exit status 0"),
+            marks=pytest.mark.skipif(sys.platform == "win32", reason="it is taken for Ctrl-C"),
+        ),
         ("raise KeyError('x')", 60, "KeyError"),
         ("import faulthandler; faulthandler._sigsegv()", 60, "crashed"),
         ("bytearray(2**60)", 60, "ran out of memory"),

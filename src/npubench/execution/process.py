@@ -162,7 +162,11 @@ class Process:
         self._children.require_running()
         running = self._folder / RUNNING_FILE
         culprit = running.read_text(encoding="utf-8") if running.exists() else None
-        if status in _STOPPED and not culprit:
+        # Any code can end a process with status 0, so that doesn't show that the job was done.
+        unfinished = status or (self._folder / protocol.JOB_FILE).exists()
+        # Under wine, that is how Ctrl-C ends one.
+        interrupted = sys.platform == "win32" and unfinished and not status
+        if (status in _STOPPED or interrupted) and not culprit:
             raise StoppedError(STOPPED)
         file = self._folder / protocol.RECORD_FILE
         record = json.loads(file.read_bytes()) if file.exists() else {}
@@ -176,8 +180,6 @@ class Process:
         if found or full:
             cause = found[0] if found else "The disk is full"
             raise StoppedError(f"{cause}. Make room, for example with `npubench clean`.")
-        # Any code can end a process with status 0, so that doesn't show that the job was done.
-        unfinished = status or (self._folder / protocol.JOB_FILE).exists()
         if unfinished and not record.get("failure"):
             record["failure"] = asdict(self._failure(status, log, culprit))
         return Outcome(record | {"machine": asdict(machine.identity())}, log)
