@@ -1,0 +1,34 @@
+"""What the store keeps. Every table and figure is a pure function of these records.
+
+A field may be added if it has a default. Renaming or removing one raises FORMAT_VERSION and
+needs a migration, because stored results must open in every later release.
+"""
+
+from npubench.store.records.accuracy import (
+    Accuracy,
+    Cause,
+    CauseKind,
+    ErrorStep,
+    OutputError,
+    Part,
+    first_grown,
+)
+from npubench.store.records.check import (
+    Basis,
+    Check,
+    Estimate,
+    Evidence,
+    MemoryArea,
+    Operator,
+    OperatorCost,
+    Profile,
+    Segment,
+    Traffic,
+    WorkKind,
+    placement_line,
+)
+from npubench.store.records.model import Model
+from npubench.store.records.record import FORMAT_VERSION, Failure, Machine, Record
+from npubench.store.records.site import Probe, Site
+from npubench.store.records.timing import Ceiling, Energy, Round
+from npubench.store.records.workload import Crop, Output, Port, Workload
