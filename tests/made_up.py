@@ -7,11 +7,12 @@ from npubench.config.schema import Config
 from npubench.specs import Cell, Device, Target, Traits, WorkloadSpec
 from npubench.store.records import (
     Accuracy,
-    Basis,
     Check,
     Model,
     Operator,
     OperatorCost,
+    OutputError,
+    PredictorInputs,
     Profile,
     Round,
     Workload,
@@ -35,6 +36,11 @@ NPU = Device(
 EMULATOR = replace(NPU, target=replace(NPU.target, silicon=False))
 
 
+def accuracy_of(snr_db):
+    outputs = (OutputError(name="y", snr_db=snr_db),)
+    return Accuracy(mae=0.006, max_error=0.03, snr_db=snr_db, outputs=outputs)
+
+
 def result(device, ms, *, mode="burst", scheme="u8_io", k=256, name="matmul", **check):
     costs = (
         OperatorCost(name=name, op_type="MatMul", kind="compute", cost=600),
@@ -44,7 +50,7 @@ def result(device, ms, *, mode="burst", scheme="u8_io", k=256, name="matmul", **
         evidence="measured",
         operators=(Operator(name=name, op_type="MatMul", on_cpu=not device.accelerator),),
         precision="int8",
-        accuracy=Accuracy(mae=0.006, max_error=0.03, snr_db=25.0),
+        accuracy=accuracy_of(25.0),
         profile=Profile(evidence="measured", unit="cycles", operators=costs),
     )
     spec = WorkloadSpec(name=name, params={"k": k})
@@ -63,7 +69,9 @@ def result(device, ms, *, mode="burst", scheme="u8_io", k=256, name="matmul", **
 def basis(**changes):
     """The compile of an ordinary network, with an estimate of 2 ms."""
     network = {"ms": 2.0, "macs": 4_000_000_000, "io_bytes": 150_000, "depth": 50}
-    return Basis(**{"chip": "sa8255", "compiler": fit.shipped().compiler} | network | changes)
+    return PredictorInputs(
+        **{"chip": "sa8255", "compiler": fit.shipped().compiler} | network | changes
+    )
 
 
 def study(*results, **report):

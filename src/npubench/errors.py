@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Collection
 from typing import Literal
 
+from npubench.finding import Finding
+
 FailedStatus = Literal["unsupported", "unavailable", "failed"]
 
 
@@ -14,11 +16,20 @@ class InputError(ValueError):
 class CellError(Exception):
     """Why a cell has no result. It becomes the cell's row, and the study goes on."""
 
-    def __init__(self, status: FailedStatus, reason: str, *, transient: bool = False) -> None:
+    def __init__(
+        self,
+        status: FailedStatus,
+        reason: str,
+        *,
+        transient: bool = False,
+        finding: Finding | None = None,
+    ) -> None:
         super().__init__(reason)
         self.status: FailedStatus = status
         # The cause lies outside the cell, so the next run tries again.
         self.transient = transient
+        # The cause as data, where it is known. The reason is then only for the log.
+        self.finding = finding
 
 
 class StoppedError(Exception):

@@ -9,9 +9,11 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from npubench.finding import Finding
 from npubench.paths import names_function
 
 # The keys of a study whose values are paths, and those that tell how to log in to a machine.
@@ -105,6 +107,12 @@ def redact_paths(message: str, keep: Callable[[str], bool] = lambda _: False) ->
 def redact_files(message: str) -> str:
     """As `redact_paths`, for a message that may name nodes, such as /encoder/layer.0/Add."""
     return redact_paths(message, _may_be_node)
+
+
+def redact_finding(finding: Finding) -> Finding:
+    """As `redact_files`, for each text among its values."""
+    texts = {name: redact_files(v) for name, v in finding.values.items() if isinstance(v, str)}
+    return replace(finding.having(**texts), causes=tuple(map(redact_finding, finding.causes)))
 
 
 def _may_be_node(text: str) -> bool:

@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import pytest
-from made_up import CPU, NPU, result, study
+from made_up import CPU, NPU, accuracy_of, result, study
 
 from npubench.analysis import ceilings
 from npubench.analysis.view import View
+from npubench.finding import Finding
 from npubench.specs import Gate
-from npubench.store.records import Accuracy, Ceiling, Estimate, Operator, Traffic
+from npubench.store.records import Ceiling, Estimate, Operator, Traffic
 
 pytestmark = pytest.mark.fast
 
@@ -43,7 +44,7 @@ def test_without_a_chip_costs_come_from_the_compiler_and_never_the_emulators_pro
         estimate = Estimate(chip="sa8255", ms=ms)
         return result(NPU, 1, scheme=scheme, evidence="emulated", estimate=estimate, **check)
 
-    product = Operator(name="p", op_type="MatMul", on_cpu=False, shapes="6x1500x256 -> 6x1500x64")
+    product = Operator(name="p", op_type="MatMul", on_cpu=False, matrix_sizes=(1500, 256, 64))
     traffic = Traffic(read_bytes=100, write_bytes=100, spill_bytes=50, fill_bytes=50)
     slow = emulated(10.0, "u8", traffic=traffic, operators=(product,), precision="fp16")
     findings = found(slow, emulated(1.0, "u8_io"))
@@ -58,18 +59,18 @@ def test_without_a_chip_costs_come_from_the_compiler_and_never_the_emulators_pro
 
 
 def test_a_fallback_names_its_partitions_and_an_operator():
-    fallen = Operator(name="d", op_type="Det", on_cpu=True, reason="Not supported")
+    fallen = Operator(name="d", op_type="Det", on_cpu=True, refusal=Finding("no_reason"))
     operators = (fallen, *[Operator(name="n", op_type="Abs", on_cpu=False)] * 3)
     finding = found(result(NPU, 12, operators=operators, partitions=2))["fallback"]
     assert finding.cost_pct == 25
-    assert "into 2 parts. Det 'd': Not supported." in finding.detail
+    assert "into 2 parts. Det 'd': The provider gave no reason." in finding.detail
 
 
 def test_ceilings_take_the_best_right_answer_and_only_large_streams():
     def cell(name, ms, **more):
         return result(CPU, ms, mode="all", name=name, **more)
 
-    wrong = Accuracy(mae=1, max_error=1, snr_db=0)
+    wrong = accuracy_of(0)
     results = [cell("chain", 69.12), cell("chain", 100), cell("chain", 1, accuracy=wrong)]
     results += [sized(cell("stream", 10), 10**8), sized(cell("stream", 0.001), 10**5)]
     ceiling = ceilings.raised(Ceiling(gops={"fp32": 7}), [*results, cell("dispatch", 0.01)], Gate())

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from made_up import CPU, NPU, result, study, with_spec
+from made_up import CPU, NPU, accuracy_of, result, study, with_spec
 
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
@@ -9,11 +9,10 @@ from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder
 from npubench.report.files import write_tables
 from npubench.store.labels import Labels
-from npubench.store.records import Accuracy
 
 pytestmark = pytest.mark.fast
 
-WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
+WRONG = accuracy_of(2)
 
 
 def inputs(*paths, digest=""):

@@ -8,7 +8,8 @@ from npubench.analysis import fit
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.backends.catalog import BACKENDS
-from npubench.store.records import Basis, Estimate, Operator, Workload
+from npubench.finding import Finding
+from npubench.store.records import Estimate, Operator, PredictorInputs, Workload
 from npubench.store.results import Imported, Reading
 
 pytestmark = pytest.mark.fast
@@ -113,7 +114,7 @@ def test_one_compile_gives_every_chip_once():
 
 
 def test_a_missing_prediction_and_a_missing_estimate_are_in_the_headlines():
-    withheld = Estimate(withheld="the compiler has no cost for 3 of its kernels, in Conv 'c'")
+    withheld = Estimate(withheld=Finding.of("uncosted_kernels", count=3))
     said = headlines(View(study(compiled(EMULATOR, basis=basis(depth=1), estimate=withheld))))
     assert "no prediction for the MatMul: its longest" in said["predictions"]
     assert "no estimate for the MatMul: the compiler has no" in said["estimates"]
@@ -142,7 +143,7 @@ def test_a_real_chip_that_is_far_slower_than_predicted_gets_a_finding(ms, mode, 
 
 
 def test_with_no_prediction_a_real_chip_is_set_beside_qualcomms_own_measurement():
-    cell = result(NPU, 5, basis=Basis(withheld="this machine could not compile for an estimate"))
+    cell = result(NPU, 5, basis=PredictorInputs(withheld=Finding("compile_crashed")))
     view = View(study(replace(cell, workload=Workload(macs=RESNET18_MACS))))
     (row,) = view.summary.itertuples()
     assert (row.published_for, row.published_ms) == ("resnet18", 0.504)

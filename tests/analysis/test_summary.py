@@ -1,16 +1,16 @@
 from dataclasses import replace
 
 import pytest
-from made_up import CPU, NPU, result, study
+from made_up import CPU, NPU, accuracy_of, result, study
 
 from npubench.analysis import details
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
-from npubench.store.records import Accuracy, Failure, Operator, Round
+from npubench.store.records import Failure, Operator, Round
 
 pytestmark = pytest.mark.fast
 
-WRONG = Accuracy(mae=1.0, max_error=2.0, snr_db=1.0)
+WRONG = accuracy_of(1.0)
 
 
 def row_of(one):

@@ -3,19 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import CPU, NPU, result, study
+from made_up import CPU, NPU, accuracy_of, result, study
 
 from npubench.analysis import timing_warnings, verdicts
 from npubench.analysis.latency import summarize
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.planning import ceilings
-from npubench.store.records import Accuracy, Ceiling, Energy, Estimate, Round
+from npubench.store.records import Ceiling, Energy, Estimate, Round
 from npubench.store.store import Store
 
 pytestmark = pytest.mark.fast
 
-WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
+WRONG = accuracy_of(2)
 
 
 def test_each_side_is_its_best_set_up_within_the_gate():

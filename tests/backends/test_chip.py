@@ -157,7 +157,7 @@ def test_a_chip_that_answers_for_a_planned_emulator_does_not_take_its_name(pose)
     pose()
     (row,) = run_plan(plan).summary.itertuples()
     assert row.status == "unavailable"
-    assert Store().read(plan.cells[0].check, Check).failure.passing
+    assert Store().read(plan.cells[0].check, Check).failure.transient
 
 
 def test_a_missing_profile_is_no_emulator_and_is_not_stored(pose):

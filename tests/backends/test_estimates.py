@@ -21,7 +21,6 @@ from npubench.planning import environments
 from npubench.store.records import Check, Probe
 from npubench.store.store import Store
 from npubench.worker.jobs import CHECK
-from npubench.worker.segments import OUT_OF_TIME
 from npubench.workflow.context import check_job
 
 pytestmark = [needs_qnn, pytest.mark.slow]
@@ -62,7 +61,7 @@ def test_a_prediction_is_for_the_longest_compile_whatever_the_device_asks_for(ne
 def test_one_matmul_gets_no_prediction_in_any_form():
     sweep = TINY | {"params": TINY["params"] | {"form": ["batched", "split"]}, "schemes": "u8_io"}
     view = run_plan(plan_of([sweep], [NPU], compile_only=True, parts=True))
-    assert "not divided: it is a single layer" in view.study.results[0].check.segments_note
+    assert view.study.results[0].check.segments_note.causes[0].kind == "single_layer"
     for row in view.summary.itertuples():
         assert pd.isna(row.predicted_ms) and row.estimate_ms > 0
         assert "a single layer" in row.prediction_reason
@@ -106,7 +105,7 @@ def test_the_parts_cover_the_graph_and_add_up(network):
     hurried = run_worker(
         CHECK, replace(check_job(plan, Store(), plan.cells[0]), parts_s=1e-9), Check
     )
-    assert (hurried.segments, hurried.segments_note) == ((), OUT_OF_TIME)
+    assert (hurried.segments, hurried.segments_note.kind) == ((), "parts.out_of_time")
     assert not list(Path("results/store/models").glob("*/edited-*"))
 
 

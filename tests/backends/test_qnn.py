@@ -88,7 +88,7 @@ def test_a_chip_gets_a_cell_per_mode_but_an_emulator_posing_as_one_gets_no_time(
     summary = run_plan(plan, timed=True).summary
     assert list(summary["mode"]) == ["burst", "balanced"]
     assert set(summary["status"]) == {"unavailable"}
-    assert Store().read(plan.cells[0].check, Check).failure.passing
+    assert Store().read(plan.cells[0].check, Check).failure.transient
     assert summary["latency_ms"].isna().all()
     assert not (Store().root / "rounds").exists()
 

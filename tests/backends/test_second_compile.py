@@ -40,7 +40,7 @@ def test_the_compile_for_an_estimate_keeps_the_placement_and_is_tried_again(
     check = crashing_in("compile_for", plan(), monkeypatch)
     assert (check.device_ops, check.cpu_ops, check.estimate.ms) == (1, 0, None)
     assert (check.failure is None) == compile_only
-    assert "second compile" in check.estimate.withheld
+    assert check.estimate.withheld.kind == "second_compile"
     assert not find_todo(plan(), Store())
     assert run_plan(plan(retry_failed=True)).summary["estimate_ms"][0] > 0
 

@@ -16,6 +16,7 @@ from helpers import normal, parse, plan_of, rows_of
 from small_models import in_scheme, one_input, own_file, small_network
 
 from npubench.analysis.imported_findings import findings_of
+from npubench.analysis.wording import catalog as wording
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError, InputError
 from npubench.importers.formats import read_file
@@ -141,8 +142,10 @@ def test_a_float_file_is_told_to_quantize_by_bench_and_by_explain(own_folder):
     summary, layers = (next(Path("output").glob(f"*{kind}*.csv")) for kind in ("summary", "layer"))
     for output in (Path("vela.log"), summary, layers):
         (finding,) = findings_of(read_file(output))
-        assert "quantize the model to int8" in finding.next_step
-        assert ("because it computes in floats" in finding.detail) == (output.suffix == ".log")
+        assert "quantize the model to int8" in wording.advice(finding)
+        assert ("because it computes in floats" in wording.detail(finding)) == (
+            output.suffix == ".log"
+        )
 
 
 def test_vela_takes_a_transposed_conv_of_stride_2_and_says_why_not_3(tmp_path):

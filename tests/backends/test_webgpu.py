@@ -40,7 +40,7 @@ def test_a_software_adapter_is_emulated_and_its_partial_fallback_is_reported():
     assert "CPU operators = 3 (60.0%), GPU operators = 2 (40.0%)" in quantized.reason
     assert "includes the transfers" in quantized.reason
     fallen = [o for o in view.study.results[1].check.operators if o.on_cpu]
-    assert {(o.op_type, "no kernel" in o.reason) for o in fallen} == {("QuantizeLinear", True)}
+    assert {(o.op_type, o.refusal.kind) for o in fallen} == {("QuantizeLinear", "no_kernel")}
     assert set(view.summary["evidence"]) == {"emulated"}
     assert view.summary["latency_ms"].isna().all()
 

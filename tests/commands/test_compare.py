@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import command
-from made_up import CPU, NPU, result, study
+from made_up import CPU, NPU, accuracy_of, result, study
 
 from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder
 from npubench.errors import InputError
 from npubench.report.files import write_tables
-from npubench.store.records import Accuracy, Failure, Operator, Round
+from npubench.store.records import Failure, Operator, Round
 
 pytestmark = pytest.mark.fast
 
@@ -31,7 +31,7 @@ def test_each_kind_of_regression_is_named_and_fails_the_gate(tmp_path):
     b = published(
         tmp_path / "b",
         result(NPU, 7, k=1),
-        result(NPU, 3, k=2, accuracy=Accuracy(mae=1, max_error=1, snr_db=20)),
+        result(NPU, 3, k=2, accuracy=accuracy_of(20)),
         result(NPU, 5.01, k=3, operators=tuple(split)),
         replace(result(NPU, 5, k=4, failure=Failure("failed", "It crashed.")), rounds=()),
         result(NPU, 5, k=6),

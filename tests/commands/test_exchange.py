@@ -136,7 +136,7 @@ def with_backend(found):
         (edited("index", with_backend), "which this npubench lacks"),
         (edited("index", lambda found: found | {"ladder": [["x", 99]]}), "doesn't hold"),
         (edited("index", lambda found: found | {"config": {}}), "'sweeps' is missing"),
-        (edited("index", lambda found: found | {"format_version": 2}), "newer npubench"),
+        (edited("index", lambda found: found | {"format_version": 3}), "newer npubench"),
         (with_a_large_round(cells=1, times=1000), "lists one round twice"),
         (with_a_large_round(cells=1000, times=1), "the limit is"),
         (edited("rounds", lambda found: found | {"samples_ns": []}), "is damaged"),

@@ -51,7 +51,7 @@ def test_a_search_that_is_cut_short_lists_what_it_did_not_reach():
 )
 def test_a_change_is_kept_only_if_its_gain_can_be_trusted(before_ms, after_ms, kept):
     def judge(one):
-        return Seen(ms=after_ms if one.rewrites else before_ms, promising={"split_heads"})
+        return Seen(ms=after_ms if one.rewrites else before_ms, rewrites_for_speed={"split_heads"})
 
     search = searched(judge, ["as_is"], rewrites=REWRITES)
     assert search.ranked()[0].rewrites == (("split_heads",) if kept else ())
@@ -73,7 +73,11 @@ def test_a_wrong_scheme_rules_out_coarser_ones_and_is_tried_in_mixed_precision()
 
 def test_a_fallback_is_cured_first():
     def judge(one):
-        return Seen(ms=5) if one.rewrites else Seen(falls_back=True, placing=("lower_rank",))
+        return (
+            Seen(ms=5)
+            if one.rewrites
+            else Seen(falls_back=True, rewrites_for_fallback=("lower_rank",))
+        )
 
     search = searched(judge, ["as_is", "fp16"], batches=1, rewrites=REWRITES)
     assert search.ranked()[0] == Candidate("as_is", "burst", rewrites=("lower_rank",))
@@ -83,7 +87,7 @@ def test_a_fallback_is_cured_first():
 def test_the_models_inputs_and_outputs_change_only_if_that_is_allowed(allowed):
     def judge(one):
         if one.scheme == "u8" and not one.rewrites:
-            return Seen(fault="wrong", curing=("split_outputs",))
+            return Seen(fault="wrong", rewrites_for_error=("split_outputs",))
         return Seen(ms=9 - 3 * (one.scheme == "u8") - 3 * one.integer_edges)
 
     best = searched(judge, ["as_is", "u8"], rewrites=REWRITES, allowed=allowed).ranked()[0]

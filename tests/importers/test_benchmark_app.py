@@ -61,7 +61,7 @@ def test_the_time_is_the_whole_runs_median_or_else_its_mean(read, log, ms):
 def test_the_device_is_the_one_that_ran_it(read, tmp_path, printed, device, accelerator, kinds):
     reading = read(LOG.replace("['NPU']", printed))
     assert reading.accelerator == accelerator
-    assert [finding.kind for finding in findings_of(reading)] == kinds
+    assert [finding.topic for finding in findings_of(reading)] == kinds
     (row,) = plan_of([TINY], imported=[{"file": str(tmp_path / "file")}]).imported
     assert (row.device, row.reading.latency_ms) == (device, 12.5)
 

@@ -7,6 +7,7 @@ from profile_samples import HEADER, QHAS, VELA_CONSOLE, VIEWER_TEXT, qnn_run
 
 from npubench.analysis.findings import shares
 from npubench.analysis.imported_findings import findings_of
+from npubench.analysis.wording import catalog as wording
 
 pytestmark = pytest.mark.fast
 
@@ -58,7 +59,7 @@ def test_a_shortened_qhas_table_does_not_pass_for_the_whole_run(read):
     summary = json.loads(QHAS)
     del summary["data"]["qnn_op_instances_nodes"]["data"][0]
     (finding,) = findings_of(read(json.dumps(summary)))
-    assert (finding.kind, finding.cost_pct) == ("conversion", pytest.approx(40))
+    assert (finding.topic, finding.get("cost_pct")) == ("conversion", pytest.approx(40))
 
 
 def gpu_run(start, **parent):
@@ -91,7 +92,7 @@ def test_a_providers_compiled_partition_is_not_one_operator(read):
     nodes = [node("last", "CPU", 10), node("QNNExecutionProvider_QNN_7_1_0", "QNN", 90)]
     reading = read(json.dumps([*nodes, {"name": "model_run", "dur": 100}]))
     assert (reading.device_ops, reading.cpu_ops, reading.partitions) == (None, 1, 1)
-    assert [f.cost_pct for f in findings_of(reading) if f.kind == "fallback"] == [10]
+    assert [f.get("cost_pct") for f in findings_of(reading) if f.topic == "fallback"] == [10]
 
 
 def test_a_trace_without_arguments_or_names_claims_no_placement(read):
@@ -121,6 +122,6 @@ def test_a_trace_without_arguments_or_names_claims_no_placement(read):
 )
 def test_velas_reason_chooses_the_advice(read, warning, words):
     (finding,) = findings_of(read(f"{warning}\n" + VELA_CONSOLE.replace("= 0 (", "= 1 (")))
-    advice = f"{finding.detail} {finding.next_step}"
+    advice = f"{wording.detail(finding)} {wording.advice(finding)}"
     assert words in advice
     assert ("quantize the" in advice) == (words == "quantize the model")

@@ -1,6 +1,7 @@
 import pytest
 
 from npubench.analysis.imported_findings import findings_of
+from npubench.analysis.wording import catalog as wording
 from npubench.errors import InputError
 
 pytestmark = pytest.mark.fast
@@ -52,8 +53,8 @@ def test_a_failure_takes_back_what_a_delegate_claimed(read, name):
         reading = read(replacing(name) + failure.format(name) + "\n" + TIMINGS)
         assert placement(reading) == (DELEGATES[name], 0, 12), failure
         (finding,) = findings_of(reading)
-        assert finding.kind == "unused"
-        assert "delegate failed" in finding.detail
+        assert finding.topic == "unused"
+        assert "delegate failed" in wording.detail(finding)
         assert (reading.latency_ms, reading.notes) == (7.5, ("The time is the CPU's.",))
 
 
@@ -150,7 +151,7 @@ def test_part_of_a_model_is_a_fallback_without_counts(read, pieces):
     how = f"partially executed by the delegate w/ {pieces} delegate kernels."
     reading = read(applied("Hexagon", how) + TIMINGS)
     assert (reading.partitions, reading.partly_on_cpu, reading.latency_ms) == (pieces, True, 7.5)
-    assert [finding.kind for finding in findings_of(reading)] == ["fallback"]
+    assert [finding.topic for finding in findings_of(reading)] == ["fallback"]
 
 
 def test_each_benchmark_keeps_its_own_delegate_and_time(read):
@@ -205,8 +206,8 @@ def test_a_dispatch_node_is_a_partition_and_not_an_operator(read, log, expected)
 def test_a_fallback_beside_partitions_has_a_share_only_if_their_operators_are_counted(read):
     (counted,) = findings_of(read(COMPILED + dispatched(2, 5)))
     (uncounted,) = findings_of(read(dispatched(2, 5)))
-    assert (counted.kind, counted.cost_pct) == ("fallback", pytest.approx(0.6))
-    assert (uncounted.kind, uncounted.cost_pct) == ("fallback", None)
+    assert (counted.kind, counted.get("cost_pct")) == ("fallback", pytest.approx(0.6))
+    assert (uncounted.kind, uncounted.get("cost_pct")) == ("fallback", None)
     assert findings_of(read(dispatched(1, 1))) == []
 
 

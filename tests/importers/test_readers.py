@@ -28,6 +28,7 @@ from profile_samples import (
 
 from npubench.analysis import facts
 from npubench.analysis.findings import findings, shares
+from npubench.analysis.wording import catalog as wording
 from npubench.errors import InputError
 from npubench.importers.formats import read_file
 
@@ -210,8 +211,8 @@ def test_a_trace_skips_the_first_run_and_counts_a_branch_once(read):
         ("If", 15, True),
         ("Fused", 5, False),
     ]
-    fallback = next(f for f in findings(facts.of_reading(reading)) if f.kind == "fallback")
-    assert (fallback.cost_pct, fallback.cost_of) == (75, "time")
+    fallback = next(f for f in findings(facts.of_reading(reading)) if f.topic == "fallback")
+    assert (fallback.get("cost_pct"), fallback.get("cost_of")) == (75, "time")
 
 
 @needs_public_data
@@ -219,16 +220,16 @@ def test_the_published_profiles_get_their_shares_and_advice():
     def advice(name):
         reading = read_file(PUBLIC_DATA / "qnn-profiles" / name)
         assert reading.evidence == "imported"
-        return {finding.kind: finding for finding in findings(facts.of_reading(reading))}
+        return {finding.topic: finding for finding in findings(facts.of_reading(reading))}
 
     float_io, integer_io = advice("npu_quant_profile.csv"), advice("npu_quant_io_profile.csv")
     assert next(iter(float_io)) == "conversion"
-    assert float_io["conversion"].cost_pct == pytest.approx(72.3, abs=0.05)
-    assert float_io["compute"].cost_pct == pytest.approx(21.4, abs=0.05)
-    assert "u8_io" in float_io["conversion"].next_step
+    assert float_io["conversion"].get("cost_pct") == pytest.approx(72.3, abs=0.05)
+    assert float_io["compute"].get("cost_pct") == pytest.approx(21.4, abs=0.05)
+    assert "u8_io" in wording.advice(float_io["conversion"])
     assert "conversion" not in integer_io
-    assert integer_io["io"].cost_pct == pytest.approx(41.1, abs=0.05)
-    assert "same graph" in integer_io["io"].next_step
+    assert integer_io["io"].get("cost_pct") == pytest.approx(41.1, abs=0.05)
+    assert "same graph" in wording.advice(integer_io["io"])
 
 
 @needs_public_data

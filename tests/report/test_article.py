@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_up import CPU, EMULATOR, NPU, basis, compiled, result, study, with_spec
+from made_up import CPU, EMULATOR, NPU, accuracy_of, basis, compiled, result, study, with_spec
 
 from npubench.analysis.prose import advice, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.view import View
+from npubench.finding import Finding
 from npubench.report.figures import draw, ladder, own, predictions, shares, speed, style
 from npubench.report.pages import write_pages
 from npubench.report.terminal import closing
 from npubench.store.records import (
-    Accuracy,
     Estimate,
     Operator,
     OperatorCost,
@@ -27,7 +27,7 @@ from npubench.store.records import (
 from npubench.store.results import Imported, Reading
 
 pytestmark = pytest.mark.fast
-WRONG = Accuracy(mae=1, max_error=2, snr_db=1.0)
+WRONG = accuracy_of(1.0)
 MACS = 6 * 1500 * 1500 * 256
 
 
@@ -109,7 +109,8 @@ def test_no_lesson_lets_an_estimate_or_a_prediction_pass_for_a_time():
 
 def test_every_fallbacks_advice_is_printed_also_where_no_cure_is_known_or_the_answer_is_wrong():
     def falling(index, cure, **check):
-        refused = Operator(name="x", op_type="Erf", on_cpu=True, reason=f"No {index}", cure=cure)
+        refusal = Finding.of("stated", detail=f"No {index}", advice=cure)
+        refused = Operator(name="x", op_type="Erf", on_cpu=True, refusal=refusal)
         taken = Operator(name="y", op_type="Conv", on_cpu=False)
         return emulated(1, name=f"net{index}", operators=(refused, taken), **check)
 

@@ -121,8 +121,8 @@ def test_each_swept_parameter_gets_its_axis():
 
     sweeps = View(study(*(cell(m, k) for m in (1, 2, 3) for k in (8, 16, 32, 64)))).sweeps
     assert [(s.name, s.held, len(s.sizes)) for s in sweeps] == [
-        ("k", "matmul m=2", 4),
-        ("m", "matmul k=32", 3),
+        ("k", "m=2", 4),
+        ("m", "k=32", 3),
     ]
 
 

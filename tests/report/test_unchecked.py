@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from made_up import CPU, EMULATOR, NPU, compiled, result, study
+from made_up import CPU, EMULATOR, NPU, accuracy_of, compiled, result, study
 
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
@@ -15,7 +15,7 @@ from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
 from npubench.report.terminal import closing
-from npubench.store.records import Accuracy, Estimate, Failure, Operator, Traffic
+from npubench.store.records import Estimate, Failure, Operator, Traffic
 
 pytestmark = pytest.mark.fast
 
@@ -25,7 +25,7 @@ PLANNED = {
     "traffic": Traffic(read_bytes=600, write_bytes=400, spill_bytes=300, fill_bytes=200),
 }
 SPLIT = tuple(Operator(name="n", op_type="Det", on_cpu=on_cpu) for on_cpu in (True, False))
-WRONG = Accuracy(mae=1, max_error=1, snr_db=2)
+WRONG = accuracy_of(2)
 
 
 @pytest.mark.parametrize("samples", [1, 8])

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from npubench.analysis import gate
+from npubench import gate
 from npubench.specs import Gate
 from npubench.store.records import Output
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -109,7 +109,11 @@ def test_a_mask_that_is_all_false_fails_although_few_values_were_true():
 
 def test_an_answer_of_another_length_fails_with_both_shapes():
     (miss,) = gate.misses(measured(np.ones((1, 7, 4)), np.ones((1, 8, 4))), Gate())
-    assert miss == "The output 'y' is 1x7x4, where the reference is 1x8x4."
+    assert (miss.kind, miss.get("shape"), miss.get("right_shape")) == (
+        "miss.shape",
+        "1x7x4",
+        "1x8x4",
+    )
 
 
 def test_a_timing_process_loads_nothing_heavy():

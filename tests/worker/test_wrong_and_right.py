@@ -139,7 +139,7 @@ def test_the_npus_wrong_classes_are_found_and_no_exact_kernel_is_blamed():
     ]
     view = run_plan(plan_of(sweeps, [NPU]))
     assert list(view.summary["status"]) == ["inaccurate", "inaccurate", "inaccurate", "ok"]
-    causes = [(r.check.cause.kind, r.check.cause.name) for r in view.study.results[:3]]
+    causes = [(r.check.cause.topic, r.check.cause.get("name")) for r in view.study.results[:3]]
     assert causes == [
         ("large_whole_numbers", "modulo"),
         ("fp16_underflow", "at"),

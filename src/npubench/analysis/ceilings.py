@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from npubench.analysis.gate import passes
 from npubench.analysis.latency import time_of
+from npubench.gate import passes
 from npubench.specs import Device, Gate
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study

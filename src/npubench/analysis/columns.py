@@ -216,6 +216,7 @@ OTHERS = (
     Column("cost_of", TEXT, "Of", "What the cost is a share of"),
     Column("detail", TEXT, "Finding", "What was found"),
     Column("next_step", TEXT, "Next step", "What to change"),
+    Column("remedies", TEXT, "", "Changes to the study that may help, as JSON in the study's keys"),
     Column("text", TEXT, "Warning", "Why the times may mislead"),
     Column("name", TEXT, "Name", "The operator's name in the graph"),
     Column("op_type", TEXT, "Operator", "The operator's type"),

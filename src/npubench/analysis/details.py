@@ -12,6 +12,7 @@ import pandas as pd
 from npubench.analysis import fallbacks, latency
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
+from npubench.analysis.remedies import for_cell
 from npubench.store.labels import files_label
 from npubench.store.results import Result
 
@@ -64,7 +65,7 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
         inputs = f"the {'held-out' if result.check.held_out else 'search'} half of {inputs}"
     elif result.check.samples_left:
         inputs = f"{used} of the {workload.samples} samples of {inputs}"
-    elif used < workload.samples or workload.inputs_from.startswith("the first "):
+    elif used < workload.samples or workload.truncated:
         inputs = f"the first {'sample' if used == 1 else f'{used} samples'} of {inputs}"
     calibration = files_label(spec.calibration) or workload.calibration_from
     reference = workload.reference_from
@@ -76,7 +77,8 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
 def operators(checks: pd.DataFrame) -> pd.DataFrame:
     def rows(result: Result) -> Iterator[Row]:
         for op in result.check.operators:
-            yield vars(op) | {"ran_on": "CPU" if op.on_cpu else result.cell.device.accelerator}
+            ran_on = "CPU" if op.on_cpu else result.cell.device.accelerator
+            yield fallbacks.operator_row(op) | {"ran_on": ran_on}
 
     names = ["name", "op_type", "shapes", "ran_on", "reason", "root", "macs"]
     return expanded(checks, rows, [*CHECK_KEY, *names])
@@ -84,7 +86,8 @@ def operators(checks: pd.DataFrame) -> pd.DataFrame:
 
 def fallback_causes(checks: pd.DataFrame) -> pd.DataFrame:
     def rows(result: Result) -> Iterator[Row]:
-        return map(vars, fallbacks.by_cause(result.check.operators))
+        for refused in fallbacks.by_cause(result.check.operators):
+            yield fallbacks.row(for_cell(refused, result))
 
     return expanded(checks, rows, [*CHECK_KEY, "root", "count", "macs_pct", "reason", "next_step"])
 

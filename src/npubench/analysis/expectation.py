@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from npubench.analysis import latency, prediction
-from npubench.analysis.findings import TIME, Finding
+from npubench.analysis.findings import cost
 from npubench.analysis.fit import Withheld
 from npubench.analysis.words import band, number, predicted, times
 from npubench.config.scenarios import BACK_TO_BACK
+from npubench.finding import Finding, Remedy
 from npubench.store.results import Result, Study
 
 # The mode of Qualcomm's measurements. Any other is meant to be slower.
@@ -15,10 +16,6 @@ BEST_MODE = "burst"
 # Qualcomm gives the least of many runs, and applications are often 1.3 times slower or more.
 # So a time is far slower only this far above the band, or above a published time.
 _ABOVE_BAND, _ABOVE_PUBLISHED = 1.5, 2.0
-_CHECKS = (
-    "Plug the machine in, choose its best-performance power mode, close other programs, and update "
-    "the NPU's driver."
-)
 _FASTER = {
     "htp_graph_finalization_optimization_mode": "3",
     "enable_htp_shared_memory_allocator": "1",
@@ -62,11 +59,8 @@ def compare(study: Study, result: Result) -> Comparison | None:
 
 def findings(study: Study, result: Result) -> Iterator[Finding]:
     if (found := compare(study, result)) and found.is_far_slower:
-        excess_pct = 100 * (1 - found.expected_ms / found.measured_ms)
-        detail = f"This is far slower than the chip should be. {found.sentence}"
         options = result.cell.device.target.options
-        untried = [
-            f"{name}: {value}" for name, value in _FASTER.items() if options.get(name) != value
-        ]
-        step = f"{_CHECKS} Then try the options {', '.join(untried)}." if untried else _CHECKS
-        yield Finding("slower_than_expected", excess_pct, TIME, "measured", detail, step)
+        untried = {name: value for name, value in _FASTER.items() if options.get(name) != value}
+        excess = cost(1 - found.expected_ms / found.measured_ms)
+        slow = Finding.of("slower_than_expected", comparison=found.sentence, **excess)
+        yield slow.having(Remedy("options", {**untried})) if untried else slow

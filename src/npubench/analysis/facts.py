@@ -1,16 +1,17 @@
 """Gather the facts for the findings, from a study's cell, or from another tool's file."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from npubench.analysis import ceilings, expectation, fallbacks, latency, parts, ratios
-from npubench.analysis.findings import Facts, Finding, Roof, findings
+from npubench.analysis.findings import FLOAT_EDGES, Facts, Roof
 from npubench.analysis.latency import time_of
+from npubench.analysis.remedies import schemes
 from npubench.analysis.status import diagnosis, other_precision
 from npubench.config.scenarios import BACK_TO_BACK
+from npubench.finding import Finding
 from npubench.hardware.chips import CHIPS
-from npubench.models.schemes.catalog import INTEGERS, bits, precision, scheme_of
+from npubench.models.schemes.catalog import INTEGERS, bits, scheme_of
 from npubench.store.results import Reading, Result, Study
 
 # A time that stays the same while the work grows this much is suspect.
@@ -20,6 +21,10 @@ _CLEARLY_MORE_WORK, _CLEARLY_SLOWER = 1.5, 1.1
 
 
 def of_reading(reading: Reading) -> Facts:
+    fallback = Finding.of("fallback", planned=reading.evidence == "compiled")
+    if reading.fallback_cause:
+        told = Finding.of("stated", detail=reading.fallback_cause, advice=reading.fallback_cure)
+        fallback = fallback.having(told, told=True)
     return Facts(
         evidence=reading.evidence,
         ms=reading.latency_ms or reading.estimate_ms,
@@ -29,6 +34,7 @@ def of_reading(reading: Reading) -> Facts:
         device_ops=reading.device_ops,
         cpu_ops=reading.cpu_ops,
         partitions=reading.partitions,
+        fallback=fallback,
         waiting_share=reading.waiting_share,
         macs=reading.macs,
     )
@@ -49,42 +55,32 @@ class TimedCells:
 
     def is_too_fast(self, result: Result) -> bool:
         """Whether it gets that finding. In any other scenario, whether it beats the peak."""
-        ms, measured = time_of(result), result.check.evidence == "measured"
+        ms = time_of(result)
         if ms is None and latency.is_measured(result) and not result.cell.workload.decoder:
             ms = ratios.compared_ms(result)
-        facts = Facts(
-            evidence="measured" if measured else "compiled",
-            ms=ms,
-            macs=result.workload.macs,
-            peak_gops=result.cell.device.peak_gops.get(result.check.precision or ""),
-            siblings_ms=self._smaller(result)[0],
-            outdone=self.outdone(result),
-        )
-        return any(finding.kind == "too_fast" for finding in findings(facts))
+        return any(self.too_fast(result, ms))
 
-    def siblings(self, result: Result) -> tuple[dict[str, float], float]:
-        cell, found = result.cell, {}
-        if cell.scheme in ("u8", "s8"):
-            found["integer_io"] = self._exact.get(self._key(result, "u8_io"))
-        if (tile := cell.device.traits.tile) and cell.workload.params.get("pad") != tile:
-            found["padded"] = self._exact.get(self._key(result, pad=tile))
-        smaller, smaller_by = self._smaller(result)
-        return {name: ms for name, ms in found.items() if ms} | smaller, smaller_by
+    def too_fast(self, result: Result, ms: float | None) -> Iterator[Finding]:
+        if not ms or not (macs := result.workload.macs):
+            return
+        # How many times less work each neighbour does, and its time.
+        others = [(macs / work, other_ms) for work, other_ms in self._neighbours(result)]
+        if result.check.evidence != "measured":
+            smaller = (other for other in others if other[0] >= _CLEARLY_MORE_WORK)
+            less, other_ms = max(smaller, key=lambda other: other[1], default=(1, 0))
+            if other_ms > _CLEARLY_SLOWER * ms:
+                yield Finding.of("too_fast.estimate", ms=ms, less=less, other_ms=other_ms)
+            return
+        less, least_ms = max(others, key=lambda other: (other[0], -other[1]), default=(1, 0))
+        peak = result.cell.device.peak_gops.get(result.check.precision or "")
+        if peak and (rate := 2 * macs / ms / 1e6) > peak:
+            yield Finding.of("too_fast", rate=rate, peak=peak)
+        elif less >= _MUCH_MORE_WORK and ms < 1.1 * least_ms:
+            yield Finding.of("too_fast", less=less)
 
-    def outdone(self, result: Result) -> tuple[float, float] | None:
-        """The slowest cell that does clearly less work than this one, if it is clearly slower."""
-        own_macs, own_ms = result.workload.macs or 0, time_of(result)
-        slower = [
-            (own_macs / macs, ms)
-            for macs, ms in self._neighbours(result)
-            if own_ms and own_macs >= _CLEARLY_MORE_WORK * macs and ms > _CLEARLY_SLOWER * own_ms
-        ]
-        return max(slower, key=lambda pair: pair[1], default=None)
-
-    def _smaller(self, result: Result) -> tuple[dict[str, float], float]:
-        macs, ms = min(self._neighbours(result), default=(0, 0))
-        smaller_by = (result.workload.macs or 0) / macs if macs else 1.0
-        return {"smaller": ms} if smaller_by >= _MUCH_MORE_WORK else {}, smaller_by
+    def ms_with(self, result: Result, scheme: str | None = None, **params: int) -> float | None:
+        """The time of the same cell in another scheme, or with other parameters."""
+        return self._exact.get(self._key(result, scheme, **params))
 
     def _neighbours(self, result: Result) -> Iterator[tuple[int, float]]:
         for name in result.cell.workload.params:
@@ -110,8 +106,8 @@ def doubted(study: Study) -> frozenset[int]:
     timed = TimedCells(study)
     set_ups = [(study.labels.model(r.cell), r.cell.device.name, r.cell.mode) for r in study.results]
     pairs = zip(set_ups, study.results, strict=True)
-    too_fast = {set_up for set_up, result in pairs if timed.is_too_fast(result)}
-    return frozenset(position for position, set_up in enumerate(set_ups) if set_up in too_fast)
+    doubtful = {set_up for set_up, result in pairs if timed.is_too_fast(result)}
+    return frozenset(position for position, set_up in enumerate(set_ups) if set_up in doubtful)
 
 
 def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
@@ -119,55 +115,43 @@ def of_cell(study: Study, result: Result, timed: TimedCells) -> Facts:
     measured = check.evidence == "measured"
     # The profile is of runs back to back, so it can't explain a cold start.
     steady = cell.scenario == BACK_TO_BACK
-    other = other_precision(result)
-    siblings, smaller_by = timed.siblings(result)
+    ms, tile = time_of(result), cell.device.traits.tile
+    doubts, unpadded = timed.too_fast(result, ms), cell.workload.params.get("pad") != tile
     return Facts(
         evidence="measured" if measured else "compiled",
-        ms=time_of(result),
+        ms=ms,
         costs=check.profile.operators if measured and steady and check.profile else (),
         accelerator=cell.device.accelerator,
         device_ops=check.device_ops if check.operators else None,
         cpu_ops=check.cpu_ops if check.operators else None,
         partitions=check.partitions,
-        fallback_causes=fallbacks.causes(check.operators),
-        fallback_cure=fallbacks.next_step(check.operators),
+        fallback=fallbacks.finding(check.operators),
         cpu_macs_pct=fallbacks.cpu_macs_pct(check.operators),
-        inaccuracy=_inaccuracy(study, result),
-        others=[*expectation.findings(study, result), *parts.findings(check)],
-        narrowed=[one for one in check.operators if one.narrowed and not other],
-        other_precision=f"Computed {other}, not {precision(scheme_of(cell))}." if other else "",
+        inaccuracy=diagnosis(result, study),
+        others=[*expectation.findings(study, result), *parts.findings(check), *doubts],
+        narrowed=[operator for operator in check.operators if operator.narrowed],
+        other_precision=other_precision(result),
         traffic=check.traffic,
         macs=result.workload.macs,
         least_bytes=result.model.least_bytes,
-        peak_gops=cell.device.peak_gops.get(check.precision or ""),
         roof=roof(study, result),
-        tile=cell.device.traits.tile,
+        tile=tile,
         off_tile=_off_tile(result),
-        siblings_ms=siblings,
-        smaller_by=smaller_by,
-        outdone=None if measured else timed.outdone(result),
-        native_edges=_native_edges(result),
+        integer_io_ms=timed.ms_with(result, "u8_io") if cell.scheme in ("u8", "s8") else None,
+        padded_ms=timed.ms_with(result, pad=tile) if tile and unpadded else None,
+        edges=_edges(result),
         can_pad=cell.workload.file is None and cell.workload.name == "matmul",
     )
 
 
-def _native_edges(result: Result) -> str:
-    scheme = scheme_of(result.cell)
+def _edges(result: Result) -> Finding:
+    activations = scheme_of(result.cell).activations
     if result.cell.scheme in ("u8", "s8"):
-        return Facts.native_edges
-    if scheme.activations in INTEGERS:
-        width = bits(scheme.activations)
-        return f"{width}-bit integer inputs and outputs (a scheme with `edges: integer`)"
-    if scheme.activations == "fp32":
-        return "16-bit float inputs and outputs (scheme fp16)"
-    return "inputs and outputs in the type that the device computes in"
-
-
-def _inaccuracy(study: Study, result: Result) -> Finding | None:
-    if (found := diagnosis(result, study)) is None:
-        return None
-    evidence = result.check.evidence or "compiled"
-    return Finding(found.kind, None, None, evidence, found.detail, found.next_step)
+        return FLOAT_EDGES
+    if activations == "fp32":
+        return Finding.of("converted_edges", *schemes("fp16"), floats=True)
+    width = bits(activations) if activations in INTEGERS else None
+    return Finding.of("converted_edges", bits=width)
 
 
 def roof(study: Study, result: Result) -> Roof | None:
@@ -186,11 +170,5 @@ def roof(study: Study, result: Result) -> Roof | None:
 
 def _off_tile(result: Result) -> tuple[int, ...]:
     tile = result.cell.device.traits.tile
-    sizes = {
-        int(size)
-        for operator in result.check.operators
-        if operator.op_type in ("MatMul", "Gemm") and not operator.on_cpu
-        for pair in re.findall(r"(\d+)x(\d+)(?![x\d])", operator.shapes)
-        for size in pair
-    }
+    sizes = {size for op in result.check.operators if not op.on_cpu for size in op.matrix_sizes}
     return tuple(sorted(size for size in sizes if tile and size > tile and size % tile))

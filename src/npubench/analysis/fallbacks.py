@@ -1,40 +1,47 @@
 """The operators that fell back, grouped by their cause and weighed by their arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
-from npubench.analysis.words import counted, listing, number
+from npubench.analysis.remedies import for_cell, schemes
+from npubench.analysis.wording.catalog import advice, detail, in_full
+from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 from npubench.importers.kinds import work_kind
-from npubench.store.records import Operator
+from npubench.store.records import Failure, Operator
+from npubench.store.results import Result
 
 _MOST_CAUSES = 3
-# Where no cure is known: for a device that took some of the operators, and one that took none.
-MOVE_THEM = "Replace or remove the operators that fall back, or move them to the graph's ends."
-OTHER_SCHEME = (
-    "Try another scheme, since many devices take only some types; or replace the operators."
-)
+# The highest rank that the rewrite lower_rank leaves.
+_LOWERED_RANK = 5
 
 
-@dataclass(frozen=True)
-class Fallback:
-    """The operators that are on the CPU for one reason."""
+def with_remedies(refusal: Finding) -> Finding:
+    """With those that hold for any vendor's device. A backend may have added its own."""
+    match refusal.kind:
+        case "unsupported_operator" | "kept_on_cpu" | "strided_dilated_depthwise":
+            return refusal.having(Remedy("rewrites", "replace_ops"))
+        case "rank_too_high" if refusal.get("most") == _LOWERED_RANK:
+            return refusal.having(Remedy("rewrites", "lower_rank"))
+        case "no_floats" | "signed_scale":
+            return refusal.having(*schemes("u8", "a16w8"))
+    causes = tuple(map(with_remedies, refusal.causes))
+    return Finding(refusal.kind, refusal.values, refusal.remedies, causes)
 
-    # The operator that is to blame, and how many others are, in words.
-    root: str
-    reason: str
-    next_step: str
-    count: int
-    macs_pct: float | None
-    # Whether they only convert or move data, which is rarely a cause.
-    follows: bool
+
+def failure_words(failure: Failure, result: Result | None = None) -> str:
+    """With `result`, they name only the remedies that its cell can take."""
+    if failure.finding is None:
+        return failure.reason
+    finding = with_remedies(failure.finding)
+    return in_full(for_cell(finding, result) if result else finding)
 
 
 def macs_pct(part: Sequence[Operator], operators: Sequence[Operator]) -> float | None:
     """The share of the multiply-adds. None if there are none, or if any are unknown."""
     if any(operator.macs is None for operator in operators):
         return None
-    own, total = (sum(one.macs or 0 for one in side) for side in (part, operators))
+    own, total = (sum(op.macs or 0 for op in side) for side in (part, operators))
     return 100 * own / total if total else None
 
 
@@ -43,49 +50,60 @@ def cpu_macs_pct(operators: Sequence[Operator]) -> float | None:
     return macs_pct(fallen, operators) if fallen else 0.0
 
 
-def by_cause(operators: Sequence[Operator]) -> list[Fallback]:
-    """The most arithmetic first, and then the most operators."""
-    found = []
-    for group in grouped((one for one in operators if one.reason), lambda one: one.reason):
-        first = max(group, key=lambda one: (one.macs or 0, work_kind(one.op_type) == "compute"))
-        roots = {one.root or one.name for one in group}
-        others = f" and {len(roots) - 1} more" if len(roots) > 1 else ""
-        found.append(
-            Fallback(
-                root=(first.root or f"{first.op_type} '{first.name}'") + others,
-                reason=first.reason,
-                next_step=first.cure,
+def by_cause(operators: Sequence[Operator]) -> list[Finding]:
+    """One for each refusal: the most arithmetic first, and then the most operators."""
+    findings = []
+    for group in grouped((op for op in operators if op.refusal), lambda op: repr(op.refusal)):
+        first = max(group, key=lambda op: (op.macs or 0, work_kind(op.op_type) == "compute"))
+        assert first.refusal
+        refusal, others = (
+            with_remedies(first.refusal),
+            len({op.root or op.name for op in group}) - 1,
+        )
+        root = first.root or f"{first.op_type} '{first.name}'"
+        findings.append(
+            Finding.of(
+                "refused",
+                refusal,
+                root=f"{root} and {others} more" if others else root,
                 count=len(group),
                 macs_pct=macs_pct(group, operators),
-                follows=not first.cure and work_kind(first.op_type) != "compute",
+                # Converting or moving data is rarely a cause, unless there is a cure for it.
+                follows=not advice(refusal) and work_kind(first.op_type) != "compute",
             )
         )
-    return sorted(found, key=lambda one: (one.follows, -(one.macs_pct or 0), -one.count))
+    return sorted(findings, key=_importance)
 
 
-def causes(operators: Sequence[Operator]) -> str:
-    """The main causes, in sentences."""
-    main, sentences = _main(operators), []
-    for group in main:
-        weights = [counted(group.count, "operator")] if group.count > 1 else []
-        if group.macs_pct:
-            weights.append(f"{number(group.macs_pct, 2)}% of the MACs")
-        weight = f" ({listing(weights)})" if weights and len(main) > 1 else ""
-        sentences.append(f"{group.root}: {group.reason}{weight}.")
-    return " ".join(sentences)
-
-
-def next_step(operators: Sequence[Operator]) -> str:
-    """For the main causes. Empty if no cure is known."""
-    return " ".join(dict.fromkeys(group.next_step for group in _main(operators) if group.next_step))
-
-
-def cure(operators: Sequence[Operator]) -> str:
-    """As `next_step`, but never empty."""
-    took_some = any(not operator.on_cpu for operator in operators)
-    return next_step(operators) or (MOVE_THEM if took_some else OTHER_SCHEME)
-
-
-def _main(operators: Sequence[Operator]) -> list[Fallback]:
+def finding(operators: Sequence[Operator]) -> Finding:
+    """With the main causes. It has a cure even where they have none."""
     groups = by_cause(operators)
-    return [group for group in groups if not group.follows][:_MOST_CAUSES] or groups[:1]
+    main = [group for group in groups if not group.get("follows")][:_MOST_CAUSES] or groups[:1]
+    if len(main) > 1:
+        main = [_weighed(group) for group in main]
+    took_some = any(not operator.on_cpu for operator in operators)
+    return Finding.of("fallback" if took_some else "unused", *main, explained=bool(operators))
+
+
+def row(refused: Finding) -> dict[str, Any]:
+    """As tables/fallbacks.csv and `inspect --json` give it."""
+    return {**refused.values, "reason": detail(refused.causes[0]), "next_step": advice(refused)}
+
+
+def operator_row(operator: Operator) -> dict[str, Any]:
+    """As tables/operators.csv and `inspect --json` give it."""
+    own = {k: v for k, v in vars(operator).items() if k not in ("refusal", "matrix_sizes")}
+    refusal = operator.refusal and with_remedies(operator.refusal)
+    reason, cure = (detail(refusal), advice(refusal)) if refusal else ("", "")
+    return own | {"reason": reason, "cure": cure}
+
+
+def _importance(refused: Finding) -> tuple[bool, float, int]:
+    return refused.get("follows"), -(refused.get("macs_pct") or 0), -refused.get("count")
+
+
+def _weighed(refused: Finding) -> Finding:
+    count = refused.get("count")
+    return refused.having(
+        several=count if count > 1 else None, macs=refused.get("macs_pct") or None
+    )

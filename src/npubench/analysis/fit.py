@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import listing, number
+from npubench.finding import Finding
 from npubench.hardware.chips import SNAPDRAGONS
-from npubench.store.records import Basis
+from npubench.store.records import PredictorInputs
 from npubench.store.store import adapter
 
 CALIBRATED = Path(__file__).with_name("calibrated")
@@ -31,6 +33,15 @@ _MARGIN = 1.5
 
 class Withheld(Exception):
     """Why there is no prediction, worded to follow "No prediction: "."""
+
+    def __init__(self, reason: str, kind: str = "") -> None:
+        super().__init__(reason)
+        # A report gives one example of the reasons of a kind.
+        self.kind = kind
+
+    @staticmethod
+    def by(finding: Finding, sequel: str = "") -> "Withheld":
+        return Withheld(wording.detail(finding) + sequel, finding.kind)
 
 
 @dataclass(frozen=True)
@@ -58,13 +69,14 @@ class Fit:
     limits: dict[str, tuple[float | None, float | None]]
     chips: dict[str, ChipFit]
 
-    def require_validated(self, basis: Basis, precision: str | None) -> None:
+    def require_validated(self, basis: PredictorInputs, precision: str | None) -> None:
         """Raises Withheld for a model that no chip has a prediction for."""
         require_usable(basis, precision)
         if basis.compiler != self.compiler:
             raise Withheld(
                 f"the fit is for Qualcomm's compiler {self.compiler}, not {basis.compiler}. "
-                "Install the onnxruntime-qnn of envs/pins.txt, or run the calibration again"
+                "Install the onnxruntime-qnn of envs/pins.txt, or run the calibration again",
+                "compiler",
             )
         for name, value in quantities(basis).items():
             least, most = self.limits[name]
@@ -75,17 +87,17 @@ class Fit:
             else:
                 continue
             fact = QUANTITIES[name].format(_shown(value))
-            cause = f"{basis.uncosted}: " if name == "uncosted_per_ms" else ""
-            raise Withheld(f"{cause}its {fact}, and the validated networks have {bound}")
+            cause = f"{wording.detail(basis.uncosted)}: " if name == "uncosted_per_ms" else ""
+            raise Withheld(f"{cause}its {fact}, and the validated networks have {bound}", name)
 
-    def predict(self, chip: str, basis: Basis, precision: str | None) -> Prediction:
+    def predict(self, chip: str, basis: PredictorInputs, precision: str | None) -> Prediction:
         """Raises Withheld."""
         self.require_validated(basis, precision)
         own, given = self.chips.get(chip), terms(basis, precision or "")
         if own is None or not given.keys() <= own.coefficients.keys():
             scope = "" if own is None else f" in {precision}"
             title = SNAPDRAGONS[chip].title
-            raise Withheld(f"too few measurements are published for the {title}{scope}")
+            raise Withheld(f"too few measurements are published for the {title}{scope}", "chip")
         ms, band = own.ms(given), own.bands[design(basis)]
         return Prediction(ms, ms / band, ms * band)
 
@@ -96,22 +108,23 @@ def shipped() -> Fit:
     return fit
 
 
-def require_usable(basis: Basis, precision: str | None) -> None:
+def require_usable(basis: PredictorInputs, precision: str | None) -> None:
     """Raises Withheld for a compile that no fit could use."""
     if basis.withheld:
-        raise Withheld(basis.withheld)
+        raise Withheld.by(basis.withheld)
     if basis.uncosted_products:
-        raise Withheld(f"{basis.uncosted}, so the estimate leaves out arithmetic")
+        raise Withheld.by(basis.uncosted, ", so the estimate leaves out arithmetic")
     if precision not in PRECISIONS:
         raise Withheld(
             f"it computes in {precision or 'an unknown type'}, and only {listing(PRECISIONS)} "
-            "were validated"
+            "were validated",
+            "precision",
         )
     if basis.io_bytes is None or basis.macs is None:
-        raise Withheld("its MACs, or the size of its outputs, can't be inferred")
+        raise Withheld("its MACs, or the size of its outputs, can't be inferred", "sizes")
 
 
-def terms(basis: Basis, precision: str) -> dict[str, float]:
+def terms(basis: PredictorInputs, precision: str) -> dict[str, float]:
     """The amounts that a chip's coefficients multiply."""
     assert basis.ms and basis.macs is not None and basis.io_bytes is not None
     return {
@@ -124,12 +137,12 @@ def terms(basis: Basis, precision: str) -> dict[str, float]:
     }
 
 
-def design(basis: Basis) -> str:
+def design(basis: PredictorInputs) -> str:
     """The compiler's estimates are less reliable for attention, so that has a wider band."""
     return "attention" if basis.attention else "no attention"
 
 
-def quantities(basis: Basis) -> dict[str, float]:
+def quantities(basis: PredictorInputs) -> dict[str, float]:
     assert basis.ms and basis.io_bytes is not None
     return {
         "depth": basis.depth,

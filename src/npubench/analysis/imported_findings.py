@@ -4,54 +4,31 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npubench.analysis import facts
-from npubench.analysis.fallbacks import MOVE_THEM
-from npubench.analysis.findings import TIME, Finding, findings
-from npubench.analysis.words import counted
+from npubench.analysis.findings import cost, cpu_share, findings
+from npubench.finding import Finding
 from npubench.store.results import Reading
-
-_PLACEMENT = ("unused", "fallback")
 
 
 def findings_of(reading: Reading) -> list[Finding]:
     # Shares of only some operators would pass for shares of the whole run.
-    known = replace(reading, operators=()) if reading.unlisted_share else reading
-    found = findings(facts.of_reading(known))
+    known = facts.of_reading(replace(reading, operators=()) if reading.unlisted_share else reading)
+    ranked = findings(known)
     if reading.partly_on_cpu:
-        found = [_uncounted_fallback(reading), *(f for f in found if f.kind != "fallback")]
-    found = [_with_cause(f, reading) if f.kind in _PLACEMENT else f for f in found]
-    return [*found, *_slowest_listed(reading)]
-
-
-def _with_cause(finding: Finding, reading: Reading) -> Finding:
-    detail = finding.detail
-    if reading.evidence == "compiled":
-        detail = detail.replace(" ran on ", " would run on ")
-    if reading.device_ops == 0 and reading.fallback_cause:
-        detail = reading.fallback_cause
-    elif reading.fallback_cause:
-        detail = f"{detail} {reading.fallback_cause}"
-    return replace(finding, detail=detail, next_step=reading.fallback_cure or finding.next_step)
+        others = (finding for finding in ranked if finding.topic != "fallback")
+        ranked = [_uncounted_fallback(reading).having(*known.fallback.causes), *others]
+    every = (*ranked, *_slowest_listed(reading))
+    return [finding.having(evidence=reading.evidence) for finding in every]
 
 
 def _uncounted_fallback(reading: Reading) -> Finding:
-    pieces = f", in {reading.partitions} pieces" if (reading.partitions or 0) > 1 else ""
-    rest = counted(reading.cpu_ops, "operator") if reading.cpu_ops else "the rest"
-    detail = f"The accelerator ran only part of the model{pieces}, and the CPU ran {rest}."
-    if on_cpu := sum(cost.cost for cost in reading.operators if cost.on_cpu):
-        share = 100 * on_cpu / sum(cost.cost for cost in reading.operators)
-        return Finding("fallback", share, TIME, reading.evidence, detail, MOVE_THEM)
-    step = (
-        "Find the operators that fall back with the tool's profiler, such as benchmark_model's "
-        "--enable_op_profiling=true. Replace them, or move them to the graph's ends."
-    )
-    return Finding("fallback", None, None, reading.evidence, detail, step)
+    pieces = reading.partitions if (reading.partitions or 0) > 1 else None
+    fallback = Finding.of("fallback.uncounted", pieces=pieces, cpu_ops=reading.cpu_ops or None)
+    return fallback.having(**cost(share)) if (share := cpu_share(reading.operators)) else fallback
 
 
 def _slowest_listed(reading: Reading) -> Iterator[Finding]:
-    total = sum(cost.cost for cost in reading.operators)
+    total = sum(operator.cost for operator in reading.operators)
     if reading.unlisted_share and total:
-        top = max(reading.operators, key=lambda cost: cost.cost)
+        top = max(reading.operators, key=lambda operator: operator.cost)
         share = (1 - reading.unlisted_share) * top.cost / total
-        detail = f"Of the operators that the file lists, the slowest is '{top.name}'."
-        step = "Try fewer bits or another form, as `npubench tune` does."
-        yield Finding(top.kind, 100 * share, TIME, reading.evidence, detail, step)
+        yield Finding.of(f"{top.kind}.slowest", name=top.name, **cost(share))

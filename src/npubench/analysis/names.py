@@ -1,7 +1,7 @@
 """What a sentence calls a workload, a scheme and a device. Tables keep the study's identifiers."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,6 +13,7 @@ from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import bits, quantizes, scheme_of
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.specs import Cell, Device, WorkloadSpec
+from npubench.store.labels import spelled
 from npubench.store.results import Study
 
 _THREADS = {"single": "one thread", "all": "all cores"}
@@ -35,6 +36,7 @@ class Names:
     def __init__(self, study: Study) -> None:
         cells = [result.cell for result in study.results]
         self._specs = {study.labels.workload(cell): cell.workload for cell in cells}
+        self._settings = {study.labels.workload(c): study.labels.settings(c) for c in cells}
         self._titles = _distinct({spec.name: _title(spec) for spec in self._specs.values()})
         self._cells = {cell.scheme: cell for cell in cells}
         swept = [cell for i, cell in enumerate(cells) if i not in study.ladder_only] or cells
@@ -49,14 +51,17 @@ class Names:
 
     def workload(self, label: str) -> str:
         rewrites = "+".join(self._specs[label].rewrites)
-        settings = " ".join(self.settings(label).replace(f"rewrites={rewrites}", "").split())
+        settings = " ".join(
+            spelled({k: v for k, v in self._settings[label].items() if k != "rewrites"})
+        )
         text = f"{self.title(label)} with {settings}" if settings else self.title(label)
         return f"{text} after {rewrites}" if rewrites else text
 
-    def tag(self, label: str) -> str:
+    def tag(self, label: str, bare: Container[str] = ()) -> str:
         """For a figure's row: the label, but with a short name for a model from the hub."""
         spec = self._specs[label]
-        return f"{self.title(label)} {self.settings(label)}".strip() if spec.revision else label
+        name = self.title(label) if spec.revision else spec.name
+        return f"{name} {self.settings(label, bare)}".strip()
 
     def model(self, row: Any) -> str:
         return self.workload(row.label) if row.scheme == "as_is" else self.model_in_full(row)
@@ -73,8 +78,8 @@ class Names:
         formats = _formats(self._cells[row.scheme])
         return f"{formats} ({row.scheme})" if formats else self.scheme(row)
 
-    def device(self, name: str) -> str:
-        return self._devices[name]
+    def device(self, name: str, article: str = "the") -> str:
+        return f"{article} {self._devices[name]}"
 
     def place(self, row: Any) -> str:
         """The device, with its mode and scenario."""
@@ -96,8 +101,8 @@ class Names:
     def cell(self, row: Any) -> str:
         return f"{self.model(row)} on {self.place(row)}"
 
-    def settings(self, label: str) -> str:
-        return label.removeprefix(self._specs[label].name).strip()
+    def settings(self, label: str, bare: Container[str] = ()) -> str:
+        return " ".join(spelled(self._settings[label], bare))
 
 
 def _title(spec: WorkloadSpec) -> str:
@@ -124,13 +129,13 @@ def _nouns(used: Iterable[Device]) -> dict[str, str]:
         alike = [one for one in devices.values() if one.kind == kind]
         chip = device.target.chip
         if len(alike) == 1:
-            return f"the {kind}"
+            return kind
         if chip in CHIPS and [one.target.chip for one in alike].count(chip) == 1:
-            return f"the {kind} of the {chip_title(chip)}"
+            return f"{kind} of the {chip_title(chip)}"
         if {one.family for one in alike} == {device.family} and device.family:
             settings = device.name.removeprefix(device.family).strip()
-            return f"the {kind} with {settings}" if settings else f"the {kind}"
-        return f'the {kind} "{device.name}"'
+            return f"{kind} with {settings}" if settings else kind
+        return f'{kind} "{device.name}"'
 
     return {name: noun(device) for name, device in devices.items()}
 

@@ -8,22 +8,15 @@ import pandas as pd
 
 from npubench.analysis import details
 from npubench.analysis.columns import CHECK_KEY
-from npubench.analysis.findings import ESTIMATED_TIME, Finding
-from npubench.analysis.words import estimate, number
+from npubench.analysis.wording import catalog as wording
+from npubench.analysis.words import estimate
+from npubench.finding import Finding, Remedy
 from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.store.records import Check, Segment
 from npubench.store.results import Result
 
 # A part is slow if it has this share of the estimate, and this many times its share of the MACs.
 _NOTABLE_PCT, _OUT_OF_PROPORTION = 20, 3
-_AS_2D = (
-    "Write its 1-D convolutions as 2-D ones with time on the height axis, as the rewrite conv_2d "
-    "does (--rewrite)."
-)
-_OTHER_FORM = (
-    "Try another form of these operators with `npubench tune`, or leave out any large output that "
-    "they only make for inspection (--outputs)."
-)
 
 
 def frame(checks: pd.DataFrame) -> pd.DataFrame:
@@ -52,24 +45,24 @@ def frame(checks: pd.DataFrame) -> pd.DataFrame:
 
 def sentences(check: Check) -> Iterator[str]:
     if check.segments and check.basis:
-        slowest = max(_slow(check) or check.segments, key=lambda part: part.estimate_ms)
         total = estimate(sum(part.estimate_ms for part in check.segments))
         chip = SNAPDRAGONS[FITTED_TO].title
-        yield _described(check, slowest)
+        yield wording.detail(slowest(check))
         yield (
             f"Compiled alone for the {chip} in finalization mode 3, its {len(check.segments)} "
             f"parts add up to an estimated {total} ms, and the whole to "
             f"{estimate(check.basis.ms)} ms."
         )
     if check.segments_note:
-        yield check.segments_note
+        yield wording.detail(check.segments_note)
 
 
 def findings(check: Check) -> Iterator[Finding]:
-    for part in _slow(check):
-        step = _AS_2D if part.has_1d_convolution else _OTHER_FORM
-        share_pct, detail = _shares(check, part)[0], _described(check, part)
-        yield Finding("slow_part", share_pct, ESTIMATED_TIME, "compiled", detail, step)
+    return (_finding(check, part) for part in _slow(check))
+
+
+def slowest(check: Check) -> Finding:
+    return _finding(check, max(_slow(check) or check.segments, key=lambda part: part.estimate_ms))
 
 
 def _slow(check: Check) -> list[Segment]:
@@ -108,8 +101,9 @@ def _contents(part: Segment) -> str:
     return ", ".join(counts if len(counts) <= 4 else [*counts[:3], "and others"])
 
 
-def _described(check: Check, part: Segment) -> str:
+def _finding(check: Check, part: Segment) -> Finding:
     share_pct, macs_pct = _shares(check, part)
-    span = f"from '{part.first}' to '{part.last}'" if part.first != part.last else f"'{part.first}'"
-    work = "" if macs_pct is None else f", and {number(macs_pct, 2)}% of the MACs"
-    return f"The part {span} ({_contents(part)}) has {share_pct:.0f}% of the estimate{work}."
+    as_2d = [Remedy("rewrites", "conv_2d")] if part.has_1d_convolution else []
+    last = None if part.last == part.first else part.last
+    slow = Finding.of("slow_part", *as_2d, first=part.first, last=last, contents=_contents(part))
+    return slow.having(macs_pct=macs_pct, cost_pct=share_pct, cost_of="time", evidence="compiled")

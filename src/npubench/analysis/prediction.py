@@ -11,7 +11,7 @@ from npubench.analysis.fit import Prediction, Withheld
 from npubench.analysis.published import Published
 from npubench.analysis.words import sentence
 from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
-from npubench.store.records import Basis
+from npubench.store.records import PredictorInputs
 from npubench.store.results import Result, Study
 
 
@@ -64,12 +64,20 @@ def predicted(study: Study, result: Result, chip: str | None) -> Prediction:
     basis, options = _basis(study, result), result.cell.device.target.options
     fit.shipped().require_validated(basis, result.check.precision)
     if "backend_path" in options:
-        raise Withheld("the compiler in backend_path has an unknown version")
+        raise Withheld("the compiler in backend_path has an unknown version", "compiler")
     if int(options.get("vtcm_mb", usual := SNAPDRAGONS[FITTED_TO].vtcm_mb)) != usual:
-        raise Withheld(f"only a vtcm_mb of {usual} was validated")
+        raise Withheld(f"only a vtcm_mb of {usual} was validated", "vtcm")
     if chip is None:
-        raise Withheld("this machine's chip is none that npubench knows")
+        raise Withheld("this machine's chip is none that npubench knows", "unknown_chip")
     return fit.shipped().predict(chip, basis, result.check.precision)
+
+
+def why_not(study: Study, result: Result) -> Withheld | None:
+    try:
+        predicted(study, result, own_chip(result))
+    except Withheld as why:
+        return why
+    return None
 
 
 def publication(result: Result, chip: str | None) -> Published | None:
@@ -79,21 +87,25 @@ def publication(result: Result, chip: str | None) -> Published | None:
 
 
 def _macs(result: Result) -> int | None:
-    return result.workload.macs or (result.check.basis or Basis()).macs
+    return result.workload.macs or (result.check.basis or PredictorInputs()).macs
 
 
-def _basis(study: Study, result: Result) -> Basis:
+def _basis(study: Study, result: Result) -> PredictorInputs:
     check = result.check
     if not check.operators:
-        raise Withheld("the model did not compile")
+        raise Withheld("the model did not compile", "no_compile")
     if check.cpu_ops or not check.device_ops:
-        raise Withheld("some of its work falls back to the CPU, whose time is not predicted")
+        raise Withheld(
+            "some of its work falls back to the CPU, whose time is not predicted", "fallback"
+        )
     if check.basis and check.basis.ms:
         return check.basis
     # A real chip may be unable to compile for another. A merged study may have the compile.
     if other := study.basis_elsewhere(result):
         return other
-    return check.basis or Basis(withheld="an earlier release checked it. Run the study again")
+    if check.basis is None:
+        raise Withheld("an earlier release checked it. Run the study again", "earlier_release")
+    return check.basis
 
 
 def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:

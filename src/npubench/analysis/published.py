@@ -4,10 +4,11 @@ import csv
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from npubench.analysis.fit import CALIBRATED
-from npubench.store.records import Basis
+from npubench.finding import Finding
+from npubench.store.records import PredictorInputs
 from npubench.store.store import adapter
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class Published:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Twin(Basis):
+class Twin(PredictorInputs):
     """One of those networks with random weights, as the compiler sees it."""
 
     network: str
@@ -36,7 +37,11 @@ class Twin(Basis):
 
 def read(path: Path, kind: type[T]) -> list[T]:
     with path.open(encoding="utf-8", newline="") as file:
-        rows = [{name: text for name, text in row.items() if text} for row in csv.DictReader(file)]
+        rows: list[dict[str, Any]] = [
+            {name: text for name, text in row.items() if text} for row in csv.DictReader(file)
+        ]
+    for row in (row for row in rows if "withheld" in row):
+        row["withheld"] = Finding.of("stated", detail=row["withheld"])
     return list(map(adapter(kind).validate_python, rows))
 
 

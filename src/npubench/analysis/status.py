@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
+from npubench import gate as gating
 from npubench.analysis import causes, fallbacks
-from npubench.analysis import gate as gating
-from npubench.analysis.words import decibels, number
+from npubench.analysis.remedies import for_cell
+from npubench.analysis.wording import catalog as wording
+from npubench.analysis.words import number, placement
+from npubench.finding import Finding
 from npubench.models.decoder.forms import adapted
 from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
-from npubench.store.records import Check, Failure
+from npubench.store.records import Failure
 from npubench.store.results import Result, Study
 
 NO_RESULT = ("failed", "unsupported", "unavailable")
-TO_RUN_IT = "For a run too, drop --compile-only, or the study's compile_only."
 
 
 def status_of(result: Result, gate: Gate) -> str:
@@ -22,7 +24,7 @@ def status_of(result: Result, gate: Gate) -> str:
         return "inaccurate"
     if fell_back(result):
         return "fallback"
-    return "unchecked" if unchecked_reason(result, gate) else "ok"
+    return "unchecked" if why_unchecked(result, gate) else "ok"
 
 
 def reason_of(result: Result, study: Study) -> str:
@@ -32,15 +34,16 @@ def reason_of(result: Result, study: Study) -> str:
 
 def cause_of(result: Result, study: Study) -> str:
     """Why the status is not `ok`, and the cure."""
-    check, reasons = result.check, []
     if failure := failure_of(result):
-        return failure.reason
-    if check.accuracy and (found := diagnosis(result, study)):
-        reasons += [*gating.shortfalls(result, study.gate), causes.blame(result)]
-        reasons += [found.detail, found.next_step]
+        return fallbacks.failure_words(failure, result)
+    reasons = []
+    if result.check.accuracy and (cause := diagnosis(result, study)):
+        misses = wording.details(gating.shortfalls(result, study.gate))
+        reasons += [misses, causes.blame(result), wording.in_full(cause)]
     if fell_back(result):
-        reasons.append(_fallback(check, result.cell.device.accelerator or ""))
-    reasons.append(unchecked_reason(result, study.gate))
+        fallback = fallback_of(result)
+        reasons += [_placement(result), wording.details(fallback.causes), wording.advice(fallback)]
+    reasons.append(wording.in_full(why_unchecked(result, study.gate)))
     return " ".join(filter(None, reasons))
 
 
@@ -49,9 +52,9 @@ def _remarks(result: Result) -> Iterator[str]:
         return
     check = result.check
     if other := other_precision(result):
-        yield f"Computed {other}, not {precision(scheme_of(result.cell))}."
+        yield wording.detail(other)
     if why := why_no_estimate(result):
-        yield f"No estimate: {why}"
+        yield f"No estimate: {wording.detail(why)}."
     yield from (*check.remarks, *check.dropped_options.values())
     yield from result.workload.remarks if check.is_finished else ()
     if check.held_out and check.accuracy:
@@ -72,13 +75,12 @@ def samples_left(result: Result) -> str:
     )
 
 
-def why_no_estimate(result: Result) -> str | None:
+def why_no_estimate(result: Result) -> Finding | None:
     check = result.check
-    withheld = check.estimate and check.device_ops and check.estimate.withheld
-    return f"{withheld}." if withheld else None
+    return check.estimate.withheld if check.estimate and check.device_ops else None
 
 
-def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:
+def diagnosis(result: Result, study: Study) -> Finding | None:
     """Why the cell is inaccurate. None if it is not."""
     if status_of(result, study.gate) != "inaccurate":
         return None
@@ -91,7 +93,8 @@ def diagnosis(result: Result, study: Study) -> causes.Diagnosis | None:
             passed = not gating.shortfalls(other, study.gate)
             if passed or used not in others:
                 others[used] = other, passed
-    return causes.diagnose(result, others)
+    cause, evidence = causes.diagnose(result, others), result.check.evidence or "compiled"
+    return for_cell(cause, result).having(evidence=evidence, cost_pct=None, cost_of=None)
 
 
 def failure_of(result: Result) -> Failure | None:
@@ -103,44 +106,32 @@ def failure_of(result: Result) -> Failure | None:
     return failure or next((r.failure for r in result.rounds if r.failure), None)
 
 
-def unchecked_reason(result: Result, gate: Gate) -> str:
-    """Why no answer was compared although nothing went wrong, and what to do. Otherwise empty."""
+def why_unchecked(result: Result, gate: Gate) -> Finding | None:
+    """Why no answer was judged although nothing went wrong."""
     check = result.check
     if failure_of(result):
-        return ""
+        return None
     if check.accuracy and result.workload.quantized_reference:
-        return (
-            f"The device matches the file to {decibels(check.accuracy.least_snr_db)} dB. But the "
-            "file is quantized, and what that cost is unknown. Give its float original as "
-            "`reference` (--reference)."
-        )
+        return Finding.of("unchecked.own_reference", snr_db=check.accuracy.least_snr_db)
     if check.accuracy:
         return gating.unmeasured(check.accuracy, gate)
-    if check.predict_only:
-        return (
-            "Nothing was built or run. For a run, drop --predict-only, or the study's predict_only."
-        )
-    if check.compile_only:
-        return f"The study only compiled, so no answer was compared. {TO_RUN_IT}"
+    if check.predict_only or check.compile_only:
+        return Finding("unchecked.predict_only" if check.predict_only else "unchecked.compile_only")
     if not check.failure:
-        return check.uncompared
-    cure = "Raise limits.timeout_s (--timeout)"
-    if (samples := check.samples or result.workload.samples) > 1:
-        cure += f", or check fewer than {samples} samples with accuracy.max_samples (--max-samples)"
-    return (
-        f"The emulator did not finish within {check.failure.timed_out_s:g} s, so no answer was "
-        f"compared. {cure}."
-    )
+        return Finding.of("stated", detail=check.uncompared) if check.uncompared else None
+    late = Finding.of("unchecked.timed_out", limit_s=check.failure.timed_out_s)
+    samples = check.samples or result.workload.samples
+    return late.having(samples=samples) if samples > 1 else late
 
 
-def other_precision(result: Result) -> str | None:
-    """`in fp32` or `partly in fp32`, where that is not what the scheme is for."""
+def other_precision(result: Result) -> Finding | None:
+    """Where the device computes in another type than the scheme is for."""
     scheme, used = scheme_of(result.cell), result.check.precision
     asked = precision(adapted(scheme) if result.cell.workload.decoder else scheme)
     if not asked or not used or used == asked:
         return None
-    others = [name for name in used.split("+") if name != asked]
-    return f"{'partly in' if asked in used.split('+') else 'in'} {'+'.join(others)}"
+    others = "+".join(name for name in used.split("+") if name != asked)
+    return Finding.of("precision", used=others, asked=asked, partly=asked in used.split("+"))
 
 
 def fell_back(result: Result) -> bool:
@@ -149,11 +140,14 @@ def fell_back(result: Result) -> bool:
     return placed and bool(check.cpu_ops or not check.device_ops)
 
 
-def _fallback(check: Check, accelerator: str) -> str:
-    opening = f"The {accelerator} took no operator, so nothing was run or timed"
-    if check.device_ops:
-        opening = check.placement(accelerator)
-        if (share := fallbacks.cpu_macs_pct(check.operators)) is not None:
-            opening += f"; the CPU does {number(share, 2)}% of the MACs"
-    parts = f"{opening}.", fallbacks.causes(check.operators), fallbacks.cure(check.operators)
-    return " ".join(filter(None, parts))
+def fallback_of(result: Result) -> Finding:
+    return for_cell(fallbacks.finding(result.check.operators), result)
+
+
+def _placement(result: Result) -> str:
+    check, accelerator = result.check, result.cell.device.kind
+    if not check.device_ops:
+        return f"The {accelerator} took no operator, so nothing was run or timed."
+    share = fallbacks.cpu_macs_pct(check.operators)
+    work = "" if share is None else f"; the CPU does {number(share, 2)}% of the MACs"
+    return f"{placement(accelerator, check.device_ops, check.cpu_ops)}{work}."

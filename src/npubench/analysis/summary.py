@@ -13,7 +13,6 @@ from npubench.analysis import (
     ceilings,
     energy,
     fallbacks,
-    gate,
     latency,
     prediction,
     status,
@@ -21,6 +20,7 @@ from npubench.analysis import (
 )
 from npubench.analysis.columns import AFTER_PARAMETERS, parameter_column
 from npubench.analysis.details import frame_of
+from npubench.analysis.wording.accuracy import MEASURES
 from npubench.analysis.words import listing
 from npubench.models.schemes.catalog import scheme_of
 from npubench.privacy import redact_path
@@ -76,7 +76,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
     if check.is_finished:
         row["evidence"] = check.evidence
     elif check.evidence == "compiled" or (
-        status.unchecked_reason(result, study.gate) and not check.predict_only
+        status.why_unchecked(result, study.gate) and not check.predict_only
     ):
         row["evidence"] = "compiled"
     if check.operators:
@@ -105,8 +105,8 @@ def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
         name: getattr(accuracy, name)
         for name in ("mae", "max_error", "snr_db", "reference_score", "kl_divergence")
     }
-    row |= {name: accuracy.value(name) for name in (*gate.MEASURES, "least_cosine")}
-    if found := accuracy.worst_part:
+    row |= {name: accuracy.value(name) for name in (*MEASURES, "least_cosine")}
+    if found := accuracy.worst_slice:
         name, part = found
         row |= {"part_snr_db": part.snr_db, "worst_part": f"{name}: {part.where}"}
     return row

@@ -1,10 +1,11 @@
 """Find the lines that a study's workloads form, for figures with a size on the x axis."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from npubench.specs import WorkloadSpec
+from npubench.specs import Cell
+from npubench.store.labels import Labels, spelled
 
 _MOST_SWEEPS = 6
 # If no more workloads of a grid than this lie off its lines, each is shown separately.
@@ -16,7 +17,7 @@ class SizeSweep:
     """Workloads that differ in one size."""
 
     name: str
-    # The label without this size: the workload, and the values of its other parameters.
+    # The label's other settings.
     held: str
     # The size of each workload, by its label.
     sizes: dict[str, int]
@@ -25,23 +26,22 @@ class SizeSweep:
     middle: str
 
 
-def sweeps(workloads: Mapping[str, WorkloadSpec]) -> list[SizeSweep]:
+def sweeps(cells: Iterable[Cell], labels: Labels) -> list[SizeSweep]:
     """The longest first. Workloads that differ only in sizes are a grid, with a line per size."""
-    grids: dict[str, dict[str, dict[str, int]]] = defaultdict(dict)
-    for label, spec in workloads.items():
-        sizes = {n: v for n, v in spec.params.items() if isinstance(v, int) and n != "pad"}
-        grids[_without(label, sizes)][label] = sizes
-    found = [sweep for grid in grids.values() for sweep in _lines(grid)]
+    grids: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for cell in cells:
+        grids[labels.workload(cell, without=_sizes(cell))][labels.workload(cell)] = cell
+    found = [sweep for grid in grids.values() for sweep in _lines(grid, labels)]
     return sorted(found, key=lambda sweep: -len(sweep.sizes))[:_MOST_SWEEPS]
 
 
-def _lines(grid: Mapping[str, dict[str, int]]) -> Iterator[SizeSweep]:
+def _lines(grid: Mapping[str, Cell], labels: Labels) -> Iterator[SizeSweep]:
     lines = {}
-    for name in dict.fromkeys(name for sizes in grid.values() for name in sizes):
+    for name in dict.fromkeys(name for cell in grid.values() for name in _sizes(cell)):
         parallel: dict[str, dict[str, int]] = defaultdict(dict)
-        for label, sizes in grid.items():
-            if name in sizes:
-                parallel[_without(label, {name: sizes[name]})][label] = sizes[name]
+        for label, cell in grid.items():
+            if name in (sizes := _sizes(cell)):
+                parallel[" ".join(spelled(labels.settings(cell, [name])))][label] = sizes[name]
         length = max(map(len, parallel.values()))
         longest = [held for held, line in parallel.items() if len(line) == length]
         if length > 1:
@@ -55,6 +55,5 @@ def _lines(grid: Mapping[str, dict[str, int]]) -> Iterator[SizeSweep]:
     yield from (SizeSweep(name, held, line, covers, middle) for name, (held, line) in lines.items())
 
 
-def _without(label: str, sizes: Mapping[str, int]) -> str:
-    words = {f"{name}={size}" for name, size in sizes.items()}
-    return " ".join(word for word in label.split(" ") if word not in words)
+def _sizes(cell: Cell) -> dict[str, int]:
+    return {n: v for n, v in cell.workload.params.items() if isinstance(v, int) and n != "pad"}

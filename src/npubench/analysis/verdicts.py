@@ -9,16 +9,18 @@ import pandas as pd
 from npubench.analysis import facts, latency, ratios
 from npubench.analysis.columns import parameter_column
 from npubench.analysis.details import frame_of
-from npubench.analysis.status import TO_RUN_IT, reason_of, status_of
+from npubench.analysis.status import reason_of, status_of
+from npubench.analysis.wording.accuracy import TO_RUN_IT
 from npubench.analysis.words import counted
 from npubench.grouping import grouped
 from npubench.store.results import Result, Study
 
 TOO_FAST = "too fast to be true"
+# The last is not published. It is true where a doubted time leaves no verdict.
 _COLUMNS = (
     *("scenario", "device", "baseline", "ratio", "ratio_lo", "ratio_hi", "verdict", "reason"),
     *("rounds", "rounds_needed", "pairing", "scheme", "mode", "latency_ms"),
-    *("baseline_scheme", "baseline_mode", "baseline_ms", "label"),
+    *("baseline_scheme", "baseline_mode", "baseline_ms", "label", "doubted"),
 )
 
 
@@ -89,7 +91,7 @@ def _judged(
         if results and id(min(results, key=ratios.compared_ms)) in doubted
     ]
     name = bases[0].cell.device.name if bases else next(iter(study.baseline), None)
-    row: dict[str, Any] = {"baseline": name, "verdict": "inconclusive"}
+    row: dict[str, Any] = {"baseline": name, "verdict": "inconclusive", "doubted": False}
     if mine:
         cell = mine.best.cell
         row |= {"scheme": cell.scheme, "mode": cell.mode}
@@ -101,7 +103,8 @@ def _judged(
     if not mine or not base:
         pairs = zip((own, bases), timed, strict=True)
         untimed = [_why_untimed(study, results) for results, usable in pairs if not usable]
-        return row | {"reason": " ".join(dict.fromkeys(untimed[:1] or reasons))}
+        reason = " ".join(dict.fromkeys(untimed[:1] or reasons))
+        return row | {"reason": reason, "doubted": not untimed}
     ratio, margin = ratios.ratio(base.rounds, mine.rounds), study.same_within_pct
     # The best of several set-ups is partly lucky, so that end of the interval is widened.
     comparisons = mine.contenders, base.contenders

@@ -3,9 +3,8 @@
 A frame's index is the cell's id, so rows that derive from a cell can be found with `.loc`.
 """
 
-import re
+import json
 from collections.abc import Iterator
-from dataclasses import fields
 from functools import cached_property
 
 import pandas as pd
@@ -21,17 +20,19 @@ from npubench.analysis import (
     verdicts,
 )
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
-from npubench.analysis.findings import Finding, findings
+from npubench.analysis.findings import findings
 from npubench.analysis.llm import rates
 from npubench.analysis.names import Names
+from npubench.analysis.remedies import for_cell
 from npubench.analysis.summary import summary_frame
 from npubench.analysis.sweeps import SizeSweep, sweeps
+from npubench.analysis.wording import catalog as wording
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Device
 from npubench.store.labels import device_label
 from npubench.store.results import Result, Study
 
-_SET_UP = re.compile(r" (rewrites|pad|form)=\S+")
+_SET_UP = ("rewrites", "pad", "form")
 
 
 class View:
@@ -70,7 +71,7 @@ class View:
             ms=frame["latency_ms"].fillna(frame["estimate_ms"]),
             model=frame["label"] + " " + frame["scheme"],
             # The workload whatever its rewrites and form, and the device whatever its settings.
-            work=[_SET_UP.sub("", label) for label in frame["label"]],
+            work=[self.study.labels.workload(cell, without=_SET_UP) for cell in cells],
             family=[cell.device.family or cell.device.name for cell in cells],
             falls_back=[status.fell_back(r) and not status.failure_of(r) for r in results],
             series=[device_label(cell) for cell in cells],
@@ -78,7 +79,7 @@ class View:
             is_llm=[cell.workload.decoder is not None for cell in cells],
             predict_only=[result.check.predict_only for result in results],
             silicon=[cell.device.target.silicon for cell in cells],
-            unchecked=[status.unchecked_reason(result, self.study.gate) for result in results],
+            unchecked=[bool(status.why_unchecked(result, self.study.gate)) for result in results],
         )
 
     @cached_property
@@ -132,11 +133,13 @@ class View:
         timed = facts.TimedCells(self.study)
 
         def rows(result: Result) -> Iterator[details.Row]:
-            for rank, finding in enumerate(findings(facts.of_cell(self.study, result, timed)), 1):
-                yield {"rank": rank, **vars(finding)}
+            ranked = findings(facts.of_cell(self.study, result, timed))
+            for rank, finding in enumerate((for_cell(each, result) for each in ranked), 1):
+                row = wording.row(finding) | {"rank": rank, "finding": finding}
+                yield row | {"remedies": json.dumps(row["remedies"], ensure_ascii=False)}
 
-        own = ["rank", *(field.name for field in fields(Finding))]
-        names = [*CHECK_KEY, "mode", *own, "scenario", "model", "series", "status"]
+        own = ["rank", "kind", "cost_pct", "cost_of", "evidence", "detail", "next_step", "remedies"]
+        names = [*CHECK_KEY, "mode", *own, "scenario", "model", "series", "status", "finding"]
         cells = self.all_cells[~self.all_cells["status"].isin(status.NO_RESULT)]
         return details.expanded(cells, rows, names)
 
@@ -228,7 +231,7 @@ class View:
 
     @cached_property
     def sweeps(self) -> list[SizeSweep]:
-        return sweeps({row.label: row.result.cell.workload for row in self.cells.itertuples()})
+        return sweeps([result.cell for result in self.cells["result"]], self.study.labels)
 
     @cached_property
     def unswept(self) -> list[str]:

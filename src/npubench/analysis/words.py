@@ -125,13 +125,18 @@ def span(*ends: str) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def listing(items: Iterable[str], most: int = 4) -> str:
+def listing(items: Iterable[str], most: int = 4, last: str = "and") -> str:
     names = list(dict.fromkeys(items))
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    return f" {last} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def times(factor: Any) -> str:
     """A ratio, with enough digits to tell it from 1."""
     return f"{factor:.2f}" if not missing(factor) and 0.1 <= factor < 10 else number(factor, 2)
+
+
+def placement(accelerator: str, device_ops: int, cpu_ops: int) -> str:
+    sides, total = (("CPU", cpu_ops), (accelerator, device_ops)), cpu_ops + device_ops or 1
+    return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from npubench.backends.options import Rule, apply_rules
 from npubench.errors import CellError, InputError, choose
 from npubench.specs import Target, Traits
-from npubench.store.records import Basis, Check, Probe
+from npubench.store.records import Check, PredictorInputs, Probe
 
 if TYPE_CHECKING:
     from npubench.models.graph.view import Graph
@@ -63,7 +63,9 @@ class Examiner(NamedTuple):
 class Estimator(Protocol):
     """Compiles a model for the chip that the predictions are fitted to, in a new folder."""
 
-    def __call__(self, target: Target, model: Path, graph: Graph, folder: Path) -> Basis: ...
+    def __call__(
+        self, target: Target, model: Path, graph: Graph, folder: Path
+    ) -> PredictorInputs: ...
 
 
 class Loader(Protocol):

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
 
 import onnx
 
+from npubench.finding import Finding, Remedy
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.store.records import Operator
 
@@ -13,15 +13,6 @@ from npubench.store.records import Operator
 _REWRITE = re.compile(r"(_token_\d+|_\d+|/\w+Fusion/?|/duplicated)$")
 
 Node = tuple[str, str]
-NO_REASON = "The provider gave no reason"
-UNKNOWN_SHAPE = "The runtime can't tell its shapes before a run"
-
-
-class Refusal(NamedTuple):
-    """Why a device doesn't take an operator, and what to do about that if we know."""
-
-    reason: str
-    cure: str = ""
 
 
 class Origins:
@@ -43,11 +34,17 @@ class Origins:
         return "" if node is None else self.graph.signature(node)
 
 
+def quoted(kind: str, said: str) -> Finding:
+    """A refusal in a runtime's or a compiler's own words, with any remedy that they point to."""
+    remedies = [Remedy("rewrites", "lower_rank")] if "rank" in said.lower() else []
+    return Finding.of(kind, *remedies, said=said)
+
+
 def count_operators(
     origins: Origins,
     on_device: list[Node],
     on_cpu: list[Node],
-    reasons: Mapping[str, Refusal],
+    reasons: Mapping[str, Finding],
     unfolded: Collection[str] = (),
 ) -> tuple[Operator, ...]:
     """`unfolded` names the Q and DQ nodes that are real work, though the graph lets them fold."""
@@ -67,13 +64,16 @@ def count_operators(
 
     by_origin = {node.name: why for name, why in reasons.items() if (node := origins.find(name))}
 
-    def reason(name: str, op_type: str) -> Refusal:
+    def refusal(name: str, op_type: str) -> Finding:
         node = origins.find(name)
         if why := reasons.get(name) or (node and by_origin.get(node.name)):
             return why
-        if op_type in (QUANTIZE, DEQUANTIZE):
-            return Refusal("It converts for an operator on the CPU")
-        return Refusal(NO_REASON)
+        return Finding("converts_for_cpu" if op_type in (QUANTIZE, DEQUANTIZE) else "no_reason")
+
+    def matrix_sizes(name: str, op_type: str) -> tuple[int, ...]:
+        node = origins.find(name) if op_type in ("MatMul", "Gemm") else None
+        shapes = [graph.tensor(n).shape or () for n in (*node.input, *node.output)] if node else []
+        return tuple(size for shape in shapes if len(shape) > 1 for size in shape[-2:])
 
     # A Q or DQ that is alone on the CPU has nothing to fold into, so there it is real work.
     sides = ((counted(on_device), False), (counted(on_cpu) or on_cpu, True))
@@ -83,12 +83,11 @@ def count_operators(
             op_type=op_type,
             on_cpu=cpu,
             shapes=origins.shapes(name),
-            reason=refusal.reason,
-            cure=refusal.cure,
+            matrix_sizes=matrix_sizes(name, op_type),
+            refusal=refusal(name, op_type) if cpu else None,
         )
         for nodes, cpu in sides
         for name, op_type in nodes
-        for refusal in [reason(name, op_type) if cpu else Refusal("")]
     ]
     # The runtime's own additions, such as layout Transposes, come last.
     return tuple(

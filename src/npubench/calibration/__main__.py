@@ -11,6 +11,7 @@ from npubench.analysis import published
 from npubench.analysis.fit import Fit
 from npubench.analysis.llm.published import PublishedRates
 from npubench.analysis.published import Published, Twin
+from npubench.analysis.wording import catalog as wording
 from npubench.calibration import compiling, decoders, fitting, networks, validation
 from npubench.store.store import adapter
 
@@ -76,6 +77,7 @@ def plot(table: Path, picture: Path) -> None:
 
 def write_twins(twins: Sequence[Twin], path: Path) -> None:
     rows = pd.DataFrame(map(asdict, twins), columns=_TWIN_COLUMNS, dtype=object)
+    rows["withheld"] = [wording.in_full(twin.withheld) for twin in twins]
     rows.to_csv(path, index=False, lineterminator="\n")
 
 

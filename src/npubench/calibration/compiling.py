@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from npubench.analysis.fallbacks import failure_words
 from npubench.analysis.published import Twin
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.qnn import estimates
 from npubench.calibration.networks import Network
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
+from npubench.finding import Finding
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
-from npubench.store.records import Basis, Check
+from npubench.store.records import Check, PredictorInputs
 
 _TIMEOUT_S = 420
 
@@ -21,10 +23,11 @@ def compiled(name: str, network: Network, precision: str, model: Path) -> Twin:
     with Launcher() as launcher:
         task = Task(f"{__name__}:examine", model.absolute(), _TIMEOUT_S)
         check, _ = launcher.run(task, Check)
-    basis = check.basis or Basis()
+    basis = check.basis or PredictorInputs()
     if failure := check.failure:
         late = f"its compile did not end within {_TIMEOUT_S} s"
-        basis = Basis(withheld=late if failure.timed_out_s else failure.reason)
+        reason = late if failure.timed_out_s else failure_words(failure)
+        basis = PredictorInputs(withheld=Finding.of("stated", detail=reason))
     return Twin(
         **vars(basis),
         network=name,

@@ -9,10 +9,10 @@ from typing import Any
 from npubench.analysis.findings import shares
 from npubench.analysis.imported_findings import findings_of
 from npubench.analysis.llm import standing
-from npubench.analysis.words import counted, number, times
+from npubench.analysis.wording import catalog as wording
+from npubench.analysis.words import counted, number, placement, times
 from npubench.importers.formats import read_file
 from npubench.report.plain import grid, paragraphs, ranked
-from npubench.store.records import placement_line
 from npubench.store.results import Reading, TokenRate
 
 _NUMBERS = ("runs", "threads", "latency_ms", "first_token_ms", "estimate_ms", "estimate_for")
@@ -49,7 +49,7 @@ def _as_json(reading: Reading) -> dict[str, Any]:
         "unlisted_share": reading.unlisted_share if reading.operators else None,
         "unit_use": reading.unit_use or None,
         "memory_bytes": reading.memory_bytes or None,
-        "findings": [asdict(finding) for finding in findings_of(reading)],
+        "findings": [wording.row(finding) for finding in findings_of(reading)],
         "operators": _operators(reading),
         "parts": [{"name": part.name, **_as_json(part)} for part in reading.parts],
         "notes": reading.notes,
@@ -88,7 +88,7 @@ def _placement(reading: Reading) -> str:
         return ""
     place = place or "accelerator"
     if on_device is not None and on_cpu is not None:
-        return placement_line(place, on_device, on_cpu)
+        return placement(place, on_device, on_cpu)
     if on_device == 0:
         return f"{place} operators = 0"
     if on_device is not None:

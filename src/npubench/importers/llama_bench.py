@@ -133,6 +133,7 @@ def _set_up(tests: list[Test], varied: list[str]) -> Reading:
         threads=_whole(first, "n_threads") or None,
         accelerator=None if units == ["CPU"] else " or ".join(units) or None,
         device=" or ".join(units),
+        device_is_unsure=len(units) > 1,
         rates=tuple(rates),
         parameters=_whole(first, "model_n_params") or None,
         weights_bytes=_whole(first, "model_size") or None,

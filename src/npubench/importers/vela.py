@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TextIO
 
 from npubench.errors import InputError
+from npubench.finding import Finding
 from npubench.importers import times, vela_console
 from npubench.importers.kinds import work_kind
 from npubench.importers.text import csv_rows, table_lines, to_number
@@ -134,8 +135,9 @@ def _operators(console: str) -> Iterator[Operator]:
     for side, count in (("CPU", counted.cpu_ops), ("NPU", counted.device_ops)):
         named = [(op_type, name) for where, op_type, name in listed if where == side]
         for op_type, name in named + [("?", "?")] * ((count or 0) - len(named)):
-            reason = reasons.get(name, "Vela gave no reason") if side == "CPU" else ""
-            yield Operator(name=name, op_type=op_type, on_cpu=side == "CPU", reason=reason)
+            said = Finding.of("runtime_says", said=reasons[name]) if name in reasons else None
+            refusal = (said or Finding.of("no_reason", tool="Vela")) if side == "CPU" else None
+            yield Operator(name=name, op_type=op_type, on_cpu=side == "CPU", refusal=refusal)
 
 
 def _layer(row: dict[str, str], position: int) -> OperatorCost:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from npubench.store.results import Reading
 
-QUANTIZE = (
+_QUANTIZE = (
     "An Ethos-U computes only in integers, so quantize the model to int8, with integer inputs "
     "and outputs"
 )
@@ -28,14 +28,14 @@ def advised(reading: Reading, refused: Sequence[tuple[str, str]]) -> Reading:
     types = {op_type.upper() for op_type, _ in refused}
     cause, cure = "", ""
     if floats := [op_type for op_type, reason in inner if computes_in_floats(op_type, reason)]:
-        cause, cure = f"Vela refused {floats[0]} because it computes in floats.", f"{QUANTIZE}."
+        cause, cure = f"Vela refused {floats[0]} because it computes in floats.", f"{_QUANTIZE}."
     elif inner:
         cause = f"Vela refused {inner[0][0]}: {inner[0][1].rstrip('.')}."
     elif types and types <= _EDGES:
         cause, cure = "The CPU converts between floats and integers.", _INTEGER_EDGES
     elif reading.device_ops == 0:
         cause = "This file doesn't say why, but the usual cause is a float model."
-        cure = f"{QUANTIZE}. If it is quantized already, see the warnings that Vela prints."
+        cure = f"{_QUANTIZE}. If it is quantized already, see the warnings that Vela prints."
     if reading.device_ops == 0:
         cause = f"Vela left the whole model to the CPU. {cause}"
     return replace(reading, fallback_cause=cause, fallback_cure=cure)

@@ -5,9 +5,9 @@ from typing import Any
 
 from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import missing, text
 from npubench.report.blocks import Table, table
-from npubench.report.plain import cost_words
 from npubench.store.results import Result
 from npubench.store.samples import thinned
 
@@ -40,7 +40,7 @@ def explorer(view: View) -> Explorer:
     most_samples = max(_ALL_SAMPLES // max(rounds, 1), 5)
     found: dict[int, list[str]] = {}
     for row in view.findings.itertuples():
-        found.setdefault(row.Index, []).append(f"{cost_words(row)}{row.detail} {row.next_step}")
+        found.setdefault(row.Index, []).append(wording.with_cost(row.finding))
     opened = {
         "checks": [_operators(result, most_operators) for result in checks["result"]],
         "cells": [
@@ -72,12 +72,13 @@ def _operators(result: Result, most: int) -> dict[str, Any]:
     total = sum(cost.cost for cost in costs)
     shares = {cost.name: f"{100 * cost.cost / total:.1f}" for cost in costs if total}
     operators = sorted(
-        result.check.operators, key=lambda op: (not op.reason, -float(shares.get(op.name, 0)))
+        result.check.operators, key=lambda op: (not op.refusal, -float(shares.get(op.name, 0)))
     )
     share = "Share %" if profile and profile.evidence == "measured" else "Estimated share %"
     header = ["Operator", "Name", "Shapes", "Placed on", share, "Why"]
     rows = []
     for op in operators[:most]:
         place = "CPU" if op.on_cpu else result.cell.device.accelerator
-        rows.append([op.op_type, op.name, op.shapes, place, shares.get(op.name, ""), op.reason])
+        why = wording.detail(op.refusal) if op.refusal else ""
+        rows.append([op.op_type, op.name, op.shapes, place, shares.get(op.name, ""), why])
     return {"count": len(operators), "header": header, "rows": rows}

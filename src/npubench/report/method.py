@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from npubench.analysis import details, gate
+from npubench.analysis import details
 from npubench.analysis.view import View
+from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, listing
 from npubench.config.document import without_empty
 from npubench.grouping import grouped
@@ -56,7 +57,7 @@ def method(view: View) -> list[Block]:
         "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
         "tenth of the output's spread. A part of an output that has a scale of its own is judged "
         "on that scale, and padded positions are left out. A cell is inaccurate below "
-        f"{gate.describe(view.study.gate)}."
+        f"{of_gate(view.study.gate)}."
     )
     origins = details.origins(view.all_cells)
     return [

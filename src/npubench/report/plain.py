@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Sequence
 
 from tabulate import tabulate
 
-from npubench.analysis.findings import Finding
-from npubench.analysis.words import missing
+from npubench.analysis.wording.catalog import with_cost
+from npubench.finding import Finding
 
 _WIDTH, _CELL_WIDTH = 100, 70
 
@@ -28,14 +28,7 @@ def paragraphs(texts: Iterable[str]) -> str:
 
 
 def ranked(findings: Iterable[Finding]) -> str:
-    return paragraphs(
-        f"{rank}. {cost_words(finding)}{finding.detail} {finding.next_step}"
-        for rank, finding in enumerate(findings, 1)
-    )
-
-
-def cost_words(finding: Finding) -> str:
-    return "" if missing(finding.cost_pct) else f"[{finding.cost_pct:.0f}% of {finding.cost_of}] "
+    return paragraphs(f"{rank}. {with_cost(finding)}" for rank, finding in enumerate(findings, 1))
 
 
 def printable(text: str) -> str:

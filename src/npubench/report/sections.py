@@ -9,6 +9,7 @@ from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.prose.point import Point
 from npubench.analysis.view import View
+from npubench.analysis.words import placement
 from npubench.report import method
 from npubench.report.blocks import Block, Items, Paragraph, Picture, Sections, table
 from npubench.report.tables import OPERATOR, SHEETS, operator_times
@@ -109,7 +110,7 @@ def _operators(view: View) -> list[Block]:
     operators = details.operators(chosen)
     blocks: list[Block] = []
     for row in chosen.itertuples():
-        line = row.result.check.placement(row.result.cell.device.accelerator)
+        line = placement(row.result.cell.device.kind, row.device_ops, row.cpu_ops)
         rows = operators.loc[[row.Index]]
         rows = rows.sort_values("ran_on", key=lambda places: places != "CPU", kind="stable")
         title = f"{row.model} on {CHECK_DEVICE.cell(row)}: {line}"

@@ -130,7 +130,7 @@ def _set_up(title: str, *names: str) -> Column:
 SHEETS = {
     "verdicts": Sheet(
         "Each device against the baseline; above 1 is faster",
-        lambda view: view.verdicts,
+        lambda view: view.verdicts.drop(columns="doubted"),
         [
             "label",
             "scenario",
@@ -244,7 +244,7 @@ SHEETS = {
     ),
     "modes": Sheet(
         "Each mode against the first that its device lists; above 1 is faster",
-        lambda view: view.modes,
+        lambda view: view.modes.drop(columns="doubted"),
         ["label", "scheme", "scenario", "device", "mode", "baseline_mode", *_RATIO],
     ),
     "scenarios": _of_cells(
@@ -276,10 +276,11 @@ SHEETS = {
     ),
     "findings": Sheet(
         "Findings for each model, the most costly first",
-        lambda view: view.findings.drop(columns=["model", "series", "status"]),
+        lambda view: view.findings.drop(columns=["model", "series", "status", "finding"]),
         [*CELL, "cost_pct", "cost_of", "evidence", "detail", "next_step"],
         # A model's modes mostly share their findings, so the report shows those of one mode.
         lambda view: view.in_focus(view.findings[view.findings.index.isin(view.checks.index)]),
+        newer=["remedies"],
     ),
     "problems": _of_cells(
         "Cells that are not ok",

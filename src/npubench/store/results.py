@@ -9,7 +9,6 @@ from npubench.grouping import grouped
 from npubench.specs import Cell, Gate, Sampling, Value
 from npubench.store.labels import Labels
 from npubench.store.records import (
-    Basis,
     Ceiling,
     Check,
     Energy,
@@ -17,6 +16,7 @@ from npubench.store.records import (
     Machine,
     Model,
     OperatorCost,
+    PredictorInputs,
     Round,
     Workload,
 )
@@ -49,6 +49,7 @@ class Reading:
     accelerator: str | None = None
     # The unit that ran it, which may be the CPU, from a file that lists no operators.
     device: str = ""
+    device_is_unsure: bool = False
     # None too where the accelerator runs compiled partitions, whose operators are not counted.
     device_ops: int | None = None
     cpu_ops: int | None = None
@@ -157,7 +158,7 @@ class Study:
         alike = self._by_workload_and_device[self._workload_and_device(result)]
         return [other for other in alike if other.cell.scheme != result.cell.scheme]
 
-    def basis_elsewhere(self, result: Result) -> Basis | None:
+    def basis_elsewhere(self, result: Result) -> PredictorInputs | None:
         """From any device that compiled the same model with the same options."""
         return self._bases.get(self._compile(result))
 
@@ -167,7 +168,7 @@ class Study:
         return repr((self.labels.model(result.cell), sorted(options.items())))
 
     @functools.cached_property
-    def _bases(self) -> dict[str, Basis]:
+    def _bases(self) -> dict[str, PredictorInputs]:
         bases = ((result, result.check.basis) for result in self.results)
         return {self._compile(result): basis for result, basis in bases if basis and basis.ms}
 

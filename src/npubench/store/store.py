@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from npubench.console import say
 from npubench.errors import InputError
 from npubench.paths import STORE
-from npubench.store import atomic
+from npubench.store import atomic, migrations
 from npubench.store.records import FORMAT_VERSION, Record
 
 R = TypeVar("R", bound=Record)
@@ -95,7 +95,7 @@ class Store:
 
 
 def decoded(data: bytes, kind: type[R], name: str) -> R:
-    require_known_format(data, name)
+    data = in_current_format(data, name)
     try:
         record: R = adapter(kind).validate_json(data)
     except ValidationError as error:
@@ -105,10 +105,14 @@ def decoded(data: bytes, kind: type[R], name: str) -> R:
     return record
 
 
-def require_known_format(data: bytes, name: str) -> None:
-    """Checked first: a newer record may not fit today's fields, but is not damaged."""
-    found = re.search(rb'"format_version": ?(\d{1,9})', data)
-    if found is None:
+def in_current_format(data: bytes, name: str) -> bytes:
+    """The version is read first: a newer record may not fit today's fields, but is not damaged."""
+    version = re.search(rb'"format_version": ?(\d{1,9})', data)
+    if version is None:
         raise DamagedError(f"{name} is damaged.")
-    if int(found[1]) > FORMAT_VERSION:
+    if int(version[1]) > FORMAT_VERSION:
         raise InputError(f"{name} was written by a newer npubench. Upgrade to read it.")
+    try:
+        return data if int(version[1]) == FORMAT_VERSION else migrations.upgraded(data)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise DamagedError(f"{name} is damaged.") from error

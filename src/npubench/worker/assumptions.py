@@ -9,6 +9,7 @@ from pathlib import Path
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.hardware import sensors
 from npubench.hardware.rail import LONGEST_TICK_S, until_tick
 from npubench.specs import Target
@@ -43,6 +44,7 @@ class Tried(Record):
     # None where this machine can't tell.
     holds: bool | None = None
     detail: str = ""
+    finding: Finding | None = None
 
 
 def try_assumption(job: AssumptionJob) -> Iterator[Tried]:
@@ -111,7 +113,7 @@ def _estimate(target: Target) -> Tried:
 
     path = Tiny("uint8", _PRODUCT).write(Path.cwd())
     basis = estimates.basis(target, path, Graph(read_model(path)), Path.cwd() / "basis")
-    return Tried(holds=basis.ms is not None, detail=basis.withheld)
+    return Tried(holds=basis.ms is not None, finding=basis.withheld)
 
 
 def _meter(_: Target) -> Tried:

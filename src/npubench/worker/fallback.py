@@ -6,10 +6,11 @@ from pathlib import Path
 
 import onnx
 
-from npubench.backends.placement import NO_REASON, UNKNOWN_SHAPE, Origins, Refusal
+from npubench.backends.placement import Origins
+from npubench.finding import Finding, Remedy
 from npubench.models import formats
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import branches, files, unknown_shapes
+from npubench.models.graph import branches, files, flow, unknown_shapes
 from npubench.models.graph.macs import node_macs
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
@@ -17,20 +18,21 @@ from npubench.models.runtime import Feed
 from npubench.store.records import Operator
 from npubench.worker.accuracy.inner_values import Probed
 
+_NO_REASON = Finding("no_reason")
 # A node's name, with why it is on the CPU and the operator that is to blame.
-_Causes = Iterator[tuple[str, tuple[Refusal, str]]]
+_Causes = Iterator[tuple[str, tuple[Finding, str]]]
 
 
 def explained(
     operators: Sequence[Operator], graph: Graph, model: Path, feed: Feed | None
 ) -> tuple[Operator, ...]:
     """With `feed`, a run on the CPU gives the shapes that the graph leaves open."""
-    origins, fallen = Origins(graph), [one for one in operators if one.on_cpu]
-    causes = dict(_in_bodies(graph, {one.name for one in fallen}))
+    origins, fallen = Origins(graph), [op for op in operators if op.on_cpu]
+    causes = dict(_in_bodies(graph, {op.name for op in fallen}))
     if control_flow := next(iter(causes.values()), None):
         # The runtime adds nodes of its own inside the bodies.
-        added = (one for one in fallen if one.reason == NO_REASON and not origins.find(one.name))
-        causes = {one.name: control_flow for one in added} | causes
+        added = (op for op in fallen if op.refusal == _NO_REASON and not origins.find(op.name))
+        causes = {op.name: control_flow for op in added} | causes
     causes = dict(_after_unknown_shapes(origins, fallen)) | causes
     if feed is not None and formats.of_stored(model).editable:
         with best_effort("Finding the shapes in a run"):
@@ -39,8 +41,8 @@ def explained(
     def completed(operator: Operator) -> Operator:
         node = origins.find(operator.name)
         if operator.on_cpu and operator.name in causes:
-            (reason, cure), root = causes[operator.name]
-            operator = replace(operator, reason=reason, cure=cure, root=root)
+            refusal, root = causes[operator.name]
+            operator = replace(operator, refusal=refusal, root=root)
         if operator.macs is not None:
             return operator
         # By its own type, since the nodes that the runtime adds around a product are named alike.
@@ -58,34 +60,24 @@ def _title(node: onnx.NodeProto) -> str:
 def _in_bodies(graph: Graph, on_cpu: set[str]) -> _Causes:
     for node in (node for node in graph.nodes if node.name in on_cpu):
         bodies = [body for top in files.subgraphs(node) for body in files.all_graphs(top)]
-        cure = "Unroll the loop, or export its body alone and call that from your own code."
-        if node.op_type == "If":
-            cure = branches.how_to_fold(graph, node)
-        refusal = Refusal("The device leaves this control flow to the CPU", cure)
+        refusal = branches.control_flow(graph, node)
         for name in (inner.name for body in bodies for inner in (node, *body.node)):
             yield name, (refusal, _title(node))
 
 
 def _after_unknown_shapes(origins: Origins, fallen: Sequence[Operator]) -> _Causes:
-    nodes = [(one, node.name) for one in fallen if (node := origins.find(one.name))]
-    unshaped = {name for one, name in nodes if one.reason == UNKNOWN_SHAPE}
+    nodes = [(op, node.name) for op in fallen if (node := origins.find(op.name))]
+    unshaped = {name for op, name in nodes if op.refusal == Finding("unknown_shape")}
     roots = unknown_shapes.roots(origins.graph, {name for _, name in nodes}, unshaped)
     for operator, name in nodes:
         if name not in roots:
             continue
         root, by_data = roots[name]
-        refusal = Refusal(
-            f"The runtime can't infer the shapes from this {root.op_type} on",
-            "Export the model in a newer opset, or put a Reshape to a constant shape after it.",
-        )
-        if by_data:
-            before = f" {','.join(root.input[:2])}" if root.op_type == "NonMaxSuppression" else ""
-            refusal = Refusal(
-                f"The data decides the size of this {root.op_type}'s output, so the shapes are "
-                "unknown from there on",
-                "Give that size a fixed value and mask what is unused, or split the model there: "
-                f"--outputs{before} keeps the part before it.",
-            )
+        kind = "data_dependent_shape" if by_data else "uninferred_shape"
+        refusal = Finding.of(kind, op_type=root.op_type)
+        if by_data and root.op_type == "NonMaxSuppression":
+            before = (flow.source(origins.graph, n, flow.CONVERSIONS) for n in root.input[:2])
+            refusal = refusal.having(Remedy("outputs", tuple(before)))
         yield operator.name, (refusal, _title(root))
 
 

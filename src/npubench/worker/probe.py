@@ -65,9 +65,10 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
     from npubench.models.graph.view import Graph
 
     accelerator = backend.accelerator(target)
-    refusal = (
+    refusal = CellError(
+        "unsupported",
         f"The {accelerator} starts, but leaves a single Add to the CPU. Some pass over so small a "
-        "model, so try a real one in a study."
+        "model, so try a real one in a study.",
     )
     taken = []
     for model in (tiny.EIGHT_BIT, tiny.FLOAT):
@@ -77,7 +78,7 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
         try:
             examination = backend.examine(target, path, Graph(read_model(path)), scratch)
         except CellError as error:
-            refusal = str(error)
+            refusal = CellError("unsupported", str(error), finding=error.finding)
             continue
         placed = examination.findings()
         if not accelerator or placed.device_ops:
@@ -85,7 +86,7 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
             if not (accelerator and placed.cpu_ops):
                 break
     if not taken:
-        raise CellError("unsupported", refusal)
+        raise refusal
     model, examination = taken[-1]
     right = model.is_right(examination.run(model.feed))
     return examination.findings(), right

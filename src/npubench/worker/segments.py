@@ -11,6 +11,7 @@ from pathlib import Path
 
 from npubench.backends.backend import Estimator
 from npubench.backends.placement import Origins
+from npubench.finding import Finding
 from npubench.models import runtime
 from npubench.models.graph import files, memory
 from npubench.models.graph.macs import node_macs, total_macs
@@ -25,13 +26,12 @@ _MOST_PARTS, _CUTS_TRIED = 12, 3
 _TOLERANCE = 0.35
 # A part with no more of the estimate than this is left whole.
 _SMALL_SHARE = 0.125
-OUT_OF_TIME = "The time for parts ran out. Raise parts.seconds (--parts-seconds) for finer ones."
-NO_CUT = "No cut leaves halves that add up to the whole estimate, so the graph is not divided."
+_OUT_OF_TIME = Finding("parts.out_of_time")
 
 
 def divide(
     job: CheckJob, graph: Graph, whole_ms: float, estimator: Estimator
-) -> Iterator[tuple[tuple[Segment, ...], str]]:
+) -> Iterator[tuple[tuple[Segment, ...], Finding | None]]:
     """Ever finer parts, each time with what to say if they are the last."""
     deadline = time.monotonic() + job.parts_s
     folder = Path.cwd() / "parts"
@@ -66,13 +66,13 @@ def divide(
         if halves := _halves(segments, slowest, allowed_ms, estimate, deadline):
             del parts[slowest]
             parts |= halves
-            yield described(), OUT_OF_TIME
+            yield described(), _OUT_OF_TIME
         elif time.monotonic() > deadline:
-            yield (described() if len(parts) > 1 else ()), OUT_OF_TIME
+            yield (described() if len(parts) > 1 else ()), _OUT_OF_TIME
             return
         else:
             final.add(slowest)
-    yield (described(), "") if len(parts) > 1 else ((), NO_CUT)
+    yield (described(), None) if len(parts) > 1 else ((), Finding("parts.no_cut"))
 
 
 def _halves(

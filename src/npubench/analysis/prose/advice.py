@@ -1,15 +1,15 @@
 """What to do next: first what is broken, then what is slow, then what is still unknown."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import pandas as pd
 
-from npubench.analysis import fallbacks
 from npubench.analysis.names import opening
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.prose.speed import MOST_WORKLOADS
-from npubench.analysis.status import NO_RESULT
+from npubench.analysis.status import NO_RESULT, failure_of, fallback_of, why_unchecked
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import counted, listing
 
 _SLOW = ("conversion", "io", "spill", "slower_than_expected", "slow_part")
@@ -19,18 +19,21 @@ _NOTABLE_PCT = 20
 def repairs(view: View) -> Iterator[Point]:
     """For the cells that are not as they should be. No fallback's cure is left out."""
     found = view.findings
-    wrong = _alike(found[(found["status"] == "inaccurate") & (found["rank"] == 1)], "next_step")
+    causes = found[(found["status"] == "inaccurate") & (found["rank"] == 1)]
+    wrong = _alike(causes, map(wording.advice_key, causes["finding"]))
     for rows in wrong[:MOST_WORKLOADS]:
         first = rows.iloc[0]
         yield point(f"Repair the answers of {_some(view, rows)}.", first.detail, first.next_step)
     fallen = view.all_checks[view.all_checks["falls_back"]]
-    cures = [fallbacks.cure(result.check.operators) for result in fallen["result"]]
-    for rows in _alike(fallen.assign(cure=cures), "cure"):
-        first = rows.iloc[0]
+    for rows in _alike(fallen, (wording.advice_key(fallback_of(r)) for r in fallen["result"])):
+        first, fallback = rows.iloc[0], fallback_of(rows["result"].iloc[0])
         lead = f"Get all of {_some(view, rows)} onto {view.names.device(first.device)}."
-        causes = fallbacks.causes(first.result.check.operators)
-        yield point(lead, causes and f"The cause is the operator {causes}", first.cure)
-    missing = _alike(view.all_cells[view.all_cells["status"].isin(NO_RESULT)], "reason")
+        blamed = wording.details(fallback.causes)
+        yield point(
+            lead, blamed and f"The cause is the operator {blamed}", wording.advice(fallback)
+        )
+    failed = view.all_cells[view.all_cells["status"].isin(NO_RESULT)]
+    missing = _alike(failed, (repr(failure_of(result)) for result in failed["result"]))
     for rows in missing[:MOST_WORKLOADS]:
         first = rows.iloc[0]
         lead = f"{opening(view.names.device(first.device))} is unavailable."
@@ -109,13 +112,14 @@ def _unchecked(view: View, *, asked: bool) -> Iterator[Point]:
         # A search only compiles most of its set-ups, and that leaves no gap.
         right = view.swept[view.swept["accelerated"] & (view.swept["status"] == "ok")]
         cells = cells[~cells["work"].isin(right["work"])]
-    for rows in _alike(cells, "unchecked")[:MOST_WORKLOADS]:
+    whys = cells["result"].map(lambda result: why_unchecked(result, view.study.gate))
+    for rows in _alike(cells, map(repr, whys))[:MOST_WORKLOADS]:
         names = listing(map(view.names.workload, rows["label"]), 3)
-        yield point(f"Check the answers of {names}.", rows["unchecked"].iloc[0])
+        yield point(f"Check the answers of {names}.", wording.in_full(whys[rows.index[0]]))
 
 
-def _alike(rows: pd.DataFrame, column: str) -> list[pd.DataFrame]:
-    return [own for _, own in rows.groupby(column, sort=False)]
+def _alike(rows: pd.DataFrame, keys: Iterable[Hashable]) -> list[pd.DataFrame]:
+    return [own for _, own in rows.groupby(pd.Series(keys, rows.index, object), sort=False)]
 
 
 def _some(view: View, rows: pd.DataFrame) -> str:

@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import gate
+from npubench import gate
 from npubench.analysis.causes import DOUBLED_DB
 from npubench.analysis.names import chip_title, opening
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
+from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, decibels, listing, out_of
 
 # Above this, a float scheme's tiny error can double without mattering.
@@ -60,25 +61,36 @@ def wholly_placed(checks: pd.DataFrame) -> str:
 def compared(checks: pd.DataFrame) -> pd.DataFrame:
     """The checks that were held against the gate."""
     rows = checks.dropna(subset="snr_db")
-    return rows[(rows["unchecked"] == "") | (rows["status"] == "inaccurate")]
+    return rows[~rows["unchecked"] | (rows["status"] == "inaccurate")]
 
 
 def accuracy(view: View) -> Iterator[str]:
     rows, checks = compared(view.all_checks), view.all_checks
     if not rows.empty:
         passed = out_of(int((rows["status"] != "inaccurate").sum()), len(rows), "answer")
+        reference, limits = judged_by(view, rows)
         yield (
-            f"Against the float model, {passed} passed the error gate: a signal-to-error ratio "
-            f"(SNR) of at least {gate.describe(view.study.gate)}."
+            f"Against {reference}, {passed} passed the error gate: a signal-to-error ratio (SNR) "
+            f"of at least {limits}."
         )
         yield least_accurate(view, rows)
         yield from _devices_loss(view, rows)
-    unchecked = checks[(checks["unchecked"] != "") & ~checks["predict_only"]]
+    unchecked = checks[checks["unchecked"] & ~checks["predict_only"]]
     if not unchecked.empty:
         models = listing(map(view.names.model, unchecked.itertuples()))
         if unchecked["work"].isin(rows["work"]).any():
             models = counted(len(unchecked), "other case")
         yield f"No answer was checked for {models}."
+
+
+def judged_by(view: View, rows: pd.DataFrame) -> tuple[str, str]:
+    """What the answers were compared with, and the gate."""
+    own = [result.workload for result in rows["result"] if result.workload.quantized_reference]
+    if len(own) == len(rows):
+        limits = gate.for_workload(own[0], view.study.gate)
+        return "the quantized file's own answer on the CPU", of_gate(limits)
+    reference = "the float model, or a quantized file's own answer" if own else "the float model"
+    return reference, of_gate(view.study.gate)
 
 
 def least_accurate(view: View, rows: pd.DataFrame) -> str:
@@ -92,18 +104,18 @@ def least_accurate(view: View, rows: pd.DataFrame) -> str:
 
 def where(view: View, row: Any, *, briefly: bool = False) -> str:
     """The device of a check, and whether it is a real one. `briefly` gives only its kind."""
-    kind = f"the {view.devices[row.device].kind}"
-    name = kind if briefly else view.names.device(row.device)
-    if row.evidence == "measured":
-        return name
-    is_emulator = row.evidence == "emulated"
-    return name.replace("the ", "the emulated ", 1) if is_emulator else f"a stand-in for {name}"
+    article = {"measured": "the", "emulated": "the emulated"}.get(
+        row.evidence, "a stand-in for the"
+    )
+    kind = view.devices[row.device].kind
+    return f"{article} {kind}" if briefly else view.names.device(row.device, article)
 
 
 def precisions(view: View) -> Iterator[str]:
     swaps: dict[str, dict[str, list[str]]] = {}
     for row in view.checks.itertuples():
-        if used := other_precision(row.result):
+        if other := other_precision(row.result):
+            used = f"{'partly in' if other.get('partly') else 'in'} {other.get('used')}"
             kind = f"the {row.result.cell.device.kind}"
             swaps.setdefault(kind, {}).setdefault(used, []).append(row.scheme)
     if swaps:

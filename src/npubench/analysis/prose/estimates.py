@@ -1,15 +1,17 @@
 """What the compiler estimates. Each sentence says that it is an estimate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from npubench.analysis import parts
+from npubench.analysis.fit import Withheld
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import why_no_estimate
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, estimate, listing, number
+from npubench.store.results import Result
 
 _MOST_REASONS = 2
 
@@ -80,25 +82,29 @@ def caveats(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def no_estimate(view: View) -> Iterator[str]:
-    reasons = view.checks["result"].map(why_no_estimate)
-    yield from without(view, view.checks.assign(why=reasons), "why", "estimate")
+    def why_not(result: Result) -> Withheld | None:
+        return Withheld.by(finding) if (finding := why_no_estimate(result)) else None
+
+    return without(view, view.checks, "estimate", why_not)
 
 
-def without(view: View, checks: pd.DataFrame, column: str, what: str) -> Iterator[str]:
-    """The commonest reasons in this column. Reasons that differ only in numbers count as one."""
-    rows = checks.dropna(subset=column)
-    kinds = rows[column].map(str).astype(str).str.replace(r"'.*'|[\d.,]+", "", regex=True)
-    groups = sorted((own for _, own in rows.groupby(kinds, sort=False)), key=len, reverse=True)
+def without(
+    view: View, checks: pd.DataFrame, what: str, why_not: Callable[[Result], Withheld | None]
+) -> Iterator[str]:
+    """An example of each of the commonest kinds of reason."""
+    rows = checks.assign(why=list(map(why_not, checks["result"]))).dropna(subset="why")
+    by_kind = rows.groupby(rows["why"].map(lambda why: why.kind), sort=False)
+    groups = sorted((own for _, own in by_kind), key=len, reverse=True)
     for own in groups[:_MOST_REASONS]:
         first = own.iloc[0]
         several = view.placed["device"].nunique() > 1
-        scope, reason = (view.names.check if several else view.names.model)(first), first[column]
+        scope = (view.names.check if several else view.names.model)(first)
         alike = view.placed[view.placed["workload"] == first.workload]
         if own.index.equals(alike.index):
             scope = view.names.title(first.label)
         elif len(own) > 1:
             scope = f"{len(own)} cases, such as {scope}"
-        yield f"There is no {what} for {scope}: {reason[0].lower()}{reason[1:]}"
+        yield f"There is no {what} for {scope}: {first.why}."
     if others := sum(map(len, groups[_MOST_REASONS:])):
         yield f"summary.csv has the reasons for {counted(others, 'more case')}."
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from npubench.analysis import ceilings, fallbacks, gate, ladder
+from npubench import gate
+from npubench.analysis import ceilings, fallbacks, ladder
 from npubench.analysis.names import chip_title, opening
 from npubench.analysis.prose import correctness, costs, estimates, llm, outlook, speed
 from npubench.analysis.prose import ladder as ladder_words
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import counted, decibels, listing, sentence
 from npubench.specs import Gate
 
@@ -57,7 +59,7 @@ def _wrong(view: View) -> Iterator[Point]:
             lead += f". It passes {view.names.scheme(best)}, {level}"
         else:
             lead += f". But {view.names.model(best)} passes, {level}"
-    misses = gate.shortfalls(worst.result, view.study.gate)
+    misses = wording.details(gate.shortfalls(worst.result, view.study.gate))
     found = view.findings[(view.findings.index == worst.name) & (view.findings["rank"] == 1)]
     yield point(f"{lead}.", misses, found["detail"])
 
@@ -75,7 +77,7 @@ def _fallen(view: View) -> Iterator[Point]:
         lead = f"{opening(device)} leaves {share} of {model} to the CPU."
     if len(found) > 1:
         lead += f" Work falls back in {counted(len(found) - 1, 'more case')}."
-    yield point(lead, fallbacks.causes(row.result.check.operators))
+    yield point(lead, wording.details(fallbacks.finding(row.result.check.operators).causes))
 
 
 def _too_slow(view: View) -> Iterator[Point]:
@@ -103,7 +105,7 @@ def _sound(view: View) -> Iterator[Point]:
         answers = "every answer" if len(right) > 1 else "the answer"
         clauses.append(f"{answers} from {sources} passed the error gate")
     if clauses:
-        unrun = checks[(checks["unchecked"] != "") & ~checks["work"].isin(right["work"])]
+        unrun = checks[checks["unchecked"] & ~checks["work"].isin(right["work"])]
         lead = sentence(", and ".join(clauses))
         if not right.empty and not unrun.empty:
             names = listing(map(view.names.workload, unrun["label"]), 3)
@@ -113,8 +115,8 @@ def _sound(view: View) -> Iterator[Point]:
 
 def _gate_words(view: View, right: pd.DataFrame) -> Iterator[str]:
     if not right.empty:
-        limits = gate.describe(view.study.gate)
-        yield f"The gate asks for a signal-to-error ratio of {limits} against the float model."
+        reference, limits = correctness.judged_by(view, right)
+        yield f"The gate asks for a signal-to-error ratio of {limits} against {reference}."
         yield correctness.least_accurate(view, right)
         if view.study.gate == Gate():
             yield "A gate this low catches broken answers, but lets rough ones through."
@@ -140,7 +142,8 @@ def _verdict(view: View) -> Iterator[Point]:
     ]
     own = judged[judged["device"] == row.device]
     reason = row.reason if pd.notna(row.reason) else ""
-    lead, overall = speed.verdict(view, row), speed.tally(view, own) if len(own) > 1 else ""
+    lead = f"{speed.verdict(view, row)}."
+    overall = f"{speed.tally(view, own)}." if len(own) > 1 else ""
     if own["verdict"].nunique() > 1:
         lead, overall = f"{overall} {lead}", ""
     yield point(lead, times, reason, overall)
@@ -195,7 +198,7 @@ def _best_is_sound(view: View) -> Iterator[Point]:
     best = view.best(right.dropna(subset=column), column)
     whole = f" is wholly on the {view.accelerator}, and" if best.accelerated else ""
     lead = f"That set-up{whole} passes the error gate on {correctness.where(view, best)}."
-    unpredicted = estimates.without(view, right.loc[[best.name]], "prediction_reason", "prediction")
+    unpredicted = outlook.no_prediction(view, right.loc[[best.name]])
     yield point(lead, _gate_words(view, right.loc[[best.name]]), unpredicted)
 
 

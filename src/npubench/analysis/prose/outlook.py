@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from npubench.analysis import expectation, words
+from npubench.analysis import expectation, prediction, words
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose.estimates import without
 from npubench.analysis.prose.speed import MOST_WORKLOADS
@@ -40,8 +40,9 @@ def predictions(view: View) -> Iterator[str]:
     yield from no_prediction(view)
 
 
-def no_prediction(view: View) -> Iterator[str]:
-    yield from without(view, _usable(view), "prediction_reason", "prediction")
+def no_prediction(view: View, checks: pd.DataFrame | None = None) -> Iterator[str]:
+    rows = (_usable(view) if checks is None else checks).dropna(subset="prediction_reason")
+    return without(view, rows, "prediction", lambda result: prediction.why_not(view.study, result))
 
 
 def times(view: View, rows: pd.DataFrame) -> str:

@@ -69,12 +69,11 @@ def verdicts(view: View) -> Iterator[str]:
     for _, rows in judged.groupby("device", sort=False):
         shown = view.in_focus(rows).head(MOST_WORKLOADS)
         for row in shown.itertuples():
-            yield verdict(view, row)
+            yield f"{verdict(view, row)}."
             yield from [row.reason] if pd.notna(row.reason) else ()
         if len(rows) > len(shown):
-            yield tally(view, rows)
-    withheld = view.verdicts[view.verdicts["ratio"].isna()]
-    if labels := [row.label for row in withheld.itertuples() if TOO_FAST in row.reason]:
+            yield f"{tally(view, rows)}."
+    if labels := [row.label for row in view.verdicts.itertuples() if row.doubted]:
         workloads = listing(map(view.names.workload, labels), MOST_WORKLOADS)
         yield f"There is no verdict on {workloads}, since a device's times are {TOO_FAST}."
     unjudged = view.verdicts[~view.verdicts["device"].isin(judged["device"])]
@@ -86,7 +85,7 @@ def verdicts(view: View) -> Iterator[str]:
 
 
 def verdict(view: View, row: Any) -> str:
-    """One row of the verdicts."""
+    """One row of the verdicts. It has no full stop, so that it can be a title."""
     device, baseline = map(view.names.device, (row.device, row.baseline))
     subject = view.names.workload(row.label)
     subject += "" if row.scenario == BACK_TO_BACK else f" (scenario {row.scenario})"
@@ -96,12 +95,12 @@ def verdict(view: View, row: Any) -> str:
     if (row.label, row.device, row.scheme) in {(c.label, c.device, c.scheme) for c in fallen}:
         device += ", with the CPU doing part of the work,"
     if row.verdict == "faster":
-        return f"{opening(device)} runs {subject} {ratio} times as fast as {baseline}{bounds}."
+        return f"{opening(device)} runs {subject} {ratio} times as fast as {baseline}{bounds}"
     claim = {
         "slower": f"{opening(device)} runs {subject} more slowly than {baseline}",
         "same": f"{opening(device)} runs {subject} as fast as {baseline}",
     }.get(row.verdict, f"It is not clear whether {device} runs {subject} faster than {baseline}")
-    return f"{claim}: at {ratio} times its speed{bounds}."
+    return f"{claim}: at {ratio} times its speed{bounds}"
 
 
 def tally(view: View, rows: pd.DataFrame) -> str:
@@ -112,7 +111,7 @@ def tally(view: View, rows: pd.DataFrame) -> str:
         f"{wording.get(name, name)} in {out_of(count, len(rows), 'comparison')}"
         for name, count in rows["verdict"].value_counts().items()
     ]
-    return f"{device} is {listing(counts)}."
+    return f"{device} is {listing(counts)}"
 
 
 def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[str]:
@@ -133,7 +132,9 @@ def energy(view: View) -> Iterator[str]:
     cells = view.trusted(view.swept.dropna(subset="latency_ms"))
     known = cells[cells["energy_j"].notna()]
     if known.empty:
-        yield from (f"The energy is unknown. {why}" for why in cells["energy_reason"].mode()[:1])
+        # A cold start is never metered, so any other cell's reason says more.
+        reasons = cells.sort_values("scenario", key=lambda ways: ways == "cold")["energy_reason"]
+        yield from (f"The energy is unknown. {why}" for why in reasons.dropna()[:1])
     groups = list(view.in_focus(known).groupby(["label", "device"], sort=False))
     for _, rows in groups[: 2 * MOST_WORKLOADS]:
         row = rows.loc[rows["energy_j"].idxmin()]

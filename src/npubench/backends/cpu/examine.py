@@ -77,11 +77,13 @@ class CpuExamination:
         with open_text(Path(self._session.end_profiling())) as trace:
             traced = ort_trace.read(trace).operators
         # The trace leaves out the weights that a kernel has packed; the graph knows them.
-        known = {node.name: self._graph.signature(node) for node in self._graph.nodes}
-        costs = tuple(
-            cost if "?" in known.get(cost.name, "?") else replace(cost, shapes=known[cost.name])
-            for cost in traced
-        )
+        graph = self._graph
+        known = {
+            node.name: graph.signature(node)
+            for node in graph.nodes
+            if all(graph.tensor(n).shape is not None for n in (*node.input, *node.output) if n)
+        }
+        costs = tuple(replace(cost, shapes=known.get(cost.name, cost.shapes)) for cost in traced)
         return Profile(evidence="measured", unit="us", operators=costs)
 
     def _precision(self) -> str | None:

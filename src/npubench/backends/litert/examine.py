@@ -10,6 +10,7 @@ import numpy as np
 from npubench.backends import precision
 from npubench.backends.litert import DELEGATE, EMULATED, delegate_name, library
 from npubench.backends.litert.session import delegated, open_interpreter
+from npubench.finding import Finding
 from npubench.hardware import machine
 from npubench.models import runtime
 from npubench.models.graph.macs import node_macs
@@ -34,7 +35,7 @@ class LiteRtExamination:
         self._lite = open_interpreter(target, "all", file)
         taken, partitions = delegated(self._lite)
         outline = Graph(read_outline(file))
-        why = "The delegate did not take it, and LiteRT gives no reason" if accelerator else ""
+        why = Finding("not_delegated") if accelerator else None
         if accelerator and not taken:
             remarks = (_NOTHING_TAKEN, *remarks)
         elif library(target):
@@ -47,7 +48,7 @@ class LiteRtExamination:
                     op_type=node.op_type,
                     on_cpu=index not in taken,
                     shapes=outline.signature(node),
-                    reason="" if index in taken else why,
+                    refusal=None if index in taken else why,
                     macs=node_macs(outline, node),
                 )
                 for index, node in enumerate(outline.model.graph.node)

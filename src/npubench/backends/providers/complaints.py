@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from npubench.finding import Finding
 from npubench.models import runtime
 
 _ERROR = re.compile(r"\[E:onnxruntime:[^\]]*\] ([^\n\x1b]+)")
@@ -10,12 +11,8 @@ _RETREAT = re.compile(
     r"\[[WE]:onnxruntime:[^\]]*\] ([^\n\x1b]*?[Ff]alling back to [\w ]{0,12}CPU[^\n\x1b]*)"
 )
 _REFUSALS = {
-    r"kernel not found in registries for Op type: \w+ node name: ([^\r\n\x1b]+)": (
-        "The provider has no kernel for this operator, in this opset and these types"
-    ),
-    r"Force fallback to CPU execution for node: ([^\r\n\x1b]+?) because": (
-        "The runtime keeps arithmetic on shapes on the CPU"
-    ),
+    "no_kernel": r"kernel not found in registries for Op type: \w+ node name: ([^\r\n\x1b]+)",
+    "shape_arithmetic": r"Force fallback to CPU execution for node: ([^\r\n\x1b]+?) because",
 }
 
 
@@ -28,9 +25,11 @@ def retreat(log: str) -> str | None:
     return runtime.plain_message(found[1]) if (found := _RETREAT.search(log)) else None
 
 
-def refusals(log: str) -> dict[str, str]:
+def refusals(log: str) -> dict[str, Finding]:
     """Why each node was left to the CPU, by the node's name."""
-    return {name: why for pattern, why in _REFUSALS.items() for name in re.findall(pattern, log)}
+    return {
+        name: Finding(kind) for kind, said in _REFUSALS.items() for name in re.findall(said, log)
+    }
 
 
 def ignored(log: str, options: Iterable[str]) -> list[str]:

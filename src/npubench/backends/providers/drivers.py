@@ -7,7 +7,7 @@ from ctypes import byref, c_int, c_uint32, c_void_p
 from dataclasses import dataclass
 
 _VULKAN_KINDS = ("other", "integrated GPU", "discrete GPU", "virtual GPU", "software")
-_VULKAN_INSTANCE_CREATE_INFO = 1
+_VULKAN_GPUS, _VULKAN_INSTANCE_CREATE_INFO = (1, 2, 3), 1
 _CUDA_CAPABILITY_MAJOR, _CUDA_CAPABILITY_MINOR = 75, 76
 
 
@@ -41,7 +41,7 @@ def vulkan() -> list[Adapter]:
         api, _, _, _, number, name = struct.unpack_from("5I256s", properties)
         title, kind = name.partition(b"\0")[0].decode(errors="replace"), _VULKAN_KINDS[number]
         version = f"{api >> 22 & 0x7F}.{api >> 12 & 0x3FF}.{api & 0xFFF}"
-        adapters.append(Adapter(f"{title}: {kind}, Vulkan {version}", kind.endswith("GPU")))
+        adapters.append(Adapter(f"{title}: {kind}, Vulkan {version}", number in _VULKAN_GPUS))
     library.vkDestroyInstance(instance, None)
     return adapters
 

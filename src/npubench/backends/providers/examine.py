@@ -8,13 +8,14 @@ import numpy as np
 import onnxruntime as ort
 
 from npubench.backends import native_log, precision, tiny
-from npubench.backends.placement import Node, Origins, Refusal, count_operators
+from npubench.backends.placement import Node, Origins, count_operators, quoted
 from npubench.backends.providers import complaints, known
 from npubench.backends.providers.discovery import Provider, find
 from npubench.backends.providers.session import device_buffers, open_session
 from npubench.backends.qnn import op_trace
 from npubench.backends.sessions import INFO, assigned, enable_trace, logging_at, nodes_on_device
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.importers import ort_trace
 from npubench.importers.kinds import work_kind
 from npubench.importers.text import open_text
@@ -102,14 +103,14 @@ class ProviderExamination:
         if fallback := complaints.retreat(log):
             on_device, on_cpu = [], on_device + on_cpu
         unfolded = self._unfolded(on_device, on_cpu)
-        reasons = dict.fromkeys(unfolded, "The provider leaves this conversion to the CPU")
+        refusals = dict.fromkeys(unfolded, Finding("conversion_on_cpu"))
         if error := fallback or complaints.first_error(log):
-            reasons |= {name: error for name, _ in on_cpu}
-        reasons |= complaints.refusals(log) | traced
-        refusals = {name: Refusal(reason) for name, reason in reasons.items()}
+            refusals |= {name: quoted("runtime_says", error) for name, _ in on_cpu}
+        refusals |= complaints.refusals(log)
+        refusals |= {name: quoted("runtime_says", said) for name, said in traced.items()}
         operators = count_operators(self._origins, on_device, on_cpu, refusals, unfolded)
         if self._provider.known == known.CPU:
-            return tuple(replace(operator, reason="") for operator in operators)
+            return tuple(replace(operator, refusal=None) for operator in operators)
         return operators
 
     def _unfolded(self, on_device: list[Node], on_cpu: list[Node]) -> set[str]:

@@ -10,11 +10,12 @@ from typing import Any
 import onnxruntime as ort
 
 from npubench.backends import native_log, precision
-from npubench.backends.placement import Origins, Refusal
+from npubench.backends.placement import Origins, quoted
 from npubench.backends.qnn import messages, op_trace, refusals
 from npubench.backends.qnn import session as qnn
 from npubench.backends.sessions import INFO, VERBOSE, assigned, logging_at, partitions
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.importers import qnn_csv
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
@@ -65,7 +66,8 @@ class Compilation:
             raise
         except Exception as error:
             self._log = native_log.since(start)
-            raise CellError("unsupported", self._rejection(error)) from error
+            reason = "The NPU compiler rejects the model."
+            raise CellError("unsupported", reason, finding=self._rejection(error)) from error
         self._log = native_log.since(start)
         self.on_npu = assigned(session, on_cpu=False)
         self.on_cpu = assigned(session, on_cpu=True)
@@ -90,29 +92,23 @@ class Compilation:
                 "For the GPU, use the backend `qnn_gpu`.",
             )
 
-    def _rejection(self, error: Exception) -> str:
+    def _rejection(self, error: Exception) -> Finding:
         """The exception often names only a consequence of a node's being refused."""
         named = re.search(r"Node '(.*?)' OpType", str(error))
         name = named[1] if named and named[1] in self.refusals else next(iter(self.refusals), None)
         said = refusals.complaint(self._log.rpartition("backendValidateOpConfig() failed")[2])
         if name is None or (said and not named):
-            said = runtime.plain_message(said or error)
-            return f"The NPU compiler rejects the model: {said}.{self._empty_input()}"
-        node, (reason, cure) = self._origins.find(name), self.refusals[name]
-        where = f"{node.op_type} '{node.name}'" if node else f"'{name}'"
-        return f"The NPU compiler rejects the model at {where}: {reason}. {cure}".strip()
-
-    def _empty_input(self) -> str:
-        graph = self._origins.graph
-        for name in (name for name in graph.inputs if graph.tensor(name).elements == 0):
-            return (
-                f" The NPU takes no empty tensor, and '{name}' is {graph.tensor(name)}. Give it a "
-                "size of 1, and mask that position."
-            )
-        return ""
+            refusal = quoted("runtime_says", runtime.plain_message(said or error))
+            rejected, graph = Finding.of("rejected", refusal), self._origins.graph
+            for empty in (name for name in graph.inputs if graph.tensor(name).elements == 0):
+                return rejected.having(empty_input=empty, shape=str(graph.tensor(empty)))
+            return rejected
+        node = self._origins.find(name)
+        place = f"{node.op_type} '{node.name}'" if node else f"'{name}'"
+        return Finding.of("rejected", self.refusals[name], place=place)
 
     @cached_property
-    def refusals(self) -> dict[str, Refusal]:
+    def refusals(self) -> dict[str, Finding]:
         log = self._log
         # Where the provider gives up early it writes no trace, and only a fuller log has reasons.
         if not op_trace.read(self._folder) and not precompiled.contexts(self._origins.graph.model):

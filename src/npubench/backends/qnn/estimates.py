@@ -9,6 +9,7 @@ from npubench.backends.qnn import FINALIZATION
 from npubench.backends.qnn import session as qnn
 from npubench.backends.sessions import assigned
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.importers import qnn_csv
 from npubench.models import runtime
@@ -18,7 +19,7 @@ from npubench.models.graph.macs import total_macs
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.specs import Target
-from npubench.store.records import Basis, Estimate
+from npubench.store.records import Estimate, PredictorInputs
 
 # Of the operators that have no cost, this many are named.
 _NAMED = 3
@@ -29,23 +30,23 @@ def as_published(target: Target) -> Target:
     return replace(target, chip=FITTED_TO, options={**target.options, FINALIZATION: "3"})
 
 
-def basis(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
+def basis(target: Target, model: Path, graph: Graph, folder: Path) -> PredictorInputs:
     return compile_for(as_published(target), model, graph, folder)
 
 
-def never_predicted(graph: Graph) -> Basis | None:
+def never_predicted(graph: Graph) -> PredictorInputs | None:
     """For a model that would get no prediction from its estimate, which spares it a compile."""
     if architecture.is_decoder(graph):
-        return Basis(withheld="a language model's rates are predicted from its architecture")
+        return PredictorInputs(withheld=Finding("language_model"))
     if architecture.depth(graph) > 1 or precompiled.contexts(graph.model):
         return None
-    return Basis(withheld="it is a single layer, and only whole networks were validated")
+    return PredictorInputs(withheld=Finding("single_layer"))
 
 
-def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> Basis:
+def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> PredictorInputs:
     """The target's chip must have a cost model."""
     if precompiled.contexts(graph.model):
-        return Basis(withheld="the model is precompiled, and only a compile gives an estimate")
+        return PredictorInputs(withheld=Finding("precompiled"))
     folder.mkdir()
     csv, title = folder / "profile.csv", SNAPDRAGONS[target.chip or ""].title
     # Only a detailed profile names the operators that have no cost.
@@ -59,20 +60,19 @@ def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> Basi
     except CellError:
         raise
     except Exception:
-        return Basis(withheld=f"the model does not compile for the {title}")
+        return PredictorInputs(withheld=Finding.of("no_compile", chip=title))
     if assigned(session, on_cpu=True):
-        return Basis(withheld=f"on the {title} some work is left to the CPU")
+        return PredictorInputs(withheld=Finding.of("work_on_other_cpu", chip=title))
     text = csv.read_text(encoding="utf-8", errors="replace") if csv.exists() else ""
     return of_profile(qnn_csv.parse(text.splitlines()), target, model, graph, folder)
 
 
 def of_profile(
     profile: qnn_csv.QnnProfile, target: Target, model: Path, graph: Graph, folder: Path
-) -> Basis:
+) -> PredictorInputs:
     estimates = profile.estimates
     if not estimates.get("estimate_us"):
-        cure = ". Its Linux build gives them, so try that" if sys.platform == "win32" else ""
-        return Basis(withheld=f"the compiler gave no estimate{cure}")
+        return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
     uncosted = _uncosted(profile, Origins(graph))
     more = f" and {len(uncosted) - _NAMED} more" if len(uncosted) > _NAMED else ""
     if total_macs(graph) is None or _io_bytes(graph) is None:
@@ -81,7 +81,7 @@ def of_profile(
             folder.mkdir(exist_ok=True)
             runtime.fold_constants(model, folder / "folded.onnx")
             graph = Graph(files.read_model(folder / "folded.onnx"))
-    return Basis(
+    return PredictorInputs(
         chip=target.chip,
         ms=estimates["estimate_us"] / 1000,
         lo_ms=estimates["estimate_lo_us"] / 1000,
@@ -113,8 +113,8 @@ def _uncosted(profile: qnn_csv.QnnProfile, origins: Origins) -> dict[str, bool]:
     return dict(sorted(found.items(), key=lambda pair: not pair[1]))
 
 
-def complete(found: Basis) -> Estimate:
+def complete(inputs: PredictorInputs) -> Estimate:
     """The estimate to publish: none if it leaves out the cost of any kernel."""
-    if found.withheld or found.uncosted_kernels:
-        return Estimate(withheld=found.withheld or found.uncosted)
-    return Estimate(chip=found.chip, ms=found.ms, lo_ms=found.lo_ms, hi_ms=found.hi_ms)
+    if inputs.withheld or inputs.uncosted_kernels:
+        return Estimate(withheld=inputs.withheld or inputs.uncosted)
+    return Estimate(chip=inputs.chip, ms=inputs.ms, lo_ms=inputs.lo_ms, hi_ms=inputs.hi_ms)

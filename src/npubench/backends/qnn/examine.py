@@ -12,6 +12,7 @@ from npubench.backends.qnn.probe import ran_on_a_chip
 from npubench.backends.qnn.sharing_trial import not_used
 from npubench.backends.sessions import nodes_on_device
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
@@ -20,12 +21,11 @@ from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
-from npubench.store.records import Basis, Check, Estimate, Operator, OperatorCost, Profile
+from npubench.store.records import Check, Estimate, Operator, OperatorCost, PredictorInputs, Profile
 
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _WARMUP_RUNS = 2
 _UNKNOWN_CHIP = "This chip is none that npubench knows. For a share of its peak, give `peak_gops`."
-_UNFINISHED = "it takes a second compile, and the check ended before that was done"
 _OTHER_LIBRARY = (
     "Processes here choose differently between Qualcomm's emulator and the chip, as x64 Python "
     "can on ARM64. Give the device an ARM64 `python`."
@@ -44,7 +44,7 @@ class QnnExamination:
         self._compiled = compiled = self._compile(scratch)
         unknown = (_UNKNOWN_CHIP,) if target.silicon and not target.chip else ()
         self._scratch, self._may_compile_again = scratch, False
-        self._bases: dict[str, Basis] = {}
+        self._bases: dict[str, PredictorInputs] = {}
         estimate, basis = self._estimates()
         self._check = Check(
             evidence="compiled",
@@ -137,14 +137,14 @@ class QnnExamination:
             name=name, op_type=op_type, kind=work_kind(op_type), cost=cycles, shapes=shapes
         )
 
-    def _estimates(self) -> tuple[Estimate | None, Basis | None]:
+    def _estimates(self) -> tuple[Estimate | None, PredictorInputs | None]:
         """For this chip or its stand-in, and for the predictions."""
         target, compiled, graph = self._target, self._compiled, self._origins.graph
         model, known = self._model, self._bases
 
-        def compiled_for(other: Target) -> Basis:
+        def compiled_for(other: Target) -> PredictorInputs:
             if compiled.on_cpu or not compiled.on_npu:
-                return Basis(withheld="the compiler would leave out the work on the CPU")
+                return PredictorInputs(withheld=Finding("work_on_cpu"))
             if repr(other) not in known:
                 folder = self._scratch / f"estimate-{len(known)}"
                 # Only the profile of a compile holds an estimate.
@@ -154,7 +154,7 @@ class QnnExamination:
                 elif self._may_compile_again:
                     found = estimates.compile_for(other, model, graph, folder)
                 else:
-                    return Basis(withheld=_UNFINISHED)
+                    return PredictorInputs(withheld=Finding("second_compile"))
                 known[repr(other)] = found
             return known[repr(other)]
 
@@ -165,7 +165,7 @@ class QnnExamination:
         basis = basis or compiled_for(estimates.as_published(target))
         own = SNAPDRAGONS[target.chip or ""]
         if own.estimated_as is None:
-            return Estimate(withheld=f"the compiler has no cost model for the {own.title}"), basis
+            return Estimate(withheld=Finding.of("no_cost_model", chip=own.title)), basis
         return estimates.complete(compiled_for(replace(target, chip=own.estimated_as))), basis
 
 

@@ -7,11 +7,13 @@ from importlib import metadata
 from pathlib import Path
 
 from npubench.backends import precision
+from npubench.backends.placement import quoted
 from npubench.backends.vela.compilation import compile_file
 from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.importers.vela import Compiled
-from npubench.importers.vela_advice import QUANTIZE, computes_in_floats
+from npubench.importers.vela_advice import computes_in_floats
 from npubench.models.graph.macs import node_macs
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
@@ -44,10 +46,12 @@ class VelaExamination:
             # Vela calls every operator that it leaves to the CPU "Passthrough".
             node = nodes.get(operator.name) if operator.on_cpu else None
             op_type = node.op_type if node else operator.op_type
-            cure = f"{QUANTIZE}." if computes_in_floats(op_type, operator.reason) else ""
+            if (refusal := operator.refusal) and (said := refusal.get("said")):
+                in_floats = computes_in_floats(op_type, said)
+                refusal = quoted("integers_only" if in_floats else refusal.kind, said)
             macs = node_macs(outline, nodes[operator.name]) if operator.name in nodes else 0
             named = replace(operator, op_type=op_type, shapes=shapes(operator.name))
-            return replace(named, cure=cure, macs=macs)
+            return replace(named, refusal=refusal, macs=macs)
 
         estimate = _estimate(target, compiled)
         memory = tuple(_memory(system, compiled, timed=estimate.ms is not None))
@@ -98,9 +102,9 @@ def _require_compilable(model: Path, graph: Graph) -> None:
 
 def _estimate(target: Target, compiled: Compiled) -> Estimate:
     if any(operator.on_cpu for operator in compiled.operators):
-        return Estimate(withheld="it would leave out the work on the CPU")
+        return Estimate(withheld=Finding("work_on_cpu"))
     if not compiled.cycles:
-        return Estimate(withheld="the compiler found no work to do")
+        return Estimate(withheld=Finding("no_work"))
     ms = 1000 * compiled.cycles / compiled.clock_hz
     return Estimate(chip=target.chip, ms=ms, cycles=compiled.cycles, macs=compiled.macs)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from npubench.analysis.fallbacks import failure_words
+from npubench.analysis.wording import catalog as wording
 from npubench.backends.catalog import BACKENDS
 from npubench.console import say
 from npubench.execution.launcher import Launcher
@@ -34,6 +36,7 @@ def tested(
         found, _ = launcher.run(Task(ASSUMPTION, job, timeout_s, host.python), Tried, host)
         # A failure after the answer came from closing the device.
         if found.failure and not found.span_unix_s:
-            yield Assumption(name, False, redact_all(found.failure.reason))
+            yield Assumption(name, False, redact_all(failure_words(found.failure)))
         else:
-            yield Assumption(name, found.holds, redact_all(found.detail))
+            detail = wording.in_full(found.finding) or found.detail
+            yield Assumption(name, found.holds, redact_all(detail))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from npubench.analysis.fallbacks import failure_words
 from npubench.backends.catalog import BACKENDS
 from npubench.commands.doctor.assumptions import Assumption, tested
 from npubench.execution.launcher import Launcher
@@ -154,4 +155,4 @@ def _explained(failure: Failure, packages: Sequence[str]) -> str:
         )
     if failure.status == "failed":
         return f"{failure.reason} Reinstall {', '.join(packages)}, and update the device's driver."
-    return failure.reason
+    return failure_words(failure)

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
+from npubench.analysis.words import placement
 from npubench.commands.doctor.survey import DeviceStatus, Survey
-from npubench.store.records import placement_line
 
 _WIDTH = 100
 _HOLDS = {True: "holds", False: "FAILS", None: "untested"}
@@ -49,7 +49,7 @@ def _details(device: DeviceStatus) -> Iterator[tuple[str, str]]:
             words.append(f"in {device.precision}")
         if device.accelerator:
             counts = device.device_ops or 0, device.cpu_ops or 0
-            words.append(placement_line(device.accelerator, *counts))
+            words.append(placement(device.accelerator, *counts))
         yield "tiny run", ", ".join(words)
     if device.remarks:
         yield "note", " ".join(device.remarks)

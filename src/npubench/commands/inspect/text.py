@@ -59,9 +59,8 @@ def describe(facts: Mapping[str, Any]) -> str:
 
 def _some(header: tuple[str, ...], rows: list[Any]) -> str:
     rest = len(rows) - _MOST_ROWS
-    right = [index for index, title in enumerate(header) if title in ("Count", "MACs")]
     more = f"\n... and {rest:,} more; --json has them all" if rest > 0 else ""
-    return grid(header, rows[:_MOST_ROWS], right=right) + more
+    return grid(header, rows[:_MOST_ROWS], right=(2, 3)) + more
 
 
 def _work(row: Mapping[str, Any]) -> tuple[str, str]:

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from npubench.analysis import causes, gate, latency, status
+from npubench import gate
+from npubench.analysis import causes, fallbacks, latency, status
+from npubench.analysis.wording import catalog as wording
+from npubench.finding import Finding
 from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.specs import Gate
@@ -31,10 +34,10 @@ class Seen:
     # Whether all this is of the held-out samples, and not of those that the search uses.
     held_out: bool = False
     # The rewrites that may put it wholly on the device, and those that may make it right.
-    placing: tuple[str, ...] = ()
-    curing: tuple[str, ...] = ()
+    rewrites_for_fallback: tuple[str, ...] = ()
+    rewrites_for_error: tuple[str, ...] = ()
     # The rewrites that its operators could gain from.
-    promising: frozenset[str] = frozenset()
+    rewrites_for_speed: frozenset[str] = frozenset()
 
 
 TOO_FAST = Seen(fault="failed", reason="Its time is too fast to be true.", finalist=True)
@@ -44,36 +47,39 @@ def of_model(result: Result, limits: Gate) -> Seen | None:
     """The fault that shows before any compile, if there is one."""
     model = result.model
     if failure := result.check.failure or model.failure:
-        return Seen(fault="failed", reason=failure.reason, compiled=False)
-    if model.accuracy is None or model.accuracy.meets(limits):
+        return Seen(fault="failed", reason=fallbacks.failure_words(failure, result), compiled=False)
+    if model.accuracy is None or gate.passes(model.accuracy, limits):
         return None
     return Seen(
         fault="wrong",
-        reason=" ".join(gate.misses(model.accuracy, limits)),
+        reason=wording.details(gate.misses(model.accuracy, limits)),
         compiled=False,
         snr_db=model.least_snr_db,
-        curing=_curing(result),
+        rewrites_for_error=_for_error(result),
     )
 
 
 def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
     """`runs` says whether more than a compile was asked for."""
-    check, found = result.check, status.status_of(result, limits)
+    check = result.check
     if failure := status.failure_of(result):
-        placing = _placing([failure.reason])
-        return Seen(fault="failed", reason=failure.reason, finalist=runs, placing=placing)
+        reason, rewrites = (
+            fallbacks.failure_words(failure, result),
+            _for_fallback([failure.finding]),
+        )
+        return Seen(fault="failed", reason=reason, finalist=runs, rewrites_for_fallback=rewrites)
     fault: Literal["", "wrong", "failed"] = ""
-    if check.accuracy and found == "inaccurate":
-        fault, reason = "wrong", " ".join(gate.shortfalls(result, limits))
+    if check.accuracy and (misses := gate.shortfalls(result, limits)):
+        fault, reason = "wrong", wording.details(misses)
     elif result.cell.device.accelerator and not check.device_ops:
         fault, reason = "failed", "No operator is on the device."
     elif check.accuracy and result.workload.quantized_reference:
         # No set-up changes the file's own error, so matching the file is all that can be asked.
-        reason = gate.unmeasured(check.accuracy, limits)
+        reason = wording.in_full(gate.unmeasured(check.accuracy, limits))
         fault = "failed" if reason else ""
-    elif reason := status.unchecked_reason(result, limits) if runs else "":
+    elif reason := wording.in_full(status.why_unchecked(result, limits)) if runs else "":
         fault = "failed"
-    fallen = [one for one in check.operators if one.on_cpu and result.cell.device.accelerator]
+    fallen = [op for op in check.operators if op.on_cpu and result.cell.device.accelerator]
     types = {operator.op_type for operator in check.operators}
     return Seen(
         ms=time_of(result),
@@ -84,9 +90,9 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
         falls_back=bool(fallen),
         ran=check.accuracy is not None,
         snr_db=check.accuracy.least_snr_db if check.accuracy else _schemes_own_db(result),
-        placing=_placing([operator.reason for operator in fallen]),
-        curing=_curing(result) if fault == "wrong" else (),
-        promising=frozenset(name for name in REWRITES if _speeds(name, list(types))),
+        rewrites_for_fallback=_for_fallback([operator.refusal for operator in fallen]),
+        rewrites_for_error=_for_error(result) if fault == "wrong" else (),
+        rewrites_for_speed=frozenset(name for name in REWRITES if _speeds(name, list(types))),
     )
 
 
@@ -120,11 +126,23 @@ def _speeds(rewrite: str, op_types: Sequence[str]) -> bool:
     return any(kind in op_type for kind in REWRITES[rewrite].speeds for op_type in op_types)
 
 
-def _placing(reasons: Sequence[str]) -> tuple[str, ...]:
-    cures = ("lower_rank" if "rank" in reason.lower() else "replace_ops" for reason in reasons)
-    return tuple(dict.fromkeys(cures))
+def _for_fallback(refusals: Sequence[Finding | None]) -> tuple[str, ...]:
+    """Other operators may get round any refusal, so they are tried where nothing else is known."""
+    known = (_rewrites(fallbacks.with_remedies(refusal)) if refusal else [] for refusal in refusals)
+    return tuple(dict.fromkeys(name for names in known for name in names or ["replace_ops"]))
 
 
-def _curing(result: Result) -> tuple[str, ...]:
-    kinds = {cause.kind for cause in (result.check.cause, result.model.cause) if cause}
-    return tuple(name for name, rewrite in REWRITES.items() if rewrite.cures in kinds)
+def _for_error(result: Result) -> tuple[str, ...]:
+    stored = filter(None, (result.check.cause, result.model.cause))
+    names = {name for cause in stored for name in _rewrites(causes.completed(cause, result))}
+    return tuple(name for name in REWRITES if name in names)
+
+
+def _rewrites(finding: Finding) -> list[str]:
+    """Its remedies, and any rewrite made for its kind: a search can afford a long shot."""
+    parts = list(finding.walk())
+    advised = [
+        remedy.value for part in parts for remedy in part.remedies if remedy.key == "rewrites"
+    ]
+    kinds = {part.topic for part in parts}
+    return [name for name, rewrite in REWRITES.items() if name in advised or rewrite.cures in kinds]

@@ -44,14 +44,16 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
             shorter = replace(winner, params={**winner.params, name: str(needed)})
             yield Offer("The length that the test inputs need", f"--dim {name}={needed}", shorter)
     if "split_outputs" in space.rewrites and not space.allows("split_outputs"):
-        wrong = (one for one, seen in search.seen.items() if "split_outputs" in seen.curing)
+        wrong = (
+            one for one, seen in search.seen.items() if "split_outputs" in seen.rewrites_for_error
+        )
         if spoiled := next(wrong, None):
             split = winner.in_scheme(spoiled.scheme).with_rewrite("split_outputs")
             what = f"An output in parts, which lets {spoiled.scheme} be right"
             yield Offer(what, "--allow split_outputs", split)
     if INTEGER_EDGES not in space.allowed and (integer := with_integer_edges(winner)):
         yield Offer("Integer inputs and outputs", f"--allow {INTEGER_EDGES}", integer)
-    may_help = "channels_last" in search.seen[winner].promising & set(space.rewrites)
+    may_help = "channels_last" in search.seen[winner].rewrites_for_speed & set(space.rewrites)
     if may_help and not space.allows("channels_last"):
         last = winner.with_rewrite("channels_last")
         yield Offer("Images with their channels last", "--allow channels_last", last)

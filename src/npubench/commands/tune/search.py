@@ -108,7 +108,8 @@ class Search:
         placed = any(not seen.fault and not seen.falls_back for seen in self.seen.values())
         for one, seen in self.seen.items():
             for name in filter(
-                self.space.allows, (*(() if placed else seen.placing), *seen.curing)
+                self.space.allows,
+                (*(() if placed else seen.rewrites_for_fallback), *seen.rewrites_for_error),
             ):
                 if (cured := one.with_rewrite(name)) not in self.seen:
                     yield one, cured
@@ -122,7 +123,7 @@ class Search:
         elif axis == "mixed":
             wanted = [scheme for scheme in moves if scheme in self._wrong_schemes()]
         elif axis == "rewrite":
-            useful = self.seen[best].promising | set(best.rewrites)
+            useful = self.seen[best].rewrites_for_speed | set(best.rewrites)
             wanted = [name for name in (*self.first, *moves) if name in moves and name in useful]
         return {value: moves[value] for value in wanted if (axis, value) not in self._dropped}
 
@@ -148,7 +149,7 @@ class Search:
         return not any(
             seen.fault
             and (other.scheme, other.mixed) == (one.scheme, one.mixed)
-            and not set(seen.curing) & set(one.rewrites)
+            and not set(seen.rewrites_for_error) & set(one.rewrites)
             and (seen.by_scheme or (other.rewrites, other.params) == (one.rewrites, one.params))
             for other, seen in self.seen.items()
             if seen.finalist and (seen.held_out or not own.ran)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from npubench.analysis import gate, latency, ratios, status, words
+from npubench.analysis import latency, ratios, status, words
 from npubench.analysis.frontier import unbeaten
 from npubench.analysis.summary import demands
+from npubench.analysis.wording import catalog as wording
+from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, decibels, estimate, listing, number
 from npubench.commands.tune.evidence import Seen, time_of
 from npubench.commands.tune.offers import Offer
@@ -148,7 +150,8 @@ class Story:
         yield from self._times()
         yield from self._accuracy()
         if result.cell.device.accelerator:
-            yield f"{result.check.placement(result.cell.device.accelerator)}."
+            counts = result.check.device_ops, result.check.cpu_ops
+            yield f"{words.placement(result.cell.device.accelerator, *counts)}."
         if widened := result.model.widened:
             yield f"{counted(len(widened), 'operator')} got more bits: see the column `widened`."
         if asks := demands(result):
@@ -164,9 +167,9 @@ class Story:
         kind = "held-out sample" if result.check.held_out else "test sample"
         samples = f"{counted(result.samples_compared, kind)} from {workload.inputs_from}"
         if workload.quantized_reference:
-            yield f"It ran on {samples}. {status.unchecked_reason(result, self.gate)}"
+            yield f"It ran on {samples}. {wording.in_full(status.why_unchecked(result, self.gate))}"
         else:
-            yield f"On {samples} it has {reached}. The gate is {gate.describe(self.gate)}."
+            yield f"On {samples} it has {reached}. The gate is {of_gate(self.gate)}."
         if result.check.held_out:
             seen = self.search.seen.values()
             failed = sum(one.held_out and bool(one.fault) for one in seen)
@@ -200,7 +203,8 @@ class Story:
                 yield "Estimates come in whole microseconds, too coarse to rank a model this small."
         else:
             yield f"Winner: {name}, the plainest set-up that is right."
-            yield f"There is no chip here, and no estimate: {status.why_no_estimate(result)}"
+            why = wording.in_full(status.why_no_estimate(result))
+            yield f"There is no chip here, and no estimate{why and f': {why}'}."
         if ms and before and self.winner != self.search.space.start:
             theirs, gain = f"an estimated {estimate(before)}", f"{_gain(before, ms)} as long"
             if times:

@@ -9,6 +9,7 @@ from npubench.analysis.columns import COLUMNS, LATENCY
 from npubench.analysis.ladder import climb, published, shown_ms
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose.ladder import claim
+from npubench.analysis.summary import demands
 from npubench.analysis.view import View
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
@@ -46,7 +47,7 @@ def ladder(view: View) -> Drawn | None:
     if not measured and (own := chip_title(known["chip"].iloc[0])) not in (chip, "NPU"):
         heading += f", which stands in for the {own}"
     style.head(axes[0], style.wrapped(heading, 1, 1.1), measured=measured)
-    _finish_rows(axes[0], list(names), ends, texts, steps["demands"])
+    _finish_rows(axes[0], list(names), ends, texts, list(map(demands, steps["result"])))
     axes[0].set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
@@ -61,7 +62,7 @@ def ladder(view: View) -> Drawn | None:
         texts = list(imported["imported_ms"].map(COLUMNS["imported_ms"].quantity.format))
         heading = "Other people's measurements of the same work"
         style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
-        _finish_rows(axes[1], list(names), imported["imported_ms"], texts, [None] * len(imported))
+        _finish_rows(axes[1], list(names), imported["imported_ms"], texts, [[]] * len(imported))
         axes[1].set_xlabel("Their ms per run")
         if measured:
             axes[1].sharex(axes[0])
@@ -89,13 +90,13 @@ def ladder(view: View) -> Drawn | None:
 
 
 def _finish_rows(
-    ax: Axes, names: list[str], times: pd.Series, texts: list[str], demands: pd.Series
+    ax: Axes, names: list[str], times: pd.Series, texts: list[str], needs: list[list[str]]
 ) -> None:
     style.name_rows(ax, names)
     asked: set[str] = set()
     backing = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 1}
-    for row, (ms, text) in enumerate(zip(times, demands, strict=True)):
-        new = [part for part in text.split("; ") if part not in asked] if pd.notna(text) else []
+    for row, (ms, own) in enumerate(zip(times, needs, strict=True)):
+        new = [need for need in own if need not in asked]
         asked.update(new)
         if pd.notna(ms):
             ax.annotate(

@@ -4,8 +4,9 @@ from typing import Any
 
 from npubench.analysis.columns import CHECK_KEY
 from npubench.analysis.names import opening
-from npubench.analysis.parts import sentences
+from npubench.analysis.parts import slowest
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
@@ -31,7 +32,7 @@ def parts(view: View) -> Drawn | None:
         style.head(ax, style.wrapped(heading, 1, 1.3), measured=False)
     axes[-1].set_xlabel("Share, % (estimated by the compiler, not measured)")
     check = view.all_cells.loc[models[0].index[0], "result"].check
-    title = f"Estimated, not measured. {next(sentences(check)).removesuffix('.')}"
+    title = f"Estimated, not measured. {wording.detail(slowest(check))}"
     caption = "Each part is a run of consecutive operators, compiled alone."
     caption += style.cut_note(len(models), len(every))
     shown = view.parts.loc[[own.index[0] for own in models]]

@@ -60,7 +60,7 @@ def predictions(view: View) -> Drawn | None:
     several = given["device"].nunique() > 1
 
     def placed(cells: pd.DataFrame) -> pd.DataFrame:
-        tags = cells["label"].map(view.names.tag).str.replace("rewrites=", "")
+        tags = cells["label"].map(lambda label: view.names.tag(label, bare=["rewrites"]))
         row = tags + " on " + cells["device"] if several else tags
         return cells.assign(row=row, hue=cells["scheme"])
 

@@ -88,8 +88,7 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
             f"By the compiler's estimate, {what} does best {view.names.scheme(best)} at "
             f"{name}={sizes[best['label']]}"
         )
-    held = sweep.held.removeprefix(cells["workload"].iloc[0]).strip()
-    title += f" ({held})" if held and len(view.sweeps) > 1 else ""
+    title += f" ({sweep.held})" if sweep.held and len(view.sweeps) > 1 else ""
     caption = _caption("GOPS are billions of operations a second", panels, cells)
     if len({panel.measured for panel in panels}) > 1:
         caption += " They have a logarithmic scale of their own."

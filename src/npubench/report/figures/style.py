@@ -230,12 +230,11 @@ def told_apart(names: Sequence[str]) -> list[str]:
 
 def row_names(view: View, rows: pd.DataFrame, places: pd.Series) -> list[str]:
     """Each row's model and place, without the workload's name or the place if all rows share it."""
-    tags = rows["label"].map(view.names.tag)
-    if rows["label"].map(view.names.title).nunique() == 1:
-        tags = rows["label"].map(view.names.settings) if rows["label"].nunique() > 1 else ""
+    labels = rows["label"]
+    name = view.names.settings if labels.map(view.names.title).nunique() == 1 else view.names.tag
+    tags = labels.map(lambda label: name(label, bare=["rewrites"])) if labels.nunique() > 1 else ""
     names = (tags + " " + rows["scheme"]).str.strip()
-    names = names + " on " + places if places.nunique() > 1 else names
-    return list(names.str.replace("rewrites=", ""))
+    return list(names + " on " + places if places.nunique() > 1 else names)
 
 
 def gate(axes: Axes, min_snr_db: float) -> Line2D:

@@ -25,7 +25,7 @@ def verdicts(view: View) -> Drawn | None:
         return None
     rows = rows.assign(name=rows["label"].map(view.names.tag) + _scenario(rows), hue=rows["device"])
     base = listing(map(view.names.device, rows["baseline"]), 2)
-    title = speed.verdict(view, rows.iloc[0]).removesuffix(".")
+    title = speed.verdict(view, rows.iloc[0])
     if len(rows) > 1:
         first = rows[rows["device"] == rows["device"].iloc[0]]
         ends = first.loc[[first["ratio"].idxmin(), first["ratio"].idxmax()]]
@@ -33,7 +33,7 @@ def verdicts(view: View) -> Drawn | None:
         device = opening(view.names.device(first["device"].iloc[0]))
         title = f"{device} runs at {span} times the speed of {base}"
         if (first["verdict"] == "inconclusive").any():
-            title = f"{speed.tally(view, first).removesuffix('.')} with {base}"
+            title = f"{speed.tally(view, first)} with {base}"
     what = "Each device's best set-up within the error gate, against the baseline's."
     return _forest(view, rows, style.device_colours(view), title, what, f"that of {base}")
 

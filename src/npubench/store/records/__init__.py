@@ -6,26 +6,23 @@ needs a migration, because stored results must open in every later release.
 
 from npubench.store.records.accuracy import (
     Accuracy,
-    Cause,
-    CauseKind,
     ErrorStep,
     OutputError,
-    Part,
+    OutputSlice,
     first_grown,
 )
 from npubench.store.records.check import (
-    Basis,
     Check,
     Estimate,
     Evidence,
     MemoryArea,
     Operator,
     OperatorCost,
+    PredictorInputs,
     Profile,
     Segment,
     Traffic,
     WorkKind,
-    placement_line,
 )
 from npubench.store.records.model import Model
 from npubench.store.records.record import FORMAT_VERSION, Failure, Machine, Record

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from npubench.store.records.accuracy import Accuracy, Cause, ErrorStep
+from npubench.finding import Finding
+from npubench.store.records.accuracy import Accuracy, ErrorStep
 from npubench.store.records.record import Failure, Record
 
 Evidence = Literal["measured", "emulated", "compiled", "imported"]
@@ -17,9 +18,10 @@ class Operator:
     op_type: str
     on_cpu: bool
     shapes: str = ""
-    # Why it fell back, and what to do about that.
-    reason: str = ""
-    cure: str = ""
+    # For a MatMul or a Gemm: the lengths of its tensors' last two axes.
+    matrix_sizes: tuple[int, ...] = ()
+    # Why it fell back. analysis/wording/placement.py has the kinds.
+    refusal: Finding | None = None
     # The operator that made its shapes unknown, if that is why.
     root: str = ""
     # None if unknown. Most backends count them only in a model that falls back.
@@ -68,20 +70,20 @@ class Estimate:
     ms: float | None = None
     lo_ms: float | None = None
     hi_ms: float | None = None
-    withheld: str = ""
+    withheld: Finding | None = None
     cycles: int | None = None
     # As the compiler counts them, which may take in pooling and transposes.
     macs: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Basis(Estimate):
+class PredictorInputs(Estimate):
     """An estimate, even an incomplete one, with all that tells whether it can predict a time."""
 
     compiler: str = ""
     # The compiler splits an operator into many kernels, and counts those with no cost as free.
     uncosted_kernels: int = 0
-    # The operators that those belong to, in words, and how many of them are products.
+    # The operators that those belong to, and how many of them are products.
     uncosted_in: str = ""
     uncosted_products: int = 0
     io_bytes: int | None = None
@@ -91,9 +93,9 @@ class Basis(Estimate):
     attention: bool = False
 
     @property
-    def uncosted(self) -> str:
-        where = self.uncosted_in and f", in {self.uncosted_in}"
-        return f"the compiler has no cost for {self.uncosted_kernels:,} of its kernels{where}"
+    def uncosted(self) -> Finding:
+        count, operators = self.uncosted_kernels, self.uncosted_in
+        return Finding.of("uncosted_kernels", count=count, operators=operators)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +144,7 @@ class Check(Record):
     accuracy: Accuracy | None = None
     # The device's outputs against the scheme's exact ones.
     device_snr_db: float | None = None
-    cause: Cause | None = None
+    cause: Finding | None = None
     # Why no answer was compared although the study asked for that, and what to do.
     uncompared: str = ""
     error_steps: tuple[ErrorStep, ...] = ()
@@ -151,11 +153,11 @@ class Check(Record):
     vendor_profile: str | None = None
     traffic: Traffic | None = None
     estimate: Estimate | None = None
-    # What the predictions rest on. None for other vendors, and in older records.
-    basis: Basis | None = None
+    # What the predictions rest on. None for a vendor that has no predictor.
+    basis: PredictorInputs | None = None
     # The estimate by part of the graph, if the study asked for it, and why it is not finer.
     segments: tuple[Segment, ...] = ()
-    segments_note: str = ""
+    segments_note: Finding | None = None
     memory: tuple[MemoryArea, ...] = ()
     # As the device stores them.
     weights_bytes: int | None = None
@@ -164,7 +166,7 @@ class Check(Record):
     # The study asked for no run, or not even for a compile.
     compile_only: bool = False
     predict_only: bool = False
-    # How many test samples it was to compare. None in older records, which took all.
+    # How many test samples it was to compare. None stands for all of the workload's.
     samples: int | None = None
     # How many more there was no time to run, and whether they all are held-out samples.
     samples_left: int = 0
@@ -193,11 +195,3 @@ class Check(Record):
     @property
     def device_ops(self) -> int:
         return len(self.operators) - self.cpu_ops
-
-    def placement(self, accelerator: str) -> str:
-        return placement_line(accelerator, self.device_ops, self.cpu_ops)
-
-
-def placement_line(accelerator: str, device_ops: int, cpu_ops: int) -> str:
-    sides, total = (("CPU", cpu_ops), (accelerator, device_ops)), cpu_ops + device_ops or 1
-    return ", ".join(f"{side} operators = {n} ({100 * n / total:.1f}%)" for side, n in sides)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from npubench.store.records.accuracy import Accuracy, Cause, ErrorStep
+from npubench.finding import Finding
+from npubench.store.records.accuracy import Accuracy, ErrorStep
 from npubench.store.records.record import Record
 from npubench.store.records.workload import Port
 
@@ -19,9 +20,9 @@ class Model(Record):
     scheme_snr_db: float | None = None
     # The same for its worst output or part of one, and what causes it if that is low.
     least_snr_db: float | None = None
-    # By every measure but the study's own function. None in older records.
+    # By every measure but the study's own function.
     accuracy: Accuracy | None = None
-    cause: Cause | None = None
+    cause: Finding | None = None
     error_steps: tuple[ErrorStep, ...] = ()
     # The operators that `wider: auto` chose, the most harmful first.
     widened: tuple[str, ...] = ()

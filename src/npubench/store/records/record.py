@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from npubench.errors import FailedStatus
+from npubench.finding import Finding
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -13,8 +14,10 @@ class Failure:
     reason: str
     # The time limit that was reached. A study with a higher one tries again.
     timed_out_s: float | None = None
-    # Transient: its cause lay outside the cell, as a lost link's does. The next run tries again.
-    passing: bool = False
+    # Its cause lay outside the cell, as a lost link's does. The next run tries again.
+    transient: bool = False
+    # Where the cause is known. Its words then take the place of the reason.
+    finding: Finding | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,6 +59,8 @@ class Workload(Record):
     # The held-out samples are stored after the others.
     samples: int = 0
     held_out: int = 0
+    # Whether the files hold more samples than the study lets it take.
+    truncated: bool = False
     # Where the test inputs, the calibration inputs and the right answers came from, in words.
     inputs_from: str = ""
     calibration_from: str = ""

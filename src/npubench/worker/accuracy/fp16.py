@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from npubench.finding import Finding
 from npubench.models.graph import files, whole_numbers
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Feed
-from npubench.store.records import Accuracy, Cause, CauseKind, ErrorStep
+from npubench.store.records import Accuracy, ErrorStep
 from npubench.worker import tensors
 from npubench.worker.accuracy import operands
 from npubench.worker.accuracy.inner_values import Probed
@@ -47,7 +48,7 @@ def is_masked(low: float, high: float) -> bool:
 
 def find_cause(
     workload_folder: Path, sample: int, origin: ErrorStep | None, final_db: float
-) -> Cause | None:
+) -> Finding | None:
     """What in the float model can explain an error that grows at `origin`, and ends so large."""
     path, graph, feed = _float_model(workload_folder, sample)
     used = dict.fromkeys(name for node in graph.nodes for name in (*node.input, *node.output))
@@ -65,7 +66,7 @@ def find_cause(
 
 def find_large_whole_numbers(
     workload_folder: Path, sample: int, accuracy: Accuracy, *, in_fp16: bool
-) -> Cause | None:
+) -> Finding | None:
     """Where the worst output is whole numbers: the first operator that must hold too large ones."""
     if (worst := accuracy.worst("snr_db")) is None or not worst.discrete:
         return None
@@ -79,8 +80,8 @@ def find_large_whole_numbers(
     for name, one in _ranges(path, feed, list(suspects)).items() if suspects else ():
         if one.peak > _LAST_WHOLE:
             node = suspects[name]
-            return Cause(
-                kind="large_whole_numbers", name=node.name, op_type=node.op_type, value=one.extreme
+            return Finding.of(
+                "large_whole_numbers", name=node.name, op_type=node.op_type, value=one.extreme
             )
     return None
 
@@ -101,7 +102,9 @@ def _ranges(path: Path, feed: Feed, names: list[str]) -> dict[str, _Range]:
     return {name: one for name, one in found if one.low <= one.high}
 
 
-def _overflow(graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | None) -> Cause | None:
+def _overflow(
+    graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | None
+) -> Finding | None:
     def scales(name: str) -> bool:
         """A constant that is only a bound or a mask's value does no harm by being large."""
         users = {user.op_type for user in graph.consumers[name]}
@@ -115,7 +118,7 @@ def _overflow(graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | No
     at_mask = last is None or last.op_type == "Softmax" or last.output[0] in beyond
     suspects = [name for name in beyond if not is_masked(*ranges[name])]
     for name in (name for name in (*suspects, *(beyond if at_mask else ())) if name in before):
-        kind: CauseKind = "fp16_overflow" if name in suspects else "mask_constant"
+        kind = "fp16_overflow" if name in suspects else "mask_constant"
         writers = [graph.producer.get(one) for one in suspects if one not in graph.constants]
         node = graph.producer.get(name)
         alike = sum(bool(node and other and other.op_type == node.op_type) for other in writers)
@@ -123,38 +126,40 @@ def _overflow(graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | No
     return None
 
 
-def _at_operator(graph: Graph, ranges: dict[str, _Range], node: onnx.NodeProto) -> Iterator[Cause]:
+def _at_operator(
+    graph: Graph, ranges: dict[str, _Range], node: onnx.NodeProto
+) -> Iterator[Finding]:
     """Harmless elsewhere, these count only at the operator where the error grows."""
     own = {name: ranges[name] for name in (*node.input, node.output[0]) if name in ranges}
     operand, result = own.get(node.input[0]), own.get(node.output[0])
     if not operand or not result:
         return
-    here: dict[str, Any] = {"name": node.name, "op_type": node.op_type}
+    here = {"name": node.name, "op_type": node.op_type}
     squares = node.op_type.endswith(_SQUARING) and "Batch" not in node.op_type
     if squares and operand.high - operand.low < _CANCELLED * operand.peak:
         span = operand.high - operand.low
-        yield Cause(kind="fp16_cancellation", value=operand.extreme, typical=span, **here)
+        yield Finding.of("fp16_cancellation", value=operand.extreme, typical=span, **here)
     if squares and (square := max(operand.peak, result.peak) ** 2) > LARGEST:
-        yield Cause(kind="fp16_overflow", value=square, where="a square inside", **here)
+        yield Finding.of("fp16_overflow", value=square, squared=True, **here)
     if squares and 0 < (square := operand.peak**2) < SMALLEST:
-        yield Cause(kind="fp16_underflow", value=square, where="a square inside", **here)
+        yield Finding.of("fp16_underflow", value=square, squared=True, **here)
     for name, one in own.items():
         if 0 < one.peak < SMALLEST and (name not in graph.constants or node.op_type != "Add"):
             yield _about(graph, name, "fp16_underflow", one.extreme)
     largest, span = max(own.values(), key=lambda one: one.peak), result.high - result.low
     if node.op_type in ("Add", "Sub") and 0 < span < _CANCELLED * largest.peak:
-        yield Cause(kind="fp16_cancellation", value=largest.extreme, typical=span, **here)
+        yield Finding.of("fp16_cancellation", value=largest.extreme, typical=span, **here)
 
 
-def _about(graph: Graph, name: str, kind: CauseKind, value: float, **more: Any) -> Cause:
+def _about(graph: Graph, name: str, kind: str, value: float, **more: Any) -> Finding:
     constant = name in graph.constants
     node = graph.consumers[name][0] if constant else graph.producer.get(name)
-    return Cause(
-        kind=kind,
+    return Finding.of(
+        kind,
         name=node.name if node else "",
         op_type=node.op_type if node else "",
         tensor=name,
         value=value if math.isfinite(value) else None,
-        where="a constant of" if constant and kind != "mask_constant" else "",
+        constant=constant,
         **more,
     )

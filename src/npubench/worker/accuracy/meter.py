@@ -9,7 +9,7 @@ import numpy as np
 from npubench.models.graph.shapes import shape_text
 from npubench.models.runtime import Array
 from npubench.store.records import Accuracy, Output, OutputError
-from npubench.worker.accuracy.parts import PartFinder
+from npubench.worker.accuracy.slices import SliceFinder
 from npubench.worker.accuracy.snr import SNR_LIMIT_DB, Sums, comparable, decibels
 from npubench.worker.accuracy.vectors import Vectors
 
@@ -83,7 +83,7 @@ class _OutputMeter:
     def __init__(self, output: Output, detailed: bool) -> None:
         self.output, self.sums = output, Sums()
         self._detailed = detailed and not output.discrete
-        self._vectors, self._parts = Vectors(), PartFinder(output)
+        self._vectors, self._parts = Vectors(), SliceFinder(output)
         self._shapes: tuple[str, str] | None = None
         # For integers and booleans: how many were equal, and how often the reference has each.
         self._equal: int | None = None

@@ -4,17 +4,16 @@ If that alone spoils its result, no kernel could have been right.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper
 
+from npubench.finding import Finding
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
-from npubench.store.records import Cause
 from npubench.worker.accuracy.inner_values import Probed
 from npubench.worker.accuracy.snr import snr_db
 
@@ -25,7 +24,7 @@ _MARGIN_DB = 10.0
 
 def find_cause(
     graph: Graph, path: Path, feed: Feed, node: onnx.NodeProto, seen_db: float
-) -> Cause | None:
+) -> Finding | None:
     """`graph` is the float model at `path`, and `seen_db` the SNR of the node on the device."""
     names = [name for name in dict.fromkeys(node.input) if graph.tensor(name).dtype == "float32"]
     if not names:
@@ -43,13 +42,13 @@ def find_cause(
         return snr_db(compute(changed), exact) < max(seen_db, 0) + _MARGIN_DB
 
     sizes = np.concatenate([np.abs(one[np.isfinite(one)]) for one in operands])
-    about = Cause(kind="fp16_underflow", name=node.name, op_type=node.op_type)
+    here = {"name": node.name, "op_type": node.op_type}
     if spoils(lambda one: np.where(np.abs(one) < SMALLEST, 0, one)):
         least = float(sizes[sizes > 0].min())
-        return replace(about, value=least, typical=float(sizes.max()), where="an input of")
+        return Finding.of("fp16_underflow.inputs", value=least, typical=float(sizes.max()), **here)
     if spoils(lambda one: one.astype(np.float16)) and (peak := float(sizes.max())) <= LARGEST:
         step = float(np.spacing(np.float16(peak)))
-        return replace(about, kind="fp16_cancellation", value=peak, typical=step)
+        return Finding.of("fp16_cancellation", value=peak, typical=step, **here)
     return None
 
 

@@ -12,17 +12,18 @@ from pathlib import Path
 import numpy as np
 from onnx import numpy_helper
 
+from npubench.finding import Finding
 from npubench.grouping import grouped
 from npubench.models import runtime
 from npubench.models.graph import files, flow, qdq
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
-from npubench.store.records import Accuracy, Cause, CauseKind, Port
+from npubench.store.records import Accuracy, Port
 from npubench.worker.accuracy import unrounded
 from npubench.worker.accuracy.fp16 import is_masked
 from npubench.worker.accuracy.inner_values import Probed
-from npubench.worker.accuracy.parts import describe
+from npubench.worker.accuracy.slices import describe
 from npubench.worker.accuracy.unrounded import Rounding
 
 # A tensor is a suspect if most of its values are within this many steps of zero.
@@ -51,7 +52,7 @@ class _Seen:
         return self.typical / self.rounding.encoding.scale
 
     @property
-    def suspicion(self) -> CauseKind | None:
+    def suspicion(self) -> str | None:
         encoding = self.rounding.encoding
         # The mask may have set the scale on another sample.
         if is_masked(self.low, self.high) or is_masked(encoding.low, encoding.high):
@@ -71,7 +72,7 @@ def find_cause(
     original: Graph,
     feed: Feed,
     snr_db: Callable[[list[Array]], float],
-) -> Cause | None:
+) -> Finding | None:
     """`feed` is in floats, and `snr_db` judges the outputs for it. None if nothing stands out."""
     model = files.read_model(path)
     unrounded.with_float_edges(model, ports)
@@ -102,24 +103,24 @@ def find_cause(
             )
             cause = _explain(first, graph, original, every, path, feed)
             count = len({flow.source(graph, one.rounding.tensor) for one in group})
-            return replace(cause, count=count, alone_snr_db=alone_db)
+            return cause.having(count=count, alone_snr_db=alone_db)
     if weights_db <= least_db + _CLEARLY_DB:
-        cause = _outlier_weights(graph, path) or Cause(kind="weights")
-        return replace(cause, alone_snr_db=weights_db)
+        cause = _outlier_weights(graph, path) or Finding("weights")
+        return cause.having(alone_snr_db=weights_db)
     return None
 
 
-def in_output(accuracy: Accuracy, original: Graph) -> Cause | None:
+def in_output(accuracy: Accuracy, original: Graph) -> Finding | None:
     """Unlike ranges that a quantized output shows by itself, in a model of any form."""
-    if not (found := accuracy.worst_part):
+    if not (worst := accuracy.worst_slice):
         return None
-    (name, part), node = found, flow.origin(original, found[0])
+    (name, part), node = worst, flow.origin(original, worst[0])
     joins = node is not None and node.op_type == "Concat"
     apart = joins or part.peak * _OUTLYING < part.output_peak
     if node is None or not apart or part.snr_db > accuracy.snr_db - 2 * _CLEARLY_DB:
         return None
-    return Cause(
-        kind="unlike_ranges",
+    return Finding.of(
+        "unlike_ranges",
         name=node.name,
         op_type=node.op_type,
         tensor=name,
@@ -128,7 +129,7 @@ def in_output(accuracy: Accuracy, original: Graph) -> Cause | None:
     )
 
 
-def _endless_mask(graph: Graph, every: list[Rounding]) -> Cause | None:
+def _endless_mask(graph: Graph, every: list[Rounding]) -> Finding | None:
     """A mask that needs no experiment, and would fill one with NaN."""
     for one in every:
         scale, low = one.encoding.scale, one.encoding.low
@@ -136,8 +137,8 @@ def _endless_mask(graph: Graph, every: list[Rounding]) -> Cause | None:
             scale > _HOPELESS_STEP and is_masked(low, one.encoding.high)
         ):
             node = flow.origin(graph, one.tensor)
-            return Cause(
-                kind="mask_constant",
+            return Finding.of(
+                "mask_constant",
                 name=node.name if node else "",
                 op_type=node.op_type if node else "",
                 tensor=flow.source(graph, one.tensor),
@@ -168,15 +169,15 @@ def _look(graph: Graph, every: list[Rounding], path: Path, feed: Feed) -> list[_
 
 def _explain(
     seen: _Seen, graph: Graph, original: Graph, every: list[Rounding], path: Path, feed: Feed
-) -> Cause:
+) -> Finding:
     tensor, encoding = seen.rounding.tensor, seen.rounding.encoding
     node, value = flow.origin(graph, tensor), max(seen.low, seen.high, key=abs)
     if seen.suspicion == "clipping":
         value = max(seen.low, seen.high, key=lambda v: max(encoding.low - v, v - encoding.high))
     if seen.suspicion == "mask_constant":
         value = min(seen.low, encoding.low)
-    cause = Cause(
-        kind=seen.suspicion or "unlike_ranges",
+    cause = Finding.of(
+        seen.suspicion or "unlike_ranges",
         name=node.name if node else "",
         op_type=seen.op_type,
         tensor=flow.source(graph, tensor),
@@ -184,23 +185,23 @@ def _explain(
         step=encoding.scale if math.isfinite(encoding.scale) else None,
     )
     if cause.kind == "clipping":
-        return replace(cause, limit=encoding.high if value > encoding.high else encoding.low)
+        return cause.having(limit=encoding.high if value > encoding.high else encoding.low)
     if cause.kind == "wide_range":
-        return replace(cause, limit=max(encoding.low, encoding.high, key=abs))
+        return cause.having(limit=max(encoding.low, encoding.high, key=abs))
     if cause.kind == "mask_constant":
         return cause
-    cause = replace(cause, typical=seen.typical)
+    cause = cause.having(typical=seen.typical)
     if seen.op_type == "Concat":
         ends = (flow.origin(original, name) for name in original.outputs)
-        last = next((end for end in ends if end and end.name == cause.name), None)
-        return replace(cause, joined=tuple(last.input) if last else ())
+        last = next((end for end in ends if end and end.name == cause.get("name")), None)
+        return cause.having(joined=tuple(last.input) if last else ())
     copy = Probed(path, unrounded.without(graph, every))
     copy.whole(tensor)
     (values,) = next(copy.on_cpu([feed]))
     # Probabilities are sparse, and have no channels.
     if seen.op_type != "Softmax" and (found := _outliers(values.clip(seen.low, seen.high))):
         where, few, _ = found
-        return replace(cause, kind="outlier_channel" if few else "unlike_ranges", where=where)
+        return replace(cause, kind="outlier_channel" if few else cause.kind).having(where=where)
     return cause
 
 
@@ -221,7 +222,7 @@ def _outliers(values: Array) -> tuple[str, bool, float] | None:
     return None
 
 
-def _outlier_weights(graph: Graph, path: Path) -> Cause | None:
+def _outlier_weights(graph: Graph, path: Path) -> Finding | None:
     """The weights with one scale whose usual channel is left with the fewest steps."""
     causes = []
     for node in graph.operators:
@@ -236,8 +237,8 @@ def _outlier_weights(graph: Graph, path: Path) -> Cause | None:
             if found := _outliers(steps):
                 peak = float(np.abs(steps).max()) * scale
                 causes.append(
-                    Cause(
-                        kind="outlier_weights",
+                    Finding.of(
+                        "outlier_weights",
                         name=node.name,
                         op_type=node.op_type,
                         value=peak,
@@ -246,4 +247,6 @@ def _outlier_weights(graph: Graph, path: Path) -> Cause | None:
                         where=found[0],
                     )
                 )
-    return min(causes, key=lambda cause: (cause.typical or 0) / (cause.step or 1), default=None)
+    return min(
+        causes, key=lambda cause: cause.get("typical") / (cause.get("step") or 1), default=None
+    )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import onnx
 
+from npubench.finding import Finding
 from npubench.models.graph.view import MEASURES, Graph, reads
-from npubench.store.records import Cause, ErrorStep
+from npubench.store.records import ErrorStep
 
 _COMPARISONS = frozenset(("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"))
 _RANKINGS = frozenset(("TopK", "NonMaxSuppression"))
@@ -22,7 +23,7 @@ class _Upstream(NamedTuple):
     decision: onnx.NodeProto | None
 
 
-def find_cause(graph: Graph, steps: Iterable[ErrorStep], final_db: float) -> Cause | None:
+def find_cause(graph: Graph, steps: Iterable[ErrorStep], final_db: float) -> Finding | None:
     """The last decision after which close values become wrong ones, if nothing else does that.
 
     An earlier one did no lasting harm, since the values were close again after it.
@@ -48,6 +49,6 @@ def find_cause(graph: Graph, steps: Iterable[ErrorStep], final_db: float) -> Cau
             if after.snr_db < _WRONG_DB and before_db >= _CLOSE_DB:
                 if decision is None:
                     return None
-                cause = Cause(kind="near_ties", name=decision.name, op_type=decision.op_type)
+                cause = Finding.of("near_ties", name=decision.name, op_type=decision.op_type)
         upstream[node.output[0]] = after
     return cause

@@ -77,14 +77,14 @@ def test_a_collapse_in_part_of_an_output_is_found_and_named(case):
     accuracy = judged(rounded(expected), expected)
     assert accuracy.snr_db > 20
     assert accuracy.least_snr_db < 3
-    assert where in accuracy.worst_part[1].where
+    assert where in accuracy.worst_slice[1].where
     assert judged(expected.astype(np.float16), expected).least_snr_db > 25
 
 
 def test_channels_that_a_reshape_interleaved_are_found_in_their_own_layout():
     expected = head(np.random.default_rng(0)).transpose(0, 2, 1)
     accuracy = judged(rounded(expected).reshape(1, -1), expected.reshape(1, -1), expected.shape)
-    assert accuracy.worst_part[1].where == "indices 4 to 23 of axis 2, as 1x256x24"
+    assert accuracy.worst_slice[1].where == "indices 4 to 23 of axis 2, as 1x256x24"
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_few_lost_channels_among_good_ones_are_found(shape, lost, where):
     actual[lost] = 0
     accuracy = judged(actual, expected)
     assert accuracy.snr_db > 10 > accuracy.least_snr_db
-    assert accuracy.worst_part[1].where == where
+    assert accuracy.worst_slice[1].where == where
 
 
 def heat_maps(rng):
@@ -144,7 +144,7 @@ def test_a_good_8_bit_answer_passes_whatever_its_tails(case):
     for seed in range(25):
         expected = FINE[case](np.random.default_rng(seed))
         accuracy = judged(rounded(expected), expected)
-        assert accuracy.least_snr_db > 10, (seed, accuracy.worst_part)
+        assert accuracy.least_snr_db > 10, (seed, accuracy.worst_slice)
 
 
 def test_a_detector_in_16_bits_passes_although_its_absent_classes_round_to_zero():

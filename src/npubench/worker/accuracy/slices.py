@@ -7,6 +7,7 @@ an activation fades away by degrees, and losing it is harmless. Where a Concat m
 tensor that it joined is a part.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -14,7 +15,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from npubench.models.runtime import Array
-from npubench.store.records import Output, Part
+from npubench.store.records import Output, OutputSlice
 from npubench.worker.accuracy.snr import decibels, scattered
 
 # Values that are this many times smaller get under four of the eight bits of a shared scale.
@@ -101,7 +102,7 @@ class _Slices:
         return np.asarray(np.isclose(np.abs(self.total), self.magnitude) & (self.peak <= 1))
 
 
-class PartFinder:
+class SliceFinder:
     """Pools one output's slices over the samples."""
 
     def __init__(self, output: Output) -> None:
@@ -124,7 +125,7 @@ class PartFinder:
         if sum(len(kept) for *_, kept in self._values) < _MOST_VALUES:
             self._values.append(scattered(sides, _MOST_SINGLY))
 
-    def worst(self) -> Part | None:
+    def worst(self) -> OutputSlice | None:
         if not self._values:
             return None
         actual, expected, kept = map(np.concatenate, zip(*self._values, strict=True))
@@ -133,21 +134,19 @@ class PartFinder:
         singly = _Slices.of(actual[:, None], expected[:, None], kept[:, None])
         peak = max(float(slices.peak.max()) for slices in (singly, *self._axes.values()))
         scale = _Scale.of(actual[kept].astype(np.float64), expected[kept], peak, self._output)
-        parts = [
-            _part(slices[chosen], describe(chosen, length, axis), peak)
-            for (axis, length), slices in self._axes.items()
-            for chosen in _suspects(slices, scale)
-        ]
-        parts += [
-            _part(slices[chosen], describe(chosen, length, axis), peak, as_output=True)
-            for (axis, length), slices in self._axes.items()
-            for chosen in _joined(slices, scale, self._output)
-        ]
+        axes, output = self._axes.items(), self._output
+        # Each with whether its indices are too many and too scattered to list.
+        parts = []
+        for joined, ((axis, length), slices) in itertools.product((False, True), axes):
+            for chosen in _joined(slices, scale, output) if joined else _suspects(slices, scale):
+                part = _part(slices[chosen], describe(chosen, length, axis), peak, as_output=joined)
+                parts.append((part, _is_vague(_to_name(chosen, length)[0])))
         for chosen in _small(singly, scale):
             where = f"the smallest {100 * len(chosen) / kept.sum():.2g}% of its values"
-            parts.append(_part(singly[chosen], where, peak))
+            parts.append((_part(singly[chosen], where, peak), False))
         # Below 0 dB all have collapsed, and a run of indices is plainer than a list.
-        return min(parts, key=lambda p: (max(p.snr_db, 0), " more" in p.where), default=None)
+        parts.sort(key=lambda pair: (max(pair[0].snr_db, 0), pair[1]))
+        return parts[0][0] if parts else None
 
 
 @dataclass(frozen=True)
@@ -266,23 +265,38 @@ def _broken(blocks: _Slices, scale: _Scale) -> Iterator[Array]:
         yield np.nonzero(broken)[0]
 
 
-def _part(slices: _Slices, where: str, output_peak: float, *, as_output: bool = False) -> Part:
+def _part(
+    slices: _Slices, where: str, output_peak: float, *, as_output: bool = False
+) -> OutputSlice:
     """With `as_output`, a small variation on a large offset is the signal too."""
     whole = slices.merged(len(slices.peak))
     varies = (whole.count >= _SPREAD_NEEDS) & (whole.variation > _DUST**2 * whole.energy)
     signal = whole.variation if as_output and varies else whole.signal
     snr_db = decibels(float(signal[0]), float(whole.squared_error[0]))
-    return Part(where=where, snr_db=snr_db, peak=float(whole.peak[0]), output_peak=output_peak)
+    return OutputSlice(
+        where=where, snr_db=snr_db, peak=float(whole.peak[0]), output_peak=output_peak
+    )
 
 
 def describe(indices: Array, length: int, axis: str) -> str:
     """As in `indices 4 to 23 of axis 1`, or `all but index 7 of axis 2`."""
-    chosen, others = np.sort(indices), np.setdiff1d(np.arange(length), indices)
-    if np.ptp(chosen) >= len(chosen) and 0 < len(others) < len(chosen):
-        return f"all but {describe(others, length, axis)}"
-    if len(chosen) == 1:
-        return f"index {chosen[0]} of {axis}"
-    if np.ptp(chosen) < len(chosen):
-        return f"indices {chosen[0]} to {chosen[-1]} of {axis}"
-    last = f"{len(chosen) - 3} more" if len(chosen) > 4 else chosen[-1]
-    return f"indices {', '.join(map(str, chosen[:-1][:3]))} and {last} of {axis}"
+    named, all_but = _to_name(indices, length)
+    if len(named) == 1:
+        which = f"index {named[0]}"
+    elif np.ptp(named) < len(named):
+        which = f"indices {named[0]} to {named[-1]}"
+    else:
+        last = f"{len(named) - 3} more" if _is_vague(named) else named[-1]
+        which = f"indices {', '.join(map(str, named[:-1][:3]))} and {last}"
+    return f"all but {which} of {axis}" if all_but else f"{which} of {axis}"
+
+
+def _to_name(indices: Array, length: int) -> tuple[Array, bool]:
+    """These indices, or the others if that is shorter, and whether it is the others."""
+    others = np.setdiff1d(np.arange(length), indices)
+    all_but = bool(np.ptp(indices) >= len(indices) and 0 < len(others) < len(indices))
+    return others if all_but else np.sort(indices), all_but
+
+
+def _is_vague(indices: Array) -> bool:
+    return bool(np.ptp(indices) >= len(indices) > 4)

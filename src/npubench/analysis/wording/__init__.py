@@ -1,0 +1,1 @@
+"""The words of findings: a table for each topic, and catalog.py, which fills them in."""

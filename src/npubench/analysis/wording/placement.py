@@ -1,0 +1,116 @@
+"""The words for operators on the CPU, and for a model that a compiler rejects."""
+
+_MOVE_THEM = "Replace or remove the operators that fall back, or move them to the graph's ends."
+_CONTROL_FLOW = "The device leaves this control flow to the CPU"
+_TYPES = "The NPU has no {op_type} from {types:commas} to {result}"
+
+# Why a device doesn't take an operator. Any backend may give these, so none names a vendor.
+REFUSALS: dict[str, str | tuple[str, str]] = {
+    "no_reason": "[{tool}|The provider] gave no reason",
+    "not_delegated": "The delegate did not take it, and LiteRT gives no reason",
+    "runtime_says": "{said}",
+    "compiler_says": "The compiler says: {said}",
+    "no_kernel": "The provider has no kernel for this operator, in this opset and these types",
+    "shape_arithmetic": "The runtime keeps arithmetic on shapes on the CPU",
+    "converts_for_cpu": "It converts for an operator on the CPU",
+    "conversion_on_cpu": "The provider leaves this conversion to the CPU",
+    "unsupported_operator": (
+        "[{said}|The device has no such operator]",
+        "Write it with other operators[ (try --rewrite {rewrites})], or move it to the ends.",
+    ),
+    "kept_on_cpu": (
+        "The provider keeps it on the CPU[, by default or by its option {option}]",
+        "[Try the rewrite {rewrites} (--rewrite), or export|Export] the model with standard "
+        "operators, not ONNX Runtime's fused ones.",
+    ),
+    "rank_too_high": (
+        "The compiler refuses its tensor of rank {rank}",
+        "Merge neighbouring axes, or drop those of size 1, to bring it to rank {most}."
+        "[ Inside the graph, the rewrite {rewrites} does that.]",
+    ),
+    "no_floats": (
+        "This chip has no fp16, so its NPU can't compute in floats",
+        "Quantize the whole model[, with the scheme {schemes}].",
+    ),
+    "integers_only": (
+        "[{said}|It computes in floats]",
+        "The device computes only in integers, so quantize the model to int8, with integer inputs "
+        "and outputs.",
+    ),
+    "unsupported_types": (_TYPES, "Give it operands that are all floats, or all in Q/DQ form."),
+    "unsupported_float64": (_TYPES, "Export the model in float32."),
+    "signed_scale": (
+        "Its scale is signed ({scale_type}), which the NPU refuses beside {value_type} values",
+        "Quantize its scale as unsigned[, with the scheme {schemes}].",
+    ),
+    "strided_dilated_depthwise": (
+        "The NPU takes a depthwise convolution with strides ({strides}) or with dilations "
+        "({dilations}), but not with both",
+        "Give it strides of 1, and take every other position with a Slice after it"
+        "[, or add the rewrite {rewrites} (--rewrite)].",
+    ),
+    "unsupported_attribute": (
+        "The compiler says that it {said}[, and it has {attributes:list}]",
+        "Write it without that setting, or move it to the graph's ends.",
+    ),
+    "unknown_shape": "The runtime can't tell its shapes before a run",
+    "uninferred_shape": (
+        "The runtime can't infer the shapes from this {op_type} on",
+        "Export the model in a newer opset, or put a Reshape to a constant shape after it.",
+    ),
+    "data_dependent_shape": (
+        "The data decides the size of this {op_type}'s output, so the shapes are unknown from "
+        "there on",
+        "Give that size a fixed value and mask what is unused, or split the model there: "
+        "--outputs[ {outputs}] keeps the part before it.",
+    ),
+    "loop": (
+        _CONTROL_FLOW,
+        "Unroll the loop, or export its body alone and call that from your own code.",
+    ),
+    "branch": (
+        _CONTROL_FLOW,
+        "[Make the condition a constant, so that one branch is left: {switches:pins}."
+        "|Export each branch as a model of its own, or compute both and choose with Where.]",
+    ),
+}
+WORDS = REFUSALS | {
+    "refused": (
+        "{root}: {causes}[ ({several:#operator} and {macs:rough}% of the MACs)"
+        "| ({several:#operator})| ({macs:rough}% of the MACs)].",
+        "{causes}",
+    ),
+    "rejected": (
+        "The NPU compiler rejects the model[ at {place}]: {causes}."
+        "[ The NPU takes no empty tensor, and '{empty_input}' is {shape}.]",
+        "[{empty_input?}Give it a size of 1, and mask that position.|{causes}]",
+    ),
+    "products_in_body": (
+        "The model's float products are all inside {place}, where {scheme} can't quantize them.",
+        "{causes}",
+    ),
+    "unused": (
+        "[{told?}|{planned?}No operator would run on the {accelerator}."
+        "|No operator ran on the {accelerator}.|No operator ran on an accelerator.] {causes}",
+        "[{causes}|{explained?}Try another scheme, since many devices take only some types; or "
+        "replace the operators.|If it should have, check that the delegate or provider loads, and "
+        "its log.]",
+    ),
+    "fallback": (
+        "{cpu_ops} of {total:#operator} [{planned?}would run|ran] on the CPU[, which cuts the "
+        "{accelerator}'s work into {pieces} parts].[ They do {macs_pct:rough}% of the MACs.] "
+        "{causes}",
+        f"[{{causes}}|{_MOVE_THEM}]",
+    ),
+    "fallback.graphs": (
+        "The {accelerator} ran {pieces} graphs; the CPU may run between them. {causes}",
+        f"[{{causes}}|{_MOVE_THEM}]",
+    ),
+    "fallback.uncounted": (
+        "The accelerator ran only part of the model[, in {pieces} pieces], and the CPU ran "
+        "[{cpu_ops:#operator}|the rest]. {causes}",
+        f"[{{causes}}|{{cost_pct?}}{_MOVE_THEM}|Find the operators that fall back with the tool's "
+        "profiler, such as benchmark_model's --enable_op_profiling=true. Replace them, or move "
+        "them to the graph's ends.]",
+    ),
+}
