@@ -52,7 +52,7 @@ def test_a_fallback_names_the_operator_and_withholds_the_estimate(tmp_path):
     assert np.isnan(row.estimate_ms)
     (fallen,) = (o for o in view.study.results[0].check.operators if o.on_cpu)
     assert (fallen.op_type, fallen.name, fallen.shapes) == ("Det", "determinant", "2x8x8 -> 2")
-    assert "not supported" in fallen.reason
+    assert fallen.refusal.kind == "unsupported_operator"
 
 
 def test_a_model_that_the_npu_leaves_whole_gets_no_credit(tmp_path):

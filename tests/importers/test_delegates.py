@@ -206,8 +206,8 @@ def test_a_dispatch_node_is_a_partition_and_not_an_operator(read, log, expected)
 def test_a_fallback_beside_partitions_has_a_share_only_if_their_operators_are_counted(read):
     (counted,) = findings_of(read(COMPILED + dispatched(2, 5)))
     (uncounted,) = findings_of(read(dispatched(2, 5)))
-    assert (counted.kind, counted.get("cost_pct")) == ("fallback", pytest.approx(0.6))
-    assert (uncounted.kind, uncounted.get("cost_pct")) == ("fallback", None)
+    assert (counted.topic, counted.get("cost_pct")) == ("fallback", pytest.approx(0.6))
+    assert (uncounted.topic, uncounted.get("cost_pct")) == ("fallback", None)
     assert findings_of(read(dispatched(1, 1))) == []
 
 

@@ -42,18 +42,19 @@ def test_each_group_of_cells_has_its_own_rounds_and_settings():
 
 
 @pytest.mark.parametrize(
-    ("stored", "compared", "inputs", "count"),
+    ("truncated", "compared", "inputs", "count"),
     [
-        ("old.npz", None, "new.npz", 8),
-        ("the first 8 samples of old.npz", None, "the first 8 samples of new.npz", 8),
-        ("the first 8 samples of old.npz", 3, "the first 3 samples of new.npz", 3),
-        ("old.npz", 1, "the first sample of new.npz", 1),
+        (False, None, "new.npz", 8),
+        (True, None, "the first 8 samples of new.npz", 8),
+        (True, 3, "the first 3 samples of new.npz", 3),
+        (False, 1, "the first sample of new.npz", 1),
     ],
 )
-def test_inputs_have_their_present_names_and_the_count_compared(stored, compared, inputs, count):
+def test_inputs_have_their_present_names_and_the_count_compared(truncated, compared, inputs, count):
     files = {"inputs": (Path("new.npz"),), "calibration": (Path("c.npz"), Path("d.npz"))}
     one = with_spec(result(CPU, 1, samples=compared), **files)
-    workload = replace(one.workload, samples=8, inputs_from=stored, calibration_from="older.npz")
+    stored = {"inputs_from": "old.npz", "calibration_from": "older.npz"}
+    workload = replace(one.workload, samples=8, truncated=truncated, **stored)
     (row,) = details.origins(View(study(replace(one, workload=workload))).all_cells).itertuples()
     assert (row.inputs, row.samples_compared) == (inputs, count)
     assert row.calibration == "c.npz and 1 more files"

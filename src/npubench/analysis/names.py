@@ -51,9 +51,8 @@ class Names:
 
     def workload(self, label: str) -> str:
         rewrites = "+".join(self._specs[label].rewrites)
-        settings = " ".join(
-            spelled({k: v for k, v in self._settings[label].items() if k != "rewrites"})
-        )
+        others = {key: value for key, value in self._settings[label].items() if key != "rewrites"}
+        settings = " ".join(spelled(others))
         text = f"{self.title(label)} with {settings}" if settings else self.title(label)
         return f"{text} after {rewrites}" if rewrites else text
 

@@ -63,10 +63,8 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
     """`runs` says whether more than a compile was asked for."""
     check = result.check
     if failure := status.failure_of(result):
-        reason, rewrites = (
-            fallbacks.failure_words(failure, result),
-            _for_fallback([failure.finding]),
-        )
+        reason = fallbacks.failure_words(failure, result)
+        rewrites = _for_fallback([failure.finding])
         return Seen(fault="failed", reason=reason, finalist=runs, rewrites_for_fallback=rewrites)
     fault: Literal["", "wrong", "failed"] = ""
     if check.accuracy and (misses := gate.shortfalls(result, limits)):
@@ -140,9 +138,7 @@ def _for_error(result: Result) -> tuple[str, ...]:
 
 def _rewrites(finding: Finding) -> list[str]:
     """Its remedies, and any rewrite made for its kind: a search can afford a long shot."""
-    parts = list(finding.walk())
-    advised = [
-        remedy.value for part in parts for remedy in part.remedies if remedy.key == "rewrites"
-    ]
-    kinds = {part.topic for part in parts}
+    remedies = [remedy for part in finding.walk() for remedy in part.remedies]
+    advised = [remedy.value for remedy in remedies if remedy.key == "rewrites"]
+    kinds = {part.topic for part in finding.walk()}
     return [name for name, rewrite in REWRITES.items() if name in advised or rewrite.cures in kinds]
