@@ -26,7 +26,7 @@ def main(context: Context, output: str) -> None:
     for path in spec.files:
         if not plan.files[str(path)].is_current:
             reason = f"{path.name} changed after the study was planned. Run the study again."
-            record = Workload(failure=Failure("failed", reason, passing=True))
+            record = Workload(failure=Failure("failed", reason, transient=True))
     context.save(entry.workload, replace(record, file_names=file_names(entry)))
 
 

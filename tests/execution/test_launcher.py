@@ -67,7 +67,7 @@ def test_a_fault_keeps_the_last_record_and_spares_the_next_job(
     record, log = launcher.run(Task("faulty:work", fault, timeout_s, mode=mode), Workload)
     assert (record.samples, record.failure.status) == (1, "failed")
     assert reason in record.failure.reason
-    assert record.failure.passing == ("memory" in reason)
+    assert record.failure.transient == ("memory" in reason)
     assert "Started." in log
     assert not any(launcher.scratch.iterdir())
     record, log = launcher.run(Task("faulty:work", "pass", 60, mode=mode), Workload)
@@ -144,7 +144,7 @@ def test_a_crash_or_a_hang_as_the_libraries_unload_costs_nothing(launcher, endin
 def test_a_missing_runtime_library_is_named_with_its_cure(launcher):
     said = "DLL load failed while importing onnxruntime_pybind11_state: Das Modul fehlt."
     record, _ = launcher.run(Task("faulty:work", f"raise ImportError({said!r})", 60), Workload)
-    assert (record.failure.status, record.failure.passing) == ("unavailable", True)
+    assert (record.failure.status, record.failure.transient) == ("unavailable", True)
     assert "Visual C++ Redistributable" in record.failure.reason
 
 
@@ -170,7 +170,7 @@ def test_a_full_disk_is_not_stored_as_the_cells_failure(launcher):
 def test_a_worker_ended_from_outside_is_tried_again(launcher, name):
     fault = f"import signal; signal.signal(1, signal.SIG_DFL); signal.raise_signal(signal.{name})"
     record, _ = launcher.run(Task("faulty:work", fault, 60), Workload)
-    assert (name in record.failure.reason, record.failure.passing) == (True, True)
+    assert (name in record.failure.reason, record.failure.transient) == (True, True)
 
 
 def test_the_time_limit_starts_again_with_each_sample(launcher):

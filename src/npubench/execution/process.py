@@ -194,19 +194,19 @@ class Process:
         killed = -status in (getattr(signal, name, None) for name in ("SIGKILL", "SIGHUP"))
         if culprit:
             reason = f"{culprit} did not return: its process ended with {_cause(status)}."
-            return Failure("failed", reason, passing=killed or status in _STOPPED)
+            return Failure("failed", reason, transient=killed or status in _STOPPED)
         if found := _NO_START.search(log):
             reason = (
                 f"The device's Python can't run a worker: {found[0]}. It needs envs/worker.txt."
             )
-            return Failure("unavailable", reason, passing=True)
+            return Failure("unavailable", reason, transient=True)
         if found := re.search(rf"{protocol.NO_DLL} while importing \w+", log):
             reason = (
                 f"{found[0]}. Install Microsoft's Visual C++ Redistributable for that Python's "
                 "architecture: the packages need its MSVCP140.dll, and don't bring it."
             )
-            return Failure("unavailable", reason, passing=True)
-        return Failure("failed", f"The worker crashed with {_cause(status)}.", passing=killed)
+            return Failure("unavailable", reason, transient=True)
+        return Failure("failed", f"The worker crashed with {_cause(status)}.", transient=killed)
 
 
 def interpreter(text: str, base: Path) -> str | None:

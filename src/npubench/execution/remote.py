@@ -48,7 +48,7 @@ class Remote:
                 else:
                     say(said)
                     reason = f"The device's machine can't be used. {error}"
-                    self._lost = Failure("unavailable", reason, passing=True)
+                    self._lost = Failure("unavailable", reason, transient=True)
         if self._lost:
             yield from (Outcome({"failure": asdict(self._lost)}) for tasks in left for _ in tasks)
 

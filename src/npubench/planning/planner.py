@@ -221,7 +221,7 @@ def _predicted(
             mode=None,
             scenario=None,
         )
-        yield repr(cell), Entry(cell=cell, workload_digest=spec.digest, predict_only=True)
+        yield repr(cell), Entry(cell=cell, predict_only=True)
 
 
 def _entries(
@@ -287,7 +287,6 @@ def _entries(
         energy = keys.energy(timing, metering) if metering and timed and way != "cold" else None
         entry = Entry(
             cell=cell,
-            workload_digest=digest,
             compile_only=compile_only,
             held_out=held_out,
             fused=fused,

@@ -114,15 +114,13 @@ def _chips(view: View) -> list[Table]:
         "" if missing(ms) else f"{predicted(ms)} ({band(low, high)})"
         for ms, low, high in rows[list(PREDICTED)].to_numpy()
     ]
-    wide = rows.assign(text=texts).pivot_table("text", "chip", "model", "first", sort=False)
+    across = "scheme" if rows["label"].nunique() == 1 else "model"
+    wide = rows.assign(text=texts).pivot_table("text", "chip", across, "first", sort=False)
     shown = wide.iloc[:, :_MOST_MODELS]
     title = "Predicted ms, not measured: the best case, in burst mode, and its 90% band"
     if len(wide.columns) > _MOST_MODELS:
         title += f" (first {_MOST_MODELS} of {len(wide.columns)} models)"
-    names = shown.columns
-    if rows["label"].nunique() == 1:
-        names = names.str.removeprefix(f"{rows['label'].iloc[0]} ")
-    columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *names)]
+    columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *shown.columns)]
     body = [(chip_title(chip), *cells) for chip, *cells in shown.itertuples() if any(cells)]
     return [Table(title, columns, body)]
 

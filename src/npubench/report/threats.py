@@ -77,7 +77,7 @@ def _emulation(view: View) -> Iterator[str]:
 
 
 def _unchecked(view: View) -> Iterator[str]:
-    if count := (view.all_cells["unchecked"] != "").sum():
+    if count := view.all_cells["unchecked"].sum():
         yield f"No answer was checked in {counted(count, 'cell')}, so a wrong one would not show."
 
 

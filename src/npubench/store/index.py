@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from npubench import privacy
 from npubench.errors import InputError
 from npubench.specs import HERE, Cell, Sampling
-from npubench.store import migrations, store
+from npubench.store import store
 from npubench.store.records import (
     FORMAT_VERSION,
     Ceiling,
@@ -47,7 +47,6 @@ class Entry:
     """A cell, and the names of its records."""
 
     cell: Cell
-    workload_digest: str = ""
     # Set where planning already knows that the cell can't run. It then has no records.
     refusal: Failure | None = None
     compile_only: bool = False
@@ -103,15 +102,14 @@ def encoded(index: Index) -> bytes:
 
 def decoded(data: bytes, name: str) -> Index:
     """Raises InputError."""
-    store.require_known_format(data, name)
+    data = store.in_current_format(data, name)
     try:
         index: Index = store.adapter(Index).validate_json(data)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{name} is damaged: {where and f'{where}: '}{first['msg']}.") from error
-    cells = [replace(e, cell=migrations.completed(e.cell, e.workload_digest)) for e in index.cells]
-    return replace(index, cells=cells)
+    return index
 
 
 def study_of(index: Index, read: Callable[[str, type[Record]], Any]) -> Study:

@@ -1,6 +1,6 @@
 """Short, distinct names for cells. A label shows only the settings that its study varies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from npubench.config.scenarios import BACK_TO_BACK
@@ -17,28 +17,30 @@ class Labels:
             family[0].workload.name: _varied([_settings(cell.workload) for cell in family])
             for family in grouped(cells, lambda cell: cell.workload.name)
         }
-        # The labels that had to grow to be distinct, by the repr of their workload.
-        self._longer: dict[str, str] = {}
+        # What labels had to add to be distinct, by the repr of their workload.
+        self._more: dict[str, dict[str, str]] = {}
         for lengthen in (self._add_paths, self._add_digests):
             for alike in grouped(cells, self.workload):
                 if _collide(alike):
                     lengthen(alike)
 
-    def workload(self, cell: Cell) -> str:
+    def settings(self, cell: Cell, without: Container[str] = ()) -> dict[str, str]:
+        """Those that its label shows."""
         spec = cell.workload
-        return self._longer.get(repr(spec)) or self._label(spec, {})
+        # Part of a language model must never pass for the whole.
+        varied = self._varied.get(spec.name, set()) | ({"layers"} if spec.decoder else set())
+        shown = {key: value for key, value in _settings(spec).items() if key in varied}
+        shown |= self._more.get(repr(spec), {})
+        return {key: value for key, value in shown.items() if key not in without}
+
+    def workload(self, cell: Cell, without: Container[str] = ()) -> str:
+        return " ".join([cell.workload.name, *spelled(self.settings(cell, without))])
 
     def model(self, cell: Cell) -> str:
         return f"{self.workload(cell)} {cell.scheme}"
 
     def cell(self, cell: Cell) -> str:
         return f"{self.model(cell)} on {device_label(cell)}"
-
-    def _label(self, spec: WorkloadSpec, more: dict[str, str]) -> str:
-        # Part of a language model must never pass for the whole.
-        varied = self._varied.get(spec.name, set()) | ({"layers"} if spec.decoder else set())
-        shown = {key: value for key, value in _settings(spec).items() if key in varied} | more
-        return " ".join([spec.name, *(f"{key}={value}" for key, value in shown.items())])
 
     def _add_paths(self, cells: list[Cell]) -> None:
         """Show the revision and as much of each path as tells the workloads apart."""
@@ -54,18 +56,22 @@ class Labels:
             candidates["file"] = _distinct_ends([[s.file] if s.file else [] for s in specs])
         telling = {key: values for key, values in candidates.items() if len(set(values)) > 1}
         for i, spec in enumerate(specs):
-            more = {key: values[i] for key, values in telling.items() if values[i]}
-            self._longer[repr(spec)] = self._label(spec, more)
+            self._more[repr(spec)] = {key: own[i] for key, own in telling.items() if own[i]}
 
     def _add_digests(self, cells: list[Cell]) -> None:
-        label, digests = self.workload(cells[0]), {cell.workload.digest for cell in cells} - {""}
+        digests = {cell.workload.digest for cell in cells} - {""}
         if len(digests) < 2:
             return
         length = _SHORTEST_DIGEST
         while len({digest[:length] for digest in digests}) < len(digests):
             length += 1
         for spec in (cell.workload for cell in cells if cell.workload.digest):
-            self._longer[repr(spec)] = f"{label} digest={spec.digest[:length]}"
+            self._more.setdefault(repr(spec), {})["digest"] = spec.digest[:length]
+
+
+def spelled(settings: Mapping[str, str], bare: Container[str] = ()) -> list[str]:
+    """The words of a label. Those in `bare` go without their key."""
+    return [value if key in bare else f"{key}={value}" for key, value in settings.items()]
 
 
 def device_label(cell: Cell, *, scenario: bool = True) -> str:

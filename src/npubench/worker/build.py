@@ -7,6 +7,7 @@ from pathlib import Path
 
 from npubench.backends.placement import Origins
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Encodings
@@ -17,7 +18,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
-from npubench.store.records import Cause, Model, Port, first_grown
+from npubench.store.records import Model, Port, first_grown
 from npubench.worker import pulse, rewriting, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -128,7 +129,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
             folder, sample, first_grown(steps, accuracy.snr_db), accuracy.snr_db
         )
     elif not quantized and job.workload.ports:
-        cause = Cause(kind="other_model")
+        cause = Finding("other_model")
     if quantized and not cause:
         original = Graph(files.read_model(float_model(folder)))
         cause = _worst_rounding(job, original, path, model, sample)
@@ -138,7 +139,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
 
 def _worst_rounding(
     job: BuildJob, original: Graph, path: Path, model: Model, sample: int
-) -> Cause | None:
+) -> Finding | None:
     folder = job.workload_folder
     inputs, outputs = (
         [replace(port, dtype="float32", scale=None) if port.scale else port for port in side]
@@ -156,6 +157,8 @@ def _worst_rounding(
     if cause is None:
         return None
     # In the user's own terms: a scheme fuses operators, and the quantizer renames the outputs.
-    writer = original.producer.get(cause.tensor.removesuffix("_QuantizeLinear_Input"))
-    node = writer or Origins(original).find(cause.name)
-    return replace(cause, name=node.name, op_type=node.op_type) if node else cause
+    writer = original.producer.get(
+        (cause.get("tensor") or "").removesuffix("_QuantizeLinear_Input")
+    )
+    node = writer or Origins(original).find(cause.get("name") or "")
+    return cause.having(name=node.name, op_type=node.op_type) if node else cause

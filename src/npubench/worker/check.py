@@ -13,13 +13,14 @@ import numpy as np
 from npubench.backends.backend import Estimator, Examination
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import SHIPPING_SNR_DB
-from npubench.store.records import Basis, Check, first_grown
+from npubench.store.records import Check, PredictorInputs, first_grown
 from npubench.worker import fallback, segments, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, ties
 from npubench.worker.accuracy.function import Scorer
@@ -54,15 +55,16 @@ def _with_estimates(
 ) -> Iterator[Check]:
     if check.basis is None and check.device_ops and not check.cpu_ops:
         # If the compile ends this process, this record is the one that is kept.
-        yield replace(check, basis=Basis(withheld="this machine could not compile for an estimate"))
+        yield replace(check, basis=PredictorInputs(withheld=Finding("compile_crashed")))
         check = replace(check, basis=estimator(job.target, job.model_file, graph, Path("basis")))
         yield check
     if not job.parts_s or check.basis is None:
         return
     if check.basis.ms is None:
-        yield replace(check, segments_note=f"The graph is not divided: {check.basis.withheld}.")
+        why = check.basis.withheld or Finding("no_estimate")
+        yield replace(check, segments_note=Finding.of("parts.no_estimate", why))
         return
-    yield replace(check, segments_note="The graph could not be divided. The log says why.")
+    yield replace(check, segments_note=Finding("parts.failed"))
     for parts, note in segments.divide(job, graph, check.basis.ms, estimator):
         yield replace(check, segments=parts, segments_note=note)
 

@@ -70,6 +70,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         crop=draft.exact.crop if draft.exact else None,
         demands=draft.demands,
         inputs_from=chosen.source,
+        truncated=chosen.truncated,
         calibration_from=files_label(spec.calibration) or f"the test inputs{but}",
         reference_from=method,
         ports=ports,

@@ -22,6 +22,8 @@ class Chosen:
     tested: list[Sample]
     # They take no part in calibrating, or in any choice of a scheme's or a rewrite's.
     held_out: list[Sample] = field(default_factory=list)
+    # Whether the files hold more.
+    truncated: bool = field(default=False, kw_only=True)
 
 
 def choose(job: PrepareJob, graph: Graph, draft: Draft, wanted: Mapping[str, Wanted]) -> Chosen:
@@ -34,10 +36,10 @@ def choose(job: PrepareJob, graph: Graph, draft: Draft, wanted: Mapping[str, Wan
         return Chosen(f"seed {spec.seed}", *([Sample(f, {}) for f in feeds] for feeds in draws))
     most, source = job.max_samples * (2 if spec.holds_out else 1), files_label(spec.inputs)
     samples = list(itertools.islice(read_samples(spec.inputs, wanted), most + 1))
-    if len(samples) > most:
+    if truncated := len(samples) > most:
         samples, source = samples[:most], f"the first {most} samples of {source}"
     if not spec.holds_out:
-        return Chosen(source, samples)
+        return Chosen(source, samples, truncated=truncated)
     # A copy of a sample on the other side would give the answer away.
     distinct = list({_content(sample): sample for sample in samples}.values())
     if len(distinct) > 1:

@@ -97,10 +97,11 @@ def _work(folder: Path) -> None:
 def _failure(error: Exception) -> Failure:
     if isinstance(error, CellError):
         reason = privacy.redact_files(str(error))
-        return Failure(error.status, reason, passing=error.transient)
+        finding = error.finding and privacy.redact_finding(error.finding)
+        return Failure(error.status, reason, transient=error.transient, finding=finding)
     if isinstance(error, MemoryError):
         reason = "It ran out of memory. Close other programs, or use smaller sizes."
-        return Failure("failed", reason, passing=True)
+        return Failure("failed", reason, transient=True)
     from npubench.models.runtime import plain_message
 
     return Failure("failed", f"{type(error).__name__}: {plain_message(error)}.")

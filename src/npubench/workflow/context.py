@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
+from npubench.analysis.fallbacks import failure_words
 from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
@@ -73,7 +74,7 @@ class Context:
             }
             record = replace(record, file_bytes=sizes)
         # A board that is off must not cost the good rounds that --forcerun was to replace.
-        lost = isinstance(record, Round | Energy) and record.failure and record.failure.passing
+        lost = isinstance(record, Round | Energy) and record.failure and record.failure.transient
         stored = self.store.recall(name, type(record)) if lost else None
         if stored is None or stored.failure:
             self.store.write(name, record)
@@ -81,7 +82,7 @@ class Context:
         # A machine with no sensor is no news, and the report says so once.
         if record.failure and not isinstance(record, Energy):
             log = f" Log: {self.log.name}" if self.log is not sys.stderr else ""
-            self.progress.done(name, f"{text}: {record.failure.reason}{log}", always=True)
+            self.progress.done(name, f"{text}: {failure_words(record.failure)}{log}", always=True)
         else:
             self.progress.done(name, text)
 

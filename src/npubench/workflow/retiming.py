@@ -73,7 +73,7 @@ def find(plan: Plan, stored: Mapping[str, Record], launcher: Launcher) -> dict[s
 def better(store: Store, name: str, new: Round) -> Round:
     """The round to store: the new one, unless it failed or met more trouble."""
     old = store.read(name, Round)
-    if new.failure and new.failure.passing:
+    if new.failure and new.failure.transient:
         return old
     if new.failure or _is_worse(new, old):
         return replace(old, retries=old.retries + 1)

@@ -58,7 +58,7 @@ def file_names(entry: Entry) -> tuple[str, ...]:
 
 def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> str | None:
     if failure := record.failure or (record.cut_short if isinstance(record, Check) else None):
-        if plan.retry_failed or failure.passing:
+        if plan.retry_failed or failure.transient:
             return "it failed before"
         if (failure.timed_out_s or float("inf")) < plan.settings.limits.timeout_s:
             return "the time limit was raised"

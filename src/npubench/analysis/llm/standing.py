@@ -84,7 +84,7 @@ def of_set_up(reading: Reading) -> Iterator[str]:
     chip, unit = SNAPDRAGONS[chip_of(reading)], reading.accelerator or "CPU"
     if published.apart(reading.parameters, found[0].theirs.parameters) > math.log(_FAR):
         yield "No published model is near this one in size, so the comparison is rough."
-    if " or " in unit:
+    if reading.device_is_unsure:
         yield f"The file doesn't say whether the {unit} ran it. Choose one with llama-bench's -dev."
     alike = [one for one in found if one.theirs.place == f"{unit}, {published.LLAMA_CPP}"]
     judged = [_most_alike(own) for own in grouped(alike, lambda one: one.rate.phase)]

@@ -3,13 +3,14 @@
 import shutil
 import subprocess
 import tempfile
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from npubench.analysis import fallbacks
+from npubench.analysis.words import placement
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.placement import Origins
 from npubench.config.document import Document
@@ -106,17 +107,17 @@ def place(
     with Launcher() as launcher:
         check, _ = launcher.run(Task(PLACE, job, Limits().timeout_s), Check)
     if check.failure:
-        raise CellError(check.failure.status, check.failure.reason)
+        raise CellError(check.failure.status, fallbacks.failure_words(check.failure))
     accelerator = backend.accelerator(job.target)
     return {
         "device": device,
-        "summary": check.placement(accelerator or "NPU"),
+        "summary": placement(accelerator or "NPU", check.device_ops, check.cpu_ops),
         "device_ops": check.device_ops,
         "cpu_ops": check.cpu_ops,
-        "operators": [asdict(operator) for operator in check.operators],
+        "operators": list(map(fallbacks.operator_row, check.operators)),
         "accelerator": accelerator,
         "cpu_macs_pct": fallbacks.cpu_macs_pct(check.operators),
-        "causes": [asdict(cause) for cause in fallbacks.by_cause(check.operators)],
+        "causes": list(map(fallbacks.row, fallbacks.by_cause(check.operators))),
     }
 
 

@@ -157,7 +157,11 @@ class Tuner:
     def _order_rewrites(self) -> None:
         start, seconds = self._space.start, _FOR_PARTS * self._trials.budget_s
         seen = self._search.seen[start]
-        if seen.ms and len(seen.promising & set(self._space.rewrites)) > 1 and self._in_time():
+        if (
+            seen.ms
+            and len(seen.rewrites_for_speed & set(self._space.rewrites)) > 1
+            and self._in_time()
+        ):
             trial = self._trials.run({start: False}, "check", parts={"seconds": seconds})
             self._search.first = evidence.by_promise(trial.results[start].check.segments)
 

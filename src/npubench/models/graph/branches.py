@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from npubench.finding import Finding
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import edit
 from npubench.models.graph.files import all_graphs
@@ -18,17 +19,17 @@ def fold_conditions(model: onnx.ModelProto) -> None:
         edit.forget_sizes(model)
 
 
-def how_to_fold(graph: Graph, node: onnx.NodeProto) -> str:
-    """Advice for an If whose condition is not known."""
+def control_flow(graph: Graph, node: onnx.NodeProto) -> Finding:
+    """For a node with a body. An If comes with the inputs that would decide it, if pinned."""
+    if node.op_type != "If":
+        return Finding("loop")
     used = {node.input[0]}
     for source in graph.ancestors(node.input[0], MEASURES):
         if source.op_type not in MEASURES:
             used.update(reads(source))
-    switches = [name for name in graph.inputs if name in used]
-    if not switches or any(graph.tensor(name).elements != 1 for name in switches):
-        return "Export each branch as a model of its own, or compute both and choose with Where."
-    pins = " ".join(f"--pin {name}=VALUE" for name in switches)
-    return f"Make the condition a constant, so that one branch is left: {pins}."
+    switches = tuple(name for name in graph.inputs if name in used)
+    scalars = all(graph.tensor(name).elements == 1 for name in switches)
+    return Finding.of("branch", switches=switches if scalars else ())
 
 
 def _taken_branches(graph: Graph) -> dict[str, str]:

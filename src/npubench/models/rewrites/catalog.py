@@ -16,7 +16,7 @@ class Rewrite:
     # `module:function` in this package, and its settings.
     function: str
     settings: Mapping[str, int] = field(default_factory=dict)
-    # The operators that it may make faster, or the cause of a wrong answer that it removes.
+    # The operators that it may make faster, or the kind of finding that it is made for.
     speeds: tuple[str, ...] = ()
     cures: str = ""
 
@@ -32,7 +32,7 @@ REWRITES = {
     "rescale_norms": Rewrite(
         "Norms that can't overflow fp16", "norms:rescale_norms", cures="fp16_overflow"
     ),
-    "lower_rank": Rewrite("No tensor above rank 5", "rank:lower_rank"),
+    "lower_rank": Rewrite("No tensor above rank 5", "rank:lower_rank", cures="rank_too_high"),
     "conv_2d": Rewrite(
         "1-D convolutions as 2-D ones, with time on the height axis",
         "convolutions:as_2d",

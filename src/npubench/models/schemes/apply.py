@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npubench.errors import CellError
+from npubench.finding import Finding
 from npubench.models import plugins
 from npubench.models.formats import Encodings
 from npubench.models.graph import branches, files, precompiled, qdq, simplify
@@ -91,9 +92,6 @@ def _require_products_in_reach(scheme: str, graph: Graph) -> None:
     for node in graph.operators:
         bodies = (body for top in files.subgraphs(node) for body in files.all_graphs(top))
         if any(is_product(inner.op_type) for body in bodies for inner in body.node):
-            cure = branches.how_to_fold(graph, node) if node.op_type == "If" else "Unroll it."
-            raise CellError(
-                "unsupported",
-                f"The model's float products are all inside {node.op_type} '{node.name}', where "
-                f"{scheme} can't quantize them. {cure}",
-            )
+            cause, place = branches.control_flow(graph, node), f"{node.op_type} '{node.name}'"
+            finding = Finding.of("products_in_body", cause, place=place, scheme=scheme)
+            raise CellError("unsupported", f"{scheme} can't quantize {place}.", finding=finding)

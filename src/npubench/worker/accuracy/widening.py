@@ -17,6 +17,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from npubench.errors import CellError
+from npubench.gate import passes
 from npubench.models import runtime
 from npubench.models.graph import files, flow
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
@@ -94,7 +95,7 @@ def _meets(job: BuildJob, answers: Iterable[list[Array]]) -> bool:
         meter.add(worse, expected, real)
         scores += [scorer.score(sample, worse)] if scorer else []
     score = statistics.fmean(scores) if scores else None
-    return replace(meter.result(), score=score).meets(job.gate)
+    return passes(replace(meter.result(), score=score), job.gate)
 
 
 def _with_margin(actual: Array, expected: Array) -> Array:

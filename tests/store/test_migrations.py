@@ -1,0 +1,76 @@
+"""Records that hold finished sentences.
+
+format-1-findings.zip is an export in format 1, of models that fall back, are rejected or are
+inaccurate on Qualcomm's emulator. format-1-findings.csv is the summary that was made with it.
+"""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
+from npubench.commands.export import read_export
+from npubench.commands.tune import evidence
+from npubench.store.records import Check
+from npubench.store.store import DamagedError, decoded
+
+pytestmark = pytest.mark.fast
+
+HERE = Path(__file__).parent
+
+
+def old_check(**fields):
+    stored = {"format_version": 1, "evidence": "compiled", **fields}
+    return decoded(json.dumps(stored).encode(), Check, "check.json")
+
+
+def test_old_rows_say_what_they_said_and_gain_remedies():
+    view = View(read_export(HERE / "format-1-findings.zip"))
+    old = pd.read_csv(HERE / "format-1-findings.csv")
+    for column in ("status", "reason", "prediction_reason"):
+        assert list(view.summary[column]) == list(old[column])
+    first = view.findings[view.findings["rank"] == 1]
+    remedies = {row.label: (row.kind, json.loads(row.remedies)) for row in first.itertuples()}
+    assert remedies["rank6.onnx"] == ("fallback", [{"rewrites": "lower_rank"}])
+    assert remedies["rmsnorm_big.onnx"] == ("fp16_overflow", [{"rewrites": "rescale_norms"}])
+    assert {"outputs": ["box", "score"]} in remedies["yolo_head.onnx"][1]
+
+
+def test_a_search_takes_its_rewrites_from_old_records_too():
+    study = read_export(HERE / "format-1-findings.zip")
+    seen = [evidence.of_result(result, study.gate, runs=True) for result in study.results]
+    assert [(*row.rewrites_for_fallback, *row.rewrites_for_error) for row in seen] == [
+        ("lower_rank",),
+        ("replace_ops",),
+        ("rescale_norms",),
+        ("replace_ops",),
+        ("replace_ops",),
+        ("split_outputs",),
+    ]
+
+
+def test_a_sentence_that_is_not_recognised_is_printed_as_it_was_stored():
+    stored = {"reason": "It has {odd} [words|here]", "cure": "Do {this}."}
+    fallen = {"name": "p", "op_type": "MatMul", "on_cpu": True, "shapes": "2x40x70 -> 2x40x9"}
+    (operator,) = old_check(operators=[fallen | stored]).operators
+    assert [words(operator.refusal) for words in (wording.detail, wording.advice)] == [
+        *stored.values()
+    ]
+    assert operator.matrix_sizes == (40, 70, 40, 9)
+
+
+def test_a_failure_that_was_to_be_tried_again_still_is():
+    failure = {"status": "unavailable", "reason": "The link was lost.", "passing": True}
+    assert old_check(failure=failure).failure.transient
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"operators": 5}, {"operators": ["a"]}, {"cause": {}, "failure": 1}, {"cause": [1]}],
+)
+def test_an_old_record_of_another_shape_is_damaged(fields):
+    with pytest.raises(DamagedError):
+        old_check(**fields)
