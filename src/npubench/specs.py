@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npubench.config.scenarios import BACK_TO_BACK
+from npubench.kinds import KINDS, SINGLE_RUN, Kind
 
 Value = int | str
 # Each input's dimensions: a size, or a name. None where the file doesn't give even the rank.
@@ -89,6 +90,15 @@ class WorkloadSpec:
     tokenizer: Path | None = None
     # Set by planning: a hash of the float model and its inputs, the same on any machine.
     digest: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        return next((kind for kind in KINDS if getattr(self, kind.spec_field, None)), SINGLE_RUN)
+
+    @property
+    def outline(self) -> "WorkloadSpec":
+        """What running its stored model needs. It names no file, so it may go to any machine."""
+        return WorkloadSpec(name=self.name, params=self.params, decoder=self.decoder)
 
     @property
     def files(self) -> list[Path]:

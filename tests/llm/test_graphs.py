@@ -92,11 +92,11 @@ def test_timed_decoding_feeds_its_own_tokens_back_and_starts_again_when_full(fus
     fed, decode = [], type(loop).decode
     monkeypatch.setattr(type(loop), "decode", lambda self, t: fed.append(t) or decode(self, t))
     round_job = RoundJob(checked=job, mode="all", sampling=None, device_nodes=0, scenario="decode")
-    run = timing.load(round_job).bind()
+    run = timing.loader(round_job)().bind()
     for _ in range(2 * len(expected)):
         run()
     assert fed == 2 * expected
-    assert timing.load(replace(round_job, scenario="prefill")).bind()() == expected[0]
+    assert timing.loader(replace(round_job, scenario="prefill"))().bind()() == expected[0]
 
 
 def test_a_huge_first_token_does_not_spoil_sixteen_bits():
@@ -121,10 +121,10 @@ def test_a_quantized_cache_is_integer_at_the_edges_and_keeps_the_answer():
 def test_a_wrong_decode_graph_is_not_hidden_by_a_right_prefill():
     job = built(spec_of(write_checkpoint("m", "llama3")))
     loop, window = loop_of(job), sizes.window_of(job.spec)
-    assert quality.measure(loop, window, job.workload_folder, 1).snr_db > 80
+    assert quality.measure(loop, window, job.workload_folder, [0]).snr_db > 80
     decode = loop.decode
     loop.decode = lambda token: -decode(token)
-    found = quality.measure(loop, window, job.workload_folder, 1)
+    found = quality.measure(loop, window, job.workload_folder, [0])
     assert found.snr_db < 0
     assert found.tokens == 47
     assert found.value("top1_agreement") == pytest.approx(40 / 47)

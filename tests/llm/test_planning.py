@@ -65,6 +65,8 @@ def test_a_config_that_cannot_be_built_is_refused_by_name(changes, said):
         ({"params": {"weights": "trained"}}, "has no model.safetensors"),
         ({"params": {"contxt": 8}}, "Did you mean 'context'"),
         ({"scenarios": "cold"}, "timed in prefill and decode"),
+        ({"schemes": "f.py:convert"}, "can't be a language model's scheme"),
+        ({"split": "search"}, "Give them `inputs` and `calibration`"),
         ({"rewrites": "split_heads"}, "is not for a language model"),
         ({"inputs": "m/config.json"}, "can't read a text, since it has no model.safetensors"),
         ({"inputs": "m/config.json", "params": {"layers": 1}}, r"set `layers` \(--layers\) to 2"),
@@ -77,6 +79,7 @@ def test_a_config_that_cannot_be_built_is_refused_by_name(changes, said):
 )
 def test_a_mistake_in_the_sweep_is_named(sweep, said):
     write_config("m", "mistral")
+    Path("f.py").write_text("def convert(model, samples): return model")
     with pytest.raises(InputError, match=said):
         spec_of(**sweep)
 

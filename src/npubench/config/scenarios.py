@@ -1,7 +1,6 @@
 """The ways in which an application may call a model, and how a study spells them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npubench.errors import InputError, choose
@@ -36,17 +35,6 @@ class Scenario:
     def can_interleave(self) -> bool:
         """Whether pausing it for another cell leaves what it measures alone."""
         return self.kind in (BACK_TO_BACK, "copied", *PHASES)
-
-
-def of_sweep(asked: Sequence[str] | None, *, llm: bool) -> list[str]:
-    """The names of a sweep's scenarios. Raises InputError."""
-    usual = PHASES if llm else [BACK_TO_BACK]
-    names = list(dict.fromkeys(parse(text).name for text in asked or usual))
-    for name in (name for name in names if (name in PHASES) != llm):
-        if llm:
-            raise InputError(f"a language model is timed in prefill and decode, not in {name}.")
-        raise InputError(f"the scenario {name} is for language models, under `llm`.")
-    return names
 
 
 def parse(text: str) -> Scenario:

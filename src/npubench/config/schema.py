@@ -21,10 +21,10 @@ from pydantic_core import ErrorDetails
 from npubench.config.document import Document, Key
 from npubench.config.limits import MOST_ROUNDS
 from npubench.errors import unknown
+from npubench.kinds import KINDS, LANGUAGE_MODEL, SINGLE_RUN, Kind
 from npubench.specs import (
     ALL_SAMPLES,
     DEFAULT_SEED,
-    FEW_SAMPLES,
     Gate,
     Metering,
     Sampling,
@@ -136,6 +136,11 @@ class Sweep(Section):
     compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
     predict_only: bool | None = _key("Predict this sweep's language models, and build none.")
 
+    @property
+    def kind(self) -> Kind:
+        named = (kind for kind in KINDS if any(getattr(self, key) for key in kind.sweep_keys))
+        return next(named, SINGLE_RUN)
+
 
 class SchemeEntry(Section):
     name: Text = _key("What the sweeps call it.", ...)
@@ -222,7 +227,8 @@ class AccuracySection(Section):
     function: Text | None = _key("Your own measure, as FILE.py:NAME. It fills the column `score`.")
     min_score: float | None = _key("The least mean of that function.")
     max_samples: Count | None = _key(
-        f"Use only this many test samples. By default all, or {FEW_SAMPLES} passages for `llm`."
+        "Use only this many test samples. "
+        f"By default all, or {LANGUAGE_MODEL.default_samples} passages for `llm`."
     )
 
     @model_validator(mode="after")
@@ -323,7 +329,7 @@ class Config(Section):
         return self.parts.seconds if self.parts else 0
 
     def most_samples(self, spec: WorkloadSpec) -> int:
-        return self.accuracy.max_samples or (FEW_SAMPLES if spec.decoder else ALL_SAMPLES)
+        return self.accuracy.max_samples or spec.kind.default_samples or ALL_SAMPLES
 
 
 def points(axes: Mapping[str, Sequence[T]]) -> Iterator[dict[str, T]]:

@@ -39,8 +39,8 @@ def _for_study_file(path: str, depth: int) -> str:
 
 
 def resolved(path: str) -> str:
-    found = re.match(r"\.\.\./([0-9a-f]{8})/", path)
-    if found and (file := STORE / "paths" / found[1]).exists():
+    alias = re.match(r"\.\.\./([0-9a-f]{8})/", path)
+    if alias and (file := STORE / "paths" / alias[1]).exists():
         return os.fsdecode(file.read_bytes())
     return path
 

@@ -1,9 +1,13 @@
 """Each device's ceilings are kept in the store, where every later study finds them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from npubench.analysis import ceilings, facts
+from npubench.backends.catalog import BACKENDS
 from npubench.grouping import grouped
+from npubench.planning.environments import Environments
+from npubench.specs import Cell
+from npubench.store import keys
 from npubench.store.records import Ceiling
 from npubench.store.results import Study
 from npubench.store.store import Store
@@ -12,9 +16,19 @@ from npubench.store.store import Store
 Names = list[tuple[str, str | None, str]]
 
 
+def names_of(cells: Iterable[Cell], environments: Environments) -> Names:
+    names = []
+    for cell in {(cell.device.name, cell.mode): cell for cell in cells}.values():
+        target, environment = cell.device.target, environments.key(cell.device)
+        per_options = BACKENDS[target.backend].options_choose_hardware
+        key = keys.ceiling(target, cell.mode, environment, per_options=per_options)
+        names.append((cell.device.name, cell.mode, f"ceilings/{key}.json"))
+    return names
+
+
 def stored(names: Names, store: Store) -> list[tuple[str, str | None, Ceiling]]:
-    found = ((device, mode, store.recall(name, Ceiling)) for device, mode, name in names)
-    return [(device, mode, ceiling) for device, mode, ceiling in found if ceiling]
+    recalled = ((device, mode, store.recall(name, Ceiling)) for device, mode, name in names)
+    return [(device, mode, ceiling) for device, mode, ceiling in recalled if ceiling]
 
 
 def update(names: Names, study: Study, store: Store) -> None:

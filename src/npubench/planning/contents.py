@@ -36,22 +36,22 @@ class Files:
     def contents(self, path: Path, model: WorkloadSpec | None = None) -> Contents:
         """With `model`, the file is read as one. Raises InputError for its outputs and pins."""
         memo = f"files/{keys.fingerprint(str(path), model and [model.outputs, model.pins])}.json"
-        found = self._store.recall(memo, Contents)
-        if found is None or found.op_types is None or not found.is_current:
-            found = read_contents(path, model)
-            if not found.failure:
-                self._store.write_later(memo, found)
-        self.seen[str(path)] = found
-        return found
+        contents = self._store.recall(memo, Contents)
+        if contents is None or contents.op_types is None or not contents.is_current:
+            contents = read_contents(path, model)
+            if not contents.failure:
+                self._store.write_later(memo, contents)
+        self.seen[str(path)] = contents
+        return contents
 
 
 def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
     # Each stamp is taken before its file is read, so that a change meanwhile is noticed.
     first = {str(path): _stamp(path)}
     try:
-        found, paths = _read_model(path, model) if model else (Contents(op_types=()), [path])
+        contents, paths = _read_model(path, model) if model else (Contents(op_types=()), [path])
         stamps = {str(file): _stamp(file) for file in paths} | first
-        return replace(found, stamps=stamps, digest=keys.files_digest(paths))
+        return replace(contents, stamps=stamps, digest=keys.files_digest(paths))
     except CellError as error:
         return Contents(failure=Failure(error.status, str(error)))
     except OSError as error:
@@ -62,10 +62,10 @@ def _read_model(path: Path, spec: WorkloadSpec) -> tuple[Contents, list[Path]]:
     summary = formats.of_file(path).reader().summary(spec, path)
     if summary.problem:
         raise summary.problem
-    found = Contents(
+    contents = Contents(
         signature=dict(summary.signature), unused=summary.unused, op_types=summary.op_types
     )
-    return found, [path, *summary.side_files]
+    return contents, [path, *summary.side_files]
 
 
 def _stamp(path: Path) -> list[int]:

@@ -1,4 +1,4 @@
-"""Expand a sweep of language models into workloads."""
+"""Plan language models: their workloads, and what they cost."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -7,13 +7,11 @@ from pathlib import Path
 import psutil
 
 from npubench import privacy
-from npubench.analysis.words import size
+from npubench.analysis import words
+from npubench.backends.backend import Backend
 from npubench.config import limits
-from npubench.config.document import Document
-from npubench.config.schema import points
 from npubench.errors import InputError, choose, whole_number
-from npubench.models.decoder import sizes
-from npubench.planning import sources
+from npubench.models.decoder import forms, sizes
 from npubench.planning.checkpoints import (
     TOKENIZER_FILE,
     WEIGHTS_FILE,
@@ -23,8 +21,9 @@ from npubench.planning.checkpoints import (
     weight_files,
 )
 from npubench.planning.contents import Files
-from npubench.planning.ladder import Located
-from npubench.specs import Value, WorkloadSpec
+from npubench.planning.cost import Size
+from npubench.planning.sweeps import Axes, Expanded
+from npubench.specs import Scheme, Value, WorkloadSpec
 from npubench.store import keys
 
 DEFAULT_CONTEXT = 512
@@ -33,55 +32,63 @@ _WEIGHTS = TRAINED, SEEDED = "trained", "seeded"
 _SHORTEST_CONTEXT, _LONGEST_CONTEXT = 4, 2**20
 # A part is to have about so many weights: enough that it doesn't fit in a processor's cache.
 _PART_WEIGHTS = 200_000_000
+# A whole check on an emulator, for each multiply-add of one token.
+_EMULATED_S_PER_MAC = 2e-6
 
 
-def find_checkpoints(sweeps: Sequence[Located], document: Document) -> list[list[Checkpoint]]:
-    """Each sweep's. Folders of one name get as much of their paths as tells them apart."""
-    found = []
-    for one in sweeps:
-        with document.at(*one.key, "llm"):
-            found.append([find(text, document.file) for text in one.sweep.llm or ()])
-    places = {one.place for own in found for one in own if one.place}
-    names = privacy.shortest_names(places)
-    return [[replace(c, name=names[c.place]) if c.place else c for c in own] for own in found]
+def expand(sweeps: Sequence[Axes], files: Files, *_: object) -> Iterator[tuple[Axes, Expanded]]:
+    checkpoints = []
+    for axes in sweeps:
+        with axes.at("schemes"):
+            if any(definition and definition.function for _, definition in axes.schemes):
+                raise InputError("a function can't be a language model's scheme. Use a preset.")
+        with axes.at("llm"):
+            checkpoints += [(axes, find(text, axes.document.file)) for text in axes.sweep.llm or ()]
+    # Folders of one name get as much of their paths as tells them apart.
+    names = privacy.shortest_names({c.place for _, c in checkpoints if c.place})
+    for axes, checkpoint in checkpoints:
+        name = names[checkpoint.place] if checkpoint.place else checkpoint.name
+        for spec in _specs(axes, replace(checkpoint, name=name), files):
+            yield axes, Expanded(spec)
 
 
-def expand(
-    located: Located, checkpoints: Sequence[Checkpoint], document: Document, files: Files
-) -> Iterator[WorkloadSpec]:
-    sweep, key, predict_only = located.sweep, located.key, bool(located.sweep.predict_only)
-    for other in ("shapes", "types", "outputs", "pin", "reference", "rewrites"):
-        if getattr(sweep, other):
-            raise document.error((*key, other), "is not for a language model. Remove it.")
-    axes: dict[str, Sequence[Value]] = {}
-    for given, values in sweep.params.items():
-        with document.at(*key, "params", given):
-            name = choose("parameter", given, _PARAMETERS)
-            axes[name] = [_parsed(name, value) for value in values]
-    texts = {}
-    for role in ("inputs", "calibration"):
-        with document.at(*key, role):
-            found = (
-                sources.find_files(p, document.file, (".txt",)) for p in getattr(sweep, role) or ()
-            )
-            texts[role] = tuple(source.path for group in found for source in group)
-    for checkpoint in checkpoints:
-        for point in points(axes):
-            with document.at(*key, "params"):
-                params = _completed(checkpoint, point, predict_only=predict_only)
-            spec = WorkloadSpec(
-                name=checkpoint.name,
-                file=checkpoint.config,
-                revision=checkpoint.revision,
-                decoder=checkpoint.decoder,
-                params=params,
-                seed=sweep.seed,
-            )
-            with document.at(*key, "llm"):
-                if not predict_only:
-                    spec = replace(spec, inputs=texts["inputs"], calibration=texts["calibration"])
-                    spec = _with_weights(spec, checkpoint)
-                yield replace(spec, digest=_digest(spec, files))
+def size(spec: WorkloadSpec) -> Size:
+    decoder, window = sizes.built(spec), sizes.window_of(spec)
+    macs = sizes.token_macs(decoder, window.context) * window.checked_prompt
+    return Size(macs, 4 * sizes.token_macs(decoder, 0), 8 * sizes.head_weights(decoder))
+
+
+def memory_bytes(spec: WorkloadSpec, _: object) -> int:
+    return sizes.building_bytes(sizes.built(spec))
+
+
+def emulated_s(spec: WorkloadSpec) -> float:
+    return _EMULATED_S_PER_MAC * sizes.token_macs(sizes.built(spec), sizes.window_of(spec).context)
+
+
+def can_be_fused(spec: WorkloadSpec, scheme: Scheme, backend: Backend) -> bool:
+    return backend.fuses_attention and forms.can_be_fused(sizes.built(spec), scheme)
+
+
+def _specs(axes: Axes, checkpoint: Checkpoint, files: Files) -> Iterator[WorkloadSpec]:
+    predict_only = bool(axes.sweep.predict_only)
+    inputs, calibration = axes.files("inputs", ".txt"), axes.files("calibration", ".txt")
+    for point in axes.points(_PARAMETERS, _PARAMETERS, _parsed):
+        with axes.at("params"):
+            params = _completed(checkpoint, point, predict_only=predict_only)
+        spec = WorkloadSpec(
+            name=checkpoint.name,
+            file=checkpoint.config,
+            revision=checkpoint.revision,
+            decoder=checkpoint.decoder,
+            params=params,
+            seed=axes.sweep.seed,
+        )
+        with axes.at("llm"):
+            if not predict_only:
+                spec = replace(spec, inputs=inputs, calibration=calibration)
+                spec = _with_weights(spec, checkpoint)
+            yield replace(spec, digest=_digest(spec, checkpoint, files))
 
 
 def _parsed(name: str, text: str) -> Value:
@@ -122,7 +129,7 @@ def _with_weights(spec: WorkloadSpec, checkpoint: Checkpoint) -> WorkloadSpec:
     if sizes.is_partial(spec):
         why = (
             f"only a part of it is built, because of `layers` or this machine's memory. The whole "
-            f"needs about {size(sizes.building_bytes(checkpoint.decoder))}; to try it, set "
+            f"needs about {words.size(sizes.building_bytes(checkpoint.decoder))}; to try it, set "
             f"`layers` (--layers) to {checkpoint.decoder.layers}"
         )
     elif asked == SEEDED:
@@ -134,16 +141,15 @@ def _with_weights(spec: WorkloadSpec, checkpoint: Checkpoint) -> WorkloadSpec:
     return replace(spec, weights=weights, tokenizer=tokenizer)
 
 
-def _digest(spec: WorkloadSpec, files: Files) -> str:
+def _digest(spec: WorkloadSpec, checkpoint: Checkpoint, files: Files) -> str:
     def digests(*paths: Path | None) -> list[str]:
         read = [files.contents(path) for path in paths if path]
-        for failure in filter(None, (one.failure for one in read)):
+        for failure in filter(None, (contents.failure for contents in read)):
             raise InputError(failure.reason)
-        return [one.digest for one in read]
+        return [contents.digest for contents in read]
 
     # The file is watched for changes, but only what it says is part of the digest.
     digests(spec.file)
-    assert spec.decoder
-    source = keys.fingerprint(asdict(spec.decoder), digests(*spec.weights, spec.tokenizer))
+    source = keys.fingerprint(asdict(checkpoint.decoder), digests(*spec.weights, spec.tokenizer))
     graph = keys.graph_digest(source, spec.params)
     return keys.workload_digest(graph, spec, digests(*spec.inputs), digests(*spec.calibration))

@@ -27,19 +27,12 @@ class Variant:
     device: Device
     modes: Sequence[str | None]
     failure: Failure | None = None
+    is_timed: bool = False
 
 
-@dataclass(frozen=True)
-class Placed:
-    """A study's device, and where its workers run."""
-
-    entry: DeviceEntry
-    host: Host
-
-
-def by_name(config: Config, document: Document) -> dict[str, Placed]:
-    """The study's devices, each checked."""
-    named: dict[str, Placed] = {}
+def by_name(config: Config, document: Document) -> dict[str, tuple[DeviceEntry, Host]]:
+    """The study's devices, each checked, and where its workers run."""
+    named: dict[str, tuple[DeviceEntry, Host]] = {}
     for index, entry in enumerate(config.devices):
         key = "devices", index
         with document.at(*key, "backend"):
@@ -52,14 +45,16 @@ def by_name(config: Config, document: Document) -> dict[str, Placed]:
         with document.at(*(key if entry.python or not config.python else ["python"])):
             host = environments.host_of(entry, config.python, document.file)
         settled = {"name": name, "backend": backend, "peak_gops": peaks}
-        named[name] = Placed(entry.model_copy(update=settled), host)
-        variants(named[name], Sweep(), document, key)
+        named[name] = entry.model_copy(update=settled), host
+        variants(*named[name], Sweep(), document, key)
     return named
 
 
-def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list[Variant]:
+def variants(
+    entry: DeviceEntry, host: Host, sweep: Sweep, document: Document, key: Key
+) -> list[Variant]:
     """The device with each combination of its settings, named after those that differ."""
-    entry, backend = placed.entry, BACKENDS[placed.entry.backend]
+    backend = BACKENDS[entry.backend]
     with document.at(*key, "modes"):
         asked = sweep.modes or entry.modes or backend.default_modes
         try:
@@ -77,7 +72,7 @@ def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list
             for chip in chips
             for options in points(entry.options | sweep.options)
         ]
-    found = []
+    combinations = []
     for target in targets:
         words = [str(entry.name), *([str(target.chip)] if len(entry.chip or ()) > 1 else [])]
         words += [
@@ -89,14 +84,14 @@ def variants(placed: Placed, sweep: Sweep, document: Document, key: Key) -> list
             name=" ".join(words),
             family=str(entry.name),
             target=backend.completed(target),
-            host=placed.host,
+            host=host,
             accelerator=backend.accelerator(target),
             on_cpu=backend.runs_on_cpu(target),
             peak_gops=entry.peak_gops,
             traits=backend.traits(),
         )
-        found.append(Variant(device, modes))
-    return found
+        combinations.append(Variant(device, modes))
+    return combinations
 
 
 def _shown(value: str) -> str:
@@ -105,10 +100,13 @@ def _shown(value: str) -> str:
     return value if short == value else f"{short}#{keys.fingerprint(value)[:4]}"
 
 
-def probed(variant: Variant, found: environments.Environments, *, timed: bool) -> Variant:
+def probed(variant: Variant, machines: environments.Environments, sweep: Sweep) -> Variant:
     """The device as it really is. Only timed hardware has modes, unless they are a compiler's."""
     device = variant.device
-    probe = found.probe(device)
+    if sweep.predict_only and device.target.chip:
+        # A prediction needs only the chip's name, and no machine.
+        return Variant(device, [None])
+    probe = machines.probe(device)
     asked = device.target.chip
     if probe.silicon and not probe.chip and asked and asked in device.name.lower():
         reason = f"This machine's chip is not known to be {asked}. Name no chip for the device."
@@ -118,8 +116,9 @@ def probed(variant: Variant, found: environments.Environments, *, timed: bool) -
         device, target=probe.applied_to(device.target), peak_gops={**peaks, **device.peak_gops}
     )
     compiled = device.traits.compiles_each_mode and not probe.failure
-    has_modes = (probe.silicon and timed) or compiled
-    return Variant(there, variant.modes if has_modes else [None], probe.failure)
+    timed = there.target.silicon and not (sweep.compile_only or sweep.predict_only)
+    has_modes = timed or (compiled and not sweep.predict_only)
+    return Variant(there, variant.modes if has_modes else [None], probe.failure, timed)
 
 
 def in_cell(device: Device, mode: str | None, scenario: str | None) -> Device:

@@ -33,13 +33,13 @@ class Environments:
         """A machine that can't be reached is as it last was, so that its results still show."""
         host, backend = device.host, device.target.backend
         if (host, backend) not in self._sites:
-            found = described(self._launcher, host, [backend])
+            site = described(self._launcher, host, [backend])
             name = f"sites/{keys.site(host, backend)}.json"
-            if host.ssh and found.failure:
-                found = self._store.recall(name, Site) or found
+            if host.ssh and site.failure:
+                site = self._store.recall(name, Site) or site
             elif host.ssh:
-                self._store.write_later(name, found)
-            self._sites[host, backend] = found
+                self._store.write_later(name, site)
+            self._sites[host, backend] = site
         return self._sites[host, backend]
 
     def key(self, device: Device) -> str:
@@ -59,19 +59,19 @@ class Environments:
             return backend.probe(device.target, self._store.root)
         target = backend.probed_as(device.target)
         name = f"probes/{keys.probe(target, self.key(device))}.json"
-        if found := self._probes.get(name) or self._store.recall(name, Probe):
-            return self._probes.setdefault(name, found)
+        if probe := self._probes.get(name) or self._store.recall(name, Probe):
+            return self._probes.setdefault(name, probe)
         task = Task(jobs.PROBE, target, _TIMEOUT_S, device.host.python)
-        found, _ = self._launcher.run(task, Probe, device.host)
+        probe, _ = self._launcher.run(task, Probe, device.host)
         # Some drivers crash or hang as their process ends. By then the answer is written.
-        if found.silicon or found.seen:
-            found = replace(found, failure=None)
-        if found.failure:
-            found = Probe(failure=Failure("unavailable", found.failure.reason))
+        if probe.silicon or probe.seen:
+            probe = replace(probe, failure=None)
+        if probe.failure:
+            probe = Probe(failure=Failure("unavailable", probe.failure.reason))
         # A stand-in is not stored where a driver, or another try, may yet find the hardware.
-        elif found.silicon or not (backend.stand_in_yields or site.drivers.get(backend.name)):
-            self._store.write_later(name, found)
-        return self._probes.setdefault(name, found)
+        elif probe.silicon or not (backend.stand_in_yields or site.drivers.get(backend.name)):
+            self._store.write_later(name, probe)
+        return self._probes.setdefault(name, probe)
 
 
 def described(launcher: Launcher, host: Host, backends: Sequence[str]) -> Site:
@@ -107,8 +107,8 @@ def local_host(python: str | None = None, beside: Path | None = None) -> Host:
     if not text:
         return HERE
     for base in ([beside.parent] if beside else []) + [Path()]:
-        if found := interpreter(text, base):
-            return Host(python=found)
+        if path := interpreter(text, base):
+            return Host(python=path)
     source = "" if python else f", which {PYTHON_VARIABLE} names"
     raise InputError(
         f"there is no Python at '{text}'{source}. Give an interpreter, or an environment's folder."

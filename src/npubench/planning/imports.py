@@ -19,10 +19,10 @@ _SUFFIXES = (".csv", ".json", ".jsonl", ".log", ".md", ".txt")
 def read_imports(entries: Sequence[ImportEntry], document: Document) -> Iterator[Imported]:
     for index, entry in enumerate(entries):
         with document.at("imported", index):
-            found = list(_readings(entry, document))
+            readings = list(_readings(entry, document))
         with document.at("imported", index, "chip"):
             chip = entry.chip and choose("chip", entry.chip, CHIPS)
-        for source, reading in found:
+        for source, reading in readings:
             device = reading.estimate_for or reading.device or reading.accelerator
             yield Imported(
                 workload=entry.workload or reading.name or source,
@@ -46,7 +46,7 @@ def _readings(entry: ImportEntry, document: Document) -> Iterator[tuple[str, Rea
     from npubench.importers.formats import UnknownFormatError, read_file
 
     files, passed_over = sources.find_files(entry.file, document.file, _SUFFIXES), 0
-    for path in (found.path for found in files):
+    for path in (file.path for file in files):
         try:
             reading = read_file(path)
         except UnknownFormatError:

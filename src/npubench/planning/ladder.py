@@ -1,28 +1,20 @@
 """A ladder: one cell, changed one step at a time. Each step becomes a sweep of its own."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from npubench.config.document import Key
-from npubench.config.schema import Sweep
+from npubench.config.schema import Config, Sweep
 
 
-@dataclass(frozen=True)
-class Located:
-    sweep: Sweep
-    # Where the study file says it.
-    key: Key
-    # Set for a ladder's step.
-    label: str | None = None
-
-
-def unrolled(sweeps: Sequence[Sweep], *, predict_only: bool = False) -> Iterator[Located]:
-    """`predict_only` is the study's, which holds for each of its sweeps of language models."""
-    for index, sweep in enumerate(sweeps):
-        if predict_only and sweep.llm:
-            sweep = sweep.model_copy(update={"predict_only": True})
+def unrolled(config: Config) -> Iterator[tuple[Sweep, Key, str | None]]:
+    """Each sweep, with where the study file says it, and its label if it is a ladder's step."""
+    for index, sweep in enumerate(config.sweeps):
+        # The study's own switches hold for each sweep that may have them.
+        for key in ("compile_only", "predict_only"):
+            if getattr(config, key) and key not in sweep.kind.refused_keys:
+                sweep = sweep.model_copy(update={key: True})
         if sweep.ladder is None:
-            yield Located(sweep, ("sweeps", index))
+            yield sweep, ("sweeps", index), None
         for number, step in enumerate(sweep.ladder or ()):
             changes = {
                 "params": sweep.params | {name: [value] for name, value in step.params.items()},
@@ -32,4 +24,4 @@ def unrolled(sweeps: Sequence[Sweep], *, predict_only: bool = False) -> Iterator
                 "modes": [step.mode] if step.mode else sweep.modes,
             }
             sweep = sweep.model_copy(update=changes)
-            yield Located(sweep, ("sweeps", index, "ladder", number), step.label)
+            yield sweep, ("sweeps", index, "ladder", number), step.label

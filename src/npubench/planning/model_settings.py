@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from npubench.config.document import Document, Key
+from npubench.config.schema import Sweep
 from npubench.errors import InputError, choose, unknown, whole_number
 from npubench.models import formats
 from npubench.models.workloads import formulas
@@ -54,20 +55,13 @@ def parse_pins(pins: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
 
 
 def validate_settings(
-    models: Mapping[Path, Signature | None],
-    document: Document,
-    key: Key,
-    *,
-    params: Mapping[str, Sequence[str]],
-    shapes: Collection[str],
-    types: Mapping[str, str],
-    outputs: Collection[str],
-    pin: Collection[str],
+    models: Mapping[Path, Signature | None], sweep: Sweep, document: Document, key: Key
 ) -> tuple[dict[str, list[Value]], dict[str, str]]:
     """Check the names that are set for some files, and return the parsed sizes and types.
 
     A file that can't be read has None for its signature.
     """
+    params, shapes, outputs = sweep.params, sweep.shapes, sweep.outputs or ()
     signatures = [signature for signature in models.values() if signature is not None]
     dims = dict.fromkeys(
         dim
@@ -79,8 +73,8 @@ def validate_settings(
     for setting, names, what, known in (
         ("params", params, "dimension", dims),
         ("shapes", shapes, "input", inputs),
-        ("types", types, "input", inputs),
-        ("pin", pin, "input", inputs),
+        ("types", sweep.types, "input", inputs),
+        ("pin", sweep.pin, "input", inputs),
         ("outputs", outputs, "output", outputs),
     ):
         for name in names:
@@ -93,4 +87,4 @@ def validate_settings(
         with document.at(*key, "params", dim):
             sizes[dim] = [whole_number(dim, value, least=0) for value in values]
     with document.at(*key, "types"):
-        return sizes, {name: choose("type", dtype, _TYPES) for name, dtype in types.items()}
+        return sizes, {name: choose("type", dtype, _TYPES) for name, dtype in sweep.types.items()}

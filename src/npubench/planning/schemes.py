@@ -9,7 +9,7 @@ from typing import Any
 from npubench.config import limits
 from npubench.config.document import Document, Key
 from npubench.config.schema import Config, SchemeEntry, Sweep, points
-from npubench.errors import InputError, choose
+from npubench.errors import choose
 from npubench.models.schemes.catalog import AUTO, SCHEMES, WORDS, require_possible, shown
 from npubench.paths import names_function
 from npubench.planning.user_function import FileNames, read_transform
@@ -19,7 +19,7 @@ from npubench.specs import Scheme
 Named = tuple[str, Scheme | None]
 
 
-def by_name(config: Config, document: Document) -> dict[str, list[Named]]:
+def known_schemes(config: Config, document: Document) -> dict[str, list[Named]]:
     """A name of the study's own stands for each combination of its fields."""
     known: dict[str, list[Named]] = {name: [(name, None)] for name in SCHEMES}
     for index, entry in enumerate(config.schemes or ()):
@@ -30,30 +30,30 @@ def by_name(config: Config, document: Document) -> dict[str, list[Named]]:
     return known
 
 
-def of_sweep(
+def schemes_of(
     sweep: Sweep, known: Mapping[str, list[Named]], beside: Path | None, names: FileNames
 ) -> list[Named]:
     """Raises InputError."""
-    found: list[Named] = []
+    schemes: list[Named] = []
     for text in sweep.schemes or ["as_is" if sweep.model else "fp32"]:
         if text in known or not names_function(text):
-            found += known[choose("scheme", text, known)]
-        elif sweep.llm:
-            raise InputError("a function can't be a language model's scheme. Use a preset.")
+            schemes += known[choose("scheme", text, known)]
         else:
             function = read_transform(text, beside, names, "model", "samples")
-            found.append((function.title, replace(SCHEMES["as_is"], function=function)))
-    return found
+            schemes.append((function.title, replace(SCHEMES["as_is"], function=function)))
+    return schemes
 
 
 def _variants(name: str, entry: SchemeEntry, document: Document, key: Key) -> list[Named]:
     with document.at(*key, "base"):
-        base = SCHEMES[choose("scheme", entry.base, [one for one in SCHEMES if one != "as_is"])]
+        base = SCHEMES[
+            choose("scheme", entry.base, [preset for preset in SCHEMES if preset != "as_is"])
+        ]
     axes: dict[str, list[Any]] = {}
     for field, values in entry.model_dump(exclude={"name", "base"}, exclude_none=True).items():
         with document.at(*key, field):
-            axes[field] = list(dict.fromkeys(_value(field, one) for one in values))
-    found: list[Named] = []
+            axes[field] = list(dict.fromkeys(_value(field, value) for value in values))
+    schemes: list[Named] = []
     with document.at(*key):
         count = math.prod(map(len, axes.values()))
         limits.require(count, limits.MOST_CELLS, "its fields make {} schemes", "List fewer.")
@@ -63,13 +63,13 @@ def _variants(name: str, entry: SchemeEntry, document: Document, key: Key) -> li
                 scheme = replace(scheme, weights=point.get("weights", scheme.activations))
             require_possible(scheme)
             words = (f"{field}={shown(v)}" for field, v in point.items() if len(axes[field]) > 1)
-            found.append((" ".join([name, *words]), scheme))
-    return found
+            schemes.append((" ".join([name, *words]), scheme))
+    return schemes
 
 
 def _value(field: str, given: Any) -> Any:
     if field in WORDS:
         return choose(f"value of {field}", given, WORDS[field])
     if isinstance(given, list):
-        return tuple(AUTO if one.lower() == AUTO else one for one in given)
+        return tuple(AUTO if word.lower() == AUTO else word for word in given)
     return given

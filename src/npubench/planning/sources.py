@@ -29,21 +29,21 @@ def find_models(pattern: str, beside: Path | None, *, tflite: bool = True) -> li
 
         path, name, revision = download(pattern.removeprefix(HUB_PREFIX))
         return [Source(path, True, name, revision)]
-    found = find_files(pattern, beside, (ONNX.suffix, ORT.suffix, TFLITE.suffix))
+    models = find_files(pattern, beside, (ONNX.suffix, ORT.suffix, TFLITE.suffix))
     # ONNX Runtime's converter leaves its .ort file beside the model that it was made from.
-    originals = {source.path for source in found if of_file(source.path) is ONNX}
-    found = [
+    originals = {source.path for source in models if of_file(source.path) is ONNX}
+    models = [
         source
-        for source in found
+        for source in models
         if of_file(source.path) is not ORT or source.path.with_suffix(ONNX.suffix) not in originals
     ]
-    return [source for source in found if tflite or of_file(source.path) is not TFLITE] or found
+    return [source for source in models if tflite or of_file(source.path) is not TFLITE] or models
 
 
-def only(found: Sequence[Source], pattern: str) -> Source:
-    if len(found) > 1:
-        raise InputError(f"'{pattern}' holds {len(found)} files. Name one of them.")
-    return found[0]
+def only(sources: Sequence[Source], pattern: str) -> Source:
+    if len(sources) > 1:
+        raise InputError(f"'{pattern}' holds {len(sources)} files. Name one of them.")
+    return sources[0]
 
 
 def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> list[Source]:
@@ -57,11 +57,11 @@ def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> 
         # Path.glob takes no absolute pattern.
         matches = glob.glob(str(given), root_dir=base, recursive=True)  # noqa: PTH207
         roots = [base / given] if (base / given).is_dir() else [base / match for match in matches]
-        found = {_absolute(file) for root in roots for file in _walk(root)}
+        files = {_absolute(file) for root in roots for file in _walk(root)}
         store = _absolute(STORE)
-        found = {f for f in found if f.suffix.lower() in suffixes and not f.is_relative_to(store)}
-        if found:
-            return _limited([Source(file, False) for file in sorted(found)])
+        files = {f for f in files if f.suffix.lower() in suffixes and not f.is_relative_to(store)}
+        if files:
+            return _limited([Source(file, False) for file in sorted(files)])
     kinds = " or ".join(suffixes)
     if given.is_dir() or any(mark in pattern for mark in "*?["):
         raise InputError(f"there is no {kinds} file in '{pattern}'.")

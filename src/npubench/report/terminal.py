@@ -64,7 +64,7 @@ def _notes(view: View) -> Iterator[str]:
 def _cells(view: View) -> list[Table]:
     if len(view.study.ladder_only) == len(view.all_cells):
         return table("The ladder", view.ladder, STEP)
-    cells = view.swept[~view.swept["is_llm"]]
+    cells = view.swept[~view.swept["has_token_rates"]]
     rows, title = _few(view, cells), []
     one = rows["label"].nunique() == 1
     columns = [*(CELL[1:] if one else CELL), "status", "evidence"]

@@ -85,7 +85,7 @@ def _shape(view: View) -> Iterator[str]:
     specs = [result.cell.workload for result in view.study.results]
     workloads = listing(map(view.names.title, view.all_cells["label"]))
     yield f"The results hold for {workloads} at these sizes."
-    if any(not (spec.file or spec.decoder or spec.generator) for spec in specs):
+    if any(not (spec.file or spec.generator or spec.kind.has_token_rates) for spec in specs):
         yield (
             "A generated workload has random weights, not trained ones. A layer that runs alone "
             "pays in full for moving its inputs and outputs, which a larger graph may keep on the "

@@ -35,8 +35,7 @@ class Labels:
         return f"{self.model(cell)} on {device_label(cell)}"
 
     def _label(self, spec: WorkloadSpec, more: dict[str, str]) -> str:
-        # Part of a language model must never pass for the whole.
-        varied = self._varied.get(spec.name, set()) | ({"layers"} if spec.decoder else set())
+        varied = {*self._varied.get(spec.name, ()), *spec.kind.shown_params}
         shown = {key: value for key, value in _settings(spec).items() if key in varied} | more
         return " ".join([spec.name, *(f"{key}={value}" for key, value in shown.items())])
 

@@ -17,6 +17,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
+from npubench.specs import Scheme
 from npubench.store.records import Cause, Model, Port, first_grown
 from npubench.worker import pulse, rewriting, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
@@ -56,10 +57,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     conversion = Conversion(
         source=path, target=target, scratch=Path.cwd(), calibration=calibration, widen=widen
     )
-    scheme = job.definition or SCHEMES[job.scheme]
-    refusal = f"The model can't be converted to {job.scheme}: {{cause}}."
-    with memory.explaining_shortage(graph), runtime.failing_as("unsupported", refusal):
-        encodings = apply_scheme(job.scheme, scheme, graph, conversion)
+    encodings = convert(job.scheme, job.definition or SCHEMES[job.scheme], graph, conversion)
     if encodings is None and job.rewrites:
         files.copy_weights(graph.model, path, job.folder)
         files.write_model(graph.model, target)
@@ -75,13 +73,19 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             yield from _add_scheme_error(job, graph, path, model)
 
 
+def convert(name: str, scheme: Scheme, graph: Graph, conversion: Conversion) -> Encodings | None:
+    refusal = f"The model can't be converted to {name}: {{cause}}."
+    with memory.explaining_shortage(graph), runtime.failing_as("unsupported", refusal):
+        return apply_scheme(name, scheme, graph, conversion)
+
+
 def describe(graph: Graph, ports: Sequence[Port], encodings: Encodings) -> Model:
     known = {port.name: port for port in ports}
 
     def port(name: str, dtype: str) -> Port:
-        found = replace(known.get(name, Port(name=name, dtype=dtype)), dtype=dtype)
-        scale, zero_point = encodings.get(name, (found.scale, found.zero_point))
-        return replace(found, scale=scale, zero_point=zero_point)
+        before = known.get(name, Port(name=name, dtype=dtype))
+        scale, zero_point = encodings.get(name, (before.scale, before.zero_point))
+        return replace(before, dtype=dtype, scale=scale, zero_point=zero_point)
 
     body = graph.model.graph
     return Model(

@@ -1,15 +1,18 @@
-"""Check a model on a device, untimed: compile it, run the test samples, and compare."""
+"""Check a model on a device, untimed: compile it, run the test samples, and compare.
 
+Every kind of workload gets this one check. Its `Driver` knows how to run it and judge its answers.
+"""
+
+import itertools
 import random
-import statistics
+import tempfile
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from npubench.backends import precision
 from npubench.backends.backend import Estimator, Examination
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
@@ -18,31 +21,46 @@ from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
-from npubench.specs import SHIPPING_SNR_DB
-from npubench.store.records import Basis, Check, first_grown
-from npubench.worker import fallback, segments, tensors
-from npubench.worker.accuracy import fp16, layer_errors, order, ties
-from npubench.worker.accuracy.function import Scorer
-from npubench.worker.accuracy.meter import ErrorMeter
-from npubench.worker.accuracy.snr import scattered
+from npubench.store.records import Accuracy, Basis, Check
+from npubench.worker import fallback, segments
 from npubench.worker.jobs import CheckJob
 
-# Tracing costs a second compile and run, so it is kept for a device that spoils the answer:
-# one that adds twice the scheme's own error (6 dB), and too much to ship.
-_TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, SHIPPING_SNR_DB
-# Of the time that the compile leaves. The rest is for finding the cause of a wrong answer.
-_SHARE_FOR_RUNS = 1 / 3
+# One run of a graph on the device.
+Run = Callable[[Feed], list[Array]]
+
+
+class Driver(ABC):
+    # Of the time that the compile leaves. The rest is for `explained`.
+    share_for_runs = 0.9
+
+    def __init__(self, job: CheckJob) -> None:
+        self.job = job
+        # The graphs that the device compiles. The job's own comes first.
+        self.graph_files = [job.model_file]
+
+    @abstractmethod
+    def compare(self, runs: Sequence[Run], samples: Iterable[int]) -> tuple[Accuracy, float | None]:
+        """The error, and the SNR of the device alone if that is known. `runs` run the graphs."""
+
+    def feed(self) -> Feed | None:
+        """The inputs that a round binds, if they are the same in each run."""
+        return None
+
+    def explained(self, check: Check, graph: Graph) -> Iterator[Check]:
+        """Ever fuller records, with the place and the cause of the device's error."""
+        yield from ()
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
-    graph = Graph(files.read_model(job.model_file))
+    graph, backend = Graph(files.read_model(job.model_file)), BACKENDS[job.target.backend]
     require_readable(job.target.backend, job.model_file, graph)
+    driver: Driver = job.spec.kind.driver(job)
+    others = {path: Graph(files.read_model(path)) for path in driver.graph_files[1:]}
     with memory.explaining_shortage(graph):
-        for check in _compile_and_run(job, graph):
+        for check in _compile_and_run(job, driver, {job.model_file: graph} | others):
             yield check
-    backend = BACKENDS[job.target.backend]
-    if check.can_be_timed and check.dropped_options:
-        check = backend.try_options(job.target, job.model_file, _feed(job, 0), check)
+    if check.can_be_timed and check.dropped_options and (feed := driver.feed()) is not None:
+        check = backend.try_options(job.target, job.model_file, feed, check)
         yield check
     if estimator := backend.estimator():
         with best_effort("Compiling for estimates"):
@@ -69,11 +87,11 @@ def _with_estimates(
 
 def require_readable(backend: str, model: Path, graph: Graph) -> None:
     if formats.of_stored(model) is formats.TFLITE and not BACKENDS[backend].reads_tflite:
-        readers = " or ".join(name for name, one in BACKENDS.items() if one.reads_tflite)
+        readers = " or ".join(name for name, other in BACKENDS.items() if other.reads_tflite)
         message = f"The {backend} backend takes only ONNX models. Run a TFLite file on {readers}."
         raise CellError("unsupported", message)
     if (provider := precompiled.provider(graph.model)) and not BACKENDS[backend].runs(provider):
-        takers = " or ".join(name for name, one in BACKENDS.items() if one.runs(provider))
+        takers = " or ".join(name for name, other in BACKENDS.items() if other.runs(provider))
         raise CellError(
             "unsupported",
             f"The model is precompiled for {provider}, so only the backend {takers} can run it. "
@@ -81,72 +99,74 @@ def require_readable(backend: str, model: Path, graph: Graph) -> None:
         )
 
 
-def _compile_and_run(job: CheckJob, graph: Graph) -> Iterator[Check]:
+def _compile_and_run(
+    job: CheckJob, driver: Driver, graphs: Mapping[Path, Graph]
+) -> Iterator[Check]:
     backend, began = BACKENDS[job.target.backend], time.monotonic()
-    function = job.function if job.max_samples else None
-    scorer = Scorer(function, job.workload, job.workload_folder) if function else None
-    examination = backend.examine(job.target, job.model_file, graph, Path.cwd())
-    asked: dict[str, Any] = {"samples": len(job.samples), "held_out": job.held_out}
-    compiled = replace(examination.findings(), compile_only=job.max_samples == 0, **asked)
+    examinations = {
+        path: backend.examine(job.target, path, graph, Path(tempfile.mkdtemp(dir=Path.cwd())))
+        for path, graph in graphs.items()
+    }
+    checks = {path: examination.findings() for path, examination in examinations.items()}
+    dropped = _joined(job, checks).dropped_options
+    if any(check.dropped_options.keys() != dropped.keys() for check in checks.values()):
+        # A round loads every graph alike, so an option that one can't have, none gets.
+        del examinations
+        without = replace(job, target=job.target.without(dropped))
+        for check in _compile_and_run(without, driver, graphs):
+            yield replace(check, dropped_options=dropped | check.dropped_options)
+        return
     # If what follows crashes or times out, the last record is the one that is kept.
-    yield compiled
-    if (completed := backend.completed_check(examination, compiled)) is not compiled:
-        yield (compiled := completed)
-    if backend.accelerator(job.target) and compiled.cpu_ops:
-        operators = fallback.explained(compiled.operators, graph, job.model_file, _feed(job, 0))
-        compiled = replace(compiled, operators=operators)
-        yield compiled
+    yield _joined(job, checks)
+    for path, examination in examinations.items():
+        if (completed := backend.completed_check(examination, checks[path])) is not checks[path]:
+            checks[path] = completed
+            yield _joined(job, checks)
+        if backend.accelerator(job.target) and completed.cpu_ops:
+            operators = fallback.explained(completed.operators, graphs[path], path, driver.feed())
+            checks[path] = replace(completed, operators=operators)
+            yield _joined(job, checks)
+    compiled = _joined(job, checks)
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
         return
-
-    if reason := _why_not_compared(job):
-        # A run shows that it works, and whether on real hardware, which can then be timed.
-        if not backend.only_compiles:
-            _answer(job, examination, 0)
-        yield replace(_findings(examination, compiled), uncompared=reason)
-        return
-
-    total, added = (
-        ErrorMeter(job.workload.outputs),
-        ErrorMeter(job.workload.outputs, detailed=False),
-    )
-    split, scores, ran = job.model.scheme_snr_db is not None, [], []
-    for index in _in_time(job, time.monotonic() - began):
-        answer = _answer(job, examination, index)
-        outputs, expected, real = order.to_compare(job.workload_folder, index, answer)
-        total.add(outputs, expected, real)
-        ran.append(index)
-        if split:
-            counts = [
-                np.broadcast_to(r, right.shape) if own.size == right.size else np.array(True)
-                for r, own, right in zip(real, outputs, expected, strict=True)
-            ]
-            exact = tensors.load(job.model_folder, "exact", index)
-            added.add(scattered(outputs), exact, scattered(counts))
-        if scorer:
-            scores.append([scorer.score(index, one) for one in (answer, expected)])
-    accuracy = total.result()
-    if scores:
-        score, reference_score = map(statistics.fmean, zip(*scores, strict=True))
-        accuracy = replace(accuracy, score=score, reference_score=reference_score)
-    # A model that is its own reference has no error of its own: all of it is the device's.
-    unsplit = None if job.model.converted or job.workload.ports else accuracy.snr_db
-    device_snr_db = added.result().snr_db if split else unsplit
-    check = replace(
-        _findings(examination, compiled), accuracy=accuracy, device_snr_db=device_snr_db
-    )
-    check = replace(check, samples=len(ran), samples_left=len(job.samples) - len(ran))
+    check = _run(job, driver, examinations, time.monotonic() - began)
+    if compiled.device_ops and compiled.cpu_ops:
+        check = replace(check, operators=compiled.operators)
     yield check
-    del examination
-    yield from _explained(job, graph, check, ran[total.worst_sample])
+    del examinations, examination
+    if check.accuracy:
+        yield from driver.explained(check, graphs[job.model_file])
 
 
-def _in_time(job: CheckJob, spent_s: float) -> Iterator[int]:
+def _run(
+    job: CheckJob, driver: Driver, examinations: Mapping[Path, Examination], spent_s: float
+) -> Check:
+    failing = runtime.failing_as("failed", "The run failed: {cause}.")
+    runs = [failing(examination.run) for examination in examinations.values()]
+    accuracy, device_snr_db, ran = None, None, len(job.samples)
+    if not (uncompared := _why_not_compared(job)):
+        samples, taken = itertools.tee(_in_time(job, driver.share_for_runs, spent_s))
+        accuracy, device_snr_db = driver.compare(runs, samples)
+        ran = len(list(taken))
+    elif not BACKENDS[job.target.backend].only_compiles and (feed := driver.feed()) is not None:
+        # A run shows that it works, and whether on real hardware, which can then be timed.
+        runs[0](feed)
+    return replace(
+        _joined(job, {path: examination.findings() for path, examination in examinations.items()}),
+        accuracy=accuracy,
+        device_snr_db=device_snr_db,
+        uncompared=uncompared,
+        samples=ran,
+        samples_left=len(job.samples) - ran,
+    )
+
+
+def _in_time(job: CheckJob, share: float, spent_s: float) -> Iterator[int]:
     """The samples that there is time for. An emulator can take a minute for one."""
     if job.limit_s is None:
         yield from job.samples
         return
-    running_s = _SHARE_FOR_RUNS * (job.limit_s - spent_s)
+    running_s = share * (job.limit_s - spent_s)
     # Shuffled, so that any number of them stands for a sorted file.
     shuffled, began = random.Random(0).sample(job.samples, len(job.samples)), time.monotonic()
     for done, index in enumerate(shuffled):
@@ -155,11 +175,23 @@ def _in_time(job: CheckJob, spent_s: float) -> Iterator[int]:
         yield index
 
 
-def _findings(examination: Examination, compiled: Check) -> Check:
-    """After the runs, with what was added to the findings from before them."""
-    check = replace(examination.findings(), samples=compiled.samples, held_out=compiled.held_out)
-    explained = compiled.device_ops and compiled.cpu_ops
-    return replace(check, operators=compiled.operators) if explained else check
+def _joined(job: CheckJob, checks: Mapping[Path, Check]) -> Check:
+    """The placement of every graph, with the profile, traffic and estimate of the first."""
+    (_, joined), *others = checks.items()
+    for path, check in others:
+        named = (replace(op, name=f"{path.stem}/{op.name}") for op in check.operators)
+        precisions = (p for c in (joined, check) if c.precision for p in c.precision.split("+"))
+        joined = replace(
+            joined,
+            operators=(*joined.operators, *named),
+            device_nodes=joined.device_nodes + check.device_nodes,
+            dropped_options=joined.dropped_options | check.dropped_options,
+            remarks=tuple(dict.fromkeys((*joined.remarks, *check.remarks))),
+            partitions=max(joined.partitions or 0, check.partitions or 0) or None,
+            precision=precision.of_graph(precisions),
+        )
+    joined = replace(joined, samples=len(job.samples), held_out=job.held_out)
+    return replace(joined, compile_only=job.max_samples == 0)
 
 
 def _why_not_compared(job: CheckJob) -> str:
@@ -173,50 +205,3 @@ def _why_not_compared(job: CheckJob) -> str:
     if not job.samples and not job.workload.uncompared:
         return "No sample was held out, since that takes two different ones. Give more `inputs`."
     return job.workload.uncompared
-
-
-def _feed(job: CheckJob, sample: int) -> Feed:
-    return tensors.encode(job.model.inputs, tensors.load(job.workload_folder, "inputs", sample))
-
-
-def _answer(job: CheckJob, examination: Examination, sample: int) -> list[Array]:
-    feed = _feed(job, sample)
-    with runtime.failing_as("failed", "The run failed: {cause}."):
-        outputs = examination.run(feed)
-    return tensors.decode(job.model.outputs, job.workload.crop, outputs)
-
-
-def _explained(job: CheckJob, graph: Graph, check: Check, sample: int) -> Iterator[Check]:
-    """With the place and the cause of the error, if the device spoils the answer."""
-    assert check.accuracy
-    own = job.model.least_snr_db
-    limit = _TRACE_BELOW_DB if own is None else min(own - _TRACE_MARGIN_DB, _TRACE_BELOW_DB)
-    if check.accuracy.least_snr_db >= limit:
-        return
-
-    def run(model: Path) -> list[Array]:
-        scratch, probed = Path.cwd() / "trace", Graph(files.read_model(model))
-        scratch.mkdir()
-        examination = BACKENDS[job.target.backend].examine(job.target, model, probed, scratch)
-        return examination.run(_feed(job, sample))
-
-    snr_db, folder = check.accuracy.snr_db, job.workload_folder
-    # A precompiled model doesn't tell its precision.
-    in_fp16 = "fp16" in (check.precision or "fp16")
-    with best_effort("Explaining the device's error"):
-        if cause := fp16.find_large_whole_numbers(folder, sample, check.accuracy, in_fp16=in_fp16):
-            yield replace(check, cause=cause)
-            return
-    # First without the trace, which may take more time than is left.
-    for traced in (False, True):
-        with best_effort("Explaining the device's error"):
-            if traced:
-                steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
-                cause = check.cause or ties.find_cause(graph, steps, snr_db)
-                check = replace(check, error_steps=steps, cause=cause)
-                yield check
-            if in_fp16:
-                origin = first_grown(check.error_steps, snr_db)
-                cause = fp16.find_cause(folder, sample, origin, snr_db)
-                check = replace(check, cause=cause or check.cause)
-                yield check

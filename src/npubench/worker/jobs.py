@@ -20,8 +20,6 @@ MODEL_FILE = "model.onnx"
 # Beside it, where another model gives the right answers.
 REFERENCE_FILE = "reference.onnx"
 # The workers' functions, by name, so that starting one doesn't import it here.
-PREPARE = "npubench.worker.prepare:prepare_workload"
-BUILD = "npubench.worker.build:build_model"
 CHECK = "npubench.worker.check:check_model"
 ROUND = "npubench.worker.timing:time_round"
 ENERGY = "npubench.worker.energy:measure_energy"
@@ -32,11 +30,7 @@ DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
 SCORE = "npubench.worker.score:score_model"
 CONTEXT = "npubench.worker.context:compile_context"
-
-
-def function_for(spec: WorkloadSpec, function: str) -> str:
-    """A language model has a `PREPARE`, `BUILD` and `CHECK` of its own."""
-    return function.replace(".worker.", ".worker.decoder.") if spec.decoder else function
+_UNNAMED = WorkloadSpec(name="")
 
 
 def float_model(workload_folder: Path) -> Path:
@@ -68,8 +62,8 @@ class BuildJob:
     max_samples: int = ALL_SAMPLES
     # Whether its error is that on the workload's held-out samples.
     held_out: bool = False
-    # Only for a language model, with the form of its graphs.
-    spec: WorkloadSpec | None = None
+    spec: WorkloadSpec = _UNNAMED
+    # As `Entry.fused`.
     fused: bool = False
 
 
@@ -88,8 +82,8 @@ class CheckJob:
     function: UserFunction | None = None
     # The time for estimating parts of the graph. With 0 there are none.
     parts_s: float = 0
-    # Only for a language model. It names no file, since the job may go to another machine.
-    spec: WorkloadSpec | None = None
+    # Only its outline, since the job may go to another machine.
+    spec: WorkloadSpec = _UNNAMED
 
     @property
     def samples(self) -> range:

@@ -86,7 +86,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         stored = pulse.each(tensors.load_all(job.folder, "inputs"))
         feeds = (dict(zip(original.inputs, arrays, strict=True)) for arrays in stored)
         spreads = order.record(original, float_model(job.folder), feeds)
-        outputs = (replace(one, spread=spreads.get(one.name, 0)) for one in workload.outputs)
+        outputs = (replace(out, spread=spreads.get(out.name, 0)) for out in workload.outputs)
         workload = replace(workload, outputs=tuple(outputs))
     return replace(workload, remarks=(*workload.remarks, *_remarks(job, original, chosen)))
 

@@ -1,10 +1,9 @@
 """One round: time one cell in a process that has done nothing else."""
 
-import functools
 import gc
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -74,19 +73,10 @@ def _load_since(others_s: float, start: float) -> Round:
 def load(job: RoundJob) -> tuple[Runner, int]:
     """The cell ready to run, and the nanoseconds that loading and compiling it took."""
     checked = job.checked
-    backend = BACKENDS[checked.target.backend]
-    backend.preload(checked.target)
-    if checked.spec:
-        from npubench.worker.decoder import timing
-
-        open_runner = functools.partial(timing.load, job)
-    else:
-        feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
-        open_runner = functools.partial(
-            backend.load, checked.target, job.mode, checked.model_file, feed
-        )
+    BACKENDS[checked.target.backend].preload(checked.target)
+    open_runner = checked.spec.kind.loader(job)
     loading = time.perf_counter_ns()
-    runner = open_runner()
+    runner: Runner = open_runner()
     load_ns = time.perf_counter_ns() - loading
     if runner.device_nodes != job.device_nodes:
         raise CellError(
@@ -106,6 +96,12 @@ def load(job: RoundJob) -> tuple[Runner, int]:
         # Bound outputs keep the first run's shapes.
         return replace(runner, bind=lambda: runner.copying), load_ns
     return runner, load_ns
+
+
+def single_run_loader(job: RoundJob) -> Callable[[], Runner]:
+    checked, backend = job.checked, BACKENDS[job.checked.target.backend]
+    feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
+    return lambda: backend.load(checked.target, job.mode, checked.model_file, feed)
 
 
 def slice_of(

@@ -89,10 +89,10 @@ def shipped() -> Fit:
 
 def terms(phase: str, decoder: Decoder, context: int) -> dict[str, float]:
     """The amounts that a chip's coefficients multiply, to give the ms of one run of a graph."""
-    found = {"call": 1.0, "cache_gb": sizes.cache_bytes(decoder, context, BITS) / 1e9}
+    shared = {"call": 1.0, "cache_gb": sizes.cache_bytes(decoder, context, BITS) / 1e9}
     if phase == DECODE:
-        return found | {"weights_gb": sizes.weight_bytes(decoder, BITS) / 1e9}
-    return found | {"gmacs": sizes.CHUNK * sizes.token_macs(decoder, 0) / 1e9}
+        return shared | {"weights_gb": sizes.weight_bytes(decoder, BITS) / 1e9}
+    return shared | {"gmacs": sizes.CHUNK * sizes.token_macs(decoder, 0) / 1e9}
 
 
 def tokens_per_run(phase: str) -> int:

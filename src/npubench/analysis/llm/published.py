@@ -14,6 +14,7 @@ FILE = CALIBRATED / "published_llm.csv"
 SOURCE = "Qualcomm, in qai-hub-models 0.65.0"
 # Qualcomm timed GenieX with its QAIRT engine on the NPU, and with llama.cpp on every unit.
 GENIEX, LLAMA_CPP = "GenieX", "llama.cpp"
+UNITS = ("CPU", "GPU", "NPU")
 # The same release has Genie's rates for 72 of GenieX's set-ups. GenieX's prefill is 1.2 to 4.9
 # times as fast there, and its decode 0.3 to 2.4 times.
 OTHER_RUNTIME = "The rates of Genie, Qualcomm's other runtime, differ by up to five times."
@@ -52,21 +53,21 @@ def everything() -> list[PublishedRates]:
 
 def nearest(chip: str, parameters: float) -> list[PublishedRates]:
     """For each runtime, the rows of the one model that is nearest in size."""
-    found: list[PublishedRates] = []
+    rows: list[PublishedRates] = []
     for runtime in (LLAMA_CPP, GENIEX):
         own = [row for row in everything() if (row.chip, row.runtime) == (chip, runtime)]
         # Of one architecture's checkpoints, the one with the plainest name.
         ranked = sorted(own, key=lambda r: (apart(r.parameters, parameters), len(r.model)))
-        found += [row for row in own if row.model == ranked[0].model]
-    return found
+        rows += [row for row in own if row.model == ranked[0].model]
+    return rows
 
 
 def at_context(rows: list[PublishedRates], context: int) -> list[PublishedRates]:
     """For each unit and runtime, the row whose context is nearest."""
     ranked = sorted(rows, key=lambda row: -apart(row.context, context))
-    best = {row.place: row for row in ranked}
-    return [row for row in rows if best[row.place] is row]
+    best = {(row.unit, row.runtime): row for row in ranked}
+    return [row for row in rows if best[row.unit, row.runtime] is row]
 
 
-def apart(one: float, other: float) -> float:
-    return abs(math.log(one / other))
+def apart(first: float, second: float) -> float:
+    return abs(math.log(first / second))

@@ -1,6 +1,6 @@
 """The frames of language models: the study's own rates, each chip's, and Qualcomm's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 
 import pandas as pd
@@ -43,9 +43,7 @@ def across_chips(rates: pd.DataFrame) -> pd.DataFrame:
 
 def imported(rates: pd.DataFrame) -> pd.DataFrame:
     """What Qualcomm measured on the study's chips."""
-    if rates.empty:
-        return frame_of([], IMPORTED)
-    chips = chips_of(rates)
+    chips = [] if rates.empty else chips_of(rates)
     rows = [
         asdict(row)
         | {f"imported_{name}": getattr(row, name) for name in RATES[:2]}
@@ -105,7 +103,10 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
         row["evidence"] = "extrapolated"
     if rate := row.get("decode_tokens_per_s"):
         row["decode_gb_per_s"] = rate * sizes.token_bytes(spec.decoder, cached, bits) / 1e9
-    return row | _prediction(result) | dict(_verdicts(first, verdicts))
+    # A device's verdict stands in the row of its best set-up.
+    for judged in verdicts.merge(phases[_SAME_ROW].head(1)).itertuples():
+        row |= {f"{judged.scenario}_{name}": getattr(judged, name) for name in ("ratio", "verdict")}
+    return row | _prediction(result)
 
 
 def _described(spec: WorkloadSpec, bits: sizes.Bits) -> Row:
@@ -135,14 +136,14 @@ def _measured(spec: WorkloadSpec, phases: pd.DataFrame) -> Row:
 
 
 def _columns(prefix: str, rates: Mapping[str, Rate], prompt: int) -> Row:
-    found: Row = {}
+    columns: Row = {}
     for phase, name, ends in zip((PREFILL, DECODE), RATES, BANDS, strict=False):
         if rate := rates.get(phase):
-            found |= zip((name, *ends), (rate.value, rate.low, rate.high), strict=True)
+            columns |= zip((name, *ends), (rate.value, rate.low, rate.high), strict=True)
     if rate := rates.get(PREFILL):
-        times = (one and 1000 * prompt / one for one in (rate.value, rate.high, rate.low))
-        found |= zip((RATES[2], *BANDS[2]), times, strict=True)
-    return {prefix + name: value for name, value in found.items()}
+        times = (end and 1000 * prompt / end for end in (rate.value, rate.high, rate.low))
+        columns |= zip((RATES[2], *BANDS[2]), times, strict=True)
+    return {prefix + name: value for name, value in columns.items()}
 
 
 def _prediction(result: Result) -> Row:
@@ -152,12 +153,3 @@ def _prediction(result: Result) -> Row:
     if forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
         return {"prediction_reason": f"Qualcomm's measurements hold only for {fit.SCHEME}."}
     return predicted(spec, chip)
-
-
-def _verdicts(cell: pd.Series, verdicts: pd.DataFrame) -> Iterator[tuple[str, object]]:
-    """A device's verdict stands in the row of its best set-up."""
-    for one in verdicts.itertuples():
-        if all(getattr(one, name) == cell[name] for name in _SAME_ROW):
-            yield from (
-                (f"{one.scenario}_{name}", getattr(one, name)) for name in ("ratio", "verdict")
-            )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from npubench.analysis.llm import published
-from npubench.analysis.llm.published import USUAL_CHIP, PublishedRates
+from npubench.analysis.llm.published import LLAMA_CPP, USUAL_CHIP, PublishedRates
 from npubench.analysis.words import listing, number, size, times
 from npubench.config.scenarios import DECODE
 from npubench.grouping import grouped
@@ -48,7 +48,7 @@ def chip_of(reading: Reading) -> str:
 def comparisons(reading: Reading) -> list[Comparison]:
     if not reading.parameters or not reading.weights_bytes or _why_sparse(reading):
         return []
-    nearest, found = published.nearest(chip_of(reading), reading.parameters), []
+    nearest, pairs = published.nearest(chip_of(reading), reading.parameters), []
     for rate in reading.rates:
         if rate.phase != DECODE and rate.tokens < _SHORTEST_PROMPT:
             continue
@@ -57,8 +57,8 @@ def comparisons(reading: Reading) -> list[Comparison]:
             if rate.phase == DECODE:
                 larger = reading.weights_bytes / (_PUBLISHED_BYTES_PER_WEIGHT * row.parameters)
             theirs = row.tokens_per_s(rate.phase)
-            found.append(Comparison(rate, row, theirs, rate.tokens_per_s * larger / theirs))
-    return found
+            pairs.append(Comparison(rate, row, theirs, rate.tokens_per_s * larger / theirs))
+    return pairs
 
 
 def _why_sparse(reading: Reading) -> str:
@@ -66,9 +66,9 @@ def _why_sparse(reading: Reading) -> str:
     return next(hits, "")
 
 
-def _most_alike(found: Sequence[Comparison]) -> Comparison:
+def _most_alike(pairs: Sequence[Comparison]) -> Comparison:
     """The test that is nearest the published one in length."""
-    return min(found, key=lambda c: published.apart(c.theirs.context, c.rate.depth + c.rate.tokens))
+    return min(pairs, key=lambda c: published.apart(c.theirs.context, c.rate.depth + c.rate.tokens))
 
 
 def of_set_up(reading: Reading) -> Iterator[str]:
@@ -76,26 +76,26 @@ def of_set_up(reading: Reading) -> Iterator[str]:
         why = _why_sparse(reading) or "The file doesn't give the model's size"
         yield f"{why}, so its rates can't be set against the published ones."
         return
-    found = comparisons(reading)
-    if set(reading.rates) - {one.rate for one in found}:
+    pairs = comparisons(reading)
+    if set(reading.rates) - {pair.rate for pair in pairs}:
         yield f"A prompt of under {_SHORTEST_PROMPT} tokens is too short to compare."
-    if not found:
+    if not pairs:
         return
     chip, unit = SNAPDRAGONS[chip_of(reading)], reading.accelerator or "CPU"
-    if published.apart(reading.parameters, found[0].theirs.parameters) > math.log(_FAR):
+    if published.apart(reading.parameters, pairs[0].theirs.parameters) > math.log(_FAR):
         yield "No published model is near this one in size, so the comparison is rough."
-    if " or " in unit:
+    if unit not in published.UNITS:
         yield f"The file doesn't say whether the {unit} ran it. Choose one with llama-bench's -dev."
-    alike = [one for one in found if one.theirs.place == f"{unit}, {published.LLAMA_CPP}"]
-    judged = [_most_alike(own) for own in grouped(alike, lambda one: one.rate.phase)]
-    for one in judged:
-        level = "slower than" if one.ratio < 1 / _ORDINARY else "about as fast as"
-        level = "faster than" if one.ratio > _ORDINARY else level
+    alike = [pair for pair in pairs if (pair.theirs.unit, pair.theirs.runtime) == (unit, LLAMA_CPP)]
+    judged = [_most_alike(own) for own in grouped(alike, lambda pair: pair.rate.phase)]
+    for pair in judged:
+        level = "slower than" if pair.ratio < 1 / _ORDINARY else "about as fast as"
+        level = "faster than" if pair.ratio > _ORDINARY else level
         yield (
-            f"For the model's size, {one.rate.phase} is {level} llama.cpp on the {unit} of the "
-            f"{chip.title}: {times(one.ratio)}x."
+            f"For the model's size, {pair.rate.phase} is {level} llama.cpp on the {unit} of the "
+            f"{chip.title}: {times(pair.ratio)}x."
         )
-    if any(one.ratio < 1 / _ORDINARY for one in judged):
+    if any(pair.ratio < 1 / _ORDINARY for pair in judged):
         yield "On such a chip, check the power plan, the threads, and that the build is native."
     for rate in [rate for rate in reading.rates if rate.phase == DECODE][:1]:
         limit = f", against that chip's {chip.memory_gb_per_s:g}" if chip.memory_gb_per_s else ""
@@ -107,20 +107,20 @@ def of_set_up(reading: Reading) -> Iterator[str]:
 
 def background(readings: Sequence[Reading]) -> Iterator[str]:
     """What holds for all of a file's set-ups."""
-    if not (found := [one for reading in readings for one in comparisons(reading)]):
+    if not (pairs := [pair for reading in readings for pair in comparisons(reading)]):
         return
-    title = SNAPDRAGONS[found[0].theirs.chip].title
-    if readings[0].chip != found[0].theirs.chip:
+    title = SNAPDRAGONS[pairs[0].theirs.chip].title
+    if readings[0].chip != pairs[0].theirs.chip:
         yield f"The file names no chip with published rates, so the {title} is the yardstick."
-    models = listing(one.theirs.model for one in found)
+    models = listing(pair.theirs.model for pair in pairs)
     yield (
         f"The columns on the right are the tokens a second of {models}, the nearest in size, as "
         f"measured by {published.SOURCE}. In brackets is the file's speed over theirs, allowing "
         f"for the models' sizes. GenieX is a runtime of Qualcomm's. {published.OTHER_RUNTIME}"
     )
-    for own in grouped(found, lambda one: one.rate.phase):
+    for own in grouped(pairs, lambda pair: pair.rate.phase):
         rate = _most_alike(own).rate
-        best = min((one for one in own if one.rate is rate), key=lambda one: one.ratio)
+        best = min((pair for pair in own if pair.rate is rate), key=lambda pair: pair.ratio)
         place = f"{best.theirs.unit} with {best.theirs.runtime}"
         yield f"There, {best.rate.phase} is fastest on the {place}."
     yield "Memory limits decoding. To decode faster, use fewer bits or a smaller model."

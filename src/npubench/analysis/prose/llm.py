@@ -19,147 +19,128 @@ from npubench.models.decoder import sizes
 from npubench.specs import WorkloadSpec
 
 
-def subjects(view: View) -> list[pd.DataFrame]:
-    """The rows of each of the first few models, at its longest context."""
-    models = [
-        own for _, own in view.llm.groupby(["model", "layers_built"], dropna=False, sort=False)
-    ]
-    # Those that were built come first, and a whole model before a part of it.
-    models.sort(key=lambda own: (own["layers_built"].isna().all(), sizes.is_partial(spec_of(own))))
-    return [own[own["context"] == own["context"].max()] for own in models[:MOST_WORKLOADS]]
+class Subject:
+    """A model at one context: its rows, and what is expected of it on the study's first chip."""
+
+    def __init__(self, view: View, rows: pd.DataFrame) -> None:
+        self.rows, self.name = rows, view.names.title(rows["label"].iloc[0])
+        self.spec: WorkloadSpec = rows["result"].iloc[0].cell.workload
+        assert self.spec.decoder
+        self.decoder, self.window = self.spec.decoder, sizes.window_of(self.spec)
+        self.is_built = rows["layers_built"].notna().any()
+        self.is_partial = sizes.is_partial(self.spec)
+        self.chip = rates.chips_of(view.llm)[0]
+        self.chip_title, self.limits = SNAPDRAGONS[self.chip].title, limits.advertised(self.chip)
+        self.predicted = rates.predicted(self.spec, self.chip)
 
 
-def spec_of(rows: pd.DataFrame) -> WorkloadSpec:
-    spec: WorkloadSpec = rows["result"].iloc[0].cell.workload
-    return spec
+def subjects(view: View) -> list[Subject]:
+    """Each of the first few models, at its longest context."""
+    groups = view.llm.groupby(["model", "layers_built"], dropna=False, sort=False)
+    models = [Subject(view, own[own["context"] == own["context"].max()]) for _, own in groups]
+    return sorted(models, key=lambda model: (not model.is_built, model.is_partial))[:MOST_WORKLOADS]
 
 
 def rate_lessons(view: View) -> Iterator[Point]:
-    for rows in subjects(view)[:1]:
-        for row in _fastest(rows).head(1).itertuples():
-            yield point(*_measured(view, row), _against_prediction(view))
-        yield point(*_predicted(view, rows))
+    for model in subjects(view)[:1]:
+        for row in _fastest(view, model).head(1).itertuples():
+            yield point(*_measured(view, model, row), _against_prediction(view))
+        yield point(*_predicted(view, model))
 
 
 def notes(view: View) -> Iterator[str]:
     """What the terminal's table and the lessons leave unsaid."""
     yield from _seeded(view)
-    for rows in subjects(view)[:1]:
-        yield from _also_withheld(view, rows)
+    for model in subjects(view)[:1]:
+        others = view.llm[view.llm["layers_built"].isna()].drop(model.rows.index, errors="ignore")
+        asked = (Subject(view, own) for _, own in others.groupby(["model", "context"], sort=False))
+        yield from list(filter(None, map(_no_prediction, asked)))[:MOST_WORKLOADS]
 
 
 def other_lessons(view: View) -> Iterator[Point]:
-    for rows in subjects(view)[:1]:
-        for own in _on_text(rows)[:1]:
+    for model in subjects(view)[:1]:
+        for own in _on_text(model)[:1]:
             yield point(*_agreements(view, own))
-        yield point(*_ceilings(view, rows, rates.chips_of(view.llm)[0]))
+        yield point(*_ceilings(model))
 
 
 def speed(view: View) -> Iterator[str]:
-    for rows in subjects(view):
-        for row in _fastest(rows).itertuples():
-            yield from _measured(view, row)
-        yield from _predicted(view, rows)
-    if len(view.llm) > sum(map(len, subjects(view))):
+    for model in (models := subjects(view)):
+        for row in _fastest(view, model).itertuples():
+            yield from _measured(view, model, row)
+        yield from _predicted(view, model)
+    if len(view.llm) > sum(len(model.rows) for model in models):
         yield "tables/llm.csv has the other contexts and models."
 
 
 def expectation(view: View) -> Iterator[str]:
     yield from _against_prediction(view)
-    for rows in subjects(view)[:1]:
-        yield from _ceilings(view, rows, rates.chips_of(view.llm)[0])
-        yield from _own_bandwidth(view, rows)
-
-
-def published_rates(view: View) -> Iterator[str]:
-    for rows in subjects(view)[:1]:
-        yield from _published(spec_of(rows), rates.chips_of(view.llm)[0])
+    for model in subjects(view)[:1]:
+        yield from _ceilings(model)
+        yield from _own_bandwidth(view, model)
 
 
 def quality(view: View) -> Iterator[str]:
     yield from _seeded(view)
-    for rows in subjects(view):
-        for own in _on_text(rows):
+    for model in subjects(view):
+        for own in _on_text(model):
             yield from _agreements(view, own)
 
 
 def _seeded(view: View) -> Iterator[str]:
     """`ok` says little of a model that was not run with its own weights on a text."""
-    for rows in subjects(view):
-        if rows["top1_agreement"].notna().any() and not _on_text(rows):
-            spec, why = spec_of(rows), "it ran with seeded (random) weights"
-            if sizes.is_partial(spec):
+    for model in subjects(view):
+        if model.rows["top1_agreement"].notna().any() and not _on_text(model):
+            why = "it ran with seeded (random) weights"
+            if model.is_partial:
                 why = "only a part of it was built, with seeded (random) weights"
-            elif spec.weights:
+            elif model.spec.weights:
                 why = "it has no tokenizer, and ran on seeded (random) tokens"
-            yield f"The quality of {_name(view, rows)} is unknown, since {why}."
+            yield f"The quality of {model.name} is unknown, since {why}."
 
 
-def _name(view: View, rows: pd.DataFrame) -> str:
-    return view.names.title(rows["label"].iloc[0])
-
-
-def _prefix(spec: WorkloadSpec) -> str:
-    return "extrapolated_" if sizes.is_partial(spec) else ""
-
-
-def _fastest(rows: pd.DataFrame) -> pd.DataFrame:
+def _fastest(view: View, model: Subject) -> pd.DataFrame:
     """The best row of each device that passes the gate, the fastest first."""
-    rate = f"{_prefix(spec_of(rows))}decode_tokens_per_s"
-    timed = rows[rows["status"] != "inaccurate"].dropna(subset=rate)
+    rate = f"{'extrapolated_' if model.is_partial else ''}decode_tokens_per_s"
+    timed = view.trusted(model.rows).dropna(subset=rate)
     return timed.sort_values(rate, ascending=False).drop_duplicates("device")
 
 
-def _measured(view: View, row: Any) -> Iterator[str]:
-    spec, names = row.result.cell.workload, view.names
-    prefix = _prefix(spec)
-    verb = "would generate" if prefix else "generated"
+def _measured(view: View, model: Subject, row: Any) -> Iterator[str]:
+    prefix, verb = ("extrapolated_", "would generate") if model.is_partial else ("", "generated")
     text = (
-        f"On {names.device(row.device)}{_caveat(row)}, {names.title(row.label)} {verb} "
-        f"{_rate(row, prefix)} {names.explained_scheme(row)}, at a context of {row.context:,}"
+        f"On {view.names.device(row.device)}{_caveat(row)}, {view.names.title(row.label)} {verb} "
+        f"{_rate(row, prefix)} {view.names.explained_scheme(row)}, at a context of {row.context:,}"
     )
-    if prefix:
-        built = f"{sizes.built(spec).layers} of its {spec.decoder.layers} layers"
+    if model.is_partial:
+        built = f"{row.layers_built} of its {model.decoder.layers} layers"
         text += f". That is extrapolated from {built}, since the whole was not built"
     yield f"{text}."
     yield from _prompt(row, prefix)
 
 
-def _predicted(view: View, rows: pd.DataFrame) -> Iterator[str]:
-    spec, chip = spec_of(rows), rates.chips_of(view.llm)[0]
-    assert spec.decoder
-    context = sizes.window_of(spec).context
-    own = pd.Series(rates.predicted(spec, chip) | {"prompt_tokens": rows["prompt_tokens"].iloc[0]})
-    if "prediction_reason" in own:
-        yield _no_prediction(view, rows, own["prediction_reason"])
+def _predicted(view: View, model: Subject) -> Iterator[str]:
+    if withheld := _no_prediction(model):
+        yield withheld
         return
+    own = pd.Series(model.predicted | {"prompt_tokens": model.window.prompt})
     yield (
-        f"With Qualcomm's GenieX, the NPU of a real {SNAPDRAGONS[chip].title} is predicted to "
-        f"generate {_rate(own, 'predicted_')} with {_name(view, rows)} in 4 bits, at a context of "
-        f"{context:,}. {published.OTHER_RUNTIME}"
+        f"With Qualcomm's GenieX, the NPU of a real {model.chip_title} is predicted to "
+        f"generate {_rate(own, 'predicted_')} with {model.name} in 4 bits, at a context of "
+        f"{model.window.context:,}. {published.OTHER_RUNTIME}"
     )
-    memory = size(sizes.memory_bytes(spec.decoder, context, fit.BITS))
+    memory = size(sizes.memory_bytes(model.decoder, model.window.context, fit.BITS))
     yield f"With 4-bit weights it needs {memory} of memory."
     yield from _prompt(own, "predicted_")
-    if rows["predicted_for"].isna().all() and rows["layers_built"].isna().all():
-        first = rows.iloc[0]
+    if model.rows["predicted_for"].isna().all() and not model.is_built:
+        first = model.rows.iloc[0]
         place = f"{first.scheme} on {view.names.device(first.device)}"
         yield f"There is no prediction for {place}. {first.prediction_reason}"
 
 
-def _no_prediction(view: View, rows: pd.DataFrame, reason: str) -> str:
-    context = rows["context"].iloc[0]
-    return f"No NPU rate is predicted for {_name(view, rows)} at a context of {context:,}. {reason}"
-
-
-def _also_withheld(view: View, told: pd.DataFrame) -> Iterator[str]:
-    """The first few other models and contexts that were to be predicted, and are not."""
-    others, chip = view.llm.drop(told.index), rates.chips_of(view.llm)[0]
-    asked = others[others["layers_built"].isna()].groupby(["model", "context"], sort=False)
-    reasons = [
-        (own, rates.predicted(spec_of(own), chip).get("prediction_reason")) for _, own in asked
-    ]
-    yield from [_no_prediction(view, own, why) for own, why in reasons if why][:MOST_WORKLOADS]
+def _no_prediction(model: Subject) -> str | None:
+    opening = f"No NPU rate is predicted for {model.name} at a context of {model.window.context:,}."
+    return f"{opening} {why}" if (why := model.predicted.get("prediction_reason")) else None
 
 
 def _rate(row: Any, prefix: str) -> str:
@@ -177,9 +158,9 @@ def _prompt(row: Any, prefix: str) -> Iterator[str]:
         )
 
 
-def _on_text(rows: pd.DataFrame) -> list[list[Any]]:
+def _on_text(model: Subject) -> list[list[Any]]:
     """The rows whose quality was judged on a text, by that text."""
-    compared = rows.dropna(subset="top1_agreement").itertuples()
+    compared = model.rows.dropna(subset="top1_agreement").itertuples()
     on_text = (row for row in compared if row.result.cell.workload.tokenizer)
     return grouped(on_text, lambda row: (row.result.workload.inputs_from, row.tokens_compared))
 
@@ -199,9 +180,8 @@ def _agreements(view: View, rows: list[Any]) -> Iterator[str]:
 
 
 def _caveat(row: Any) -> str:
-    return {"inaccurate": " (with wrong answers)", "fallback": " and partly on the CPU"}.get(
-        row.status, ""
-    )
+    caveats = {"inaccurate": " (with wrong answers)", "fallback": " and partly on the CPU"}
+    return caveats.get(row.status, "")
 
 
 def _against_prediction(view: View) -> Iterator[str]:
@@ -219,36 +199,31 @@ def _against_prediction(view: View) -> Iterator[str]:
             yield "Check the mode and the power plan. This loop, in Python, may also be slower."
 
 
-def _ceilings(view: View, rows: pd.DataFrame, chip: str) -> Iterator[str]:
-    spec = spec_of(rows)
-    assert spec.decoder
-    most, context = limits.advertised(chip), sizes.window_of(spec).context
-    predicted = rates.predicted(spec, chip)
+def _ceilings(model: Subject) -> Iterator[str]:
+    most, decoder, context = model.limits, model.decoder, model.window.context
 
     def allowed(phase: str, ceiling: float) -> str:
-        rate = predicted.get(f"predicted_{phase}_tokens_per_s")
-        share = (
-            f", and the prediction is {number(100 * rate / ceiling, 2)}% of that" if rate else ""
-        )
-        return f"would allow {rough(ceiling)} tokens a second{share}"
+        rate = model.predicted.get(f"predicted_{phase}_tokens_per_s")
+        share = rate and f", and the prediction is {number(100 * rate / ceiling, 2)}% of that"
+        return f"would allow {rough(ceiling)} tokens a second{share or ''}"
 
-    read = size(sizes.token_bytes(spec.decoder, context, fit.BITS))
+    read = size(sizes.token_bytes(decoder, context, fit.BITS))
     yield (
         f"Memory limits how fast tokens are generated, and TOPS do not: for each token, "
-        f"{_name(view, rows)} reads {read} of weights and cache."
+        f"{model.name} reads {read} of weights and cache."
     )
-    if decode := most.decode(spec.decoder, context, fit.BITS):
+    if decode := most.decode(decoder, context, fit.BITS):
         yield (
-            f"The {SNAPDRAGONS[chip].title} advertises {most.gb_per_s:g} GB/s, which its NPU and "
+            f"The {model.chip_title} advertises {most.gb_per_s:g} GB/s, which its NPU and "
             f"CPU share. That {allowed(DECODE, decode)}."
         )
-    costs = fit.shipped().chips[chip][DECODE].coefficients
+    costs = fit.shipped().chips[model.chip][DECODE].coefficients
     weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
     yield (
         f"Going by GenieX's published rates, its NPU reads weights at {weights} GB/s and the cache "
         f"at {cache} GB/s, and each token costs {rough(costs['call'])} ms besides."
     )
-    if prefill := most.prefill(spec.decoder, sizes.window_of(spec).prompt):
+    if prefill := most.prefill(decoder, model.window.prompt):
         assert most.gops
         yield (
             f"TOPS matter only for reading the prompt: {most.gops / 1000:g} TOPS "
@@ -256,10 +231,8 @@ def _ceilings(view: View, rows: pd.DataFrame, chip: str) -> Iterator[str]:
         )
 
 
-def _own_bandwidth(view: View, rows: pd.DataFrame) -> Iterator[str]:
-    timed = rows[rows["status"] != "inaccurate"].dropna(subset="decode_gb_per_s")
-    best = timed.loc[timed.groupby("device", sort=False)["decode_tokens_per_s"].idxmax()]
-    for row in best.itertuples():
+def _own_bandwidth(view: View, model: Subject) -> Iterator[str]:
+    for row in _fastest(view, model).dropna(subset="decode_gb_per_s").sort_index().itertuples():
         rate = number(row.decode_gb_per_s, 2)
         text = f"In this study, {view.names.device(row.device)} read {rate} GB/s as it generated"
         if missing(row.decode_ceiling):
@@ -269,12 +242,13 @@ def _own_bandwidth(view: View, rows: pd.DataFrame) -> Iterator[str]:
             yield f"{text}, which is {share}% of its {row.ceiling_source} bandwidth."
 
 
-def _published(spec: WorkloadSpec, chip: str) -> Iterator[str]:
-    assert spec.decoder
-    nearest = published.nearest(chip, sizes.parameters(spec.decoder))
-    rows = published.at_context(nearest, sizes.window_of(spec).context)
-    if rows:
-        yield f"Qualcomm has measured models of the nearest size on the {SNAPDRAGONS[chip].title}."
+def published_rates(view: View) -> Iterator[str]:
+    if view.llm.empty:
+        return
+    model = subjects(view)[0]
+    nearest = published.nearest(model.chip, sizes.parameters(model.decoder))
+    if rows := published.at_context(nearest, model.window.context):
+        yield f"Qualcomm has measured models of the nearest size on the {model.chip_title}."
     for own in grouped(rows, lambda row: row.runtime):
         decode, prefill = (
             listing(f"{number(r.tokens_per_s(p))} on the {r.unit}" for r in own)

@@ -13,7 +13,7 @@ from npubench.analysis import fallbacks
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.placement import Origins
 from npubench.config.document import Document
-from npubench.config.schema import Limits
+from npubench.config.schema import Limits, Sweep
 from npubench.console import say
 from npubench.errors import CellError, InputError, choose, whole_number
 from npubench.execution.launcher import Launcher
@@ -59,13 +59,8 @@ def open_graph(
         pins=parse_pins(overrides["pin"]),
     )
     summary = formats.of_file(source.path).reader().summary(spec, source.path)
-    values, types = validate_settings(
-        {source.path: summary.signature},
-        Document({}),
-        (),
-        params={name: [size] for name, size in sizes.items()},
-        **overrides,
-    )
+    sweep = Sweep.model_construct(params={name: [n] for name, n in sizes.items()}, **overrides)
+    values, types = validate_settings({source.path: summary.signature}, sweep, Document({}), ())
     spec = replace(
         spec,
         params={name: size for name, (size,) in values.items()},

@@ -9,16 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from npubench.analysis.fit import Withheld
-from npubench.analysis.llm import fit, limits, published, rates
-from npubench.analysis.prose.llm import spec_of, subjects
+from npubench.analysis.llm import fit, published
+from npubench.analysis.prose.llm import Subject, subjects
 from npubench.analysis.view import View
 from npubench.analysis.words import number, rough
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
 from npubench.report.figures import style, ticks
 from npubench.report.figures.style import Drawn
-from npubench.specs import WorkloadSpec
 
 _PANELS = {
     DECODE: "Generating (decode): memory sets the ceiling",
@@ -44,18 +42,13 @@ class _Point(NamedTuple):
 def llm(view: View) -> Drawn | None:
     if view.llm.empty:
         return None
-    spec, chip = spec_of(subjects(view)[0]), rates.chips_of(view.llm)[0]
-    own = view.llm[view.llm["model"] == spec.name]
+    model = subjects(view)[0]
+    own = view.llm[view.llm["model"] == model.spec.name]
     contexts = sorted({*own["context"], *fit.shipped().contexts})
     between = (2**power for power in range(21) if contexts[0] < 2**power < contexts[-1])
     contexts = sorted({*contexts, *between})
-    rows = [
-        *_measured(view, own),
-        *_expected(spec, chip, contexts),
-        *_own_ceilings(own),
-        *_published(spec, chip),
-    ]
-    data = pd.DataFrame(rows).dropna(subset="tokens_per_s")
+    points = [*_measured(view, own), *_expected(model, contexts), *_own_ceilings(own)]
+    data = pd.DataFrame([*points, *_published(model)]).dropna(subset="tokens_per_s")
     figure, panels = style.canvas(3.6, 2)
     for axes, (phase, title) in zip(panels, _PANELS.items(), strict=True):
         for _, points in data[data["phase"] == phase].groupby("series", sort=False):
@@ -65,9 +58,8 @@ def llm(view: View) -> Drawn | None:
         shown = contexts[:: len(contexts) // 7 + 1]
         axes.set_xticks(shown, [f"{context:,}" for context in shown])
         ticks.log_axis(axes, "y")
-    legend = [
-        style.key(one.series, **one.look) for one in data.drop_duplicates("series").itertuples()
-    ]
+    series = data.drop_duplicates("series").itertuples()
+    legend = [style.key(line.series, **line.look) for line in series]
     caption = ""
     if (data["evidence"] == "measured").any():
         caption = "Filled marks were measured by this study, with 95% intervals. "
@@ -80,35 +72,23 @@ def llm(view: View) -> Drawn | None:
         "The advertised ceilings are that chip's, for 4-bit weights and an 8-bit cache. Grey marks "
         "are Qualcomm's measurements on it, of the models nearest in size."
     )
-    if not limits.advertised(chip).gb_per_s:
+    if not model.limits.gb_per_s:
         caption += " npubench knows no advertised bandwidth for this chip."
     if view.llm["model"].nunique() > 1:
         caption += " tables/llm.csv has the study's other models."
-    return style.finish(
-        figure,
-        _title(view.names.title(own["label"].iloc[0]), spec, chip),
-        caption,
-        data.drop(columns="look"),
-        legend,
-    )
+    title = _title(style.shorten(view.names.title(own["label"].iloc[0])), model)
+    return style.finish(figure, title, caption, data.drop(columns="look"), legend)
 
 
-def _title(name: str, spec: WorkloadSpec, chip: str) -> str:
-    assert spec.decoder
-    context = sizes.window_of(spec).context
-    rate = rates.predicted(spec, chip).get("predicted_decode_tokens_per_s")
-    opening = f"At a context of {context:,}, the NPU of the {SNAPDRAGONS[chip].title}"
+def _title(name: str, model: Subject) -> str:
+    context, rate = model.window.context, model.predicted.get("predicted_decode_tokens_per_s")
+    opening = f"At a context of {context:,}, the NPU of the {model.chip_title}"
     if rate is None:
-        return (
-            f"{opening} has no prediction for {style.shorten(name)}, which lies outside what "
-            "Qualcomm measured"
-        )
-    most = limits.advertised(chip).decode(spec.decoder, context, fit.BITS)
+        return f"{opening} has no prediction for {name}, which lies outside what Qualcomm measured"
+    most = model.limits.decode(model.decoder, context, fit.BITS)
     ceiling = f"; its bandwidth would allow {rough(most)}" if most else ""
-    return (
-        f"{opening} is predicted to generate {rough(rate)} tokens a second with "
-        f"{style.shorten(name)} in GenieX{ceiling}"
-    )
+    generates = f"generate {rough(rate)} tokens a second with {name} in GenieX"
+    return f"{opening} is predicted to {generates}{ceiling}"
 
 
 def _measured(view: View, own: pd.DataFrame) -> Iterator[_Point]:
@@ -129,9 +109,8 @@ def _series(row: Any) -> str:
     return f"{row.evidence} in this study: {row.device}{mode}, {row.scheme}{chunk}{wrong}"
 
 
-def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[_Point]:
-    decoder, most = spec.decoder, limits.advertised(chip)
-    assert decoder
+def _expected(model: Subject, contexts: list[int]) -> Iterator[_Point]:
+    decoder, most = model.decoder, model.limits
     peaks = [f"{most.gb_per_s:g} GB/s"] if most.gb_per_s else []
     peaks += [f"{most.gops / 1000:g} TOPS"] if most.gops else []
     predicted = f"predicted: NPU, {published.GENIEX}, {fit.SCHEME}", _PREDICTED, "predicted"
@@ -139,7 +118,7 @@ def _expected(spec: WorkloadSpec, chip: str, contexts: list[int]) -> Iterator[_P
     for context in contexts:
         with contextlib.suppress(Withheld):
             for phase in PHASES:
-                rate = fit.shipped().predict(chip, phase, decoder, context)
+                rate = fit.shipped().predict(model.chip, phase, decoder, context)
                 yield _Point(*predicted, phase, context, rate.value, rate.low, rate.high)
         yield _Point(*ceiling, DECODE, context, most.decode(decoder, context, fit.BITS))
         prompt = sizes.Window(context, sizes.usual_chunk(context)).prompt
@@ -156,9 +135,8 @@ def _own_ceilings(own: pd.DataFrame) -> Iterator[_Point]:
             yield _Point(series, _OWN_CEILING, "ceiling", phase, row.context, top)
 
 
-def _published(spec: WorkloadSpec, chip: str) -> Iterator[_Point]:
-    assert spec.decoder
-    for row in published.nearest(chip, sizes.parameters(spec.decoder)):
+def _published(model: Subject) -> Iterator[_Point]:
+    for row in published.nearest(model.chip, sizes.parameters(model.decoder)):
         series = f"imported: {row.place}, {row.architecture} ({number(row.parameters / 1e9, 2)}B)"
         marker = "o" if row.runtime == published.GENIEX else _PUBLISHED_MARKERS[row.unit]
         look = style.dot(style.MUTED, marker, measured=False) | {"ls": ":"}

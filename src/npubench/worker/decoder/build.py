@@ -16,11 +16,11 @@ from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.schemes import catalog
-from npubench.models.schemes.apply import Conversion, apply_scheme
+from npubench.models.schemes.apply import Conversion
 from npubench.specs import Scheme, WorkloadSpec
 from npubench.store.records import Model
-from npubench.worker import tensors
-from npubench.worker.build import describe
+from npubench.worker import pulse, tensors
+from npubench.worker.build import convert, describe
 from npubench.worker.decoder import folders, quality
 from npubench.worker.decoder.prepare import read_weights
 from npubench.worker.jobs import MODEL_FILE, BuildJob
@@ -31,7 +31,6 @@ _HEADROOM = 2.0
 
 def build_model(job: BuildJob) -> Iterator[Model]:
     spec, scheme = job.spec, forms.adapted(job.definition or catalog.SCHEMES[job.scheme])
-    assert spec
     if catalog.AUTO in scheme.wider:
         raise CellError(
             "unsupported",
@@ -50,8 +49,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         is_ready=True,
         headroom=functools.partial(_headroom, scheme),
     )
-    with runtime.failing_as("unsupported", f"It can't be converted to {job.scheme}: {{cause}}."):
-        encodings = apply_scheme(job.scheme, scheme, Graph(files.read_model(source)), conversion)
+    encodings = convert(job.scheme, scheme, Graph(files.read_model(source)), conversion)
     if not job.fused:
         written = onnx.load(target, load_external_data=False)
         for name, tokens in ((folders.PREFILL_FILE, start.window.chunk), (MODEL_FILE, 1)):
@@ -62,7 +60,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     yield model
     if converts:
         with best_effort("Measuring the scheme's own error"):
-            yield _with_scheme_error(job, spec, model)
+            yield _with_scheme_error(job, model)
 
 
 def _headroom(scheme: Scheme, tensor: str) -> float:
@@ -79,18 +77,19 @@ def _calibration(spec: WorkloadSpec, folder: Path, source: Path) -> Iterator[Fee
         return runtime.run_once(session, feed)
 
     loop, chunk = folders.generation(spec, folder, Model(), step), sizes.window_of(spec).chunk
-    for (passage,) in tensors.load_all(folder, "calibration"):
+    for (passage,) in pulse.each(tensors.load_all(folder, "calibration")):
         loop.length = 1
         for first in range(0, len(passage), chunk):
             loop.read(passage[first : first + chunk])
             yield seen.pop()
 
 
-def _with_scheme_error(job: BuildJob, spec: WorkloadSpec, model: Model) -> Model:
+def _with_scheme_error(job: BuildJob, model: Model) -> Model:
     sessions = map(runtime.open_literal, folders.graph_files(model, job.folder))
     steps = (functools.partial(runtime.run_once, session) for session in sessions)
-    loop = folders.generation(spec, job.workload_folder, model, *steps)
-    samples = min(job.workload.samples, job.max_samples)
-    accuracy = quality.measure(loop, sizes.window_of(spec), job.workload_folder, samples)
+    loop = folders.generation(job.spec, job.workload_folder, model, *steps)
+    # All samples, since studies with different limits on them share this record.
+    samples = pulse.each(job.workload.tested())
+    accuracy = quality.measure(loop, sizes.window_of(job.spec), job.workload_folder, samples)
     snr_db = accuracy.snr_db
     return replace(model, scheme_snr_db=snr_db, least_snr_db=snr_db, accuracy=accuracy)

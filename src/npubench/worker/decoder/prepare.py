@@ -16,7 +16,7 @@ from npubench.models.runtime import Array
 from npubench.specs import WorkloadSpec
 from npubench.store.labels import files_label
 from npubench.store.records import Output, Workload
-from npubench.worker import tensors
+from npubench.worker import pulse, tensors
 from npubench.worker.jobs import PrepareJob
 
 # The first takes an emulator minutes, and gives an agreement of 90% to within 3 points.
@@ -42,7 +42,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
     # As long as the prompt, since a key's values change with its position.
     wanted = -(-_CALIBRATION_TOKENS // window.prompt)
     calibration, calibration_from = _passages(spec, window.prompt, wanted, calibration=True)
-    for index, passage in enumerate(tested):
+    for index, passage in enumerate(pulse.each(tested)):
         right = forward(weights, np.insert(passage, 0, weights.decoder.first_token))
         if not np.isfinite(right.logits).all():
             raise CellError("failed", "The model gives NaN in float. Download its weights again.")

@@ -1,6 +1,6 @@
 """Load a decoder so that one timed run is a whole prompt, or one generated token."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,21 +20,24 @@ from npubench.worker.jobs import CheckJob, RoundJob
 
 def open_generation(checked: CheckJob, mode: str) -> tuple[Generation, Runner]:
     """With a runner that describes its sessions."""
-    assert checked.spec
     backend = BACKENDS[checked.target.backend]
     paths = folders.graph_files(checked.model, checked.model_folder)
     runners = [backend.load(checked.target, mode, path, {}) for path in paths]
-    steps = ((_in_place if checked.model.fused else _plain)(one.session) for one in runners)
+    steps = ((_in_place if checked.model.fused else _plain)(r.session) for r in runners)
     loop = folders.generation(checked.spec, checked.workload_folder, checked.model, *steps)
     # The first one's `confirm` reads the log of them all.
-    return loop, replace(runners[0], device_nodes=sum(one.device_nodes for one in runners))
+    return loop, replace(runners[0], device_nodes=sum(r.device_nodes for r in runners))
 
 
-def load(job: RoundJob) -> Runner:
-    assert job.checked.spec
+def loader(job: RoundJob) -> Callable[[], Runner]:
+    (passage,) = tensors.load(job.checked.workload_folder, "inputs")
+    return lambda: _load(job, passage)
+
+
+def _load(job: RoundJob, passage: Array) -> Runner:
     loop, runner = open_generation(job.checked, job.mode)
     window = sizes.window_of(job.checked.spec)
-    prompt = np.resize(tensors.load(job.checked.workload_folder, "inputs")[0], window.prompt)
+    prompt = np.resize(passage, window.prompt)
 
     def first_token() -> int:
         loop.length = 1

@@ -1,0 +1,96 @@
+"""The kinds of workload. The rest of npubench asks a workload's kind, and never tests which it is.
+
+Every process imports this table, so it names its functions and imports none of them. A timing
+worker thus loads no graph code, and planning loads no runtime.
+"""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from npubench.config import scenarios
+
+
+class Function(str):
+    """A function's name, as MODULE:NAME. Give it to a worker, or call it to import and run it."""
+
+    def __call__(self, *arguments: object) -> Any:
+        return pkgutil.resolve_name(self)(*arguments)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    """docs/architecture.md gives each function's arguments."""
+
+    noun: str
+    # The keys under which a sweep names such workloads, and the field that only their specs set.
+    sweep_keys: tuple[str, ...]
+    spec_field: str = ""
+    # The keys that such a sweep may not have, each with what to tell the user.
+    refused_keys: Mapping[str, str]
+    scenarios: tuple[str, ...]
+    default_scenarios: tuple[str, ...]
+    # How many test samples a check takes, unless the study says. None is all.
+    default_samples: int | None = None
+    # The parameters that a label shows even if the study doesn't vary them.
+    shown_params: tuple[str, ...] = ()
+    # If not, a cell has one time. The report has other sections for rates than for times.
+    has_token_rates: bool = False
+    # Planning.
+    expand: Function
+    size: Function
+    memory_bytes: Function
+    emulated_s: Callable[..., float] = lambda _: 0
+    can_be_fused: Callable[..., bool] = lambda *_: False
+    adapt_scheme: Callable[..., Any] = lambda scheme: scheme
+    # Workers.
+    prepare: Function
+    build: Function
+    driver: Function
+    loader: Function
+
+
+SINGLE_RUN = Kind(
+    noun="fixed-input model",
+    sweep_keys=("workload", "model"),
+    refused_keys={"predict_only": "is for language models. For other models, use `compile_only`."},
+    scenarios=tuple(name for name in scenarios.KINDS if name not in scenarios.PHASES),
+    default_scenarios=(scenarios.BACK_TO_BACK,),
+    expand=Function("npubench.planning.single_runs:expand"),
+    size=Function("npubench.planning.single_runs:size"),
+    memory_bytes=Function("npubench.planning.single_runs:memory_bytes"),
+    prepare=Function("npubench.worker.prepare:prepare_workload"),
+    build=Function("npubench.worker.build:build_model"),
+    driver=Function("npubench.worker.single_run:SingleRunDriver"),
+    loader=Function("npubench.worker.timing:single_run_loader"),
+)
+LANGUAGE_MODEL = Kind(
+    noun="language model",
+    sweep_keys=("llm",),
+    spec_field="decoder",
+    refused_keys={
+        "split": "is not for language models. Give them `inputs` and `calibration`.",
+        **dict.fromkeys(
+            ("shapes", "types", "outputs", "pin", "reference", "rewrites"),
+            "is not for a language model. Remove it.",
+        ),
+    },
+    scenarios=scenarios.PHASES,
+    default_scenarios=scenarios.PHASES,
+    default_samples=8,
+    # Part of a model must never pass for the whole.
+    shown_params=("layers",),
+    has_token_rates=True,
+    expand=Function("npubench.planning.decoders:expand"),
+    size=Function("npubench.planning.decoders:size"),
+    memory_bytes=Function("npubench.planning.decoders:memory_bytes"),
+    emulated_s=Function("npubench.planning.decoders:emulated_s"),
+    can_be_fused=Function("npubench.planning.decoders:can_be_fused"),
+    adapt_scheme=Function("npubench.models.decoder.forms:adapted"),
+    prepare=Function("npubench.worker.decoder.prepare:prepare_workload"),
+    build=Function("npubench.worker.decoder.build:build_model"),
+    driver=Function("npubench.worker.decoder.quality:DecoderDriver"),
+    loader=Function("npubench.worker.decoder.timing:loader"),
+)
+KINDS = (SINGLE_RUN, LANGUAGE_MODEL)

@@ -1,0 +1,121 @@
+"""Multiply each sweep's axes out into cells, and name each cell's records in the store."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from npubench.backends.catalog import BACKENDS
+from npubench.config.schema import Config, Sweep
+from npubench.models.schemes.catalog import AUTO, scheme_of, settings
+from npubench.planning import devices
+from npubench.planning.environments import Environments
+from npubench.planning.schemes import Named
+from npubench.planning.sweeps import Axes, Expanded
+from npubench.specs import Cell, UserFunction, WorkloadSpec
+from npubench.store import keys, migrations
+from npubench.store.index import Entry
+from npubench.store.store import Store
+
+
+@dataclass(frozen=True)
+class Entries:
+    """All that a cell's keys depend on, beside the cell and its sweep."""
+
+    config: Config
+    function: UserFunction | None
+    # The versions of the packages that build the models.
+    builders: Sequence[str | None]
+    environments: Environments
+    store: Store
+
+    def of_study(self, sweeps: Sequence[Axes]) -> tuple[list[Entry], list[list[int]]]:
+        """Each cell once, and the positions of each sweep's cells."""
+        entries: dict[object, tuple[int, Entry]] = {}
+        positions: dict[Axes, list[int]] = {axes: [] for axes in sweeps}
+        for axes in sorted(sweeps, key=_rank):
+            probed = [devices.probed(d, self.environments, axes.sweep) for d in axes.devices]
+            for workload, scheme, variant in product(axes.workloads, axes.schemes, probed):
+                for cell in _cells(workload.spec, scheme, variant, axes.scenarios):
+                    identity, entry = self._entry(cell, workload, axes.sweep)
+                    if (refusal := workload.failure or variant.failure) and not entry.predict_only:
+                        entry = Entry(cell=cell, refusal=refusal)
+                    position, _ = entries.setdefault(identity, (len(entries), entry))
+                    positions[axes].append(position)
+        return [entry for _, entry in entries.values()], list(positions.values())
+
+    def _entry(self, cell: Cell, workload: Expanded, sweep: Sweep) -> tuple[object, Entry]:
+        """What tells the cell from any other, and its entry."""
+        config, spec, target = self.config, cell.workload, cell.device.target
+        if sweep.predict_only:
+            return repr(cell), Entry(cell=cell, workload_digest=spec.digest, predict_only=True)
+        compile_only, held_out = bool(sweep.compile_only), sweep.split == "held_out"
+        # A cell that is only compiled shares its model with one that runs.
+        samples = config.most_samples(spec)
+        workload_key = keys.workload(spec.digest, self.builders, samples, workload.reference_digest)
+        fused = spec.kind.can_be_fused(spec, scheme_of(cell), BACKENDS[target.backend])
+        recipe = keys.fingerprint(self._recipe(cell), "fused") if fused else self._recipe(cell)
+        model = keys.model(workload_key, recipe, held_out=held_out)
+        environment = self.environments.key(cell.device)
+        parts_s = config.parts_s if cell.device.accelerator else 0
+        checked = 0 if compile_only else samples
+        check = keys.check(model, target, environment, checked, self.function, parts_s)
+        timing = self._timing_key(cell, recipe, workload.op_types)
+        numbers = range(1, config.timing.rounds + 1) if cell.scenario else ()
+        metering = config.metering if cell.scenario not in (None, "cold") else None
+        return (spec.name, workload.reference_digest, timing), Entry(
+            cell=cell,
+            workload_digest=spec.digest,
+            compile_only=compile_only,
+            held_out=held_out,
+            fused=fused,
+            workload=f"workloads/{workload_key}/workload.json",
+            model=f"models/{model}/model.json",
+            check=f"checks/{check}.json",
+            rounds=tuple(f"rounds/{timing}-{number}.json" for number in numbers),
+            energy=f"energy/{keys.energy(timing, metering)}.json" if metering else None,
+        )
+
+    def _recipe(self, cell: Cell) -> str:
+        spec, definition, function = cell.workload, cell.definition, self.function
+        aim = [vars(self.config.gate), self.config.most_samples(spec), function and vars(function)]
+        return keys.recipe(
+            settings(definition) if definition else cell.scheme,
+            spec.rewrites,
+            *(rewrite.source for rewrite in spec.own_rewrites),
+            *(aim if definition and AUTO in definition.wider else ()),
+        )
+
+    def _timing_key(self, cell: Cell, recipe: str, op_types: Sequence[str]) -> str:
+        """Rounds that an earlier release stored keep the name that it gave them."""
+        digest, how = cell.workload.digest, self.config.sampling
+        environment = self.environments.key(cell.device)
+        timed_as = migrations.timed_recipe(cell, recipe, op_types)
+        session = keys.session(digest, self.builders, timed_as, cell.device.target, environment)
+        first = migrations.first_timing_key(cell, session, how)
+        if first and (self.store.root / f"rounds/{first}-1.json").exists():
+            return first
+        return keys.timing(session, cell, how)
+
+
+def _cells(
+    spec: WorkloadSpec, scheme: Named, variant: devices.Variant, scenarios: Sequence[str]
+) -> Iterator[Cell]:
+    name, definition = scheme
+    for mode, scenario in product(variant.modes, scenarios if variant.is_timed else [None]):
+        device = devices.in_cell(variant.device, mode, scenario)
+        yield Cell(
+            workload=spec,
+            scheme=name,
+            definition=definition,
+            device=device,
+            mode=mode,
+            scenario=scenario,
+        )
+
+
+def _rank(axes: Axes) -> tuple[bool, ...]:
+    """The first sweep that has a cell decides, so one that runs it precedes one that compiles it.
+
+    A ladder's step comes late, to leave the cell its sweep's name.
+    """
+    return bool(axes.sweep.predict_only), bool(axes.sweep.compile_only), axes.label is not None
