@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from npubench.analysis.prose import speed
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing, number, out_of, sentence
+from npubench.models.workloads.catalog import WORKLOADS
 from npubench.report.blocks import Block, Paragraph
 
 _POWER = ("battery", "plan")
@@ -85,7 +86,7 @@ def _shape(view: View) -> Iterator[str]:
     specs = [result.cell.workload for result in view.study.results]
     workloads = listing(map(view.names.title, view.all_cells["label"]))
     yield f"The results hold for {workloads} at these sizes."
-    if any(not (spec.file or spec.generator or spec.kind.has_token_rates) for spec in specs):
+    if any(spec.file is None and spec.name in WORKLOADS for spec in specs):
         yield (
             "A generated workload has random weights, not trained ones. A layer that runs alone "
             "pays in full for moving its inputs and outputs, which a larger graph may keep on the "

@@ -53,9 +53,9 @@ class Entry:
     compile_only: bool = False
     # Whether it is judged on its workload's held-out samples.
     held_out: bool = False
-    # For a language model: whether it is only predicted, and so has no records either; and whether
-    # its graph has ONNX Runtime's own attention.
+    # Whether it is only predicted, and so has no records either.
     predict_only: bool = False
+    # Whether its kind builds a fused form of the model for this backend.
     fused: bool = False
     workload: str = ""
     model: str = ""

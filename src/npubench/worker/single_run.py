@@ -34,6 +34,7 @@ class SingleRunDriver(Driver):
         super().__init__(job)
         function = job.function if job.max_samples else None
         self._scorer = Scorer(function, job.workload, job.workload_folder) if function else None
+        self._worst_sample = 0
 
     def feed(self, sample: int = 0) -> Feed:
         job = self.job
@@ -84,9 +85,8 @@ class SingleRunDriver(Driver):
         # A precompiled model doesn't tell its precision.
         in_fp16 = "fp16" in (check.precision or "fp16")
         with best_effort("Explaining the device's error"):
-            if cause := fp16.find_large_whole_numbers(
-                folder, sample, check.accuracy, in_fp16=in_fp16
-            ):
+            cause = fp16.find_large_whole_numbers(folder, sample, check.accuracy, in_fp16=in_fp16)
+            if cause:
                 yield replace(check, cause=cause)
                 return
         # First without the trace, which may take more time than is left.

@@ -24,5 +24,5 @@ def start(spec: WorkloadSpec, workload_folder: Path) -> Start:
 def generation(spec: WorkloadSpec, workload_folder: Path, model: Model, *steps: Step) -> Generation:
     """`steps` run the graphs of `graph_files`."""
     encodings = {port.name: tensors.encoding(port) for port in (*model.inputs, *model.outputs)}
-    kind = Fused if model.fused else Static
-    return kind(start(spec, workload_folder), encodings, prefill=steps[-1], decode=steps[0])
+    form = Fused if model.fused else Static
+    return form(start(spec, workload_folder), encodings, prefill=steps[-1], decode=steps[0])
