@@ -4,7 +4,7 @@ python scripts/build.py PLAN results/store/models/KEY/model.json
 """
 
 from npubench.store.records import Workload
-from npubench.worker.jobs import BUILD, BuildJob, function_for
+from npubench.worker.jobs import BuildJob
 from npubench.workflow.context import Context, run_by_hand
 
 
@@ -27,10 +27,10 @@ def main(context: Context, output: str) -> None:
         workload=workload,
         workload_folder=context.folder(entry.workload),
         folder=context.empty_folder(entry.model),
-        spec=spec if spec.decoder else None,
+        spec=spec,
         fused=entry.fused,
     )
-    task = context.task(function_for(spec, BUILD), job)
+    task = context.task(spec.kind.build, job)
     context.save(entry.model, context.run(entry.model, task))
 
 

@@ -5,7 +5,7 @@ python scripts/check.py PLAN results/store/checks/KEY.json
 
 from dataclasses import replace
 
-from npubench.worker.jobs import CHECK, function_for
+from npubench.worker.jobs import CHECK
 from npubench.workflow.context import Context, check_job, run_by_hand
 
 
@@ -18,7 +18,7 @@ def main(context: Context, output: str) -> None:
     if device.target.silicon:
         # A profile from real hardware is only worth having from a quiet machine.
         context.launcher.pool.wait_until_quiet()
-    task = context.task(function_for(entry.cell.workload, CHECK), job, device.host)
+    task = context.task(CHECK, job, device.host)
     task = replace(task, timeout_s=task.timeout_s + job.parts_s, emulates=not device.target.silicon)
     context.save(entry.check, context.run(entry.check, task, device.host))
 

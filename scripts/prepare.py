@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from npubench.specs import FEW_SAMPLES
 from npubench.store.records import Failure, Workload
-from npubench.worker.jobs import PREPARE, PrepareJob, function_for
+from npubench.worker.jobs import PrepareJob
 from npubench.workflow.context import Context, run_by_hand
 from npubench.workflow.todo import file_names
 
@@ -20,7 +20,7 @@ def main(context: Context, output: str) -> None:
         folder=context.empty_folder(entry.workload),
         max_samples=max(plan.settings.most_samples(spec), FEW_SAMPLES),
     )
-    record = context.run(entry.workload, context.task(function_for(spec, PREPARE), job))
+    record = context.run(entry.workload, context.task(spec.kind.prepare, job))
     assert isinstance(record, Workload)
     # The record's key is a hash of the files as planning read them.
     for path in spec.files:

@@ -46,7 +46,7 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Diagn
             "Judge the tensors from before that point with --outputs, or use more bits there.",
         )
     devices_own = by_device(result)
-    if result.cell.workload.decoder:
+    if check.accuracy.tokens:
         return _of_decoder(result, devices_own)
     cause = check.cause if devices_own else model.cause
     if (cause is None or cause.kind == "weights") and (ties := _near_ties(result)):

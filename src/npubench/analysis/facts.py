@@ -50,7 +50,8 @@ class TimedCells:
     def is_too_fast(self, result: Result) -> bool:
         """Whether it gets that finding. In any other scenario, whether it beats the peak."""
         ms, measured = time_of(result), result.check.evidence == "measured"
-        if ms is None and latency.is_measured(result) and not result.cell.workload.decoder:
+        has_one_time = not result.cell.workload.kind.has_token_rates
+        if ms is None and latency.is_measured(result) and has_one_time:
             ms = ratios.compared_ms(result)
         facts = Facts(
             evidence="measured" if measured else "compiled",

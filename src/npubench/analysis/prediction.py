@@ -17,7 +17,7 @@ from npubench.store.results import Result, Study
 
 def columns(study: Study, result: Result) -> dict[str, Any]:
     """For the cell's own chip. Empty for a device that is no Snapdragon's NPU."""
-    if result.cell.workload.decoder:
+    if result.cell.workload.kind.has_token_rates:
         # analysis/llm/ predicts its rates.
         return {}
     if result.check.basis is None and result.cell.device.target.chip not in SNAPDRAGONS:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from npubench.analysis import causes, fallbacks
 from npubench.analysis import gate as gating
 from npubench.analysis.words import decibels, number
-from npubench.models.decoder.forms import adapted
 from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Check, Failure
@@ -136,7 +135,7 @@ def unchecked_reason(result: Result, gate: Gate) -> str:
 def other_precision(result: Result) -> str | None:
     """`in fp32` or `partly in fp32`, where that is not what the scheme is for."""
     scheme, used = scheme_of(result.cell), result.check.precision
-    asked = precision(adapted(scheme) if result.cell.workload.decoder else scheme)
+    asked = precision(result.cell.workload.kind.adapt_scheme(scheme))
     if not asked or not used or used == asked:
         return None
     others = [name for name in used.split("+") if name != asked]

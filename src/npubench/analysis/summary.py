@@ -114,7 +114,7 @@ def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
 
 def demands(result: Result) -> list[str]:
     """What the cell's form and scheme ask of a caller, beyond plain float buffers."""
-    if result.cell.workload.decoder:
+    if result.cell.workload.kind.has_token_rates:
         # The generation loop is its caller.
         return []
     ports = (*result.model.inputs, *result.model.outputs)

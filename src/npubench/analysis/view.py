@@ -75,7 +75,7 @@ class View:
             falls_back=[status.fell_back(r) and not status.failure_of(r) for r in results],
             series=[device_label(cell) for cell in cells],
             accelerated=[cell.device.accelerator is not None for cell in cells],
-            is_llm=[cell.workload.decoder is not None for cell in cells],
+            has_token_rates=[cell.workload.kind.has_token_rates for cell in cells],
             predict_only=[result.check.predict_only for result in results],
             silicon=[cell.device.target.silicon for cell in cells],
             unchecked=[status.unchecked_reason(result, self.study.gate) for result in results],
@@ -98,7 +98,7 @@ class View:
     @cached_property
     def scenarios(self) -> pd.DataFrame:
         """The timed cells of the workloads that have several scenarios."""
-        timed = self.swept[self.swept["latency_ms"].notna() & ~self.swept["is_llm"]]
+        timed = self.swept[self.swept["latency_ms"].notna() & ~self.swept["has_token_rates"]]
         return timed[timed.groupby("label")["scenario"].transform("nunique") > 1]
 
     @cached_property
@@ -199,7 +199,7 @@ class View:
     @cached_property
     def single_runs(self) -> pd.DataFrame:
         """`cells` without the language models, which have rates and not one time. See `llm`."""
-        return self.cells[~self.cells["is_llm"]]
+        return self.cells[~self.cells["has_token_rates"]]
 
     @cached_property
     def timed(self) -> pd.DataFrame:
@@ -215,7 +215,9 @@ class View:
 
     @cached_property
     def llm(self) -> pd.DataFrame:
-        return rates.frame(self.study, self.all_cells[self.all_cells["is_llm"]], self.verdicts)
+        return rates.frame(
+            self.study, self.all_cells[self.all_cells["has_token_rates"]], self.verdicts
+        )
 
     @cached_property
     def parts(self) -> pd.DataFrame:

@@ -6,19 +6,14 @@ from pathlib import Path
 
 from npubench.analysis.words import counted, listing, number
 from npubench.config import scenarios
-from npubench.errors import CellError, InputError
 from npubench.grouping import grouped
-from npubench.models.decoder.sizes import built, head_weights, token_macs, window_of
 from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.planning.plan import Plan
-from npubench.specs import WorkloadSpec
 from npubench.store.index import Entry
 
 # From the default and `zoo` studies on two x86 cores. Another machine may be several times off.
 _START_S = {"prepare": 0.2, "build": 0.3, "check": 0.2, "compile": 1.0, "round": 0.4}
 _FILE_BYTES_PER_S, _MACS_PER_S, _EMULATED_MACS_PER_S = 1e8, 2e10, 1.2e9
-# For each multiply-add of one token.
-_EMULATED_LLM_S_PER_MAC = 2e-6
 _RECORD_BYTES = 20_000
 # Estimating by part takes about as long as this many compiles of the whole.
 _PARTS_COMPILES = 4
@@ -29,7 +24,7 @@ _MOST_SIZED = 200
 
 
 @dataclass(frozen=True)
-class _Size:
+class Size:
     macs: int = 0
     weights_bytes: int = 0
     edge_bytes: int = 0
@@ -42,13 +37,13 @@ def opening(plan: Plan) -> str:
 
 
 def preview(plan: Plan) -> str:
-    sizes: dict[str, _Size] = {}
+    sizes: dict[str, Size] = {}
     costs: dict[str, tuple[float, float]] = {}
-    lines, size = [opening(plan), *_devices(plan)], _Size()
+    lines, size = [opening(plan), *_devices(plan)], Size()
     for entry in (entry for entry in plan.cells if entry.untimed):
         if entry.workload not in sizes:
             if len(sizes) < _MOST_SIZED:
-                size = _size(entry.cell.workload)
+                size = entry.cell.workload.kind.size(entry.cell.workload)
                 if size.warning:
                     lines.append(f"Warning: {plan.label(entry.workload)}: {size.warning}")
             sizes[entry.workload] = size
@@ -69,12 +64,10 @@ def duration(seconds: float) -> str:
     return f"about {seconds / 60:.0f} min" if seconds < 7200 else f"about {seconds / 3600:.0f} h"
 
 
-def emulated_llm_s(entry: Entry) -> float:
-    """An emulator's check of a language model, which dwarfs other steps. 0 for any other cell."""
-    spec = entry.cell.workload
-    if not spec.decoder or entry.compile_only or entry.cell.device.target.silicon:
-        return 0
-    return _EMULATED_LLM_S_PER_MAC * token_macs(built(spec), window_of(spec).context)
+def emulated_s(entry: Entry) -> float:
+    """The time of an emulator's check, where the kind of workload knows it. Otherwise 0."""
+    spec, runs = entry.cell.workload, not (entry.compile_only or entry.cell.device.target.silicon)
+    return spec.kind.emulated_s(spec) if runs else 0
 
 
 def _devices(plan: Plan) -> list[str]:
@@ -96,7 +89,7 @@ def _devices(plan: Plan) -> list[str]:
     return [f"  {workloads} in {schemes}", *lines]
 
 
-def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
+def _costs(plan: Plan, entry: Entry, size: Size) -> list[tuple[float, float]]:
     """Seconds and bytes of each of the cell's records."""
     cell, timing, energy = entry.cell, plan.settings.timing, plan.settings.energy
     run_s = size.macs / _MACS_PER_S
@@ -106,7 +99,7 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
     check_s = 5 * run_s if cell.scenario else size.macs / _EMULATED_MACS_PER_S
     if entry.compile_only:
         check_s = 0
-    check_s = emulated_llm_s(entry) or check_s
+    check_s = emulated_s(entry) or check_s
     if cell.device.accelerator:
         check_s += min(plan.settings.parts_s, _PARTS_COMPILES * compile_s)
     costs = [
@@ -129,33 +122,6 @@ def _costs(plan: Plan, entry: Entry, size: _Size) -> list[tuple[float, float]]:
     if energy and entry.energy:
         costs.append((energy.seconds + 3 * energy.idle_seconds, _RECORD_BYTES))
     return costs
-
-
-def _size(spec: WorkloadSpec) -> _Size:
-    if spec.decoder:
-        decoder, window = built(spec), window_of(spec)
-        macs = token_macs(decoder, window.context) * window.checked_prompt
-        return _Size(macs, 4 * token_macs(decoder, 0), 8 * head_weights(decoder))
-    if spec.generator:
-        # Planning runs none of a user's code.
-        return _Size()
-    # Imported here, so that a run doesn't wait for onnx to load.
-    from npubench.models.graph import memory
-    from npubench.models.graph.macs import total_macs
-    from npubench.models.graph.view import Graph
-    from npubench.models.workloads.load import load_draft
-
-    try:
-        graph = Graph(load_draft(spec).model)
-    except (CellError, InputError):
-        return _Size()
-    weights = memory.total(memory.by_role(graph)["constants"]).bytes or 0
-    return _Size(
-        total_macs(graph) or 0,
-        weights,
-        max((memory.least_bytes(graph) or 0) - weights, 0),
-        memory.shortage(graph),
-    )
 
 
 def _gigabytes(count: float) -> str:

@@ -27,7 +27,7 @@ from npubench.worker import channel, protocol, pulse
 # What most jobs of each mode need. Importing these starts no thread, so it is safe to fork after.
 _IMPORTS = {
     protocol.UNTIMED: (
-        *("worker.prepare", "worker.build", "worker.check", "worker.probe"),
+        *("worker.prepare", "worker.build", "worker.single_run", "worker.probe"),
         *("models.workloads.onnx_model", "backends.cpu.examine", "backends.qnn.examine"),
     ),
     protocol.REPORTING: ("report.drafts",),

@@ -12,7 +12,7 @@ from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.planning.plan import Plan, read_plan
-from npubench.specs import HERE, Host, WorkloadSpec
+from npubench.specs import HERE, Host
 from npubench.store import outputs
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Energy, Failure, Model, Record, Round, Workload
@@ -130,9 +130,7 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         limit_s=None if plan.settings.accuracy.max_samples else plan.settings.limits.timeout_s,
         function=plan.function,
         parts_s=plan.settings.parts_s,
-        spec=WorkloadSpec(name="", decoder=spec.decoder, params=spec.params)
-        if spec.decoder
-        else None,
+        spec=spec.outline,
     )
 
 

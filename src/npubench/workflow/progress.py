@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from npubench.console import say
-from npubench.planning.cost import duration, emulated_llm_s
+from npubench.planning.cost import duration, emulated_s
 from npubench.planning.plan import Plan
 
 _QUIET_SECONDS = 5.0
@@ -51,8 +51,8 @@ class Progress:
 
     def _guess_s(self, name: str) -> float:
         folder = name.partition("/")[0]
-        emulated_s = emulated_llm_s(self._plan.entry_of[name]) if folder == "checks" else 0
-        return max(_FIRST_GUESS_S[folder], emulated_s)
+        check_s = emulated_s(self._plan.entry_of[name]) if folder == "checks" else 0
+        return max(_FIRST_GUESS_S[folder], check_s)
 
     def _kind(self, name: str) -> tuple[str, ...]:
         folder, cell = name.partition("/")[0], self._plan.entry_of[name].cell

@@ -10,12 +10,9 @@ from dataclasses import dataclass
 import psutil
 
 from npubench.hardware import machine
-from npubench.models.decoder import sizes
-from npubench.models.workloads.catalog import WORKLOADS
 from npubench.planning.plan import Plan
 
-# Quantizing holds a few copies of a model's weights, and a check a few of its largest tensor.
-_LEAST_MB, _COPIES = 4000, 5
+_LEAST_MB = 4000
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,7 @@ class Slots:
     def mem_mb(self, name: str) -> int:
         """A rough bound for the job that makes this record."""
         spec = self.plan.entry_of[name].cell.workload
-        if spec.decoder:
-            return max(_LEAST_MB, sizes.building_bytes(sizes.built(spec)) // 1_000_000)
-        if spec.generator:
-            return _LEAST_MB
-        if spec.file:
-            size = sum(stamp[0] for stamp in self.plan.files[str(spec.file)].stamps.values())
-        else:
-            size = 4 * WORKLOADS[spec.name].extent(spec.params)[0]
-        return max(_LEAST_MB, _COPIES * size // 1_000_000)
+        return max(_LEAST_MB, int(spec.kind.memory_bytes(spec, self.plan.files)) // 1_000_000)
 
     def slots(self, name: str) -> int:
         too_large_for_two = 2e6 * self.mem_mb(name) > psutil.virtual_memory().total

@@ -73,7 +73,7 @@ def openings(view: View) -> Iterator[Point]:
     cells = view.swept[~view.swept["status"].isin(NO_RESULT)]
     yield from _unchecked(view, asked=True)
     specs = [result.cell.workload for result in cells["result"]]
-    own = [spec for spec in specs if spec.file and not spec.decoder]
+    own = [spec for spec in specs if spec.file and not spec.kind.has_token_rates]
     if any(not spec.inputs for spec in own):
         yield point(
             "Give real inputs.",

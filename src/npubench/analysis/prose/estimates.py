@@ -21,8 +21,8 @@ def by_workload(view: View) -> list[pd.DataFrame]:
 
 def estimates(view: View) -> Iterator[str]:
     groups = by_workload(view)
-    alone = [rows.iloc[0] for rows in groups if len(rows) == 1 and not rows["is_llm"].any()]
-    several = [rows for rows in groups if len(rows) > 1 or rows["is_llm"].any()]
+    alone = [rows.iloc[0] for rows in groups if len(rows) == 1 and not any(rows.has_token_rates)]
+    several = [rows for rows in groups if len(rows) > 1 or any(rows.has_token_rates)]
     yield from (compared(view, rows) for rows in several[:MOST_WORKLOADS])
     if alone:
         name = view.names.check if view.placed["device"].nunique() > 1 else view.names.model
@@ -36,7 +36,7 @@ def estimates(view: View) -> Iterator[str]:
 def compared(view: View, rows: pd.DataFrame) -> str:
     """The set-ups of one workload."""
     names, best = view.names, view.best(rows, "estimate_ms")
-    token = "one decoded token of " if best.is_llm else ""
+    token = "one decoded token of " if best.has_token_rates else ""
     if rows["estimate_for"].nunique() > 1:
         by_chip = rows.groupby("estimate_for", sort=False)["estimate_ms"].min()
         times = listing(

@@ -98,8 +98,8 @@ def _stand_in(view: View, rows: pd.DataFrame) -> str:
 def _introduced(view: View, label: str, spec: WorkloadSpec) -> str:
     about = WORKLOADS[spec.name].about if spec.file is None and spec.name in WORKLOADS else ""
     name = view.names.title(label)
-    if spec.decoder:
-        return f"the language model {name}"
+    if spec.kind.has_token_rates:
+        return f"the {spec.kind.noun} {name}"
     return f"{name} ({about})" if about else name
 
 
