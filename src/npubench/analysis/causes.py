@@ -36,7 +36,7 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Findi
     if any(output.shapes for output in check.accuracy.outputs):
         return Finding("output_size")
     devices_own = by_device(result)
-    if result.cell.workload.decoder:
+    if result.cell.workload.kind.has_token_rates:
         agreement = check.accuracy.value("top1_agreement") or 0
         return _of_decoder(result, devices_own).having(agreement=agreement)
     cause = check.cause if devices_own else model.cause

@@ -55,8 +55,8 @@ class TimedCells:
 
     def is_too_fast(self, result: Result) -> bool:
         """Whether it gets that finding. In any other scenario, whether it beats the peak."""
-        ms = time_of(result)
-        if ms is None and latency.is_measured(result) and not result.cell.workload.decoder:
+        ms, has_one_time = time_of(result), not result.cell.workload.kind.has_token_rates
+        if ms is None and latency.is_measured(result) and has_one_time:
             ms = ratios.compared_ms(result)
         return any(self.too_fast(result, ms))
 

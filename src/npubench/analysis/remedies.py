@@ -20,11 +20,13 @@ def for_cell(finding: Finding, result: Result) -> Finding:
 def _applies(remedy: Remedy, result: Result) -> bool:
     spec = result.cell.workload
     editable = spec.file is None or formats.of_file(spec.file).editable
+    if remedy.key in spec.kind.refused_keys:
+        return False
     match remedy.key:
         case "schemes":
             return editable and not result.workload.quantized and remedy.value != result.cell.scheme
         case "rewrites":
-            return editable and not spec.decoder and remedy.value not in spec.rewrites
+            return editable and remedy.value not in spec.rewrites
         case "outputs":
-            return editable and not spec.decoder and spec.file is not None
+            return editable and spec.file is not None
     return True

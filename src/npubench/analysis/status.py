@@ -8,7 +8,6 @@ from npubench.analysis.remedies import for_cell
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import number, placement
 from npubench.finding import Finding
-from npubench.models.decoder.forms import adapted
 from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Failure
@@ -127,7 +126,7 @@ def why_unchecked(result: Result, gate: Gate) -> Finding | None:
 def other_precision(result: Result) -> Finding | None:
     """Where the device computes in another type than the scheme is for."""
     scheme, used = scheme_of(result.cell), result.check.precision
-    asked = precision(adapted(scheme) if result.cell.workload.decoder else scheme)
+    asked = precision(result.cell.workload.kind.adapt_scheme(scheme))
     if not asked or not used or used == asked:
         return None
     others = "+".join(name for name in used.split("+") if name != asked)

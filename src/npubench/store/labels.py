@@ -27,8 +27,7 @@ class Labels:
     def settings(self, cell: Cell, without: Container[str] = ()) -> dict[str, str]:
         """Those that its label shows."""
         spec = cell.workload
-        # Part of a language model must never pass for the whole.
-        varied = self._varied.get(spec.name, set()) | ({"layers"} if spec.decoder else set())
+        varied = {*self._varied.get(spec.name, ()), *spec.kind.shown_params}
         shown = {key: value for key, value in _settings(spec).items() if key in varied}
         shown |= self._more.get(repr(spec), {})
         return {key: value for key, value in shown.items() if key not in without}
