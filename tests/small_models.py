@@ -7,7 +7,7 @@ import numpy as np
 from helpers import normal, parse
 
 from npubench.models.graph import files
-from npubench.models.graph.edit import name_nodes
+from npubench.models.graph.tidy import name_nodes
 from npubench.models.graph.view import Graph
 from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES

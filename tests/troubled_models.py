@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from helpers import normal, parse, save
 
-from npubench.models.graph.edit import name_nodes
+from npubench.models.graph.tidy import name_nodes
 
 LOWEST = np.finfo(np.float32).min
 

@@ -5,13 +5,14 @@ import pytest
 from helpers import normal
 
 from npubench.commands.tune.shipped.check import compare
-from npubench.worker.sample import arrays_for_check
+from npubench.store.records import Output
+from npubench.worker.winner_sample import arrays_for_check
 
 pytestmark = pytest.mark.fast
 
 
-def passes(answer, expected, tuned, discrete=False):
-    arrays = arrays_for_check(expected, tuned, np.array(True), discrete=discrete)
+def passes(answer, expected, tuned, **judged):
+    arrays = arrays_for_check(Output(name="y", **judged), expected, tuned, np.array(True))
     return compare({"y": answer}, {f"{name}_0": array for name, array in arrays.items()})
 
 
@@ -43,7 +44,14 @@ def test_scores_and_classes_beside_boxes_are_judged_on_their_own():
     one_class = np.zeros_like(tuned)
     one_class[3, 5] = 1
     answers = expected, tuned * [1, 1, 1, 1, 0.5, 1], tuned + one_class
-    assert [passes(answer, expected, tuned) for answer in answers] == [True, False, False]
+    classes = {"whole_axis": 1, "whole_indices": (5,)}
+    verdicts = [passes(answer, expected, tuned, **classes) for answer in answers]
+    assert verdicts == [True, False, False]
+
+
+def test_classes_that_a_scheme_rounds_to_fractions_need_not_be_exact():
+    expected = np.hstack([600 * abs(normal(20, 4)), np.arange(60, 80, dtype=np.float32)[:, None]])
+    assert passes(expected + 0.6, expected, expected - 0.4, whole_axis=1, whole_indices=(4,))
 
 
 def test_a_small_part_of_one_vector_is_judged_on_its_own():

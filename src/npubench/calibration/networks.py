@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from npubench.models.graph import edit, files
+from npubench.models.graph import files, tidy
 from npubench.models.schemes import static
 from npubench.models.schemes.apply import Conversion
 from npubench.specs import Scheme
@@ -57,7 +57,7 @@ def write_model(network: Network, twin: Path, precision: str, folder: Path) -> N
     if (activations := PRECISIONS[precision]) is None:
         model = files.read_model(twin / MODEL_FILE)
         files.copy_weights(model, twin / MODEL_FILE, folder)
-        edit.name_nodes(model)
+        tidy.name_nodes(model)
         files.write_model(model, folder / MODEL_FILE)
         return
     feed = dict(np.load(twin / _INPUTS_FILE))

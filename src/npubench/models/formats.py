@@ -1,17 +1,11 @@
-"""The formats of model files, behind one interface. Planning reads this, so it imports no onnx."""
-
-from __future__ import annotations
+"""The formats of model files. Planning reads this, so it imports no onnx."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
 
 from npubench.errors import CellError
-from npubench.specs import Signature, WorkloadSpec
-
-if TYPE_CHECKING:
-    from npubench.models.workloads.draft import Answer, Draft
+from npubench.specs import Signature
 
 # The scale and zero point of inputs and outputs, by name.
 Encodings = Mapping[str, tuple[float, int]]
@@ -34,21 +28,6 @@ class Summary:
     op_types: tuple[str, ...] = ()
 
 
-class Reader(Protocol):
-    """A module that reads one format. Each function may raise CellError."""
-
-    def summary(self, spec: WorkloadSpec, file: Path) -> Summary:
-        """Of the spec, only the outputs and pins count. Raises InputError for a mistake in them."""
-
-    def draft(self, spec: WorkloadSpec, file: Path) -> Draft: ...
-
-    def reference(self, stored: Path) -> tuple[Answer | None, str]:
-        """A function that gives the file's outputs and its method in words, or None and why."""
-
-    def encodings(self, stored: Path) -> Encodings:
-        """Those of the integer inputs and outputs that stand for real numbers."""
-
-
 @dataclass(frozen=True)
 class Format:
     name: str
@@ -57,12 +36,6 @@ class Format:
     editable: bool
     # Beside ONNX Runtime, the distributions whose version can change its right outputs.
     reference_packages: tuple[str, ...] = ()
-
-    def reader(self) -> Reader:
-        from npubench.models.workloads import onnx_model, ort_model, tflite_model
-
-        readers: dict[Format, Reader] = {ONNX: onnx_model, ORT: ort_model, TFLITE: tflite_model}
-        return readers[self]
 
 
 ONNX = Format("ONNX", ".onnx", editable=True)

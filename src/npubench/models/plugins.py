@@ -1,17 +1,16 @@
 """A user's own workloads, rewrites and schemes: functions that return an ONNX model."""
 
+import copy
 import inspect
 import json
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import onnx
 
 from npubench.errors import CellError
 from npubench.models import user_code
-from npubench.models.formats import Encodings
 from npubench.models.graph import files
 from npubench.models.graph.view import live_inputs
 from npubench.models.runtime import Feed
@@ -46,17 +45,14 @@ def rewrite(function: UserFunction, source: Path, target: Path) -> None:
         raise CellError("unsupported", f"{function.title} found nothing to change in this model.")
 
 
-def scheme(
-    function: UserFunction, source: Path, target: Path, samples: Iterable[Feed]
-) -> Encodings:
+def scheme(function: UserFunction, source: Path, target: Path, samples: Iterable[Feed]) -> None:
     _transform(function, source, target, [dict(sample) for sample in samples])
-    return onnx_model.encodings(target)
 
 
 def _transform(function: UserFunction, source: Path, target: Path, *more: object) -> bool:
     """Write what the function makes of a model. Returns whether that differs from the model."""
-    call, original, given = user_code.load(function), onnx.load(source), onnx.ModelProto()
-    given.CopyFrom(original)
+    call, original = user_code.load(function), onnx.load(source)
+    given = copy.deepcopy(original)
     with user_code.blaming(function):
         model = call(given, *more)
     changed = model != original
@@ -86,11 +82,6 @@ def _draft(function: UserFunction, model: object) -> Draft:
     file = Path(scratch.name) / f"{function.name}.onnx"
     with user_code.blaming(function):
         files.write_with_weights(model, file)
-    draft = onnx_model.draft(WorkloadSpec(name=function.title), file)
+    draft = onnx_model.draft(WorkloadSpec(name=function.title), file, scratch)
     dimensions.require_tensors(draft.model)
-
-    def write_weights(folder: Path) -> None:
-        with scratch:
-            draft.write_weights(folder)
-
-    return replace(draft, write_weights=write_weights)
+    return draft

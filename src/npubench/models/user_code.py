@@ -27,8 +27,8 @@ def load(function: UserFunction) -> Callable[..., Any]:
     _folders.pop(function, None)
     with blaming(function):
         exec(compile(function.source, function.file_name, "exec"), vars(module))
-        found: Callable[..., Any] = getattr(module, function.name)
-    return found
+        call: Callable[..., Any] = getattr(module, function.name)
+    return call
 
 
 @contextlib.contextmanager

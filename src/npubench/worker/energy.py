@@ -9,7 +9,7 @@ from npubench.hardware import sensors
 from npubench.hardware.rail import LONGEST_TICK_S, Meter, Rail, Reach, until_tick
 from npubench.specs import Metering
 from npubench.store.records import Energy
-from npubench.worker import loops, sampling, timing
+from npubench.worker import loops, stopping, timing
 from npubench.worker.jobs import EnergyJob
 
 _NAP_S = 0.02
@@ -22,7 +22,7 @@ def measure_energy(job: EnergyJob) -> Iterator[Energy]:
     def prepare() -> Callable[[], int]:
         runner, _ = timing.load(job.timed)
         loop = loops.loop_of(scenario, runner)
-        sampling.warm_up(loop, job.timed.sampling)
+        stopping.warm_up(loop, job.timed.sampling)
         runner.confirm()
         run_slice, slice_s, _ = timing.slice_of(loop, scenario, job.timed.sampling)
         return lambda: len(run_slice(slice_s, None))

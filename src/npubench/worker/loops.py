@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from npubench.backends.backend import Call, Runner
 from npubench.config.scenarios import Scenario
-from npubench.worker.sampling import TimingLoop
+from npubench.worker.stopping import TimingLoop
 
 # So that filling and draining the pipeline are a small part of a loop.
 _FEWEST_RUNS_IN_A_LANE = 4

@@ -10,7 +10,7 @@ import numpy as np
 from npubench.backends.catalog import BACKENDS
 from npubench.models.runtime import Array
 from npubench.store.records import Record
-from npubench.worker import sample
+from npubench.worker import winner_sample
 from npubench.worker.jobs import CheckJob
 
 
@@ -40,6 +40,7 @@ def make_program(job: ProgramJob) -> Iterator[Program]:
     target = job.checked.target
     set_up = BACKENDS[target.backend].program(target, job.mode)
     yield Program(set_up=set_up)
-    (inputs, answers), file = sample.generate(job.checked, is_seeded=job.is_seeded), io.BytesIO()
+    inputs, answers = winner_sample.generate(job.checked, is_seeded=job.is_seeded)
+    file = io.BytesIO()
     np.savez(file, *inputs, allow_pickle=False, **answers)
     yield Program(set_up=set_up, sample_base64=base64.b64encode(file.getvalue()).decode())

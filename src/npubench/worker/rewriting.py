@@ -110,13 +110,13 @@ def _agreement(job: BuildJob, *forms: tuple[Path, Model]) -> dict[str, float]:
         "its samples": ((feed, before(feed)) for feed in feeds),
         "seeded inputs": seeded.answered(graph, before),
     }
-    found = {}
+    snr_by_kind = {}
     for kind, answered in kinds.items():
         meter = ErrorMeter(job.workload.outputs)
         for feed, expected in answered:
             real = masks.real_positions(graph, feed, expected)
             # Noise may make a NaN, and then there is no right answer.
-            real = [counts & ~np.isnan(one) for counts, one in zip(real, expected, strict=True)]
+            real = [counts & ~np.isnan(right) for counts, right in zip(real, expected, strict=True)]
             meter.add(after(feed), expected, real)
-        found[kind] = meter.result().least_snr_db
-    return found
+        snr_by_kind[kind] = meter.result().least_snr_db
+    return snr_by_kind

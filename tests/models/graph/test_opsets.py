@@ -5,8 +5,9 @@ import pytest
 from helpers import normal, parse, rows_of, save
 
 from npubench.models import runtime
-from npubench.models.graph import edit, files
+from npubench.models.graph import files
 from npubench.models.graph.simplify import simplified
+from npubench.models.graph.view import opset
 
 GROUPS = "y = GroupNormalization <num_groups = 2> (x, a, b)"
 BY_GROUP = {"a": normal(2, seed=1), "b": normal(2, seed=2)}
@@ -51,7 +52,7 @@ def test_an_old_operator_keeps_its_meaning(body, old, new, weights, tmp_path):
     feed = {"x": normal(2, 4, 6, 6)}
     before, after = (runtime.run_once(runtime.open_literal(p), feed) for p in (source, result))
     np.testing.assert_allclose(after, before, atol=1e-5)
-    assert edit.opset(files.read_model(result)) == new
+    assert opset(files.read_model(result)) == new
 
 
 def test_a_norm_with_a_scale_for_each_group_takes_the_schemes(tmp_path):

@@ -33,7 +33,7 @@ from npubench.worker import jobs, tensors
 from npubench.worker.context import CompiledContext, ContextJob
 from npubench.worker.jobs import MODEL_FILE, CheckJob, float_model
 from npubench.worker.program import Program, ProgramJob
-from npubench.worker.sample import fixed_shapes, quantized_ranges
+from npubench.worker.winner_sample import fixed_shapes, quantized_ranges
 
 _SHIPPED = Path(__file__).with_name("shipped")
 _PROGRAM = "npubench.worker.program:make_program"

@@ -23,7 +23,7 @@ EMBEDDING_FILE, START_FILE = "embedding.npy", "start.npz"
 
 def cache_names(decoder: Decoder, side: str) -> list[str]:
     """Each layer's keys and values. `side` is `past` or `new`."""
-    return [f"{side}_{part}.{i}" for i in range(decoder.layers) for part in ("key", "value")]
+    return [f"{side}_{kind}.{i}" for i in range(decoder.layers) for kind in ("key", "value")]
 
 
 @dataclass(frozen=True)
@@ -161,9 +161,9 @@ class _Bank:
         stored = np.stack([firsts] * context, axis=3 if is_key else 2)
         self.inputs = {entry.name: own[None] for entry, own in zip(entries, stored, strict=True)}
         self._by_token = np.moveaxis(stored, 3 if is_key else 2, 1)
-        factors = [(one.new.scale or 1) / (one.past.scale or 1) for one in entries]
+        factors = [(entry.new.scale or 1) / (entry.past.scale or 1) for entry in entries]
         offsets = [
-            one.past.zero - one.new.zero * f for one, f in zip(entries, factors, strict=True)
+            entry.past.zero - entry.new.zero * f for entry, f in zip(entries, factors, strict=True)
         ]
         by_layer = np.array([factors, offsets], np.float32)
         self._factors, self._offsets = by_layer[..., None, None, None]

@@ -4,10 +4,12 @@ Either takes the embeddings of some tokens and gives their logits. The caller lo
 up, since a compiler would plan to read the whole table, and keeps the cache. generation.py does so.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,27 +18,30 @@ from npubench.models.decoder.forms import HEAD
 from npubench.models.decoder.generation import Start, cache_names
 from npubench.models.decoder.rotary import angles
 from npubench.models.decoder.weights import Layer, Weights
-from npubench.models.decoder.writer import Writer
-from npubench.models.graph.files import WEIGHTS_FILE
+from npubench.models.graph import files
+from npubench.models.graph.architecture import DECODER
+from npubench.models.graph.builder import Builder
 from npubench.models.runtime import Array
+
+# The first with RMSNormalization. Spelled out, that norm's squares overflow fp16.
+_OPSET = 23
 
 
 def write_graph(
     weights: Weights, start: Start, path: Path, *, fused: bool, narrow_cache: bool
 ) -> None:
     """The number of tokens is left open. `narrow_cache` gives the fused form one of 8 bits."""
-    with path.with_name(WEIGHTS_FILE).open("wb") as file:
-        writer = Writer(file)
-        (_Fused(writer, start, narrow_cache) if fused else _Static(writer, start)).add(weights)
-    writer.save(path)
+    with path.with_name(files.WEIGHTS_FILE).open("wb") as file:
+        builder = Builder(onnx.GraphProto(name=DECODER), weights_file=file)
+        (_Fused(builder, start, narrow_cache) if fused else _Static(builder, start)).add(weights)
+    files.write_model(builder.model(_OPSET), path)
 
 
 def with_tokens(model: onnx.ModelProto, start: Start, tokens: int) -> onnx.ModelProto:
     """Static prefill and decode differ only in this, so they share their weights and scales."""
     rows = tokens * start.decoder.heads // start.decoder.kv_heads
     known = {"tokens": tokens, "rows": rows, "span": start.window.context + tokens}
-    fixed = onnx.ModelProto()
-    fixed.CopyFrom(model)
+    fixed = copy.deepcopy(model)
     del fixed.graph.value_info[:]
     for value in (*fixed.graph.input, *fixed.graph.output):
         for size in (size for size in value.type.tensor_type.shape.dim if size.dim_param):
@@ -47,20 +52,28 @@ def with_tokens(model: onnx.ModelProto, start: Start, tokens: int) -> onnx.Model
 class _Form(ABC):
     rows_with_logits = "tokens"
 
-    def __init__(self, writer: Writer, start: Start) -> None:
-        self.writer, self.op = writer, writer.op
-        self.decoder, self.context = start.decoder, start.window.context
+    def __init__(self, builder: Builder, start: Start) -> None:
+        self.builder, self.decoder, self.context = builder, start.decoder, start.window.context
+        self.scope = ""
+
+    def op(
+        self, op_type: str, job: str, *inputs: Any, to: Sequence[str] = (), **attributes: Any
+    ) -> str:
+        """An operator is named for its layer and its job, as in `layers.3/down`."""
+        name = self.scope + job
+        outputs = to or [f"{name}/out"]
+        return self.builder.op(op_type, *inputs, name=name, outputs=outputs, **attributes)
 
     @abstractmethod
     def attention(self, layer: Layer, x: str, entries: slice) -> str:
         """`entries` picks this layer's keys and values from `cache_names`."""
 
     def add(self, weights: Weights) -> None:
-        decoder, writer, op = self.decoder, self.writer, self.op
-        x = writer.input("embedded", 1, "tokens", decoder.width)
-        writer.output("logits", 1, self.rows_with_logits, decoder.vocabulary)
+        decoder, builder, op = self.decoder, self.builder, self.op
+        x = builder.input("embedded", (1, "tokens", decoder.width))
+        builder.output("logits", (1, self.rows_with_logits, decoder.vocabulary))
         for index in range(decoder.layers):
-            layer, writer.scope = weights.layer(index), f"layers.{index}/"
+            layer, self.scope = weights.layer(index), f"layers.{index}/"
             normed = self.norm("attention_norm", x, layer["attention_norm"])
             mixed = self.attention(layer, normed, slice(2 * index, 2 * index + 2))
             x = op("Add", "attended", x, self.linear(layer, mixed, "o"))
@@ -68,7 +81,7 @@ class _Form(ABC):
             gate, up = (self.linear(layer, normed, name) for name in ("gate", "up"))
             gated = op("Mul", "gated", op("Mul", "silu", gate, op("Sigmoid", "sigmoid", gate)), up)
             x = op("Add", "out", x, self.linear(layer, gated, "down"))
-        (gain, matrix), writer.scope = weights.head(), ""
+        (gain, matrix), self.scope = weights.head(), ""
         op("MatMul", HEAD, self.norm("norm", self.before_head(x), gain), matrix, to=["logits"])
 
     def before_head(self, x: str) -> str:
@@ -97,21 +110,21 @@ class _Form(ABC):
 class _Static(_Form):
     """Standard operators on fixed shapes. It reads the whole cache, and gives only what is new."""
 
-    def __init__(self, writer: Writer, start: Start) -> None:
-        super().__init__(writer, start)
+    def __init__(self, builder: Builder, start: Start) -> None:
+        super().__init__(builder, start)
         for name in ("cos", "sin"):
-            writer.input(name, 1, "tokens", 1, self.decoder.head_size)
-        writer.input("mask", 1, 1, "rows", "span")
+            builder.input(name, (1, "tokens", 1, self.decoder.head_size))
+        builder.input("mask", (1, 1, "rows", "span"))
 
     def attention(self, layer: Layer, x: str, entries: slice) -> str:
         decoder, context, op = self.decoder, self.context, self.op
         shared, size = decoder.kv_heads, decoder.head_size
         keys, values = cache_names(decoder, "past")[entries]
-        self.writer.input(keys, 1, shared, size, context)
-        self.writer.input(values, 1, shared, context, size)
+        self.builder.input(keys, (1, shared, size, context))
+        self.builder.input(values, (1, shared, context, size))
         # From before their transposes, or the NPU refuses the last layer's when it is quantized.
         new_key, new_value = (
-            self.writer.output(name, 1, "tokens", shared, size)
+            self.builder.output(name, (1, "tokens", shared, size))
             for name in cache_names(decoder, "new")[entries]
         )
         # Scaling the weights saves an operator, and keeps the scores small.
@@ -130,9 +143,9 @@ class _Static(_Form):
         shares = op("Softmax", "shares", masked, axis=3)
         past = op("Slice", "past_shares", shares, [0], [context], [3])
         new = op("Slice", "new_shares", shares, [context], [2 * context], [3])
-        parts = op("MatMul", "past_mixed", past, values), op("MatMul", "new_mixed", new, v)
+        terms = op("MatMul", "past_mixed", past, values), op("MatMul", "new_mixed", new, v)
         mixed = op(
-            "Reshape", "mixed_heads", op("Add", "mixed", *parts), [1, decoder.heads, -1, size]
+            "Reshape", "mixed_heads", op("Add", "mixed", *terms), [1, decoder.heads, -1, size]
         )
         mixed = op("Transpose", "mixed_tokens", mixed, perm=[0, 2, 1, 3])
         return op("Reshape", "mixed_flat", mixed, [1, -1, decoder.heads * size])
@@ -143,8 +156,8 @@ class _Static(_Form):
         first = op("Slice", f"{name}_first", x, [0], [size // 2], [3])
         second = op("Slice", f"{name}_second", x, [size // 2], [size], [3])
         swapped = op("Concat", f"{name}_swapped", second, first, axis=3)
-        parts = op("Mul", f"{name}_cos", x, "cos"), op("Mul", f"{name}_sin", swapped, "sin")
-        return op("Add", f"{name}_rotated", *parts, to=to)
+        terms = op("Mul", f"{name}_cos", x, "cos"), op("Mul", f"{name}_sin", swapped, "sin")
+        return op("Add", f"{name}_rotated", *terms, to=to)
 
 
 class _Fused(_Form):
@@ -153,25 +166,25 @@ class _Fused(_Form):
     # Of a prompt, only the last token needs them.
     rows_with_logits = "wanted"
 
-    def __init__(self, writer: Writer, start: Start, narrow_cache: bool) -> None:
-        super().__init__(writer, start)
+    def __init__(self, builder: Builder, start: Start, narrow_cache: bool) -> None:
+        super().__init__(builder, start)
         self._scales = start.cache_scales[:, None, :, None] if narrow_cache else None
         turns = angles(self.decoder, self.context)
-        writer.constant("cos", np.cos(turns).astype(np.float32))
-        writer.constant("sin", np.sin(turns).astype(np.float32))
-        writer.input("last_position", 1, dtype="int32")
-        writer.input("length", dtype="int32")
-        writer.input("wanted", "wanted", dtype="int64")
+        builder.constant("cos", np.cos(turns).astype(np.float32))
+        builder.constant("sin", np.sin(turns).astype(np.float32))
+        builder.input("last_position", [1], "int32")
+        builder.input("length", [], "int32")
+        builder.input("wanted", ["wanted"], "int64")
 
     def before_head(self, x: str) -> str:
         return self.op("Gather", "wanted_tokens", x, "wanted", axis=1)
 
     def attention(self, layer: Layer, x: str, entries: slice) -> str:
-        decoder, writer = self.decoder, self.writer
+        decoder, builder = self.decoder, self.builder
         shape = 1, decoder.kv_heads, self.context, decoder.head_size
         dtype = "float32" if self._scales is None else "int8"
-        past = [writer.input(n, *shape, dtype=dtype) for n in cache_names(decoder, "past")[entries]]
-        new = [writer.output(n, *shape, dtype=dtype) for n in cache_names(decoder, "new")[entries]]
+        past = [builder.input(n, shape, dtype) for n in cache_names(decoder, "past")[entries]]
+        new = [builder.output(n, shape, dtype) for n in cache_names(decoder, "new")[entries]]
         if decoder.qk_norm:
             flat = (
                 self.op("Reshape", f"{n}_flat", self.heads(layer, x, n), [0, 0, -1]) for n in "qk"
@@ -186,7 +199,7 @@ class _Fused(_Form):
             inputs += ["", "", "", *self._scales[entries]]
             settings["kv_cache_bit_width"] = 8
             narrow = dict.fromkeys(("k_quant_type", "v_quant_type"), "PER_CHANNEL")
-        outputs = [f"{writer.scope}attention/out", *new]
+        outputs = [f"{self.scope}attention/out", *new]
         return self.op(
             "GroupQueryAttention",
             "attention",

@@ -1,9 +1,11 @@
 """Architectures that a study may name, with seeded weights. Qualcomm has measured all but one."""
 
+from typing import Any
+
 from npubench.specs import Decoder
 
-# Layers, width, hidden size, heads, key-value heads, head size and vocabulary; then `tied`.
-_SIZES = {
+_COLUMNS = ("layers", "width", "hidden", "heads", "kv_heads", "head_size", "vocabulary", "tied")
+_SIZES: dict[str, tuple[Any, ...]] = {
     "smollm2_135m": (30, 576, 1536, 9, 3, 64, 49_152, True),
     "llama3_1b": (16, 2048, 8192, 32, 8, 64, 128_256, True),
     "llama3_3b": (28, 3072, 8192, 24, 8, 128, 128_256, True),
@@ -16,25 +18,9 @@ _SIZES = {
 }
 ARCHITECTURES = {
     name: Decoder(
-        layers=layers,
-        width=width,
-        hidden=hidden,
-        heads=heads,
-        kv_heads=kv_heads,
-        head_size=head_size,
-        vocabulary=vocabulary,
-        tied=tied,
+        **dict(zip(_COLUMNS, sizes, strict=True)),
         biased=("q", "k", "v") if name.startswith("qwen2") else (),
         qk_norm=name.startswith("qwen3"),
     )
-    for name, (
-        layers,
-        width,
-        hidden,
-        heads,
-        kv_heads,
-        head_size,
-        vocabulary,
-        tied,
-    ) in _SIZES.items()
+    for name, sizes in _SIZES.items()
 }

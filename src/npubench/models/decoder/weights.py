@@ -156,18 +156,18 @@ def _weights(decoder: Decoder, source: Source) -> Weights:
         def read(name: str, shape: tuple[int, ...]) -> Array:
             return source(f"model.layers.{index}.{name}", shape)
 
-        found = {
+        tensors = {
             "attention_norm": read("input_layernorm.weight", width),
             "mlp_norm": read("post_attention_layernorm.weight", width),
         }
         for name, (rows, columns) in sizes.products(decoder).items():
             stem = f"{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"
-            found[name] = read(f"{stem}.weight", (columns, rows)).T
+            tensors[name] = read(f"{stem}.weight", (columns, rows)).T
             if name in decoder.biased:
-                found[f"{name}_bias"] = read(f"{stem}.bias", (columns,))
+                tensors[f"{name}_bias"] = read(f"{stem}.bias", (columns,))
         for name in ("q_norm", "k_norm") if decoder.qk_norm else ():
-            found[name] = read(f"self_attn.{name}.weight", (decoder.head_size,))
-        return found
+            tensors[name] = read(f"self_attn.{name}.weight", (decoder.head_size,))
+        return tensors
 
     def embedding() -> Array:
         return source(_EMBEDDING, table)

@@ -1,1 +1,1 @@
-"""Facts about an ONNX graph: its files, shapes, operators, arithmetic and memory."""
+"""ONNX graphs: `view` reads one, `builder` adds to one, and `editor` rewires one."""

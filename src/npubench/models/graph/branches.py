@@ -5,7 +5,8 @@ import onnx
 from onnx import helper
 
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import edit
+from npubench.models.graph import tidy
+from npubench.models.graph.builder import Builder
 from npubench.models.graph.files import all_graphs
 from npubench.models.graph.view import MEASURES, Graph, attribute, reads
 
@@ -15,7 +16,7 @@ def fold_conditions(model: onnx.ModelProto) -> None:
     while taken := _taken_branches(Graph(model)):
         for output, branch in taken.items():
             _inline(model, output, branch)
-        edit.forget_sizes(model)
+        tidy.forget_sizes(model)
 
 
 def how_to_fold(graph: Graph, node: onnx.NodeProto) -> str:
@@ -56,8 +57,8 @@ def _value(graph: Graph, name: str) -> bool:
         if node.op_type in MEASURES and (tensor := node.input[0]) not in read
     }
     inputs, outputs = (map(helper.make_empty_tensor_value_info, n) for n in (measured, [name]))
-    part = helper.make_graph(nodes, "condition", list(inputs), list(outputs), constants)
-    evaluator = ReferenceEvaluator(helper.make_model(part, opset_imports=graph.model.opset_import))
+    body = helper.make_graph(nodes, "condition", list(inputs), list(outputs), constants)
+    evaluator = ReferenceEvaluator(helper.make_model(body, opset_imports=graph.model.opset_import))
     (condition,) = evaluator.run(None, measured)
     return bool(np.asarray(condition).item())
 
@@ -73,20 +74,20 @@ def _inline(model: onnx.ModelProto, output: str, side: str) -> None:
     in_use = {*results, *(name for graph in all_graphs(model.graph) for name in _defined(graph))}
     names = {name: f"{output}/{name}" for name in _defined(branch.graph) if name in in_use}
     computed = {name for node in branch.graph.node for name in node.output}
-    copies = []
+    copies = {}
     for value, result in zip(branch.graph.output, results, strict=True):
         if value.name in computed:
             computed.remove(value.name)
             names[value.name] = result
         else:
-            copies.append(
-                helper.make_node("Identity", [names.get(value.name, value.name)], [result])
-            )
-    edit.rename(branch, names)
+            copies[result] = names.get(value.name, value.name)
+    tidy.rename(branch, names)
+    for result, source in copies.items():
+        Builder(branch.graph).op("Identity", source, name="", outputs=[result])
     for tensor in branch.graph.initializer:
         tensor.name = names.get(tensor.name, tensor.name)
     model.graph.initializer.extend(branch.graph.initializer)
-    for offset, node in enumerate([*branch.graph.node, *copies]):
+    for offset, node in enumerate(branch.graph.node):
         nodes.insert(position + offset, node)
 
 

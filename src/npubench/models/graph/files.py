@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
 import onnx
+import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from npubench.errors import CellError
+from npubench.models import runtime
 from npubench.models.formats import read_head
 from npubench.models.graph import precompiled
 from npubench.models.graph.shapes import stored
@@ -140,6 +142,12 @@ def written_beside(model: onnx.ModelProto, source: Path) -> Iterator[Path]:
         path.unlink()
 
 
+def open_edited(model: onnx.ModelProto, source: Path) -> ort.InferenceSession:
+    """A session that runs an edited graph as written, on the weights of `source`."""
+    with written_beside(model, source) as path:
+        return runtime.open_literal(path)
+
+
 def write_with_weights(model: onnx.ModelProto, path: Path) -> None:
     """Write a model whose weights are in memory. A side file has no size limit."""
     onnx.save(model, path, save_as_external_data=True, location=f"{path.name}.data")
@@ -162,6 +170,10 @@ def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     for node in graph.node:
         for subgraph in subgraphs(node):
             yield from all_graphs(subgraph)
+
+
+def all_nodes(*graphs: onnx.GraphProto) -> list[onnx.NodeProto]:
+    return [node for top in graphs for graph in all_graphs(top) for node in graph.node]
 
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -193,12 +205,12 @@ def _linked_homes(model: Path) -> Iterator[Path]:
 
 def _inside(model: Path, location: str) -> Path:
     """Where a side file is. A model from elsewhere must not make us read any other file."""
-    parts = PureWindowsPath(location)
-    file = model.parent.joinpath(*parts.parts)
+    given = PureWindowsPath(location)
+    file = model.parent.joinpath(*given.parts)
     homes = [model.parent.resolve(), *_linked_homes(model)]
     if (
-        parts.anchor
-        or ".." in parts.parts
+        given.anchor
+        or ".." in given.parts
         or not any(file.resolve().is_relative_to(home) for home in homes)
     ):
         raise CellError(

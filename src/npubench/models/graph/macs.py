@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import onnx
 
-from npubench.models.graph.files import all_graphs, subgraphs
+from npubench.models.graph.files import all_nodes, subgraphs
 from npubench.models.graph.memory import known_sum
 from npubench.models.graph.precompiled import is_context
 from npubench.models.graph.products import is_product
@@ -47,8 +47,7 @@ def node_macs(graph: Graph, node: onnx.NodeProto) -> int | None:
         return _tflite_macs(graph, node)
     if is_context(node) or any(function.name == node.op_type for function in graph.model.functions):
         return None
-    bodies = (body for top in subgraphs(node) for body in all_graphs(top))
-    if any(is_product(inner.op_type) for body in bodies for inner in body.node):
+    if any(is_product(inner.op_type) for inner in all_nodes(*subgraphs(node))):
         return None
     if node.op_type not in _COUNTERS:
         return None if is_product(node.op_type) else 0

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import psutil
 
@@ -15,14 +14,6 @@ from npubench.models.graph.view import Graph, reads
 
 _ALLOCATION_FAILED = re.compile(r"(?i)(failed to|cannot) allocate memory|bad[_ ]alloc")
 _CURE = "Use smaller dimensions, split the model, or run it on a machine with more memory."
-
-
-@dataclass(frozen=True)
-class Total:
-    count: int
-    # None if the size of any of the tensors is unknown.
-    elements: int | None
-    bytes: int | None
 
 
 def by_role(graph: Graph) -> dict[str, list[Tensor]]:
@@ -40,16 +31,10 @@ def by_role(graph: Graph) -> dict[str, list[Tensor]]:
     }
 
 
-def total(tensors: list[Tensor]) -> Total:
-    return Total(
-        len(tensors), known_sum(t.elements for t in tensors), known_sum(t.nbytes for t in tensors)
-    )
-
-
 def least_bytes(graph: Graph) -> int | None:
     """The bytes that a run must move through main memory, even with an unlimited cache."""
     roles = by_role(graph)
-    return total([*roles["constants"], *roles["inputs"], *roles["outputs"]]).bytes
+    return known_sum(t.nbytes for role in ("constants", "inputs", "outputs") for t in roles[role])
 
 
 def peak_bytes(graph: Graph) -> int | None:
@@ -136,15 +121,15 @@ def _steps(graph: Graph) -> list[tuple[list[str], list[str]]]:
 
 
 def _constants(graph: Graph) -> list[Tensor]:
-    found = []
+    constants = []
     for body in all_graphs(graph.model.graph):
-        found += [shapes.stored(tensor) for tensor in body.initializer]
+        constants += [shapes.stored(tensor) for tensor in body.initializer]
         for node in (node for node in body.node if node.op_type == "Constant"):
             value = node.attribute[0]
-            found.append(
+            constants.append(
                 shapes.stored(value.t) if value.HasField("t") else graph.tensor(node.output[0])
             )
-    return found
+    return constants
 
 
 def known_sum(values: Iterable[int | None]) -> int | None:

@@ -1,4 +1,4 @@
-"""Models that a provider has compiled already. Each compiled part is one EPContext node."""
+"""Models that a provider has compiled already. Each compiled subgraph is one EPContext node."""
 
 import re
 
@@ -28,16 +28,16 @@ def provider(model: onnx.ModelProto) -> str | None:
 
 def binary_names(model: onnx.ModelProto) -> list[onnx.AttributeProto]:
     """The attributes that name a binary beside the model. Others hold the binary itself."""
-    found = (_attributes(node) for node in contexts(model))
-    beside = (one for one in found if "embed_mode" in one and one["embed_mode"].i == 0)
-    return [name for one in beside if (name := one.get("ep_cache_context")) and name.s]
+    nodes = (_attributes(node) for node in contexts(model))
+    beside = (given for given in nodes if "embed_mode" in given and given["embed_mode"].i == 0)
+    return [name for given in beside if (name := given.get("ep_cache_context")) and name.s]
 
 
 def soc_models(model: onnx.ModelProto) -> set[int]:
     """Qualcomm's numbers for the chips that it was compiled for. Empty if it doesn't say."""
     info = next((entry.value for entry in model.metadata_props if entry.key == _QNN_INFO), "")
-    found = _QNN_SOC_MODELS.match(info)
-    return set(map(int, found[1].split(","))) - {0} if found else set()
+    match = _QNN_SOC_MODELS.match(info)
+    return set(map(int, match[1].split(","))) - {0} if match else set()
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, onnx.AttributeProto]:

@@ -1,10 +1,12 @@
 """Cut a graph into runs of consecutive operators, each of which is a model of its own."""
 
+import copy
+
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
-from npubench.models.graph import edit
+from npubench.models.graph import tidy
+from npubench.models.graph.builder import Builder
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import MEASURES, Graph, attribute, reads
 from npubench.models.runtime import Array
@@ -61,8 +63,7 @@ class Segments:
         ]
         needed = [name for name, readers in self._read.items() if readers[-1] >= segment.stop]
         made = [n for n in dict.fromkeys(graph.outputs + needed) if self._written.get(n) in segment]
-        model = onnx.ModelProto()
-        model.CopyFrom(graph.model)
+        model = copy.deepcopy(graph.model)
         body = model.graph
         # A known shape must not pull in the operators that made the tensor which it measures.
         sizes = {
@@ -70,16 +71,17 @@ class Segments:
             for node in graph.nodes
             if node.op_type in MEASURES and node.output[0] in graph.constants
         }
-        body.initializer.extend(numpy_helper.from_array(size, name) for name, size in sizes.items())
-        edit.keep(body.node, lambda node: {*given, *sizes}.isdisjoint(node.output))
+        replaced = {*given, *sizes}
+        tidy.keep(body.node, lambda node: replaced.isdisjoint(node.output))
         del body.output[:]
-        edit.forget_shapes(body, {*given, *made})
-        for ports, names in ((body.input, given), (body.output, made)):
+        tidy.forget_shapes(body, {*given, *made})
+        builder = Builder(body)
+        for name, size in sizes.items():
+            builder.constant(name, size)
+        for add, names in ((builder.input, given), (builder.output, made)):
             for name in names:
-                tensor = graph.tensor(name)
-                kind = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
-                ports.append(helper.make_tensor_value_info(name, kind, tensor.shape))
-        edit.drop_unused(model)
+                add(name, graph.tensor(name).shape, graph.tensor(name).dtype)
+        tidy.drop_unused(model)
         return model
 
 

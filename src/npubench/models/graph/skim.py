@@ -62,7 +62,7 @@ def refer(tensor: onnx.TensorProto, location: str, offset: int, length: int) -> 
 def _without_weights(
     data: mmap.mmap, start: int, end: int, kind: str, location: str, level: int = 0
 ) -> bytes:
-    parts = []
+    chunks = []
     reference = onnx.TensorProto()
     for number, head, body, stop in _fields(data, start, end):
         # A reference is one level below its tensor, so a tensor on the last level stays whole.
@@ -72,11 +72,11 @@ def _without_weights(
             refer(reference, location, body, stop - body)
         elif large and number in _CHILDREN[kind]:
             child = _without_weights(data, body, stop, _CHILDREN[kind][number], location, level + 1)
-            parts += [_encode(number << 3 | _LENGTH_DELIMITED), _encode(len(child)), child]
+            chunks += [_encode(number << 3 | _LENGTH_DELIMITED), _encode(len(child)), child]
         else:
-            parts.append(data[head:stop])
+            chunks.append(data[head:stop])
     # The reference comes last, to override a `data_location` that the tensor spells out.
-    return b"".join([*parts, reference.SerializeToString()])
+    return b"".join([*chunks, reference.SerializeToString()])
 
 
 def _fields(data: mmap.mmap, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:

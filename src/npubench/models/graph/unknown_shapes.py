@@ -42,7 +42,7 @@ def roots(
     # A source that the data sizes counts for more than one that only lacks inference, and a later
     # source for more than an earlier one.
     source_of: dict[str, tuple[bool, int]] = {}
-    found = {}
+    stopped = {}
     for position, node in enumerate(graph.nodes):
         inputs = reads(node)
         if node.op_type not in MEASURES and not from_data.isdisjoint(inputs):
@@ -57,5 +57,5 @@ def roots(
         if source is not None:
             source_of |= dict.fromkeys(node.output, source)
             if node.name in unshaped or (sets_sizes and source[0]):
-                found[node.name] = graph.nodes[source[1]], source[0]
-    return found
+                stopped[node.name] = graph.nodes[source[1]], source[0]
+    return stopped

@@ -44,8 +44,8 @@ class Graph:
     def stored(self) -> dict[str, onnx.TensorProto]:
         """The constants that the file spells out, as initializers or as Constant nodes."""
         nodes = (node for node in self.nodes if node.op_type == "Constant")
-        found = {node.output[0]: a.t for node in nodes for a in node.attribute if a.HasField("t")}
-        return found | {tensor.name: tensor for tensor in self.model.graph.initializer}
+        spelled = {node.output[0]: a.t for node in nodes for a in node.attribute if a.HasField("t")}
+        return spelled | {tensor.name: tensor for tensor in self.model.graph.initializer}
 
     @cached_property
     def constants(self) -> set[str]:
@@ -99,13 +99,13 @@ class Graph:
 
     def ancestors(self, name: str, stop: Container[str] = ()) -> list[onnx.NodeProto]:
         """The nodes that a tensor is computed by, in order. It looks no further at `stop` types."""
-        needed, found = {name}, []
+        needed, nodes = {name}, []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.output):
-                found.append(node)
+                nodes.append(node)
                 if node.op_type not in stop:
                     needed.update(reads(node))
-        return found[::-1]
+        return nodes[::-1]
 
     def signature(self, node: onnx.NodeProto) -> str:
         """A node's shapes, as in `1x3x8x8, 4x3x1x1 -> 1x4x8x8`."""
@@ -123,6 +123,10 @@ def live_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """The inputs that a caller must feed. Old exporters list the weights as inputs too."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in weights]
+
+
+def opset(model: onnx.ModelProto) -> int:
+    return next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
 
 
 def is_random(node: onnx.NodeProto) -> bool:
@@ -144,8 +148,8 @@ def reads(node: onnx.NodeProto) -> list[str]:
 
 
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    found = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
-    value = next(found, default)
+    values = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
+    value = next(values, default)
     return value.decode() if isinstance(value, bytes) else value
 
 
@@ -154,21 +158,19 @@ def _reaching(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     nodes = list(graph.node)
     producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     sources = [[producer[n] for n in reads(node) if n in producer] for node in nodes]
-    needed = {producer[value.name] for value in graph.output if value.name in producer}
-    pending = list(needed)
-    while pending:
-        new = set(sources[pending.pop()]) - needed
-        needed |= new
-        pending += new
+    ends = [producer[value.name] for value in graph.output if value.name in producer]
     # The file's own order is kept where it is valid; some converters don't keep it valid.
+    needed = sorted(_after_sources(ends, sources))
+    return [nodes[index] for index in _after_sources(needed, sources)]
+
+
+def _after_sources(wanted: list[int], sources: list[list[int]]) -> list[int]:
     order: dict[int, None] = {}
-    entered: set[int] = set()
-    stack = sorted(needed, reverse=True)
+    entered, stack = set[int](), wanted[::-1]
     while stack:
-        index = stack[-1]
-        if index in entered:
+        if (index := stack[-1]) in entered:
             order[stack.pop()] = None
         else:
             entered.add(index)
             stack += [source for source in sources[index] if source not in entered]
-    return [nodes[index] for index in order]
+    return list(order)

@@ -40,25 +40,25 @@ def always_whole(graph: Graph, name: str) -> list[bool]:
     """For each tensor that a last Concat joined, or for the one tensor: whether it always is."""
     moves = flow.MOVES - {QUANTIZE, DEQUANTIZE}
     node = graph.producer.get(flow.source(graph, name, moves))
-    parts = node.input if node and node.op_type == "Concat" else [name]
-    sources = [flow.source(graph, part, moves) for part in parts]
+    joined = node.input if node and node.op_type == "Concat" else [name]
+    sources = [flow.source(graph, tensor, moves) for tensor in joined]
     rounded = {node.output[0] for node in graph.nodes if node.op_type in _ROUNDING}
     return [source in rounded or is_counted(graph, source) for source in sources]
 
 
 def carriers(graph: Graph) -> set[str]:
     """Only their values can show which of them are whole: a constant may be any number."""
-    found = {name for name in graph.inputs if is_counted(graph, name)}
+    carrying = {name for name in graph.inputs if is_counted(graph, name)}
 
     def passes_on(node: onnx.NodeProto) -> bool:
         if node.op_type in _ARITHMETIC:
-            return all(name in found or name in graph.constants for name in node.input if name)
+            return all(name in carrying or name in graph.constants for name in node.input if name)
         operands = set(node.input[selected(node.op_type)])
         # As a table of class numbers does.
         looks_up = bool(operands) and operands <= graph.constants
-        return node.op_type in _ROUNDING or looks_up or bool(operands & found)
+        return node.op_type in _ROUNDING or looks_up or bool(operands & carrying)
 
     for node in (node for node in graph.nodes if graph.constants.isdisjoint(node.output)):
         passes = passes_on(node)
-        found.update(name for name in node.output if passes or is_counted(graph, name))
-    return found
+        carrying.update(name for name in node.output if passes or is_counted(graph, name))
+    return carrying

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from npubench.models.graph.editor import Editor
 from npubench.models.graph.simplify import simplified
 from npubench.models.rewrites.catalog import REWRITES
-from npubench.models.rewrites.editor import Editor
 from npubench.models.runtime import Samples
 
 
@@ -24,7 +24,7 @@ class Rewritten:
 
 def starting_form(source: Path, scratch: Path) -> Path:
     # That fusion puts two Reshapes around every linear layer, so `simplify` does it last.
-    return simplified(source, Path(tempfile.mkdtemp(dir=scratch)), ["MatMulAddFusion"])
+    return simplified(source, scratch, ["MatMulAddFusion"])
 
 
 def rewrite(

@@ -2,9 +2,9 @@
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import (
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import (
     ELEMENTWISE,
-    Editor,
     Shape,
     constant,
     only_user,
@@ -76,13 +76,13 @@ class _Heads:
         if node and kind == "Reshape":
             before = self._cut(shape, axis, shape_of(operand(node)))
             if before is not None:
-                return [editor.reshape(one, own) for one in self.of(operand(node), before)]
+                return [editor.reshape(piece, own) for piece in self.of(operand(node), before)]
         if node and kind == "Transpose":
             perm, pieces = permutation(node), self.of(operand(node), permutation(node)[axis])
             moved = [source for source, size in zip(perm, own, strict=True) if size > 1]
             if moved == sorted(moved):
-                return [editor.reshape(one, own) for one in pieces]
-            return [editor.again(node, [one]) for one in pieces]
+                return [editor.reshape(piece, own) for piece in pieces]
+            return [editor.again(node, [piece]) for piece in pieces]
         if (
             node
             and kind == "MatMul"
@@ -94,7 +94,7 @@ class _Heads:
             ]
         batched = kind in ("MatMul", "Softmax") and axis < len(shape) - 2
         if node and (kind in ELEMENTWISE or batched):
-            columns = [self._broadcast(one, axis - len(shape)) for one in node.inputs]
+            columns = [self._broadcast(given, axis - len(shape)) for given in node.inputs]
             return [editor.again(node, inputs) for inputs in zip(*columns, strict=True)]
         return self._split(value, axis)
 
@@ -109,5 +109,5 @@ class _Heads:
         return self._editor.split(value, axis, [shape_of(value)[axis] // self._count] * self._count)
 
     def _cut(self, shape: Shape, axis: int, other: Shape) -> int | None:
-        found = same_cut(shape, axis, other)
-        return None if found is None or other[found] % self._count else found
+        cut = same_cut(shape, axis, other)
+        return None if cut is None or other[cut] % self._count else cut

@@ -4,12 +4,8 @@ from typing import Any
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import (
-    ELEMENTWISE,
-    Editor,
-    setting,
-    shape_of,
-)
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import ELEMENTWISE, setting, shape_of
 
 _WINDOWS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 # What each attribute holds for an axis of size 1.

@@ -7,9 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from npubench.models import runtime
-from npubench.models.rewrites.editor import (
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import (
     ELEMENTWISE,
-    Editor,
     operand,
     permutation,
     producer,
@@ -19,23 +19,23 @@ from npubench.models.rewrites.editor import (
     shape_of,
 )
 
-# A part that is this many times smaller than its neighbour loses three bits to their shared scale.
+# A slice that is this many times smaller than its neighbour loses three bits to their shared scale.
 _UNLIKE = 8
 _ON_IMAGES = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "Resize", "DepthToSpace")
 # An axis, and the tensors that make a whole along it.
-_Parts = tuple[int, list[ir.Value]]
+_Slices = tuple[int, list[ir.Value]]
 
 
 def channels_last(editor: Editor) -> None:
     """An NPU keeps channels last, and otherwise transposes each image on its way in and out."""
-    for value in [one for one in editor.graph.inputs if _is_image(one, forward=True)]:
+    for value in [port for port in editor.graph.inputs if _is_image(port, forward=True)]:
         shape, uses = shape_of(value), value.uses()
         value.shape = ir.Shape([shape[0], *shape[2:], shape[1]])
         first = editor.op("Transpose", value, perm=[0, len(shape) - 1, *range(1, len(shape) - 1)])
         for node, position in uses:
             node.replace_input_with(position, first)
         editor.channels_last.add(value.name or "")
-    for value in [one for one in editor.graph.outputs if _is_image(one, forward=False)]:
+    for value in [port for port in editor.graph.outputs if _is_image(port, forward=False)]:
         shape, name = shape_of(value), value.name or ""
         last = editor.op("Transpose", value, perm=[0, *range(2, len(shape)), 1])
         value.name, last.name = last.name, name
@@ -62,32 +62,32 @@ def _is_image(value: ir.Value, *, forward: bool) -> bool:
 
 
 def split_outputs(editor: Editor) -> None:
-    """Each part then gets a scale of its own, which a detector's boxes and scores need."""
-    found = [_parts(editor, value) for value in editor.graph.outputs]
-    if not any(found):
+    """Each slice then gets a scale of its own, which a detector's boxes and scores need."""
+    sliced = [_slices(editor, value) for value in editor.graph.outputs]
+    if not any(sliced):
         return
     session, outputs = editor.session(), []
     # They only choose where to split, and any split keeps the answer.
-    answers = [runtime.run_once(session, one) for one in itertools.islice(editor.samples(), 8)]
-    for index, (value, parts) in enumerate(zip(editor.graph.outputs, found, strict=True)):
-        groups = _alike(parts, [answer[index] for answer in answers]) if parts else []
-        if parts is None or len(groups) < 2:
+    answers = [runtime.run_once(session, feed) for feed in itertools.islice(editor.samples(), 8)]
+    for index, (value, slices) in enumerate(zip(editor.graph.outputs, sliced, strict=True)):
+        groups = _alike(slices, [answer[index] for answer in answers]) if slices else []
+        if slices is None or len(groups) < 2:
             outputs.append(value)
             continue
         for number, group in enumerate(groups):
-            part = _joined(editor, parts[0], group)
-            part.name, editor.changed = f"{value.name}_part_{number + 1}", True
-            outputs.append(part)
+            piece = _joined(editor, slices[0], group)
+            piece.name, editor.changed = f"{value.name}_part_{number + 1}", True
+            outputs.append(piece)
             if number:
-                editor.continues[part.name] = parts[0]
+                editor.continues[piece.name] = slices[0]
     editor.graph.outputs.clear()
     editor.graph.outputs.extend(outputs)
 
 
-def _alike(parts: _Parts, wholes: list[np.ndarray]) -> list[list[ir.Value]]:
-    """The parts, with neighbours of like range together."""
-    axis, values = parts
-    ends = itertools.accumulate((shape_of(one)[axis] for one in values), initial=0)
+def _alike(slices: _Slices, wholes: list[np.ndarray]) -> list[list[ir.Value]]:
+    """The slices, with neighbours of like range together."""
+    axis, values = slices
+    ends = itertools.accumulate((shape_of(piece)[axis] for piece in values), initial=0)
     peaks = [
         max(np.abs(whole.take(range(*span), axis)).max(initial=0) for whole in wholes)
         for span in itertools.pairwise(ends)
@@ -96,36 +96,36 @@ def _alike(parts: _Parts, wholes: list[np.ndarray]) -> list[list[ir.Value]]:
     return [[value for value, _ in run] for _, run in runs]
 
 
-def _parts(editor: Editor, value: ir.Value) -> _Parts | None:
+def _slices(editor: Editor, value: ir.Value) -> _Slices | None:
     """The tensors of the last Concat, each taken through the moves that follow that Concat."""
     node, shape = producer(value, "Concat", "Reshape", "Transpose"), shape_of(value)
     if node is None or not shape or value.dtype is None or not value.dtype.is_floating_point():
         return None
     if node.op_type == "Concat":
         return _concatenated(editor, node)
-    if (before := _parts(editor, operand(node))) is None:
+    if (before := _slices(editor, operand(node))) is None:
         return None
     old, pieces = before
     if node.op_type == "Transpose":
-        return permutation(node).index(old), [editor.again(node, [one]) for one in pieces]
+        return permutation(node).index(old), [editor.again(node, [piece]) for piece in pieces]
     if (cut := same_cut(shape_of(operand(node)), old, shape)) is None:
         return None
     row = math.prod(shape) // shape[cut]
-    sizes = [divmod(math.prod(shape_of(one)), row) for one in pieces]
+    sizes = [divmod(math.prod(shape_of(piece)), row) for piece in pieces]
     if any(left for _, left in sizes):
         return None
     pairs = zip(pieces, sizes, strict=True)
-    return cut, [editor.reshape(one, resized(shape, cut, size)) for one, (size, _) in pairs]
+    return cut, [editor.reshape(piece, resized(shape, cut, size)) for piece, (size, _) in pairs]
 
 
-def _concatenated(editor: Editor, node: ir.Node) -> _Parts | None:
-    """Where it joins several levels of a detector, each with the same parts, it is those."""
+def _concatenated(editor: Editor, node: ir.Node) -> _Slices | None:
+    """Where it joins several levels of a detector, each with the same slices, it is those."""
     axis = setting(node, "axis") % len(shape_of(node.outputs[0]))
-    levels = [one for one in node.inputs if one is not None]
+    levels = [level for level in node.inputs if level is not None]
     if not all(map(shape_of, levels)):
         return None
-    inner = list(filter(None, (_parts(editor, level) for level in levels)))
-    forms = {(along, *(shape_of(one)[along] for one in pieces)) for along, pieces in inner}
+    inner = list(filter(None, (_slices(editor, level) for level in levels)))
+    forms = {(along, *(shape_of(piece)[along] for piece in pieces)) for along, pieces in inner}
     if len(inner) < len(levels) or len(forms) > 1 or inner[0][0] == axis:
         return axis, levels
     columns = zip(*(pieces for _, pieces in inner), strict=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import Editor, constant, only_user, operand, setting, shape_of
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import constant, only_user, operand, setting, shape_of
 from npubench.models.runtime import Array
 from npubench.models.workloads.matmul import image_width
 
@@ -58,7 +59,7 @@ def _layers(editor: Editor, *op_types: str) -> Iterator[_Linear]:
                 continue
             bias = [bias[0] * weights.dtype.type(setting(node, "beta", 1))]
         elif (add := only_user(result, "Add")) and not result.is_graph_output():
-            bias = _bias(next((one for one in add.inputs if one is not result), None), weights)
+            bias = _bias(next((term for term in add.inputs if term is not result), None), weights)
             result = add.outputs[0] if bias else result
         if shape_of(result):
             yield _Linear(x, weights, bias, result)

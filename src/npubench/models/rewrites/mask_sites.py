@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 import onnx_ir as ir
 
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import constant, operand
 from npubench.models.graph.whole_numbers import selected
-from npubench.models.rewrites.editor import Editor, constant, operand
 from npubench.models.workloads import masks
 
 # A constant this large is huge, if any other values beside it are this many times smaller.
@@ -62,7 +63,7 @@ class _Finder:
                     yield from self._at(node, position, value)
 
     def _at(self, node: ir.Node, position: int, value: ir.Value) -> Iterator[Site]:
-        kind, others = node.op_type, [one for one in node.inputs if one not in (value, None)]
+        kind, others = node.op_type, [other for other in node.inputs if other not in (value, None)]
         if value in self._scores:
             if (mask := self._masks.get(value.name or "")) and mask.hidden < 0:
                 yield Site(node, position, value)
@@ -95,7 +96,7 @@ class _Finder:
     def _passes_on(self, node: ir.Node, position: int) -> bool:
         if node.op_type in ("Softmax", "BiasSoftmax"):
             return True
-        if not all(one in self._scores for one in node.outputs if one.uses()):
+        if not all(result in self._scores for result in node.outputs if result.uses()):
             return False
         if node.op_type in ("Mul", "Div"):
             other = operand(node, 1 - position)
@@ -116,10 +117,10 @@ class _Finder:
             return "soft" if mask and mask.hidden >= 0 else None
         computes = node.op_type in (*_SUMS, "Mul")
         operands = node.inputs if computes else node.inputs[selected(node.op_type)]
-        found = list(map(self._switch, operands))
-        if not found or None in found:
+        switches = list(map(self._switch, operands))
+        if not switches or None in switches:
             return None
-        return max(filter(None, [*found, "whole" if computes else None]), key=_SWITCHES.index)
+        return max(filter(None, [*switches, "whole" if computes else None]), key=_SWITCHES.index)
 
 
 def _adds_or_moves(node: ir.Node, position: int) -> bool:

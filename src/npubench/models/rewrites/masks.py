@@ -10,13 +10,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from npubench.models import runtime
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import constant, operand
 from npubench.models.graph.view import Graph
 from npubench.models.rewrites import mask_sites
-from npubench.models.rewrites.editor import Editor, constant, operand
 from npubench.models.rewrites.mask_sites import LEAST_MASK, Site
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads import seeded
@@ -42,17 +42,6 @@ def clamp_masks(editor: Editor) -> None:
         editor.changed = True
 
 
-def input_floors(graph: Graph) -> dict[str, Array]:
-    """For each input that is clamped before any other use, the least value that counts."""
-    floors = {}
-    for name in graph.inputs:
-        node, *others = graph.consumers[name] or [onnx.NodeProto()]
-        floor = graph.stored.get(node.input[-1]) if node.op_type == "Max" and not others else None
-        if floor is not None and not floor.dims and len(node.input) == 2:
-            floors[name] = onnx.numpy_helper.to_array(floor)
-    return floors
-
-
 def _least_bound(editor: Editor, sites: Sequence[Site], answer: Answer) -> float | None:
     """One that keeps the answer to every sample and to seeded ones, if there is any."""
     given = ((feed, answer(feed)) for feed in editor.samples())
@@ -76,7 +65,7 @@ def _clamp(editor: Editor, sites: Sequence[Site], bound: float) -> None:
         if source and source.op_type == "Log":
             new = editor.once(_logarithm, operand(source), site.switch, bound)
         elif site.value.is_graph_input():
-            new = editor.once(_floored, site.value, bound)
+            new = editor.once(Editor.op, "Max", site.value, -bound)
         else:
             new = editor.once(_smaller, site.value, bound)
         site.node.replace_input_with(site.position, new)
@@ -89,10 +78,6 @@ def _smaller(editor: Editor, value: ir.Value, bound: float) -> ir.Value:
     array = np.asarray(constant(value))
     small = np.where(np.abs(array) < LEAST_MASK, array, array.clip(-bound, bound))
     return editor.constant(small.astype(array.dtype))
-
-
-def _floored(editor: Editor, value: ir.Value, bound: float) -> ir.Value:
-    return editor.op("Max", value, -bound)
 
 
 def _logarithm(editor: Editor, mask: ir.Value, switch: str, bound: float) -> ir.Value:
@@ -110,8 +95,10 @@ def _steeper(editor: Editor, mask: ir.Value, factor: ir.Value, bound: float) -> 
 def _drop_floors(editor: Editor) -> None:
     """Exporters raise masked scores to the lowest float, which a small mask never passes."""
     for node in editor.nodes("Max"):
-        arrays = {one: constant(one) for one in node.inputs if one is not None}
-        floors = [one for one, a in arrays.items() if a is not None and a.size == 1 and a < -1e30]
+        arrays = {value: constant(value) for value in node.inputs if value is not None}
+        floors = [
+            value for value, a in arrays.items() if a is not None and a.size == 1 and a < -1e30
+        ]
         if len(arrays) == 2 and len(floors) == 1 and not node.outputs[0].is_graph_output():
             node.outputs[0].replace_all_uses_with(next(v for v in arrays if v not in floors))
             editor.graph.remove(node, safe=True)

@@ -9,8 +9,8 @@ import math
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import (
-    Editor,
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import (
     constant,
     only_user,
     operand,
@@ -57,13 +57,13 @@ def _division(reduction: ir.Node, x: ir.Value) -> ir.Node | None:
     node, power = reduction, 1.0 if reduction.op_type == "ReduceL2" else 2.0
     while user := _next(node, *_STEPS):
         kind, is_first = user.op_type, user.inputs[0] is node.outputs[0]
-        others = [one for one in user.inputs if one not in (None, node.outputs[0])]
+        others = [other for other in user.inputs if other not in (None, node.outputs[0])]
         if kind == "Div" and not is_first:
             power = -power
         if others == [x]:
             divides = kind == "Mul" or (kind == "Div" and not is_first)
             return user if divides and power == -1 else None
-        numbers = [_number(one) for one in others]
+        numbers = [_number(other) for other in others]
         if kind in ("Add", "Max", "Clip"):
             # Clip's third input would be an upper bound.
             floor = power > 0 and len(numbers) == 1 and not any(user.inputs[2:])

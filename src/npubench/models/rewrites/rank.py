@@ -10,10 +10,10 @@ from collections.abc import Callable, Hashable, Sequence
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import (
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import (
     ELEMENTWISE,
     RESHAPES,
-    Editor,
     Shape,
     constant,
     operand,
@@ -74,9 +74,9 @@ def _broadcasting(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """An elementwise operator, an Expand, or a MatMul with its two last axes left as they are."""
     result, own = shape_of(node.outputs[0]), 2 if node.op_type == "MatMul" else 0
     operands = node.inputs[:1] if node.op_type == "Expand" else node.inputs
-    if any(len(shape_of(one)) < own for one in operands):
+    if any(len(shape_of(x)) < own for x in operands):
         return []
-    shapes = [(1,) * (len(result) - len(shape_of(one))) + shape_of(one) for one in operands]
+    shapes = [(1,) * (len(result) - len(shape_of(x))) + shape_of(x) for x in operands]
     batch = len(result) - own
     groups = _grouped(result[:batch], lambda axis: tuple(shape[axis] > 1 for shape in shapes))
     groups += [[axis] for axis in range(batch, len(result))]
@@ -84,8 +84,8 @@ def _broadcasting(editor: Editor, node: ir.Node) -> list[ir.Value]:
         return []
     # Scalars and a linear layer's weights keep their shape.
     lowered = [
-        editor.reshape(one, _merged(shape, groups)) if one and len(shape_of(one)) > own else one
-        for one, shape in zip(operands, shapes, strict=True)
+        editor.reshape(x, _merged(shape, groups)) if x and len(shape_of(x)) > own else x
+        for x, shape in zip(operands, shapes, strict=True)
     ]
     if node.op_type == "Expand":
         return [editor.op("Expand", lowered[0], _merged(result, groups))]

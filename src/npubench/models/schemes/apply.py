@@ -1,7 +1,6 @@
 """Turn a float model into a scheme's model."""
 
 import pkgutil
-import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph, reads
 from npubench.models.runtime import Samples
 from npubench.models.schemes import catalog
+from npubench.models.workloads.onnx_model import encodings
 from npubench.specs import Scheme
 
 # By the type of the activations. They are imported on use, since some take a second.
@@ -36,13 +36,13 @@ class Conversion:
     # Whether the source was written for the schemes, and needs neither folding nor clamped masks.
     is_ready: bool = False
     # For each tensor's name, the factor by which its calibrated range is widened.
-    headroom: Callable[[str], float] | None = None
+    headroom: Callable[[str], float] = lambda _: 1.0
 
     def simplified(self, *disabled: str) -> Path:
         """The source with its constants and BatchNorms folded, as the quantizer wants it."""
         if self.is_ready:
             return self.source
-        return simplify.simplified(self.source, Path(tempfile.mkdtemp(dir=self.scratch)), disabled)
+        return simplify.simplified(self.source, self.scratch, disabled)
 
 
 def apply_scheme(
@@ -51,7 +51,8 @@ def apply_scheme(
     """Write the scheme's model, or return None where the source already is that model."""
     if scheme.function:
         samples = conversion.calibration()
-        return plugins.scheme(scheme.function, conversion.source, conversion.target, samples)
+        plugins.scheme(scheme.function, conversion.source, conversion.target, samples)
+        return encodings(conversion.target)
     if scheme.activations != "as_is":
         _require_float32(name, graph)
     if catalog.quantizes(scheme):
@@ -64,7 +65,8 @@ def apply_scheme(
     if not catalog.converts(scheme):
         return None
     convert = pkgutil.resolve_name(f"npubench.models.schemes.{_FUNCTIONS[scheme.activations]}")
-    return convert(conversion, scheme) or {}
+    convert(conversion, scheme)
+    return encodings(conversion.target) if scheme.edges == "integer" else {}
 
 
 def _require_float32(scheme: str, graph: Graph) -> None:
@@ -89,8 +91,7 @@ def _require_products_in_reach(scheme: str, graph: Graph) -> None:
     if any(is_product(node.op_type) for node in graph.operators):
         return
     for node in graph.operators:
-        bodies = (body for top in files.subgraphs(node) for body in files.all_graphs(top))
-        if any(is_product(inner.op_type) for body in bodies for inner in body.node):
+        if any(is_product(inner.op_type) for inner in files.all_nodes(*files.subgraphs(node))):
             cure = branches.how_to_fold(graph, node) if node.op_type == "If" else "Unroll it."
             raise CellError(
                 "unsupported",

@@ -1,57 +1,78 @@
-"""Find the range of each activation, with ONNX Runtime's calibrators."""
+"""Find the range of each activation, as ONNX Runtime's calibrators would.
+
+Theirs load and copy all the weights, and search the whole graph for each tensor that they watch.
+"""
 
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
 from onnxruntime.quantization import CalibrationMethod
-from onnxruntime.quantization.calibrate import create_calibrator, save_tensors_data
+from onnxruntime.quantization.calibrate import HistogramCollector, TensorsData, save_tensors_data
 
-from npubench.models.graph import files
-from npubench.models.runtime import Feed
+from npubench.models.graph import files, shapes
+from npubench.models.graph.builder import Builder
+from npubench.models.runtime import Array, Feed
 
-METHODS = {
-    "minmax": CalibrationMethod.MinMax,
-    "percentile": CalibrationMethod.Percentile,
-    "entropy": CalibrationMethod.Entropy,
-}
-# With its default of 128, the entropy method has only the whole range to choose from.
-_BINS = 2048
+# With the usual 128 bins, the entropy method has only the whole range to choose from.
+_HISTOGRAM = {"num_bins": 2048, "num_quantized_bins": 128, "percentile": 99.999, "scenario": "same"}
 
-
-@dataclass
-class _Reader:
-    feeds: Iterator[Feed]
-
-    def get_next(self) -> Feed | None:
-        return next(self.feeds, None)
+# The least and the greatest value of each tensor, by name.
+_Ranges = dict[str, tuple[Array, Array]]
 
 
 def calibrate(
-    model: Path, method: str, feeds: Iterator[Feed], headroom: Callable[[str], float] | None = None
+    path: Path, method: str, feeds: Iterator[Feed], headroom: Callable[[str], float]
 ) -> Path:
     """Returns the file of ranges that the quantizer reads. It lies beside the model."""
-    unnamed = files.read_model(model)
-    # The calibrator adds a node called TENSOR_ReduceMax, and the model may have one of that name.
-    for node in unnamed.graph.node:
-        node.name = ""
-    files.write_model(unnamed, source := model.with_name("unnamed.onnx"))
-    calibrator = create_calibrator(
-        source,
-        augmented_model_path=str(model.with_name("augmented.onnx")),
-        calibrate_method=METHODS[method],
-        use_external_data_format=True,
-        extra_options={"num_bins": _BINS},
-    )
-    with contextlib.redirect_stdout(sys.stderr):
-        # One at a time, since a histogram's calibrator keeps every tensor of a batch.
-        for feed in feeds:
-            calibrator.collect_data(_Reader(iter([feed])))
-        found = calibrator.compute_data()
-        if headroom:
-            for name, tensor in found.items():
-                tensor.lowest, tensor.highest = (end * headroom(name) for end in tensor.range_value)
-        save_tensors_data(found, ranges := model.with_name("ranges.json"))
+    model = files.read_model(path)
+    if method == "minmax":
+        ranges = _extremes(model, path, feeds)
+    else:
+        ranges = _from_histograms(model, path, feeds, method)
+    widened = {n: (low * headroom(n), high * headroom(n)) for n, (low, high) in ranges.items()}
+    # Whatever the method, the quantizer needs only the two ends, which its default method has.
+    file = path.with_name("ranges.json")
+    save_tensors_data(TensorsData(CalibrationMethod.MinMax, widened), file)
+    return file
+
+
+def _activations(model: onnx.ModelProto) -> dict[str, str]:
+    """The type of each that is a float, in the graph's order. The quantizer infers no more."""
+    tensors = shapes.listed(onnx.shape_inference.infer_shapes(model).graph)
+    for constant in model.graph.initializer:
+        del tensors[constant.name]
+    names = (name for node in model.graph.node for name in (*node.input, *node.output))
+    types = {name: tensors[name].dtype for name in names if name in tensors}
+    return {name: dtype for name, dtype in types.items() if dtype in ("float32", "float16")}
+
+
+def _extremes(model: onnx.ModelProto, path: Path, feeds: Iterator[Feed]) -> _Ranges:
+    builder, outputs = Builder(model.graph, "npubench/"), {}
+    # The runtime starts from the last node. So each tensor is reduced, and freed, in its turn.
+    for name, dtype in reversed(_activations(model).items()):
+        ends = (builder.op(kind, name, keepdims=0) for kind in ("ReduceMin", "ReduceMax"))
+        outputs[name] = [builder.output(end, (), dtype) for end in ends]
+    session, ranges = files.open_edited(model, path), _Ranges()
+    for feed in feeds:
+        values = session.run([end for ends in outputs.values() for end in ends], dict(feed))
+        for name, low, high in zip(outputs, values[::2], values[1::2], strict=False):
+            least, greatest = ranges.get(name, (low, high))
+            ranges[name] = min(least, low), max(greatest, high)
     return ranges
+
+
+def _from_histograms(
+    model: onnx.ModelProto, path: Path, feeds: Iterator[Feed], method: str
+) -> _Ranges:
+    types, builder = _activations(model), Builder(model.graph)
+    for name in types.keys() - {value.name for value in model.graph.output}:
+        builder.output(name, None, types[name])
+    session = files.open_edited(model, path)
+    collector = HistogramCollector(method, symmetric=method == "percentile", **_HISTOGRAM)
+    with contextlib.redirect_stdout(sys.stderr):
+        for feed in feeds:
+            collector.collect(dict(zip(types, session.run(list(types), dict(feed)), strict=True)))
+        return {name: ends[:2] for name, ends in collector.compute_collection_result().items()}

@@ -1,40 +1,34 @@
 """Changes to a quantized model that the quantizer has no setting for."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from npubench.models.formats import Encodings
-from npubench.models.graph import edit, files
+from npubench.models.graph import tidy
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 
 
-def narrow_live_operands(path: Path) -> None:
+def narrow_live_operands(model: onnx.ModelProto) -> None:
     """Spread each live signed operand over -64 to 63, which the quantizer does only for weights."""
-    model = _read_to_overwrite(path)
     graph = Graph(model)
-    constants = {tensor.name: tensor for tensor in model.graph.initializer}
     sources = (graph.producer.get(n.input[1]) for n in graph.operators if n.op_type == "MatMul")
     live = (
         n for n in sources if n and n.op_type == DEQUANTIZE and n.input[0] not in graph.constants
     )
     for scale, zero_point in {(node.input[1], node.input[2]) for node in live}:
-        step, zero = (numpy_helper.to_array(constants[name]) for name in (scale, zero_point))
+        step, zero = (numpy_helper.to_array(graph.stored[name]) for name in (scale, zero_point))
         if zero.dtype == np.int8:
             narrow = np.rint((zero.astype(int) + 128) * 127 / 255 - 64).astype(np.int8)
             wider = (step * 255 / 127).astype(step.dtype)
-            constants[scale].CopyFrom(numpy_helper.from_array(np.asarray(wider), scale))
-            constants[zero_point].CopyFrom(numpy_helper.from_array(np.asarray(narrow), zero_point))
-    files.write_model(model, path)
+            graph.stored[scale].CopyFrom(numpy_helper.from_array(np.asarray(wider), scale))
+            graph.stored[zero_point].CopyFrom(
+                numpy_helper.from_array(np.asarray(narrow), zero_point)
+            )
 
 
-def strip_float_io(path: Path) -> Encodings:
+def strip_float_io(model: onnx.ModelProto) -> None:
     """Remove the conversions at the inputs and outputs, so that the caller passes integers."""
-    model = _read_to_overwrite(path)
     graph = Graph(model)
-    constants = {tensor.name: tensor for tensor in model.graph.initializer}
     edges = [
         (value, node, node.output[0])
         for value in model.graph.input
@@ -46,26 +40,15 @@ def strip_float_io(path: Path) -> Encodings:
         for value in model.graph.output
         if (node := graph.producer.get(value.name)) and node.op_type == DEQUANTIZE
     ]
-    encodings, names = {}, {}
+    names, dropped = {}, set()
     for value, node, integers in edges:
         if integers in names:
             continue
-        scale, zero_point = (constants[name] for name in node.input[1:])
-        encodings[value.name] = (
-            numpy_helper.to_array(scale).item(),
-            numpy_helper.to_array(zero_point).item(),
-        )
-        value.type.tensor_type.elem_type = zero_point.data_type
+        value.type.tensor_type.elem_type = graph.stored[node.input[2]].data_type
         names[integers] = value.name
         if node.op_type == DEQUANTIZE and graph.consumers[value.name]:
             names[value.name] = f"{value.name}_float"
         else:
-            model.graph.node.remove(node)
-    edit.rename(model, names)
-    files.write_model(model, path)
-    return encodings
-
-
-def _read_to_overwrite(path: Path) -> onnx.ModelProto:
-    """`files.read_model` would leave large tensors, such as scales per channel, in this file."""
-    return onnx.load(path, load_external_data=False)
+            dropped.add(node.output[0])
+    tidy.keep(model.graph.node, lambda node: dropped.isdisjoint(node.output))
+    tidy.rename(model, names)

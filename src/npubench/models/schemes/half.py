@@ -16,12 +16,5 @@ def convert(conversion: Conversion, scheme: Scheme) -> None:
     model = onnx.shape_inference.infer_shapes(files.read_model(source))
     kept = places.named(Graph(model), (*scheme.wider, *scheme.keep_float))
     onnx.load_external_data_for_model(model, str(source.parent))
-    # The whole range of the type: by default the converter clamps weights to 1e4.
-    half = convert_float_to_float16(
-        model,
-        min_positive_val=5.96e-8,
-        max_finite_val=65504.0,
-        disable_shape_infer=True,
-        node_block_list=kept,
-    )
+    half = convert_float_to_float16(model, disable_shape_infer=True, node_block_list=kept)
     files.write_with_weights(half, conversion.target)

@@ -14,7 +14,7 @@ _FUSED_MATMUL = "/MatMulAddFusion"
 
 def named(graph: Graph, patterns: Sequence[str]) -> set[str]:
     """Each pattern is a type, a name, a glob, or the start of names up to a slash."""
-    found: set[str] = set()
+    names: set[str] = set()
     for pattern in patterns:
         if not (own := {node.name for node in graph.operators if _matches(node, pattern)}):
             types = ", ".join(sorted({node.op_type for node in graph.operators}))
@@ -23,8 +23,8 @@ def named(graph: Graph, patterns: Sequence[str]) -> set[str]:
                 f"The scheme names '{pattern}', and the simplified model has no operator of that "
                 f"type or name. Its types are {types}.",
             )
-        found |= own
-    return found
+        names |= own
+    return names
 
 
 def _matches(node: onnx.NodeProto, pattern: str) -> bool:

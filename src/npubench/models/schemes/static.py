@@ -9,22 +9,20 @@ import onnx
 from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
-from npubench.models.formats import Encodings
-from npubench.models.graph import edit, files
+from npubench.models.graph import files, tidy
 from npubench.models.graph.view import Graph
-from npubench.models.rewrites.apply import rewrite
-from npubench.models.rewrites.masks import input_floors
-from npubench.models.runtime import Feed
+from npubench.models.runtime import Array, Feed
 from npubench.models.schemes import places, types
 from npubench.models.schemes.apply import Conversion
-from npubench.models.schemes.calibration import METHODS, calibrate
+from npubench.models.schemes.calibration import calibrate
 from npubench.models.schemes.catalog import AUTO, bits
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
+from npubench.models.schemes.indexing import indexed
 from npubench.models.workloads import masks, seeded
 from npubench.specs import Scheme
 
 
-def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
+def quantize(conversion: Conversion, scheme: Scheme) -> None:
     source, feeds = _prepared(conversion)
     graph, target = Graph(files.read_model(source)), conversion.target
     ranges = calibrate(source, scheme.calibration_method, feeds, conversion.headroom)
@@ -35,9 +33,13 @@ def quantize(conversion: Conversion, scheme: Scheme) -> Encodings:
     else:
         wide = places.named(graph, scheme.wider)
     _write(source, target, scheme, wide, ranges)
+    # `files.read_model` would leave large tensors, such as scales per channel, in this file.
+    model = onnx.load(target, load_external_data=False)
     if scheme.weights == "s7":
-        narrow_live_operands(target)
-    return strip_float_io(target) if scheme.edges == "integer" else {}
+        narrow_live_operands(model)
+    if scheme.edges == "integer":
+        strip_float_io(model)
+    files.write_model(model, target)
 
 
 def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
@@ -53,16 +55,31 @@ def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
     def samples() -> Iterator[Feed]:
         return itertools.chain(conversion.calibration(), [added] if added else [])
 
-    source = rewrite(source, ["clamp_masks"], samples, conversion.scratch, quantizes=True).path
+    if any(node.op_type in ("Softmax", "BiasSoftmax") for node in graph.nodes):
+        # Imported here: onnx-ir is slow to load, and only a softmax has a mask.
+        from npubench.models.rewrites.apply import rewrite
+
+        source = rewrite(source, ["clamp_masks"], samples, conversion.scratch, quantizes=True).path
     model = files.read_model(source)
     _flatten_biases(model)
-    edit.name_nodes(model)
+    tidy.name_nodes(model)
     files.write_model(model, source := source.with_name("prepared.onnx"))
-    floors = input_floors(Graph(model))
+    floors = _input_floors(Graph(model))
     return source, (
         {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
         for feed in samples()
     )
+
+
+def _input_floors(graph: Graph) -> dict[str, Array]:
+    """For each input that is clamped before any other use, the least value that counts."""
+    floors = {}
+    for name in graph.inputs:
+        node, *others = graph.consumers[name] or [onnx.NodeProto()]
+        floor = graph.stored.get(node.input[-1]) if node.op_type == "Max" and not others else None
+        if floor is not None and not floor.dims and len(node.input) == 2:
+            floors[name] = onnx.numpy_helper.to_array(floor)
+    return floors
 
 
 def _write(source: Path, target: Path, scheme: Scheme, wide: Collection[str], ranges: Path) -> None:
@@ -87,16 +104,15 @@ def _write(source: Path, target: Path, scheme: Scheme, wide: Collection[str], ra
     config.extra_options["ForceQuantizeNoInputCheck"] = scheme.edges == "integer"
     # TensorRT dequantizes no 32-bit integers.
     config.extra_options["QuantizeBias"] = not (scheme.symmetric and bits(scheme.activations) == 8)
-    with files.written_beside(model, source) as path:
+    with files.written_beside(model, source) as path, indexed():
         quantize_static(
             path,
             target,
             op_types_to_quantize=config.op_types_to_quantize,
-            nodes_to_exclude=list(places.named(graph, scheme.keep_float)),
+            nodes_to_exclude=places.named(graph, scheme.keep_float),
             activation_type=config.activation_type,
             weight_type=config.weight_type,
             use_external_data_format=True,
-            calibrate_method=METHODS[scheme.calibration_method],
             calibration_cache_path=ranges,
             extra_options=config.extra_options,
         )
@@ -111,7 +127,7 @@ def _flatten_biases(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         if tensor.name in biases and len(tensor.dims) == 2 and tensor.dims[0] == 1:
             del tensor.dims[0]
-    edit.forget_shapes(model.graph, biases)
+    tidy.forget_shapes(model.graph, biases)
 
 
 def _unshare_constants(model: onnx.ModelProto, wide: Collection[str]) -> None:

@@ -29,7 +29,7 @@ def quant_type(word: str) -> QuantType:
 
 def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
     """`wide` names the operators that get more bits: for 8-bit activations, or else for weights."""
-    found: Overrides = {}
+    settings: Overrides = {}
     written: dict[str, str] = {}
     # For each activation, the operators that read it in each type.
     readers: dict[str, dict[str, set[str]]] = {}
@@ -50,9 +50,9 @@ def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
                 read = _live_operand(own, weights) if second and node.op_type == "MatMul" else own
                 readers.setdefault(name, {}).setdefault(read, set()).add(node.name)
             elif second:
-                found[name] = [_weights(graph, node, scheme, weights)]
+                settings[name] = [_weights(graph, node, scheme, weights)]
             elif own != scheme.activations and not is_parameter(node, position):
-                found[name] = [_activation(scheme, own)]
+                settings[name] = [_activation(scheme, own)]
     for name in {*written, *readers}:
         types = readers.get(name, {})
         own = written.get(name) or (next(iter(types)) if len(types) == 1 else scheme.activations)
@@ -60,10 +60,10 @@ def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
         if others := sorted(set(types) - {own}, key=bits):
             receivers = set().union(*(types[other] for other in others))
             convert = _activation(scheme, others[-1]) | {"recv_nodes": receivers}
-            found[name] = [_activation(scheme, own) | {"convert": convert}]
+            settings[name] = [_activation(scheme, own) | {"convert": convert}]
         elif own != scheme.activations and graph.tensor(name).dtype in ("float32", "?"):
-            found[name] = [_activation(scheme, own)]
-    return found
+            settings[name] = [_activation(scheme, own)]
+    return settings
 
 
 def _live_operand(activations: str, weights: str) -> str:

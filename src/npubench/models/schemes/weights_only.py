@@ -10,6 +10,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.schemes import places
 from npubench.models.schemes.apply import Conversion
 from npubench.models.schemes.catalog import bits
+from npubench.models.schemes.indexing import indexed
 from npubench.models.schemes.types import quant_type
 from npubench.specs import Scheme
 
@@ -17,6 +18,7 @@ from npubench.specs import Scheme
 _INT8_ACTIVATIONS = 4
 
 
+@indexed()
 def dynamic(conversion: Conversion, scheme: Scheme) -> None:
     source = conversion.simplified("MatMulAddFusion")
     graph = Graph(files.read_model(source))
@@ -33,6 +35,7 @@ def dynamic(conversion: Conversion, scheme: Scheme) -> None:
     )
 
 
+@indexed()
 def in_blocks(conversion: Conversion, scheme: Scheme) -> None:
     source = conversion.simplified("MatMulAddFusion")
     quantizer = MatMulNBitsQuantizer(
@@ -54,5 +57,5 @@ def in_blocks(conversion: Conversion, scheme: Scheme) -> None:
     files.write_with_weights(model, conversion.target)
 
 
-def _in_float(graph: Graph, scheme: Scheme) -> list[str]:
-    return list(places.named(graph, (*scheme.wider, *scheme.keep_float)))
+def _in_float(graph: Graph, scheme: Scheme) -> set[str]:
+    return places.named(graph, (*scheme.wider, *scheme.keep_float))

@@ -14,7 +14,8 @@ import numpy as np
 import onnx
 
 from npubench.models import runtime
-from npubench.models.graph import files
+from npubench.models.graph import files, tidy
+from npubench.models.graph.builder import Builder
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.tflite.encoding import FLOAT
@@ -88,15 +89,13 @@ def _run_cut(graph: Graph, source: Path, feed: Feed, cuts: list[str]) -> dict[st
     body, names = model.graph, set(cuts)
     for node in (node for node in body.node if node.output[0] in names):
         node.output[0] = _EXPECTED + node.output[0]
-    kept = [value for value in body.output if value.name not in names]
-    del body.output[:], body.value_info[:]
-    body.output.extend(kept)
+    tidy.keep(body.output, lambda value: value.name not in names)
+    del body.value_info[:]
+    builder = Builder(body)
     for name in cuts:
-        kind = onnx.helper.np_dtype_to_tensor_dtype(feed[name].dtype)
-        body.input.append(onnx.helper.make_tensor_value_info(name, kind, feed[name].shape))
-        body.output.append(onnx.helper.make_tensor_value_info(_EXPECTED + name, kind, None))
-    with files.written_beside(model, source) as path:
-        outputs = runtime.run_once(runtime.open_literal(path), feed)
+        builder.input(name, feed[name].shape, feed[name].dtype.name)
+        builder.output(_EXPECTED + name, None, feed[name].dtype.name)
+    outputs = runtime.run_once(files.open_edited(model, source), feed)
     return {value.name: output for value, output in zip(body.output, outputs, strict=True)}
 
 

@@ -1,5 +1,6 @@
 """The values of an ONNX graph's constants, and the encodings that its Q and DQ nodes give."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,7 @@ import onnx
 from onnx import numpy_helper
 
 from npubench.errors import CellError
-from npubench.models.graph import edit
-from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, attribute
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, attribute, opset
 from npubench.models.runtime import Array
 from npubench.models.tflite.encoding import Encoding
 
@@ -28,17 +28,14 @@ def refusal(node: onnx.NodeProto, what: str) -> CellError:
 class Constants:
     def __init__(self, graph: Graph, folder: Path) -> None:
         self._graph, self._folder = graph, folder
-        self._stored = {tensor.name: tensor for tensor in graph.model.graph.initializer}
 
     def __contains__(self, name: str) -> bool:
         return name in self._graph.constants
 
     def __getitem__(self, name: str) -> Array:
-        if name in self._stored:
+        if name in self._graph.stored:
             # Reading a side file would leave its bytes in the graph.
-            copy = onnx.TensorProto()
-            copy.CopyFrom(self._stored[name])
-            return numpy_helper.to_array(copy, str(self._folder))
+            return numpy_helper.to_array(copy.deepcopy(self._graph.stored[name]), str(self._folder))
         if steps := self.steps(name):
             return np.asarray(steps[0] * steps[1], np.float32)
         return self._evaluate(self._graph.producer[name], name)
@@ -89,6 +86,6 @@ class Constants:
             for source in node.input
             if source
         }
-        evaluator = ReferenceEvaluator(node, opsets={"": edit.opset(self._graph.model)})
+        evaluator = ReferenceEvaluator(node, opsets={"": opset(self._graph.model)})
         results: Any = evaluator.run([name], feed)
         return np.asarray(results[0])

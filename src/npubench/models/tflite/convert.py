@@ -27,7 +27,7 @@ def _checked(model: Path, graph: Graph, integer_edges: bool) -> Written:
     suspects: set[str] = set()
     while True:
         written = write(graph, model.parent, integer_edges=integer_edges, suspects=suspects)
-        faults = [found for found in differences(graph, model, written) if not found.agrees]
+        faults = [change for change in differences(graph, model, written) if not change.agrees]
         if not faults:
             return written
         more = set()

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from npubench.models.graph import edit
-from npubench.models.graph.view import DEQUANTIZE, Graph
+from npubench.models.graph.view import DEQUANTIZE, Graph, opset
 from npubench.models.runtime import Array
 from npubench.models.tflite.constants import Constants
 from npubench.models.tflite.encoding import Encoding
@@ -63,7 +62,7 @@ class Lowering:
         self.graph, self.constants, self.flat = graph, constants, Flat()
         # The nodes whose cheapest form was found to disagree with the model.
         self.suspects = suspects
-        self.opset = edit.opset(graph.model)
+        self.opset = opset(graph.model)
         self.values: dict[str, Value] = {}
         # The name of the ONNX node being lowered. Its tensors get it, and so do Vela's layers.
         self.label = ""
@@ -85,7 +84,7 @@ class Lowering:
         **options: Any,
     ) -> Value:
         """Add an operator. By default its result has its first input's shape and encoding."""
-        values = [one for one in inputs if isinstance(one, Value)]
+        values = [given for given in inputs if isinstance(given, Value)]
         encoding = encoding or values[0].encoding
         if encoding.rectified and kind in _TAKES_RELU:
             options["fusedActivationFunction"] = _FUSED_RELU
@@ -98,7 +97,7 @@ class Lowering:
             encoding=encoding,
         )
         index = self.flat.tensor(self.label, result.stored_shape, encoding)
-        sources = [one.index if isinstance(one, Value) else one for one in inputs]
+        sources = [given.index if isinstance(given, Value) else given for given in inputs]
         self.flat.operator(kind, sources, index, **options)
         return replace(result, index=index)
 

@@ -10,6 +10,7 @@ import onnx
 from onnx import helper
 
 from npubench.errors import CellError
+from npubench.models.graph.builder import Builder
 from npubench.models.graph.view import TFLITE_DOMAIN
 from npubench.models.tflite import files
 
@@ -58,7 +59,7 @@ def _outline(schema: Any, model: Any) -> onnx.ModelProto:
             [names[i] for i in _listed(s)] for s in (operator.inputs, operator.outputs)
         )
         name = next(iter(writes), op_type)
-        graph.node.append(helper.make_node(op_type, reads, writes, name, domain=TFLITE_DOMAIN))
+        Builder(graph).op(op_type, *reads, name=name, outputs=writes, domain=TFLITE_DOMAIN)
     return helper.make_model(
         graph, opset_imports=[helper.make_opsetid(TFLITE_DOMAIN, model.version)]
     )

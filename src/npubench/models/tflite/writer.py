@@ -112,18 +112,22 @@ class _Writer:
 
     def _wanted(self, name: str, passed: Collection[str] = _MOVES | _CLAMPS) -> Encoding:
         """The encoding that the Q nodes after a tensor give it, looking through `passed` nodes."""
-        found = {FLOAT} if name in self._graph.outputs else set()
+        wanted = {FLOAT} if name in self._graph.outputs else set()
         for user in self._graph.consumers[name]:
             if user.op_type == QUANTIZE:
-                found.add(self._encodings[user.output[0]].signed())
+                wanted.add(self._encodings[user.output[0]].signed())
             elif user.op_type in passed:
                 after = self._wanted(user.output[0], passed)
-                found.add(replace(after, rectified=after.rectified or user.op_type == "Relu"))
+                wanted.add(replace(after, rectified=after.rectified or user.op_type == "Relu"))
             elif user.op_type != "Shape":
-                found.add(FLOAT)
-        if len(found) > 1 and any(encoding.is_float for encoding in found):
+                wanted.add(FLOAT)
+        if len(wanted) > 1 and any(encoding.is_float for encoding in wanted):
             return FLOAT
-        return max(found, key=lambda one: (-one.low, one.high, one.dtype), default=FLOAT)
+        return max(
+            wanted,
+            key=lambda encoding: (-encoding.low, encoding.high, encoding.dtype),
+            default=FLOAT,
+        )
 
     def _input(self, name: str) -> int:
         w = self._w

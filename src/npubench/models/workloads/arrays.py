@@ -30,7 +30,7 @@ class Wanted:
 @dataclass(frozen=True)
 class Sample:
     feed: Feed
-    # Its part of the file's other arrays.
+    # Its share of the file's other arrays.
     labels: Feed
     # Whether it was cut or padded.
     fitted: bool = False
@@ -51,17 +51,19 @@ def read_samples(files: tuple[Path, ...], inputs: Mapping[str, Wanted]) -> Itera
         }
         counts = {len(values) for values in samples.values()} or {1}
         if len(counts) > 1:
-            found = ", ".join(f"{len(values)} of '{name}'" for name, values in samples.items())
-            raise CellError("failed", f"{file.name} holds unequal numbers of samples: {found}.")
+            listed = ", ".join(f"{len(values)} of '{name}'" for name, values in samples.items())
+            raise CellError("failed", f"{file.name} holds unequal numbers of samples: {listed}.")
         (count,) = counts
         rows = [len(np.atleast_1d(next(iter(side.values()), 0))) for side in (given, arrays)]
         labels = {name: _shares(array, count, *rows) for name, array in others.items()}
         for index in range(count):
             feed = {
-                name: np.array(samples[name][index], order="C") if name in samples else _empty(one)
-                for name, one in inputs.items()
+                name: np.array(samples[name][index], order="C")
+                if name in samples
+                else _empty(wanted)
+                for name, wanted in inputs.items()
             }
-            yield Sample(feed, {name: parts[index] for name, parts in labels.items()}, fitted)
+            yield Sample(feed, {name: shares[index] for name, shares in labels.items()}, fitted)
 
 
 def as_type(array: Array, dtype: str) -> Array | None:
@@ -110,7 +112,7 @@ def _match(
         keys = dict(zip(inputs, arrays, strict=True))
     elif unnamed == [f"arr_{index}" for index in range(len(inputs))]:
         keys = dict(zip(inputs, unnamed, strict=True))
-    found = {}
+    matched = {}
     for name, key in keys.items():
         if inputs[name].tensor.elements == 0:
             continue
@@ -122,9 +124,9 @@ def _match(
             raise CellError("failed", f"{file.name} has no array for the input '{name}': {hint}")
         if (array := arrays[key]) is None:
             raise _not_plain(file)
-        found[name] = array
+        matched[name] = array
     used = set(keys.values())
-    return found, {k: a for k, a in arrays.items() if k not in used and a is not None}
+    return matched, {k: a for k, a in arrays.items() if k not in used and a is not None}
 
 
 def _empty(wanted: Wanted) -> Array:

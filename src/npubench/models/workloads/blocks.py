@@ -2,13 +2,13 @@
 
 import math
 
-from npubench.models.workloads.builder import Builder, Ref
+from npubench.models.workloads.network import Network, Ref
 
 _BIAS = 0.05
 
 
 def conv(
-    g: Builder,
+    g: Network,
     x: Ref,
     filters: int,
     kernel: int | tuple[int, int] = 1,
@@ -43,41 +43,41 @@ def conv(
 
 
 def depthwise(
-    g: Builder, x: Ref, kernel: int = 3, stride: int = 1, act: str | None = "Relu"
+    g: Network, x: Ref, kernel: int = 3, stride: int = 1, act: str | None = "Relu"
 ) -> Ref:
     return conv(g, x, x.channels, kernel, stride, groups=x.channels, act=act)
 
 
-def separable(g: Builder, x: Ref, layers: list[tuple[int, int]]) -> Ref:
+def separable(g: Network, x: Ref, layers: list[tuple[int, int]]) -> Ref:
     """MobileNet's depthwise and pointwise pairs, each given as filters and stride."""
     for filters, stride in layers:
         x = conv(g, depthwise(g, x, stride=stride), filters)
     return x
 
 
-def halve(g: Builder, x: Ref, kernel: int = 3) -> Ref:
+def halve(g: Network, x: Ref, kernel: int = 3) -> Ref:
     """Max pooling with stride 2. A last, partial window is kept, as Caffe keeps it."""
     extra = [(size - kernel) % 2 for size in x.shape[2:]]
     return g.op("MaxPool", x, kernel_shape=(kernel, kernel), strides=(2, 2), pads=[0, 0, *extra])
 
 
-def smooth(g: Builder, x: Ref, op_type: str) -> Ref:
+def smooth(g: Network, x: Ref, op_type: str) -> Ref:
     """3x3 pooling that keeps the size."""
     return g.op(op_type, x, kernel_shape=(3, 3), pads=(1, 1, 1, 1))
 
 
-def concat(g: Builder, *parts: Ref) -> Ref:
-    return g.op("Concat", *parts, axis=1)
+def concat(g: Network, *branches: Ref) -> Ref:
+    return g.op("Concat", *branches, axis=1)
 
 
-def fully_connected(g: Builder, x: Ref, units: int, act: str | None = None) -> Ref:
+def fully_connected(g: Network, x: Ref, units: int, act: str | None = None) -> Ref:
     x = g.op("Flatten", x) if len(x.shape) > 2 else x
     weights = g.weight(units, x.channels, deviation=math.sqrt((2 if act else 1) / x.channels))
     y = g.op("Gemm", x, weights, g.weight(units, deviation=_BIAS), transB=1)
     return g.op(act, y) if act else y
 
 
-def dense(g: Builder, x: Ref, units: int) -> Ref:
+def dense(g: Network, x: Ref, units: int) -> Ref:
     """A linear layer on the last axis, as transformers are exported: MatMul, then Add."""
     weights = g.weight(x.shape[-1], units, deviation=x.shape[-1] ** -0.5)
     return g.op("Add", g.op("MatMul", x, weights), g.weight(units, deviation=_BIAS))

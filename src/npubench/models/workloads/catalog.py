@@ -13,7 +13,7 @@ from npubench.specs import Value
 class Generator:
     # What a sentence calls it.
     title: str
-    # `module:function` in this package. The function takes a Builder and the parameters.
+    # `module:function` in this package. The function takes a Network and the parameters.
     function: str
     sizes: Mapping[str, int]
     # About how many elements its larger tensors have, without building them.
@@ -45,10 +45,10 @@ class Generator:
 
     def complete(self, given: Mapping[str, Value]) -> dict[str, Value]:
         params = {**self.sizes, **given}
-        for whole, part in self.multiples:
-            if int(params[whole]) % int(params[part]):
+        for size, unit in self.multiples:
+            if int(params[size]) % int(params[unit]):
                 raise InputError(
-                    f"{whole} ({params[whole]}) must be a multiple of {part} ({params[part]})."
+                    f"{size} ({params[size]}) must be a multiple of {unit} ({params[unit]})."
                 )
         return params
 

@@ -5,11 +5,11 @@ from decimal import Decimal
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
 from npubench.config import limits
 from npubench.errors import InputError, unknown
-from npubench.models.graph import branches, edit
+from npubench.models.graph import branches, tidy
+from npubench.models.graph.builder import Builder, value_info
 from npubench.models.graph.shapes import Tensor, declared
 from npubench.models.graph.view import Graph, live_inputs
 from npubench.models.runtime import Array
@@ -26,13 +26,13 @@ def apply(
     for value in live_inputs(model):
         if value.name in pins and (tensor := declared(value)).shape is not None:
             constant = _constant(value.name, pins[value.name], tensor)
-            model.graph.initializer.append(numpy_helper.from_array(constant, value.name))
+            Builder(model.graph).constant(value.name, constant)
             model.graph.input.remove(value)
     branches.fold_conditions(model)
     if outputs:
         _set_outputs(model, outputs)
     if outputs or pins:
-        edit.drop_unused(model)
+        tidy.drop_unused(model)
 
 
 def _constant(name: str, texts: Sequence[str], tensor: Tensor) -> Array:
@@ -74,9 +74,7 @@ def _set_outputs(model: onnx.ModelProto, names: Sequence[str]) -> None:
         elif (dtype := graph.tensor(name).dtype) == "?":
             raise InputError(f"the type of '{name}' can't be inferred, so it can't be an output.")
         else:
-            kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-            values.append(helper.make_tensor_value_info(name, kind, None))
-    kept = onnx.GraphProto(output=values)
+            values.append(value_info(name, None, dtype))
     del model.graph.output[:]
-    model.graph.output.extend(kept.output)
-    edit.forget_shapes(model.graph, names)
+    model.graph.output.extend(values)
+    tidy.forget_shapes(model.graph, names)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import onnx
 
 from npubench.errors import CellError
-from npubench.models.graph import edit
+from npubench.models.graph import tidy
 from npubench.models.graph.view import live_inputs
 from npubench.models.workloads import formulas
 from npubench.specs import Signature
@@ -19,11 +19,11 @@ def signature(model: onnx.ModelProto) -> Signature:
     return {value.name: _dimensions(value) for value in live_inputs(model)}
 
 
-def open_axes(model: onnx.ModelProto, reshaped: Collection[str]) -> dict[str, set[int]]:
+def open_axes(inputs: Signature, reshaped: Collection[str] = ()) -> dict[str, set[int]]:
     """For each input, the axes whose size the study gives, and not the file."""
     return {
         name: {axis for axis, size in enumerate(dims) if isinstance(size, str) or name in reshaped}
-        for name, dims in signature(model).items()
+        for name, dims in inputs.items()
         if dims
     }
 
@@ -58,7 +58,7 @@ def fix(
             value.type.CopyFrom(fixed)
     if changed:
         # Shapes recorded for other sizes would contradict what is inferred from these.
-        edit.forget_sizes(model)
+        tidy.forget_sizes(model)
 
 
 def _require_possible(name: str, shape: Sequence[int | str]) -> None:

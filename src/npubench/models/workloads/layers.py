@@ -3,16 +3,16 @@
 import numpy as np
 
 from npubench.models.workloads import blocks
-from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft
+from npubench.models.workloads.network import Network, Ref
 
 
-def linear(g: Builder, batch: int, m: int, n: int, k: int) -> Draft:
+def linear(g: Network, batch: int, m: int, n: int, k: int) -> Draft:
     return g.finish(blocks.dense(g, g.input("x", batch, m, k), n))
 
 
 def conv(
-    g: Builder,
+    g: Network,
     batch: int,
     height: int,
     width: int,
@@ -28,12 +28,12 @@ def conv(
     return g.finish(blocks.conv(g, x, filters, window, stride, groups=groups, act=None))
 
 
-def attention(g: Builder, batch: int, tokens: int, width: int, heads: int) -> Draft:
+def attention(g: Network, batch: int, tokens: int, width: int, heads: int) -> Draft:
     return g.finish(_self_attention(g, g.input("x", batch, tokens, width), heads))
 
 
 def transformer_block(
-    g: Builder, batch: int, tokens: int, width: int, heads: int, hidden: int
+    g: Network, batch: int, tokens: int, width: int, heads: int, hidden: int
 ) -> Draft:
     x = g.input("x", batch, tokens, width)
     x = g.op("Add", x, _self_attention(g, _normalize(g, x), heads))
@@ -41,7 +41,7 @@ def transformer_block(
     return g.finish(g.op("Add", x, blocks.dense(g, y, width)))
 
 
-def _self_attention(g: Builder, x: Ref, heads: int) -> Ref:
+def _self_attention(g: Network, x: Ref, heads: int) -> Ref:
     batch, tokens, width = x.shape
 
     def split(y: Ref, *order: int) -> Ref:
@@ -56,6 +56,6 @@ def _self_attention(g: Builder, x: Ref, heads: int) -> Ref:
     return blocks.dense(g, joined, width)
 
 
-def _normalize(g: Builder, x: Ref) -> Ref:
+def _normalize(g: Network, x: Ref) -> Ref:
     scale = g.weight(x.shape[-1], mean=1.0, deviation=0.1)
     return g.op("LayerNormalization", x, scale, g.weight(x.shape[-1], deviation=0.05))

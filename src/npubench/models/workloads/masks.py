@@ -62,11 +62,11 @@ def real_positions(graph: Graph, feed: Feed, outputs: list[Array]) -> list[Array
     masks = {name: mask for name, mask in of_graph(graph).items() if _pads(graph, name)}
     # With both, the outputs have the decoder's positions.
     names = [n for n in masks if "decoder" in n] or [n for n in masks if "encoder" not in n]
-    tokens = [found for n in names if (found := _tokens(masks[n], feed[n])) is not None]
+    tokens = [shown for n in names if (shown := _tokens(masks[n], feed[n])) is not None]
     real = []
     for name, output in zip(graph.outputs, outputs, strict=False):
-        laid_out = (_along(one, output.shape, _ends_in_features(graph, name)) for one in tokens)
-        real.append(next((one for one in laid_out if one is not None), np.array(True)))
+        laid_out = (_along(shown, output.shape, _ends_in_features(graph, name)) for shown in tokens)
+        real.append(next((shown for shown in laid_out if shown is not None), np.array(True)))
     return real
 
 
@@ -107,7 +107,7 @@ def _along(tokens: Array, shape: tuple[int, ...], ends_in_features: bool) -> Arr
         if batch == 1 or shape[batch_axis : batch_axis + 1] == (batch,):
             sizes = {batch_axis: batch, axis: length}
             ordered = tokens.T if axis == 0 else tokens
-            return ordered.reshape([sizes.get(one, 1) for one in range(len(shape))])
+            return ordered.reshape([sizes.get(index, 1) for index in range(len(shape))])
     return None
 
 

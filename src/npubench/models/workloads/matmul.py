@@ -12,8 +12,8 @@ import numpy as np
 
 from npubench.errors import CellError
 from npubench.models.runtime import Array, Feed
-from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft, Exact
+from npubench.models.workloads.network import Network, Ref
 from npubench.specs import Value
 from npubench.store.records import Crop
 
@@ -30,7 +30,7 @@ _DEMANDS = {
 
 
 def matmul(
-    g: Builder, batch: int, m: int, n: int, k: int, pad: int, weights: str, form: str
+    g: Network, batch: int, m: int, n: int, k: int, pad: int, weights: str, form: str
 ) -> Draft:
     if form == "conv" and weights == "live":
         # With live weights the NPU's compiler never finishes.
@@ -173,7 +173,7 @@ def _shapes(
     return (*lead, m, k), (*lead, n, k) if form == "transposed" else (*lead, k, n)
 
 
-def _product(g: Builder, form: str, a: Ref, b: Ref) -> Ref:
+def _product(g: Network, form: str, a: Ref, b: Ref) -> Ref:
     if form == "conv":
         # The NPU keeps channels last, so for it these two Transposes cancel its own.
         image = g.op("Conv", g.op("Transpose", a, perm=(0, 3, 1, 2)), b, kernel_shape=(1, 1))

@@ -1,7 +1,9 @@
 """A user's ONNX file as a workload. The file is only ever read."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
@@ -11,8 +13,10 @@ from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Encodings, Summary
-from npubench.models.graph import edit, files, precompiled, qdq
-from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs
+from npubench.models.graph import files, precompiled, qdq, tidy
+from npubench.models.graph.builder import Builder
+from npubench.models.graph.opsets import with_opset
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs, opset
 from npubench.models.workloads import cut, dimensions
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.specs import WorkloadSpec
@@ -33,17 +37,17 @@ def summary(spec: WorkloadSpec, file: Path) -> Summary:
     signature = dimensions.signature(model)
     # A side file outside the model's folder is refused even for inspection.
     files.side_file_names(model, file)
-    kept = onnx.ModelProto()
-    kept.CopyFrom(model)
+    kept = copy.deepcopy(model)
     if spec.outputs or spec.pins:
         cut.apply(kept, spec.outputs, spec.pins)
-    unused = tuple(name for name in signature if name not in dimensions.signature(kept))
+    used = dimensions.signature(kept)
+    unused = tuple(name for name in signature if name not in used)
     try:
         side_files = files.side_files(model, file)
         dimensions.require_tensors(kept)
     except CellError as problem:
         return Summary(signature, unused, problem=problem)
-    op_types = {node.op_type for graph in files.all_graphs(kept.graph) for node in graph.node}
+    op_types = {node.op_type for node in files.all_nodes(kept.graph)}
     return Summary(signature, unused, tuple(side_files), op_types=tuple(sorted(op_types)))
 
 
@@ -52,13 +56,14 @@ def _read(file: Path) -> onnx.ModelProto:
     files.inline_small_tensors(model, file)
     # A weight that is also an input could be overridden, so the runtime won't fold or pack it.
     inputs = {value.name for value in live_inputs(model)}
-    edit.keep(model.graph.input, lambda value: value.name in inputs)
+    tidy.keep(model.graph.input, lambda value: value.name in inputs)
     return model
 
 
-def draft(spec: WorkloadSpec, file: Path) -> Draft:
+def draft(spec: WorkloadSpec, file: Path, scratch: TemporaryDirectory[str] | None = None) -> Draft:
+    """`scratch` is the folder of a temporary file. It is kept until the weights are written."""
     model = _read(file)
-    open_axes = dimensions.open_axes(model, spec.shapes)
+    open_axes = dimensions.open_axes(dimensions.signature(model), spec.shapes)
     if model.functions:
         # Inlined, they may pass the nesting limit. The runtime still loads them as they are.
         with best_effort("Inlining the functions"):
@@ -69,15 +74,17 @@ def draft(spec: WorkloadSpec, file: Path) -> Draft:
     # Before IR version 4 every weight had to be an input.
     model.ir_version = min(max(model.ir_version, 4), newest_ir)
     cut.apply(model, spec.outputs, spec.pins)
-    if edit.opset(model) > _NEWEST_OPSET:
-        model = edit.with_opset(model, _NEWEST_OPSET)
-    elif 0 < edit.opset(model) < _OLDEST_OPSET:
-        model = edit.with_opset(model, 13)
-    edit.name_nodes(model)
+    if opset(model) > _NEWEST_OPSET:
+        model = with_opset(model, _NEWEST_OPSET)
+    elif 0 < opset(model) < _OLDEST_OPSET:
+        model = with_opset(model, 13)
+    tidy.name_nodes(model)
 
     def write_weights(folder: Path) -> None:
         files.side_files(model, file)
         files.copy_weights(model, file, folder)
+        if scratch:
+            scratch.cleanup()
 
     return Draft(model=model, write_weights=write_weights, open_axes=open_axes)
 
@@ -88,21 +95,19 @@ def _retype(model: onnx.ModelProto, types: Mapping[str, str]) -> None:
         expected = value.type.tensor_type.elem_type
         given = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(types[value.name]))
         if given != expected:
-            cast = f"{value.name}_cast"
-            edit.rename(model, {value.name: cast})
-            model.graph.node.insert(
-                0, onnx.helper.make_node("Cast", [value.name], [cast], cast, to=expected)
-            )
+            name, cast = value.name, f"{value.name}_cast"
+            tidy.rename(model, {name: cast})
+            Builder(model.graph, at=0).op("Cast", name, name=cast, outputs=[cast], to=expected)
             value.type.tensor_type.elem_type = given
 
 
 def encodings(stored: Path) -> Encodings:
     graph = Graph(files.read_model(stored))
-    found = {name: graph.consumers[name][:1] for name in graph.inputs}
-    found |= {name: [graph.producer[name]] for name in graph.outputs if name in graph.producer}
+    at_edges = {name: graph.consumers[name][:1] for name in graph.inputs}
+    at_edges |= {name: [graph.producer[name]] for name in graph.outputs if name in graph.producer}
     return {
         name: encoding
-        for name, nodes in found.items()
+        for name, nodes in at_edges.items()
         for node in nodes
         if node.op_type == (DEQUANTIZE if name in graph.inputs else QUANTIZE)
         and (encoding := qdq.encoding(graph, node))
@@ -116,8 +121,7 @@ def reference(stored: Path) -> tuple[Answer | None, str]:
         return None, "the model is precompiled, so only its own device can run it"
     with runtime.failing_as("unsupported", "ONNX Runtime can't load the model: {cause}."):
         session = runtime.open_literal(stored)
-    nodes = [node for graph in files.all_graphs(model.graph) for node in graph.node]
-    if _SATURATING.isdisjoint(node.op_type for node in nodes):
+    if _SATURATING.isdisjoint(node.op_type for node in files.all_nodes(model.graph)):
         return lambda feed: runtime.run_once(session, feed), "ONNX Runtime, graph unoptimised"
     # Imported here: it is slow to load, and only quantized models need it.
     from onnx.reference import ReferenceEvaluator

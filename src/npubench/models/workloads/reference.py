@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import onnx
-
 from npubench.errors import CellError, InputError
-from npubench.models import formats
 from npubench.models.formats import Encodings
+from npubench.models.graph import tidy
 from npubench.models.graph.shapes import Tensor, shape_text
 from npubench.models.graph.view import Graph
+from npubench.models.workloads import dimensions
 from npubench.models.workloads.draft import Draft
-from npubench.models.workloads.load import load_draft
+from npubench.models.workloads.load import load_draft, load_summary
 from npubench.specs import WorkloadSpec
 from npubench.store.records import Port
 
@@ -21,14 +20,14 @@ Declared = Sequence[int | str] | None
 
 def matching_draft(spec: WorkloadSpec, file: Path, graph: Graph) -> Draft:
     """The reference at the model's sizes, with its inputs and outputs in the model's order."""
-    reader, whole = formats.of_file(file).reader(), WorkloadSpec(name=file.name, file=file)
+    whole = WorkloadSpec(name=file.name, file=file)
     cut = replace(whole, outputs=tuple(graph.outputs), pins=spec.pins, params=spec.params)
     try:
-        summary = reader.summary(cut, file)
+        summary = load_summary(cut, file)
     except InputError:
         # It has other names for its outputs, so they are paired in order.
         cut = replace(cut, outputs=())
-        summary = reader.summary(cut, file)
+        summary = load_summary(cut, file)
     live = [name for name in summary.signature if name not in (*summary.unused, *spec.pins)]
     inputs = _paired(file, "inputs", graph.inputs, live)
     shapes = {}
@@ -42,18 +41,10 @@ def matching_draft(spec: WorkloadSpec, file: Path, graph: Graph) -> Draft:
     draft = load_draft(replace(cut, shapes=shapes))
     body = draft.model.graph
     _paired(file, "outputs", graph.outputs, [value.name for value in body.output])
-    by_name = {value.name: value for value in body.input}
-    ordered = onnx.GraphProto(input=[by_name[name] for name in inputs])
-    del body.input[:]
-    body.input.extend(ordered.input)
+    tidy.keep(body.input, lambda value: value.name in inputs)
+    body.input.sort(key=lambda value: inputs.index(value.name))
     # The model's sizes fix the reference's, so samples may be fitted only where they were open.
-    open_axes = {
-        name: [
-            axis for axis, size in enumerate(summary.signature[name] or ()) if isinstance(size, str)
-        ]
-        for name in inputs
-    }
-    return replace(draft, open_axes=open_axes)
+    return replace(draft, open_axes=dimensions.open_axes(summary.signature))
 
 
 def ports(file: Path, graph: Graph, reference: Graph, encodings: Encodings) -> tuple[Port, ...]:
@@ -61,7 +52,7 @@ def ports(file: Path, graph: Graph, reference: Graph, encodings: Encodings) -> t
     pairs = zip(
         (*graph.inputs, *graph.outputs), (*reference.inputs, *reference.outputs), strict=True
     )
-    found: list[Port] = []
+    paired: list[Port] = []
     for name, other in pairs:
         own, theirs = graph.tensor(name), reference.tensor(other)
         port = Port(name=name, dtype=own.dtype)
@@ -75,15 +66,15 @@ def ports(file: Path, graph: Graph, reference: Graph, encodings: Encodings) -> t
             port = replace(port, scale=encodings[name][0], zero_point=encodings[name][1])
         if own.shape is not None and theirs.shape is not None:
             # Where both layouts have one shape, an output is taken to follow the inputs.
-            follows = name in graph.outputs and any(one.channels_last for one in found)
+            follows = name in graph.outputs and any(earlier.channels_last for earlier in paired)
             if (follows or own.shape != theirs.shape) and _channels_first(
                 own.shape
             ) == theirs.shape:
                 port = replace(port, channels_last=len(own.shape) > 2)
             elif _squeezed(own) != _squeezed(theirs):
                 raise _unlike(file, f"its '{other}' is {theirs}", own.shape)
-        found.append(port)
-    return tuple(found)
+        paired.append(port)
+    return tuple(paired)
 
 
 def _paired(file: Path, what: str, own: Sequence[str], theirs: Sequence[str]) -> Sequence[str]:

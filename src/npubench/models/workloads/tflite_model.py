@@ -4,20 +4,13 @@ import shutil
 from pathlib import Path
 
 from npubench.models import runtime
-from npubench.models.formats import STORED_TFLITE, Encodings, Summary
-from npubench.models.tflite import files
+from npubench.models.formats import STORED_TFLITE, Encodings
 from npubench.models.tflite.outline import read_outline
 from npubench.models.workloads import dimensions
 from npubench.models.workloads.draft import Answer, Draft
-from npubench.specs import WorkloadSpec
 
 
-def summary(spec: WorkloadSpec, file: Path) -> Summary:
-    files.require_identifier(file)
-    return Summary()
-
-
-def draft(spec: WorkloadSpec, file: Path) -> Draft:
+def draft(file: Path) -> Draft:
     outline = read_outline(file)
     dimensions.require_tensors(outline)
 

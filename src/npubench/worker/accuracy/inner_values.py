@@ -1,16 +1,13 @@
 """Read the tensors inside a model, by running a copy of it that has more outputs."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
 from npubench.models import runtime
 from npubench.models.graph import files
+from npubench.models.graph.builder import Builder
 from npubench.models.runtime import Array, Feed
 from npubench.worker.accuracy.snr import sample_positions
 
@@ -22,31 +19,30 @@ class Probed:
 
     def __init__(self, source: Path, model: onnx.ModelProto | None = None) -> None:
         self._source, self._model = source, model or files.read_model(source)
-        self._own, self._numbers = len(self._model.graph.output), itertools.count()
-        self._flat = self._constant(np.array([-1], np.int64))
+        self._own = len(self._model.graph.output)
+        self._builder = Builder(self._model.graph, "npubench/")
 
     def sample(self, name: str, size: int | None) -> None:
         """A few of the tensor's values, always from the same positions: its first, with no size."""
-        flat = self._node("Reshape", name, self._flat)
+        op, output = self._builder.op, self._builder.output
+        flat = op("Reshape", name, [-1])
         if size is None:
-            ends = (self._constant(np.array([end], np.int64)) for end in (0, _VALUES_PER_TENSOR))
-            self._output(self._as_float(self._node("Slice", flat, *ends)), None)
+            output(self._as_float(op("Slice", flat, [0], [_VALUES_PER_TENSOR])))
         else:
             positions = sample_positions(size, _VALUES_PER_TENSOR).astype("int64")
-            values = self._node("Gather", flat, self._constant(positions))
-            self._output(self._as_float(values), [len(positions)])
+            output(self._as_float(op("Gather", flat, positions)), [len(positions)])
 
     def extremes(self, name: str) -> None:
         """Two outputs: the tensor's least value, and its greatest."""
         values = self._as_float(name)
         for reduction in ("ReduceMin", "ReduceMax"):
-            self._output(self._node(reduction, values, keepdims=0), [])
+            self._builder.output(self._builder.op(reduction, values, keepdims=0), [])
 
     def whole(self, name: str) -> None:
-        self._output(self._as_float(name), None)
+        self._builder.output(self._as_float(name))
 
     def shape(self, name: str) -> None:
-        self._output(self._node("Shape", name), None, onnx.TensorProto.INT64)
+        self._builder.output(self._builder.op("Shape", name), dtype="int64")
 
     def run(self, run: Callable[[Path], list[Array]]) -> list[Array]:
         """The added outputs, as `run` computes the outputs of a model file."""
@@ -55,24 +51,8 @@ class Probed:
 
     def on_cpu(self, feeds: Iterable[Feed]) -> Iterator[list[Array]]:
         """The added outputs for each feed, with exact float arithmetic."""
-        with files.written_beside(self._model, self._source) as path:
-            session = runtime.open_literal(path)
+        session = files.open_edited(self._model, self._source)
         return (runtime.run_once(session, feed)[self._own :] for feed in feeds)
 
-    def _constant(self, values: Array) -> str:
-        name = f"npubench/{next(self._numbers)}"
-        self._model.graph.initializer.append(numpy_helper.from_array(values, name))
-        return name
-
     def _as_float(self, name: str) -> str:
-        return self._node("Cast", name, to=onnx.TensorProto.FLOAT)
-
-    def _node(self, op_type: str, *inputs: str, **attributes: Any) -> str:
-        name = f"npubench/{next(self._numbers)}"
-        self._model.graph.node.append(helper.make_node(op_type, inputs, [name], name, **attributes))
-        return name
-
-    def _output(
-        self, name: str, shape: Sequence[int] | None, kind: int = onnx.TensorProto.FLOAT
-    ) -> None:
-        self._model.graph.output.append(helper.make_tensor_value_info(name, kind, shape))
+        return self._builder.op("Cast", name, to=onnx.TensorProto.FLOAT)

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
 from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.graph import files, flow
+from npubench.models.graph.builder import Builder
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array
 from npubench.models.schemes.catalog import bits
@@ -55,8 +55,7 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
     graph, original = Graph(files.read_model(narrow)), Graph(files.read_model(source))
     find = _activations if bits(job.definition.activations) == 8 else _second_operands
     layers = _by_layer(find(graph, original), float_model(job.workload_folder))
-    with files.written_beside(_switched(graph, original, layers), narrow) as path:
-        session = runtime.open_literal(path)
+    session = files.open_edited(_switched(graph, original, layers), narrow)
 
     def answer(sample: int, rounded: Collection[int]) -> list[Array]:
         feed = tensors.encode(model.inputs, tensors.load(job.workload_folder, "inputs", sample))
@@ -106,12 +105,12 @@ def _with_margin(actual: Array, expected: Array) -> Array:
 
 def _activations(graph: Graph, original: Graph) -> Iterator[_Site]:
     """A tensor keeps its bits only if its writer and all its readers are wider."""
-    for one in unrounded.roundings(graph, original):
-        writer = graph.producer.get(flow.source(graph, one.tensor, _PASSING_ON))
-        for node in graph.consumers[one.integers]:
+    for rounding in unrounded.roundings(graph, original):
+        writer = graph.producer.get(flow.source(graph, rounding.tensor, _PASSING_ON))
+        for node in graph.consumers[rounding.integers]:
             users = (u for u in graph.consumers[node.output[0]] if u.op_type not in _PASSING_ON)
-            names = (one.name for one in filter(None, [writer, *users]))
-            yield _Site(node.output[0], one.tensor, tuple(names), one.low, one.high)
+            names = (user.name for user in filter(None, [writer, *users]))
+            yield _Site(node.output[0], rounding.tensor, tuple(names), rounding.low, rounding.high)
     yield from _operands(graph, original, _is_constant_operand)
 
 
@@ -154,21 +153,16 @@ def _switch(layer: int) -> str:
 
 def _switched(graph: Graph, original: Graph, layers: Sequence[list[_Site]]) -> onnx.ModelProto:
     """This edits the graph's model."""
-    body, done = graph.model.graph, set()
+    builder, done = Builder(graph.model.graph, "npubench/"), set()
     for number, sites in enumerate(layers):
-        body.input.append(helper.make_tensor_value_info(_switch(number), onnx.TensorProto.BOOL, []))
+        switch = builder.input(_switch(number), [], "bool")
         for site in (site for site in sites if site.rounded not in done):
             done.add(site.rounded)
-            rounded, exact, low, high = (f"{site.rounded}/{part}" for part in "relh")
             given = site.exact
             if given in original.stored:
-                (weights := body.initializer.add()).CopyFrom(original.stored[given])
+                (weights := builder.graph.initializer.add()).CopyFrom(original.stored[given])
                 weights.name = given = f"{site.rounded}/weights"
-            for name, bound in ((low, site.low), (high, site.high)):
-                body.initializer.append(numpy_helper.from_array(np.array(bound, "float32"), name))
-            graph.producer[site.rounded].output[0] = rounded
-            body.node.append(helper.make_node("Clip", [given, low, high], [exact]))
-            body.node.append(
-                helper.make_node("Where", [_switch(number), rounded, exact], [site.rounded])
-            )
+            rounded = graph.producer[site.rounded].output[0] = f"{site.rounded}/rounded"
+            exact = builder.op("Clip", given, np.float32(site.low), np.float32(site.high))
+            builder.op("Where", switch, rounded, exact, outputs=[site.rounded])
     return graph.model

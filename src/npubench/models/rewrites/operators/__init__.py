@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import Editor, is_used, operand, shape_of
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import is_used, operand, shape_of
 from npubench.models.rewrites.operators import attention, fused, rotary, standard
 
 # Each gives the node's results in order. None, or a shorter list, for those that it can't give.

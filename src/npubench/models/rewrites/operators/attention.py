@@ -5,16 +5,8 @@ from collections.abc import Container
 import numpy as np
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import (
-    Editor,
-    Operand,
-    constant,
-    operand,
-    optional,
-    resized,
-    setting,
-    shape_of,
-)
+from npubench.models.graph.editor import Editor, Operand
+from npubench.models.graph.nodes import constant, operand, optional, resized, setting, shape_of
 from npubench.models.rewrites.operators.fused import added
 from npubench.models.rewrites.operators.rotary import counted_from, rotated
 
@@ -34,7 +26,7 @@ def self_attention(editor: Editor, node: ir.Node) -> list[ir.Value]:
     if not _has_only(node, (0, 1, 2, 3, 5), (*_MASKED, "qkv_hidden_sizes")):
         return []
     sizes = setting(node, "qkv_hidden_sizes") or [shape_of(weights)[1] // 3] * 3
-    products = [editor.op("MatMul", x, one) for one in editor.split(operand(node, 1), 1, sizes)]
+    products = [editor.op("MatMul", x, piece) for piece in editor.split(operand(node, 1), 1, sizes)]
     q, k, v = _biased_heads(editor, node, products, bias)
     return _masked(editor, node, q, k, v, mask, extra)
 
@@ -70,7 +62,7 @@ def group_query(editor: Editor, node: ir.Node) -> list[ir.Value]:
         given = editor.split(given[0], 2, [width // sum(counts) * count for count in counts])
     if any(shape_of(value)[1:2] != (length,) for value in given):
         return []
-    q, k, v = (_heads(editor, one, count) for one, count in zip(given, counts, strict=True))
+    q, k, v = (_heads(editor, x, count) for x, count in zip(given, counts, strict=True))
     is_prompt = total.item() == length
     last = editor.once(Editor.reshape, operand(node, 5), shape_of(q)[:1])
     positions = editor.once(_positions, None if is_prompt else last, length)
@@ -93,11 +85,11 @@ def group_query(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 def _has_only(node: ir.Node, inputs: Container[int], attributes: Container[str]) -> bool:
     """Whether it uses no other inputs and attributes than these, and its shapes are known."""
-    given = {position: one.shape for position, one in enumerate(node.inputs) if one is not None}
+    given = {position: x.shape for position, x in enumerate(node.inputs) if x is not None}
     return all(
         position in inputs and shape is not None and shape.is_static()
         for position, shape in given.items()
-    ) and all(name in attributes or one.value in _OFF for name, one in node.attributes.items())
+    ) and all(name in attributes or attr.value in _OFF for name, attr in node.attributes.items())
 
 
 def _heads(editor: Editor, x: ir.Value, count: int) -> ir.Value:

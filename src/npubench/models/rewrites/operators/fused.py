@@ -5,14 +5,8 @@ import functools
 import numpy as np
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import (
-    Editor,
-    constant,
-    operand,
-    optional,
-    setting,
-    shape_of,
-)
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import constant, operand, optional, setting, shape_of
 
 _EPSILON = 1e-12
 _FIRST_OPSET_WITH_GELU = 20

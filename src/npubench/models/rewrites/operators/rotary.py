@@ -3,7 +3,8 @@
 import numpy as np
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import Editor, Shape, operand, setting, shape_of
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import Shape, operand, setting, shape_of
 
 
 def rotary_embedding(editor: Editor, node: ir.Node) -> list[ir.Value]:

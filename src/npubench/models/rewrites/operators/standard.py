@@ -5,7 +5,8 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from npubench.models.rewrites.editor import Editor, constant, operand, optional, setting, shape_of
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import constant, operand, optional, setting, shape_of
 
 # Fitted: erf(x) is within 4e-5 of tanh(a x + b x^3 + c x^5), less than fp16 can show near 1.
 _ERF = (1.12814, 0.104091, -0.001791)
@@ -126,6 +127,6 @@ def reduce_log_sum(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 def _sum(editor: Editor, reduction: ir.Node, terms: ir.Value) -> ir.Value:
     """Over the axes of that reduction."""
-    attributes = {name: one for name, one in reduction.attributes.items() if name != "axes"}
+    attributes = {name: given for name, given in reduction.attributes.items() if name != "axes"}
     axes = setting(reduction, "axes") or optional(reduction, 1)
     return editor.op("ReduceSum", terms, axes, **attributes)

@@ -25,25 +25,25 @@ def transpose(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:
 
 
 def concat(w: Lowering, node: onnx.NodeProto, out: Encoding) -> Value:
-    """TFLite joins only parts that have the scale of the whole."""
+    """TFLite joins only tensors that have the scale of the whole."""
     order = next(w.values[name].order for name in node.input if name not in w.constants)
-    parts = [
+    pieces = [
         w.constant(w.constants[name], order, out)
         if name in w.constants
         else w.arranged(w.recoded(w.values[name], out), order)
         for name in node.input
     ]
     axis = order.index(attribute(node, "axis") % len(order))
-    return w.op("CONCATENATION", parts, out, shape=w.shape(node.output[0]), axis=axis)
+    return w.op("CONCATENATION", pieces, out, shape=w.shape(node.output[0]), axis=axis)
 
 
 def split(w: Lowering, node: onnx.NodeProto, _: Encoding) -> list[Value]:
     x, axis = w.values[node.input[0]], attribute(node, "axis", 0)
-    starts, parts = [0] * x.rank, []
+    starts, pieces = [0] * x.rank, []
     for name in node.output:
-        parts.append(w.sliced(x, starts, w.shape(name)))
+        pieces.append(w.sliced(x, starts, w.shape(name)))
         starts[axis] += w.shape(name)[axis]
-    return parts
+    return pieces
 
 
 def slice_(w: Lowering, node: onnx.NodeProto, _: Encoding) -> Value:

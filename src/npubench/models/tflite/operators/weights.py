@@ -23,9 +23,9 @@ def symmetric(
         raise refusal(node, "its weights are not constant")
     if x.is_float:
         return by_channel(w.constants[name]).astype(np.float32), np.empty(0)
-    if (found := w.constants.steps(name)) is None:
+    if (quantized := w.constants.steps(name)) is None:
         raise refusal(node, "its activations are quantized, but not its weights")
-    steps, scales = map(by_channel, found)
+    steps, scales = map(by_channel, quantized)
     if steps.dtype != np.int16:
         raise refusal(node, "its weights have more than 8 bits. Use a16w8")
     if any(scales.strides[axis] and scales.shape[axis] > 1 for axis in range(1, scales.ndim)):

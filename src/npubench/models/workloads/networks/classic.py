@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from npubench.models.workloads.blocks import concat, conv, fully_connected, halve, smooth
-from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft
+from npubench.models.workloads.network import Network, Ref
 
 
-def vgg16(g: Builder, batch: int) -> Draft:
+def vgg16(g: Network, batch: int) -> Draft:
     x = g.input("image", batch, 3, 224, 224)
     for filters, count in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
         for _ in range(count):
@@ -17,7 +17,7 @@ def vgg16(g: Builder, batch: int) -> Draft:
     return g.finish(fully_connected(g, x, 1000))
 
 
-def resnet18(g: Builder, batch: int) -> Draft:
+def resnet18(g: Network, batch: int) -> Draft:
     """As in Tengine, the first block has a projection too."""
 
     def branch(x: Ref, width: int, stride: int) -> Ref:
@@ -26,7 +26,7 @@ def resnet18(g: Builder, batch: int) -> Draft:
     return _resnet(g, batch, (2, 2, 2, 2), branch)
 
 
-def resnet50(g: Builder, batch: int) -> Draft:
+def resnet50(g: Network, batch: int) -> Draft:
     """Version 1, which strides in the first convolution of a block."""
 
     def branch(x: Ref, width: int, stride: int) -> Ref:
@@ -37,7 +37,7 @@ def resnet50(g: Builder, batch: int) -> Draft:
     return _resnet(g, batch, (3, 4, 6, 3), branch)
 
 
-def googlenet(g: Builder, batch: int) -> Draft:
+def googlenet(g: Network, batch: int) -> Draft:
     x = halve(g, conv(g, g.input("image", batch, 3, 224, 224), 64, 7, 2))
     x = g.op("LRN", conv(g, conv(g, g.op("LRN", x, size=5), 64), 192, 3), size=5)
     stages = (
@@ -64,7 +64,7 @@ def googlenet(g: Builder, batch: int) -> Draft:
     return _classify(g, x)
 
 
-def inception_v3(g: Builder, batch: int) -> Draft:
+def inception_v3(g: Network, batch: int) -> Draft:
     def tower(x: Ref, *layers: tuple[int, int | tuple[int, int]]) -> Ref:
         for filters, kernel in layers:
             x = conv(g, x, filters, kernel)
@@ -97,7 +97,7 @@ def inception_v3(g: Builder, batch: int) -> Draft:
 
 
 def _resnet(
-    g: Builder, batch: int, counts: tuple[int, ...], branch: Callable[[Ref, int, int], Ref]
+    g: Network, batch: int, counts: tuple[int, ...], branch: Callable[[Ref, int, int], Ref]
 ) -> Draft:
     x = halve(g, conv(g, g.input("image", batch, 3, 224, 224), 64, 7, 2))
     for width, stride, count in zip((64, 128, 256, 512), (1, 2, 2, 2), counts, strict=True):
@@ -108,5 +108,5 @@ def _resnet(
     return _classify(g, x)
 
 
-def _classify(g: Builder, x: Ref) -> Draft:
+def _classify(g: Network, x: Ref) -> Draft:
     return g.finish(fully_connected(g, g.op("GlobalAveragePool", x), 1000))

@@ -3,27 +3,27 @@
 import numpy as np
 
 from npubench.models.workloads.blocks import concat, conv, halve, separable
-from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft
+from npubench.models.workloads.network import Network, Ref
 from npubench.models.workloads.networks.mobile import MOBILENET_STAGES
 
 
-def mobilenet_ssd(g: Builder, batch: int) -> Draft:
+def mobilenet_ssd(g: Network, batch: int) -> Draft:
     maps = _mobilenet(g, g.input("image", batch, 3, 300, 300), 1)[1:]
     for filters in (512, 256, 256, 128):
         maps.append(conv(g, conv(g, maps[-1], filters // 2), filters, 3, 2))
 
     def head(values: int) -> Ref:
-        parts = []
+        levels = []
         for index, x in enumerate(maps):
             y = conv(g, x, (6 if index else 3) * values, act=None)
-            parts.append(g.op("Flatten", g.op("Transpose", y, perm=(0, 2, 3, 1))))
-        return concat(g, *parts)
+            levels.append(g.op("Flatten", g.op("Transpose", y, perm=(0, 2, 3, 1))))
+        return concat(g, *levels)
 
     return g.finish(head(4), g.op("Softmax", g.reshape(head(21), batch, -1, 21), axis=2))
 
 
-def retinaface(g: Builder, batch: int) -> Draft:
+def retinaface(g: Network, batch: int) -> Draft:
     *finer, coarsest = _mobilenet(g, g.input("image", batch, 3, 320, 240), 4)
     levels = [conv(g, coarsest, 64)]
     for x in reversed(finer):
@@ -34,8 +34,8 @@ def retinaface(g: Builder, batch: int) -> Draft:
     outputs = []
     for x in levels:
         near = conv(g, x, 16, 3)
-        parts = ((x, 32), (near, 16), (conv(g, near, 16, 3), 16))
-        y = g.op("Relu", concat(g, *(conv(g, p, filters, 3, act=None) for p, filters in parts)))
+        branches = ((x, 32), (near, 16), (conv(g, near, 16, 3), 16))
+        y = g.op("Relu", concat(g, *(conv(g, p, filters, 3, act=None) for p, filters in branches)))
         scores = conv(g, y, 4, act=None)
         faces = g.op("Softmax", g.reshape(scores, batch, 2, -1, scores.shape[3]), axis=1)
         outputs.append(g.reshape(faces, *scores.shape))
@@ -43,7 +43,7 @@ def retinaface(g: Builder, batch: int) -> Draft:
     return g.finish(*outputs)
 
 
-def yolov3_tiny(g: Builder, batch: int) -> Draft:
+def yolov3_tiny(g: Network, batch: int) -> Draft:
     def leaky(x: Ref, filters: int, kernel: int = 3) -> Ref:
         return conv(g, x, filters, kernel, act="LeakyRelu", gain=0.9)
 
@@ -57,7 +57,7 @@ def yolov3_tiny(g: Builder, batch: int) -> Draft:
     return g.finish(*(conv(g, y, 255, act=None) for y in (leaky(coarse, 512), leaky(fine, 256))))
 
 
-def _mobilenet(g: Builder, image: Ref, thinning: int) -> list[Ref]:
+def _mobilenet(g: Network, image: Ref, thinning: int) -> list[Ref]:
     """The output of each of MobileNetV1's stages, with 1/`thinning` of its channels."""
     maps = [conv(g, image, 32 // thinning, 3, 2)]
     for stage in MOBILENET_STAGES:
@@ -65,7 +65,7 @@ def _mobilenet(g: Builder, image: Ref, thinning: int) -> list[Ref]:
     return maps[1:]
 
 
-def _upsample(g: Builder, x: Ref) -> Ref:
+def _upsample(g: Network, x: Ref) -> Ref:
     return g.op(
         "Resize",
         x,

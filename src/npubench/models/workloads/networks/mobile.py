@@ -10,10 +10,10 @@ from npubench.models.workloads.blocks import (
     halve,
     separable,
 )
-from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft
+from npubench.models.workloads.network import Network, Ref
 
-# MobileNetV1's layers in three parts, which end at 1/8, 1/16 and 1/32 of the input's size.
+# MobileNetV1's layers in three stages, which end at 1/8, 1/16 and 1/32 of the input's size.
 MOBILENET_STAGES = (
     [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1)],
     [(512, 2), *[(512, 1)] * 5],
@@ -21,7 +21,7 @@ MOBILENET_STAGES = (
 )
 
 
-def squeezenet_v1_1(g: Builder, batch: int) -> Draft:
+def squeezenet_v1_1(g: Network, batch: int) -> Draft:
     x = conv(g, g.input("image", batch, 3, 227, 227), 64, 3, 2, padded=False)
     for stage in ((16, 16), (32, 32), (48, 48, 64, 64)):
         x = halve(g, x)
@@ -31,14 +31,14 @@ def squeezenet_v1_1(g: Builder, batch: int) -> Draft:
     return g.finish(g.op("GlobalAveragePool", conv(g, x, 1000)))
 
 
-def mobilenet_v1(g: Builder, batch: int) -> Draft:
+def mobilenet_v1(g: Network, batch: int) -> Draft:
     x = conv(g, g.input("image", batch, 3, 224, 224), 32, 3, 2)
     for stage in MOBILENET_STAGES:
         x = separable(g, x, stage)
     return _classify(g, x)
 
 
-def mobilenet_v2(g: Builder, batch: int) -> Draft:
+def mobilenet_v2(g: Network, batch: int) -> Draft:
     """The Caffe port, which strides later than the paper's network and so does more work."""
     x = conv(g, g.input("image", batch, 3, 224, 224), 32, 3, 2)
     x = _bottleneck(g, x, 32, 16, 1, "Relu")
@@ -49,7 +49,7 @@ def mobilenet_v2(g: Builder, batch: int) -> Draft:
     return _classify(g, conv(g, x, 1280))
 
 
-def mobilenet_v3(g: Builder, batch: int) -> Draft:
+def mobilenet_v3(g: Network, batch: int) -> Draft:
     x = conv(g, g.input("image", batch, 3, 224, 224), 16, 3, 2, act="HardSwish")
     x = _project(g, x, depthwise(g, x), 16)
     # Kernel, inner width, filters, stride, and the width of the squeeze-and-excite gate.
@@ -69,12 +69,12 @@ def mobilenet_v3(g: Builder, batch: int) -> Draft:
     return g.finish(g.op("Flatten", conv(g, conv(g, x, 1280, act="HardSwish"), 1000, act=None)))
 
 
-def shufflenet_v2(g: Builder, batch: int) -> Draft:
+def shufflenet_v2(g: Network, batch: int) -> Draft:
     x = halve(g, conv(g, g.input("image", batch, 3, 224, 224), 24, 3, 2))
     for half, count in ((58, 4), (116, 8), (232, 4)):
         for index in range(count):
             if index:
-                kept, y = g.ops("Split", 2, [x], {"axis": 1, "num_outputs": 2})
+                kept, y = g.results("Split", x, outputs=2, axis=1, num_outputs=2)
             else:
                 kept, y = conv(g, depthwise(g, x, stride=2, act=None), half), x
             y = depthwise(g, conv(g, y, half), stride=1 if index else 2, act=None)
@@ -84,7 +84,7 @@ def shufflenet_v2(g: Builder, batch: int) -> Draft:
     return _classify(g, conv(g, x, 1024))
 
 
-def mobilefacenet(g: Builder, batch: int) -> Draft:
+def mobilefacenet(g: Network, batch: int) -> Draft:
     x = g.op("Sub", g.input("image", batch, 3, 112, 112), g.constant(0.5, np.float32))
     x = conv(g, g.op("Mul", x, g.constant(0.9, np.float32)), 64, 3, 2, act="PRelu")
     x = depthwise(g, x, act="PRelu")
@@ -96,11 +96,11 @@ def mobilefacenet(g: Builder, batch: int) -> Draft:
     return g.finish(fully_connected(g, x, 128))
 
 
-def _bottleneck(g: Builder, x: Ref, inner: int, filters: int, stride: int, act: str) -> Ref:
+def _bottleneck(g: Network, x: Ref, inner: int, filters: int, stride: int, act: str) -> Ref:
     return _project(g, x, depthwise(g, conv(g, x, inner, act=act), 3, stride, act), filters)
 
 
-def _project(g: Builder, x: Ref, y: Ref, filters: int, gain: float = 1.0) -> Ref:
+def _project(g: Network, x: Ref, y: Ref, filters: int, gain: float = 1.0) -> Ref:
     """End a block that took `x` to `y`, with a shortcut where the shapes allow one."""
     if (filters, *y.shape[2:]) != x.shape[1:]:
         return conv(g, y, filters, act=None, gain=gain)
@@ -108,5 +108,5 @@ def _project(g: Builder, x: Ref, y: Ref, filters: int, gain: float = 1.0) -> Ref
     return g.op("Add", x, conv(g, y, filters, act=None, gain=gain / 2))
 
 
-def _classify(g: Builder, x: Ref) -> Draft:
+def _classify(g: Network, x: Ref) -> Draft:
     return g.finish(conv(g, g.op("GlobalAveragePool", x), 1000, act=None))

@@ -1,8 +1,10 @@
-"""A simplified model in onnx-ir, with the few edits that the rewrites are written in."""
+"""Rewire a graph: a model in onnx-ir, with the few edits that the rewrites are written in.
+
+onnx-ir is slow to import, so only a build that rewrites loads this. See also builder.py.
+"""
 
 import contextlib
 import itertools
-import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,27 +15,14 @@ import onnx_ir as ir
 import onnxruntime as ort
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from npubench.models import runtime
 from npubench.models.graph import files
+from npubench.models.graph.nodes import RESHAPES, constant, operand, producer, shape_of
 from npubench.models.graph.skim import INLINE_BYTES
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Samples
 
-Shape = tuple[int, ...]
 # A list becomes an int64 constant, and a float takes the type of the first typed operand.
 Operand = ir.Value | Array | Sequence[int] | float | None
-
-# Each value of the output follows from the inputs' values at the same position.
-ELEMENTWISE = frozenset(
-    (
-        *("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Where", "PRelu", "Clip", "Cast"),
-        *("Relu", "LeakyRelu", "Elu", "Gelu", "Erf", "Sigmoid", "HardSigmoid", "HardSwish"),
-        *("Tanh", "Softplus", "Exp", "Log", "Sqrt", "Reciprocal", "Neg", "Abs", "Sin", "Cos"),
-        *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "And", "Or", "Not"),
-    )
-)
-# The output holds the first input's values, in the same order.
-RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 
 
 class Editor:
@@ -75,9 +64,9 @@ class Editor:
     def node(
         self, op_type: str, inputs: Sequence[Operand], attributes: Any, outputs: int = 1
     ) -> ir.Node:
-        types = (one.dtype for one in inputs if isinstance(one, ir.Value) and one.dtype)
-        dtype = next((one for one in types if one.is_floating_point()), None)
-        operands = [self._operand(one, dtype or ir.DataType.FLOAT) for one in inputs]
+        types = (given.dtype for given in inputs if isinstance(given, ir.Value) and given.dtype)
+        dtype = next((kind for kind in types if kind.is_floating_point()), None)
+        operands = [self._operand(given, dtype or ir.DataType.FLOAT) for given in inputs]
         name = self._new_name(op_type)
         node = ir.node(op_type, operands, attributes, num_outputs=outputs, name=name)
         for index, value in enumerate(node.outputs):
@@ -141,8 +130,7 @@ class Editor:
     def session(self) -> ort.InferenceSession:
         """It runs the graph as it now is."""
         self.graph.sort()
-        with files.written_beside(ir.to_proto(self.model), self._path) as path:
-            return runtime.open_literal(path)
+        return files.open_edited(ir.to_proto(self.model), self._path)
 
     def save(self, path: Path) -> None:
         """With its weights in a side file, and without the nodes that were replaced."""
@@ -178,76 +166,8 @@ def _infer(node: ir.Node, opset: int) -> None:
     unknown = onnx.defs.SchemaError, onnx.checker.ValidationError
     with contextlib.suppress(*unknown, onnx.shape_inference.InferenceError):
         schema, proto = onnx.defs.get_schema(node.op_type, opset), ir.serde.serialize_node(node)
-        found = onnx.shape_inference.infer_node_outputs(schema, proto, types, sizes)
+        inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, sizes)
         for value in node.outputs:
-            if (kind := found.get(value.name or "")) is not None:
+            if (kind := inferred.get(value.name or "")) is not None:
                 value.type = ir.serde.deserialize_type_proto_for_type(kind)
                 value.shape = ir.serde.deserialize_type_proto_for_shape(kind)
-
-
-def shape_of(value: ir.Value | None) -> Shape:
-    """Empty for a scalar, and where any size is unknown."""
-    known = value is not None and value.shape is not None and value.shape.is_static()
-    return tuple(value.shape.numpy()) if known else ()  # type: ignore[union-attr]
-
-
-def constant(value: ir.Value | None) -> Array | None:
-    tensor = None if value is None else ir.convenience.get_const_tensor(value)
-    return None if tensor is None else tensor.numpy()
-
-
-def operand(node: ir.Node, position: int = 0) -> ir.Value:
-    """An input that the operator requires."""
-    value = node.inputs[position]
-    assert value is not None
-    return value
-
-
-def optional(node: ir.Node, position: int) -> ir.Value | None:
-    """An input that may be left out."""
-    return node.inputs[position] if position < len(node.inputs) else None
-
-
-def is_used(value: ir.Value) -> bool:
-    return bool(value.uses()) or value.is_graph_output()
-
-
-def producer(value: ir.Value | None, *op_types: str) -> ir.Node | None:
-    node = None if value is None else value.producer()
-    return node if node is not None and node.op_type in op_types else None
-
-
-def only_user(value: ir.Value, *op_types: str) -> ir.Node | None:
-    users = value.consumers()
-    return users[0] if len(users) == 1 and users[0].op_type in op_types else None
-
-
-def setting(node: ir.Node, name: str, default: Any = None) -> Any:
-    """An attribute's value."""
-    return node.attributes[name].value if name in node.attributes else default
-
-
-def permutation(transpose: ir.Node) -> list[int]:
-    return list(setting(transpose, "perm") or reversed(range(len(shape_of(transpose.outputs[0])))))
-
-
-def reduced_axes(reduction: ir.Node) -> list[int] | None:
-    """Counted from the first. None where they are not known."""
-    rank, given = len(shape_of(operand(reduction))), optional(reduction, 1)
-    axes = setting(reduction, "axes", ()) if given is None else constant(given)
-    if axes is None or not rank:
-        return None
-    if len(axes) or setting(reduction, "noop_with_empty_axes"):
-        return [int(axis) % rank for axis in axes]
-    return list(range(rank))
-
-
-def same_cut(shape: Shape, axis: int, other: Shape) -> int | None:
-    """The axis of `other` at which a reshape of `shape` starts the values of `axis`."""
-    before = math.prod(shape[:axis])
-    starts = (i for i, size in enumerate(other) if size > 1 and math.prod(other[:i]) == before)
-    return next(starts, None)
-
-
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])

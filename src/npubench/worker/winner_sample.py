@@ -13,16 +13,18 @@ import numpy as np
 
 from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
-from npubench.models import formats, runtime
+from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, flow, qdq
 from npubench.models.graph.view import QUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.tflite.encoding import Encoding
 from npubench.models.workloads import masks, seeded
+from npubench.models.workloads.load import load_reference
 from npubench.specs import DEFAULT_SEED
-from npubench.store.records import Port
+from npubench.store.records import Output, Port
 from npubench.worker import tensors
+from npubench.worker.accuracy.meter import whole_slices
 from npubench.worker.accuracy.snr import SNR_LIMIT_DB, comparable, snr_db
 from npubench.worker.jobs import CheckJob, float_model
 
@@ -68,8 +70,8 @@ def generate(job: CheckJob, *, is_seeded: bool) -> tuple[list[Array], dict[str, 
     for _, sample, answer in sorted(tried, key=lambda attempt: -attempt[0]):
         arrays: dict[str, Array] = {}
         for index, expected in sample.expected.items():
-            discrete = job.workload.outputs[index].discrete
-            own = arrays_for_check(expected, answer[index], sample.real[index], discrete=discrete)
+            output = job.workload.outputs[index]
+            own = arrays_for_check(output, expected, answer[index], sample.real[index])
             arrays |= {f"{name}_{index}": array for name, array in own.items()}
         if arrays:
             return sample.inputs, arrays
@@ -82,8 +84,8 @@ def quantized_ranges(job: CheckJob) -> dict[str, tuple[float, float]]:
     encodings = {port.name: tensors.encoding(port) for port in job.model.inputs if port.scale}
     for node in (node for node in graph.nodes if node.op_type == QUANTIZE):
         name = flow.source(graph, node.input[0], flow.RESHAPES | {"Transpose"})
-        if name in graph.inputs and (found := qdq.encoding(graph, node)):
-            encodings.setdefault(name, Encoding(graph.tensor(node.output[0]).dtype, *found))
+        if name in graph.inputs and (step := qdq.encoding(graph, node)):
+            encodings.setdefault(name, Encoding(graph.tensor(node.output[0]).dtype, *step))
     return {
         name: (encoding.low, encoding.high)
         for name, encoding in encodings.items()
@@ -114,7 +116,7 @@ def _best_first(job: CheckJob, is_seeded: bool) -> Iterator[tuple[float, _Sample
     """Samples that the original accepts, each with the winner's score on the CPU."""
     path, crop = float_model(job.workload_folder), job.workload.crop
     original, session = Graph(files.read_model(path)), None
-    reference, _ = formats.of_stored(path).reader().reference(path)
+    reference, _ = load_reference(path)
     if reference is None:
         return
     if job.model.converted:
@@ -130,7 +132,7 @@ def _best_first(job: CheckJob, is_seeded: bool) -> Iterator[tuple[float, _Sample
             if crop:
                 plain = [Port(name=name, dtype="float32") for name in original.outputs]
                 answer = [tensors.decode(plain, crop, answer)[0][np.newaxis]]
-            compared = {i: answer[i] for i, one in enumerate(job.workload.outputs) if one.compared}
+            compared = {i: answer[i] for i, out in enumerate(job.workload.outputs) if out.compared}
             sample = _Sample(inputs, compared, masks.real_positions(original, feed, answer))
             if session:
                 outputs = runtime.run_once(session, tensors.encode(job.model.inputs, inputs))
@@ -175,7 +177,7 @@ def _scaled(noise: Array, span: tuple[float, float] | None, scale: float, positi
     return np.asarray(values.clip(low, high) if span else values, noise.dtype)
 
 
-def arrays_for_check(expected: Array, tuned: Array, real: Array, *, discrete: bool) -> Feed:
+def arrays_for_check(output: Output, expected: Array, tuned: Array, real: Array) -> Feed:
     """What check.py needs of one output. Empty if it holds nothing to compare."""
     if tuned.size != expected.size:
         return {}
@@ -184,24 +186,12 @@ def arrays_for_check(expected: Array, tuned: Array, real: Array, *, discrete: bo
     counts = real & comparable(expected, expected) & np.isfinite(expected) & np.isfinite(tuned)
     if not counts.any():
         return {}
-    whole = np.asarray(discrete or _whole_parts(expected, tuned))
+    slices = whole_slices(output, expected.shape)
+    # A scheme may put a class, beside a box and a score, on a scale whose steps are not whole.
+    stays_whole = slices.any() and (tuned == np.rint(tuned)).all(where=slices)
     return {
         "expected": expected,
         "tuned_error": np.asarray(tuned - expected),
         "compared": np.array(True) if counts.all() else counts,
-        "whole": whole if whole.any() else np.array(False),
+        "whole": slices if stays_whole else np.array(output.discrete),
     }
-
-
-def _whole_parts(expected: Array, tuned: Array) -> Array:
-    """Where floats stand for whole numbers, as those of a class do beside a box and a score."""
-    found = np.zeros(expected.shape, bool)
-    if expected.dtype.kind != "f":
-        return found
-    whole = (expected == np.rint(expected)) & (tuned == np.rint(tuned))
-    # A float is whole by chance as often as its type's steps are wide.
-    chance = np.where(expected == 0, 1, np.spacing(abs(expected)).clip(max=1))
-    for axis in range(expected.ndim) if whole.any() else ():
-        others = tuple(other for other in range(expected.ndim) if other != axis)
-        found |= whole.all(others, keepdims=True) & (chance.prod(others, keepdims=True) < 1e-3)
-    return found
