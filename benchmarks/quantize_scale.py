@@ -2,12 +2,12 @@
 
 python benchmarks/quantize_scale.py [--nodes 300 3000] [--chains dense conv] [--schemes u8 w4]
 
-Each cell is the CPU time of one build in this process, and its ratio to the cell before it.
+Each cell is the CPU time of one build in this process, with the SNR that it found. Below 20 dB
+a build also searches for the cause, which takes about as long again. So compare like with like.
 """
 
 import argparse
 import contextlib
-import itertools
 import logging
 import tempfile
 import time
@@ -61,9 +61,9 @@ def write_chain(path: Path, kind: str, nodes: int) -> None:
     onnx.save(builder.model(21), path)
 
 
-def build_seconds(kind: str, nodes: int, schemes: list[str]) -> dict[str, float]:
-    """Without the schemes that don't apply to this kind of chain."""
-    folder, seconds = Path(tempfile.mkdtemp(dir=Path.cwd())), {}
+def builds(kind: str, nodes: int, schemes: list[str]) -> dict[str, tuple[float, float | None]]:
+    """Seconds and SNR, without the schemes that don't apply to this kind of chain."""
+    folder, results = Path(tempfile.mkdtemp(dir=Path.cwd())), {}
     write_chain(file := folder / "chain.onnx", kind, nodes)
     (workload,) = prepare_workload(
         PrepareJob(spec=WorkloadSpec(name=kind, file=file), folder=folder)
@@ -73,9 +73,9 @@ def build_seconds(kind: str, nodes: int, schemes: list[str]) -> dict[str, float]
         job = BuildJob(scheme=scheme, workload=workload, workload_folder=folder, folder=target)
         with contextlib.suppress(CellError):
             began = time.process_time()
-            list(build_model(job))
-            seconds[scheme] = time.process_time() - began
-    return seconds
+            *_, model = build_model(job)
+            results[scheme] = time.process_time() - began, model.least_snr_db
+    return results
 
 
 def main() -> None:
@@ -86,15 +86,15 @@ def main() -> None:
     parser.add_argument("--schemes", nargs="+", default=schemes)
     asked = parser.parse_args()
     logging.disable(logging.WARNING)
-    print(f"{'chain':12}{'scheme':16}" + "".join(f"{n:>10} nodes" for n in asked.nodes))
+    print(f"{'chain':12}{'scheme':16}" + "".join(f"{n:>19} nodes" for n in asked.nodes))
     for kind in asked.chains:
         # The first build pays for the imports.
-        build_seconds(kind, 10, asked.schemes)
-        columns = [build_seconds(kind, nodes, asked.schemes) for nodes in asked.nodes]
+        builds(kind, 10, asked.schemes)
+        columns = [builds(kind, nodes, asked.schemes) for nodes in asked.nodes]
         for scheme in columns[0]:
-            times = [column[scheme] for column in columns]
-            cells = (f"{new:7.2f} s {new / old:5.1f}x" for old, new in itertools.pairwise(times))
-            print(f"{kind:12}{scheme:16}{times[0]:14.2f} s{''.join(cells)}", flush=True)
+            row = [column[scheme] for column in columns]
+            cells = (f"{s:9.2f} s {s / row[0][0]:5.1f}x {db or 0:3.0f} dB" for s, db in row)
+            print(f"{kind:12}{scheme:16}{''.join(cells)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -124,7 +125,8 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
     as_given: Callable[[Sequence[Array]], list[Array]] = list
     if job.workload.crop:
         # The original of every form of the MatMul is its plain form.
-        form = matmul.Form.of({**WORKLOADS[spec.name].defaults, **spec.params})
+        params: dict[str, Any] = {**WORKLOADS[spec.name].defaults, **spec.params}
+        form = matmul.Form(**params)
         plain = {**spec.params, "form": "batched", "pad": 1}
         original = Graph(load_draft(replace(spec, params=plain)).model)
         as_given = form.plain_operands

@@ -82,10 +82,6 @@ def parameters(decoder: Decoder) -> int:
     return layer_weights(decoder) + head_weights(decoder) * (1 if decoder.tied else 2)
 
 
-def cache_values(decoder: Decoder, context: int) -> int:
-    return 2 * decoder.layers * decoder.kv_heads * decoder.head_size * context
-
-
 def token_macs(decoder: Decoder, context: int) -> int:
     """For one token that attends to so many."""
     attention = 2 * decoder.layers * decoder.heads * decoder.head_size * context
@@ -112,7 +108,7 @@ def weight_bytes(decoder: Decoder, bits: Bits) -> float:
 
 
 def cache_bytes(decoder: Decoder, context: int, bits: Bits) -> float:
-    return cache_values(decoder, context) * bits.cache / 8
+    return 2 * decoder.layers * decoder.kv_heads * decoder.head_size * context * bits.cache / 8
 
 
 def token_bytes(decoder: Decoder, context: int, bits: Bits) -> float:

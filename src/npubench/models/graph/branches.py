@@ -1,14 +1,15 @@
 """Replace each `If` whose condition is known before the first run by the branch that it takes."""
 
-import numpy as np
+import functools
+
 import onnx
-from onnx import helper
 
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import tidy
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.files import all_graphs
 from npubench.models.graph.view import MEASURES, Graph, attribute, reads
+from npubench.models.runtime import Array
 
 
 def fold_conditions(model: onnx.ModelProto) -> None:
@@ -34,33 +35,18 @@ def how_to_fold(graph: Graph, node: onnx.NodeProto) -> str:
 
 def _taken_branches(graph: Graph) -> dict[str, str]:
     """The attribute that holds the branch, by the first output of each If that is decided."""
+
+    @functools.cache
+    def value(name: str) -> Array:
+        return graph.value(name, read=value)
+
     taken = {}
     for node in graph.nodes:
         if node.op_type == "If" and node.input[0] in graph.constants:
             with best_effort(f"Working out the condition of '{node.name}'"):
-                holds = _value(graph, node.input[0])
+                holds = value(node.input[0]).item()
                 taken[node.output[0]] = "then_branch" if holds else "else_branch"
     return taken
-
-
-def _value(graph: Graph, name: str) -> bool:
-    # Imported here: it is slow to load, and few models need it.
-    from onnx.reference import ReferenceEvaluator
-
-    nodes = graph.ancestors(name, MEASURES)
-    read = {name, *(tensor for n in nodes if n.op_type not in MEASURES for tensor in reads(n))}
-    constants = [tensor for tensor in graph.model.graph.initializer if tensor.name in read]
-    # A tensor of which only the shape is read needs no values.
-    measured = {
-        tensor: np.broadcast_to(np.int8(0), graph.tensor(tensor).shape or ())
-        for node in nodes
-        if node.op_type in MEASURES and (tensor := node.input[0]) not in read
-    }
-    inputs, outputs = (map(helper.make_empty_tensor_value_info, n) for n in (measured, [name]))
-    body = helper.make_graph(nodes, "condition", list(inputs), list(outputs), constants)
-    evaluator = ReferenceEvaluator(helper.make_model(body, opset_imports=graph.model.opset_import))
-    (condition,) = evaluator.run(None, measured)
-    return bool(np.asarray(condition).item())
 
 
 def _inline(model: onnx.ModelProto, output: str, side: str) -> None:

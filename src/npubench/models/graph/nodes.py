@@ -45,10 +45,6 @@ def optional(node: ir.Node, position: int) -> ir.Value | None:
     return node.inputs[position] if position < len(node.inputs) else None
 
 
-def is_used(value: ir.Value) -> bool:
-    return bool(value.uses()) or value.is_graph_output()
-
-
 def producer(value: ir.Value | None, *op_types: str) -> ir.Node | None:
     node = None if value is None else value.producer()
     return node if node is not None and node.op_type in op_types else None

@@ -1,15 +1,15 @@
 """Cut a graph into runs of consecutive operators, each of which is a model of its own."""
 
 import copy
+import itertools
+from collections import Counter
 
-import numpy as np
 import onnx
 
 from npubench.models.graph import tidy
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import MEASURES, Graph, attribute, reads
-from npubench.models.runtime import Array
+from npubench.models.graph.view import MEASURES, Graph, reads
 
 
 class Segments:
@@ -37,20 +37,23 @@ class Segments:
         Each half keeps a product. Lighter operators alone would mostly pay for their own inputs.
         """
         products = [i for i in segment if is_product(self.graph.operators[i].op_type)]
-        inside = [name for name in self._read if self._written[name] in segment]
         allowed = range(products[0] + 1, products[-1] + 1) if products else range(0)
-        ranked = []
-        for cut in allowed[len(allowed) // 4 : len(allowed) - len(allowed) // 4]:
-            sizes = [
-                self.graph.tensor(name).nbytes
-                for name in inside
-                if self._written[name] < cut <= self._read[name][-1]
-            ]
-            if None not in sizes:
-                # A cut before a product leaves each activation with the product that it fuses into.
-                fuses = cut not in products
-                off_centre = abs(2 * cut - segment.start - segment.stop)
-                ranked.append((sum(filter(None, sizes)), fuses, off_centre, cut))
+        # How the bytes that cross a cut change from the cut before. An unknown size forbids it.
+        changes, unknown = Counter[int](), set[int]()
+        for name in (name for name in self._read if self._written[name] in segment):
+            crossed = range(self._written[name] + 1, self._read[name][-1] + 1)
+            if (size := self.graph.tensor(name).nbytes) is None:
+                unknown.update(crossed)
+            changes[crossed.start] += size or 0
+            changes[crossed.stop] -= size or 0
+        crossing = list(itertools.accumulate(changes[cut] for cut in range(segment.stop)))
+        # A cut before a product leaves each activation with the product that it fuses into.
+        before_product, middle = set(products), segment.start + segment.stop
+        ranked = [
+            (crossing[cut], cut not in before_product, abs(2 * cut - middle), cut)
+            for cut in allowed[len(allowed) // 4 : len(allowed) - len(allowed) // 4]
+            if cut not in unknown
+        ]
         return [cut for *_, cut in sorted(ranked)]
 
     def model(self, segment: range) -> onnx.ModelProto:
@@ -67,7 +70,7 @@ class Segments:
         body = model.graph
         # A known shape must not pull in the operators that made the tensor which it measures.
         sizes = {
-            node.output[0]: _measured(graph, node)
+            node.output[0]: graph.value(node.output[0])
             for node in graph.nodes
             if node.op_type in MEASURES and node.output[0] in graph.constants
         }
@@ -83,10 +86,3 @@ class Segments:
                 add(name, graph.tensor(name).shape, graph.tensor(name).dtype)
         tidy.drop_unused(model)
         return model
-
-
-def _measured(graph: Graph, node: onnx.NodeProto) -> Array:
-    shape = np.array(graph.tensor(node.input[0]).shape, np.int64)
-    if node.op_type == "Size":
-        return np.array(shape.prod())
-    return shape[attribute(node, "start") : attribute(node, "end")]

@@ -1,15 +1,18 @@
 """A graph as a device sees it: the operators that do work at run time."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import onnx
 
 from npubench.models.graph import shapes
 from npubench.models.graph.files import subgraphs
 from npubench.models.graph.shapes import Tensor
+from npubench.models.runtime import Array
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 # Of the nodes in the outline of a TFLite file.
@@ -17,6 +20,7 @@ TFLITE_DOMAIN = "tflite"
 # These read only the shape of their input.
 MEASURES = ("Shape", "Size")
 _RANDOM = ("random", "bernoulli", "multinomial")
+_Read = Callable[[str], Array]
 
 
 class Graph:
@@ -59,6 +63,22 @@ class Graph:
             if fixed:
                 known.update(name for name in node.output if name)
         return known
+
+    def value(self, name: str, folder: str = "", read: _Read | None = None) -> Array:
+        """Compute one of the `constants`. `folder` holds the weights, and `read` gives operands."""
+        if name in self.stored:
+            # Reading a side file would leave its bytes in the graph.
+            return onnx.numpy_helper.to_array(copy.deepcopy(self.stored[name]), folder)
+        # Imported here: it is slow to load, and few models need it.
+        from onnx.reference import ReferenceEvaluator
+
+        node = self.producer[name]
+        if node.op_type in MEASURES:
+            feed = {node.input[0]: np.broadcast_to(0, self.tensor(node.input[0]).shape or ())}
+        else:
+            feed = {n: read(n) if read else self.value(n, folder) for n in reads(node)}
+        results: Any = ReferenceEvaluator(node, opsets={"": opset(self.model)}).run([name], feed)
+        return np.asarray(results[0])
 
     @cached_property
     def operators(self) -> list[onnx.NodeProto]:

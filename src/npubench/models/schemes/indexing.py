@@ -24,14 +24,13 @@ _indexes: dict[int, tuple[Sequence[Any], int, dict[str, Any]]] = {}
 @contextlib.contextmanager
 def indexed() -> Iterator[None]:
     """A name that a later ONNX Runtime lacks is left alone, which costs only time."""
-    swaps = {"ONNXModel": _IndexedModel, "find_by_name": _named, "get_initializer": _in_graphs}
     with contextlib.ExitStack() as undo:
         undo.callback(_indexes.clear)
         for path, module in list(sys.modules.items()):
             if path.startswith("onnxruntime.quantization."):
-                for name in swaps.keys() & vars(module).keys():
+                for name in _SWAPS.keys() & vars(module).keys():
                     undo.callback(setattr, module, name, getattr(module, name))
-                    setattr(module, name, swaps[name])
+                    setattr(module, name, _SWAPS[name])
         yield
 
 
@@ -122,3 +121,6 @@ class _IndexedModel(ONNXModel):  # type: ignore[misc]
         used.difference_update(name for node in graph.node for name in node.output)
         keep(graph.initializer, lambda tensor: tensor.name in used)
         return super().clean_initializers()
+
+
+_SWAPS = {"ONNXModel": _IndexedModel, "find_by_name": _named, "get_initializer": _in_graphs}

@@ -1,15 +1,13 @@
 """The values of an ONNX graph's constants, and the encodings that its Q and DQ nodes give."""
 
-import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from npubench.errors import CellError
-from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, attribute, opset
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, attribute
 from npubench.models.runtime import Array
 from npubench.models.tflite.encoding import Encoding
 
@@ -33,12 +31,9 @@ class Constants:
         return name in self._graph.constants
 
     def __getitem__(self, name: str) -> Array:
-        if name in self._graph.stored:
-            # Reading a side file would leave its bytes in the graph.
-            return numpy_helper.to_array(copy.deepcopy(self._graph.stored[name]), str(self._folder))
         if steps := self.steps(name):
             return np.asarray(steps[0] * steps[1], np.float32)
-        return self._evaluate(self._graph.producer[name], name)
+        return self._graph.value(name, str(self._folder), self.__getitem__)
 
     def of(self, node: onnx.NodeProto, position: int, default: Any = None) -> Any:
         """An input that must be constant, or `default` where it is left out."""
@@ -74,18 +69,3 @@ class Constants:
         if dtype not in ("int8", "uint8", "int16", "uint16"):
             raise refusal(node, f"an activation is in {dtype}")
         return Encoding(dtype, float(scale.item()), 0 if zero is None else int(zero.item()))
-
-    def _evaluate(self, node: onnx.NodeProto, name: str) -> Array:
-        # Imported here: it is slow to load, and a scheme's model has its constants folded.
-        from onnx.reference import ReferenceEvaluator
-
-        feed = {
-            source: self[source]
-            if source in self
-            else np.broadcast_to(0, self._graph.tensor(source).shape or ())
-            for source in node.input
-            if source
-        }
-        evaluator = ReferenceEvaluator(node, opsets={"": opset(self._graph.model)})
-        results: Any = evaluator.run([name], feed)
-        return np.asarray(results[0])

@@ -5,7 +5,7 @@ Every form computes the same product, and is credited with that product's operat
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,6 @@ from npubench.errors import CellError
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads.draft import Draft, Exact
 from npubench.models.workloads.network import Network, Ref
-from npubench.specs import Value
 from npubench.store.records import Crop
 
 _INPUT_RANGE = 0.2
@@ -104,12 +103,6 @@ class Form:
     pad: int
     weights: str
     form: str
-
-    @classmethod
-    def of(cls, params: Mapping[str, Value]) -> "Form":
-        sizes = (int(params[name]) for name in ("batch", "m", "n", "k", "pad"))
-        batch, m, n, k, pad = sizes
-        return cls(batch, m, n, k, pad, str(params["weights"]), str(params["form"]))
 
     @property
     def padded(self) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import is_used, operand, shape_of
+from npubench.models.graph.nodes import operand, shape_of
 from npubench.models.rewrites.operators import attention, fused, rotary, standard
 
 # Each gives the node's results in order. None, or a shorter list, for those that it can't give.
@@ -55,7 +55,7 @@ def replace_refused(editor: Editor) -> None:
         if equivalent is None or not shape_of(operand(node)):
             continue
         results = dict(zip(node.outputs, equivalent(editor, node), strict=False))
-        used = list(filter(is_used, node.outputs))
+        used = list(filter(node.outputs))
         pairs = [(old, new) for old in used if (new := results.get(old)) is not None]
         if len(pairs) == len(used):
             for old, new in pairs:
