@@ -55,7 +55,7 @@ def replace_refused(editor: Editor) -> None:
         if equivalent is None or not shape_of(operand(node)):
             continue
         results = dict(zip(node.outputs, equivalent(editor, node), strict=False))
-        used = list(filter(node.outputs))
+        used = [value for value in node.outputs if value.uses() or value.is_graph_output()]
         pairs = [(old, new) for old in used if (new := results.get(old)) is not None]
         if len(pairs) == len(used):
             for old, new in pairs:
