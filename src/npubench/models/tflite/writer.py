@@ -123,11 +123,7 @@ class _Writer:
                 wanted.add(FLOAT)
         if len(wanted) > 1 and any(encoding.is_float for encoding in wanted):
             return FLOAT
-        return max(
-            wanted,
-            key=lambda encoding: (-encoding.low, encoding.high, encoding.dtype),
-            default=FLOAT,
-        )
+        return max(wanted, key=lambda e: (-e.low, e.high, e.dtype), default=FLOAT)
 
     def _input(self, name: str) -> int:
         w = self._w

@@ -58,10 +58,8 @@ def read_samples(files: tuple[Path, ...], inputs: Mapping[str, Wanted]) -> Itera
         labels = {name: _shares(array, count, *rows) for name, array in others.items()}
         for index in range(count):
             feed = {
-                name: np.array(samples[name][index], order="C")
-                if name in samples
-                else _empty(wanted)
-                for name, wanted in inputs.items()
+                name: np.array(samples[name][index], order="C") if name in samples else _empty(port)
+                for name, port in inputs.items()
             }
             yield Sample(feed, {name: shares[index] for name, shares in labels.items()}, fitted)
 
