@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npubench.errors import CellError
-from npubench.models import formats
 from npubench.specs import WorkloadSpec
 from npubench.store import keys
 from npubench.store.records import Failure, Record
@@ -59,7 +58,10 @@ def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
 
 
 def _read_model(path: Path, spec: WorkloadSpec) -> tuple[Contents, list[Path]]:
-    summary = formats.of_file(path).reader().summary(spec, path)
+    # Imported here: it loads onnx, which a plan needs only for a file that has changed.
+    from npubench.models.workloads.load import load_summary
+
+    summary = load_summary(spec, path)
     if summary.problem:
         raise summary.problem
     found = Contents(

@@ -149,7 +149,7 @@ def _size(spec: WorkloadSpec) -> _Size:
         graph = Graph(load_draft(spec).model)
     except (CellError, InputError):
         return _Size()
-    weights = memory.total(memory.by_role(graph)["constants"]).bytes or 0
+    weights = memory.known_sum(t.nbytes for t in memory.by_role(graph)["constants"]) or 0
     return _Size(
         total_macs(graph) or 0,
         weights,

@@ -17,6 +17,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
+from npubench.models.workloads.load import load_reference
 from npubench.store.records import Cause, Model, Port, first_grown
 from npubench.worker import pulse, rewriting, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
@@ -98,7 +99,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     if model.converted:
         answer = functools.partial(runtime.run_once, runtime.open_literal(path))
     else:
-        answer, _ = formats.of_stored(path).reader().reference(path)
+        answer, _ = load_reference(path)
     if answer is None or not (samples := workload.tested(job.held_out)):
         return
     meter = ErrorMeter(workload.outputs)

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from npubench.errors import CellError
-from npubench.models import formats, runtime
+from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, memory, qdq, unknown_shapes
 from npubench.models.graph.macs import total_macs
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
-from npubench.models.workloads import masks, reference
+from npubench.models.workloads import masks, onnx_model, reference
 from npubench.models.workloads.arrays import Wanted
 from npubench.models.workloads.draft import Answer, Draft
-from npubench.models.workloads.load import load_draft
+from npubench.models.workloads.load import load_draft, load_encodings, load_reference
 from npubench.store.labels import files_label
 from npubench.store.records import Port, Workload
-from npubench.worker import pulse, samples, tensors
+from npubench.worker import pulse, sample_choice, tensors
 from npubench.worker.accuracy import order
 from npubench.worker.jobs import MODEL_FILE, REFERENCE_FILE, PrepareJob, float_model
 from npubench.worker.outputs import Outputs
@@ -49,19 +49,19 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     original = Graph(right.model) if spec.reference else graph
     draft.write_weights(job.folder)
     files.write_model(draft.model, path)
-    reader, ports = formats.of_stored(path).reader(), tuple[Port, ...]()
+    ports = tuple[Port, ...]()
     answer: Answer | None
     if draft.exact:
         answer, method = draft.exact.answer, "numpy in float64"
     elif spec.reference:
-        ports = reference.ports(spec.reference, graph, original, reader.encodings(path))
-        answer, method = formats.ONNX.reader().reference(float_model(job.folder))
+        ports = reference.ports(spec.reference, graph, original, load_encodings(path))
+        answer, method = onnx_model.reference(float_model(job.folder))
     else:
-        answer, method = reader.reference(path)
+        answer, method = load_reference(path)
 
     wanted = _wanted(original, right, ports)
-    chosen = samples.choose(job, original, right, wanted)
-    for index, sample in enumerate(samples.calibration(job, wanted, chosen.held_out)):
+    chosen = sample_choice.choose(job, original, right, wanted)
+    for index, sample in enumerate(sample_choice.calibration(job, wanted, chosen.held_out)):
         tensors.save(job.folder, "calibration", index, sample.feed.values())
     but = " that are not held out" if chosen.held_out else ""
     macs = draft.exact.macs if draft.exact else total_macs(graph)
@@ -113,7 +113,7 @@ def _wanted(graph: Graph, draft: Draft, ports: Sequence[Port]) -> dict[str, Want
 
 
 def _write_answers(
-    job: PrepareJob, workload: Workload, graph: Graph, answer: Answer, chosen: samples.Chosen
+    job: PrepareJob, workload: Workload, graph: Graph, answer: Answer, chosen: sample_choice.Chosen
 ) -> Workload:
     seen, counts = Outputs(graph, answer), [0, 0]
     for side, group in enumerate((chosen.tested, chosen.held_out)):
@@ -168,7 +168,7 @@ def _has_open_outputs(graph: Graph) -> bool:
     return any(graph.tensor(name).shape is None for name in graph.outputs)
 
 
-def _remarks(job: PrepareJob, graph: Graph, chosen: samples.Chosen) -> Iterator[str]:
+def _remarks(job: PrepareJob, graph: Graph, chosen: sample_choice.Chosen) -> Iterator[str]:
     if any(sample.fitted for sample in (*chosen.tested, *chosen.held_out)):
         yield "The test inputs were cut or padded to the model's sizes."
     if tensors.has(job.folder, "ranks"):

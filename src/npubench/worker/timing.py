@@ -19,9 +19,9 @@ from npubench.hardware import machine, power, usage
 from npubench.specs import Sampling
 from npubench.store.records import Round
 from npubench.store.samples import thinned
-from npubench.worker import loops, protocol, sampling, tensors
+from npubench.worker import loops, protocol, stopping, tensors
 from npubench.worker.jobs import RoundJob
-from npubench.worker.sampling import TimingLoop
+from npubench.worker.stopping import TimingLoop
 
 # Shorter than most bursts of other work, so that interleaved cells meet the same ones.
 _SLICE_S = 0.02
@@ -124,7 +124,7 @@ def slice_of(
 
 
 def _sample(loop: TimingLoop, scenario: Scenario, job: RoundJob) -> Round:
-    warmup, settled = sampling.warm_up(loop, job.sampling)
+    warmup, settled = stopping.warm_up(loop, job.sampling)
     run_slice, slice_s, how = slice_of(loop, scenario, job.sampling)
     # The speed of the host says nothing of an accelerator's, and a pause might let that sleep.
     yardstick = _yardstick() if job.on_cpu and scenario.can_interleave else None
@@ -135,7 +135,7 @@ def _sample(loop: TimingLoop, scenario: Scenario, job: RoundJob) -> Round:
     yardsticks: list[int] = []
     runs, seconds, others_s = 0, 0.0, 0.0
     while True:
-        state = sampling.state(how, medians, runs, seconds)
+        state = stopping.state(how, medians, runs, seconds)
         if not (_await_slice(state) if job.interleaved else state == "needs_samples"):
             break
         # Another cell has had the caches meanwhile. Only a short run would notice.
@@ -165,7 +165,7 @@ def _sample(loop: TimingLoop, scenario: Scenario, job: RoundJob) -> Round:
     )
 
 
-def _await_slice(state: sampling.State) -> bool:
+def _await_slice(state: stopping.State) -> bool:
     """Report to the launcher, which pauses this process. True if another time slice follows."""
     # Imported here, because only a worker may give up its standard output.
     from npubench.worker import channel

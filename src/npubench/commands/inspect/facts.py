@@ -18,10 +18,9 @@ from npubench.console import say
 from npubench.errors import CellError, InputError, choose, whole_number
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
-from npubench.models import formats
 from npubench.models.graph.dot import to_dot
 from npubench.models.graph.view import Graph
-from npubench.models.workloads.load import load_draft
+from npubench.models.workloads.load import load_draft, load_summary
 from npubench.planning import generators, sources
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
 from npubench.specs import WorkloadSpec
@@ -58,7 +57,7 @@ def open_graph(
         outputs=tuple(dict.fromkeys(overrides["outputs"])),
         pins=parse_pins(overrides["pin"]),
     )
-    summary = formats.of_file(source.path).reader().summary(spec, source.path)
+    summary = load_summary(spec, source.path)
     values, types = validate_settings(
         {source.path: summary.signature},
         Document({}),

@@ -38,7 +38,7 @@ class ErrorMeter:
         with np.errstate(all="ignore"):
             for index, (meter, own, right, counts) in enumerate(sides):
                 if index in self._whole and own.size == right.size:
-                    whole = _whole_slices(meter.output, right.shape)
+                    whole = whole_slices(meter.output, right.shape)
                     errors.append(self._whole[index].add(own, right, counts & whole))
                     # A mistake counts once. A smaller error still counts as any value's does.
                     counts = counts & ~(whole & (own.reshape(right.shape).round() != right))
@@ -65,7 +65,7 @@ class ErrorMeter:
         )
 
 
-def _whole_slices(output: Output, shape: tuple[int, ...]) -> Array:
+def whole_slices(output: Output, shape: tuple[int, ...]) -> Array:
     """It broadcasts to the output."""
     lengths = [size if axis == output.whole_axis else 1 for axis, size in enumerate(shape)]
     return np.isin(np.arange(math.prod(lengths)), output.whole_indices).reshape(lengths)

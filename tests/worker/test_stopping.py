@@ -8,7 +8,7 @@ from npubench.config import scenarios
 from npubench.errors import InputError
 from npubench.specs import Sampling
 from npubench.worker import loops
-from npubench.worker.sampling import state, warm_up
+from npubench.worker.stopping import state, warm_up
 
 pytestmark = pytest.mark.fast
 
