@@ -67,7 +67,7 @@ def size(spec: WorkloadSpec) -> Size:
         graph = Graph(load_draft(spec).model)
     except (CellError, InputError):
         return Size()
-    weights = memory.total(memory.by_role(graph)["constants"]).bytes or 0
+    weights = memory.known_sum(t.nbytes for t in memory.by_role(graph)["constants"]) or 0
     edges = max((memory.least_bytes(graph) or 0) - weights, 0)
     return Size(total_macs(graph) or 0, weights, edges, memory.shortage(graph))
 

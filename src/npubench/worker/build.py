@@ -18,6 +18,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.draft import Answer
+from npubench.models.workloads.load import load_reference
 from npubench.specs import Scheme
 from npubench.store.records import Model, Port, first_grown
 from npubench.worker import pulse, rewriting, tensors
@@ -103,7 +104,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     if model.converted:
         answer = functools.partial(runtime.run_once, runtime.open_literal(path))
     else:
-        answer, _ = formats.of_stored(path).reader().reference(path)
+        answer, _ = load_reference(path)
     if answer is None or not (samples := workload.tested(job.held_out)):
         return
     meter = ErrorMeter(workload.outputs)

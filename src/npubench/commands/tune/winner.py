@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -33,7 +34,7 @@ from npubench.worker import jobs, tensors
 from npubench.worker.context import CompiledContext, ContextJob
 from npubench.worker.jobs import MODEL_FILE, CheckJob, float_model
 from npubench.worker.program import Program, ProgramJob
-from npubench.worker.sample import fixed_shapes, quantized_ranges
+from npubench.worker.winner_sample import fixed_shapes, quantized_ranges
 
 _SHIPPED = Path(__file__).with_name("shipped")
 _PROGRAM = "npubench.worker.program:make_program"
@@ -124,7 +125,8 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
     as_given: Callable[[Sequence[Array]], list[Array]] = list
     if job.workload.crop:
         # The original of every form of the MatMul is its plain form.
-        form = matmul.Form.of({**WORKLOADS[spec.name].defaults, **spec.params})
+        params: dict[str, Any] = {**WORKLOADS[spec.name].defaults, **spec.params}
+        form = matmul.Form(**params)
         plain = {**spec.params, "form": "batched", "pad": 1}
         original = Graph(load_draft(replace(spec, params=plain)).model)
         as_given = form.plain_operands

@@ -5,16 +5,15 @@ Every form computes the same product, and is credited with that product's operat
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from npubench.errors import CellError
 from npubench.models.runtime import Array, Feed
-from npubench.models.workloads.builder import Builder, Ref
 from npubench.models.workloads.draft import Draft, Exact
-from npubench.specs import Value
+from npubench.models.workloads.network import Network, Ref
 from npubench.store.records import Crop
 
 _INPUT_RANGE = 0.2
@@ -30,7 +29,7 @@ _DEMANDS = {
 
 
 def matmul(
-    g: Builder, batch: int, m: int, n: int, k: int, pad: int, weights: str, form: str
+    g: Network, batch: int, m: int, n: int, k: int, pad: int, weights: str, form: str
 ) -> Draft:
     if form == "conv" and weights == "live":
         # With live weights the NPU's compiler never finishes.
@@ -105,12 +104,6 @@ class Form:
     weights: str
     form: str
 
-    @classmethod
-    def of(cls, params: Mapping[str, Value]) -> "Form":
-        sizes = (int(params[name]) for name in ("batch", "m", "n", "k", "pad"))
-        batch, m, n, k, pad = sizes
-        return cls(batch, m, n, k, pad, str(params["weights"]), str(params["form"]))
-
     @property
     def padded(self) -> tuple[int, int]:
         """The rows and columns of the product."""
@@ -173,7 +166,7 @@ def _shapes(
     return (*lead, m, k), (*lead, n, k) if form == "transposed" else (*lead, k, n)
 
 
-def _product(g: Builder, form: str, a: Ref, b: Ref) -> Ref:
+def _product(g: Network, form: str, a: Ref, b: Ref) -> Ref:
     if form == "conv":
         # The NPU keeps channels last, so for it these two Transposes cancel its own.
         image = g.op("Conv", g.op("Transpose", a, perm=(0, 3, 1, 2)), b, kernel_shape=(1, 1))

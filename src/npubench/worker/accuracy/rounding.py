@@ -98,9 +98,9 @@ def find_cause(
     # Below 0 dB the answer is lost either way, so the earlier kind is named.
     for alone_db, group in tried:
         if alone_db <= max(least_db, 0) + _CLEARLY_DB and alone_db < weights_db - _CLEARLY_DB:
-            first = (
-                min(group, key=seen.index) if group[0].suspicion != "unlike_ranges" else group[0]
-            )
+            first, members = group[0], set(group)
+            if first.suspicion != "unlike_ranges":
+                first = next(tensor for tensor in seen if tensor in members)
             cause = _explain(first, graph, original, every, path, feed)
             count = len({flow.source(graph, one.rounding.tensor) for one in group})
             return cause.having(count=count, alone_snr_db=alone_db)
