@@ -11,8 +11,9 @@ include: "workflow/rules/common.smk"
 
 rule all:
     input:
-        closed=CLOSED,
-        outputs=study_outputs,
+        markers=[CLOSED, PLANNED, TIMED],
+        records=RECORDS,
+        outputs=[f"{FOLDER}/{name}" for name in OUTPUTS],
 
 
 include: "workflow/rules/models.smk"

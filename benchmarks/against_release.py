@@ -1,10 +1,11 @@
 """How long a user waits, against another commit: both from nothing, one straight after the other.
 
-python benchmarks/against_release.py COMMIT [bench] [quick] [matmul] [--model FILE] [--keep FOLDER]
+python benchmarks/against_release.py COMMIT [CASE]... [--model FILE] [--keep FOLDER]
+
+The cases are `bench` and `tune` of the model, `tune_matmul`, and the studies `quick` and `matmul`.
 """
 
 import argparse
-import csv
 import os
 import statistics
 import subprocess
@@ -17,20 +18,23 @@ import psutil
 
 from npubench.paths import HOME
 
-PAIRS = {"bench": 7, "quick": 3, "matmul": 1}
+PAIRS = {"bench": 7, "tune": 3, "tune_matmul": 3, "quick": 3, "matmul": 1}
 _MAIN = "from npubench.cli.main import main; main()"
 
 
 def command(case: str, checkout: Path, model: str) -> list[str]:
-    if case == "bench":
-        return [sys.executable, "-c", _MAIN, "bench", model]
+    if case in ("bench", "tune"):
+        return [sys.executable, "-c", _MAIN, case, model]
+    if case == "tune_matmul":
+        sizes = [f"--dim={size}" for size in ("batch=2", "m=32", "n=32", "k=64")]
+        return [sys.executable, "-c", _MAIN, "tune", "matmul", *sizes]
     study = checkout / ("config.yaml" if case == "matmul" else f"workflow/studies/{case}.yaml")
     snakefile = ["--snakefile", str(checkout / "Snakefile"), "--configfile", str(study)]
     return [sys.executable, "-m", "snakemake", "--cores", "1", *snakefile]
 
 
-def run(case: str, checkout: Path, model: str, parent: Path) -> tuple[float, float, int]:
-    """Seconds, the machine's seconds of system time, and the rounds that were timed."""
+def run(case: str, checkout: Path, model: str, parent: Path) -> tuple[float, float, int, int]:
+    """Seconds, the machine's seconds of system time, and the checks and rounds that were made."""
     folder = Path(tempfile.mkdtemp(dir=parent, prefix=f"{case}-{checkout.name}-"))
     environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
     start, system = time.perf_counter(), psutil.cpu_times().system
@@ -40,8 +44,8 @@ def run(case: str, checkout: Path, model: str, parent: Path) -> tuple[float, flo
     seconds, system = time.perf_counter() - start, psutil.cpu_times().system - system
     if done.returncode:
         sys.exit(done.stderr)
-    with next(folder.glob("results/*/summary.csv")).open(encoding="utf-8") as file:
-        return seconds, system, sum(int(row["rounds"] or 0) for row in csv.DictReader(file))
+    checks, rounds = (list(folder.glob(f"results/store/{kind}/*")) for kind in ("checks", "rounds"))
+    return seconds, system, len(checks), len(rounds)
 
 
 def main(commit: str, cases: list[str], model: str, scratch: Path) -> None:
@@ -59,8 +63,9 @@ def main(commit: str, cases: list[str], model: str, scratch: Path) -> None:
         ]
         ratios = [new[0] / before[0] for before, new in pairs]
         for name, runs in zip((commit, "this checkout"), zip(*pairs, strict=True), strict=True):
-            seconds, system, rounds = map(statistics.median, zip(*runs, strict=True))
-            print(f"{case}, {name}: {seconds:.1f} s, {system:.1f} s system time, {rounds} rounds")
+            seconds, system, checks, rounds = map(statistics.median, zip(*runs, strict=True))
+            work = f"{checks} checks, {rounds} rounds"
+            print(f"{case}, {name}: {seconds:.1f} s, {system:.1f} s system time, {work}")
         spread = f"{min(ratios):.2f} to {max(ratios):.2f} in {len(ratios)} pairs"
         print(f"{case}: {statistics.median(ratios):.2f} of the time ({spread})", flush=True)
 
@@ -69,7 +74,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("cases", nargs="*", default=list(PAIRS))
-    parser.add_argument("--model", default="squeezenet_v1_1", help="for bench, an absolute path")
+    parser.add_argument("--model", default="squeezenet_v1_1", help="a name, or an absolute path")
     parser.add_argument("--keep", type=Path, help="a new folder to run in, which is not deleted")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

@@ -2,20 +2,27 @@
 
 import contextlib
 import io
+import json
+import tempfile
+from pathlib import Path
 
-from npubench.commands.studies import run_study
-from npubench.execution.launcher import Launcher
-from npubench.planning.plan import Plan
+from npubench.config.document import without_empty
+from npubench.planning.plan import Plan, plan_file, read_plan
 from npubench.store.index import study_of
 from npubench.store.results import Study
 from npubench.store.store import Store
+from npubench.workflow.invoke import invoke
 
 
 def run_until(rule: str, study: dict, *flags: str) -> Plan:
-    with Launcher() as launcher, contextlib.redirect_stderr(io.StringIO()) as said:
-        plan, status = run_study(study, launcher, ["--until", rule, *flags], [])
+    name = study.get("name", "study")
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "study.yaml")
+        file.write_text(json.dumps(without_empty(study), default=str), encoding="utf-8")
+        with contextlib.redirect_stderr(io.StringIO()) as said:
+            status = invoke(file, ["--until", rule, *flags])
     assert status == 0, said.getvalue()
-    return plan
+    return read_plan(plan_file(name))
 
 
 def results_of(plan: Plan) -> Study:

@@ -22,7 +22,7 @@ from in_process import results_of, run_until
 
 from npubench.analysis import verdicts
 from npubench.store.store import Store
-from npubench.workflow import context
+from npubench.workflow import rounds
 
 BATCH, PLANTED_PCT, TRIALS_PER_PLANT = 20, (25, 10, 5), 10
 MODES = ("all", "single")
@@ -52,7 +52,7 @@ def trial(number: int, mode: str, planted_pct: int | None, turns: bool) -> Itera
     study = study_of(BATCH, names if planted_pct else names[:2], mode, turns)
     run_until("check", study)
     more_work = BATCH * (100 + (planted_pct or 0)) // 100
-    larger, real = run_until("check", study_of(more_work, ["cpu"], mode, turns)), context.check_job
+    larger, real = run_until("check", study_of(more_work, ["cpu"], mode, turns)), rounds.check_job
 
     def planting(plan, store, entry):
         """Hands the device `planted` another model to time."""
@@ -60,7 +60,7 @@ def trial(number: int, mode: str, planted_pct: int | None, turns: bool) -> Itera
             return real(larger, Store(), larger.cells[0])
         return real(plan, store, entry)
 
-    with mock.patch.object(context, "check_job", planting):
+    with mock.patch.object(rounds, "check_job", planting):
         plan = run_until("time", study)
     yield from zip(
         (0, planted_pct), verdicts.devices_frame(results_of(plan)).itertuples(), strict=False

@@ -1,16 +1,10 @@
 """Draw the figures.
 
 python scripts/draw_figures.py PLAN
-
-The work is in src/npubench/report/.
 """
 
-from npubench.workflow.context import Context, run_by_hand
-
-
-def main(context: Context) -> None:
-    context.publish("figures")
-
+from npubench.workflow.context import run_by_hand
+from npubench.workflow.steps import draw_figures as main
 
 if __name__ == "__main__":
     run_by_hand(main)

@@ -1,5 +1,4 @@
 import importlib.util
-import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,9 +15,10 @@ from npubench.config.document import from_values
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.planning.planner import make_plan
-from npubench.store.index import kind_of, study_of
+from npubench.store.index import study_of
 from npubench.store.store import Store
-from npubench.workflow.context import RULE_OF, Context
+from npubench.workflow import steps
+from npubench.workflow.context import Context
 from npubench.workflow.progress import Progress
 from npubench.workflow.todo import find_todo
 
@@ -71,15 +71,19 @@ def plan_of(sweeps, devices=(CPU,), **more):
     return plan_document(from_values({"sweeps": sweeps, "devices": list(devices), **more}))
 
 
-def run_scripts(plan, *later, forced=()):
-    """The rules' real scripts and workers, without Snakemake's start-up."""
+def context_of(plan, launcher, forced=()):
     store = Store()
     plan = replace(plan, todo=find_todo(plan, store, forced))
-    steps = [(RULE_OF[kind_of(name)], store.root / name) for name in plan.todo]
+    return Context(plan, store, launcher, Progress(plan))
+
+
+def make_records(plan, until="check", forced=(), indexed=False):
+    """On one slot, since tests run side by side."""
     with Launcher() as launcher:
-        context = Context(plan, store, launcher, Progress(plan), sys.stderr)
-        for script, *arguments in [*(s for s in steps if s[0] != "time"), *([s] for s in later)]:
-            runpy.run_path(str(ROOT / f"scripts/{script}.py"))["main"](context, *arguments)
+        context = context_of(plan, launcher, forced)
+        steps.make_records(context, 1, until)
+        if indexed:
+            steps.write_index(context)
 
 
 def stored_study(plan):
@@ -87,7 +91,7 @@ def stored_study(plan):
 
 
 def run_plan(plan, timed=False, forced=()):
-    run_scripts(plan, *(["time_cells"] if timed else []), forced=forced)
+    make_records(plan, "time" if timed else "check", forced)
     return View(stored_study(plan))
 
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import CPU, TINY, command, dense, plan_of, run_scripts, save
+from helpers import CPU, TINY, command, dense, make_records, plan_of, save
 
 from npubench import privacy
 from npubench.store import archive, index
@@ -78,7 +78,7 @@ def test_a_path_that_an_earlier_release_stored_is_not_published():
     for name in plan.cells[0].names:
         failure = Failure("failed", "OSError: '/mnt/alice/w.npy'.")
         store.write(name, index.kind_of(name)(failure=failure))
-    run_scripts(plan, "write_index")
+    make_records(plan, indexed=True)
     assert archive.load(plan.folder).results[0].check.failure.reason == "OSError: 'w.npy'."
 
 

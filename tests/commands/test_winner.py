@@ -14,12 +14,12 @@ from helpers import (
     NPU,
     PUBLIC_DATA,
     dense,
+    make_records,
     needs_public_data,
     needs_qnn,
     normal,
     parse,
     plan_of,
-    run_scripts,
     save,
     stored_study,
 )
@@ -68,7 +68,7 @@ run.ort.InferenceSession = noting
 def checked(sweeps, device=CPU):
     """The job and the result of each cell."""
     plan = plan_of(sweeps, [device])
-    run_scripts(plan)
+    make_records(plan)
     cells = zip(plan.cells, stored_study(plan).results, strict=True)
     return [(check_job(plan, Store(), entry), result) for entry, result in cells]
 

@@ -1,5 +1,6 @@
 import ctypes
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ from npubench.errors import StoppedError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.store.records import Round, Workload
+from npubench.worker.serve import WARM_UP
 
 _WORK = """
 import os, signal, sys, time, psutil
@@ -95,6 +97,20 @@ def test_two_emulators_split_the_cores(launcher, tmp_path):
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert sorted(shares[0] + shares[1]) == psutil.Process().cpu_affinity()
+
+
+@pytest.mark.parametrize("name", [name for names in WARM_UP.values() for name in names])
+def test_what_a_worker_warms_up_exists(name):
+    """A worker passes over a name that has moved, and every job would then be slower."""
+    assert pkgutil.resolve_name(f"npubench.{name}")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does a worker take a second job")
+def test_a_job_goes_to_a_worker_that_has_done_its_imports(launcher):
+    task = Task("faulty:identify", None, 60)
+    first = launcher.run(task, Round)[0]
+    launcher.pool.start_ahead(None, "untimed", 2)
+    assert launcher.run(task, Round)[0].threads == first.threads
 
 
 def test_nothing_is_left_running():

@@ -1,19 +1,16 @@
 """Rounds from a busy machine, a battery or a power-saving plan, once that has passed."""
 
-import runpy
-import sys
 from dataclasses import replace
 
 import pytest
-from helpers import CPU, ROOT, TINY, measurements, plan_of, write_study
+from helpers import CPU, TINY, context_of, measurements, plan_of, write_study
 
 from npubench.execution.launcher import Launcher
 from npubench.hardware import power, usage
 from npubench.store.records import Check, Energy, Failure, Model, Port, Round, Workload
 from npubench.store.store import Store
-from npubench.workflow.context import Context
-from npubench.workflow.invoke import Request, invoke
-from npubench.workflow.progress import Progress
+from npubench.workflow.invoke import invoke
+from npubench.workflow.rounds import time_cells
 from npubench.workflow.todo import find_todo
 
 BUSY, BATTERY, SAVING = {"busy_cores": 999}, {"on_battery": True}, {"saving_plan": "a plan"}
@@ -52,12 +49,11 @@ def stored(*troubles, sweep=TINY, devices=(CPU,), **more):
 
 def run(plan, new, energy=None):
     """The rule `time`, with workers that answer as told. Returns the first cell's times."""
-    plan, launcher = replace(plan, todo=find_todo(plan, Store())), Launcher()
+    launcher = Launcher()
     launcher.run_batch = lambda batch, kind, host: [
         (new if kind is Round else energy, "") for tasks in batch for _ in tasks
     ]
-    context = Context(plan, Store(), launcher, Progress(plan), sys.stderr)
-    runpy.run_path(str(ROOT / "scripts/time_cells.py"))["main"](context)
+    time_cells(context_of(plan, launcher))
     assert find_todo(plan, Store(), launcher=launcher) == {}, "one command would retry twice"
     return [Store().read(name, Round).samples_ns[0] for name in plan.cells[0].rounds]
 
@@ -137,8 +133,7 @@ def test_rounds_can_be_kept_on_purpose(monkeypatch):
 @pytest.mark.slow
 def test_a_dry_run_announces_the_retry_and_the_run_after_it_does_nothing(tmp_path, capfd, now):
     def study(*flags):
-        with Launcher() as launcher:
-            assert invoke(Request(Store(), launcher), tmp_path / "config.yaml", flags) == 0
+        assert invoke(tmp_path / "config.yaml", flags) == 0
         return measurements(tmp_path)
 
     write_study(tmp_path, [8])

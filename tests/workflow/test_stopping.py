@@ -12,6 +12,9 @@ import pytest
 from helpers import CPU, NPUBENCH, snakemake, write_study
 from runs import gone, rounds_in, running, timers, wait_for
 
+from npubench.execution.children import STOPPED
+from npubench.workflow.steps import HOW_TO_GO_ON
+
 # Windows sends it to every process of a console, so the sender joins the run's own.
 _CTRL_C = """
 import ctypes, sys
@@ -49,6 +52,21 @@ def test_a_stopped_command_leaves_no_worker_and_no_lock(stop, tmp_path):
     assert ("The run was stopped." in said, "Traceback" in said) == (stop is press_ctrl_c, False)
     write_study(folder, [8], devices=twins, timing={"rounds": 1, "seconds": 0.5})
     assert snakemake(folder, "--until", "time", timeout=180, errors="replace").returncode == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+@pytest.mark.parametrize("stop", [press_ctrl_c, psutil.Process.terminate])
+def test_a_command_without_snakemake_stops_at_once_and_says_how_to_go_on(stop, tmp_path):
+    flags = ["bench", "dispatch", "--device", "cpu", "--rounds", "100"]
+    with running(tmp_path, *flags, program=NPUBENCH) as run:
+        wait_for(lambda: rounds_in(tmp_path) and timers(run))
+        family = run.children(recursive=True)
+        stop(run)
+        assert run.wait(60) == 1
+    assert wait_for(lambda: all(map(gone, family)))
+    assert not any(record["failure"] for record in rounds_in(tmp_path))
+    said = (tmp_path / "said.txt").read_text()
+    assert said.endswith(f"{STOPPED} {HOW_TO_GO_ON}\n")
 
 
 _OWNER = """

@@ -87,13 +87,13 @@ def test_snakemakes_own_report_has_the_figures_and_tables(quick, tmp_path):
 def test_rounds_are_interleaved_and_alone_under_many_cores(quick):
     folder, _, _ = quick
     # The cells of a group are interleaved, so their samples add up.
-    heats = defaultdict(list)
+    groups = defaultdict(list)
     for path in folder.glob("results/store/rounds/*.json"):
         record = json.loads(path.read_text())
-        heats[record["heat"] or path, int(path.stem.split("-")[1])].append(record)
+        groups[record["heat"] or path, int(path.stem.split("-")[1])].append(record)
     rounds = sorted(
-        (min(r["started_unix_s"] for r in heat), sum(r["elapsed_s"] for r in heat), number)
-        for (_, number), heat in heats.items()
+        (min(r["started_unix_s"] for r in group), sum(r["elapsed_s"] for r in group), number)
+        for (_, number), group in groups.items()
     )
     starts, lengths, numbers = zip(*rounds, strict=True)
     assert list(numbers) == sorted(numbers)

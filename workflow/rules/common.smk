@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 from npubench.paths import HOME
+from npubench.planning.plan import plan_file
 from npubench.store import archive
 from npubench.workflow.freshness import OUTPUTS
 from npubench.workflow.run import start
@@ -9,9 +10,9 @@ from npubench.workflow.run import start
 # Reads config.yaml, or the file given with --configfile, and refuses any mistake before any work.
 RUN = start(workflow, config, rules)
 
-FOLDER = RUN.folder.as_posix()
-LOGS = f"results/store/logs/{RUN.name}"
-PLAN = RUN.plan_file.as_posix()
+FOLDER = RUN.plan.folder.as_posix()
+LOGS = f"results/store/logs/{RUN.plan.name}"
+PLAN = plan_file(RUN.plan.name).as_posix()
 RECORDS = f"{FOLDER}/{archive.FILE}"
 # Their names change whenever the outputs are out of date, which makes the rules run.
 PLANNED, TIMED, CLOSED = map(RUN.marker, ("plan", "timed", "closed"))
@@ -31,8 +32,15 @@ def name_of(record, wildcards):
     return record.format(key=wildcards.key).removeprefix("results/store/")
 
 
+def begin_run(wildcards):
+    """No file. Snakemake asks for inputs only once it is certain to use this workflow's rules."""
+    RUN.begin()
+    return []
+
+
 def as_inputs(names):
     """A record that is stored and good is used as it is, whatever the rerun triggers say."""
+    RUN.begin()
     paths = {name: f"results/store/{name}" for name in names}
     return [before_update(path) if RUN.uses_stored(name) else path for name, path in paths.items()]
 
@@ -52,44 +60,30 @@ def untimed_records(wildcards):
     return as_inputs(name for entry in RUN.plan.cells for name in entry.untimed)
 
 
-def study_outputs(wildcards):
-    return [PLANNED, TIMED, RECORDS, *(f"{RUN.plan.folder.as_posix()}/{name}" for name in OUTPUTS)]
-
-
 def label(record):
     """A job's workload, scheme and device. A param that asks for `output` triggers no rerun."""
     return lambda wildcards, output: RUN.plan.label(name_of(record, wildcards))
 
 
-def job_threads(record):
-    return lambda wildcards: RUN.slots.threads(name_of(record, wildcards))
+def job_needs(what, record):
+    """A job's `threads`, `priority`, `mem_mb` or `slots`, from src/npubench/workflow/slots.py."""
+    return lambda wildcards: getattr(RUN.slots, what)(name_of(record, wildcards))
 
 
-def job_slots(record):
-    return lambda wildcards: RUN.slots.slots(name_of(record, wildcards))
+def python(line):
+    """A job's command as a list, since no quoting suits both sh and cmd.exe."""
+    script, *arguments = line.split()
 
-
-def job_priority(record):
-    return lambda wildcards: RUN.slots.priority(name_of(record, wildcards))
-
-
-def job_mem_mb(record):
-    return lambda wildcards: RUN.slots.mem_mb(name_of(record, wildcards))
-
-
-def command_line(path):
-    """The command that does a job: the script, the plan, and the record to make if it has one."""
-
-    def command(wildcards, output):
-        record = [output.record] if "record" in output.keys() else []
-        return [sys.executable, str(HOME / path), PLAN, *record]
+    def command(wildcards, input, output):
+        filled = [argument.format(input=input, output=output) for argument in arguments]
+        return [sys.executable, str(HOME / script), *filled]
 
     return command
 
 
 def with_command(text):
     """A job's message. With --printshellcmds it shows the command too, also in a dry run."""
-    shown = workflow.output_settings.printshellcmds
+    shown = RUN.snakemake.prints_commands
     return f"{text}\nCommand: {{params.command:q}}" if shown else text
 
 

@@ -7,14 +7,14 @@ rule check:
         record=CHECK,
     log:
         "results/store/logs/check-{key}.log",
-    priority: job_priority(CHECK)
-    threads: job_threads(CHECK)
+    priority: job_needs("priority", CHECK)
+    threads: job_needs("threads", CHECK)
     resources:
-        mem_mb=job_mem_mb(CHECK),
-        slots=job_slots(CHECK),
+        mem_mb=job_needs("mem_mb", CHECK),
+        slots=job_needs("slots", CHECK),
     params:
         model_on_device=label(CHECK),
-        command=command_line("scripts/check.py"),
+        command=python("scripts/check.py {input.plan} {output.record}"),
     message:
         with_command("Check {params.model_on_device}")
     run:
@@ -39,7 +39,7 @@ rule time:
         slots=lambda wildcards: RUN.slots.total,
     params:
         rounds=lambda wildcards, output: sum(name.startswith("rounds") for name in RUN.plan.todo),
-        command=command_line("scripts/time_cells.py"),
+        command=python("scripts/time_cells.py {input.plan}"),
     message:
         with_command("Time the cells that have real hardware: {params.rounds} rounds to go")
     run:

@@ -1,5 +1,7 @@
 rule plan:
     """Start on a new plan: the study's cells, and which of their records must be made."""
+    input:
+        begin_run,
     output:
         plan=update(PLAN),
         marker=PLANNED,
@@ -9,7 +11,7 @@ rule plan:
     resources:
         slots=1,
     params:
-        study=lambda wildcards, output: RUN.name,
+        study=lambda wildcards, output: RUN.plan.name,
     message:
         "Plan the study {params.study}"
     run:
@@ -25,11 +27,11 @@ rule prepare:
     log:
         "results/store/logs/prepare-{key}.log",
     resources:
-        mem_mb=job_mem_mb(WORKLOAD),
-        slots=job_slots(WORKLOAD),
+        mem_mb=job_needs("mem_mb", WORKLOAD),
+        slots=job_needs("slots", WORKLOAD),
     params:
         workload=label(WORKLOAD),
-        command=command_line("scripts/prepare.py"),
+        command=python("scripts/prepare.py {input.plan} {output.record}"),
     message:
         with_command("Prepare {params.workload}")
     run:
@@ -46,11 +48,11 @@ rule build:
     log:
         "results/store/logs/build-{key}.log",
     resources:
-        mem_mb=job_mem_mb(MODEL),
-        slots=job_slots(MODEL),
+        mem_mb=job_needs("mem_mb", MODEL),
+        slots=job_needs("slots", MODEL),
     params:
         model=label(MODEL),
-        command=command_line("scripts/build.py"),
+        command=python("scripts/build.py {input.plan} {output.record}"),
     message:
         with_command("Build {params.model}")
     run:

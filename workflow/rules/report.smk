@@ -16,7 +16,7 @@ rule index:
     resources:
         slots=1,
     params:
-        command=command_line("scripts/write_index.py"),
+        command=python("scripts/write_index.py {input.plan}"),
     message:
         with_command("Gather the records in {output.records}")
     run:
@@ -43,7 +43,7 @@ rule tabulate:
     resources:
         slots=1,
     params:
-        command=command_line("scripts/write_tables.py"),
+        command=python("scripts/write_tables.py {input.plan}"),
     message:
         with_command("Write {output.summary} and {output.tables}")
     run:
@@ -58,7 +58,7 @@ rule plot:
     output:
         figures=report(
             update(directory(f"{FOLDER}/figures")),
-            patterns=[f"{{name}}.{RUN.settings.report.formats[0]}"],
+            patterns=[f"{{name}}.{RUN.plan.settings.report.formats[0]}"],
             caption="../report/figure.rst",
             category="Figures",
         ),
@@ -69,7 +69,7 @@ rule plot:
     resources:
         slots=1,
     params:
-        command=command_line("scripts/draw_figures.py"),
+        command=python("scripts/draw_figures.py {input.plan}"),
         captions=lambda wildcards, output: Captions(output.figures),
     message:
         with_command("Draw {output.figures}")
@@ -96,7 +96,7 @@ rule report:
     resources:
         slots=1,
     params:
-        command=command_line("scripts/write_report.py"),
+        command=python("scripts/write_report.py {input.plan}"),
     message:
         with_command("Write {output.html}")
     run:

@@ -1,4 +1,4 @@
-"""The commands."""
+"""The commands. Each imports its work only when it is called, so that the others start quickly."""
 
 import typer
 

@@ -75,10 +75,12 @@ def bench(
 
     Flags may be repeated or hold lists, as in --scheme fp32,u8 --dim batch=1,8.
     """
-    # Imported here, so that the other commands and --help start without them.
+    from npubench.execution.launcher import Launcher
+
+    # Before the other imports, so that its own run beside them.
+    launcher = context.with_resource(Launcher(workers=1))
     from npubench.commands import folders
     from npubench.commands.studies import run_study
-    from npubench.execution.launcher import Launcher
 
     for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
     sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
@@ -105,9 +107,7 @@ def bench(
         "retry_failed": retry_failed or None,
     }
     name = name or folders.for_report(flags.folder_name("bench", models), study)
-    with Launcher() as launcher:
-        _, status = run_study({"name": name, **study}, launcher, [], ["operators", "summary"])
-    raise typer.Exit(status)
+    raise typer.Exit(run_study({"name": name, **study}, launcher, ["operators", "summary"]))
 
 
 def _usual(models: list[str]) -> list[str]:

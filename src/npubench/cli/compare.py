@@ -33,7 +33,6 @@ def compare(
     Exits with 1 if B is worse than A in any cell, with 2 on bad input, and with 3 if both hold the
     same rounds of a cell, which then was not timed again.
     """
-    # Imported here, so that the other commands and --help start without them.
     from npubench.commands.compare import changes, text
     from npubench.commands.compare.folder import read_folder
 

@@ -30,7 +30,6 @@ def doctor(
     On a real Snapdragon it also tests npubench's assumptions, and writes the result to a file.
     It names no user, host or folder, so its output can go into a bug report.
     """
-    # Imported here, so that the other commands and --help start without them.
     from npubench.commands.doctor.survey import survey
     from npubench.commands.doctor.text import text
     from npubench.planning.environments import local_host

@@ -16,7 +16,6 @@ def explain(
     text, LiteRT and logcat output, Tengine and ncnn logs, and the output of
     onnxruntime_perf_test, OpenVINO's benchmark_app and llama-bench.
     """
-    # Imported here, so that the other commands and --help start without the readers.
     from npubench.commands.explain import explanation
 
     print(explanation(file, as_json=as_json))

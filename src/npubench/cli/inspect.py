@@ -30,7 +30,6 @@ def inspect(
     ] = None,
 ) -> None:
     """Count a model's operators, parameters, arithmetic and memory."""
-    # Imported here, so that the other commands and --help start without onnx.
     from npubench.commands.inspect import facts as inspection
     from npubench.commands.inspect.text import describe
     from npubench.models.graph.statistics import statistics

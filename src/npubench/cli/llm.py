@@ -68,7 +68,6 @@ def llm(
 
     Flags may be repeated or hold lists, as in --context 512,4096.
     """
-    # Imported here, so that the other commands and --help start without them.
     from npubench.analysis.llm import fit
     from npubench.commands import folders
     from npubench.commands.studies import run_study
@@ -100,9 +99,8 @@ def llm(
         "retry_failed": retry_failed or None,
     }
     name = name or folders.for_report(flags.folder_name("llm", models), study)
-    with Launcher() as launcher:
-        _, status = run_study({"name": name, **study}, launcher, [], ["summary"])
-    raise typer.Exit(status)
+    with Launcher(workers=1) as launcher:
+        raise typer.Exit(run_study({"name": name, **study}, launcher, ["summary"]))
 
 
 def _usual_schemes(device: dict[str, Any], predict_only: bool) -> list[str]:

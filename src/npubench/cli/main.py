@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 
 from npubench.errors import CellError, InputError, StoppedError, in_words
@@ -16,6 +17,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     # Without this, the exit spends half a second on a last garbage collection.
     atexit.register(gc.freeze)
+    # As Ctrl-C does, it ends the workers and says how to go on.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Imported here, so that Ctrl-C during the imports is caught too.
         from npubench.cli.app import app

@@ -38,34 +38,27 @@ def run(
     ] = None,
 ) -> None:
     """Run a study, by default config.yaml. Its outputs go to results/ in this folder."""
-    # Imported here, so that the other commands and --help start without them.
-    from npubench.execution.launcher import Launcher
-    from npubench.store.store import Store
-    from npubench.workflow.invoke import Request, invoke
+    from npubench.workflow.invoke import invoke
 
     flags = list(arguments or ())
     file = _study_file(flags.pop(0) if flags and not flags[0].startswith("-") else STUDY_FILE)
-    with Launcher() as launcher:
-        # Whoever passes Snakemake's flags gets Snakemake's own output.
-        status = invoke(Request(Store(), launcher), file, flags, quiet=not flags)
-    raise typer.Exit(status)
+    raise typer.Exit(invoke(file, flags))
 
 
 def plan(
     name: Annotated[str, typer.Argument(metavar="[FILE or NAME]")] = STUDY_FILE,
 ) -> None:
     """Check a study, and show its cells and their rough cost in disk and time. Nothing is run."""
-    # Imported here, so that the other commands and --help start without them.
     from npubench.config.document import layered, read_document
     from npubench.execution.launcher import Launcher
     from npubench.planning.cost import preview
-    from npubench.planning.planner import make_plan
+    from npubench.planning.offline import plan_offline
     from npubench.store.store import Store
     from npubench.workflow.todo import find_todo
 
     store = Store()
     with Launcher() as launcher:
-        plan = make_plan(layered([read_document(_study_file(name))]), store, launcher)
+        plan = plan_offline(layered([read_document(_study_file(name))]), store, launcher)
     # The files' hashes and the devices' probes, which the run then need not repeat.
     store.flush()
     print(preview(replace(plan, todo=find_todo(plan, store))))

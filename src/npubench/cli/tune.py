@@ -50,15 +50,19 @@ def tune(
 
     A form given with --dim stays fixed. The matmul's B stays live unless --dim weights=constant.
     """
-    # Imported here, so that the other commands and --help start without them.
+    from npubench.execution.launcher import Launcher
+
+    # Before the other imports, so that its own run beside them.
+    launcher = context.with_resource(Launcher(workers=1))
     from npubench.commands import folders
     from npubench.commands.tune.space import ALLOWANCES, LIKELY_SCHEMES, Space
     from npubench.commands.tune.trial import Trials
     from npubench.commands.tune.tuner import Tuner
     from npubench.config.document import from_values, without_empty
-    from npubench.execution.launcher import Launcher
     from npubench.planning.planner import make_plan
     from npubench.store.store import Store
+    from npubench.worker.protocol import UNTIMED
+    from npubench.workflow import slots
 
     backend, chip = flags.device(device)
     if not BACKENDS[backend].tuned_modes:
@@ -72,9 +76,9 @@ def tune(
         base["split"] = "search"
     accuracy = without_empty(flags.accuracy(context, [base]))
     entry = without_empty({"name": backend, "backend": backend, "chip": chip})
-    launcher = context.with_resource(Launcher())
     start = {"sweeps": [base], "devices": [entry], "accuracy": accuracy}
-    plan = make_plan(from_values(start), Store(), launcher)
+    launcher.pool.start_ahead(None, UNTIMED, slots.usual_total())
+    plan = make_plan(from_values(start), store := Store(), launcher)
     if len(plan.cells) != 1:
         raise InputError("tune takes one model, with one value of each dimension.")
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
@@ -97,6 +101,8 @@ def tune(
         allowed=[choose("change", one, ALLOWANCES) for one in listed(allow)],
     )
     folder = folders.for_search(name or flags.folder_name("tune", [model]), start, exact=bool(name))
+    # The probe, which the search then need not repeat.
+    store.flush()
     trials = Trials(
         name=context.with_resource(folder),
         base=base,
@@ -107,7 +113,8 @@ def tune(
         launcher=launcher,
     )
     try:
-        print(Tuner(space, trials).run())
+        with trials.background:
+            print(Tuner(space, trials).run())
     except CellError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from error

@@ -1,33 +1,70 @@
-"""Plan and run a study that a command has put together."""
+"""Run a study that a command has put together, with the workflow's steps but without Snakemake.
+
+Snakemake's start takes longer than most of these studies. The folder is left as Snakemake would
+leave it, so `npubench run` finds its study.yaml up to date.
+"""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
+from dataclasses import replace
 from typing import Any
 
 from npubench.config.document import from_values, without_empty
 from npubench.execution.launcher import Launcher
-from npubench.planning.plan import Plan
+from npubench.planning import aliases, cost
 from npubench.planning.planner import make_plan
+from npubench.store import outputs
 from npubench.store.store import Store
-from npubench.worker.protocol import REPORTING, UNTIMED
-from npubench.workflow import invoke
+from npubench.worker.protocol import REPORTING
+from npubench.workflow import freshness, slots, steps, todo
+from npubench.workflow.context import Context
+from npubench.workflow.progress import Progress
+
+Study = Mapping[str, Any]
 
 
-def run_study(
-    values: Mapping[str, Any], launcher: Launcher, flags: Sequence[str], texts: Sequence[str]
-) -> tuple[Plan, int]:
-    """The plan, and the exit status. `texts` names the texts beside the report to print."""
-    study, store = without_empty(dict(values)), Store()
-    if texts:
-        launcher.pool.start_ahead(None, UNTIMED)
-        launcher.pool.start_ahead(None, REPORTING)
-    # Planned before it is written, so that a mistake is reported without naming a file of ours.
-    # Much of planning is waiting for a device's probe, and Snakemake is imported meanwhile.
-    with ThreadPoolExecutor(1) as threads:
-        planning = threads.submit(make_plan, from_values(study), store, launcher)
-        import_module("snakemake.cli")
-    plan = planning.result()
-    study.pop("retry_failed", None)
-    request = invoke.Request(store, launcher, plan, texts)
-    return plan, invoke.invoke(request, invoke.write_study(study, plan.folder), flags)
+def run_study(study: Study, launcher: Launcher, texts: Sequence[str]) -> int:
+    """Returns the exit status. `texts` names the texts beside the report to print."""
+    launcher.pool.start_ahead(None, REPORTING)
+    context = open_folder(planned(study, launcher), study)
+    todo.announce(context.plan, cost.opening(context.plan))
+    steps.start_workers(context.plan, launcher)
+    steps.make_records(replace(context, progress=Progress(context.plan)), slots.usual_total())
+    write_outputs(context)
+    steps.show(context.plan.folder, texts)
+    return int(freshness.fails_strictly(context.plan))
+
+
+def planned(study: Study, launcher: Launcher) -> Context:
+    """The store stays locked for as long as this context lives. It prints no progress."""
+    store = Store()
+    plan = make_plan(from_values(without_empty(dict(study))), store, launcher)
+    freshness.require_own_folder(plan.folder)
+    store.lock()
+    store.flush()
+    launcher.scratch = store.scratch
+    plan = replace(plan, todo=todo.find_todo(plan, store, launcher=launcher))
+    todo.set_aside_damaged(plan, store)
+    return Context(plan, store, launcher, Progress(plan, say=lambda _: None))
+
+
+def open_folder(context: Context, study: Study) -> Context:
+    """Keep the study beside its outputs, for the user to edit and run, and start on its plan."""
+    plan, store = freshness.with_run_id(context.plan, context.store), context.store
+    kept = without_empty({**study, "retry_failed": None})
+    with outputs.draft_in(plan.folder) as draft:
+        (draft / "study.yaml").write_text(aliases.study_text(kept), encoding="utf-8")
+        outputs.publish(draft, plan.folder)
+    freshness.write_plan(plan, store)
+    if not freshness.is_complete(plan):
+        freshness.start_plan(plan, store, store.root / "logs" / plan.name / "plan.log")
+    return replace(context, plan=plan)
+
+
+def write_outputs(context: Context) -> None:
+    plan = context.plan
+    if not freshness.is_complete(plan):
+        log = context.store.root / "logs" / plan.name / "report.log"
+        with steps.stopping_on_trouble(context.launcher), context.logging_to(log) as logged:
+            steps.write_index(logged)
+            steps.publish(logged)
+        freshness.mark_complete(plan)

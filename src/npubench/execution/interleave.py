@@ -43,9 +43,10 @@ def _run_group(group: list["_Member"]) -> list[Outcome]:
         for member in order.sample(group, len(group)):
             if member.state in ("needs_samples", "converged"):
                 member.run_slice()
-    name = uuid.uuid4().hex[:8] if len(group) > 1 else ""
+    # Records call an interleaved group a `heat`.
+    group_id = uuid.uuid4().hex[:8] if len(group) > 1 else ""
     outcomes = [member.finish() for member in group]
-    return [Outcome(outcome.record | {"heat": name}, outcome.log) for outcome in outcomes]
+    return [Outcome(outcome.record | {"heat": group_id}, outcome.log) for outcome in outcomes]
 
 
 class _Member:

@@ -11,12 +11,15 @@ from npubench.execution.process import Task
 from npubench.execution.remote import Remote
 from npubench.specs import HERE, Host
 from npubench.store.store import R, adapter
+from npubench.worker.protocol import UNTIMED
 
 
 class Launcher:
-    def __init__(self) -> None:
+    def __init__(self, workers: int = 0) -> None:
+        """So many workers for untimed jobs start at once, and do their imports meanwhile."""
         self.children = Children()
         self.pool = Pool(self.children)
+        self.pool.start_ahead(None, UNTIMED, workers)
         # Where the workers' temporary files go. A run moves this into its store.
         self.scratch = Path(tempfile.gettempdir())
         # The names of the rounds that were timed through it.
@@ -42,4 +45,4 @@ class Launcher:
             outcomes = self._remotes.setdefault(host, Remote(host, self.children)).run(batch)
         else:
             outcomes = self.pool.run(batch, self.scratch)
-        return ((adapter(kind).validate_python(one.record), one.log) for one in outcomes)
+        return ((adapter(kind).validate_python(end.record), end.log) for end in outcomes)

@@ -58,7 +58,8 @@ class Pool:
         with self._lock:
             idle = self._idle[python, mode]
             while len(idle) < min(count, _MOST_STARTED_AHEAD):
-                idle.append(Process(self._children, python, mode))
+                # Workers are taken from the end, where those are that have done their imports.
+                idle.insert(0, Process(self._children, python, mode))
 
     def wait_until_quiet(self) -> None:
         """Wait until no idle worker is still importing."""
@@ -96,7 +97,7 @@ class Pool:
     def _own_cores(self, process: Process) -> Iterator[None]:
         def divide() -> None:
             with self._lock:
-                cores.divide([one.worker for one in self._emulating if one.worker])
+                cores.divide([other.worker for other in self._emulating if other.worker])
 
         self._emulating.append(process)
         divide()

@@ -42,6 +42,13 @@ def opening(plan: Plan) -> str:
 
 
 def preview(plan: Plan) -> str:
+    if plan.downloads:
+        files = "".join(f"  {address}\n" for address in plan.downloads)
+        return (
+            f"A real run would first download these files, and any weights that they name:\n{files}"
+            "The study's cells are not known before that, so none is shown. To only download "
+            "them, run the study with Snakemake's flag `--until plan`."
+        )
     sizes: dict[str, _Size] = {}
     costs: dict[str, tuple[float, float]] = {}
     lines, size = [opening(plan), *_devices(plan)], _Size()

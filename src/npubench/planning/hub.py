@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -10,6 +12,23 @@ from npubench.errors import CellError, InputError
 # A revision may hold slashes, as a pull request's does.
 _REPOSITORY = r"([^/]+/[^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?"
 _LISTING_TIMEOUT_S = 10
+# Set while nothing may be downloaded.
+_MISSING: ContextVar[list[str] | None] = ContextVar("missing", default=None)
+
+
+class NotCachedError(Exception):
+    """A file would have to be downloaded, within `from_cache_only`."""
+
+
+@contextlib.contextmanager
+def from_cache_only() -> Iterator[list[str]]:
+    """Use no network. Gives a list that gets the address of each file that the cache lacks."""
+    missing: list[str] = []
+    token = _MISSING.set(missing)
+    try:
+        yield missing
+    finally:
+        _MISSING.reset(token)
 
 
 @dataclass(frozen=True)
@@ -26,14 +45,20 @@ class Repository:
     def fetch(self, file: str) -> Path:
         """The file in the hub's cache."""
         try:
-            from huggingface_hub import hf_hub_download
+            import huggingface_hub
         except ImportError as error:
             raise InputError(
                 'hf:// models need the hub extra. Run `pip install ".[hub]"` in the npubench '
                 "checkout."
             ) from error
+        if (missing := _MISSING.get()) is not None:
+            cached = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.revision)
+            if isinstance(cached, str):
+                return Path(cached)
+            missing.append(f"hf://{self.name}{f'@{self.revision}' if self.revision else ''}/{file}")
+            raise NotCachedError
         try:
-            return Path(hf_hub_download(self.name, file, revision=self.revision))
+            return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.revision))
         except Exception as error:
             # The first line has only the status. The server's own words say how to get access.
             first = str(error).strip().partition("\n")[0] or repr(error)
@@ -47,11 +72,11 @@ class Repository:
         """The repository's files. Without a network, those in `snapshot`, its cached folder."""
         from huggingface_hub import model_info
 
-        try:
-            listing = model_info(self.name, revision=self.revision, timeout=_LISTING_TIMEOUT_S)
-        except Exception:
-            return [path.name for path in snapshot.iterdir()]
-        return [file.rfilename for file in listing.siblings or ()]
+        with contextlib.suppress(Exception):
+            if _MISSING.get() is None:
+                listing = model_info(self.name, revision=self.revision, timeout=_LISTING_TIMEOUT_S)
+                return [file.rfilename for file in listing.siblings or ()]
+        return [path.name for path in snapshot.iterdir()]
 
     def fetch_if_there(self, file: str) -> Path | None:
         """None only if the repository has no such file. A lost network is still an error."""

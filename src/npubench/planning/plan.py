@@ -1,5 +1,6 @@
 """A study's plan: its index, and what its jobs need besides. It is kept as JSON in the store."""
 
+import enum
 import hashlib
 from collections.abc import Container
 from dataclasses import dataclass, field, fields, replace
@@ -19,22 +20,42 @@ from npubench.store.store import Store, adapter
 
 # With the data behind the predictions, which a new calibration replaces.
 _CODE_SUFFIXES = (".py", ".j2", ".css", ".js", ".json", ".csv")
+# By the store's folder.
+_RULES = {"workloads": "prepare", "models": "build", "checks": "check"}
+
+
+class Why(enum.StrEnum):
+    """Why a run makes a record. The plan's log gives these names."""
+
+    MISSING = enum.auto()
+    DAMAGED = enum.auto()
+    FORCED = enum.auto()
+    FAILED_BEFORE = enum.auto()
+    EARLIER_STEP_RETRIED = enum.auto()
+    TIME_LIMIT_RAISED = enum.auto()
+    FAILED_UNDER_ANOTHER_FILE_NAME = enum.auto()
+    FILE_MISSING_OR_CUT_SHORT = enum.auto()
+    # The machine was busy or saving energy, and that has passed.
+    DISTURBED = enum.auto()
+    PAIRED_WITH_DISTURBED = enum.auto()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(Index):
     # The positions of each sweep's cells. A ladder's step counts as a sweep.
-    by_sweep: list[list[int]]
-    ceiling_names: ceilings.Names
+    by_sweep: list[list[int]] = field(default_factory=list)
+    ceiling_names: ceilings.Names = field(default_factory=list)
     # The user's files as they were when their keys were made, by path.
-    files: dict[str, Contents]
+    files: dict[str, Contents] = field(default_factory=dict)
     function: UserFunction | None = None
     retry_failed: bool = False
     # Where the jobs run, if not on this machine: Snakemake's executor, and its choice of nodes.
     cluster: str = ""
     # The records that this run must make, and why.
-    todo: dict[str, str] = field(default_factory=dict)
+    todo: dict[str, Why] = field(default_factory=dict)
     run_id: str = ""
+    # Only when planned offline: the files that must be fetched before the cells are known.
+    downloads: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -99,6 +120,11 @@ class Plan(Index):
     @property
     def _index(self) -> Index:
         return Index(**{part.name: getattr(self, part.name) for part in fields(Index)})
+
+
+def rule_of(name: str) -> str:
+    """The rule that makes the record of this name."""
+    return _RULES.get(name.partition("/")[0], "time")
 
 
 def plan_file(name: str) -> Path:

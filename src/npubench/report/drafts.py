@@ -1,10 +1,12 @@
-"""Write one part of a study's outputs, in a worker.
+"""Write a study's tables, figures or pages, in a worker.
 
-So pandas and matplotlib are imported beside Snakemake's start, and their settings don't reach a
+So pandas and matplotlib are imported beside the first jobs, and their settings don't reach a
 user's own rules.
 """
 
-from collections.abc import Iterator
+import multiprocessing
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from npubench.analysis import published
@@ -17,19 +19,31 @@ from npubench.store.index import Index
 from npubench.store.records import Check, Model, Record, Round, Workload
 from npubench.store.store import adapter
 
-# Done once, while the study runs, for all the forks of this worker.
-style.import_seaborn()
-published.by_work()
-for kind in (Index, Workload, Model, Check, Round):
-    adapter(kind)
+
+def warm_up() -> None:
+    """Done once, while the study runs, for all the forks of this worker."""
+    style.import_seaborn()
+    published.by_work()
+    for kind in (Index, Workload, Model, Check, Round):
+        adapter(kind)
 
 
-def write_draft(job: tuple[str, Path, Path]) -> Iterator[Record]:
-    """The job names the part, the study's folder, and the draft folder to write to."""
-    part, folder, draft = job
+def write_draft(job: tuple[Sequence[str], Path, Path]) -> Iterator[Record]:
+    """The job names the outputs, the study's folder, and the draft folder to write to."""
+    wanted, folder, draft = job
     study = archive.load(folder)
-    if part == "pages":
-        write_pages(study, draft, folder / "figures")
-    else:
-        {"tables": write_tables, "figures": draw_figures}[part](study, draft)
+    # Nothing else needs the tables, so a fork writes them meanwhile.
+    fork = None
+    if "tables" in wanted and len(wanted) > 1 and sys.platform == "linux":
+        fork = multiprocessing.get_context("fork").Process(target=write_tables, args=(study, draft))
+        fork.start()
+    if "figures" in wanted:
+        draw_figures(study, draft)
+    if "pages" in wanted:
+        write_pages(study, draft, (draft if "figures" in wanted else folder) / "figures")
+    if fork:
+        fork.join()
+    # Also if the fork failed, so that the error is this job's.
+    if "tables" in wanted and (fork is None or fork.exitcode):
+        write_tables(study, draft)
     yield Record()

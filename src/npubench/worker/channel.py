@@ -1,16 +1,21 @@
-"""A worker's line to its launcher. Importing this takes over the standard output."""
+"""A worker's line to its launcher."""
 
+import functools
 import os
 
 from npubench.worker.protocol import MARK
 
-# What libraries print goes to the log from here on.
-_OUTPUT = os.dup(1)
-os.dup2(2, 1)
+
+@functools.cache
+def take_over_output() -> int:
+    """Keep the standard output for messages. What libraries print goes to the log from here on."""
+    output = os.dup(1)
+    os.dup2(2, 1)
+    return output
 
 
 def tell(*words: object) -> None:
-    os.write(_OUTPUT, b"\n%s %s\n" % (MARK, " ".join(map(str, words)).encode()))
+    os.write(take_over_output(), b"\n%s %s\n" % (MARK, " ".join(map(str, words)).encode()))
 
 
 def listen() -> str:

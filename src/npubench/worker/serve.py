@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import gc
-import importlib
 import json
 import locale
 import logging
@@ -24,13 +23,15 @@ from npubench.store import atomic
 from npubench.store.records import Failure
 from npubench.worker import channel, protocol, pulse
 
-# What most jobs of each mode need. Importing these starts no thread, so it is safe to fork after.
-_IMPORTS = {
+# The modules that most jobs of each mode need, and functions to call once for all of them. None
+# starts a thread, so it is safe to fork after.
+WARM_UP = {
     protocol.UNTIMED: (
         *("worker.prepare", "worker.build", "worker.check", "worker.probe"),
         *("models.workloads.onnx_model", "backends.cpu.examine", "backends.qnn.examine"),
+        "models.schemes.static",
     ),
-    protocol.REPORTING: ("report.drafts",),
+    protocol.REPORTING: ("report.drafts:warm_up",),
     protocol.MEASURING: ("worker.timing", "backends.cpu.session"),
 }
 _LAUNCHER_GONE = 75
@@ -39,6 +40,7 @@ _LAUNCHER_GONE = 75
 def serve(mode: str) -> NoReturn:
     # Python would hold back Ctrl-C until a native call returns, and a compile may never return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    channel.take_over_output()
     faulthandler.enable()
     logging.basicConfig(level=logging.WARNING)
     if sys.platform == "win32":
@@ -47,8 +49,9 @@ def serve(mode: str) -> NoReturn:
     gc.disable()
     # The job that needs a missing or broken package reports it.
     with contextlib.suppress(Exception):
-        for module in _IMPORTS[mode]:
-            importlib.import_module(f"npubench.{module}")
+        for name in WARM_UP[mode]:
+            if callable(function := pkgutil.resolve_name(f"npubench.{name}")):
+                function()
     gc.freeze()
     gc.enable()
     forks = protocol.FORKS and mode != protocol.MEASURING
@@ -82,8 +85,8 @@ def _work(folder: Path) -> None:
     try:
         name, job = protocol.unpacked((folder / protocol.JOB_FILE).read_bytes())
         function, ready_s = pkgutil.resolve_name(name), time.time()
-        for found in function(job):
-            record = asdict(found) | {"span_unix_s": (given_s, ready_s, time.time())}
+        for result in function(job):
+            record = asdict(result) | {"span_unix_s": (given_s, ready_s, time.time())}
             _leave(folder, record)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) or protocol.NO_DLL in str(error):

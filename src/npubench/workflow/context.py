@@ -1,27 +1,25 @@
-"""What a script in scripts/ works with, whether a rule calls it or a user does."""
+"""What a step works with, whether a rule calls it, a command, or a user with its script."""
 
-import math
+import contextlib
 import shutil
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
 
 from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
-from npubench.planning.plan import Plan, read_plan
+from npubench.planning.plan import Plan, read_plan, rule_of
 from npubench.specs import HERE, Host, WorkloadSpec
-from npubench.store import outputs
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Energy, Failure, Model, Record, Round, Workload
 from npubench.store.store import Store
-from npubench.worker.jobs import DRAFT, CheckJob
-from npubench.worker.protocol import REPORTING
+from npubench.worker.jobs import CheckJob
 from npubench.workflow.progress import Progress
 
-RULE_OF = {Workload: "prepare", Model: "build", Check: "check", Round: "time", Energy: "time"}
 _WRITE_PLAN = "A dry run writes no plan, so run `snakemake --cores 1 --until plan` first."
 
 
@@ -31,7 +29,19 @@ class Context:
     store: Store
     launcher: Launcher
     progress: Progress
-    log: TextIO
+    log: TextIO = field(default_factory=lambda: sys.stderr)
+
+    @contextlib.contextmanager
+    def logging_to(self, path: Path) -> Iterator["Context"]:
+        """For one job. None starts once the run has been stopped."""
+        self.launcher.children.require_running()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8") as log:
+            try:
+                yield replace(self, log=log)
+            except Exception:
+                traceback.print_exc(file=log)
+                raise
 
     def entry(self, path: str) -> Entry:
         """A cell that needs the record at this path."""
@@ -55,7 +65,8 @@ class Context:
 
     def run(self, name: str, task: Task, host: Host = HERE) -> Record:
         """Have a worker make the record of this name. The caller then saves it."""
-        record, log = self.launcher.run(task, kind_of(name), host)
+        with self.progress.running([name]):
+            record, log = self.launcher.run(task, kind_of(name), host)
         self.log.write(log)
         return record
 
@@ -65,7 +76,7 @@ class Context:
         self.progress.drop([name])
 
     def save(self, name: str, record: Record) -> None:
-        record = self._judged(record)
+        record = self._judged(name, record)
         if isinstance(record, Workload | Model) and not record.failure:
             files = (file for file in self.folder(name).iterdir() if file.is_file())
             sizes = {
@@ -77,25 +88,14 @@ class Context:
         stored = self.store.recall(name, type(record)) if lost else None
         if stored is None or stored.failure:
             self.store.write(name, record)
-        text = f"{RULE_OF[type(record)]} {self.plan.label(name)}"
         # A machine with no sensor is no news, and the report says so once.
         if record.failure and not isinstance(record, Energy):
             log = f" Log: {self.log.name}" if self.log is not sys.stderr else ""
-            self.progress.done(name, f"{text}: {record.failure.reason}{log}", always=True)
+            self.progress.done(name, f"{record.failure.reason}{log}")
         else:
-            self.progress.done(name, text)
+            self.progress.done(name)
 
-    def publish(self, part: str) -> None:
-        """Have a worker write a part of the outputs to a draft, and move that into place."""
-        with outputs.draft_in(self.store.scratch) as draft:
-            job = part, self.plan.folder.absolute(), draft.absolute()
-            record, log = self.launcher.run(Task(DRAFT, job, math.inf, mode=REPORTING), Record)
-            self.log.write(log)
-            if record.failure:
-                raise StoppedError(f"The {part} can't be written: {record.failure.reason}")
-            outputs.publish(draft, self.plan.folder)
-
-    def _judged(self, record: Record) -> Record:
+    def _judged(self, name: str, record: Record) -> Record:
         """Drop a failure that cost only an extra, such as tracing the error. Explain a time-out."""
         if not record.failure:
             return record
@@ -108,7 +108,7 @@ class Context:
             return replace(record, failure=None)
         if not record.failure.timed_out_s:
             return record
-        doing = f"The {RULE_OF[type(record)]} step did not end."
+        doing = f"The {rule_of(name)} step did not end."
         if isinstance(record, Check):
             compiled = "The model compiled, but its run did not end."
             doing = compiled if record.is_whole else "The compile did not end."
@@ -144,6 +144,6 @@ def run_by_hand(main: Callable[..., None]) -> None:
         plan, store = read_plan(Path(sys.argv[1])), Store()
         store.lock()
         with Launcher() as launcher:
-            main(Context(plan, store, launcher, Progress(plan), sys.stderr), *sys.argv[2:])
+            main(Context(plan, store, launcher, Progress(plan)), *sys.argv[2:])
     except (InputError, StoppedError, OSError) as error:
         sys.exit(f"error: {in_words(error)}")

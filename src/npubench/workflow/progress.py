@@ -1,29 +1,77 @@
-"""Lines that say how many cells are done and how long the rest should take."""
+"""Lines that say what is running, how many cells are done, and how long the rest should take."""
 
+import contextlib
 import statistics
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from npubench.console import say
+from npubench import console
 from npubench.planning.cost import duration, emulated_llm_s
-from npubench.planning.plan import Plan
+from npubench.planning.plan import Plan, rule_of
 
-_QUIET_SECONDS = 5.0
+# The least silence before a line: as a step starts, and while it runs. The second is longer than a
+# usual round, so that nothing is printed beside one.
+_BEFORE_STEP_S, _DURING_STEP_S = 5.0, 20.0
 # By the store's folder. Each stands in until a step of that kind has been timed.
 _FIRST_GUESS_S = {"workloads": 1.0, "models": 1.0, "checks": 2.0, "rounds": 1.5, "energy": 30.0}
 
 
 class Progress:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(
+        self,
+        plan: Plan,
+        say: Callable[[str], None] = console.say,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._plan, self._say, self._clock = plan, say, clock
         self._lock = threading.Lock()
-        self._last_line = self._last_step = time.monotonic()
+        self._now = self._last_line = clock()
         # The records still to be made, each with its kind. Steps of one kind take about as long.
         self._kinds = {name: self._kind(name) for name in plan.todo}
         self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
         self._guesses_s = {kind: self._guess_s(name) for name, kind in self._kinds.items()}
+        # When each running step began, and its share of the time since. Overlapping steps split it.
+        self._began: dict[str, float] = {}
+        self._spent_s: dict[str, float] = defaultdict(float)
+
+    @contextlib.contextmanager
+    def running(self, names: Sequence[str]) -> Iterator[None]:
+        """Workers are making these records."""
+        ended = threading.Event()
+
+        def keep_telling() -> None:
+            while not ended.wait(_DURING_STEP_S):
+                self.tell()
+
+        with self._up_to_date():
+            self._began |= dict.fromkeys(names, self._now)
+        self.tell()
+        threading.Thread(target=keep_telling, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            with self._up_to_date():
+                self._began = {name: at for name, at in self._began.items() if name not in names}
+
+    def tell(self) -> None:
+        """Name the step that has been running for longest, unless there was a line just now."""
+        with self._up_to_date():
+            if self._began and self._now - self._last_line >= _BEFORE_STEP_S:
+                name, began = next(iter(self._began.items()))
+                more = f" and {len(self._began) - 1} more" if len(self._began) > 1 else ""
+                age = f" ({self._now - began:.0f} s so far)" if self._now - began >= 1 else ""
+                self._line(f"{self._step(name)}{more}{age}")
+
+    def done(self, name: str, failure: str = "") -> None:
+        with self._up_to_date():
+            self._began.pop(name, None)
+            if kind := self._kinds.pop(name, None):
+                self._seconds[kind].append(self._spent_s.pop(name, 0))
+            if failure or not self._kinds:
+                self._line(failure and f"{self._step(name)}: {failure}")
 
     def drop(self, names: Iterable[str]) -> None:
         """These records turn out not to need a worker."""
@@ -31,23 +79,33 @@ class Progress:
             for name in names:
                 self._kinds.pop(name, None)
 
-    def done(self, name: str, text: str, *, always: bool = False) -> None:
+    @contextlib.contextmanager
+    def _up_to_date(self) -> Iterator[None]:
         with self._lock:
-            now = time.monotonic()
-            # Since the last step's end, so that steps which overlap share their time.
-            if kind := self._kinds.pop(name, None):
-                self._seconds[kind].append(now - self._last_step)
-            self._last_step = now
-            if always or not self._kinds or now - self._last_line >= _QUIET_SECONDS:
-                self._last_line, total = now, len(self._plan.cells)
-                done = f"{total - self._plan.cells_needing(self._kinds):>{len(str(total))}}/{total}"
-                say(f"[{done} cells done, {duration(self._seconds_left())} left] {text}")
+            before, self._now = self._now, self._clock()
+            for name in self._began:
+                self._spent_s[name] += (self._now - before) / len(self._began)
+            yield
 
-    def _seconds_left(self) -> float:
-        return sum(
-            count * statistics.fmean(self._seconds[kind] or [self._guesses_s[kind]])
-            for kind, count in Counter(self._kinds.values()).items()
-        )
+    def _line(self, text: str) -> None:
+        self._last_line, total = self._now, len(self._plan.cells)
+        done = f"{total - self._plan.cells_needing(self._kinds):>{len(str(total))}}/{total}"
+        left = f", {self._time_left()}" if self._kinds else ""
+        self._say(f"[{done} cells done{left}] {text}".rstrip())
+
+    def _time_left(self) -> str:
+        steps = Counter((kind, self._spent_s.get(name, 0)) for name, kind in self._kinds.items())
+        left_s = 0.0
+        for (kind, spent_s), count in steps.items():
+            # Only the steps that took longer say anything of one that has come this far.
+            longer = [s for s in self._seconds[kind] or [self._guesses_s[kind]] if s >= spent_s]
+            if not longer:
+                return "time left unknown"
+            left_s += count * (statistics.fmean(longer) - spent_s)
+        return f"{duration(max(left_s, 1))} left"
+
+    def _step(self, name: str) -> str:
+        return f"{rule_of(name)} {self._plan.label(name)}"
 
     def _guess_s(self, name: str) -> float:
         folder = name.partition("/")[0]

@@ -14,24 +14,21 @@ from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.grouping import grouped
 from npubench.paths import KEEP_ROUNDS_VARIABLE
-from npubench.planning.plan import Plan
+from npubench.planning.plan import Plan, Why
 from npubench.specs import HERE, Host
 from npubench.store.records import Record, Round
 from npubench.store.store import Store
 from npubench.worker import timing
 from npubench.worker.protocol import MEASURING
 
-DISTURBED = "the machine was busy or saving energy, and that has passed"
-PAIRED = "it was timed together with a round that is timed again"
-REASONS = (DISTURBED, PAIRED)
-
+REASONS = (Why.DISTURBED, Why.PAIRED_WITH_DISTURBED)
 _WATCH = "npubench.worker.timing:watch_machine"
 _WATCH_S, _TIMEOUT_S = 0.5, 120
 # The system counts CPU time in hundredths of a second.
 _COUNTING_ERROR_S = 0.02
 
 
-def find(plan: Plan, stored: Mapping[str, Record], launcher: Launcher) -> dict[str, str]:
+def find(plan: Plan, stored: Mapping[str, Record], launcher: Launcher) -> dict[str, Why]:
     """The records to measure again, and why. `stored` has those that the run would reuse."""
     if os.environ.get(KEEP_ROUNDS_VARIABLE):
         return {}
@@ -50,16 +47,16 @@ def find(plan: Plan, stored: Mapping[str, Record], launcher: Launcher) -> dict[s
         for name, record in stored.items()
         if isinstance(record, Round) and not record.failure and name not in launcher.timed
     }
-    todo: dict[str, str] = {}
+    todo: dict[str, Why] = {}
     for entry in plan.cells:
         own = {name: rounds[name] for name in entry.rounds if name in rounds}
         for name, timed in own.items():
             troubles = _troubles(timed, busy=_was_busy(timed, list(own.values())))
             may_retry = troubles and timed.retries < MOST_RETRIES
             if may_retry and has_passed(troubles, entry.cell.device.host):
-                todo[name] = DISTURBED
+                todo[name] = Why.DISTURBED
         if entry.energy and entry.energy in stored and any(map(todo.get, own)):
-            todo[entry.energy] = PAIRED
+            todo[entry.energy] = Why.PAIRED_WITH_DISTURBED
 
     # A verdict pairs the rounds of one batch, so those are timed again together.
     def batch(name: str) -> tuple[str, str | None, str]:
@@ -67,7 +64,7 @@ def find(plan: Plan, stored: Mapping[str, Record], launcher: Launcher) -> dict[s
         return entry.workload, entry.cell.scenario, rounds[name].batch or name
 
     together = (names for names in grouped(rounds, batch) if any(map(todo.get, names)))
-    return {name: PAIRED for names in together for name in names} | todo
+    return {name: Why.PAIRED_WITH_DISTURBED for names in together for name in names} | todo
 
 
 def better(store: Store, name: str, new: Round) -> Round:

@@ -1,203 +1,188 @@
 """One run of a study, as the Snakefile sees it.
 
-Reading the Snakefile only plans. A real run begins, and takes the store's lock, when Snakemake
-first asks for a job's inputs: that is the earliest moment at which it is known to be one.
+`start` only plans. `Run.begin` takes the store's lock, writes the plan and starts workers. The
+rules call it when Snakemake first asks for a job's inputs, since only then is a real run certain.
 """
 
 import contextlib
-import json
-import os
 import runpy
+import signal
 import sys
-import traceback
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from snakemake.exceptions import WorkflowError
-
-from npubench.analysis.words import counted
+from npubench.config.document import Document, from_values, layered, read_document
 from npubench.console import say
 from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.children import STOPPED
 from npubench.execution.launcher import Launcher
 from npubench.planning import cost
-from npubench.planning.plan import Plan, plan_file, read_plan
+from npubench.planning.offline import plan_offline
+from npubench.planning.plan import Plan, plan_file, read_plan, rule_of
 from npubench.planning.planner import make_plan, study_name
-from npubench.store import atomic, outputs
-from npubench.store.index import kind_of
 from npubench.store.store import Store
-from npubench.worker.protocol import MEASURING, REPORTING, UNTIMED
-from npubench.workflow import freshness, invoke, options, retiming
-from npubench.workflow.context import RULE_OF, Context
+from npubench.workflow import freshness, retiming, slots, steps, todo
+from npubench.workflow.adapter import Snakemake
+from npubench.workflow.context import Context
 from npubench.workflow.progress import Progress
-from npubench.workflow.slots import Slots
-from npubench.workflow.todo import DAMAGED, find_todo
+
+# A `--config` key that is no part of a study. It names a study file without having Snakemake parse
+# it, which takes only strict YAML.
+STUDY_KEY = "study"
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@dataclass
+class Session:
+    """What `npubench run` and the Snakefile share."""
+
+    launcher: Launcher = field(default_factory=Launcher)
+    # The marker that says the outputs are complete, until the results have been printed.
+    closed: Path | None = None
+    stop_reason: str | None = None
+
+    def show_results(self) -> None:
+        if self.closed and self.closed.exists():
+            steps.show(self.closed.parents[1], ["summary"])
+        self.closed = None
+
+
+SESSION: ContextVar[Session] = ContextVar("session")
 
 
 class Run:
-    def __init__(self, workflow: Any, rules: Any, request: invoke.Request, plan: Plan) -> None:
-        self._workflow, self._rules, self._request = workflow, rules, request
-        self._store, self._launcher = request.store, request.launcher
-        self._parsed = plan
-        self.name, self.folder, self.settings = plan.name, plan.folder, plan.settings
-        self.plan_file = plan_file(plan.name)
+    def __init__(self, snakemake: Snakemake, session: Session, store: Store, plan: Plan) -> None:
+        self.snakemake, self.plan = snakemake, plan
+        self._session, self._store, self._launcher = session, store, session.launcher
+        self._progress: Progress | None = None
 
-    @cached_property
-    def plan(self) -> Plan:
-        """With what this run must make, which takes in what `--forcerun` asks for."""
-        workflow, plan = self._workflow, self._parsed
-        if not options.is_executing(workflow):
-            return plan
+    @property
+    def slots(self) -> slots.Slots:
+        cores = self.snakemake.cores()
+        total = self.snakemake.resource("slots") or slots.usual_total(cores)
+        return slots.Slots(self.plan, cores, total, self.snakemake.is_local())
+
+    def begin(self) -> None:
+        """Settle which records this run makes. Only the first call does anything."""
+        if self._progress or not self.snakemake.is_executing():
+            return
         self._launcher.scratch = self._store.scratch
-        if not workflow.is_main_process:
-            return plan
-        with _ending_on_trouble():
-            waited = not workflow.dryrun and self._store.lock()
-            forced = {name for name in plan.names if self._is_forced(name)}
-            if waited or forced:
-                todo = find_todo(plan, self._store, forced, self._launcher)
-                # The run's id is fixed by now, so no job would start for a further retry.
-                late = {n for n, why in todo.items() if why in retiming.REASONS} - plan.todo.keys()
-                plan = replace(plan, todo={n: why for n, why in todo.items() if n not in late})
-            say(cost.preview(plan) if workflow.dryrun else cost.opening(plan))
-            if count := list(plan.todo.values()).count(retiming.DISTURBED):
-                say(f"{counted(count, 'round')} to time again: {retiming.DISTURBED}.")
-            if not workflow.dryrun:
-                self._begin(plan)
-        return plan
-
-    @cached_property
-    def slots(self) -> Slots:
-        return Slots(self.plan, *options.capacity(self._workflow))
+        if self.snakemake.is_main_process:
+            with _ending_on_trouble():
+                self._settle_todo()
+                if not self.snakemake.is_dry_run():
+                    self._set_up()
+                elif not self.plan.downloads:
+                    todo.announce(self.plan, cost.preview(self.plan))
+        self._progress = Progress(self.plan)
 
     def marker(self, step: str) -> str:
-        return f"{self.folder.as_posix()}/.run/{step}-{self._parsed.run_id}"
+        return freshness.marker(self.plan, step).as_posix()
 
     def uses_stored(self, name: str) -> bool:
         """Whether a record is taken as it is. For `--dag` and the like, every job is shown."""
-        return options.is_executing(self._workflow) and name not in self.plan.todo
+        return self.snakemake.is_executing() and name not in self.plan.todo
 
     def start_plan(self, log: Sequence[str]) -> None:
-        """Clear up after earlier runs. The log says which records are to be made, and why."""
-        reasons = (
-            f"{name} ({self.plan.label(name)}): {why}\n" for name, why in self.plan.todo.items()
-        )
-        Path(log[0]).write_text("".join(reasons), encoding="utf-8")
-        self._store.remove_leftovers()
-        for name in (name for name, reason in self.plan.todo.items() if reason == DAMAGED):
-            say(f"{(self._store.root / name).as_posix()} is damaged, so it is made again.")
-            self._store.set_aside(name)
-        outputs.adopt_older_outputs(self.folder)
-        # Delete the markers of earlier plans, so that switching back to one rebuilds its outputs.
-        for pattern in ("plan-*", "timed-*", "done-*", "closed-*", "index.json"):
-            for old in self.folder.glob(f".run/{pattern}"):
-                old.unlink()
-        # `npubench clean` keeps the models whose keys a marker lists.
-        built = {Path(name).parent.name for e in self.plan.cells for name in e.untimed[:2]}
-        atomic.write_bytes(Path(self.marker("plan")), json.dumps(sorted(built)).encode())
-        self.plan_file.touch()
+        todo.set_aside_damaged(self.plan, self._store)
+        freshness.start_plan(self.plan, self._store, Path(log[0]))
 
     def python(self, command: Sequence[str], log: Sequence[str]) -> None:
         """Do what `python SCRIPT PLAN ...` does, but in this process, which has the plan loaded."""
+        from snakemake.exceptions import WorkflowError
+
+        self.begin()
+        assert self._progress
         _, script, _, *arguments = command
-        with Path(log[0]).open("w", encoding="utf-8") as file:
-            print(*command, file=file, flush=True)
-            try:
-                self._launcher.children.require_running()
-                runpy.run_path(script)["main"](replace(self._context, log=file), *arguments)
-            except Exception as error:
-                traceback.print_exc(file=file)
-                if not isinstance(error, InputError | StoppedError | OSError):
-                    raise
-                self._request.stop_reason = self._request.stop_reason or in_words(error)
-                raise WorkflowError(in_words(error)) from None
+        context = Context(self.plan, self._store, self._launcher, self._progress)
+        try:
+            with context.logging_to(Path(log[0])) as logged:
+                print(*command, file=logged.log, flush=True)
+                runpy.run_path(script)["main"](logged, *arguments)
+        except (InputError, StoppedError, OSError) as error:
+            self._session.stop_reason = self._session.stop_reason or in_words(error)
+            raise WorkflowError(in_words(error)) from None
 
     def stop_on_signals(self) -> None:
-        self._request.stop_on_signals()
+        """Snakemake alone would let the running job finish, and timing may take hours."""
+        for number in SIGNALS:
+            before = signal.getsignal(number)
+
+            def handle(number: int, frame: Any, before: Any = before) -> None:
+                self._session.stop_reason = STOPPED
+                self._launcher.children.stop()
+                if callable(before):
+                    before(number, frame)
+
+            # Only the main thread may, and another program may run Snakemake in one of its own.
+            with contextlib.suppress(ValueError):
+                signal.signal(number, handle)
 
     def explain_stop(self) -> None:
-        reason = self._request.stop_reason or "The run stopped early."
-        say(f"{reason} What was finished is stored, and the same command goes on from there.")
+        say(f"{self._session.stop_reason or 'The run stopped early.'} {steps.HOW_TO_GO_ON}")
 
     def finish(self) -> None:
         """Print the results, if the run went as far as them, and enforce `strict`."""
-        self._request.show()
-        closed = Path(self.marker("closed"))
-        counts = freshness.manifest(self.folder).get("cells", {})
-        if closed.exists() and self.settings.strict and counts.get("failed"):
-            # With nothing to do, Snakemake would not come here, and the next run would pass.
-            closed.unlink()
+        self._session.show_results()
+        if freshness.marker(self.plan, "closed").exists() and freshness.fails_strictly(self.plan):
             sys.exit(1)
 
-    @cached_property
-    def _context(self) -> Context:
-        return Context(self.plan, self._store, self._launcher, Progress(self.plan), sys.stderr)
+    def _settle_todo(self) -> None:
+        """Take in what `--forcerun` asks for, and what another run made while this one waited."""
+        plan, root = self.plan, self._store.root
+        waited = not self.snakemake.is_dry_run() and self._store.lock()
+        is_forced = self.snakemake.is_forced
+        forced = {name for name in plan.names if is_forced(rule_of(name), (root / name).as_posix())}
+        if waited or forced:
+            now = todo.find_todo(plan, self._store, forced, self._launcher)
+            # The run's id is fixed by now, so no job would start for a further retry.
+            late = {name for name, why in now.items() if why in retiming.REASONS} - plan.todo.keys()
+            self.plan = replace(plan, todo={n: why for n, why in now.items() if n not in late})
 
-    def _is_forced(self, name: str) -> bool:
-        rule = getattr(self._rules, RULE_OF[kind_of(name)])
-        return options.is_forced(
-            self._workflow, rule.rule.name, (self._store.root / name).as_posix()
-        )
-
-    def _begin(self, plan: Plan) -> None:
-        self._store.flush()
-        self._request.closed = Path(self.marker("closed"))
-        if plan.todo:
-            # A forced run keeps its id. If it ends early, the old results must not be printed.
-            self._request.closed.unlink(missing_ok=True)
-        # Jobs in other processes read the plan from its file, and must see what is forced.
-        before = self.plan_file.stat() if self.plan_file.exists() else None
-        atomic.write_bytes(self.plan_file, plan.encoded())
-        if before:
-            # A newer file would make Snakemake take everything for stale.
-            os.utime(self.plan_file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    def _set_up(self) -> None:
+        todo.announce(self.plan, cost.opening(self.plan))
+        self._session.closed = freshness.marker(self.plan, "closed")
+        freshness.write_plan(self.plan, self._store)
         for name in freshness.OUTPUTS:
-            # A run that was killed while it updated a folder would block every later update.
-            self._workflow.persistence.cleanup_backup(self.folder / name)
-        if self._workflow.local_exec:
-            self._workflow.register_resource("slots", options.capacity(self._workflow)[1])
-            options.lift_default_rate_limit(self._workflow)
-        if self._workflow.local_exec and self._workflow.use_threads and plan.todo:
-            self._start_ahead(plan)
-
-    def _start_ahead(self, plan: Plan) -> None:
-        """Have the imports of later jobs done while Snakemake and the first jobs are busy."""
-        pool, rounds = self._launcher.pool, Counter[str | None]()
-        for name in plan.todo:
-            host = plan.entry_of[name].cell.device.host
-            if name.startswith(("workloads", "models", "checks")):
-                pool.start_ahead(None, UNTIMED)
-            elif name.startswith("rounds") and not host.ssh:
-                rounds[host.python] += 1
-        for python, count in rounds.items():
-            pool.start_ahead(python, MEASURING, count)
-        pool.start_ahead(None, REPORTING)
+            self.snakemake.forget_backup(self.plan.folder / name)
+        if self.snakemake.is_local():
+            self.snakemake.limit_resource("slots", self.slots.total)
+            self.snakemake.lift_default_rate_limit()
+        if self.snakemake.runs_jobs_in_process() and self.plan.todo:
+            steps.start_workers(self.plan, self._launcher)
 
 
 def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:
     """Plan the study that Snakemake was given. Bad input ends the process with status 2."""
-    request = invoke.REQUEST.get(None) or invoke.Request(Store(), Launcher())
+    snakemake, session, store = Snakemake(workflow, rules), SESSION.get(None) or Session(), Store()
     with _ending_on_trouble():
-        if not workflow.is_main_process:
+        document = _study_document(snakemake, config)
+        if not snakemake.is_main_process:
             # A job in a process of its own, as on a cluster, must not plan by its own machine.
-            name = study_name(options.study_document(workflow, config))
-            return Run(workflow, rules, request, read_plan(plan_file(name)))
-        plan = request.plan or make_plan(
-            options.study_document(workflow, config),
-            request.store,
-            request.launcher,
-            options.cluster(workflow),
-        )
+            return Run(snakemake, session, store, read_plan(plan_file(study_name(document))))
+        planner = plan_offline if snakemake.only_looks() else make_plan
+        plan = planner(document, store, session.launcher, snakemake.cluster())
         freshness.require_own_folder(plan.folder)
-        if options.deletes_outputs():
+        if snakemake.deletes_outputs:
             freshness.require_no_users_files(plan.folder)
-        plan = replace(plan, todo=find_todo(plan, request.store, launcher=request.launcher))
-        plan = replace(plan, run_id=freshness.run_id(plan, request.store))
-        return Run(workflow, rules, request, plan)
+        if plan.downloads:
+            say(cost.preview(plan))
+        plan = replace(plan, todo=todo.find_todo(plan, store, launcher=session.launcher))
+        return Run(snakemake, session, store, freshness.with_run_id(plan, store))
+
+
+def _study_document(snakemake: Snakemake, config: Mapping[str, Any]) -> Document:
+    """The files are read again, since Snakemake's `config` has lost their line numbers."""
+    # In a module, the command line's files are the other workflow's.
+    paths = [] if snakemake.is_module else list(snakemake.config_files)
+    values = dict(snakemake.config_flags if paths else config)
+    if isinstance(values.get(STUDY_KEY), list):
+        paths[:0] = map(Path, values.pop(STUDY_KEY))
+    overrides = from_values(values, "the module's config" if snakemake.is_module else "--config")
+    return layered([*map(read_document, paths), overrides])
 
 
 @contextlib.contextmanager

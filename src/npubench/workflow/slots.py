@@ -18,16 +18,16 @@ from npubench.planning.plan import Plan
 _LEAST_MB, _COPIES = 4000, 5
 
 
+def usual_total(cores: int = 1) -> int:
+    return max(cores, min(machine.usable_cores(), 2))
+
+
 @dataclass(frozen=True)
 class Slots:
     plan: Plan
     cores: int
     total: int
     local: bool
-
-    @staticmethod
-    def usual_total(cores: int) -> int:
-        return max(cores, min(machine.usable_cores(), 2))
 
     def mem_mb(self, name: str) -> int:
         """A rough bound for the job that makes this record."""

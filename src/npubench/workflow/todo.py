@@ -1,24 +1,24 @@
-"""Which of a plan's records a run must make. Finding out changes nothing."""
+"""Which of a plan's records a run must make, and why. Finding out changes nothing."""
 
 import contextlib
 from collections.abc import Container
 from pathlib import Path
 
+from npubench.analysis.words import counted
+from npubench.console import say
 from npubench.execution.launcher import Launcher
-from npubench.planning.plan import Plan
+from npubench.planning.plan import Plan, Why
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Model, Record, Workload
 from npubench.store.store import Store
 from npubench.workflow import retiming
 
-DAMAGED = "it is damaged"
-
 
 def find_todo(
     plan: Plan, store: Store, forced: Container[str] = (), launcher: Launcher | None = None
-) -> dict[str, str]:
+) -> dict[str, Why]:
     """Each record's name, and the reason. Raises InputError for a record of a newer format."""
-    todo: dict[str, str] = {}
+    todo: dict[str, Why] = {}
     good: dict[str, Record] = {}
 
     def visit(name: str, entry: Entry) -> Record | None:
@@ -26,9 +26,9 @@ def find_todo(
         if name not in todo and name not in good:
             record = store.recall(name, kind_of(name))
             if name in forced:
-                todo[name] = "it is forced"
+                todo[name] = Why.FORCED
             elif record is None:
-                todo[name] = DAMAGED if (store.root / name).exists() else "it is missing"
+                todo[name] = Why.DAMAGED if (store.root / name).exists() else Why.MISSING
             elif reason := _why_again(record, plan, entry, (store.root / name).parent):
                 todo[name] = reason
             else:
@@ -40,7 +40,7 @@ def find_todo(
             record = visit(name, entry)
             # A failure is handed on from step to step, so it is tried again with the first.
             if record and record.failure and not record.machine and source in todo:
-                todo[name] = "an earlier step is tried again"
+                todo[name] = Why.EARLIER_STEP_RETRIED
                 del good[name]
         check = good.get(entry.check)
         if isinstance(check, Check) and not check.can_be_timed:
@@ -52,20 +52,33 @@ def find_todo(
         return todo | retiming.find(plan, good, at_hand)
 
 
+def announce(plan: Plan, opening: str) -> None:
+    say(opening)
+    if count := list(plan.todo.values()).count(Why.DISTURBED):
+        why = "the machine was busy or saving energy, and that has passed"
+        say(f"{counted(count, 'round')} to time again: {why}.")
+
+
+def set_aside_damaged(plan: Plan, store: Store) -> None:
+    for name in (name for name, why in plan.todo.items() if why is Why.DAMAGED):
+        say(f"{(store.root / name).as_posix()} is damaged, so it is made again.")
+        store.set_aside(name)
+
+
 def file_names(entry: Entry) -> tuple[str, ...]:
     return tuple(path.name for path in entry.cell.workload.files)
 
 
-def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> str | None:
+def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> Why | None:
     if failure := record.failure or (record.cut_short if isinstance(record, Check) else None):
         if plan.retry_failed or failure.passing:
-            return "it failed before"
+            return Why.FAILED_BEFORE
         if (failure.timed_out_s or float("inf")) < plan.settings.limits.timeout_s:
-            return "the time limit was raised"
+            return Why.TIME_LIMIT_RAISED
         if isinstance(record, Workload) and record.file_names not in ((), file_names(entry)):
-            return "its failure may name a file that was renamed"
+            return Why.FAILED_UNDER_ANOTHER_FILE_NAME
     elif isinstance(record, Workload | Model):
         for name, size in record.file_bytes.items():
             if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-                return f"{name} is missing or cut short"
+                return Why.FILE_MISSING_OR_CUT_SHORT
     return None

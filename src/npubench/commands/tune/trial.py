@@ -1,18 +1,16 @@
 """The small studies of a search."""
 
-import contextlib
-import io
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npubench.analysis import facts
-from npubench.commands.studies import run_study
+from npubench.commands import studies
 from npubench.commands.tune import evidence
 from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.space import Candidate, definitions
 from npubench.config.schema import Limits
-from npubench.errors import CellError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.planning.plan import Plan
@@ -21,6 +19,7 @@ from npubench.store.records import Model, Record
 from npubench.store.results import Result
 from npubench.store.store import Store
 from npubench.worker.jobs import SCORE, CheckJob
+from npubench.workflow import slots, steps
 from npubench.workflow.context import check_job
 
 # Enough to drop the clear losers. The few that are left then get rounds enough for an interval.
@@ -36,9 +35,13 @@ class Trial:
     results: Mapping[Candidate, Result]
     # Those whose measured time can't be true.
     too_fast: Collection[Candidate]
+    written: Future[None] | None
 
     @property
     def report(self) -> str:
+        """Its path, once it is written."""
+        assert self.written
+        self.written.result()
         return (self.plan.folder / "report.html").as_posix()
 
     def seen(self, *, runs: bool) -> dict[Candidate, Seen]:
@@ -69,6 +72,8 @@ class Trials:
     launcher: Launcher
     # The candidates that are judged on the held-out samples.
     held_out: Collection[Candidate] = ()
+    # It writes a report while the search goes on.
+    background: ThreadPoolExecutor = field(default_factory=ThreadPoolExecutor)
 
     def study(self, candidates: Mapping[Candidate, bool]) -> dict[str, Any]:
         """Each candidate comes with whether to run it. The others are only compiled."""
@@ -91,18 +96,23 @@ class Trials:
         # No one step may eat much more than the budget.
         limits = {"timeout_s": min(Limits().timeout_s, max(self.budget_s, _LEAST_TIMEOUT_S))}
         study = self.study(candidates) | {"timing": _SEARCH_TIMING, "limits": limits} | more
-        # The search does the talking, unless the study fails.
-        with contextlib.redirect_stderr(io.StringIO()) as said:
-            plan, status = run_study(study, self.launcher, ["--until", until] if until else [], [])
-        if status:
-            message = f"{said.getvalue()}The study stopped, so the search can't go on."
-            raise CellError("failed", message)
+        context = studies.planned(study, self.launcher)
+        if not until:
+            context = studies.open_folder(context, study)
+        plan, written = context.plan, None
+        steps.make_records(context, slots.usual_total(), until or "time")
+        if not until:
+            written = self.background.submit(studies.write_outputs, context)
+            if self.measured:
+                # Nothing may run beside the rounds that follow.
+                written.result()
         stored = study_of(plan.stored_index(Store()), _stored_or_empty)
         # Candidates may share a cell, as those that differ in their mode do on an emulator.
         places = {one: own[0] for one, own in zip(candidates, plan.by_sweep, strict=True)}
         doubted = facts.doubted(stored) if self.measured else ()
         results = {one: stored.results[place] for one, place in places.items()}
-        return Trial(plan, results, [one for one, place in places.items() if place in doubted])
+        too_fast = [one for one, place in places.items() if place in doubted]
+        return Trial(plan, results, too_fast, written)
 
     def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         """Run each on the CPU, and compile those that are right there. Real hardware times them."""

@@ -17,11 +17,11 @@ from npubench.console import say
 from npubench.errors import CellError
 from npubench.planning import aliases
 from npubench.report.plain import paragraphs
+from npubench.worker.protocol import REPORTING
+from npubench.workflow import slots
 
 _CONFIRM_TIMING = {"rounds": 6}
 _FINALISTS = 3
-# Set-ups that take less than this are tried several at once, to waste less on Snakemake's start.
-_QUICK_S, _BATCH = 3.0, 4
 # Shares of the budget: for the estimate by part, and kept for the emulator's first run.
 _FOR_PARTS, _FOR_FIRST_RUN = 0.025, 0.4
 # The time of this many set-ups is kept for the offers and the winner's folder.
@@ -98,7 +98,8 @@ class Tuner:
         """Search, and run the best set-up until one is right. Returns whether all was tried."""
         search = self._search
         self._screen([self._space.start])
-        size = _BATCH if self._step_s < _QUICK_S else 1
+        # As many set-ups as can be built and compiled side by side.
+        size = slots.usual_total()
         self._order_rewrites()
         batches, late_runs = search.batches(size), 0
         while True:
@@ -134,6 +135,8 @@ class Tuner:
     def _prove(self, finalist: Candidate) -> None:
         """Run it on the device: on the search's samples, and then on those that were held out."""
         began, seen, final = time.monotonic(), self._search.seen, self._on_held_out([finalist])
+        # One run leaves a core free, and the report is near.
+        self._trials.launcher.pool.start_ahead(None, REPORTING)
         # The CPU rules one out far sooner than the emulator would.
         if self._holds_out and (fault := final.faults_on_cpu([finalist]).get(finalist)):
             self._tell({finalist: replace(fault, held_out=True, finalist=True, by_scheme=True)})

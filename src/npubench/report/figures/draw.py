@@ -93,10 +93,16 @@ def draw_figures(study: Study, folder: Path) -> None:
 @functools.cache
 def _embed_fonts_without_layout_tables() -> None:
     """A PDF places each glyph itself, so it needs none of these tables, which are slow to cut."""
-    from fontTools.subset import Options  # type: ignore[import-untyped]
+    from fontTools import subset  # type: ignore[import-untyped]
 
-    # Matplotlib has no setting for this. If fontTools renames the list, writing is only slower.
-    getattr(Options, "_drop_tables_default", []).extend(["GDEF", "GPOS", "GSUB", "MATH", "kern"])
+    def load_font(*arguments: Any, load: Any = subset.load_font, **options: Any) -> Any:
+        font = load(*arguments, **options)
+        for table in {"GDEF", "GPOS", "GSUB", "MATH", "kern"}.intersection(font.keys()):
+            del font[table]
+        return font
+
+    # Matplotlib has no setting for this, and fontTools reads even the tables that it is to drop.
+    subset.load_font = load_font
 
 
 def _wanted(view: View) -> Iterator[tuple[str, str, Draw]]:
