@@ -1,4 +1,4 @@
-"""What a prediction costs, against a bare compile and Snakemake's own start.
+"""What a prediction costs, against a bare compile.
 
 python benchmarks/prediction_cost.py [--pairs N]
 """
@@ -39,8 +39,6 @@ def one_pair(folder: Path) -> dict[str, float]:
     for check in folder.glob("results/store/checks/*.json"):
         check.unlink()
     found["with the model built"] = seconds(folder, "-c", _NPUBENCH, *BENCH.split())
-    (folder / "Snakefile").write_text("rule nothing:\n    run: pass\n", encoding="utf-8")
-    found["Snakemake's start"] = seconds(folder, "-m", "snakemake", "-c1", "--force-use-threads")
     return found
 
 
@@ -54,9 +52,9 @@ def main() -> None:
     for name in pairs[0]:
         print(f"{name}: {statistics.median(pair[name] for pair in pairs):.1f} s")
     for name in ("from nothing", "with the model built"):
-        ratios = [(one[name] - one["Snakemake's start"]) / one["bare compile"] for one in pairs]
+        ratios = [pair[name] / pair["bare compile"] for pair in pairs]
         span = f"{min(ratios):.1f} to {max(ratios):.1f}"
-        print(f"{name}: Snakemake's start and {statistics.median(ratios):.1f} compiles ({span})")
+        print(f"{name}: {statistics.median(ratios):.1f} compiles ({span})")
 
 
 if __name__ == "__main__":

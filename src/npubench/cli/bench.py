@@ -77,7 +77,7 @@ def bench(
     """
     from npubench.execution.launcher import Launcher
 
-    # Before the other imports, so that its own run beside them.
+    # Before the other imports, so that the worker does its own meanwhile.
     launcher = context.with_resource(Launcher(workers=1))
     from npubench.commands import folders
     from npubench.commands.studies import run_study

@@ -15,6 +15,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Windows pipe can't encode every name that a model may hold.
         sys.stdout.reconfigure(errors="replace")
+    # The imports make a great many objects, none of them garbage.
+    gc.set_threshold(100_000)
     # Without this, the exit spends half a second on a last garbage collection.
     atexit.register(gc.freeze)
     # As Ctrl-C does, it ends the workers and says how to go on.

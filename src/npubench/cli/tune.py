@@ -52,7 +52,7 @@ def tune(
     """
     from npubench.execution.launcher import Launcher
 
-    # Before the other imports, so that its own run beside them.
+    # Before the other imports, so that the worker does its own meanwhile.
     launcher = context.with_resource(Launcher(workers=1))
     from npubench.commands import folders
     from npubench.commands.tune.space import ALLOWANCES, LIKELY_SCHEMES, Space

@@ -1,6 +1,6 @@
 """Run a study that a command has put together, with the workflow's steps but without Snakemake.
 
-Snakemake's start takes longer than most of these studies. The folder is left as Snakemake would
+Snakemake's start takes longer than a small study's jobs. The folder is left as Snakemake would
 leave it, so `npubench run` finds its study.yaml up to date.
 """
 
@@ -29,7 +29,8 @@ def run_study(study: Study, launcher: Launcher, texts: Sequence[str]) -> int:
     todo.announce(context.plan, cost.opening(context.plan))
     steps.start_workers(context.plan, launcher)
     steps.make_records(replace(context, progress=Progress(context.plan)), slots.usual_total())
-    write_outputs(context)
+    with steps.stopping_on_trouble(launcher):
+        write_outputs(context)
     steps.show(context.plan.folder, texts)
     return int(freshness.fails_strictly(context.plan))
 
@@ -64,7 +65,7 @@ def write_outputs(context: Context) -> None:
     plan = context.plan
     if not freshness.is_complete(plan):
         log = context.store.root / "logs" / plan.name / "report.log"
-        with steps.stopping_on_trouble(context.launcher), context.logging_to(log) as logged:
+        with context.logging_to(log) as logged:
             steps.write_index(logged)
             steps.publish(logged)
         freshness.mark_complete(plan)

@@ -7,7 +7,6 @@ from npubench.config.schema import parse_config
 from npubench.execution.launcher import Launcher
 from npubench.paths import HUB_PREFIX
 from npubench.planning import checkpoints, hub, sources
-from npubench.planning.ladder import unrolled
 from npubench.planning.plan import Plan
 from npubench.planning.planner import make_plan, study_name
 from npubench.store.store import Store
@@ -20,7 +19,7 @@ def plan_offline(document: Document, store: Store, launcher: Launcher, cluster: 
             return make_plan(document, store, launcher, cluster)
         config = parse_config(document)
         # Planning stopped at the first.
-        for sweep in (located.sweep for located in unrolled(config.sweeps, predict_only=False)):
+        for sweep in config.sweeps:
             for text in (*(sweep.model or ()), *(sweep.llm or ()), sweep.reference or ""):
                 with contextlib.suppress(hub.NotCachedError):
                     if text.startswith(HUB_PREFIX):

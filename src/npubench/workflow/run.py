@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ class Run:
         self._session, self._store, self._launcher = session, store, session.launcher
         self._progress: Progress | None = None
 
-    @property
+    @cached_property
     def slots(self) -> slots.Slots:
         cores = self.snakemake.cores()
         total = self.snakemake.resource("slots") or slots.usual_total(cores)
