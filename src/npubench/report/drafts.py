@@ -4,6 +4,7 @@ So pandas and matplotlib are imported beside the first jobs, and their settings 
 user's own rules.
 """
 
+import gc
 import multiprocessing
 import sys
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,8 @@ from npubench.store.store import adapter
 
 def warm_up() -> None:
     """Done once, while the study runs, for all the forks of this worker."""
+    # Frames and figures are many small objects, and frequent collections find little among them.
+    gc.set_threshold(100_000)
     style.import_seaborn()
     published.by_work()
     for kind in (Index, Workload, Model, Check, Round):
