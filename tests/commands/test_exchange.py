@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import CPU, ROOT, command, dense, plan_of, run_scripts, save, stored_study
+from helpers import CPU, ROOT, command, dense, make_records, plan_of, save, stored_study
 
 from npubench.commands.export import export, read_export
 from npubench.commands.merge import merged, publish
@@ -29,7 +29,7 @@ def finished(folder, model):
     os.chdir(folder)
     sweep = {"model": save(folder / "model.onnx", model)}
     plan = plan_of([sweep], [CPU], name="s", timing={"rounds": 2, "iterations": 2})
-    run_scripts(plan, "time_cells", "write_index")
+    make_records(plan, "time", indexed=True)
     return stored_study(plan)
 
 

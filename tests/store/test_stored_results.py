@@ -22,12 +22,11 @@ from npubench.analysis.view import View
 from npubench.commands.compare.folder import read_folder
 from npubench.commands.export import export, read_export
 from npubench.config.document import read_document
-from npubench.execution.launcher import Launcher
 from npubench.hardware import machine
 from npubench.report.files import write_tables
 from npubench.store import keys
 from npubench.store.store import Store
-from npubench.workflow.invoke import Request, invoke
+from npubench.workflow.invoke import invoke
 from npubench.workflow.todo import find_todo
 
 pytestmark = pytest.mark.fast
@@ -80,8 +79,7 @@ def assert_still_says(expected, study):
 def test_a_released_folder_is_checked_again_and_keeps_its_timings(released_folder, tmp_path):
     old, before = npubench.load("results/s"), measurements(tmp_path)
     files = {path for path in Path("results/s").glob("[!.]*/**/*") if path.name[0] != "."}
-    with Launcher() as launcher:
-        assert invoke(Request(Store(), launcher), Path("config.yaml"), []) == 0
+    assert invoke(Path("config.yaml"), []) == 0
     after = measurements(tmp_path)
     assert len(before) == 7 + 16
     assert before.items() <= after.items()

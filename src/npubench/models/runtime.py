@@ -40,6 +40,8 @@ def literal_options(entries: Mapping[str, str] | None = None) -> ort.SessionOpti
     options = session_options(entries)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False
+    # It is never timed, and its idle threads would take a core from the job beside it.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = _ERRORS_ONLY
     return options
 

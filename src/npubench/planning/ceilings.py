@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from npubench.analysis import ceilings, facts
+from npubench.analysis import ceilings
 from npubench.grouping import grouped
 from npubench.store.records import Ceiling
 from npubench.store.results import Study
@@ -19,6 +19,9 @@ def stored(names: Names, store: Store) -> list[tuple[str, str | None, Ceiling]]:
 
 def update(names: Names, study: Study, store: Store) -> None:
     """Raise the stored ceilings to whatever the study's own ceiling workloads reached."""
+    # Imported here, so that planning doesn't wait for pandas.
+    from npubench.analysis import facts
+
     name_of: Mapping[tuple[str, str | None], str] = {(d, mode): name for d, mode, name in names}
     doubted = facts.doubted(study)
     usable = [

@@ -19,7 +19,7 @@ from npubench.hardware import machine, power, usage
 from npubench.specs import Sampling
 from npubench.store.records import Round
 from npubench.store.samples import thinned
-from npubench.worker import loops, protocol, sampling, tensors
+from npubench.worker import channel, loops, protocol, sampling, tensors
 from npubench.worker.jobs import RoundJob
 from npubench.worker.sampling import TimingLoop
 
@@ -167,9 +167,6 @@ def _sample(loop: TimingLoop, scenario: Scenario, job: RoundJob) -> Round:
 
 def _await_slice(state: sampling.State) -> bool:
     """Report to the launcher, which pauses this process. True if another time slice follows."""
-    # Imported here, because only a worker may give up its standard output.
-    from npubench.worker import channel
-
     channel.tell(protocol.SLICE, state, psutil.Process().memory_info().rss)
     return channel.listen() == protocol.GO
 

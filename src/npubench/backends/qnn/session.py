@@ -103,6 +103,9 @@ def open_session(
 
     prefer_folder_of(library(target))
     options = runtime.session_options({RECORD_PLACEMENT: "1", **in_ascii(entries or {})})
+    if not target.silicon:
+        # Nothing is timed here, and the runtime's idle threads would take a core from the compiler.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if log_level is not None:
         options.log_severity_level = log_level
     options.add_provider_for_devices(
