@@ -20,7 +20,7 @@ from unittest import mock
 
 from in_process import results_of, run_until
 
-from npubench.analysis import verdicts
+from npubench.analysis.view import View
 from npubench.store.store import Store
 from npubench.workflow import rounds
 
@@ -62,9 +62,7 @@ def trial(number: int, mode: str, planted_pct: int | None, turns: bool) -> Itera
 
     with mock.patch.object(rounds, "check_job", planting):
         plan = run_until("time", study)
-    yield from zip(
-        (0, planted_pct), verdicts.devices_frame(results_of(plan)).itertuples(), strict=False
-    )
+    yield from zip((0, planted_pct), View(results_of(plan)).verdicts.itertuples(), strict=False)
 
 
 def main(trials: int, turns: bool) -> None:

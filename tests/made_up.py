@@ -74,10 +74,9 @@ def basis(**changes):
     )
 
 
-def study(*results, **report):
-    config = Config(sweeps=[{"workload": "matmul"}], report={"formats": "png"} | report).model_dump(
-        exclude_none=True
-    )
+def study(*results, kind="comparison", **report):
+    asked = Config(kind=kind, sweeps=[{"workload": "matmul"}], report={"formats": "png"} | report)
+    config = asked.model_dump(exclude_none=True)
     return Study(
         name="made-up", config=config, machine={}, versions={}, results=results, baseline=["cpu"]
     )

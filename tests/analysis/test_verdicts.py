@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from made_up import CPU, NPU, accuracy_of, result, study
 
-from npubench.analysis import timing_warnings, verdicts
+from npubench.analysis import facts, timing_warnings, verdicts
+from npubench.analysis.best import contenders_of
 from npubench.analysis.latency import summarize
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
@@ -66,7 +67,8 @@ def test_the_luckiest_of_many_equal_set_ups_is_not_called_faster():
     found = []
     for _ in range(150):
         cells = [noisy(CPU, "all"), *(noisy(NPU, f"mode{i}") for i in range(12))]
-        found += list(verdicts.devices_frame(study(*cells))["verdict"])
+        made = study(*cells)
+        found += list(verdicts.devices_frame(made, contenders_of(made))["verdict"])
     assert found.count("faster") <= 0.04 * len(found)
 
 
@@ -140,7 +142,7 @@ def test_a_time_that_ignores_the_work_gives_no_verdict_in_any_scenario():
     assert list(view.verdicts["verdict"]) == ["slower"] * 2 + ["inconclusive"] * 2
     assert view.verdicts["ratio"][2:].isna().all()
     assert list(view.findings.index[view.findings["kind"] == "too_fast"]) == [3]
-    assert list(view.doubted) == [3, 7]
+    assert facts.doubted(view.study) == {3, 7}
     assert "no verdict on" in headlines(view)["verdict"]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from made_up import CPU, EMULATOR, NPU, accuracy_of, basis, compiled, result, study, with_spec
 
+from npubench.analysis import facts
 from npubench.analysis.prose import advice, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
@@ -173,10 +174,10 @@ def test_a_published_time_joins_the_ladder_only_if_it_is_of_the_same_work(theirs
 def test_an_estimate_that_falls_as_the_work_grows_is_doubted_and_never_the_best():
     steps = {"a": emulated(4, "u8"), "b": emulated(2), "c": emulated(0.5, k=6 * 256)}
     view = with_ladder([], steps)
-    assert list(view.doubted) == [2]
+    assert facts.doubted(view.study) == {2}
     assert "to 2.00 ms" in ladder.ladder(view).title
     assert "with 6.0 times less work the same set-up gets 2.00 ms" in flat(view)
-    assert View(study(emulated(2), emulated(2, k=6 * 256))).doubted.empty
+    assert not facts.doubted(study(emulated(2), emulated(2, k=6 * 256)))
 
 
 def test_a_16_bit_scheme_is_never_said_to_need_8_bits():
@@ -220,7 +221,7 @@ def test_a_search_is_about_its_best_set_up_and_not_a_faster_one_that_was_never_r
         with_spec(emulated(2), rewrites=("split_heads",)),
         with_spec(never_run, rewrites=("conv_2d",)),
     )
-    first = lessons(View(study(*cells)))[0].lead
+    first = lessons(View(study(*cells, kind="search")))[0].lead
     assert "2.00 ms for the MatMul after split_heads" in first
     assert "(4.00 ms)" in first
     draw.draw_figures(study(*cells), tmp_path)

@@ -24,10 +24,10 @@ class Climb:
         return self.steps.iloc[0]
 
     @property
-    def best(self) -> Any:
+    def top(self) -> Any:
         """The last step, unless an earlier one clearly beats it."""
         fastest = self.steps.iloc[self.steps["ms"].argmin()]
-        return fastest if self.beats(fastest, self.last) else self.last
+        return fastest if self.view.beats(fastest, self.last) else self.last
 
     @property
     def last(self) -> Any:
@@ -41,9 +41,6 @@ class Climb:
     def clock(self) -> str:
         return "the measured time" if self.measured else "the compiler's estimate"
 
-    def beats(self, one: Any, other: Any) -> bool:
-        return self.view.beats(one, other, "ms")
-
     def changes(self) -> Iterator[tuple[str, float]]:
         """Each step that clearly gains on the best so far, or loses on the one before it.
 
@@ -52,9 +49,9 @@ class Climb:
         for position in range(1, len(self.steps)):
             earlier, step = self.steps.iloc[:position], self.steps.iloc[position]
             record, before = earlier.iloc[earlier["ms"].argmin()], earlier.iloc[-1]
-            if self.beats(step, record):
+            if self.view.beats(step, record):
                 yield step.step, record.ms / step.ms
-            elif self.beats(before, step):
+            elif self.view.beats(before, step):
                 yield step.step, before.ms / step.ms
 
     @property
@@ -65,7 +62,7 @@ class Climb:
 
 def climb(view: View) -> Climb | None:
     """None unless two steps can be compared."""
-    steps = view.trusted(view.ladder.dropna(subset="ms"))
+    steps = view.eligible(view.ladder.dropna(subset="ms"))
     return Climb(view, steps) if len(steps) > 1 else None
 
 

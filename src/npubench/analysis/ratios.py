@@ -193,8 +193,3 @@ def _pair(base: RoundTime, other: RoundTime) -> tuple[float, float, bool]:
         if len(timed.slices_ms) >= _FEWEST_SLICES
     ]
     return math.log(base.ms / other.ms), math.hypot(*own), False
-
-
-def beats(one: Result, other: Result, margin_pct: float) -> bool:
-    """Whether their rounds show the first to be faster."""
-    return ratio(rounds_of(other), rounds_of(one)).verdict(margin_pct) == "faster"

@@ -1,15 +1,16 @@
 """Each device against the baseline, and each mode against its device's first."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import facts, latency, ratios
+from npubench.analysis import latency, ratios
+from npubench.analysis.best import Contender, best, eligible
 from npubench.analysis.columns import parameter_column
 from npubench.analysis.details import frame_of
-from npubench.analysis.status import reason_of, status_of
+from npubench.analysis.status import reason_of
 from npubench.analysis.wording.accuracy import TO_RUN_IT
 from npubench.analysis.words import counted
 from npubench.grouping import grouped
@@ -24,71 +25,86 @@ _COLUMNS = (
 )
 
 
-def devices_frame(study: Study) -> pd.DataFrame:
+# The cells of one device and those of the baseline, by their positions, and their scenario.
+_Contest = tuple[list[int], list[int], str | None]
+
+
+def devices_frame(study: Study, contenders: Sequence[Contender]) -> pd.DataFrame:
     """A row for each workload, scenario and device other than the baseline."""
+    cells = {i: r.cell for i, r in _swept(study) if not r.check.predict_only}
 
-    def contests() -> Iterator[tuple[list[Result], list[Result], str | None]]:
-        swept = [r for i, r in enumerate(study.results) if i not in study.ladder_only]
-        swept = [r for r in swept if not r.check.predict_only]
-        for results in grouped(swept, lambda r: study.labels.workload(r.cell)):
-            bases = [r for r in results if r.cell.device.name in study.baseline]
-            others = [r for r in results if r.cell.device.name not in study.baseline]
-            ways = dict.fromkeys(filter(None, (r.cell.scenario for r in results)))
-            for own in grouped(others, lambda r: r.cell.device.name):
-                for way in ways or [None]:
-                    yield _in(own, way), _in(bases, way), way
+    def within(positions: list[int], scenario: str | None) -> list[int]:
+        """A cell that is not timed has no scenario, and counts for every scenario."""
+        return [i for i in positions if cells[i].scenario in (scenario, None)]
 
-    return _frame(study, (contest for contest in contests() if contest[0]))
+    def contests() -> Iterator[_Contest]:
+        for workload in grouped(cells, lambda i: study.labels.workload(cells[i])):
+            bases = [i for i in workload if cells[i].device.name in study.baseline]
+            others = [i for i in workload if cells[i].device.name not in study.baseline]
+            scenarios = dict.fromkeys(filter(None, (cells[i].scenario for i in workload)))
+            for own in grouped(others, lambda i: cells[i].device.name):
+                for scenario in scenarios or [None]:
+                    yield within(own, scenario), within(bases, scenario), scenario
+
+    return _frame(study, (contest for contest in contests() if contest[0]), contenders)
 
 
-def modes_frame(study: Study) -> pd.DataFrame:
+def modes_frame(study: Study, contenders: Sequence[Contender]) -> pd.DataFrame:
     """A row for each model, device and scenario in each mode but the first."""
-    labels = study.labels
-    timed = [r for i, r in enumerate(study.results) if r.rounds and i not in study.ladder_only]
-    groups = grouped(timed, lambda r: (labels.model(r.cell), r.cell.device.name, r.cell.scenario))
+    cells, model = {i: r.cell for i, r in _swept(study) if r.rounds}, study.labels.model
+    groups = grouped(cells, lambda i: (model(cells[i]), cells[i].device.name, cells[i].scenario))
+    contests = (([i], group[:1], cells[i].scenario) for group in groups for i in group[1:])
     # One model's modes give one answer, so the error gate has nothing to choose between.
-    contests = (([r], group[:1], r.cell.scenario) for group in groups for r in group[1:])
-    return _frame(study, contests, gated=False)
+    ungated = [replace(contender, rejected=False) for contender in contenders]
+    return _frame(study, contests, ungated, gated=False)
 
 
 @dataclass(frozen=True)
 class _Side:
     best: Result
-    rounds: list[ratios.RoundTime]
+    rounds: Sequence[ratios.RoundTime]
     # The set-ups that chance alone could have made the best.
     contenders: int
 
 
+def _swept(study: Study) -> Iterator[tuple[int, Result]]:
+    return (pair for pair in enumerate(study.results) if pair[0] not in study.ladder_only)
+
+
 def _frame(
     study: Study,
-    contests: Iterable[tuple[list[Result], list[Result], str | None]],
+    contests: Iterable[_Contest],
+    contenders: Sequence[Contender],
     *,
     gated: bool = True,
 ) -> pd.DataFrame:
     labels, rows = study.labels, []
     names: dict[str, None] = {}
-    doubted = {id(study.results[position]) for position in facts.doubted(study)}
-    for own, bases, way in contests:
-        cell = own[0].cell
+    for own, bases, scenario in contests:
+        cell = study.results[own[0]].cell
         params = {parameter_column(name): value for name, value in cell.workload.params.items()}
         params = {f"param_{name}" if name in _COLUMNS else name: v for name, v in params.items()}
         names |= dict.fromkeys(params)
-        row = {"workload": cell.workload.name, "label": labels.workload(cell), "scenario": way}
-        judged = _judged(study, own, bases, gated, doubted)
+        row = {"workload": cell.workload.name, "label": labels.workload(cell), "scenario": scenario}
+        judged = _judged(study, (own, bases), contenders, gated)
         rows.append(params | row | {"device": cell.device.name} | judged)
     return frame_of(rows, ["workload", *names, *_COLUMNS], dict.fromkeys(names, "object"))
 
 
 def _judged(
-    study: Study, own: list[Result], bases: list[Result], gated: bool, doubted: Container[int]
+    study: Study, sides: Sequence[list[int]], contenders: Sequence[Contender], gated: bool
 ) -> dict[str, Any]:
-    """`doubted` holds the `id` of each result that is too fast to be true."""
-    timed = [_timed(study, results, gated) for results in (own, bases)]
-    mine, base = (_best([r for r in results if id(r) not in doubted]) for results in timed)
+    own, bases = ([study.results[i] for i in side] for side in sides)
+    timed = [
+        {i: contenders[i] for i in side if contenders[i].measured and not contenders[i].rejected}
+        for side in sides
+    ]
+    mine, base = (_side(study, side) for side in timed)
+    fastest = (min(side, key=lambda i: contenders[i].ms or 0) for side in timed if side)
     reasons = [
-        f"A time of {results[0].cell.device.name} is {TOO_FAST}, so it is left out."
-        for results in timed
-        if results and id(min(results, key=ratios.compared_ms)) in doubted
+        f"A time of {study.results[i].cell.device.name} is {TOO_FAST}, so it is left out."
+        for i in fastest
+        if contenders[i].too_fast
     ]
     name = bases[0].cell.device.name if bases else next(iter(study.baseline), None)
     row: dict[str, Any] = {"baseline": name, "verdict": "inconclusive", "doubted": False}
@@ -131,22 +147,14 @@ def _judged(
     return row | {"reason": " ".join(reasons) or None}
 
 
-def _timed(study: Study, results: Sequence[Result], gated: bool) -> list[Result]:
-    return [
-        result
-        for result in results
-        if latency.is_measured(result)
-        and not (gated and status_of(result, study.gate) == "inaccurate")
-    ]
-
-
-def _best(results: Sequence[Result]) -> _Side | None:
-    if not results:
+def _side(study: Study, timed: Mapping[int, Contender]) -> _Side | None:
+    if not (rivals := {i: rival for i, rival in timed.items() if eligible(rival)}):
         return None
-    best = min(results, key=ratios.compared_ms)
-    rounds = ratios.rounds_of(best)
-    rivals = (ratios.ratio(rounds, ratios.rounds_of(r)).bounds() for r in results if r is not best)
-    return _Side(best, rounds, 1 + sum(not bounds or bounds[1] >= 1 for bounds in rivals))
+    position = best(rivals, study.same_within_pct)
+    rounds = rivals.pop(position).rounds
+    intervals = (ratios.ratio(rounds, rival.rounds).bounds() for rival in rivals.values())
+    close = sum(not bounds or bounds[1] >= 1 for bounds in intervals)
+    return _Side(study.results[position], rounds, 1 + close)
 
 
 def _more_rounds(rounds: int, needed: int | None, margin: float) -> str:
@@ -168,8 +176,3 @@ def _why_untimed(study: Study, results: Sequence[Result]) -> str:
     if any(r.check.evidence and not r.cell.device.target.silicon for r in results):
         return f"{name} is not real hardware here, and an estimate can't be set against a time."
     return f"{name} was not timed. {reason_of(results[0], study)}".strip()
-
-
-def _in(results: Iterable[Result], scenario: str | None) -> list[Result]:
-    """A cell that is not timed has no scenario, and counts for every scenario."""
-    return [result for result in results if result.cell.scenario in (scenario, None)]

@@ -5,16 +5,17 @@ A frame's index is the cell's id, so rows that derive from a cell can be found w
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
 
 from npubench.analysis import (
+    best,
     details,
     facts,
     parts,
     prediction,
-    ratios,
     status,
     timing_warnings,
     verdicts,
@@ -31,8 +32,6 @@ from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Device
 from npubench.store.labels import device_label
 from npubench.store.results import Result, Study
-
-_SET_UP = ("rewrites", "pad", "form")
 
 
 class View:
@@ -71,7 +70,7 @@ class View:
             ms=frame["latency_ms"].fillna(frame["estimate_ms"]),
             model=frame["label"] + " " + frame["scheme"],
             # The workload whatever its rewrites and form, and the device whatever its settings.
-            work=[self.study.labels.workload(cell, without=_SET_UP) for cell in cells],
+            work=[self.study.labels.workload(cell, without=best.SET_UP) for cell in cells],
             family=[cell.device.family or cell.device.name for cell in cells],
             falls_back=[status.fell_back(r) and not status.failure_of(r) for r in results],
             series=[device_label(cell) for cell in cells],
@@ -91,10 +90,10 @@ class View:
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Each workload in one scenario, back to back if it has that, so that times compare."""
-        ways = self.swept["scenario"]
-        first = ways.groupby(self.swept["label"]).transform("first")
-        steady = (ways == BACK_TO_BACK).groupby(self.swept["label"]).transform("any")
-        return self.swept[ways.isna() | (ways == first.mask(steady, BACK_TO_BACK))]
+        scenarios = self.swept["scenario"]
+        first = scenarios.groupby(self.swept["label"]).transform("first")
+        steady = (scenarios == BACK_TO_BACK).groupby(self.swept["label"]).transform("any")
+        return self.swept[scenarios.isna() | (scenarios == first.mask(steady, BACK_TO_BACK))]
 
     @cached_property
     def scenarios(self) -> pd.DataFrame:
@@ -104,11 +103,11 @@ class View:
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        return verdicts.devices_frame(self.study)
+        return verdicts.devices_frame(self.study, self.contenders)
 
     @cached_property
     def modes(self) -> pd.DataFrame:
-        return verdicts.modes_frame(self.study)
+        return verdicts.modes_frame(self.study, self.contenders)
 
     @cached_property
     def timing_warnings(self) -> pd.DataFrame:
@@ -144,46 +143,28 @@ class View:
         return details.expanded(cells, rows, names)
 
     @cached_property
-    def doubted(self) -> pd.Index:
-        """The cells whose time or estimate is too good to be true."""
-        return pd.Index(sorted(facts.doubted(self.study)), dtype=int)
+    def contenders(self) -> list[best.Contender]:
+        return best.contenders_of(self.study)
 
     def credible(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Those whose time may be quoted, whether or not their answer is right."""
-        return cells[~cells.index.isin(self.doubted)]
+        return cells.loc[[not self.contenders[position].too_fast for position in cells.index]]
 
-    def trusted(self, cells: pd.DataFrame) -> pd.DataFrame:
+    def eligible(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Those that may be called the fastest."""
-        return self.credible(cells[cells["status"] != "inaccurate"])
+        return cells.loc[[best.eligible(self.contenders[position]) for position in cells.index]]
 
-    def best(self, cells: pd.DataFrame, column: str) -> pd.Series:
-        """The row to recommend, by a column of times. It is chosen as `tune` chooses.
+    def best(self, cells: pd.DataFrame, *, predicted: bool = False) -> pd.Series:
+        """The row to recommend: by its measured or estimated time, or else by its prediction."""
+        rivals = [self.contenders[position] for position in cells.index]
+        if predicted:
+            pairs = zip(rivals, cells["predicted_ms"], strict=True)
+            rivals = [replace(rival, ms=ms, measured=False, rounds=()) for rival, ms in pairs]
+        return cells.iloc[best.best(dict(enumerate(rivals)), self.study.same_within_pct)]
 
-        A checked answer beats any that is not, and a rewrite or a setting must clearly gain.
-        """
-        checked = cells[cells["status"] != "unchecked"]
-        rows = (cells if checked.empty else checked).sort_values(column, kind="stable")
-        best = rows.iloc[0]
-        is_plain = (rows["label"] == rows["work"]) & (rows["device"] == rows["family"])
-        plain = rows[is_plain & (rows["scheme"] == best.scheme) & (rows["family"] == best.family)]
-        return best if plain.empty or self.beats(best, plain.iloc[0], column) else plain.iloc[0]
-
-    def beats(self, one: pd.Series, other: pd.Series, column: str) -> bool:
-        """Whether it is clearly faster: by the rounds of measured cells, or else by the margin."""
-        margin_pct = self.study.same_within_pct
-        if pd.isna(one.latency_ms) or pd.isna(other.latency_ms):
-            return bool(one[column] * (1 + margin_pct / 100) < other[column])
-        return ratios.beats(one.result, other.result, margin_pct)
-
-    @cached_property
-    def is_search(self) -> bool:
-        """Whether the study tries many set-ups of one workload, and has found one that works."""
-        cells = self.single_runs
-        one_subject = all(cells[name].nunique() <= 1 for name in ("work", "family", "chip"))
-        varied = cells["label"].nunique() > 1 or cells["device"].nunique() > 1
-        return bool(
-            one_subject and varied and not self.study.ladder and any(cells["status"] == "ok")
-        )
+    def beats(self, row: pd.Series, other: pd.Series) -> bool:
+        rivals = self.contenders[row.name], self.contenders[other.name]
+        return best.beats(*rivals, self.study.same_within_pct)
 
     @cached_property
     def checks(self) -> pd.DataFrame:

@@ -114,7 +114,8 @@ def tune(
     )
     try:
         with trials.background:
-            print(Tuner(space, trials).run())
+            tuner = Tuner(space, trials)
+            print(tuner.hand_over(tuner.run()))
     except CellError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from error

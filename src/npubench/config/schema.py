@@ -282,6 +282,10 @@ class Report(Section):
 
 class Config(Section):
     name: str | None = _key("Outputs go to results/NAME. By default the file's name.")
+    kind: Literal["comparison", "search"] = _key(
+        "With `search`, as `tune` writes, the report is about the best set-up and not all of them.",
+        "comparison",
+    )
     sweeps: Axis[Sweep] = _key("What to run. Every list is an axis.", ...)
     schemes: Axis[SchemeEntry] | None = _key("Your own numeric forms. Every list is an axis.")
     devices: Axis[DeviceEntry] = _key(

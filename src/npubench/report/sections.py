@@ -31,7 +31,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
         sheets = (SHEETS[name] for name in names)
         return [t for one in sheets for t in one.tables((one.report_rows or one.rows)(view))]
 
-    steps = [*advice.repairs(view), *advice.improvements(view), *advice.openings(view)]
+    steps = [*advice.repairs(view), *advice.improvements(view), *advice.further_runs(view)]
     content: dict[str, list[Block]] = {
         "What was studied": [
             Paragraph(" ".join(scope.studied(view))),

@@ -31,7 +31,7 @@ def closing(view: View, folder: Path) -> str:
     learned = [" ".join(scope.measured(view)), *(f"- {one.lead}" for one in lessons(view))]
     steps = [*advice.repairs(view), *advice.improvements(view)]
     if not steps or never_ran:
-        steps += itertools.islice(advice.openings(view), 1)
+        steps += itertools.islice(advice.further_runs(view), 1)
     counts = {"failed": 0} | view.all_cells["status"].value_counts().to_dict()
     tally = ", ".join(f"{n} {status}" for status, n in sorted(counts.items(), key=lambda p: -p[1]))
     ending = [
@@ -92,12 +92,10 @@ def _few(view: View, cells: pd.DataFrame) -> pd.DataFrame:
     if len(cells) <= _MOST_ROWS:
         return cells
     rows = view.in_focus(cells)
-    ranked = rows.loc[
-        rows["ms"].where(rows.index.isin(view.trusted(rows).index)).sort_values().index
-    ]
     for group in (["label", "scheme", "device", "scenario"], ["label", "device"]):
         if len(rows) > _MOST_ROWS:
-            rows = ranked.drop_duplicates(group).sort_index()
+            chosen = [view.best(own).name for _, own in rows.groupby(group, dropna=False)]
+            rows = rows.loc[sorted(chosen)]
     return rows.head(_MOST_ROWS)
 
 

@@ -69,6 +69,8 @@ def upgraded(data: bytes) -> bytes:
         accuracy["outputs"] = [{"name": "", "snr_db": accuracy["snr_db"]}]
     stored["segments_note"] = _finding(stored.get("segments_note"))
     stored["truncated"] = stored.get("inputs_from", "").startswith("the first ")
+    if config := stored.get("config"):
+        config["kind"] = "search" if stored["name"].startswith("tune-") else "comparison"
     for entry in stored.get("cells", ()):
         _upgrade_entry(entry)
     return json.dumps(stored, default=asdict).encode()

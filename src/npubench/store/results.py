@@ -146,6 +146,10 @@ class Study:
         return Gate(**{name: asked[name] for name in vars(Gate()) if name in asked})
 
     @property
+    def is_search(self) -> bool:
+        return bool(self.config["kind"] == "search")
+
+    @property
     def same_within_pct(self) -> float:
         return float(self.config["timing"]["same_within_pct"])
 

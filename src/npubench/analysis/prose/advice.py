@@ -62,16 +62,16 @@ def _worth_improving(view: View, found: pd.DataFrame) -> list[int]:
 
     Float buffers on an accelerator are the exception, since that is where most users start.
     """
-    cells = view.trusted(view.all_cells).dropna(subset="ms")
-    chosen = [view.best(rows, "ms").name for _, rows in cells.groupby(["work", "family"])]
-    if not view.is_search:
+    cells = view.eligible(view.all_cells).dropna(subset="ms")
+    chosen = [view.best(rows).name for _, rows in cells.groupby(["work", "family"])]
+    if not view.study.is_search:
         usual = view.swept.index[view.swept["accelerated"]].intersection(cells.index)
         always = found.index[found["kind"].isin(("conversion", "slower_than_expected"))]
         chosen += list(usual.intersection(always))
     return chosen
 
 
-def openings(view: View) -> Iterator[Point]:
+def further_runs(view: View) -> Iterator[Point]:
     """What another run could add."""
     cells = view.swept[~view.swept["status"].isin(NO_RESULT)]
     yield from _unchecked(view, asked=True)
@@ -88,7 +88,7 @@ def openings(view: View) -> Iterator[Point]:
             "Judge it on your own text.",
             "Name a text file with --text, or under `inputs` in the study.",
         )
-    if own and not view.is_search:
+    if own and not view.study.is_search:
         yield point(
             "Search for a faster set-up.",
             "`npubench tune` tries rewrites, schemes and options, and keeps what is right.",

@@ -25,7 +25,7 @@ def profiles(view: View) -> Iterator[str]:
             yield f"Converting and moving data takes {worst.overhead:.0f}%{which}."
 
 
-def most(view: View) -> Iterator[str]:
+def ceilings_reached(view: View) -> Iterator[str]:
     """One sentence for each device and mode whose ceilings are known."""
     shown = view.single_runs.drop_duplicates("series")
     for row in shown.head(2 * MOST_WORKLOADS).itertuples():

@@ -18,7 +18,7 @@ _MOST_REASONS = 2
 
 def by_workload(view: View) -> list[pd.DataFrame]:
     rows = view.checks[view.checks["status"].isin(["ok", "unchecked"])].dropna(subset="estimate_ms")
-    return [own for _, own in view.in_focus(view.trusted(rows)).groupby("work", sort=False)]
+    return [own for _, own in view.in_focus(view.eligible(rows)).groupby("work", sort=False)]
 
 
 def estimates(view: View) -> Iterator[str]:
@@ -37,7 +37,7 @@ def estimates(view: View) -> Iterator[str]:
 
 def compared(view: View, rows: pd.DataFrame) -> str:
     """The set-ups of one workload."""
-    names, best = view.names, view.best(rows, "estimate_ms")
+    names, best = view.names, view.best(rows)
     token = "one decoded token of " if best.has_token_rates else ""
     if rows["estimate_for"].nunique() > 1:
         by_chip = rows.groupby("estimate_for", sort=False)["estimate_ms"].min()

@@ -22,7 +22,7 @@ _TOPICS: dict[str, Callable[[View], Iterator[str]]] = {
     "parts": estimates.by_part,
     "ladder": ladder.sentences,
     "energy": speed.energy,
-    "ceilings": costs.most,
+    "ceilings": costs.ceilings_reached,
 }
 
 

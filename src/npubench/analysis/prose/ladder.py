@@ -15,8 +15,8 @@ _NOTABLE = 1.2
 
 def claim(view: View, climb: Climb) -> str:
     """With the numbers that the figure shows, since it is that figure's title too."""
-    first, best, what = climb.first, climb.best, view.names.workload(climb.first.label)
-    if not climb.beats(best, first):
+    first, best, what = climb.first, climb.top, view.names.workload(climb.first.label)
+    if not climb.view.beats(best, first):
         return f"No step of the ladder clearly lowers {climb.clock} for {what}"
     span = f"{climb.clock} for {what} from {shown_ms(first)} ms to {shown_ms(best)} ms"
     if not climb.same_work:
@@ -27,7 +27,7 @@ def claim(view: View, climb: Climb) -> str:
 
 
 def evidence(climb: Climb) -> Iterator[str]:
-    changes, best = sorted(climb.changes(), key=lambda pair: pair[1]), climb.best
+    changes, best = sorted(climb.changes(), key=lambda pair: pair[1]), climb.top
     for step, factor in changes[-1:]:
         if factor >= _NOTABLE:
             yield f'The largest gain, a factor of {number(factor, 2)}, is from the step "{step}".'
@@ -37,7 +37,7 @@ def evidence(climb: Climb) -> Iterator[str]:
             yield f'The step "{step}" makes {climb.clock} {loss} times as long.'
     if best.step != climb.last.step:
         yield f"The last step ends at {shown_ms(climb.last)} ms."
-    if pd.notna(best.demands) and climb.beats(best, climb.first):
+    if pd.notna(best.demands) and climb.view.beats(best, climb.first):
         yield f"The best set-up asks the application for: {best.demands}."
 
 

@@ -22,8 +22,9 @@ _Candidates = tuple[Callable[[View], Iterator[Point]], ...]
 
 
 def lessons(view: View) -> list[Point]:
-    candidates = _OF_A_SEARCH if view.is_search else _USUAL
-    return list(itertools.islice((one for find in candidates for one in find(view)), _MOST))
+    has_winner = view.study.is_search and (view.single_runs["status"] == "ok").any()
+    candidates = _OF_A_SEARCH if has_winner else _USUAL
+    return list(itertools.islice((lesson for find in candidates for lesson in find(view)), _MOST))
 
 
 def _nothing(view: View) -> Iterator[Point]:
@@ -33,7 +34,7 @@ def _nothing(view: View) -> Iterator[Point]:
 
 def _ceilings(view: View) -> Iterator[Point]:
     if view.swept["workload"].isin(ceilings.WORKLOADS).all():
-        yield from map(point, costs.most(view))
+        yield from map(point, costs.ceilings_reached(view))
 
 
 def _wrong(view: View) -> Iterator[Point]:
@@ -190,12 +191,11 @@ def _estimated(view: View) -> Iterator[Point]:
 
 
 def _best_is_sound(view: View) -> Iterator[Point]:
-    """Of a search."""
-    right = view.trusted(view.single_runs[view.single_runs["status"] == "ok"])
-    column = "latency_ms" if right["latency_ms"].notna().any() else "estimate_ms"
-    if right[column].isna().all():
+    """Where a search's best set-up runs, and how right it is."""
+    right = view.eligible(view.single_runs[view.single_runs["status"] == "ok"]).dropna(subset="ms")
+    if right.empty:
         return
-    best = view.best(right.dropna(subset=column), column)
+    best = view.best(right)
     whole = f" is wholly on the {view.accelerator}, and" if best.accelerated else ""
     lead = f"That set-up{whole} passes the error gate on {correctness.where(view, best)}."
     unpredicted = outlook.no_prediction(view, right.loc[[best.name]])

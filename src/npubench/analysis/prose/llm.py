@@ -102,7 +102,7 @@ def _seeded(view: View) -> Iterator[str]:
 def _fastest(view: View, model: Subject) -> pd.DataFrame:
     """The best row of each device that passes the gate, the fastest first."""
     rate = f"{'extrapolated_' if model.is_partial else ''}decode_tokens_per_s"
-    timed = view.trusted(model.rows).dropna(subset=rate)
+    timed = view.eligible(model.rows).dropna(subset=rate)
     return timed.sort_values(rate, ascending=False).drop_duplicates("device")
 
 

@@ -23,11 +23,11 @@ BEST_CASE = (
 
 def by_chip(view: View) -> list[pd.DataFrame]:
     """For each chip, the set-up of each workload that is predicted to be fastest."""
-    given = view.in_focus(view.trusted(_usable(view).dropna(subset="predicted_ms")))
+    given = view.in_focus(view.eligible(_usable(view).dropna(subset="predicted_ms")))
     # As they are shown, so that the first of several that read the same is the one quoted.
     shown = given.assign(predicted_ms=given["predicted_ms"].map(lambda ms: float(f"{ms:.2g}")))
     groups = shown.groupby(["work", "predicted_for"], sort=False)
-    best = given.loc[[view.best(rows, "predicted_ms").name for _, rows in groups]]
+    best = given.loc[[view.best(rows, predicted=True).name for _, rows in groups]]
     return [rows for _, rows in best.groupby("predicted_for", sort=False)]
 
 

@@ -17,11 +17,9 @@ MOST_WORKLOADS = 3
 
 def best_times(view: View) -> list[pd.DataFrame]:
     """For each workload in focus, the fastest trusted cell of each family of devices."""
-    groups = view.in_focus(view.trusted(view.timed)).groupby("work", sort=False)
+    groups = view.in_focus(view.eligible(view.timed)).groupby("work", sort=False)
     return [
-        rows.loc[
-            [view.best(own, "latency_ms").name for _, own in rows.groupby("family", sort=False)]
-        ]
+        rows.loc[[view.best(own).name for _, own in rows.groupby("family", sort=False)]]
         for _, rows in groups
     ]
 
@@ -44,7 +42,9 @@ def took(view: View, row: Any) -> str:
     time = f"{words.latency(row)} ms ({doubt})"
     if len(tried.drop_duplicates(["label", "scheme"])) == 1:
         return f"On {names.place(row)}, {names.model(row)} took {time}."
-    among = "" if len(view.trusted(tried)) == len(tried) else ", of the set-ups that can be trusted"
+    among = (
+        "" if len(view.eligible(tried)) == len(tried) else ", of the set-ups that can be trusted"
+    )
     return (
         f"On {names.place(row)}, {names.workload(row.label)} had its lowest median time "
         f"{names.explained_scheme(row)}: {time}{among}."
@@ -129,7 +129,7 @@ def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[s
 def energy(view: View) -> Iterator[str]:
     if "energy" not in view.study.config:
         return
-    cells = view.trusted(view.swept.dropna(subset="latency_ms"))
+    cells = view.eligible(view.swept.dropna(subset="latency_ms"))
     known = cells[cells["energy_j"].notna()]
     if known.empty:
         # A cold start is never metered, so any other cell's reason says more.

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from npubench.analysis.best import Contender, beats, ranked
 from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.space import Candidate, Space, is_no_finer
 from npubench.config.schema import Timing
 
 # A value that is this many times slower than the best on its axis is not tried again.
 _HOPELESS = 4
-# Estimates come in whole microseconds, so a gain of one says nothing.
-_LEAST_ESTIMATED_GAIN_MS = 0.0015
+MARGIN_PCT = Timing().same_within_pct
 
 
 class Search:
@@ -27,29 +27,16 @@ class Search:
         self._dropped: set[tuple[str, str]] = set()
 
     def ranked(self) -> list[Candidate]:
-        """Those that may win. Of the ones as fast as the fastest, the plainest comes first."""
+        """Those that may win, the best first."""
+        seen, may_win = self.seen, filter(self._may_win, self.seen)
+        # Among equals, one that has run comes first, and then the more accurate.
+        usable = sorted(may_win, key=lambda c: (not seen[c].ran, -(seen[c].snr_db or 0)))
+        return ranked({candidate: self._contender(candidate) for candidate in usable}, MARGIN_PCT)
 
-        def speed(one: Candidate) -> tuple[bool, float]:
-            seen = self.seen[one]
-            return seen.falls_back and not self._measured, seen.ms or math.inf
-
-        def plainness(one: Candidate) -> tuple[int, float, bool, float]:
-            changes = one.changes + (one.scheme != self.space.start.scheme)
-            return changes, speed(one)[1], not self.seen[one].ran, -(self.seen[one].snr_db or 0)
-
-        usable = sorted((one for one in self.seen if self._may_win(one)), key=speed)
-        equals = [
-            one
-            for one in usable
-            if speed(one)[0] == speed(usable[0])[0]
-            and not self.gains(speed(one)[1], speed(usable[0])[1])
-        ]
-        return list(dict.fromkeys([*sorted(equals, key=plainness), *usable]))
-
-    def gains(self, before_ms: float, after_ms: float) -> bool:
+    def gains(self, before: Seen, after: Seen) -> bool:
         """Whether the difference is large enough to trust."""
-        least = 0 if self._measured else _LEAST_ESTIMATED_GAIN_MS
-        return before_ms > max(after_ms * (1 + Timing().same_within_pct / 100), after_ms + least)
+        new, old = (Contender(ms=seen.ms, measured=self._measured) for seen in (after, before))
+        return beats(new, old, MARGIN_PCT)
 
     def batches(self, size: int) -> Iterator[list[Candidate]]:
         """It ends when no move from the best set-up is left to try."""
@@ -77,6 +64,16 @@ class Search:
     def lineage(self, last: Candidate) -> list[Candidate]:
         """From the start, each set-up that led to this one."""
         return [*self.lineage(self.parents[last]), last] if last in self.parents else [last]
+
+    def _contender(self, candidate: Candidate) -> Contender:
+        """Each counts as checked, since none wins before it has run."""
+        seen = self.seen[candidate]
+        return Contender(
+            ms=seen.ms,
+            measured=self._measured,
+            falls_back=seen.falls_back,
+            changes=candidate.changes,
+        )
 
     def _best(self) -> Candidate:
         return next(iter(self.ranked()), self.space.start)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from npubench.analysis.best import scheme_changes
 from npubench.backends.backend import Backend
 from npubench.models.rewrites.catalog import REWRITES, in_order
 from npubench.models.schemes.catalog import AUTO, INTEGERS, SCHEMES, bits, quantizes
@@ -36,7 +37,8 @@ class Candidate:
     @property
     def changes(self) -> int:
         lists = self.params, self.options, self.rewrites
-        return sum(map(len, lists)) + self.mixed + self.integer_edges
+        edits = self.mixed + self.integer_edges
+        return sum(map(len, lists)) + scheme_changes(SCHEMES[self.scheme]) + edits
 
     @property
     def scheme_name(self) -> str:

@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from npubench.analysis import facts
+from npubench.analysis.best import Contender, contenders_of
 from npubench.commands import studies
 from npubench.commands.tune import evidence
 from npubench.commands.tune.evidence import Seen
@@ -33,8 +33,7 @@ class Trial:
 
     plan: Plan
     results: Mapping[Candidate, Result]
-    # Those whose measured time can't be true.
-    too_fast: Collection[Candidate]
+    contenders: Mapping[Candidate, Contender]
     written: Future[None] | None
 
     @property
@@ -46,12 +45,8 @@ class Trial:
 
     def seen(self, *, runs: bool) -> dict[Candidate, Seen]:
         gate = self.plan.settings.gate
-        return {
-            one: evidence.TOO_FAST
-            if one in self.too_fast
-            else evidence.of_result(r, gate, runs=runs)
-            for one, r in self.results.items()
-        }
+        seen = {c: evidence.of_result(r, gate, runs=runs) for c, r in self.results.items()}
+        return seen | {c: evidence.TOO_FAST for c in seen if self.contenders[c].too_fast}
 
     def job(self, candidate: Candidate) -> CheckJob:
         (position, *_) = self.plan.by_sweep[list(self.results).index(candidate)]
@@ -85,6 +80,7 @@ class Trials:
         ]
         return {
             "name": self.name,
+            "kind": "search",
             "sweeps": sweeps,
             "schemes": definitions(candidates),
             "devices": [dict(self.device)],
@@ -109,10 +105,9 @@ class Trials:
         stored = study_of(plan.stored_index(Store()), _stored_or_empty)
         # Candidates may share a cell, as those that differ in their mode do on an emulator.
         places = {one: own[0] for one, own in zip(candidates, plan.by_sweep, strict=True)}
-        doubted = facts.doubted(stored) if self.measured else ()
         results = {one: stored.results[place] for one, place in places.items()}
-        too_fast = [one for one, place in places.items() if place in doubted]
-        return Trial(plan, results, too_fast, written)
+        contenders = contenders_of(stored)
+        return Trial(plan, results, {c: contenders[place] for c, place in places.items()}, written)
 
     def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         """Run each on the CPU, and compile those that are right there. Real hardware times them."""

@@ -3,13 +3,15 @@
 import time
 import uuid
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
+from npubench.analysis.best import best
 from npubench.analysis.words import counted
 from npubench.commands.tune import evidence, verdict
 from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.offers import Offer, offers
-from npubench.commands.tune.search import Search
+from npubench.commands.tune.search import MARGIN_PCT, Search
 from npubench.commands.tune.space import Candidate, Space, described
 from npubench.commands.tune.trial import Trial, Trials
 from npubench.commands.tune.winner import write_winner
@@ -29,6 +31,18 @@ _CLOSING_STEPS = 4
 _SLOWER_IN_FLOAT = 3
 
 
+@dataclass(frozen=True)
+class Outcome:
+    winner: Candidate
+    # False if the time ran out first.
+    finished: bool
+    # The study of every set-up, and the one that has the winner's last records.
+    searched: Trial
+    final: Trial
+    # A study of the start and the winner, to run on another machine.
+    study: dict[str, Any]
+
+
 class Tuner:
     def __init__(self, space: Space, trials: Trials) -> None:
         self._deadline = time.monotonic() + trials.budget_s
@@ -43,8 +57,8 @@ class Tuner:
         self._step_s = 0.0
         self._run_s = 0.0 if trials.measured else _FOR_FIRST_RUN * trials.budget_s
 
-    def run(self) -> str:
-        """Returns the closing text. Raises CellError if there is nothing to recommend."""
+    def run(self) -> Outcome:
+        """Search, and confirm the winner. Raises CellError if there is nothing to recommend."""
         search, start = self._search, self._space.start
         finished, first = self._explore(), search.seen[start]
         if not self._proved() and start in search.ranked():
@@ -72,25 +86,24 @@ class Tuner:
         if trials.measured:
             final, winner = self._confirm(usable[usable.index(winner) :])
             trials = self._on_held_out([start, winner])
+        study = trials.study({start: True, winner: True}) | {"name": f"{trials.name}-winner"}
+        return Outcome(winner, finished, searched, final, study)
+
+    def hand_over(self, outcome: Outcome) -> str:
+        """Try the offers, write the winner's folder, and return the closing text."""
+        search, winner, final = self._search, outcome.winner, outcome.final
         result, job = final.results[winner], final.job(winner)
         offered = self._price(offers(search, winner, result, job))
-        story = verdict.Story(
-            search,
-            winner,
-            result,
-            final.results[start],
-            offered,
-            finished,
-            final.plan.settings.gate,
-        )
-        study = trials.study({start: True, winner: True}) | {"name": f"{trials.name}-winner"}
-        texts = {"changes.md": story.markdown(), "study.yaml": aliases.study_text(study, depth=3)}
+        start, gate = final.results[self._space.start], final.plan.settings.gate
+        story = verdict.Story(search, winner, result, start, offered, outcome.finished, gate)
+        study = aliases.study_text(outcome.study, depth=3)
+        texts = {"changes.md": story.markdown(), "study.yaml": study}
         folder = write_winner(
-            job, result, winner.mode, searched.plan.folder, trials.launcher, texts
+            job, result, winner.mode, outcome.searched.plan.folder, self._trials.launcher, texts
         )
         places = [
             f"Model and program: {(folder / 'run.py').as_posix()}",
-            f"Report: {searched.report}",
+            f"Report: {outcome.searched.report}",
         ]
         return f"\n{story.text()}\n{paragraphs(places)}"
 
@@ -106,8 +119,8 @@ class Tuner:
             while self._in_time() and (batch := next(batches, None)):
                 self._screen(batch)
             finished = next(search.batches(size), None) is None
-            best = next(iter(search.ranked()), None)
-            if best is None or best in self._proved():
+            leader = next(iter(search.ranked()), None)
+            if leader is None or leader in self._proved():
                 if finished or not self._in_time():
                     return finished
                 batches = search.batches(size)
@@ -115,7 +128,7 @@ class Tuner:
             late_runs += time.monotonic() > self._deadline
             if late_runs > _FINALISTS:
                 return False
-            self._prove(best)
+            self._prove(leader)
 
     def _proved(self) -> list[Candidate]:
         """Those that may win and have passed every test, the best first."""
@@ -184,19 +197,11 @@ class Tuner:
             devices=[fresh],
             timing=_CONFIRM_TIMING,
         )
-        results, seen = final.results, final.seen(runs=True)
-        right = (one for one in search.ranked() if one in seen and not seen[one].fault)
-        times_ms = {one: ms for one in right if (ms := seen[one].ms)}
-        if not times_ms:
+        seen, usable = final.seen(runs=True), search.ranked()
+        right = {c: final.contenders[c] for c in usable if c in seen and not seen[c].fault}
+        if not right:
             raise CellError("failed", f"No finalist ran again. See {final.report}.")
-        best = min(times_ms, key=times_ms.__getitem__)
-        # A change that does nothing wins half of the time, so it has to prove itself.
-        equals = [
-            one
-            for one in times_ms
-            if one.scheme == best.scheme and not verdict.beats(results[best], results[one])
-        ]
-        winner = min(equals, key=lambda one: (one.changes, times_ms[one]))
+        winner = best(right, MARGIN_PCT)
         snr_db = seen[winner].snr_db
         search.seen[winner] = replace(search.seen[winner], snr_db=snr_db, held_out=self._holds_out)
         return final, winner
@@ -204,8 +209,7 @@ class Tuner:
     def _price(self, offered: Iterator[Offer]) -> dict[Offer, Seen | None]:
         """None for those that there was no time for."""
         found: dict[Offer, Seen | None] = {}
-        # These studies must not replace the search's own.
-        trials = replace(self._trials, name=f"{self._trials.name}-offers")
+        trials = self._trials
         for offer in offered:
             in_time = time.monotonic() + 2 * self._step_s < self._deadline
             # What quantizing would gain is always told.

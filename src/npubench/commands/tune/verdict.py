@@ -13,18 +13,12 @@ from npubench.commands.tune.evidence import Seen, time_of
 from npubench.commands.tune.offers import Offer
 from npubench.commands.tune.search import Search
 from npubench.commands.tune.space import Candidate, described
-from npubench.config.schema import Timing
 from npubench.models.schemes.catalog import INTEGERS, scheme_of
 from npubench.report.plain import grid, paragraphs
 from npubench.specs import Gate
 from npubench.store.results import Result
 
 _COARSE_MS = 0.02
-
-
-def beats(one: Result, other: Result) -> bool:
-    """Whether their rounds show it."""
-    return ratios.beats(one, other, Timing().same_within_pct)
 
 
 def outcome(seen: Seen, *, measured: bool) -> str:
@@ -87,8 +81,8 @@ class Story:
             return "no result"
         where = "on the CPU" if not seen.ran else "" if self._measured else "emulated"
         snr = "not run" if seen.snr_db is None else f"{decibels(seen.snr_db)} dB {where}".strip()
-        marks = ["held out" * seen.held_out, seen.fault, "falls back" * seen.falls_back]
-        return ", ".join(filter(None, [snr, *marks]))
+        marks = {"held out": seen.held_out, seen.fault: seen.fault, "falls back": seen.falls_back}
+        return ", ".join([snr, *(mark for mark, applies in marks.items() if applies)])
 
     def _frontier(self) -> list[Candidate]:
         """In whole decibels and the best first, so that an idle change displaces nothing."""
@@ -129,7 +123,7 @@ class Story:
                 *(self._answer(s) if offer.judged else "unknown", offer.flag),
             )
             for offer, s in self.offers.items()
-            if s and s.ms and not s.fault and (not best_ms or self.search.gains(best_ms, s.ms))
+            if s and s.ms and not s.fault and self.search.gains(seen[steps[-1]], s)
         ]
         if offered:
             yield grid(("Offered, not made", clock, "Gain", "SNR", "To take it"), offered, (1, 2))

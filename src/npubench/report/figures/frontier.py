@@ -48,10 +48,10 @@ def frontier(view: View) -> Drawn | None:
     ax.set_ylabel("Signal-to-error ratio, dB")
     heading = "measured" if measured else "not measured: the compiler's estimates"
     style.head(ax, heading, measured=measured)
-    right = view.trusted(cells).sort_values(["ms", "least_snr_db"], ascending=[True, False])
+    right = view.eligible(cells).sort_values(["ms", "least_snr_db"], ascending=[True, False])
     title = "No set-up passes the error gate"
     if not right.empty:
-        first = view.best(right, "ms")
+        first = view.best(right)
         time = f"{latency(first)} ms" if measured else f"an estimated {estimate(first['ms'])} ms"
         title = f"The best set-up within the error gate, at {time}, is {view.names.cell(first)}"
     caption = (

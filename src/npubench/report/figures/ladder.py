@@ -39,7 +39,9 @@ def ladder(view: View) -> Drawn | None:
         known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4, alpha=0.45
     )
     names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
-    names = names.mask(view.ladder.index.isin(view.doubted), names + " (doubtful)")
+    names = names.where(
+        view.ladder.index.isin(view.credible(view.ladder).index), names + " (doubtful)"
+    )
     texts = [shown_ms(step) if pd.notna(step.ms) else "" for step in steps.itertuples()]
     ends = steps["latency_hi_ms"].clip(upper=_FURTHEST * steps["ms"]).fillna(steps["ms"])
     chip = chip_title(next(iter(known["estimate_for"].dropna()), None))

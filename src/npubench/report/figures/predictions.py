@@ -25,7 +25,7 @@ def chips(view: View) -> Drawn | None:
     rows = view.in_focus(view.predictions).dropna(subset="predicted_ms")
     # A wrong answer's speed is of no use, and the one that the text quotes comes first.
     quoted = [index for own in outlook.by_chip(view) for index in own.index]
-    rows = rows[rows.index.isin(view.trusted(view.all_cells).index)]
+    rows = rows[rows.index.isin(view.eligible(view.all_cells).index)]
     rows = rows.iloc[(~rows.index.isin(quoted)).argsort(kind="stable")]
     # Of a workload's rewrites and a device's settings, one is enough.
     cells = view.all_cells.loc[rows.index.unique()].drop_duplicates(["work", "scheme", "family"])

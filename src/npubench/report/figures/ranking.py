@@ -44,8 +44,8 @@ def ranking(view: View) -> Drawn | None:
         chip = chip_title(rows["estimate_for"].iloc[0])
         style.head(ax, f"Not measured: estimates for the {chip}", measured=False)
     title = f"No set-up of {view.names.title(rows['label'].iloc[0])} passes the error gate"
-    if not (right := view.trusted(every)).empty:
-        best = view.best(right, column)
+    if not (right := view.eligible(every)).empty:
+        best = view.best(right)
         time = f"{latency(best)} ms" if measured else f"an estimated {estimate(best[column])} ms"
         title = f"The best of {len(every)} set-ups is {view.names.model(best)}, at {time}"
     caption = "Each row is a set-up: its rewrites or form, its scheme, and the device's settings."

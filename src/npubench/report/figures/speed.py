@@ -74,7 +74,7 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
                 )
             log_axis(ax, "y")
         style.head(ax, style.wrapped(panel.title, len(panels)), measured=panel.measured)
-    what, trusted = view.names.title(sweep.middle), view.trusted(cells)
+    what, trusted = view.names.title(sweep.middle), view.eligible(cells)
     title = f"Throughput of {what} against {name}"
     if not (timed := trusted.dropna(subset="gops")).empty:
         best = timed.loc[timed["gops"].idxmax()]
@@ -92,9 +92,8 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     caption = _caption("GOPS are billions of operations a second", panels, cells)
     if len({panel.measured for panel in panels}) > 1:
         caption += " They have a logarithmic scale of their own."
-    if doubted := listing(
-        map(view.names.cell, cells[cells.index.isin(view.doubted)].itertuples()), 2
-    ):
+    too_fast = cells.drop(view.credible(cells).index)
+    if doubted := listing(map(view.names.cell, too_fast.itertuples()), 2):
         caption += f" Distrust {doubted}: less work takes as long or longer."
     if len(view.schemes) > 1:
         caption += f" Schemes are nudged apart along {name}."
@@ -167,12 +166,12 @@ def latency(view: View) -> Drawn | None:
 def _latency_title(view: View, cells: pd.DataFrame) -> str:
     measured = cells["latency_ms"].notna().any()
     column = "latency_ms" if measured else "estimate_ms"
-    rows = view.trusted(cells).dropna(subset=column).sort_values(column)
+    rows = view.eligible(cells).dropna(subset=column).sort_values(column)
     if rows.empty:
         return "No set-up with a time can be trusted"
     ends = rows.iloc[[0, -1]].itertuples()
     times = span(*(rounded(row) if measured else estimate(row.estimate_ms) for row in ends))
-    first = view.best(rows, column)
+    first = view.best(rows)
     best = view.names.cell(first) if rows["series"].nunique() > 1 else view.names.model(first)
     if len(rows) == 1:
         time = f"{rounded(first)} ms" if measured else f"an estimated {estimate(first[column])} ms"

@@ -1,0 +1,138 @@
+"""The tuner's own choices: what it tests, when it stops, and what wins. No worker is started."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import made_up
+import pytest
+
+from npubench.analysis.best import contenders_of
+from npubench.backends.catalog import BACKENDS
+from npubench.commands.tune import tuner
+from npubench.commands.tune.space import Space
+from npubench.commands.tune.trial import Trial, Trials
+from npubench.errors import CellError
+from npubench.specs import Gate
+from npubench.store.records import Check, Estimate
+
+STEP_S = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class MadeUpTrials(Trials):
+    """Each set-up gets the time and the SNR that `behaves` gives it, after STEP_S on its clock."""
+
+    behaves: Callable
+    inputs: tuple = (Path("samples.npz"),)
+    # Each set-up that went to the device, and how.
+    calls: list = field(default_factory=list)
+
+    def run(self, candidates, until, **more):
+        results = {c: self._result(c, runs, until, more) for c, runs in candidates.items()}
+        contenders = contenders_of(made_up.study(*results.values()))
+        plan = SimpleNamespace(settings=SimpleNamespace(gate=Gate()), folder=Path(self.name))
+        (written := Future()).set_result(None)
+        return Trial(plan, results, dict(zip(results, contenders, strict=True)), written)
+
+    def _result(self, candidate, runs, until, more):
+        how = SimpleNamespace(held_out=candidate in self.held_out, fresh="devices" in more)
+        ms, snr_db = self.behaves(candidate, how)
+        device = made_up.NPU if self.measured else made_up.EMULATOR
+        device = replace(device, target=device.target.with_defaults(candidate.options))
+        made = made_up.result(device, ms, scheme=candidate.scheme)
+        made = made_up.with_spec(made, file=Path("model.onnx"), inputs=self.inputs)
+        made = replace(made, workload=replace(made.workload, held_out=4))
+        if until in ("prepare", "build"):
+            return replace(made, check=Check(), rounds=())
+        if until:
+            self.calls.append((candidate, runs, how.held_out))
+        accuracy = made.check.accuracy
+        accuracy = replace(accuracy, outputs=(replace(accuracy.outputs[0], snr_db=snr_db),))
+        check = replace(made.check, accuracy=accuracy if runs else None, compile_only=not runs)
+        if self.measured:
+            return replace(made, check=check)
+        check = replace(check, evidence="emulated", estimate=Estimate(ms=ms))
+        return replace(made, check=check, rounds=())
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    def tune(behaves, *, measured=False, budget_s=10_000, **more):
+        trials = MadeUpTrials(
+            name="t",
+            base={},
+            device={"name": "npu"},
+            measured=measured,
+            accuracy={},
+            budget_s=budget_s,
+            launcher=Mock(),
+            behaves=behaves,
+            **more,
+        )
+        clock = SimpleNamespace(monotonic=lambda: STEP_S * len(trials.calls))
+        monkeypatch.setattr(tuner, "time", clock)
+        schemes = ["as_is", "a16w8", "u8"]
+        space = Space(schemes=schemes, modes=["burst"], backend=BACKENDS["qnn"])
+        return tuner.Tuner(space, trials).run(), trials.calls
+
+    return tune
+
+
+def narrower_is_faster(candidate, how):
+    return {"as_is": 9, "a16w8": 6, "u8": 3}[candidate.scheme], 40
+
+
+def test_only_the_winner_meets_the_held_out_samples_and_only_after_the_others(tuned):
+    outcome, calls = tuned(narrower_is_faster)
+    assert (outcome.winner.scheme, outcome.winner.options, outcome.finished) == ("u8", {}, True)
+    ran = [(candidate.scheme, held_out) for candidate, runs, held_out in calls if runs]
+    assert ran == [("u8", False), ("u8", True), ("as_is", False)]
+    assert [sweep["schemes"] for sweep in outcome.study["sweeps"]] == ["as_is", "u8"]
+
+
+@pytest.mark.parametrize("measured", [False, True])
+@pytest.mark.parametrize("only_held_out", [False, True])
+def test_the_next_best_takes_the_turn_of_one_that_is_wrong(tuned, measured, only_held_out):
+    def behaves(candidate, how):
+        wrong = candidate.scheme == "u8" and (how.held_out or not only_held_out)
+        return narrower_is_faster(candidate, how)[0], 3 if wrong else 40
+
+    assert tuned(behaves, measured=measured)[0].winner.scheme == "a16w8"
+
+
+def test_without_real_samples_no_quantized_set_up_is_tried(tuned):
+    outcome, calls = tuned(narrower_is_faster, inputs=())
+    assert outcome.winner.scheme == "as_is"
+    assert {candidate.scheme for candidate, *_ in calls} == {"as_is"}
+
+
+def test_a_spent_budget_still_gives_a_winner_that_was_tested(tuned):
+    outcome, calls = tuned(narrower_is_faster, budget_s=1)
+    assert (outcome.winner.scheme, outcome.finished) == ("as_is", False)
+    assert [how for _, *how in calls] == [[False, False], [True, False], [True, True]]
+
+
+def test_there_is_no_winner_if_every_set_up_is_wrong(tuned):
+    with pytest.raises(CellError, match=r"t/report\.html"):
+        tuned(lambda candidate, how: (5, 3))
+
+
+def test_a_time_that_is_too_fast_to_be_true_cannot_win(tuned):
+    def behaves(candidate, how):
+        return (0.001, 40) if candidate.scheme == "u8" else narrower_is_faster(candidate, how)
+
+    assert tuned(behaves, measured=True)[0].winner.scheme == "a16w8"
+
+
+@pytest.mark.parametrize("lucky", [False, True])
+def test_an_option_wins_only_if_it_gains_in_fresh_rounds_too(tuned, lucky):
+    def behaves(candidate, how):
+        gains = candidate.options and not (lucky and how.fresh)
+        return narrower_is_faster(candidate, how)[0] * (0.8 if gains else 1), 40
+
+    winner = tuned(behaves, measured=True)[0].winner
+    assert (winner.scheme, bool(winner.options)) == ("u8", not lucky)
