@@ -1,6 +1,7 @@
 """Imports point down the list in docs/architecture.md."""
 
 import ast
+import graphlib
 import re
 
 import pytest
@@ -8,11 +9,13 @@ from helpers import ROOT
 
 pytestmark = pytest.mark.fast
 
+SOURCE = ROOT / "src/npubench"
+
 
 def imported_by(package):
     nodes = (
         node
-        for path in (ROOT / "src/npubench" / package).rglob("*.py")
+        for path in (SOURCE / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("npubench.")
     )
@@ -29,3 +32,22 @@ def test_no_package_imports_one_above_it():
 
 def test_the_report_needs_no_backend():
     assert (imported_by("analysis") | imported_by("report")).isdisjoint({"backends", "worker"})
+
+
+def test_no_circle_of_imports():
+    """Imports inside functions and for type checkers count too."""
+    dotted = {".".join(p.relative_to(SOURCE.parent).parts): p for p in SOURCE.rglob("*.py")}
+    files = {re.sub(r"(\.__init__)?\.py$", "", name): path for name, path in dotted.items()}
+    graph = {name: set(modules_imported(path, files)) for name, path in files.items()}
+    assert "npubench.store.records" in graph["npubench.store.store"]
+    # It raises CycleError, which lists the circle.
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def modules_imported(path, known):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in known)
+        elif isinstance(node, ast.ImportFrom) and node.module in known:
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (member if member in known else node.module for member in members)

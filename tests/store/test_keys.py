@@ -1,12 +1,11 @@
 """The hashes that name stored timings. If one changes, users lose those of release 0.1.0."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
 
 from npubench.specs import Cell, Device, Host, Metering, Sampling, Target, WorkloadSpec
 from npubench.store import keys
-from npubench.store.migrations import timed_recipe
 
 pytestmark = pytest.mark.fast
 
@@ -53,14 +52,3 @@ def test_a_new_field_leaves_a_key_alone():
 def test_each_limit_on_samples_has_its_own_check():
     assert len({keys.check("m", TARGET, ENVIRONMENT, count) for count in (0, 1, 2, 8)}) == 4
     assert keys.workload("d", [], 2) == keys.workload("d", []) != keys.workload("d", [], 9)
-
-
-def test_only_a_model_that_is_converted_differently_loses_its_timings():
-    def is_kept(scheme, *op_types):
-        return timed_recipe(replace(CELL, scheme=scheme), scheme, op_types) == scheme
-
-    assert is_kept("u8", "Conv", "Relu")
-    assert is_kept("as_is", "Softmax")
-    assert not is_kept("u8", "Softmax")
-    assert timed_recipe(CELL, "u8", ["Softmax", "Log"]) != timed_recipe(CELL, "u8", ["Softmax"])
-    assert not is_kept("a16w16", "LayerNormalization")

@@ -5,6 +5,7 @@ inaccurate on Qualcomm's emulator. format-1-findings.csv is the summary that was
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -74,3 +75,15 @@ def test_a_failure_that_was_to_be_tried_again_still_is():
 def test_an_old_record_of_another_shape_is_damaged(fields):
     with pytest.raises(DamagedError):
         old_check(**fields)
+
+
+def test_no_decision_rests_on_the_words_of_a_finding(monkeypatch):
+    def decisions():
+        view = View(study := read_export(HERE / "format-1-findings.zip"))
+        seen = [evidence.of_result(result, study.gate, runs=True) for result in study.results]
+        findings = view.findings[["kind", "rank", "cost_pct", "remedies"]].to_csv()
+        return list(view.summary["status"]), findings, [replace(s, reason="") for s in seen]
+
+    before = decisions()
+    monkeypatch.setattr(wording, "WORDS", dict.fromkeys(wording.WORDS, "Other words."))
+    assert decisions() == before

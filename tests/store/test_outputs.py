@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from npubench.store import outputs
+from npubench.store.migrations.folders import upgrade
 
 pytestmark = pytest.mark.fast
 
@@ -42,6 +43,7 @@ def test_an_older_releases_files_are_ours_unless_they_are_newer_than_its_end():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("before")
         os.utime(path, (changed_s, changed_s))
+    upgrade(Path("s"))
     assert publish(new="1") == {"new": "1", "notes": "before"}
 
 

@@ -33,10 +33,9 @@ def export(
     """
     # Imported here, so that the other commands and --help start without them.
     from npubench.commands import export as exporting
-    from npubench.store import archive
 
-    copies = (archive.FILE, exporting.OLDER_INDEX)
-    finished = sorted({path.parents[1] for name in copies for path in RESULTS.glob(f"*/{name}")})
+    studies = sorted(path.parent for path in RESULTS.glob("*/.run"))
+    finished = [folder for folder in studies if (folder / "summary.csv").exists()]
     if study is None and len(finished) != 1:
         there = ", ".join(folder.as_posix() for folder in finished) or "none"
         raise InputError(f"name the study to export. The finished ones here are: {there}.")

@@ -1,7 +1,5 @@
 """Write a study's records as one file for another machine, and read such a file with distrust."""
 
-import contextlib
-import functools
 import re
 import zipfile
 import zlib
@@ -18,11 +16,10 @@ from npubench.paths import STORE
 from npubench.planning import report_settings
 from npubench.store import archive, index, outputs
 from npubench.store.index import Index
+from npubench.store.migrations.folders import upgrade
 from npubench.store.results import Study
-from npubench.store.store import Store, decoded
+from npubench.store.store import Store
 
-# Release 0.1.0 kept only the index in a study's folder, and left its records in the store.
-OLDER_INDEX = ".run/index.json"
 MOST_MEMBER_BYTES, MOST_BYTES = 2**28, 2**31
 # How many times its own size a file may become, once it is above a size that is harmless. Times
 # are noisy, so real rounds hardly shrink. Many cells may share a check, which shrinks well.
@@ -42,31 +39,24 @@ def export(folder: Path, file: Path, *, keep_names: bool) -> int:
             message = f"{file} is there already, and is no export. Choose another --output."
             raise InputError(message) from error
     store = Store(folder.absolute().parent / STORE.name)
-    with contextlib.ExitStack() as stack:
-
-        def read(name: str) -> bytes:
-            return (store.root / name).read_bytes()
-
-        try:
-            if (folder / OLDER_INDEX).exists():
-                found = index.decoded((folder / OLDER_INDEX).read_bytes(), OLDER_INDEX)
-            else:
-                copy = stack.enter_context(zipfile.ZipFile(folder / archive.FILE))
-                found, read = archive.read_index(copy), functools.partial(archive.member, copy)
-            records = {name: read(name) for name in found.names}
-            index.study_of(found, lambda name, kind: decoded(records[name], kind, name))
-        except (OSError, *_ZIP_FAULTS) as error:
-            raise InputError(
-                f"{folder} holds no finished study. Run it again: nothing is measured twice."
-            ) from error
+    upgrade(folder)
+    try:
+        with zipfile.ZipFile(folder / archive.FILE) as copy:
+            listed = archive.read_index(copy)
+            archive.read_study(copy, listed)
+            records = {name: archive.member(copy, name) for name in listed.names}
+    except (OSError, *_ZIP_FAULTS) as error:
+        raise InputError(
+            f"{folder} holds no finished study. Run it again: nothing is measured twice."
+        ) from error
     if keep_names:
         # The study's own copy has no host names, unless `report.names` is set.
-        stored = (store.recall(name, index.kind_of(name)) for name in found.names)
+        stored = (store.recall(name, index.kind_of(name)) for name in listed.names)
         hosts = {r.machine.tag: r.machine.host for r in stored if r and r.machine}
-        archive.write(file, found, records.__getitem__, hosts)
+        archive.write(file, listed, records.__getitem__, hosts)
     else:
-        archive.write(file, index.redacted(found), records.__getitem__, hosts={})
-    return len(found.cells)
+        archive.write(file, index.redacted(listed), records.__getitem__, hosts={})
+    return len(listed.cells)
 
 
 def read_export(file: Path) -> Study:
@@ -74,9 +64,9 @@ def read_export(file: Path) -> Study:
     try:
         with zipfile.ZipFile(file) as packed:
             _require_plain(packed.infolist())
-            found = _validated(archive.read_index(packed))
-            _require_modest(found, packed, file.stat().st_size)
-            return archive.read_study(packed, found)
+            listed = _validated(archive.read_index(packed))
+            _require_modest(listed, packed, file.stat().st_size)
+            return archive.read_study(packed, listed)
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
     except _ZIP_FAULTS as error:
@@ -97,12 +87,12 @@ def _require_plain(members: list[zipfile.ZipInfo]) -> None:
     limits.require(largest, MOST_MEMBER_BYTES, "a record in it has {} bytes", "Export less.")
 
 
-def _require_modest(found: Index, packed: zipfile.ZipFile, file_bytes: int) -> None:
+def _require_modest(listed: Index, packed: zipfile.ZipFile, file_bytes: int) -> None:
     """A record counts each time that it is listed, since the report works through it each time."""
     sizes = {member.filename: member.file_size for member in packed.infolist()}
     for what, growth, names in (
-        ("rounds", _MOST_GROWTH_OF_ROUNDS, [n for entry in found.cells for n in entry.rounds]),
-        ("records", _MOST_GROWTH, [n for entry in found.cells for n in entry.names]),
+        ("rounds", _MOST_GROWTH_OF_ROUNDS, [n for entry in listed.cells for n in entry.rounds]),
+        ("records", _MOST_GROWTH, [n for entry in listed.cells for n in entry.names]),
     ):
         limits.require(
             sum(sizes.get(name, 0) for name in names),
@@ -112,13 +102,13 @@ def _require_modest(found: Index, packed: zipfile.ZipFile, file_bytes: int) -> N
         )
 
 
-def _validated(found: Index) -> Index:
+def _validated(listed: Index) -> Index:
     """Check what the report takes for granted."""
-    limits.require(len(found.cells), limits.MOST_CELLS, "it has {} cells", "Export less.")
-    positions = [*found.ladder_only, *(position for _, position in found.ladder)]
-    if not found.cells or any(not 0 <= position < len(found.cells) for position in positions):
+    limits.require(len(listed.cells), limits.MOST_CELLS, "it has {} cells", "Export less.")
+    positions = [*listed.ladder_only, *(position for _, position in listed.ladder)]
+    if not listed.cells or any(not 0 <= position < len(listed.cells) for position in positions):
         raise InputError("it names cells that it doesn't hold.")
-    for entry in found.cells:
+    for entry in listed.cells:
         cell = entry.cell
         if len(set(entry.rounds)) < len(entry.rounds):
             raise InputError("a cell in it lists one round twice, which no export does.")
@@ -129,11 +119,11 @@ def _validated(found: Index) -> Index:
             if word not in known:
                 raise InputError(f"it uses {word[:40]!r}, which this npubench lacks. Upgrade it.")
     # Through the reader, so that keys which are newer than the archive get their defaults.
-    document = from_values(found.config, archive.INDEX)
+    document = from_values(listed.config, archive.INDEX)
     given = parse_config(document)
-    names = [name for entry in found.cells for name in entry.cell.workload.params]
-    names += [name for item in found.imported for name in item.params]
+    names = [name for entry in listed.cells for name in entry.cell.workload.params]
+    names += [name for item in listed.imported for name in item.params]
     # Its font may not be on this machine.
     report = given.report.model_copy(update={"font": Report().font})
     config = given.model_copy(update={"report": report_settings.validate(report, names, document)})
-    return replace(found, config=config.model_dump(exclude_none=True))
+    return replace(listed, config=config.model_dump(exclude_none=True))

@@ -10,6 +10,7 @@ from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
 from npubench.store import outputs
+from npubench.store.migrations.folders import upgrade
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study
 
@@ -66,6 +67,7 @@ def publish(study: Study, folder: Path) -> None:
     """Raises InputError, and then has written nothing."""
     if folder.exists() and not (folder / outputs.MERGED).exists():
         raise InputError(f"{folder} is there already, and is no merge. Choose another --name.")
+    upgrade(folder)
     with outputs.draft_in(folder.parent) as draft:
         try:
             write_tables(study, draft)

@@ -51,11 +51,11 @@ def planned(study: Study, launcher: Launcher) -> Context:
 def open_folder(context: Context, study: Study) -> Context:
     """Keep the study beside its outputs, for the user to edit and run, and start on its plan."""
     plan, store = freshness.with_run_id(context.plan, context.store), context.store
+    freshness.write_plan(plan, store)
     kept = without_empty({**study, "retry_failed": None})
     with outputs.draft_in(plan.folder) as draft:
         (draft / "study.yaml").write_text(aliases.study_text(kept), encoding="utf-8")
         outputs.publish(draft, plan.folder)
-    freshness.write_plan(plan, store)
     if not freshness.is_complete(plan):
         freshness.start_plan(plan, store, store.root / "logs" / plan.name / "plan.log")
     return replace(context, plan=plan)

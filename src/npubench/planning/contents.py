@@ -16,8 +16,6 @@ class Contents(Record):
     digest: str = ""
     signature: dict[str, list[int | str] | None] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
-    # None in older records.
-    op_types: tuple[str, ...] | None = None
     stamps: dict[str, list[int]] = field(default_factory=dict)
 
     @property
@@ -36,7 +34,7 @@ class Files:
         """With `model`, the file is read as one. Raises InputError for its outputs and pins."""
         memo = f"files/{keys.fingerprint(str(path), model and [model.outputs, model.pins])}.json"
         contents = self._store.recall(memo, Contents)
-        if contents is None or contents.op_types is None or not contents.is_current:
+        if contents is None or not contents.is_current:
             contents = read_contents(path, model)
             if not contents.failure:
                 self._store.write_later(memo, contents)
@@ -48,7 +46,7 @@ def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
     # Each stamp is taken before its file is read, so that a change meanwhile is noticed.
     first = {str(path): _stamp(path)}
     try:
-        contents, paths = _read_model(path, model) if model else (Contents(op_types=()), [path])
+        contents, paths = _read_model(path, model) if model else (Contents(), [path])
         stamps = {str(file): _stamp(file) for file in paths} | first
         return replace(contents, stamps=stamps, digest=keys.files_digest(paths))
     except CellError as error:
@@ -64,9 +62,7 @@ def _read_model(path: Path, spec: WorkloadSpec) -> tuple[Contents, list[Path]]:
     summary = load_summary(spec, path)
     if summary.problem:
         raise summary.problem
-    contents = Contents(
-        signature=dict(summary.signature), unused=summary.unused, op_types=summary.op_types
-    )
+    contents = Contents(signature=dict(summary.signature), unused=summary.unused)
     return contents, [path, *summary.side_files]
 
 

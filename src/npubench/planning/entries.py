@@ -6,14 +6,16 @@ from itertools import product
 
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import Config, Sweep
+from npubench.kinds import SINGLE_RUN
 from npubench.models.schemes.catalog import AUTO, scheme_of, settings
 from npubench.planning import devices
 from npubench.planning.environments import Environments
 from npubench.planning.schemes import Named
 from npubench.planning.sweeps import Axes, Expanded
 from npubench.specs import Cell, UserFunction, WorkloadSpec
-from npubench.store import keys, migrations
+from npubench.store import keys
 from npubench.store.index import Entry
+from npubench.store.migrations.rounds import carry_over
 from npubench.store.store import Store
 
 
@@ -59,10 +61,14 @@ class Entries:
         parts_s = config.parts_s if cell.device.accelerator else 0
         checked = 0 if compile_only else samples
         check = keys.check(model, target, environment, checked, self.function, parts_s)
-        timing = self._timing_key(cell, recipe, workload.op_types)
+
+        def session(recipe: str) -> str:
+            return keys.session(spec.digest, self.builders, recipe, target, environment)
+
+        timing = keys.timing(session(recipe), cell, config.sampling)
         numbers = range(1, config.timing.rounds + 1) if cell.scenario else ()
         metering = config.metering if cell.scenario not in (None, "cold") else None
-        return (spec.name, workload.reference_digest, timing), Entry(
+        entry = Entry(
             cell=cell,
             compile_only=compile_only,
             held_out=held_out,
@@ -73,6 +79,16 @@ class Entries:
             rounds=tuple(f"rounds/{timing}-{number}.json" for number in numbers),
             energy=f"energy/{keys.energy(timing, metering)}.json" if metering else None,
         )
+        carry_over(
+            self.store,
+            entry,
+            recipe,
+            session=session,
+            op_types=lambda: _op_types(spec),
+            sampling=config.sampling,
+            metering=metering,
+        )
+        return (spec.name, workload.reference_digest, timing), entry
 
     def _recipe(self, cell: Cell) -> str:
         spec, definition, function = cell.workload, cell.definition, self.function
@@ -84,16 +100,15 @@ class Entries:
             *(aim if definition and AUTO in definition.wider else ()),
         )
 
-    def _timing_key(self, cell: Cell, recipe: str, op_types: Sequence[str]) -> str:
-        """Rounds that an earlier release stored keep the name that it gave them."""
-        digest, how = cell.workload.digest, self.config.sampling
-        environment = self.environments.key(cell.device)
-        timed_as = migrations.timed_recipe(cell, recipe, op_types)
-        session = keys.session(digest, self.builders, timed_as, cell.device.target, environment)
-        first = migrations.first_timing_key(cell, session, how)
-        if first and (self.store.root / f"rounds/{first}-1.json").exists():
-            return first
-        return keys.timing(session, cell, how)
+
+def _op_types(spec: WorkloadSpec) -> Sequence[str]:
+    """Those of a user's model file."""
+    if spec.file is None or spec.kind is not SINGLE_RUN:
+        return ()
+    # Imported here, so that a run doesn't wait for onnx to load.
+    from npubench.models.workloads.load import load_summary
+
+    return load_summary(spec, spec.file).op_types
 
 
 def _cells(

@@ -160,7 +160,7 @@ def _from_files(
                     generators.limit_size(math.prod(dim for dim in shape if isinstance(dim, int)))
             digest = keys.graph_digest(contents.digest, point, *versions)
             sized = replace(spec, params=point, digest=digest)
-            yield Expanded(sized, failure, op_types=contents.op_types or ())
+            yield Expanded(sized, failure)
 
 
 def _left_open(axes: Axes, model: str, contents: Contents) -> str | None:

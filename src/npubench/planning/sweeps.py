@@ -29,8 +29,6 @@ class Expanded:
     failure: Failure | None = None
     # Of the files of `spec.reference`.
     reference_digest: str = ""
-    # Of a user's file.
-    op_types: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)

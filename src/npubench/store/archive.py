@@ -22,13 +22,13 @@ INDEX = "index.json"
 
 
 def write(
-    file: Path, found: Index, read: Callable[[str], bytes], hosts: Mapping[str, str] | None
+    file: Path, listed: Index, read: Callable[[str], bytes], hosts: Mapping[str, str] | None
 ) -> None:
     """`hosts` gives the host name to put in for each machine's tag. None keeps them as they are."""
     with atomic.replacing(file) as partial, zipfile.ZipFile(partial, "w") as archive:
         # With no time stamps, so that the same records give the same bytes.
-        archive.writestr(zipfile.ZipInfo(INDEX), index.encoded(found), zipfile.ZIP_DEFLATED)
-        originals = {name: read(name) for name in found.names}
+        archive.writestr(zipfile.ZipInfo(INDEX), index.encoded(listed), zipfile.ZIP_DEFLATED)
+        originals = {name: read(name) for name in listed.names}
         for name, data in originals.items():
             record = json.loads(data)
             if (machine := record.get("machine")) and hosts is not None:
@@ -61,9 +61,9 @@ def read_index(archive: zipfile.ZipFile) -> Index:
     return index.decoded(member(archive, INDEX), INDEX)
 
 
-def read_study(archive: zipfile.ZipFile, found: Index) -> Study:
+def read_study(archive: zipfile.ZipFile, listed: Index) -> Study:
     return index.study_of(
-        found, lambda name, kind: store.decoded(member(archive, name), kind, name)
+        listed, lambda name, kind: store.decoded(member(archive, name), kind, name)
     )
 
 

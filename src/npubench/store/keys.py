@@ -122,9 +122,10 @@ def timing(session_key: str, cell: Cell, how: Sampling) -> str:
         "max_seconds": how.max_seconds,
         "turns": how.turns,
     }
-    # With the device's name, so that two devices with the same settings are timed separately.
-    name = cell.device.name
-    return fingerprint(_TIMING_PROTOCOL, session_key, name, cell.mode, cell.scenario, settings)
+    # With the names, so that two devices or schemes with the same settings are timed separately.
+    names = [cell.device.name, cell.mode, cell.scenario]
+    own_scheme = [cell.scheme] if cell.definition else []
+    return fingerprint(_TIMING_PROTOCOL, session_key, *names, settings, *own_scheme)
 
 
 def energy(timing_key: str, how: Metering) -> str:

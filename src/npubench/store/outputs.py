@@ -64,7 +64,6 @@ def move_ours(folder: Path, top: str, name: str) -> None:
 
 def in_the_way(draft: Path, folder: Path) -> list[Path]:
     """The files that the draft would replace, but that someone else wrote or changed."""
-    adopt_older_outputs(folder)
     found = []
     for top in sorted(draft.iterdir()):
         old = _known(folder, top.name)
@@ -76,7 +75,6 @@ def in_the_way(draft: Path, folder: Path) -> list[Path]:
 
 def users_files(folder: Path, tops: Sequence[str]) -> list[Path]:
     """The files among these outputs that someone else wrote or changed."""
-    adopt_older_outputs(folder)
     known = {name: hashes for top in tops for name, hashes in _known(folder, top).items()}
     files = (file for top in tops for file in _files(folder / top))
     return [f for f in files if _is_changed(f, known.get(f.relative_to(folder).as_posix(), []))]
@@ -92,18 +90,10 @@ def any_lost(folder: Path, tops: Iterable[str]) -> bool:
     return False
 
 
-def adopt_older_outputs(folder: Path) -> None:
-    """Release 0.1.0 kept no hashes. What is no newer than the last file it wrote is its own."""
-    if (folder / WRITTEN).exists():
-        return
-    ends = [*folder.glob(".run/closed-*"), *folder.glob(MERGED)]
-    for top in folder.glob("[!.]*") if ends else ():
-        written_s = max(end.stat().st_mtime for end in ends)
-        # `tune` wrote its winner after the study's end, within a moment of the winner's model.
-        if top.name == "winner" and (top / "model.onnx").exists():
-            written_s = (top / "model.onnx").stat().st_mtime + 1
-        ours = [file for file in _files(top) if file.stat().st_mtime <= written_s]
-        _remember(folder, top.name, _hashes(folder, ours))
+def claim(top: Path, until_unix_s: float) -> None:
+    """Take the files of one output for ours, but for those that were changed after that time."""
+    ours = [file for file in _files(top) if file.stat().st_mtime <= until_unix_s]
+    _remember(top.parent, top.name, _hashes(top.parent, ours))
 
 
 def _is_changed(path: Path, hashes: list[str]) -> bool:

@@ -16,7 +16,8 @@ from pydantic import TypeAdapter, ValidationError
 from npubench.console import say
 from npubench.errors import InputError
 from npubench.paths import STORE
-from npubench.store import atomic, migrations
+from npubench.store import atomic
+from npubench.store.migrations.records import upgraded
 from npubench.store.records import FORMAT_VERSION, Record
 
 R = TypeVar("R", bound=Record)
@@ -113,6 +114,6 @@ def in_current_format(data: bytes, name: str) -> bytes:
     if int(version[1]) > FORMAT_VERSION:
         raise InputError(f"{name} was written by a newer npubench. Upgrade to read it.")
     try:
-        return data if int(version[1]) == FORMAT_VERSION else migrations.upgraded(data)
+        return data if int(version[1]) == FORMAT_VERSION else upgraded(data)
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise DamagedError(f"{name} is damaged.") from error

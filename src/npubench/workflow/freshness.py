@@ -14,6 +14,7 @@ from pathlib import Path
 from npubench.errors import InputError
 from npubench.planning.plan import Plan, plan_file
 from npubench.store import archive, atomic, outputs
+from npubench.store.migrations.folders import upgrade
 from npubench.store.store import Store
 from npubench.workflow.adapter import TIMESTAMP_FILE
 
@@ -38,6 +39,7 @@ def marker(plan: Plan, step: str) -> Path:
 def write_plan(plan: Plan, store: Store) -> None:
     """Jobs in other processes read the plan from its file, and must see what is forced."""
     store.flush()
+    upgrade(plan.folder)
     if plan.todo:
         # A forced run keeps its id. If it ends early, the old results must not be printed.
         marker(plan, "closed").unlink(missing_ok=True)
@@ -54,9 +56,8 @@ def start_plan(plan: Plan, store: Store, log: Path) -> None:
     reasons = (f"{name} ({plan.label(name)}): {why}\n" for name, why in plan.todo.items())
     atomic.write_bytes(log, "".join(reasons).encode())
     store.remove_leftovers()
-    outputs.adopt_older_outputs(plan.folder)
     # Delete the markers of earlier plans, so that switching back to one rebuilds its outputs.
-    for pattern in ("plan-*", "timed-*", "done-*", "closed-*", "index.json"):
+    for pattern in ("plan-*", "timed-*", "done-*", "closed-*"):
         for old in plan.folder.glob(f".run/{pattern}"):
             old.unlink()
     # `npubench clean` keeps the models whose keys a marker lists.
@@ -110,6 +111,7 @@ def require_own_folder(folder: Path) -> None:
 
 def require_no_users_files(folder: Path) -> None:
     """Snakemake deletes an output whole, with whatever a user has put into it."""
+    upgrade(folder)
     if theirs := outputs.users_files(folder, OUTPUTS):
         raise InputError(
             f"{theirs[0].as_posix()} holds your own work, which --delete-all-output would delete. "

@@ -1,0 +1,1 @@
+"""Open what earlier releases stored. No other code knows an earlier form."""
