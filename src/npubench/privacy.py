@@ -24,11 +24,13 @@ _NAME_KEYS = ("workload", "scheme", "schemes", "rewrites")
 _LOGIN_KEYS = ("ssh", "ssh_options", "folder")
 # The user chooses the keys under these, so they may be any word.
 _FREE_KEYS = ("params", "shapes", "types", "pin", "report")
+# It stands for what was taken out.
+_HIDDEN = "..."
 
 _START = r"(?<![\w/\\.~])"
-_PART = r"[^\s/\\:;,'\"`()\[\]]+"
+_NAME = r"[^\s/\\:;,'\"`()\[\]]+"
 # A folder's name may hold spaces. A word that starts the next path, or follows a file, ends it.
-_FOLDER = rf"{_PART}(?:(?<![.])(?<!\.so)(?<!\.dll) {_PART}){{0,3}}?"
+_FOLDER = rf"{_NAME}(?:(?<![.])(?<!\.so)(?<!\.dll) {_NAME}){{0,3}}?"
 _FOLDERS = rf"{_START}(?<!http:)(?<!https:)(?:[A-Za-z]:|~)?[/\\]+(?:{_FOLDER}[/\\]+)*(?=\S)"
 
 _SUFFIX = re.compile(r"\.(?:[A-Za-z]\w*|so[.\d]+)$")
@@ -53,7 +55,7 @@ def redact_path(text: str) -> str:
     """Keep only the last name of a path, of any system, that leads out of the working directory."""
     path = PureWindowsPath(text)
     leads_out = path.root or text.startswith("~") or ".." in path.parts
-    return f".../{path.name}" if leads_out else text
+    return f"{_HIDDEN}/{path.name}" if leads_out else text
 
 
 def map_paths(
@@ -75,10 +77,19 @@ def map_paths(
 
 def redact_config(config: dict[str, Any]) -> dict[str, Any]:
     devices = [
-        device | {key: "..." for key in _LOGIN_KEYS if key in device}
+        device | {key: _HIDDEN for key in _LOGIN_KEYS if key in device}
         for device in config["devices"]
     ]
     return dict(map_paths(config | {"devices": devices}, redact_path, _PATH_KEYS))
+
+
+def needs_own_files(config: Any) -> bool:
+    """Whether a published study has lost a path or a login, or names a user's function."""
+
+    def blanked(path: str) -> str:
+        return "" if path.startswith(_HIDDEN) or names_function(path) else path
+
+    return bool(map_paths(config, blanked, (*_PATH_KEYS, *_LOGIN_KEYS)) != config)
 
 
 def shortest_names(paths: Iterable[Path]) -> dict[Path, str]:
@@ -94,12 +105,12 @@ def shortest_names(paths: Iterable[Path]) -> dict[Path, str]:
 def redact_paths(message: str, keep: Callable[[str], bool] = lambda _: False) -> str:
     """Of each path that leads out of the working directory, keep at most the name of its file."""
 
-    def redacted(found: re.Match[str]) -> str:
-        if keep(found[0]):
-            return found[0]
-        name = re.split(r"[/\\]", found[0])[-1]
+    def redacted(match: re.Match[str]) -> str:
+        if keep(match[0]):
+            return match[0]
+        name = re.split(r"[/\\]", match[0])[-1]
         # A folder's name may be its owner's, even one with a dot in it.
-        return name if _SUFFIX.search(name) and not _HOME.search(found[0]) else "..."
+        return name if _SUFFIX.search(name) and not _HOME.search(match[0]) else _HIDDEN
 
     return _PATH.sub(redacted, redact_known_folders(message))
 
@@ -133,7 +144,7 @@ def redact_all(message: str) -> str:
     return message
 
 
-def redact_known_folders(message: str, mark: str = "...") -> str:
+def redact_known_folders(message: str, mark: str = _HIDDEN) -> str:
     """Replace the home folder and its like. No pattern finds them: they may hold anything."""
     known = {sys.prefix, sys.base_prefix, tempfile.gettempdir()}
     with suppress(OSError, RuntimeError, KeyError):

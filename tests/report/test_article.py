@@ -99,6 +99,15 @@ def test_devices_of_one_kind_are_told_apart_and_a_users_name_keeps_its_case():
     assert lessons(view)[0].lead.startswith("my.onnx in u8_io fails the error gate")
 
 
+def test_a_device_goes_by_its_settings_and_only_our_own_titles_get_a_capital():
+    plain = replace(NPU, family="npu")
+    tuned = replace(plain, name="npu vtcm=4", settings="vtcm=4")
+    view = View(study(result(plain, 1, name="the net.onnx"), result(tuned, 1, name="the net.onnx")))
+    assert [view.names.device(name) for name in view.devices] == ["the NPU", "the NPU with vtcm=4"]
+    assert scope.title(view) == "the net.onnx on the NPU"
+    assert scope.title(View(study(result(NPU, 1)))) == "The MatMul on the NPU"
+
+
 def test_no_lesson_lets_an_estimate_or_a_prediction_pass_for_a_time():
     view = View(study(emulated(2, name="resnet18", basis=basis())))
     timed = [one.lead for one in lessons(view) if " ms" in one.lead]

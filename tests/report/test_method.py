@@ -6,7 +6,7 @@ from made_up import CPU, NPU, result, study, with_spec
 
 from npubench.analysis import details
 from npubench.analysis.view import View
-from npubench.report.method import method
+from npubench.report.method import method, reproduction
 from npubench.specs import Sampling
 from npubench.store.records import Round
 
@@ -58,3 +58,18 @@ def test_inputs_have_their_present_names_and_the_count_compared(truncated, compa
     (row,) = details.origins(View(study(replace(one, workload=workload))).all_cells).itertuples()
     assert (row.inputs, row.samples_compared) == (inputs, count)
     assert row.calibration == "c.npz and 1 more files"
+
+
+@pytest.mark.parametrize(
+    ("settings", "asks"),
+    [
+        ({"name": "wait...", "python": "envs/npu/python"}, False),
+        ({"python": ".../python"}, True),
+        ({"devices": [{"backend": "cpu", "ssh": "..."}]}, True),
+        ({"sweeps": [{"workload": ["matmul"], "rewrites": ["pad+mine.py:fold"]}]}, True),
+    ],
+)
+def test_a_reader_is_asked_for_own_copies_only_if_the_study_needs_them(settings, asks):
+    made = study(result(CPU, 1))
+    view = View(replace(made, config=made.config | settings))
+    assert ("your own copies" in reproduction(view)[0].text) == asks

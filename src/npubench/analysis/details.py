@@ -22,6 +22,7 @@ OUTPUT_MEASURES = (
     *("snr_db", "cosine", "least_cosine", "top1_agreement", "top5_agreement", "exact_agreement"),
     *("part_snr_db", "worst_part"),
 )
+MEMORY_USE = ("used_bytes", "capacity_bytes", "read_bytes", "write_bytes", "gb_per_s", "fits")
 _COSTS = ["time_ms", "cycles", "weight", "estimate_cycles", "estimate_ms"]
 
 
@@ -152,8 +153,7 @@ def memory(checks: pd.DataFrame) -> pd.DataFrame:
         for area in result.check.memory:
             yield vars(area) | {"area": area.name, "fits": area.fits, "evidence": "compiled"}
 
-    sizes = ["used_bytes", "capacity_bytes", "read_bytes", "write_bytes"]
-    return expanded(checks, rows, [*CHECK_KEY, "evidence", "area", *sizes, "gb_per_s", "fits"])
+    return expanded(checks, rows, [*CHECK_KEY, "evidence", "area", *MEMORY_USE])
 
 
 def samples(cells: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis.words import missing
+from npubench.analysis.words import capitalized, missing
 from npubench.config.scenarios import BACK_TO_BACK, PHASES
 from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import bits, quantizes, scheme_of
@@ -21,13 +21,6 @@ _THREADS = {"single": "one thread", "all": "all cores"}
 
 def chip_title(chip: Any) -> str:
     return CHIPS[chip].title if chip in CHIPS else "NPU"
-
-
-def opening(text: str) -> str:
-    """For the start of a sentence. A user's own name for something keeps its letter case."""
-    return (
-        text[0].upper() + text[1:] if text.startswith(("the ", "all ", "one ", "both ")) else text
-    )
 
 
 class Names:
@@ -48,6 +41,11 @@ class Names:
     def title(self, label: str) -> str:
         """The workload without its settings."""
         return self._titles[self._specs[label].name]
+
+    def opening(self, label: str, text: str) -> str:
+        """A sentence that starts with this workload. A user's own name keeps its letter case."""
+        spec = self._specs[label]
+        return capitalized(text) if _is_ours(spec) and self.title(label) != spec.name else text
 
     def workload(self, label: str) -> str:
         rewrites = "+".join(self._specs[label].rewrites)
@@ -109,8 +107,11 @@ def _title(spec: WorkloadSpec) -> str:
         # From the hub: owner/repo, and for an ONNX model the path of its file.
         repository, *path = spec.name.split("/")[1:] or [spec.name]
         return path[-1] if path and PurePosixPath(path[-1]).stem != "model" else repository
-    is_ours = spec.file is None and spec.name in WORKLOADS
-    return WORKLOADS[spec.name].title if is_ours else spec.name
+    return WORKLOADS[spec.name].title if _is_ours(spec) else spec.name
+
+
+def _is_ours(spec: WorkloadSpec) -> bool:
+    return spec.file is None and spec.name in WORKLOADS
 
 
 def _distinct(titles: Mapping[str, str]) -> dict[str, str]:
@@ -125,15 +126,14 @@ def _nouns(used: Iterable[Device]) -> dict[str, str]:
 
     def noun(device: Device) -> str:
         kind = device.kind
-        alike = [one for one in devices.values() if one.kind == kind]
+        alike = [other for other in devices.values() if other.kind == kind]
         chip = device.target.chip
         if len(alike) == 1:
             return kind
-        if chip in CHIPS and [one.target.chip for one in alike].count(chip) == 1:
+        if chip in CHIPS and [other.target.chip for other in alike].count(chip) == 1:
             return f"{kind} of the {chip_title(chip)}"
-        if {one.family for one in alike} == {device.family} and device.family:
-            settings = device.name.removeprefix(device.family).strip()
-            return f"{kind} with {settings}" if settings else kind
+        if {other.family for other in alike} == {device.family} and device.family:
+            return f"{kind} with {device.settings}" if device.settings else kind
         return f'{kind} "{device.name}"'
 
     return {name: noun(device) for name, device in devices.items()}

@@ -105,8 +105,12 @@ def size(count: float) -> str:
     return f"{number(count / 1e9, 2)} GB" if count >= 1e9 else f"{number(count / 1e6, 2)} MB"
 
 
+def capitalized(clause: str) -> str:
+    return clause[0].upper() + clause[1:]
+
+
 def sentence(clause: str) -> str:
-    return f"{clause[0].upper()}{clause[1:]}."
+    return f"{capitalized(clause)}."
 
 
 def counted(count: int, noun: str) -> str:

@@ -17,13 +17,13 @@ def clean(store: Store, *, everything: bool, dry_run: bool) -> tuple[int, int]:
     store.lock()
     used = set() if everything else _used(store)
     folders = [*store.root.glob("workloads/*"), *store.root.glob("models/*")]
-    found = {f: files for f in folders if f.name not in used and (files := _large_files(f))}
-    size = sum(file.stat().st_size for files in found.values() for file in files)
+    unused = {f: files for f in folders if f.name not in used and (files := _large_files(f))}
+    size = sum(file.stat().st_size for files in unused.values() for file in files)
     if not dry_run:
         store.remove_leftovers()
-        for folder, files in found.items():
+        for folder, files in unused.items():
             _empty(store, folder, files)
-    return len(found), size
+    return len(unused), size
 
 
 def _large_files(folder: Path) -> list[Path]:

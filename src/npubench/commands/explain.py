@@ -58,19 +58,19 @@ def _as_json(reading: Reading) -> dict[str, Any]:
 
 
 def _rate_as_json(reading: Reading, rate: TokenRate) -> dict[str, Any]:
-    own = (one for one in standing.comparisons(reading) if one.rate is rate)
-    return asdict(rate) | {"published": [asdict(one.theirs) | {"ratio": one.ratio} for one in own]}
+    pairs = (pair for pair in standing.comparisons(reading) if pair.rate is rate)
+    return asdict(rate) | {"published": [asdict(p.theirs) | {"ratio": p.ratio} for p in pairs]}
 
 
 def _rates(reading: Reading) -> Iterator[str]:
     """A language model's rates, each with how it stands against the published ones."""
     if not reading.rates:
         return
-    found = standing.comparisons(reading)
-    places = list(dict.fromkeys(one.theirs.place for one in found))
+    pairs = standing.comparisons(reading)
+    places = list(dict.fromkeys(pair.theirs.place for pair in pairs))
     cells = {
-        (one.rate, one.theirs.place): f"{number(one.their_tokens_per_s)} ({times(one.ratio)}x)"
-        for one in found
+        (pair.rate, pair.theirs.place): f"{number(pair.their_tokens_per_s)} ({times(pair.ratio)}x)"
+        for pair in pairs
     }
     rows = [
         [rate.phase, f"{rate.tokens:,}", f"{rate.depth:,}", number(rate.tokens_per_s)]
@@ -102,16 +102,12 @@ def _placement(reading: Reading) -> str:
     return f"wholly on the delegate ({place})" if on_cpu == 0 else ""
 
 
-def _time(reading: Reading) -> str:
-    return f"{number(reading.latency_ms)} ms" if reading.latency_ms else ""
-
-
 def _overview(reading: Reading) -> dict[str, str]:
     split = [f"{kind} {share:.1%}" for kind, share in (shares(reading.operators) or {}).items()]
     if split and reading.unlisted_share:
         split = [f"the file lists operators for only {1 - reading.unlisted_share:.1%} of the run"]
     chip = f" for {reading.estimate_for}" if reading.estimate_for else ""
-    first = reading.first_token_ms
+    first, parameters = reading.first_token_ms, reading.parameters
     memory = (
         f"{name.split('_')[0].upper()} {name.split('_')[1]} {number(size / 1e6)} MB"
         for name, size in reading.memory_bytes.items()
@@ -120,13 +116,11 @@ def _overview(reading: Reading) -> dict[str, str]:
         "Name": reading.name,
         "Runs": f"{reading.runs:,}" if reading.runs else "",
         "Threads": str(reading.threads or ""),
-        "Time": _time(reading),
+        "Time": f"{number(reading.latency_ms)} ms" if reading.latency_ms else "",
         "Wait": f"{number(first)} ms to the first token" if first else "",
         "Estimate": f"{number(reading.estimate_ms)} ms{chip}" if reading.estimate_ms else "",
         "MACs": f"{reading.macs:,}" if reading.macs else "",
-        "Model": f"{number(reading.parameters / 1e9)} billion parameters"
-        if reading.parameters
-        else "",
+        "Model": f"{number(parameters / 1e9)} billion parameters" if parameters else "",
         "Unit": reading.device,
         "Placement": _placement(reading),
         "Shares": ", ".join(split),

@@ -39,7 +39,7 @@ def for_report(name: str, study: Study) -> str:
 
 @contextlib.contextmanager
 def for_search(name: str, study: Study, *, exact: bool) -> Iterator[str]:
-    """Likewise for a search, which keeps its folder to itself until the block ends.
+    """A free name for a search, which keeps its folder to itself until the block ends.
 
     With `exact`, no other name will do, and InputError is raised.
     """
@@ -86,7 +86,7 @@ def _agree(file: Path, study: Study, aspect: Callable[[Study], object]) -> bool:
 
 
 def _located(study: Study, file: Path | None) -> Study:
-    """With one spelling for each file, whichever way leads to it."""
+    """The study with one spelling for each file, whichever way leads to it."""
 
     def real(path: str) -> str:
         path = aliases.from_working_directory(aliases.resolved(path), file)

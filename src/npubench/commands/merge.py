@@ -1,7 +1,7 @@
 """One study from several machines' archives."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from npubench.errors import InputError, choose
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
+from npubench.specs import WorkloadSpec
 from npubench.store import outputs
 from npubench.store.records import Ceiling
 from npubench.store.results import Result, Study
@@ -17,7 +18,9 @@ from npubench.store.results import Result, Study
 def merged(archives: Mapping[str, Study], name: str, baseline: str | None) -> Study:
     """Each device goes by its archive's name and its own. The first archive's settings hold."""
     first = next(iter(archives.values()))
-    workload_name = _workload_namer(archives)
+    digests: dict[str, set[str]] = defaultdict(set)
+    for spec in (result.cell.workload for study in archives.values() for result in study.results):
+        digests[_settings(spec)] |= {spec.digest} - {""}
 
     def device_name(source: str, device: str) -> str:
         return f"{source} {device}" if len(archives) > 1 else device
@@ -29,13 +32,16 @@ def merged(archives: Mapping[str, Study], name: str, baseline: str | None) -> St
     for source, study in archives.items():
         offset = len(results)
         for result in study.results:
-            cell = result.cell
+            cell, workload = result.cell, result.cell.workload
             device = replace(
                 cell.device,
                 name=device_name(source, cell.device.name),
                 family=device_name(source, cell.device.family),
             )
-            workload = replace(cell.workload, name=workload_name(source, result))
+            # Two machines' `model.onnx` may be different models, and those must not be compared.
+            if len(digests[_settings(workload)]) > 1:
+                tag = workload.digest[:4] or source
+                workload = replace(workload, name=f"{workload.name} ({tag})")
             results.append(replace(result, cell=replace(cell, device=device, workload=workload)))
         ceilings |= {(device_name(source, d), m): c for (d, m), c in study.ceilings.items()}
         ladder_only |= {offset + position for position in study.ladder_only}
@@ -83,35 +89,10 @@ def publish(study: Study, folder: Path) -> None:
         outputs.publish(draft, folder)
 
 
-def _workload_namer(archives: Mapping[str, Study]) -> Callable[[str, Result], str]:
-    """Two machines' `model.onnx` may be different models, and those must not be compared."""
-
-    def identity(result: Result) -> str:
-        spec = result.cell.workload
-        return repr(
-            (
-                spec.name,
-                sorted(spec.params.items()),
-                spec.seed,
-                spec.shapes,
-                spec.types,
-                spec.outputs,
-                spec.pins,
-                spec.inputs,
-                spec.calibration,
-            )
-        )
-
-    digests: dict[str, set[str]] = defaultdict(set)
-    for archive in archives.values():
-        for result in archive.results:
-            digests[identity(result)] |= {result.cell.workload.digest} - {""}
-
-    def name(source: str, result: Result) -> str:
-        own, digest = result.cell.workload.name, result.cell.workload.digest
-        return f"{own} ({digest[:4] or source})" if len(digests[identity(result)]) > 1 else own
-
-    return name
+def _settings(spec: WorkloadSpec) -> str:
+    """What a study says of a workload, whatever its file holds."""
+    interface = sorted(spec.params.items()), spec.shapes, spec.types, spec.outputs, spec.pins
+    return repr((spec.name, interface, spec.seed, spec.inputs, spec.calibration))
 
 
 def _agreed(versions: Mapping[str, str | None]) -> str | None:

@@ -29,7 +29,7 @@ class Document:
         known = next((start for start in starts if start in self.places), None)
         if known is None:
             return InputError(message)
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in key)
         return InputError(": ".join(filter(None, (self.places[known], path.lstrip("."), message))))
 
     @contextlib.contextmanager
@@ -41,7 +41,7 @@ class Document:
             raise self.error(key, str(error)) from error
 
     def overridden_by(self, other: "Document") -> "Document":
-        """As Snakemake merges: mappings key by key, and anything else whole."""
+        """Merge as Snakemake does: mappings key by key, and anything else whole."""
         return Document(
             _merged(self.data, other.data), self.places | other.places, other.file or self.file
         )

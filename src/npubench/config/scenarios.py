@@ -53,8 +53,8 @@ def parse(text: str) -> Scenario:
         if not amount.isdecimal() or not 2 <= int(amount) <= _MOST_IN_FLIGHT:
             raise InputError(f"'{text}' needs 2 to {_MOST_IN_FLIGHT} requests, as in pipelined_2.")
         return Scenario(name, kind, in_flight=int(amount))
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|min)", amount)
-    seconds = float(found[1]) * _SECONDS[found[2]] if found else 0
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|min)", amount)
+    seconds = float(match[1]) * _SECONDS[match[2]] if match else 0
     if not 0 < seconds <= _LONGEST_S:
         raise InputError(
             f"'{text}' needs a time in ms, s or min, of up to a day, as in {kind}_{usual}."

@@ -35,7 +35,7 @@ _LONGEST_S = 7 * 24 * 3600
 
 
 def _whole(value: Any) -> Any:
-    """As in `macs: 3.4e9`."""
+    """Accept a power of ten as a whole number, as in `macs: 3.4e9`."""
     power = isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?[eE]\+?(\d|1[0-7])", value)
     return float(value) if power else value
 
@@ -51,8 +51,8 @@ def _switched(value: Any) -> Any:
 def _nested(value: Any) -> Any:
     """A plain list is one value. A list that holds lists is an axis."""
     listed = value if isinstance(value, list) else [value]
-    axis = listed if any(isinstance(one, list) for one in listed) else [listed]
-    return [one if isinstance(one, list) else [one] for one in axis]
+    axis = listed if any(isinstance(item, list) for item in listed) else [listed]
+    return [item if isinstance(item, list) else [item] for item in axis]
 
 
 def _key(about: str, default: Any = None) -> Any:
@@ -343,14 +343,13 @@ def parse_config(document: Document) -> Config:
     except ValidationError as error:
         # A misspelt key also shows as a missing one; the misspelling is the cause.
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        key, message = first["loc"], _message(first)
         # A command's flags have no line to point at, so the message itself names the setting.
-        if not document.places and message.startswith("must"):
-            message = f"{[part for part in key if isinstance(part, str)][-1]} {message}"
-        raise document.error(key, message) from error
+        names = [name for name in first["loc"] if isinstance(name, str)]
+        subject = f"{names[-1]} " if names and not document.places else ""
+        raise document.error(first["loc"], _message(first, subject)) from error
 
 
-def _message(details: ErrorDetails) -> str:
+def _message(details: ErrorDetails, subject: str) -> str:
     key = details["loc"]
     match details["type"]:
         case "extra_forbidden":
@@ -362,10 +361,10 @@ def _message(details: ErrorDetails) -> str:
         case "too_short":
             return "the list is empty. Give at least one value."
         case "model_type" | "dict_type":
-            return f"must hold `key: value` pairs, not '{details['input']}'."
+            return f"{subject}must hold `key: value` pairs, not '{details['input']}'."
         case "string_type":
-            return "must be a single value."
-    rule = details["msg"].removeprefix("Input ").split(", unable")[0].replace("should", "must")
+            return f"{subject}must be a single value."
+    rule = details["msg"].split(", unable")[0].replace("should", "must").replace("Input ", subject)
     return f"{rule}, not '{details['input']}'."
 
 
@@ -378,6 +377,6 @@ def section_in(annotation: Any) -> Any:
 
 def _section_at(key: Key) -> type[Section]:
     section: type[Section] = Config
-    for part in (part for part in key if isinstance(part, str)):
-        section = section_in(section.model_fields[part].annotation)
+    for name in (name for name in key if isinstance(name, str)):
+        section = section_in(section.model_fields[name].annotation)
     return section

@@ -32,7 +32,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def folded(key: Key) -> Key:
-    return tuple(part.lower() if isinstance(part, str) else part for part in key)
+    return tuple(step.lower() if isinstance(step, str) else step for step in key)
 
 
 class Tree:
@@ -78,10 +78,10 @@ class Tree:
                 raise InputError(f"{self._place(name)}: '{name.value}' is given twice. Keep one.")
             seen.add(name.value)
             if name.tag == _MERGE:
-                for part in item.value if isinstance(item, yaml.SequenceNode) else [item]:
-                    if not isinstance(part, yaml.MappingNode):
+                for alias in item.value if isinstance(item, yaml.SequenceNode) else [item]:
+                    if not isinstance(alias, yaml.MappingNode):
                         raise InputError(f"{self._place(name)}: `<<` takes an alias of a mapping.")
-                    merged = self._value(part, key, depth) | merged
+                    merged = self._value(alias, key, depth) | merged
             elif not item.tag.endswith(":null"):
                 self.places[folded((*key, name.value))] = self._place(name)
                 own[name.value] = self._value(item, (*key, name.value), depth)

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import struct
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,7 +65,7 @@ def numbered(numbers: Collection[int], cores: Sequence[Core]) -> list[Core]:
     if absent := set(numbers) - {core.number for core in cores}:
         raise CellError(
             "unavailable",
-            f"There is no usable core {spelled(iter(absent))}: this process may run on "
+            f"There is no usable core {spelled(absent)}: this process may run on "
             f"{spelled(core.number for core in cores)}.",
         )
     return [core for core in cores if core.number in numbers]
@@ -86,12 +86,12 @@ def divide(processes: Sequence[psutil.Process]) -> None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 # Linux sets affinity for each thread, and Windows for the whole process.
                 threads = process.threads() if sys.platform == "linux" else ()
-                for one in [psutil.Process(thread.id) for thread in threads] or [process]:
-                    one.cpu_affinity(share or numbers)
+                for task in [psutil.Process(thread.id) for thread in threads] or [process]:
+                    task.cpu_affinity(share or numbers)
 
 
-def spelled(numbers: Iterator[int]) -> str:
-    """As `0-3+6`: a comma would end the item in a YAML list."""
+def spelled(numbers: Iterable[int]) -> str:
+    """Core numbers as `0-3+6`: a comma would end the item in a YAML list."""
     spans: list[list[int]] = []
     for number in sorted(set(numbers)):
         if spans and spans[-1][-1] == number - 1:

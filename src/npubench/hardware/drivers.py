@@ -37,7 +37,7 @@ def _in_sysfs(root: Path) -> Iterator[Driver]:
 
 
 def _in_registry() -> list[Driver]:
-    found: list[Driver] = []
+    drivers: list[Driver] = []
     if sys.platform == "win32":
         import winreg
 
@@ -51,5 +51,6 @@ def _in_registry() -> list[Driver]:
                         winreg.OpenKey(group, winreg.EnumKey(group, index)) as k,
                     ):
                         name = winreg.QueryValueEx(k, "DriverDesc")[0]
-                        found.append(Driver(kind, name, winreg.QueryValueEx(k, "DriverVersion")[0]))
-    return found
+                        version = winreg.QueryValueEx(k, "DriverVersion")[0]
+                        drivers.append(Driver(kind, name, version))
+    return drivers

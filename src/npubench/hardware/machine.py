@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -29,8 +30,8 @@ def processor() -> str:
         ("/sys/devices/soc0/machine", r"(.+)"),
         ("/proc/cpuinfo", r"model name\s*: (.+)"),
     ):
-        if found := re.search(pattern, sysfs.text(Path(file))):
-            return found[1].strip()
+        if match := re.search(pattern, sysfs.text(Path(file))):
+            return match[1].strip()
     return platform.processor() or platform.machine()
 
 
@@ -49,7 +50,7 @@ def usable_cores() -> int:
     return min(cores, len(psutil.Process().cpu_affinity()))
 
 
-def describe() -> dict[str, str | int]:
+def describe() -> dict[str, Any]:
     """What a reader needs to know of the machine, and nothing private."""
     return {
         "processor": processor(),
@@ -62,15 +63,9 @@ def describe() -> dict[str, str | int]:
 
 @functools.cache
 def identity() -> Machine:
-    facts = describe()
-    return Machine(
-        tag=hashlib.sha256(f"{platform.node()} {facts['processor']}".encode()).hexdigest()[:4],
-        host=platform.node(),
-        processor=str(facts["processor"]),
-        cores=int(facts["cores"]),
-        memory_gib=int(facts["memory_gib"]),
-        system=str(facts["system"]),
-    )
+    facts = {name: value for name, value in describe().items() if name != "python_platform"}
+    tag = hashlib.sha256(f"{platform.node()} {facts['processor']}".encode()).hexdigest()[:4]
+    return Machine(tag=tag, host=platform.node(), **facts)
 
 
 @functools.cache

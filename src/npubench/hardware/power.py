@@ -28,7 +28,7 @@ def on_battery() -> bool:
     if sys.platform == "linux":
         # psutil goes by the names, so it takes a mouse for a battery and may miss a Snapdragon's.
         return any(
-            sysfs.text(one / "status") == "Discharging" for one in sysfs.batteries(sysfs.ROOT)
+            sysfs.text(supply / "status") == "Discharging" for supply in sysfs.batteries(sysfs.ROOT)
         )
     with contextlib.suppress(Exception):
         battery = psutil.sensors_battery()

@@ -21,6 +21,6 @@ def number(path: Path) -> int | None:
 
 
 def batteries(root: Path) -> list[Path]:
-    """Those that feed the machine. The scope of a mouse's is `Device`."""
+    """The batteries that feed the machine. The scope of a mouse's is `Device`."""
     supplies = sorted(root.glob("class/power_supply/*"))
     return [s for s in supplies if text(s / "type") == "Battery" and text(s / "scope") != "Device"]

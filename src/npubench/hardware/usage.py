@@ -27,5 +27,5 @@ def peak_memory_bytes() -> int | None:
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # Linux's ru_maxrss would start from the size of the parent.
-    found = re.search(r"VmHWM:\s*(\d+) kB", sysfs.text(Path("/proc/self/status")))
-    return int(found[1]) * 1024 if found else None
+    match = re.search(r"VmHWM:\s*(\d+) kB", sysfs.text(Path("/proc/self/status")))
+    return int(match[1]) * 1024 if match else None

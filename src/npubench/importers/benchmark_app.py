@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TextIO
 
 from npubench.errors import InputError
@@ -46,8 +46,8 @@ def read(file: TextIO) -> Reading:
         now = benchmarks[-1]
         if _START in line:
             benchmarks.append(_Benchmark())
-        elif found := _THROUGHPUT.search(line):
-            now.throughput = found[1]
+        elif match := _THROUGHPUT.search(line):
+            now.throughput = match[1]
             benchmarks.append(_Benchmark())
         else:
             _take(now, line)
@@ -57,58 +57,55 @@ def read(file: TextIO) -> Reading:
         raise InputError(
             "benchmark_app failed, or its log is cut off before the latency. Look for its errors."
         )
-    parts = times.numbered([_reading(benchmark) for benchmark in finished])
-    if all(benchmark.printed for benchmark in finished) and not any(p.latency_ms for p in parts):
-        raise times.refusal(parts[0].notes[:1])
+    readings = times.numbered([_reading(benchmark) for benchmark in finished])
+    if all(b.printed for b in finished) and not any(r.latency_ms for r in readings):
+        raise times.refusal(readings[0].notes[:1])
     unfinished = len(finished) < len(started)
     notes = ["A benchmark failed or is cut off, and is left out."] if unfinished else []
-    return times.joined(parts, notes)
+    return times.joined(readings, notes)
 
 
 def _take(benchmark: _Benchmark, line: str) -> None:
-    if found := _TIME.search(line):
+    if match := _TIME.search(line):
         # The same names come again for each group of input shapes, after those of the whole run.
-        name = {"Latency": "Median", "AVG": "Average"}.get(found[1], found[1])
-        benchmark.printed.setdefault(name, (found[2], found[3]))
-    elif found := _EXECUTED.search(line):
-        benchmark.devices = list(dict.fromkeys(_DEVICE.findall(found[1])))
-    elif found := _ASKED.search(line):
-        benchmark.asked.append(found[1])
+        name = {"Latency": "Median", "AVG": "Average"}.get(match[1], match[1])
+        benchmark.printed.setdefault(name, (match[2], match[3]))
+    elif match := _EXECUTED.search(line):
+        benchmark.devices = list(dict.fromkeys(_DEVICE.findall(match[1])))
+    elif match := _ASKED.search(line):
+        benchmark.asked.append(match[1])
     for name, pattern in _COUNTS.items():
-        if found := pattern.search(line):
-            benchmark.counts[name] = int(found[1])
+        if match := pattern.search(line):
+            benchmark.counts[name] = int(match[1])
 
 
 def _reading(benchmark: _Benchmark) -> Reading:
-    devices, ms, notes = benchmark.devices, None, []
-    if figure := benchmark.printed.get("Median") or benchmark.printed.get("Average"):
-        printed, unit = figure
-        if not (ms := times.to_ms(printed, per_ms=1000 if unit == "us" else 1)):
-            notes.append(times.invalid("an inference", f"{printed} {unit}"))
-        else:
-            notes.append(f"The time is a {'median' if 'Median' in benchmark.printed else 'mean'}.")
-    else:
-        notes.append(f"The log gives no latency, only {benchmark.throughput} frames a second.")
+    devices, printed = benchmark.devices, benchmark.printed
+    reading = Reading(format="benchmark_app", runs=benchmark.counts.get("runs"))
+    if figure := printed.get("Median") or printed.get("Average"):
+        reading = times.timed(reading, *figure)
     accelerator = "+".join(device for device in devices if device != "CPU") or None
     shared = bool(accelerator) and "CPU" in devices
     unused = [device for device in dict.fromkeys(benchmark.asked) if device not in devices]
-    cause, cure = "", ""
+    notes, cause, cure = [*reading.notes], "", ""
+    if reading.latency_ms:
+        notes.append(f"The time is a {'median' if 'Median' in printed else 'mean'}.")
+    elif not printed:
+        notes.append(f"The log gives no latency, only {benchmark.throughput} frames a second.")
     if devices and unused:
-        cause = (
-            f"The command asked for the {' and '.join(unused)} too, which did not run the model."
-        )
+        names = " and ".join(unused)
+        cause = f"The command asked for the {names} too, which did not run the model."
         cure = f"Run it with `-d {unused[0]}` alone, to get that device's time or its error."
     elif shared:
+        first = next(device for device in devices if device != "CPU")
         cause = f"The {accelerator} shared the work with the CPU."
-        cure = f"Run it with `-d {devices[devices[0] == 'CPU']}` alone, to get that device's time."
+        cure = f"Run it with `-d {first}` alone, to get that device's time."
     on_cpu_instead = devices == ["CPU"] and bool(unused)
     if cause and not (shared or on_cpu_instead):
         # No finding will say it.
         notes, cause, cure = [*notes, cause], "", ""
-    return Reading(
-        format="benchmark_app",
-        runs=benchmark.counts.get("runs"),
-        latency_ms=ms,
+    return replace(
+        reading,
         device="+".join(devices),
         accelerator=accelerator,
         device_ops=0 if on_cpu_instead else None,

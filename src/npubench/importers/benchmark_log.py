@@ -20,27 +20,21 @@ _THREADS = re.compile(r"\b(?:num.threads?|threads|thread.counts?)\s*[=:]\s*(\d{1
 
 
 def read(file: TextIO) -> Reading:
-    parts: list[Reading] = []
+    readings: list[Reading] = []
     runs, threads, notes = None, None, []
     for line in lines_with(file, "min =", "loop", "thread"):
-        if found := _LOOPS.search(line):
-            runs = int(found[1])
-        if found := _THREADS.search(line):
-            threads = int(found[1])
-        if found := _ROW.search(line):
-            name, ms = found["name"] or f"network {len(parts) + 1}", times.to_ms(found["mean"])
-            row = Reading(
-                format="tengine_log" if found["unit"] else "ncnn_log",
-                name=name,
-                runs=runs,
-                threads=threads,
-                latency_ms=ms,
-                notes=() if ms else (times.invalid(name, f"{found['mean']} ms"),),
-            )
-            parts.append(row)
+        if match := _LOOPS.search(line):
+            runs = int(match[1])
+        if match := _THREADS.search(line):
+            threads = int(match[1])
+        if match := _ROW.search(line):
+            name = match["name"] or f"network {len(readings) + 1}"
+            tool = "tengine_log" if match["unit"] else "ncnn_log"
+            row = Reading(format=tool, name=name, runs=runs, threads=threads)
+            readings.append(times.timed(row, match["mean"]))
         elif "min =" in line:
             notes = ["A row is cut off, and is left out."]
-    if not parts:
+    if not readings:
         raise InputError("the benchmark's log is cut off before its first row ends.")
     notes.append("The times are means, and the log doesn't say where the operators ran.")
-    return times.joined(parts, notes)
+    return times.joined(readings, notes)

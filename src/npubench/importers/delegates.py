@@ -60,7 +60,7 @@ _COUNTS = (
     (
         Stage.ANNOUNCED,
         r"\b(?P<name>\w+)(?: delegate)?: (?P<taken>\d+) nodes delegated out of (?P<all>\d+) nodes"
-        r"(?:,? with (?P<parts>\d+) partitions)?",
+        r"(?:,? with (?P<partitions>\d+) partitions)?",
     ),
     (
         Stage.ANNOUNCED,
@@ -70,7 +70,7 @@ _COUNTS = (
 )
 _APPLIED = re.compile(
     r"(?:[Aa]pplied|Though) (?P<name>[\w -]+?) delegate(?:, and| is (?:explicitly )?applied,) the "
-    r"model graph will (?P<how>not be|be completely|be partially)(?:.* w/ (?P<parts>\d+) delegate)?"
+    r"model graph will (?P<how>not be|be completely|be partially)(?:.* w/ (?P<count>\d+) delegate)?"
 )
 _CREATED = re.compile(
     r"Created TensorFlow Lite (?:delegate for )?([\w -]+?)(?: delegate for CPU)?\.|"
@@ -177,7 +177,7 @@ class Attempt:
 
 
 class Attempts:
-    """Those of one benchmark. The last is the one that the log spoke of last."""
+    """The attempts of one benchmark. The last is the one that the log spoke of last."""
 
     def __init__(self) -> None:
         self.all: list[Attempt] = []
@@ -187,23 +187,23 @@ class Attempts:
         if not any(word in line for word in WORDS):
             return False
         for stage, pattern in _COUNTS:
-            if found := re.search(pattern, line):
-                self._count(stage, found.groupdict())
+            if match := re.search(pattern, line):
+                self._count(stage, match.groupdict())
                 return True
-        if found := _PARTITIONED.search(line):
-            self._partitioned(*map(int, found.groups("0")))
+        if match := _PARTITIONED.search(line):
+            self._partitioned(*map(int, match.groups("0")))
         elif _NOT_COMPILED.search(line):
             # A model that needs no plugin gets this line too.
             if (compiling := self._compiling()) and compiling.selected:
                 compiling.failure = _PREFIX.sub("", line).strip()
-        elif found := _APPLIED.search(line):
-            attempt = self._advance(found["name"], Stage.APPLIED)
-            attempt.whole = found["how"] == "be completely"
-            attempt.partitions = 1 if attempt.whole else int(found["parts"] or 0) or None
-            if found["how"] == "not be":
+        elif match := _APPLIED.search(line):
+            attempt = self._advance(match["name"], Stage.APPLIED)
+            attempt.whole = match["how"] == "be completely"
+            attempt.partitions = 1 if attempt.whole else int(match["count"] or 0) or None
+            if match["how"] == "not be":
                 attempt.taken = 0
-        elif found := _CREATED.search(line):
-            name, place = _identify(found[1] or found[2])
+        elif match := _CREATED.search(line):
+            name, place = _identify(match[1] or match[2])
             if not any(a.name == name and _is_unused(a) for a in self.all):
                 self.all.append(Attempt(name, place, aliases={name}))
         elif _is_failure(line):
@@ -226,9 +226,9 @@ class Attempts:
         attempt.partitions = (attempt.partitions or 0) + partitions or None
         attempt.taken = None if attempt.selected else 0
 
-    def _count(self, stage: Stage, found: dict[str, str | None]) -> None:
-        numbers = {key: int(text) for key, text in found.items() if text and text.isdecimal()}
-        name, taken = str(found["name"]), numbers.get("taken", 0)
+    def _count(self, stage: Stage, groups: dict[str, str | None]) -> None:
+        numbers = {key: int(text) for key, text in groups.items() if text and text.isdecimal()}
+        name, taken = str(groups["name"]), numbers.get("taken", 0)
         nodes = taken + numbers["left"] if "left" in numbers else numbers.get("all")
         if nodes is not None and taken > nodes:
             raise InputError(f"the log says that {name} took {taken} of only {nodes} nodes.")
@@ -246,7 +246,7 @@ class Attempts:
             attempt = self._advance(name, stage, taken)
         attempt.printed = attempt.printed or name
         attempt.taken, attempt.nodes = taken, nodes or attempt.nodes
-        attempt.partitions = numbers.get("parts") or attempt.partitions
+        attempt.partitions = numbers.get("partitions") or attempt.partitions
 
     def _advance(self, printed: str, stage: Stage, taken: int | None = None) -> Attempt:
         """The attempt that a line goes on with, or else a new one."""
@@ -323,9 +323,9 @@ def _named(attempts: list[Attempt], name: str, place: str | None) -> Attempt | N
 
 def _first_known(text: str) -> tuple[str, str | None] | None:
     hits = (
-        (found.start(), name, place)
+        (match.start(), name, place)
         for pattern, name, place in _KNOWN
-        if (found := re.search(pattern, text, re.IGNORECASE))
+        if (match := re.search(pattern, text, re.IGNORECASE))
     )
     first = min(hits, key=lambda hit: hit[0], default=None)
     return first[1:] if first else None

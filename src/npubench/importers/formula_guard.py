@@ -18,7 +18,7 @@ def guarded(text: str, separators: str) -> str:
 def unguarded(text: str, separators: str) -> str:
     if "'" not in text:
         return text
-    return re.sub(_before_formula(separators, guard="'"), lambda found: found[0][:-1], text)
+    return re.sub(_before_formula(separators, guard="'"), lambda match: match[0][:-1], text)
 
 
 def _before_formula(separators: str, guard: str) -> str:

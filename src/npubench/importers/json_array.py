@@ -1,16 +1,33 @@
-"""Read a JSON array of any size."""
+"""Read a JSON array of any size, and say what is wrong with a JSON file that is damaged."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from npubench.errors import InputError
+
 # What using a JSON value raises when it lacks a key, or has another type or size than expected.
-WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+_WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 # C prints these, and JSON has no words for them.
 _NO_NUMBER = re.compile(r"-?(nan|inf)")
 _CHUNK, _LONGEST_ITEM = 1 << 16, 1 << 24
 _BETWEEN = re.compile(r"[\s,]*")
+
+
+@contextlib.contextmanager
+def refusing_damage(file: str, item: str) -> Iterator[None]:
+    """Raises InputError. The arguments are nouns, such as `the trace` and `an event`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except json.JSONDecodeError as error:
+        message = f"{file} is cut off or invalid at line {error.lineno}. Copy it again."
+        raise InputError(message) from error
+    except _WRONG_SHAPE as error:
+        raise InputError(f"{file} has {item} that can't be read ({error}).") from error
 
 
 def items(file: TextIO) -> Iterator[Any]:

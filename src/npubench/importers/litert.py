@@ -46,11 +46,11 @@ def read(file: TextIO) -> Reading:
             raise InputError(f"the log applies over {_MOST_ATTEMPTS:,} delegates. Cut out one run.")
         if now.attempts.take(line):
             continue
-        if found := _MEAN.search(line):
-            now.mean = found[1]
+        if match := _MEAN.search(line):
+            now.mean = match[1]
             benchmarks.append(_Benchmark())
-        elif found := _MEAN_MS.search(line):
-            now.mean, now.unit, now.runs = found[1], "ms", int(found[2] or 0) or now.runs
+        elif match := _MEAN_MS.search(line):
+            now.mean, now.unit, now.runs = match[1], "ms", int(match[2] or 0) or now.runs
             benchmarks.append(_Benchmark())
         elif "STARTING!" in line and any(attempt.works for attempt in now.attempts.all):
             benchmarks.append(_Benchmark())
@@ -58,27 +58,27 @@ def read(file: TextIO) -> Reading:
             notes = ["A line about a delegate or a time is cut off, and is left out."]
         else:
             _take_detail(now, line)
-    told = [one for one in benchmarks if one.mean or any(map(_has_outcome, one.attempts.all))]
+    told = [own for own in benchmarks if own.mean or any(map(_has_outcome, own.attempts.all))]
     if not told and notes:
         raise InputError("the LiteRT log is cut off in the line that matters. Copy it again.")
     if not told:
         return _reading(benchmarks[-1])
     if len(told) > 1:
         notes.append(f"The log holds {len(told)} benchmarks, and each has its own result.")
-    return times.joined(times.numbered([_reading(one) for one in told]), notes)
+    return times.joined(times.numbered([_reading(benchmark) for benchmark in told]), notes)
 
 
 def _take_detail(benchmark: _Benchmark, line: str) -> None:
-    if found := _COUNT.search(line):
-        benchmark.runs = int(found[1])
-    elif found := _THREADS.search(line):
-        benchmark.threads = int(found[1])
+    if match := _COUNT.search(line):
+        benchmark.runs = int(match[1])
+    elif match := _THREADS.search(line):
+        benchmark.threads = int(match[1])
     elif _QNN_BACKEND.search(line):
         benchmark.qnn_on_gpu = True
     elif "not supported by GPU delegate" in line:
         benchmark.refused = []
-    elif benchmark.refused == [] and (found := _REFUSED.search(line)):
-        benchmark.refused.append(found[0].strip())
+    elif benchmark.refused == [] and (match := _REFUSED.search(line)):
+        benchmark.refused.append(match[0].strip())
 
 
 def _has_outcome(attempt: Attempt) -> bool:
@@ -95,10 +95,9 @@ def _reading(benchmark: _Benchmark) -> Reading:
     if benchmark.refused and not reading.fallback_cause:
         cause = f"The GPU delegate's first complaint: {benchmark.refused[0].rstrip('.')}."
         reading = replace(reading, fallback_cause=cause)
-    ms = times.to_ms(benchmark.mean, per_ms=1000 if benchmark.unit == "us" else 1)
-    notes = []
-    if benchmark.mean and not ms:
-        notes.append(times.invalid("an inference", f"{benchmark.mean} {benchmark.unit}"))
+    if benchmark.mean:
+        reading = times.timed(reading, benchmark.mean, benchmark.unit)
+    ms, notes = reading.latency_ms, [*reading.notes]
     if ms and reading.device_ops == 0:
         notes.append("The time is the CPU's.")
     if working:
@@ -109,8 +108,7 @@ def _reading(benchmark: _Benchmark) -> Reading:
         reading,
         runs=benchmark.runs if ms else None,
         threads=benchmark.threads,
-        latency_ms=ms,
-        parts=tuple(_part(attempt) for attempt in attempts),
+        parts=tuple(_row(attempt) for attempt in attempts),
         notes=tuple(dict.fromkeys(notes)),
     )
 
@@ -170,9 +168,7 @@ def _doubts(attempts: list[Attempt], working: list[Attempt]) -> Iterator[str]:
         yield "Each node on the NPU is a compiled partition, whose operators the log doesn't count."
     if any(attempt.name == "NNAPI" for attempt in working):
         yield "NNAPI chooses a device by itself, and that may be the CPU."
-    if any(
-        attempt.place == attempt.name != "GPU" and attempt.name != "NNAPI" for attempt in working
-    ):
+    if any(attempt.place == attempt.name not in ("GPU", "NNAPI") for attempt in working):
         yield "The log doesn't say what hardware the delegate used."
 
 
@@ -184,7 +180,7 @@ def _why(attempt: Attempt) -> str:
     return f"The {_title(attempt)} failed: {attempt.failure.rstrip('.: ')}."
 
 
-def _part(attempt: Attempt) -> Reading:
+def _row(attempt: Attempt) -> Reading:
     """A row for the table of the log's delegates."""
     name = attempt.printed or _title(attempt)
     if attempt.works and attempt.place:

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, TextIO
 
 from npubench.config.scenarios import DECODE, PREFILL
@@ -12,7 +11,7 @@ from npubench.errors import InputError
 from npubench.grouping import grouped
 from npubench.hardware.chips import identify
 from npubench.importers import times
-from npubench.importers.text import csv_rows, lines_with, table_lines, to_number
+from npubench.importers.text import csv_rows, lines_with, number_or_nan, table_lines, to_number
 from npubench.store.results import Reading, TokenRate
 
 # One test, under the names that the CSV and the JSON have.
@@ -20,6 +19,7 @@ Test = Mapping[str, Any]
 
 FORMAT = "llama_bench"
 _UNITS = {"MiB": 2**20, "GiB": 2**30, "M": 1e6, "B": 1e9}
+_COUNTS = ("n_prompt", "n_gen", "n_depth")
 _TEST = re.compile(r"(?:pp ?(\d+))?\+?(?:tg ?(\d+))?(?: @ d(\d+))?")
 _LONG_NAMES = {"model": "model_type", "backend": "backends", "threads": "n_threads"}
 _LONG_NAMES |= {"ngl": "n_gpu_layers", "dev": "devices"}
@@ -67,7 +67,7 @@ def _table_tests(lines: Iterable[str]) -> Iterator[Test]:
         elif header and len(cells) == len(header):
             row = dict(zip(header, cells, strict=True))
             if (test := _TEST.fullmatch(row.pop("test"))) and (test[1] or test[2]):
-                counts = zip(("n_prompt", "n_gen", "n_depth"), test.groups("0"), strict=True)
+                counts = zip(_COUNTS, test.groups("0"), strict=True)
                 # A Windows console may have garbled the ± that follows the rate.
                 numbers = {"avg_ts": row.pop("t/s").partition(" ")[0], **dict(counts)}
                 numbers["model_size"] = _amount(row.pop("size", ""))
@@ -90,29 +90,25 @@ def _reading(tests: Iterable[Test], notes: Iterable[str] = ()) -> Reading:
     groups = grouped(tests, lambda test: repr(settings(test)))
     if not groups:
         raise InputError("llama-bench's output holds no finished test. Run it again.")
-    every = [settings(own[0]) for own in groups]
-    names = dict.fromkeys(name for one in every for name in one)
-    varied = [name for name in names if len({one.get(name) for one in every}) > 1]
-    # The model's name says these.
-    varied = [name for name in varied if not name.startswith("model_")]
-    parts = [_set_up(own, varied) for own in groups]
-    if not any(part.rates for part in parts):
-        raise times.refusal([note for part in parts for note in part.notes][:3])
-    if len(parts) == 1:
-        return replace(parts[0], notes=(*parts[0].notes, *notes))
-    return Reading(format=FORMAT, parts=tuple(parts), notes=tuple(notes))
+    set_ups = [settings(group[0]) for group in groups]
+    # The model's name says those that start with `model_`.
+    names = dict.fromkeys(name for own in set_ups for name in own if not name.startswith("model_"))
+    varied = [name for name in names if len({own.get(name) for own in set_ups}) > 1]
+    readings = [_set_up(group, varied) for group in groups]
+    if not any(reading.rates for reading in readings):
+        raise times.refusal([note for reading in readings for note in reading.notes][:3])
+    if len(readings) == 1:
+        return times.noted(readings[0], *notes)
+    return Reading(format=FORMAT, parts=tuple(readings), notes=tuple(notes))
 
 
 def _set_up(tests: list[Test], varied: list[str]) -> Reading:
     first, rates, notes = tests[0], [], []
     for test in tests:
-        prompt, generated, depth = (
-            _whole(test, f"n_{name}") for name in ("prompt", "gen", "depth")
-        )
-        if (rate := times.positive(str(test["avg_ts"]))) is None or not (prompt or generated):
-            notes.append(
-                f"A test's rate is invalid: it is {test['avg_ts']}, and must be above zero."
-            )
+        prompt, generated, depth = (_whole(test, name) for name in _COUNTS)
+        rate = number_or_nan(printed := str(test["avg_ts"]))
+        if not times.is_positive(rate) or not (prompt or generated):
+            notes.append(f"A test's rate is invalid: it is {printed}, and must be above zero.")
         elif prompt and generated:
             notes.append("A test that times a prompt and generation together is left out.")
         else:
@@ -147,19 +143,19 @@ def _whole(test: Test, name: str) -> int:
 
 
 def _units(test: Test, *, repeated: bool) -> list[str]:
-    """Those that may have run it. A build lists all of its backends, whichever it used."""
+    """The units that may have run a test. A build lists all its backends, whichever it used."""
     if str(test.get("n_gpu_layers")) == "0":
         return ["CPU"]
     devices = str(test.get("devices") or "auto")
     flags = [flag for flag in _FLAGS if str(test.get(flag)).lower() in ("1", "true")]
     backends = str(test.get("backends", ",".join(flags) or ("CPU" if "cuda" in test else "")))
     names = re.findall(r"[^,/+\s]+", backends if devices == "auto" else devices)
-    found = {_unit(name) for name in names}
+    units = {_unit(name) for name in names}
     # Older builds list RPC even without a server.
-    others = sorted(found - {"CPU", "RPC"} or found - {"CPU"}, reverse=True)
+    others = sorted(units - {"CPU", "RPC"} or units - {"CPU"}, reverse=True)
     # The table has no ngl where a backend is BLAS, so the test may have had -ngl 0.
     hidden = "n_gpu_layers" not in test and _UNIT_NAMES["CPU"].search(backends)
-    if found == {"CPU"} or (hidden and (devices == "auto" or repeated)):
+    if units == {"CPU"} or (hidden and (devices == "auto" or repeated)):
         return ["CPU", *others]
     return others
 

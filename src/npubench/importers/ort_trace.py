@@ -1,6 +1,7 @@
 """ONNX Runtime's JSON trace."""
 
 import bisect
+import itertools
 import math
 import statistics
 from array import array
@@ -28,7 +29,7 @@ class Kernel:
     name: str
     op_type: str
     on_cpu: bool
-    # Of its first input, as numpy names it.
+    # The type of its first input, as numpy names it.
     dtype: str
 
 
@@ -40,9 +41,7 @@ def first_run(file: TextIO) -> list[Kernel]:
             break
         if event["name"].endswith(_SUFFIX):
             args = event["args"]
-            dtype = next(
-                (name for entry in args.get("input_type_shape", ()) for name in entry), "?"
-            )
+            dtype = next(itertools.chain(*args.get("input_type_shape", ())), "?")
             kernel = Kernel(
                 name=event["name"].removesuffix(_SUFFIX),
                 op_type=args["op_name"],
@@ -62,7 +61,7 @@ class _Trace:
         self.details: dict[str, Event] = {}
         self._host_us: dict[str, array[float]] = defaultdict(lambda: array("d"))
         # The start and then the microseconds of each kernel that a node launched on a GPU.
-        self._gpu: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.gpu_kernels: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self._orphans: set[str] = set()
         self._nodes: list[Event] = []
         self._latest_of_type: dict[str | None, str] = {}
@@ -70,14 +69,14 @@ class _Trace:
         self.has_invalid_times = False
 
     @property
-    def has_gpu_kernels(self) -> bool:
-        return bool(self._gpu)
+    def accelerators(self) -> list[str]:
+        """The providers other than the CPU's, by their short names."""
+        providers = (str(args.get("provider", "")) for args in self.details.values())
+        return sorted({name.removesuffix("ExecutionProvider") for name in providers} - {"CPU", ""})
 
     @property
     def times_only_launches(self) -> bool:
-        providers = (str(args.get("provider")) for args in self.details.values())
-        names = {provider.removesuffix("ExecutionProvider") for provider in providers}
-        return not self._gpu and not _LAUNCHING.isdisjoint(names)
+        return not self.gpu_kernels and not _LAUNCHING.isdisjoint(self.accelerators)
 
     def take(self, event: Event) -> None:
         name, args = str(event.get("name")), event.get("args") or {}
@@ -89,7 +88,8 @@ class _Trace:
         elif not 0 <= (us := _microseconds(event)) < math.inf:
             self.has_invalid_times = True
         elif is_node:
-            name = name.removesuffix(_SUFFIX) or _unnamed(args, len(self._nodes) + 1)
+            op_type, index = args.get("op_name"), args.get("node_index", len(self._nodes) + 1)
+            name = name.removesuffix(_SUFFIX) or f"unnamed {op_type or 'operator'} {index}"
             self._nodes.append({"name": name, "ts": float(event["ts"]), "dur": us, "args": args})
             self._latest_of_type[args.get("op_name", "?")] = name
         else:
@@ -97,7 +97,7 @@ class _Trace:
             owner = args.get("parent_name", "").removesuffix(_SUFFIX)
             if not (owner := owner or self._latest_of_type.get(args.get("op_name"))):
                 self._orphans.add(owner := name)
-            self._gpu[owner].extend((float(event["ts"]), us))
+            self.gpu_kernels[owner].extend((float(event["ts"]), us))
 
     def costs(self) -> Iterator[OperatorCost]:
         """A node that launches GPU kernels costs their time. Its own is only that of the launch."""
@@ -127,12 +127,14 @@ class _Trace:
             self.details[node["name"]] = node["args"]
         for name, us in spent.items():
             self._host_us[name].append(us)
-        self.partitions, self._nodes = _partitions(nodes), []
+        on_device = (node["args"].get("provider", _CPU) != _CPU for node in nodes)
+        self.partitions = sum(is_partition for is_partition, _ in itertools.groupby(on_device))
+        self._nodes = []
 
     def _gpu_us(self, name: str) -> list[float]:
-        """For each run. A kernel may be written long after its run, so its start decides."""
+        """A node's GPU time in each run. A kernel may be written late, so its start decides."""
         by_run: dict[int, float] = defaultdict(float)
-        kernels = self._gpu.get(name, ())
+        kernels = self.gpu_kernels.get(name, ())
         for start, us in zip(kernels[::2], kernels[1::2], strict=True):
             by_run[bisect.bisect(self._run_starts, start)] += us
         return [us for run, us in by_run.items() if run > 1] or list(by_run.values())
@@ -141,28 +143,25 @@ class _Trace:
 def read(file: TextIO) -> Reading:
     """Each node's median microseconds per run. The first run is left out if there are more."""
     trace, notes = _Trace(), []
-    try:
+    with json_array.refusing_damage("the trace", "an event"):
         try:
             for event in json_array.items(file):
                 trace.take(event)
         except EOFError:
             notes.append("The file is cut off; its unfinished run is left out.")
         costs = tuple(trace.costs())
-    except json_array.WRONG_SHAPE as error:
-        raise InputError(f"the trace has an event that can't be read ({error}).") from error
     if not trace.runs_us:
         cause = "is cut off before its first run ends" if notes else "holds no run"
         raise InputError(f"the trace {cause}. Run the model, then call end_profiling().")
     providers = [str(args.get("provider", "")) for args in trace.details.values()]
     placed = bool(providers) and all(providers)
-    others = sorted({name.removesuffix("ExecutionProvider") for name in providers} - {"CPU", ""})
     on_cpu = providers.count(_CPU)
     compiled = any(_is_partition(name, args) for name, args in trace.details.items())
     reading = Reading(
         format="ort_trace",
         runs=len(trace.runs_us),
         latency_ms=times.median_after_first_ms(trace.runs_us),
-        accelerator="+".join(others) or None,
+        accelerator="+".join(trace.accelerators) or None,
         device_ops=len(providers) - on_cpu if placed and not compiled else None,
         cpu_ops=on_cpu if placed else None,
         partly_on_cpu=compiled and on_cpu > 0,
@@ -170,7 +169,7 @@ def read(file: TextIO) -> Reading:
         operators=() if trace.times_only_launches else costs,
         notes=tuple(times.invalid_runs(trace.runs_us)),
     )
-    return times.joined([reading], [*notes, *_notes(trace, others, placed=placed)])
+    return times.joined([reading], [*notes, *_notes(trace, placed=placed)])
 
 
 def _is_partition(name: str, args: Event) -> bool:
@@ -179,21 +178,21 @@ def _is_partition(name: str, args: Event) -> bool:
     return fused or args.get("op_name") == "EPContext"
 
 
-def _notes(trace: _Trace, providers: list[str], *, placed: bool) -> Iterator[str]:
+def _notes(trace: _Trace, *, placed: bool) -> Iterator[str]:
     if trace.has_invalid_times:
         yield "An operator's time is invalid, and is left out of the shares."
     if not placed:
         yield "The trace doesn't say where the operators ran."
     if len(trace.runs_us) == 1:
         yield "There is one run only, and a first run is slower than later ones."
-    if trace.has_gpu_kernels:
+    if trace.gpu_kernels:
         yield "An operator's share is that of its kernels on the GPU, where the trace has them."
     elif trace.times_only_launches:
         yield (
             "The trace has no GPU kernels, so an operator's time may be only that of its launch. "
             "No shares are given."
         )
-    if set(providers) - _LAUNCHING:
+    if set(trace.accelerators) - _LAUNCHING:
         yield (
             "A provider that compiles its part shows it as one node, and the trace doesn't "
             "say whether the device was real or emulated."
@@ -202,10 +201,6 @@ def _notes(trace: _Trace, providers: list[str], *, placed: bool) -> Iterator[str
 
 def _microseconds(event: Event) -> float:
     return math.nan if event["dur"] is None else float(event["dur"])
-
-
-def _unnamed(args: Event, position: int) -> str:
-    return f"unnamed {args.get('op_name') or 'operator'} {args.get('node_index', position)}"
 
 
 def _outermost(kernels: list[Event]) -> list[Event]:
@@ -218,13 +213,6 @@ def _outermost(kernels: list[Event]) -> list[Event]:
             if event["args"].get("op_name") in ("If", "Loop", "Scan"):
                 busy_until = event["ts"] + event["dur"]
     return kept
-
-
-def _partitions(kernels: list[Event]) -> int:
-    on_device = [kernel["args"].get("provider", _CPU) != _CPU for kernel in kernels]
-    return sum(
-        now and not before for before, now in zip([False, *on_device], on_device, strict=False)
-    )
 
 
 def _shapes(args: Event) -> str:

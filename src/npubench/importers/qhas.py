@@ -29,15 +29,8 @@ _NOTES = (
 
 
 def read(file: TextIO) -> Reading:
-    try:
+    with json_array.refusing_damage("the QHAS summary", "a table"):
         return _reading(json.load(file, strict=False)["data"])
-    except InputError:
-        raise
-    except json.JSONDecodeError as error:
-        message = f"the QHAS summary is cut off or invalid at line {error.lineno}. Copy it again."
-        raise InputError(message) from error
-    except json_array.WRONG_SHAPE as error:
-        raise InputError(f"the QHAS summary has a table that can't be read ({error}).") from error
 
 
 def _reading(tables: Row) -> Reading:

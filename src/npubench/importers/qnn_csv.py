@@ -50,10 +50,12 @@ class QnnProfile:
     estimates: dict[str, int] = field(default_factory=dict)
     # For each operator, how many of its kernels have no cost. Only a detailed profile lists them.
     uncosted: Counter[str] = field(default_factory=Counter)
+    # The names made up for operators that have none.
+    unnamed: set[str] = field(default_factory=set)
     invalid_estimate: float | None = None
     # A chip makes remote calls and has vector threads. None if the file shows no run on an NPU.
     silicon: bool | None = None
-    # Whether a graph ran twice in a row, which the parts of one model don't.
+    # Whether a graph ran twice in a row, which the partitions of one model don't.
     repeats: bool = False
     earlier_sessions: int = 0
     cut_off: bool = False
@@ -79,7 +81,10 @@ def collect(events: Iterable[Event]) -> QnnProfile:
         if follows_missing and (uncosted := _UNCOSTED.match(event.identifier)):
             profile.uncosted[uncosted[1]] += 1
             continue
-        if name := _operator_name(event, len(run.names) + 1):
+        if operator := _operator(event, len(run.names) + 1):
+            name, number = operator
+            if name in ("", "NULL", "null"):
+                profile.unnamed.add(name := f"unnamed {number}")
             run.names.append(name)
             run.cycles.append(event.value)
             profile.cut_off = True
@@ -106,23 +111,20 @@ def collect(events: Iterable[Event]) -> QnnProfile:
     return profile
 
 
-def _operator_name(event: Event, position: int) -> str | None:
+def _operator(event: Event, position: int) -> tuple[str, str] | None:
+    """The name and the number of the operator that the event times, if it times one."""
     if event.level != "SUB-EVENT":
         return None
-    if found := _NUMBER.search(event.identifier):
-        name, number = event.identifier[: found.start()].removesuffix(":").rstrip(), found[1]
-    elif event.message == "NODE" or (event.message, event.unit) == ("EXECUTE", "CYCLES"):
-        name, number = _SEPARATOR.split(event.identifier)[0], f"operator {position}"
-    else:
-        return None
-    return f"unnamed {number}" if name in ("", "NULL", "null") else name
+    if match := _NUMBER.search(event.identifier):
+        return event.identifier[: match.start()].removesuffix(":").rstrip(), match[1]
+    if event.message == "NODE" or (event.message, event.unit) == ("EXECUTE", "CYCLES"):
+        return _SEPARATOR.split(event.identifier)[0], f"operator {position}"
+    return None
 
 
 def _add_run(profile: QnnProfile, run: _Run, us: float) -> Runs:
     key = (run.label, *run.names)
-    if key not in profile.graphs:
-        profile.graphs[key] = Runs(run.label, tuple(run.names))
-    graph = profile.graphs[key]
+    graph = profile.graphs.setdefault(key, Runs(run.label, tuple(run.names)))
     graph.total_us.append(us)
     if run.accelerator_us is not None:
         graph.accelerator_us.append(run.accelerator_us)

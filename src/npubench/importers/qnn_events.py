@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from npubench.errors import InputError
-from npubench.importers.text import delimiter_of, plain, to_number
+from npubench.importers.text import csv_header, number_or_nan, plain
 
 
 class Event(NamedTuple):
@@ -30,11 +30,9 @@ _ENTRY = re.compile(r"\s*(.*?) ?:\s+(\S+) (us|count|cycles)\s*$")
 
 def of_csv(lines: Iterable[str]) -> Iterator[Event]:
     lines = iter(lines)
-    header = next((line for line in plain(lines) if "event identifier" in line.lower()), None)
-    if header is None:
+    names, delimiter = csv_header(lines, "event identifier")
+    if not names:
         return
-    delimiter = delimiter_of(header)
-    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter))]
     if missing := [column for column in _COLUMNS if column not in names]:
         raise InputError(f"the QNN profile lacks the column '{missing[0].title()}'.")
     places = [names.index(column) for column in _COLUMNS]
@@ -53,7 +51,7 @@ def of_text(lines: Iterable[str]) -> Iterator[Event]:
         elif wanted and (graph := _GRAPH.search(line)):
             yield Event("EXECUTE", math.nan, "US", "ROOT", f"{graph[1]}: {graph[2]}")
         elif wanted and (entry := _ENTRY.match(line)):
-            name, value, unit = entry[1], _value(entry[2]), entry[3].upper()
+            name, value, unit = entry[1], number_or_nan(entry[2], whole=True), entry[3].upper()
             if backend := re.search(r"Backend \((.*)\)", name):
                 yield Event("EXECUTE", value, unit, "ROOT", backend[1])
             else:
@@ -103,13 +101,4 @@ def _event(cells: Sequence[str], places: Sequence[int]) -> Event | None:
     message, time, unit, level, identifier = [cells[place].strip() for place in places]
     if not _LEVEL.fullmatch(level := level.upper()):
         return None
-    return Event(message.upper(), _value(time), unit.upper(), level, identifier)
-
-
-def _value(text: str) -> float:
-    if text.isdecimal():
-        return float(text)
-    try:
-        return to_number(text, "a time", whole=True)
-    except InputError:
-        return math.inf if text.lower().startswith("inf") else math.nan
+    return Event(message.upper(), number_or_nan(time, whole=True), unit.upper(), level, identifier)

@@ -37,7 +37,7 @@ def read_csv(file: TextIO) -> Reading:
             else "the QNN profile holds no run. Run the model at least once while profiling."
         )
     compiled = Reading(format="qnn_profile", evidence="compiled", accelerator="NPU")
-    return _with_estimate(replace(compiled, notes=tuple(_file_notes(profile))), profile)
+    return _with_estimate(times.noted(compiled, *_file_notes(profile)), profile)
 
 
 def read_text(file: TextIO) -> Reading:
@@ -66,26 +66,25 @@ def _closed_runs(events: Iterable[Event]) -> Iterator[Event]:
 
 def _of_runs(profile: QnnProfile, *, means: bool) -> Reading:
     graphs, notes = list(profile.graphs.values()), []
-    if len(graphs) > 1 and _are_one_model(profile):
-        parts = [_of_graphs(graphs, profile)]
-        notes.append(
-            f"{len(graphs)} unnamed graphs ran in turn, so they are taken for the parts of one "
-            "model, and their times are added. Any time on the CPU between them is missing."
-        )
-    elif len(graphs) > 1:
-        parts = [
+    if len(graphs) == 1 or _are_one_model(profile):
+        readings = [_of_graphs(graphs, profile)]
+    else:
+        readings = [
             replace(_of_graphs([graph], profile), name=_name(graph, position))
             for position, graph in enumerate(graphs)
         ]
         notes.append(f"The file holds {len(graphs)} graphs, and each has its own time.")
-    else:
-        parts = [_of_graphs(graphs, profile)]
+    if len(readings) < len(graphs):
+        notes.append(
+            f"{len(graphs)} unnamed graphs ran in turn, so they are taken for the parts of one "
+            "model, and their times are added. Any time on the CPU between them is missing."
+        )
     if means:
-        parts = [replace(part, runs=None, format="qnn_viewer_text") for part in parts]
+        readings = [replace(reading, runs=None, format="qnn_viewer_text") for reading in readings]
         notes.append("The time is the mean of all runs, with the first, which is slower.")
     elif profile.silicon is not False and any(len(graph.total_us) == 1 for graph in graphs):
         notes.append("There is one run only, and a first run is slower than later ones.")
-    return _with_estimate(times.joined(parts, [*notes, *_file_notes(profile)]), profile)
+    return _with_estimate(times.joined(readings, [*notes, *_file_notes(profile)]), profile)
 
 
 def _are_one_model(profile: QnnProfile) -> bool:
@@ -103,7 +102,7 @@ def _name(graph: Runs, position: int) -> str:
 def _of_graphs(graphs: Sequence[Runs], profile: QnnProfile) -> Reading:
     real = profile.silicon is not False
     costs = [
-        _cost(name, total / max(graph.summed_runs, 1))
+        _cost(name, total / max(graph.summed_runs, 1), is_named=name not in profile.unnamed)
         for graph in graphs
         for name, total in zip(graph.names, graph.summed_cycles, strict=True)
     ]
@@ -131,17 +130,17 @@ def _of_graphs(graphs: Sequence[Runs], profile: QnnProfile) -> Reading:
 
 
 def _summed_ms(times_us: Sequence[Sequence[float]]) -> float | None:
-    total = sum(times.median_after_first_ms(one) or math.nan for one in times_us)
-    return total if times.is_time(total) else None
+    total = sum(times.median_after_first_ms(runs_us) or math.nan for runs_us in times_us)
+    return total if times.is_positive(total) else None
 
 
 def _with_estimate(reading: Reading, profile: QnnProfile) -> Reading:
     if profile.invalid_estimate is not None:
-        return replace(reading, notes=(*reading.notes, _invalid_estimate(profile)))
+        return times.noted(reading, _invalid_estimate(profile))
     if profile.estimates.get("missing_ops"):
         first = f", first in '{next(iter(profile.uncosted))}'" if profile.uncosted else ""
         note = f"The compiler lacks costs for some kernels{first}, so its estimate is withheld."
-        return replace(reading, notes=(*reading.notes, note))
+        return times.noted(reading, note)
     if reading.parts:
         # The estimates are of all graphs together, and these don't run together.
         return reading
@@ -172,8 +171,8 @@ def _file_notes(profile: QnnProfile) -> Iterator[str]:
         yield "The file holds earlier sessions too; only the last is read."
 
 
-def _cost(name: str, cycles: float) -> OperatorCost:
+def _cost(name: str, cycles: float, *, is_named: bool) -> OperatorCost:
     stem = re.sub(r"(_token|_\d+|/duplicated)+$", "", name)
-    guess = "?" if name.startswith("unnamed ") else stem.rsplit("/", 1)[-1]
+    guess = stem.rsplit("/", 1)[-1] if is_named else "?"
     op_type = next((kind for kind, ending in _TYPES.items() if ending.search(stem)), guess)
     return OperatorCost(name=name, op_type=op_type, kind=work_kind(op_type), cost=cycles)

@@ -14,6 +14,7 @@ from npubench.importers.formula_guard import IN_FILE, unguarded
 
 # In characters: how much is read at once, and how far a log's message may reach from a word in it.
 CHUNK, REACH = 1 << 20, 1 << 10
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,\s]\d{3})+")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -44,7 +45,7 @@ def lines_with(file: TextIO, *words: str) -> Iterator[str]:
         # A word near the end waits for the next chunk, which holds the rest of its line.
         limit, done = len(text) if at_end else len(text) - REACH, 0
         present = "|".join(re.escape(word) for word in words if word in text)
-        for hit in [found.start() for found in re.finditer(present, text)] if present else ():
+        for hit in [match.start() for match in re.finditer(present, text)] if present else ():
             if done <= hit < limit:
                 before = text[max(done, hit - REACH) : hit].rpartition("\n")[2]
                 after = "".join(text[hit : hit + REACH].partition("\n")[:2])
@@ -64,29 +65,35 @@ def table_lines(file: TextIO) -> Iterator[str]:
         yield unguarded(line, IN_FILE)
 
 
+def csv_header(lines: Iterator[str], column: str) -> tuple[list[str], str]:
+    """Read up to the line that names `column`, and give its lower-case names and its delimiter."""
+    header = next((line for line in plain(lines) if column in line.lower()), "")
+    delimiter = delimiter_of(header)
+    names = next(csv.reader([header], delimiter=delimiter), [])
+    return [name.strip().lower() for name in names], delimiter
+
+
 def csv_rows(lines: Iterable[str], column: str) -> tuple[list[dict[str, str]], bool]:
     """The rows that have `column` filled, by lower-case names; and whether the last is cut off."""
     lines = plain(lines)
-    header = next((line for line in lines if column in line.lower()), "")
-    delimiter = delimiter_of(header)
-    names = [name.strip().lower() for name in next(csv.reader([header], delimiter=delimiter), [])]
+    names, delimiter = csv_header(lines, column)
     width = sum(map(bool, names))
     rows = [row for row in csv.reader(lines, delimiter=delimiter) if any(map(str.strip, row))]
     whole = [dict(zip(names, map(str.strip, r), strict=False)) for r in rows if len(r) >= width]
     return [row for row in whole if row.get(column)], bool(rows) and len(rows[-1]) < width
 
 
-def to_number(text: str, what: str, *, whole: bool = False) -> float:
+def number_or_nan(text: str, *, whole: bool = False) -> float:
     """A spreadsheet may have written a decimal comma, or grouped a whole number's digits."""
-    digits = text.strip()
-    if whole and re.fullmatch(r"[1-9]\d{0,2}([.,\s]\d{3})+", digits):
-        digits = re.sub(r"\D", "", digits)
+    if whole and _GROUPED.fullmatch(text):
+        text = re.sub(r"\D", "", text)
     try:
-        value = float(digits.replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(
-            f"{what} is '{text}', which is an invalid number. Use the tool's own file."
-        )
-    return value
+        return math.nan
+
+
+def to_number(text: str, what: str, *, whole: bool = False) -> float:
+    if math.isfinite(value := number_or_nan(text.strip(), whole=whole)):
+        return value
+    raise InputError(f"{what} is '{text}', which is an invalid number. Use the tool's own file.")

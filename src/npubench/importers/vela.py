@@ -25,6 +25,10 @@ _AREAS = {
     "on_chip_flash": "On-chip flash",
     "off_chip_flash": "Off-chip flash",
 }
+_HIDES_THE_CPU = (
+    "The summary doesn't say whether operators were left to the CPU, whose time it would leave "
+    "out. Vela's console text does."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,33 +72,27 @@ def read_summary(file: TextIO) -> Reading:
     if len(rows) == 1:
         return _summary(rows[0])
     # Someone has joined the summaries of several compiles.
-    parts = [
+    readings = [
         replace(_summary(row), name=row.get("network") or f"network {position}")
         for position, row in enumerate(rows, 1)
         if row["accelerator_configuration"].lower() != "accelerator_configuration"
     ]
-    return times.joined(parts)
+    return times.joined(readings)
 
 
 def _summary(row: dict[str, str]) -> Reading:
     seconds = _amount(row.get("inference_time", ""), "inference_time")
-    notes = []
-    if seconds:
-        notes.append(
-            "The summary doesn't say whether operators were left to the CPU, whose time it would "
-            "leave out. Vela's console text does."
-        )
     reading = Reading(
         format="vela_summary",
         evidence="compiled",
-        estimate_ms=1000 * seconds if times.is_time(1000 * seconds) else None,
+        estimate_ms=1000 * seconds if times.is_positive(1000 * seconds) else None,
         estimate_for=row["accelerator_configuration"],
         accelerator="NPU",
         # Vela gives no time to a model that it leaves wholly to the CPU.
         device_ops=None if seconds else 0,
         macs=_total([row], "nn_macs") or None,
         waiting_share=waiting_share(_total([row], "cycles_npu"), _total([row], "cycles_total")),
-        notes=tuple(notes),
+        notes=(_HIDES_THE_CPU,) if seconds else (),
     )
     return advised(reading, [])
 
@@ -153,12 +151,10 @@ def _layer(row: dict[str, str], position: int) -> OperatorCost:
 
 def _areas(row: dict[str, str], seconds: float) -> Iterator[MemoryArea]:
     for key, name in _AREAS.items():
-        used, moved = (
-            round(1024 * float(row[f"{key}_memory_used"])),
-            float(row[f"{key}_total_bytes"]),
-        )
+        used = round(1024 * float(row[f"{key}_memory_used"]))
+        moved = float(row[f"{key}_total_bytes"])
         # Biases and lookup tables are read too, and show only in the total.
-        written = sum(float(row[f"{key}_{part}_write_bytes"]) for part in ("feature_map", "weight"))
+        written = sum(float(row[f"{key}_{kind}_write_bytes"]) for kind in ("feature_map", "weight"))
         if used or moved:
             yield MemoryArea(
                 name=name,

@@ -1,7 +1,6 @@
 """The text that Arm's Vela prints. It holds estimates, never times."""
 
 import re
-from dataclasses import dataclass, field
 from typing import TextIO
 
 from npubench.errors import InputError
@@ -32,21 +31,16 @@ _WORDS = (
 )
 
 
-@dataclass
-class _Network:
-    figures: dict[str, str] = field(default_factory=dict)
-    refused: list[tuple[str, str]] = field(default_factory=list)
-
-
 def read(file: TextIO) -> Reading:
-    network, networks = _Network(), 0
+    figures: dict[str, str] = {}
     # A network's warnings come before its summary.
     refused: list[tuple[str, str]] = []
+    networks, summarized = 0, []
     for line in lines_with(file, *_WORDS):
         if "Network summary for" in line:
-            networks += 1
-            network = _Network(network.figures if networks == 1 else {}, refused)
-            refused = []
+            if networks:
+                figures = {}
+            networks, summarized, refused = networks + 1, refused, []
         elif warning := _WARNING.search(line):
             refused.append((warning[1] or warning[2], ""))
         elif refused and not refused[-1][1] and (reason := _REASON.search(line)):
@@ -55,40 +49,43 @@ def read(file: TextIO) -> Reading:
             refused[-1] = refused[-1][0], line.strip()
         for key, form in _FIGURES.items():
             if match := re.search(form, line):
-                network.figures[key] = match[1]
-    return advised(_reading(network.figures, networks), network.refused or refused)
+                figures[key] = match[1]
+    return advised(_reading(figures, networks), summarized or refused)
 
 
 def waiting_share(computing: int, total: int) -> float | None:
     return max(1 - computing / total, 0) if computing > 0 and total > 0 else None
 
 
-def _reading(found: dict[str, str], networks: int) -> Reading:
-    if "fallen" in found:
-        found |= {"cpu": found["fallen"], "npu": str(int(found["all"]) - int(found["fallen"]))}
-    if not {"cpu", "npu"} <= found.keys():
+def _reading(figures: dict[str, str], networks: int) -> Reading:
+    if "fallen" in figures:
+        figures |= {
+            "cpu": figures["fallen"],
+            "npu": str(int(figures["all"]) - int(figures["fallen"])),
+        }
+    if not {"cpu", "npu"} <= figures.keys():
         raise InputError("Vela's text is cut off before its operator counts. Copy all of it.")
-    cpu_ops, estimate, notes = int(found["cpu"]), times.to_ms(found.get("ms", "")), []
+    cpu_ops, estimate, notes = int(figures["cpu"]), times.to_ms(figures.get("ms", "")), []
     # The time has two decimals, so for a quick model the rate is more precise.
-    if re.match(r"0\.\d", found.get("ms", "")) and float(found.get("rate", 0)):
-        estimate = 1000 / float(found["rate"])
+    if re.match(r"0\.\d", figures.get("ms", "")) and float(figures.get("rate", 0)):
+        estimate = 1000 / float(figures["rate"])
     if cpu_ops:
         notes.append("Vela gives operators on the CPU no cycles, so the estimate is withheld.")
-    elif "ms" not in found:
+    elif "ms" not in figures:
         notes.append("The text has no estimate; pass Vela --verbose-cycle-estimate.")
     elif not estimate:
-        notes.append(times.invalid("Vela's estimate", f"{found['ms']} ms"))
+        notes.append(times.invalid("Vela's estimate", f"{figures['ms']} ms"))
     if networks > 1:
         notes.append("The text holds several networks; only the last is read.")
     return Reading(
         format="vela_console",
         evidence="compiled",
         estimate_ms=None if cpu_ops else estimate,
-        estimate_for=found.get("chip"),
+        estimate_for=figures.get("chip"),
         accelerator="NPU",
-        device_ops=int(found["npu"]),
+        device_ops=int(figures["npu"]),
         cpu_ops=cpu_ops,
-        macs=int(found.get("macs", 0)) or None,
-        waiting_share=waiting_share(int(found.get("compute", 0)), int(found.get("cycles", 0))),
+        macs=int(figures.get("macs", 0)) or None,
+        waiting_share=waiting_share(int(figures.get("compute", 0)), int(figures.get("cycles", 0))),
         notes=tuple(notes),
     )

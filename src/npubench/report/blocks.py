@@ -1,6 +1,6 @@
 """What a report is made of, before it is HTML, Markdown or terminal text. All text is plain."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -48,7 +48,6 @@ class Code:
 
 
 Block = Paragraph | Items | Table | Picture | Code
-Sections = Mapping[str, Sequence[Block]]
 
 
 def table(

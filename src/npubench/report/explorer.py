@@ -1,13 +1,13 @@
 """The HTML report's table of every cell, and the details that each row opens."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED
+from npubench.analysis.quantities import Column
 from npubench.analysis.view import View
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import missing, text
-from npubench.report.blocks import Table, table
+from npubench.report.blocks import table
 from npubench.store.results import Result
 from npubench.store.samples import thinned
 
@@ -17,47 +17,37 @@ _NUMBERS = (*LATENCY, "gops", "peak_pct", *PREDICTED, "estimate_ms", "snr_db")
 _COLUMNS = (*CELL, "status", "evidence", "precision", *_NUMBERS)
 
 
-@dataclass(frozen=True)
-class Explorer:
-    table: Table
-    # For each row, what its cells sort by: a number, or None to go by the text.
-    keys: list[list[float | None]]
-    opened: dict[str, Any]
-
-
-def explorer(view: View) -> Explorer:
+def explorer(view: View) -> dict[str, Any]:
+    """The variables of the template."""
     cells, checks = view.all_cells, view.all_checks
     (shown,) = table("", cells, _COLUMNS, most=len(cells))
-    keys = [
-        [
-            float(row[c.name]) if c.numeric and not missing(row[c.name]) else None
-            for c in shown.columns
-        ]
-        for row in cells.to_dict("records")
-    ]
+    sort_keys = [[_sort_key(row, column) for column in shown.columns] for row in cells.itertuples()]
     most_operators = min(max(_ALL_OPERATORS // len(checks), 5), _MOST_OPERATORS)
     rounds = sum(len(result.rounds) for result in view.study.results)
     most_samples = max(_ALL_SAMPLES // max(rounds, 1), 5)
-    found: dict[int, list[str]] = {}
-    for row in view.findings.itertuples():
-        found.setdefault(row.Index, []).append(wording.with_cost(row.finding))
+    findings = view.findings["finding"].map(wording.with_cost).groupby(level=0).agg(list)
+    cells = cells.assign(check=cells.groupby(CHECK_KEY, sort=False).ngroup())
     opened = {
         "checks": [_operators(result, most_operators) for result in checks["result"]],
         "cells": [
             {
                 "check": row.check,
                 "notes": list(filter(None, map(text, (row.reason, row.warnings)))),
-                "findings": found.get(row.Index, []),
+                "findings": findings.get(row.Index, []),
                 "rounds": [
                     _round(r.samples_ns, most_samples) for r in row.result.rounds if r.samples_ns
                 ],
             }
-            for row in cells.assign(
-                check=cells.groupby(CHECK_KEY, sort=False).ngroup()
-            ).itertuples()
+            for row in cells.itertuples()
         ],
     }
-    return Explorer(shown, keys, opened)
+    return {"cells": shown, "sort_keys": sort_keys, "opened": opened}
+
+
+def _sort_key(row: Any, column: Column) -> float | None:
+    """None where a cell sorts by its text."""
+    value = getattr(row, column.name)
+    return float(value) if column.numeric and not missing(value) else None
 
 
 def _round(samples_ns: tuple[int, ...], most: int) -> dict[str, Any]:

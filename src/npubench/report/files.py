@@ -71,7 +71,7 @@ def _manifest(view: View) -> str:
         "name": study.name,
         "cells": view.summary["status"].value_counts().to_dict(),
         "machine": study.machine,
-        "machines": {name: one.facts(with_host=named) for name, one in study.machines.items()},
+        "machines": {name: own.facts(with_host=named) for name, own in study.machines.items()},
         "versions": study.versions,
         "ceilings": ceilings,
         "workloads": details.origins(view.all_cells).to_dict("records"),

@@ -12,7 +12,7 @@ from npubench.report.csv_files import read_csv, study_folder
 
 
 class Tables(dict[str, pd.DataFrame]):
-    """By name: `tables["summary"]`, or `tables.summary`."""
+    """A study's tables by name: `tables["summary"]`, or `tables.summary`."""
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         if name not in self:

@@ -3,11 +3,11 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 import yaml
 
+from npubench import privacy
 from npubench.analysis import details
 from npubench.analysis.view import View
 from npubench.analysis.wording.accuracy import of_gate
@@ -89,7 +89,7 @@ def _timing(view: View) -> Iterator[str]:
             "Each timed cell" if len(groups) == 1 else f"{counted(len(group), 'cell')} on {devices}"
         )
         yield f"{scope} had {_rounds_text(group[0])}."
-    paired = any(one.batch for result in timed for one in result.rounds)
+    paired = any(round_.batch for result in timed for round_ in result.rounds)
     source = "the ratios of rounds that were timed together" if paired else "unpaired rounds"
     yield (
         "A round is a fresh process, interleaved with those of other cells. Its input and output "
@@ -104,13 +104,13 @@ def _timing(view: View) -> Iterator[str]:
 
 
 def _rounds_text(result: Result) -> str:
-    kinds = Counter(_round_text(one, result.sampling) for one in result.rounds)
+    kinds = Counter(_round_text(round_, result.sampling) for round_ in result.rounds)
     return "; and ".join(f"{counted(count, 'round')} of {text}" for text, count in kinds.items())
 
 
-def _round_text(one: Round, asked: Sampling) -> str:
-    first_protocol = not one.turn_sizes and not one.batch
-    runs = len(one.warmup_ns) if first_protocol else asked.warmup
+def _round_text(round_: Round, asked: Sampling) -> str:
+    first_protocol = not round_.turn_sizes and not round_.batch
+    runs = len(round_.warmup_ns) if first_protocol else asked.warmup
     warmup = "a warm-up until times settle" if runs is None else counted(runs, "warm-up run")
     length = f"timed runs until the median is steady, for {asked.max_seconds:g} s at most"
     if asked.iterations:
@@ -124,10 +124,8 @@ def _round_text(one: Round, asked: Sampling) -> str:
 def machines(view: View) -> list[Block]:
     study = view.study
     named = study.config["report"]["names"]
-    known: list[dict[str, Any]] = [
-        {"machine": name} | one.facts(with_host=named) for name, one in study.machines.items()
-    ]
-    rows = pd.DataFrame(known or [{"machine": study.machine.get("processor"), **study.machine}])
+    known = [{"machine": m.name, **m.facts(with_host=named)} for m in study.machines.values()]
+    rows = pd.DataFrame(known or [{"machine": study.machine.get("processor", ""), **study.machine}])
     versions = "; ".join(
         f"{name} {version or 'absent'}" for name, version in study.versions.items()
     )
@@ -142,11 +140,10 @@ def reproduction(view: View) -> list[Block]:
     if study.command:
         return [Paragraph("This report joins exported studies:"), Code(study.command)]
     text = f"{REPRODUCE_FILE}, beside this report, holds the whole study."
-    settings = settings_text(study)
-    if any(r.cell.workload.file for r in study.results) or "..." in settings or ".py:" in settings:
+    if any(r.cell.workload.file for r in study.results) or privacy.needs_own_files(study.config):
         text += " Point its paths at your own copies first."
     command = shlex.join(["npubench", "run", f"results/{study.name}/{REPRODUCE_FILE}"])
-    return [Paragraph(text), Code(command), Code(settings, REPRODUCE_FILE)]
+    return [Paragraph(text), Code(command), Code(settings_text(study), REPRODUCE_FILE)]
 
 
 def settings_text(study: Study) -> str:

@@ -22,7 +22,6 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
     figures = figures or folder / "figures"
     view = View(study)
     captions = json.loads((figures / "captions.json").read_bytes())
-    content = sections(view, [Picture(**entry) for entry in captions])
 
     def embedded(file: str) -> str:
         image = base64.b64encode((figures / file).read_bytes()).decode()
@@ -44,14 +43,13 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
         "kind": lambda block: type(block).__name__,
         "anchor": lambda title: "-".join(re.findall(r"\w+", title.lower())),
     }
-    title = study.config["report"].get("title") or scope.title(view)
     words = {
-        "title": title,
+        "title": study.config["report"].get("title") or scope.title(view),
         "subtitle": f"The npubench study called {study.name}",
-        "sections": content,
+        "sections": sections(view, [Picture(**entry) for entry in captions]),
     }
     texts = {
-        "report.html": templates.get_template("report.html.j2").render(words, cells=explorer(view)),
+        "report.html": templates.get_template("report.html.j2").render(words | explorer(view)),
         "report.md": templates.get_template("report.md.j2").render(words),
         "summary.txt": terminal.closing(view, RESULTS / study.name),
         "operators.txt": terminal.operators(view),

@@ -11,14 +11,14 @@ from npubench.analysis.prose.point import Point
 from npubench.analysis.view import View
 from npubench.analysis.words import placement
 from npubench.report import method
-from npubench.report.blocks import Block, Items, Paragraph, Picture, Sections, table
+from npubench.report.blocks import Block, Items, Paragraph, Picture, table
 from npubench.report.tables import OPERATOR, SHEETS, operator_times
 from npubench.report.threats import threats
 
 _MOST_FOLDS = 40
 
 
-def sections(view: View, pictures: Sequence[Picture]) -> Sections:
+def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
     answers = headlines(view)
 
     def shown(*kinds: str) -> list[Block]:
@@ -29,7 +29,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
 
     def tables(*names: str) -> list[Block]:
         sheets = (SHEETS[name] for name in names)
-        return [t for one in sheets for t in one.tables((one.report_rows or one.rows)(view))]
+        return [t for own in sheets for t in own.tables((own.report_rows or own.rows)(view))]
 
     steps = [*advice.repairs(view), *advice.improvements(view), *advice.openings(view)]
     content: dict[str, list[Block]] = {
@@ -105,7 +105,7 @@ def _items(points: Iterable[Point], *, numbered: bool) -> list[Block]:
 
 
 def _operators(view: View) -> list[Block]:
-    """Those of each model that falls back."""
+    """A table of the operators of each model that falls back."""
     chosen = view.placed[view.placed["cpu_ops"] > 0].head(_MOST_FOLDS)
     operators = details.operators(chosen)
     blocks: list[Block] = []

@@ -101,7 +101,7 @@ def _of_cells(
 
     def brief(view: View) -> pd.DataFrame:
         cells = rows(view)
-        return cells.assign(reason=[cause_of(one, view.study) for one in cells["result"]])
+        return cells.assign(reason=[cause_of(result, view.study) for result in cells["result"]])
 
     return Sheet(title, lambda view: rows(view)[names], list(shown), brief if causes_only else None)
 
@@ -231,16 +231,7 @@ SHEETS = {
     "memory": Sheet(
         "Memory as the compiler plans it, not measured",
         lambda view: details.memory(view.all_checks),
-        [
-            *CHECK,
-            "area",
-            "used_bytes",
-            "capacity_bytes",
-            "read_bytes",
-            "write_bytes",
-            "gb_per_s",
-            "fits",
-        ],
+        [*CHECK, "area", *details.MEMORY_USE],
     ),
     "modes": Sheet(
         "Each mode against the first that its device lists; above 1 is faster",

@@ -28,7 +28,7 @@ def closing(view: View, folder: Path) -> str:
     # Every chip gets a row only where predictions are all that the study gives.
     if never_ran := view.all_cells["snr_db"].isna().all():
         tables += [*_chips(view), *_llm_predictions(view)]
-    learned = [" ".join(scope.measured(view)), *(f"- {one.lead}" for one in lessons(view))]
+    learned = [" ".join(scope.measured(view)), *(f"- {point.lead}" for point in lessons(view))]
     steps = [*advice.repairs(view), *advice.improvements(view)]
     if not steps or never_ran:
         steps += itertools.islice(advice.openings(view), 1)
@@ -38,13 +38,13 @@ def closing(view: View, folder: Path) -> str:
         f"{counted(len(view.all_cells), 'cell')}: {tally}.",
         f"Report: {(folder / 'report.html').as_posix()}",
     ]
-    parts = [
+    blocks = [
         render(tables),
         paragraphs([*learned, *(f"Note: {note}" for note in _notes(view))]),
         paragraphs(f"Next: {step.lead} {step.text}" for step in steps),
         "\n".join(ending),
     ]
-    return "\n" + "\n\n".join(filter(None, parts)) + "\n"
+    return "\n" + "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _notes(view: View) -> Iterator[str]:
@@ -66,8 +66,8 @@ def _cells(view: View) -> list[Table]:
         return table("The ladder", view.ladder, STEP)
     cells = view.swept[~view.swept["has_token_rates"]]
     rows, title = _few(view, cells), []
-    one = rows["label"].nunique() == 1
-    columns = [*(CELL[1:] if one else CELL), "status", "evidence"]
+    one_label = rows["label"].nunique() == 1
+    columns = [*(CELL[1:] if one_label else CELL), "status", "evidence"]
     if rows["unchecked"].any() or any(map(other_precision, rows["result"])):
         columns.append("precision")
     columns.append("latency_ms")
@@ -79,7 +79,7 @@ def _cells(view: View) -> list[Table]:
     # A generated workload's seeded weights give these no meaning.
     if _has_files(rows):
         columns += ["cosine", "exact_agreement", "score"]
-    if one:
+    if one_label:
         title.append(rows["label"].iloc[0])
     if len(rows) < len(cells):
         title.append(f"{len(rows)} of the {len(view.all_cells):,} cells; summary.csv has all")
@@ -175,9 +175,10 @@ def operators(view: View) -> str:
 
 
 def render(tables: Iterable[Table]) -> str:
-    def one(table: Table) -> str:
-        right = [index for index, column in enumerate(table.columns) if column.numeric]
-        body = grid([column.title for column in table.columns], table.rows, right)
-        return f"{printable(table.title)}\n{body}" if table.title else body
+    return "\n\n".join(map(_text, tables))
 
-    return "\n\n".join(map(one, tables))
+
+def _text(shown: Table) -> str:
+    right = [index for index, column in enumerate(shown.columns) if column.numeric]
+    body = grid([column.title for column in shown.columns], shown.rows, right)
+    return f"{printable(shown.title)}\n{body}" if shown.title else body

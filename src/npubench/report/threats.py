@@ -31,11 +31,10 @@ def _power(view: View) -> Iterator[str]:
     ways = view.all_cells.dropna(subset="latency_ms")["scenario"]
     if ways.empty:
         return
-    found = view.timing_warnings
-    seen = list(speed.timing_warnings(view, found[found["kind"].isin(_POWER)]))
-    looked = all(
-        one.peak_memory_bytes or one.failure for r in view.study.results for one in r.rounds
-    )
+    warnings = view.timing_warnings
+    seen = list(speed.timing_warnings(view, warnings[warnings["kind"].isin(_POWER)]))
+    rounds = (round_ for result in view.study.results for round_ in result.rounds)
+    looked = all(round_.peak_memory_bytes or round_.failure for round_ in rounds)
     calm = "No round saw a battery in use or a power-saving plan."
     yield from seen or [calm if looked else "The power supply was not recorded for every round."]
     yield "Clocks and temperatures were not recorded."
@@ -55,8 +54,8 @@ def _noise(view: View) -> Iterator[str]:
             f"A typical cell's time is known to within {_reach(statistics.median(spans))}, and the "
             f"least certain to within {_reach(spans.max())}. That covers this run, not another day."
         )
-    found = view.timing_warnings
-    yield from speed.timing_warnings(view, found[~found["kind"].isin(_POWER)])
+    warnings = view.timing_warnings
+    yield from speed.timing_warnings(view, warnings[~warnings["kind"].isin(_POWER)])
 
 
 def _reach(share: float) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from npubench import gate
 from npubench.analysis.causes import DOUBLED_DB
-from npubench.analysis.names import chip_title, opening
+from npubench.analysis.names import chip_title
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
 from npubench.analysis.wording.accuracy import of_gate
@@ -116,13 +116,13 @@ def precisions(view: View) -> Iterator[str]:
     for row in view.checks.itertuples():
         if other := other_precision(row.result):
             used = f"{'partly in' if other.get('partly') else 'in'} {other.get('used')}"
-            kind = f"the {row.result.cell.device.kind}"
+            kind = row.result.cell.device.kind
             swaps.setdefault(kind, {}).setdefault(used, []).append(row.scheme)
     if swaps:
         yield "A device does not always compute in the type that it is given."
-    for device, uses in swaps.items():
+    for kind, uses in swaps.items():
         clauses = (f"{listing(schemes)} {how}" for how, schemes in uses.items())
-        yield f"{opening(device)} computes {', and '.join(clauses)}."
+        yield f"The {kind} computes {', and '.join(clauses)}."
 
 
 def _devices_loss(view: View, rows: pd.DataFrame) -> Iterator[str]:

@@ -6,10 +6,9 @@ from typing import Any
 import pandas as pd
 
 from npubench.analysis import words
-from npubench.analysis.names import opening
 from npubench.analysis.verdicts import TOO_FAST
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, listing, number, out_of
+from npubench.analysis.words import capitalized, counted, listing, number, out_of
 from npubench.config.scenarios import BACK_TO_BACK
 
 MOST_WORKLOADS = 3
@@ -94,11 +93,12 @@ def verdict(view: View, row: Any) -> str:
     fallen = view.timed[view.timed["falls_back"]].itertuples()
     if (row.label, row.device, row.scheme) in {(c.label, c.device, c.scheme) for c in fallen}:
         device += ", with the CPU doing part of the work,"
+    runs = f"{capitalized(device)} runs {subject}"
     if row.verdict == "faster":
-        return f"{opening(device)} runs {subject} {ratio} times as fast as {baseline}{bounds}"
+        return f"{runs} {ratio} times as fast as {baseline}{bounds}"
     claim = {
-        "slower": f"{opening(device)} runs {subject} more slowly than {baseline}",
-        "same": f"{opening(device)} runs {subject} as fast as {baseline}",
+        "slower": f"{runs} more slowly than {baseline}",
+        "same": f"{runs} as fast as {baseline}",
     }.get(row.verdict, f"It is not clear whether {device} runs {subject} faster than {baseline}")
     return f"{claim}: at {ratio} times its speed{bounds}"
 
@@ -106,7 +106,7 @@ def verdict(view: View, row: Any) -> str:
 def tally(view: View, rows: pd.DataFrame) -> str:
     """Of one device's verdicts."""
     wording = {"same": "as fast", "inconclusive": "neither clearly faster nor slower"}
-    device = opening(view.names.device(rows["device"].iloc[0]))
+    device = view.names.device(rows["device"].iloc[0], "The")
     counts = [
         f"{wording.get(name, name)} in {out_of(count, len(rows), 'comparison')}"
         for name, count in rows["verdict"].value_counts().items()
@@ -121,7 +121,7 @@ def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[s
         first = rows.iloc[0]
         scope = f"The time of {view.names.cell(first)} has a warning."
         if len(rows) > 1:
-            cells = opening(out_of(len(rows), timed, "timed cell"))
+            cells = capitalized(out_of(len(rows), timed, "timed cell"))
             scope = f"{cells} have the same warning, such as {view.names.cell(first)}."
         yield f"{scope} {first['text']}"
 

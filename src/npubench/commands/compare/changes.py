@@ -1,13 +1,13 @@
 """What differs between two studies' cells, and between the places where they ran."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from npubench.analysis import ratios
 from npubench.analysis.words import decibels, estimate, number, times
-from npubench.commands.compare.folder import Folder, Identity, Published
+from npubench.commands.compare.folder import Folder, Identity, Published, flattened
 from npubench.errors import InputError
 
 _STATUS_RANKS = {"ok": 0, "unchecked": 1, "fallback": 2, "inaccurate": 3}
@@ -41,14 +41,14 @@ class Change:
 class Comparison:
     cells: int
     # The slowdown that it ought to catch.
-    aim: float = USUAL_AIM
+    aim: float
     # Every speed that was compared, and each other aspect that changed.
-    changes: list[Change] = field(default_factory=list)
-    only_in_a: list[str] = field(default_factory=list)
-    only_in_b: list[str] = field(default_factory=list)
+    changes: list[Change]
+    only_in_a: list[str]
+    only_in_b: list[str]
     # The cells in which A and B hold some of the very same rounds.
-    not_timed_again: list[str] = field(default_factory=list)
-    environment: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    not_timed_again: list[str]
+    environment: dict[str, tuple[Any, Any]]
 
     @property
     def regressions(self) -> int:
@@ -79,7 +79,7 @@ def compare(
             "the two have no cell in common. Cells are matched by workload, parameters, scheme, "
             "device name, mode and scenario."
         )
-    environment = _differences(_environment(a), _environment(b))
+    environment = _differences(a, b)
     timed = sum(bool(old.rounds and new.rounds) for old, new in pairs)
     same_machine = "machine.processor" not in environment
     changes: list[Change] = []
@@ -158,8 +158,7 @@ def _speed(
         known["note"] = "A folder lacks its tables/, which hold the rounds."
     else:
         # On another processor, the machine's own speed is what is being compared.
-        kinds = {cell.row.get("machine", "").rpartition(" #")[0] for cell in (old, new)}
-        alike = same_machine if "" in kinds else len(kinds) == 1
+        alike = old.processor == new.processor if old.processor and new.processor else same_machine
         ratio = ratios.unpaired(old.rounds, new.rounds, same_machine=alike)
         # Bonferroni: all of the intervals hold at once, 95 times in 100.
         low, high = ratio.bounds((tests, tests)) or (None, None)
@@ -167,21 +166,14 @@ def _speed(
         known["verdict"] = ratio.verdict(tolerance_pct, (tests, tests))
         known["detectable"] = ratio.detectable(tolerance_pct, tests)
         known["rounds_needed"] = ratio.rounds_to_detect(aim, tolerance_pct, tests)
-        notes = [
-            f"{side} had warnings."
-            for side, c in zip("AB", (old, new), strict=True)
-            if c.row.get("warnings")
-        ]
+        sides = {"A": old, "B": new}.items()
+        notes = [f"{side} had warnings." for side, cell in sides if cell.row.get("warnings")]
         if abs(ratio.machine - 1) > tolerance_pct / 100:
             notes.insert(0, f"The machine itself ran at {times(ratio.machine)}x.")
         if new.too_fast and known["verdict"] == "faster":
             known["verdict"] = "inconclusive"
         # A slowdown from such a time still fails, since a gate must not pass on a doubt.
-        notes += [
-            f"The time of {side} is too fast to be true."
-            for side, cell in zip("AB", (old, new), strict=True)
-            if cell.too_fast
-        ]
+        notes += [f"The time of {side} is too fast to be true." for side, c in sides if c.too_fast]
         known["note"] = " ".join(notes)
     slower = known["verdict"] == "slower"
     yield Change(new.name, "speed", *shown, regression=slower, **known)
@@ -200,9 +192,8 @@ def _accuracy(old: Published, new: Published, tolerance_db: float) -> Iterator[C
     if before is None or after is None:
         return
     if abs(min(after, _EXACT_DB) - min(before, _EXACT_DB)) > tolerance_db:
-        yield _change(
-            new, "accuracy", f"{decibels(before)} dB", f"{decibels(after)} dB", after < before
-        )
+        was, now = (f"{decibels(snr_db)} dB" for snr_db in (before, after))
+        yield _change(new, "accuracy", was, now, after < before)
 
 
 def _placement(old: Published, new: Published) -> Iterator[Change]:
@@ -218,21 +209,14 @@ def _placement(old: Published, new: Published) -> Iterator[Change]:
 def _environment(folder: Folder) -> dict[str, Any]:
     config = folder.manifest.get("config")
     settings = config if isinstance(config, dict) else {}
-    parts = {key: folder.manifest.get(key) for key in ("machine", "versions")}
-    parts |= {key: settings.get(key) for key in ("timing", "accuracy")}
+    facts = {key: folder.manifest.get(key) for key in ("machine", "versions")}
+    facts |= {key: settings.get(key) for key in ("timing", "accuracy")}
     rows = [cell.row for cell in folder.cells.values()]
     for key, column in {"options": "options", "chip": "chip", "machine of": "machine"}.items():
-        parts[key] = {row["device"]: row.get(column, "") for row in rows}
-    return dict(_flat(parts, ""))
+        facts[key] = {row["device"]: row.get(column, "") for row in rows}
+    return dict(flattened(facts))
 
 
-def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _flat(item, f"{key}.{name}".lstrip("."))
-    elif value not in (None, ""):
-        yield key, value
-
-
-def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    return {key: (a.get(key), b.get(key)) for key in {**a, **b} if a.get(key) != b.get(key)}
+def _differences(a: Folder, b: Folder) -> dict[str, tuple[Any, Any]]:
+    old, new = _environment(a), _environment(b)
+    return {key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}

@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,11 +32,13 @@ _NUMBERS = (
 
 @dataclass(frozen=True)
 class Published:
-    """One cell."""
+    """One cell, as a study's files give it."""
 
     row: Row
     rounds: Sequence[RoundTime]
-    too_fast: bool = False
+    too_fast: bool
+    # Empty if the row names no machine.
+    processor: object
 
     @property
     def name(self) -> str:
@@ -82,6 +84,8 @@ def read_folder(path: Path) -> Folder:
     rows = [row for row in rows if row["evidence"] != "imported"]
     rounds = _rounds(path / "tables")
     too_fast = _too_fast(path / "tables" / "findings.csv")
+    manifest = _manifest(path / "manifest.json")
+    machines = dict(flattened(manifest.get("machines")))
     keys = [_identity(row) for row in rows]
     uses = Counter(keys)
     cells: dict[Identity, Published] = {}
@@ -91,8 +95,19 @@ def read_folder(path: Path) -> Folder:
         while key in cells:
             key = key._replace(repeat=key.repeat + 1)
         doubted = _set_up(row) in too_fast or (_number(row, "peak_pct") or 0) > 100
-        cells[key] = Published(row, rounds.get(_naming(row), ()), doubted)
-    return Folder(_manifest(path / "manifest.json"), cells)
+        machine = row.get("machine", "")
+        processor = machines.get(f"{machine}.processor", machine)
+        cells[key] = Published(row, rounds.get(_naming(row), ()), doubted, processor)
+    return Folder(manifest, cells)
+
+
+def flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """The values in nested mappings, by keys such as `timing.rounds`."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from flattened(item, f"{key}.{name}".lstrip("."))
+    elif value not in (None, ""):
+        yield key, value
 
 
 def _set_up(row: Row) -> tuple[str, ...]:
@@ -126,15 +141,15 @@ def _rounds(tables: Path) -> dict[tuple[str, ...], list[RoundTime]]:
         # The first release wrote only the samples.
         rows = _rows(tables / "samples.csv", (*_NAMING, "round", "phase", "time_ms"))
         timed = (row for row in rows if row["phase"] == "timed")
-        for one in grouped(timed, lambda row: (_naming(row), row["round"])):
-            median = statistics.median(_number(row, "time_ms") or 0 for row in one)
-            times.append((one[0], median))
-    found = defaultdict(list)
+        for samples in grouped(timed, lambda row: (_naming(row), row["round"])):
+            median = statistics.median(_number(row, "time_ms") or 0 for row in samples)
+            times.append((samples[0], median))
+    rounds = defaultdict(list)
     for row, ms in times:
         if ms and ms > 0:
             yardstick_ms, batch = _number(row, "yardstick_ms"), row.get("batch_id", "")
-            found[_naming(row)].append(RoundTime(ms=ms, yardstick_ms=yardstick_ms, batch=batch))
-    return found
+            rounds[_naming(row)].append(RoundTime(ms=ms, yardstick_ms=yardstick_ms, batch=batch))
+    return rounds
 
 
 def _rows(path: Path, needed: Sequence[str]) -> list[dict[str, str]]:

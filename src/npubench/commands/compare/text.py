@@ -14,17 +14,17 @@ def render(comparison: Comparison) -> str:
     others = [change for change in comparison.changes if change.aspect != "speed"]
     decided = [change for change in speeds if change.verdict in ("faster", "slower")]
     listed = speeds if len(speeds) <= _MOST_UNCHANGED else decided
-    parts = []
+    blocks = []
     if listed:
         header: tuple[str, ...] = ("Measured speed", "A", "B", "B's speed", "Interval")
         header += ("Detects", "Verdict", "Remarks")
-        parts.append(grid(header, map(_speed_row, listed), (1, 2, 3, 4, 5)))
+        blocks.append(grid(header, map(_speed_row, listed), (1, 2, 3, 4, 5)))
     if others:
         rows = [(c.cell, c.aspect, c.before, c.after, c.verdict) for c in others]
-        parts.append(grid(("Other changes", "In", "A", "B", "Verdict"), rows))
+        blocks.append(grid(("Other changes", "In", "A", "B", "Verdict"), rows))
     if comparison.environment:
         differences = [(key, *map(text, both)) for key, both in comparison.environment.items()]
-        parts.append(grid(("Environment", "A", "B"), differences))
+        blocks.append(grid(("Environment", "A", "B"), differences))
     lines = [f"{counted(comparison.cells, 'cell')} in common."]
     for side, names in (("A", comparison.only_in_a), ("B", comparison.only_in_b)):
         if names:
@@ -43,7 +43,7 @@ def render(comparison: Comparison) -> str:
             f"A and B hold the same rounds of {counted(len(stale), 'cell')}, so no slowdown could "
             f"show there: {listing(stale, 3)}. Run B again with --forcerun time."
         )
-    return "\n\n".join([*parts, paragraphs(lines)])
+    return "\n\n".join([*blocks, paragraphs(lines)])
 
 
 def _power(comparison: Comparison) -> str:

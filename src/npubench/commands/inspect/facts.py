@@ -81,7 +81,7 @@ def open_graph(
 
 
 def _own_model(spec: WorkloadSpec) -> onnx.ModelProto:
-    """From a worker, since a user's function may change the working directory, or crash."""
+    """Build a user's workload in a worker, since it may change the working directory, or crash."""
     with tempfile.TemporaryDirectory() as folder, Launcher() as launcher:
         file = Path(folder, MODEL_FILE)
         record, _ = launcher.run(Task(_WRITE_GRAPH, (spec, file), Limits().timeout_s), Record)

@@ -13,6 +13,7 @@ _MOST_ROWS = 15
 def describe(facts: Mapping[str, Any]) -> str:
     intensity = facts["arithmetic_intensity"]
     overview = [
+        ("Model", facts["model"]),
         ("Nodes", f"{facts['nodes']:,} (opset {facts['opset']})"),
         ("Operators", f"{facts['operators']:,} without constants and folded Q/DQ pairs"),
         ("Parameters", _count(facts["parameters"])),
@@ -30,37 +31,26 @@ def describe(facts: Mapping[str, Any]) -> str:
         (role, *(_count(total[field]) for field in ("count", "elements", "bytes")))
         for role, total in facts["tensors"].items()
     ]
-    types, shapes = facts["operators_by_type"], facts["operators_by_shape"]
-    parts = [
-        "\n".join(
-            printable(f"{name:<15}{value}")
-            for name, value in [("Model", facts["model"]), *overview]
-        ),
+    types = [(row["op_type"], *_work(row)) for row in facts["operators_by_type"]]
+    shapes = [(row["op_type"], row["shapes"], *_work(row)) for row in facts["operators_by_shape"]]
+    blocks = [
+        "\n".join(printable(f"{name:<15}{value}") for name, value in overview),
         grid(("", "Name", "Type", "Shape"), ports),
         grid(("Tensors", "Count", "Elements", "Bytes"), tensors, right=range(1, 4)),
-        grid(
-            ("Operator", "Count", "MACs"), [(r["op_type"], *_work(r)) for r in types], right=(1, 2)
-        ),
-        _some(
-            ("Operator", "Shapes", "Count", "MACs"),
-            [(r["op_type"], r["shapes"], *_work(r)) for r in shapes],
-        ),
+        grid(("Operator", "Count", "MACs"), types, right=(1, 2)),
+        grid(("Operator", "Shapes", "Count", "MACs"), shapes[:_MOST_ROWS], right=(2, 3)),
     ]
+    if len(shapes) > _MOST_ROWS:
+        blocks[-1] += f"\n... and {len(shapes) - _MOST_ROWS:,} more; --json has them all"
     if placement := facts.get("placement"):
-        parts.append(f"On {placement['device']}: {placement['summary']}")
+        blocks.append(f"On {placement['device']}: {placement['summary']}")
         causes = [
-            f"{one['root']}, for {counted(one['count'], 'operator')}: {one['reason']}. "
-            + one["next_step"]
-            for one in placement["causes"]
+            f"{cause['root']}, for {counted(cause['count'], 'operator')}: {cause['reason']}. "
+            + cause["next_step"]
+            for cause in placement["causes"]
         ]
-        parts.append(paragraphs(causes[:_MOST_ROWS]))
-    return "\n\n".join(filter(None, [*parts, paragraphs(facts["notes"])]))
-
-
-def _some(header: tuple[str, ...], rows: list[Any]) -> str:
-    rest = len(rows) - _MOST_ROWS
-    more = f"\n... and {rest:,} more; --json has them all" if rest > 0 else ""
-    return grid(header, rows[:_MOST_ROWS], right=(2, 3)) + more
+        blocks.append(paragraphs(causes[:_MOST_ROWS]))
+    return "\n\n".join(filter(None, [*blocks, paragraphs(facts["notes"])]))
 
 
 def _work(row: Mapping[str, Any]) -> tuple[str, str]:

@@ -167,6 +167,11 @@ def reads(node: onnx.NodeProto) -> list[str]:
     return names
 
 
+def named(node: onnx.NodeProto | None) -> dict[str, str]:
+    """The values by which a finding names its node. A model's input has none."""
+    return {"name": node.name if node else "", "op_type": node.op_type if node else ""}
+
+
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
     values = (onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name)
     value = next(values, default)

@@ -30,27 +30,15 @@ _EXPECTED = "npubench/expected/"
 
 
 @dataclass(frozen=True)
-class Difference:
-    """Root mean squares, in real numbers."""
+class Fault:
+    """A tensor that is further off than rounding explains, and the operator that makes it."""
 
-    node: onnx.NodeProto | None
     tensor: str
-    error: float
-    allowed: float
-
-    @property
-    def agrees(self) -> bool:
-        return self.error <= self.allowed
-
-    def __str__(self) -> str:
-        where = f"{self.node.op_type} '{self.node.name}'" if self.node else "an input"
-        return (
-            f"The TFLite file disagrees with the ONNX model at {where}: '{self.tensor}' is off by "
-            f"{self.error:.3g}, and rounding explains {self.allowed:.3g}."
-        )
+    node: onnx.NodeProto | None
+    message: str
 
 
-def differences(graph: Graph, model: Path, written: Written) -> Iterator[Difference]:
+def faults(graph: Graph, model: Path, written: Written) -> Iterator[Fault]:
     feed = _draw(graph, written)
     with runtime.failing_as("unsupported", "LiteRT can't run the model as TFLite: {cause}."):
         lite = Interpreter(written.content, "builtin", keep_tensors=True)
@@ -62,11 +50,12 @@ def differences(graph: Graph, model: Path, written: Written) -> Iterator[Differe
             real = real.transpose(np.argsort(value.order))
             cuts[node.output[0]] = np.asarray(real, graph.tensor(node.output[0]).dtype, order="C")
     del lite
-    expected = _run_cut(graph, model, {**feed, **cuts}, list(cuts))
+    expected = _run_cut(model, {**feed, **cuts}, list(cuts))
     for name, actual in cuts.items():
-        yield _difference(graph, written, name, actual, expected[_EXPECTED + name])
+        yield from _judge(graph, written, name, actual, expected[_EXPECTED + name])
     for name, actual in zip(graph.outputs, outputs, strict=True):
-        yield _difference(graph, written, name, actual, cuts.get(name, expected.get(name, actual)))
+        right = cuts.get(name, expected.get(name, actual))
+        yield from _judge(graph, written, name, actual, right)
 
 
 def _draw(graph: Graph, written: Written) -> Feed:
@@ -83,7 +72,7 @@ def _draw(graph: Graph, written: Written) -> Feed:
     return feed
 
 
-def _run_cut(graph: Graph, source: Path, feed: Feed, cuts: list[str]) -> dict[str, Array]:
+def _run_cut(source: Path, feed: Feed, cuts: list[str]) -> dict[str, Array]:
     """Run the model with each of `cuts` as an input, and what it would have been as an output."""
     model = files.read_model(source)
     body, names = model.graph, set(cuts)
@@ -99,9 +88,9 @@ def _run_cut(graph: Graph, source: Path, feed: Feed, cuts: list[str]) -> dict[st
     return {value.name: output for value, output in zip(body.output, outputs, strict=True)}
 
 
-def _difference(
+def _judge(
     graph: Graph, written: Written, name: str, actual: Array, expected: Array
-) -> Difference:
+) -> Iterator[Fault]:
     value, encoding = written.values[name], written.encodings.get(name, FLOAT)
     if expected.dtype.kind != "f":
         actual, expected = encoding.decode(actual), encoding.decode(expected)
@@ -113,6 +102,13 @@ def _difference(
     share = _ALLOWED_SHARE
     if node and node.op_type == "Softmax" and value.encoding.dtype == "int16":
         share += value.stored_shape[-1] * _LEAST_EXPONENTIAL
+    # Root mean squares, in real numbers.
     size = float(expected.std()) or float(np.abs(expected).max())
     error = float(np.sqrt(np.mean(np.square(actual - expected))))
-    return Difference(node, name, error, _ALLOWED_STEPS * step + share * size)
+    if not error <= (allowed := _ALLOWED_STEPS * step + share * size):
+        where = f"{node.op_type} '{node.name}'" if node else "an input"
+        message = (
+            f"The TFLite file disagrees with the ONNX model at {where}: '{name}' is off by "
+            f"{error:.3g}, and rounding explains {allowed:.3g}."
+        )
+        yield Fault(name, node, message)

@@ -5,8 +5,8 @@ from pathlib import Path
 from npubench.errors import CellError
 from npubench.models.graph.view import Graph
 from npubench.models.tflite import files
-from npubench.models.tflite.agreement import differences
-from npubench.models.tflite.writer import Written, write
+from npubench.models.tflite.agreement import faults
+from npubench.models.tflite.writer import Writer, Written
 from npubench.store import atomic
 
 
@@ -26,15 +26,15 @@ def _checked(model: Path, graph: Graph, integer_edges: bool) -> Written:
     # Write the cheapest forms first. Where a test run disagrees, use a more exact form and repeat.
     suspects: set[str] = set()
     while True:
-        written = write(graph, model.parent, integer_edges=integer_edges, suspects=suspects)
-        faults = [change for change in differences(graph, model, written) if not change.agrees]
-        if not faults:
-            return written
+        writer = Writer(graph, model.parent, integer_edges=integer_edges, suspects=suspects)
+        written = writer.write()
         more = set()
-        for fault in faults:
+        for fault in faults(graph, model, written):
             # Clamping the tensor costs less than a more exact operator, so it is tried first.
             names = [fault.tensor, *([fault.node.name] if fault.node else [])]
             if suspects.issuperset(names):
-                raise CellError("unsupported", str(fault))
+                raise CellError("unsupported", fault.message)
             more.add(next(name for name in names if name not in suspects))
+        if not more:
+            return written
         suspects |= more

@@ -65,9 +65,10 @@ class Encoding:
 
     def signed(self) -> "Encoding":
         """An ONNX encoding as TFLite's kernels take it."""
+        zero = self.zero - {"uint8": 128, "uint16": 32768}.get(self.dtype, 0)
         if self.dtype in ("int8", "uint8"):
-            return Encoding("int8", self.scale, self.zero - 128 * (self.dtype == "uint8"))
-        if self.zero == 32768 * (self.dtype == "uint16"):
+            return Encoding("int8", self.scale, zero)
+        if zero == 0:
             return Encoding("int16", self.scale)
         # The quantizer drops a ReLU where the range starts at zero, so it must be put back.
         return Encoding("int16", self.reach / 32767, rectified=self.low == 0)

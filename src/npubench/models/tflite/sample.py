@@ -9,7 +9,7 @@ SHAPE = (1, 4, 4, 8)
 
 
 def write_sample(folder: Path) -> Path:
-    """It adds its input to itself."""
+    """Write a model that adds its input to itself."""
     flat, encoding = Flat(), Encoding("int8", 0.1)
     x, y = (flat.tensor(name, SHAPE, encoding) for name in "xy")
     flat.operator("ADD", [x, x], y)

@@ -35,19 +35,14 @@ class Written:
     remarks: tuple[str, ...]
 
 
-def write(
-    graph: Graph, folder: Path, *, integer_edges: bool, suspects: Collection[str] = ()
-) -> Written:
+class Writer:
     """`folder` holds the weights. With `integer_edges`, floats are converted by the caller.
 
     The nodes and tensors named in `suspects` get a more exact form, which costs more operators.
     """
-    return _Writer(graph, folder, integer_edges, suspects).write()
 
-
-class _Writer:
     def __init__(
-        self, graph: Graph, folder: Path, integer_edges: bool, suspects: Collection[str]
+        self, graph: Graph, folder: Path, *, integer_edges: bool, suspects: Collection[str]
     ) -> None:
         self._graph, self._integer_edges = graph, integer_edges
         self._w = Lowering(graph, Constants(graph, folder), suspects)

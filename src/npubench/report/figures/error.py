@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 
 from npubench.analysis.prose.correctness import compared, where
 from npubench.analysis.view import View
@@ -22,14 +21,14 @@ def error(view: View) -> Drawn | None:
     schemes = [scheme for scheme in view.schemes if (rows["scheme"] == scheme).any()]
     # A device's settings hardly change its error, so they share its marks.
     devices = list(rows["family"].unique())
-    sweep = next((one for one in view.sweeps if rows["label"].isin(one.sizes).all()), None)
+    sweep = next((sweep for sweep in view.sweeps if rows["label"].isin(sweep.sizes).all()), None)
     sizes = sweep.sizes if sweep else {}
     labels = sorted(rows["label"].unique(), key=lambda label: sizes.get(label, np.inf))
     offsets = np.linspace(-0.3, 0.3, len(labels)) if len(labels) > 1 else [0.0]
     place = dict(zip(labels, offsets, strict=True))
     figure, (ax,) = style.canvas(3.2)
     colours, markers = style.device_colours(view), style.markers(view.devices)
-    legend: list[Artist] = []
+    legend = []
     for index, (family, own) in enumerate(rows.groupby("family", sort=False)):
         device, evidence = own.iloc[0][["device", "evidence"]]
         look = style.dot(colours[device], markers[device], measured=evidence == "measured")

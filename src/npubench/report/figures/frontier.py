@@ -1,10 +1,7 @@
 """Speed against error, where every cell does the same work."""
 
-from matplotlib.artist import Artist
-
 from npubench.analysis.frontier import unbeaten
 from npubench.analysis.view import View
-from npubench.analysis.words import estimate, latency
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -15,7 +12,8 @@ _FEWEST_CELLS, _MOST_PLACES = 4, 8
 def frontier(view: View) -> Drawn | None:
     cells = view.single_runs[view.single_runs["snr_db"].notna()]
     measured = bool(cells["latency_ms"].notna().any())
-    cells = cells.assign(ms=cells["latency_ms" if measured else "estimate_ms"]).dropna(subset="ms")
+    column = "latency_ms" if measured else "estimate_ms"
+    cells = cells.dropna(subset=column)
     same_work = cells["workload"].nunique() == 1 and cells["macs"].nunique() <= 1
     # Two vendors' compilers don't estimate in the same way.
     comparable = measured or cells["backend"].nunique() == 1
@@ -24,10 +22,8 @@ def frontier(view: View) -> Drawn | None:
     best = cells.iloc[unbeaten(list(zip(cells["ms"], cells["least_snr_db"], strict=True)))]
     figure, (ax,) = style.canvas(3.6)
     colours, markers = style.scheme_colours(view), style.markers(view.schemes)
-    ax.step(
-        best["ms"], best["least_snr_db"], "-" if measured else "--", where="post", color=style.MUTED
-    )
-    legend: list[Artist] = []
+    dashes, legend = "-" if measured else "--", []
+    ax.step(best["ms"], best["least_snr_db"], dashes, where="post", color=style.MUTED)
     places = list(cells["series"].unique())
     # A few devices and modes get a marker each. More would only crowd the legend.
     by_place = style.markers(places) if 1 < len(places) <= _MOST_PLACES else {}
@@ -39,9 +35,8 @@ def frontier(view: View) -> Drawn | None:
         if by_place:
             look = {"color": colours[scheme], "linewidth": 5}
         legend.append(style.key(scheme, **look))
-    legend += [
-        style.key(p, **style.dot(style.MUTED, m, measured=measured)) for p, m in by_place.items()
-    ]
+    for place, marker in by_place.items():
+        legend.append(style.key(place, **style.dot(style.MUTED, marker, measured=measured)))
     legend.append(style.gate(ax, view.study.gate.min_snr_db))
     log_axis(ax, "x")
     ax.set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
@@ -52,12 +47,10 @@ def frontier(view: View) -> Drawn | None:
     title = "No set-up passes the error gate"
     if not right.empty:
         first = view.best(right, "ms")
-        time = f"{latency(first)} ms" if measured else f"an estimated {estimate(first['ms'])} ms"
+        time = style.time_text(first)
         title = f"The best set-up within the error gate, at {time}, is {view.names.cell(first)}"
     caption = (
         "One mark per set-up. The line joins those that no other beats in both speed and error."
     )
-    data = style.data_of(
-        cells, "latency_ms" if measured else "estimate_ms", "snr_db", "part_snr_db"
-    )
+    data = style.data_of(cells, column, "snr_db", "part_snr_db")
     return style.finish(figure, title, caption, data, legend)

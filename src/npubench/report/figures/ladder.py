@@ -11,6 +11,7 @@ from npubench.analysis.names import chip_title
 from npubench.analysis.prose.ladder import claim
 from npubench.analysis.summary import demands
 from npubench.analysis.view import View
+from npubench.hardware.chips import CHIPS
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
@@ -29,26 +30,25 @@ def ladder(view: View) -> Drawn | None:
     heights = [0.7 + 0.36 * len(steps), *([0.6 + 0.3 * len(imported)] if len(imported) else [])]
     figure = style.blank(1.0 + sum(heights))
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    ax = axes[0]
     measured = bool(known["latency_ms"].notna().all())
     # The steps may each have their own settings of one device, which keeps its colour.
     same = view.all_cells[view.all_cells["family"] == known["family"].iloc[0]]
     colour = style.device_colours(view)[same["device"].iloc[0]]
     look = style.dot(colour, "o", measured=measured)
-    axes[0].plot(known["ms"], known.index, **look)
-    axes[0].hlines(
-        known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4, alpha=0.45
-    )
+    ax.plot(known["ms"], known.index, **look)
+    ax.hlines(known.index, known["latency_lo_ms"], known["latency_hi_ms"], colour, lw=4, alpha=0.45)
     names = steps["step"].where(steps["status"] != "inaccurate", steps["step"] + " (inaccurate)")
     names = names.mask(view.ladder.index.isin(view.doubted), names + " (doubtful)")
     texts = [shown_ms(step) if pd.notna(step.ms) else "" for step in steps.itertuples()]
     ends = steps["latency_hi_ms"].clip(upper=_FURTHEST * steps["ms"]).fillna(steps["ms"])
-    chip = chip_title(next(iter(known["estimate_for"].dropna()), None))
-    heading = "Measured" if measured else f"Not measured: estimates for the {chip}"
-    if not measured and (own := chip_title(known["chip"].iloc[0])) not in (chip, "NPU"):
-        heading += f", which stands in for the {own}"
-    style.head(axes[0], style.wrapped(heading, 1, 1.1), measured=measured)
-    _finish_rows(axes[0], list(names), ends, texts, list(map(demands, steps["result"])))
-    axes[0].set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
+    chip, own = next(iter(known["estimate_for"].dropna()), None), known["chip"].iloc[0]
+    heading = "Measured" if measured else f"Not measured: estimates for the {chip_title(chip)}"
+    if not measured and own in CHIPS and own != chip:
+        heading += f", which stands in for the {chip_title(own)}"
+    style.head(ax, style.wrapped(heading, 1, 1.1), measured=measured)
+    _finish_rows(ax, list(names), ends, texts, list(map(demands, steps["result"])))
+    ax.set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
         caption += " Grey text is what a step newly asks of the application."
@@ -56,36 +56,32 @@ def ladder(view: View) -> Drawn | None:
         caption += " Estimates rank set-ups but don't predict times."
         caption += " They don't change with the mode, or with where the buffers are kept."
     if len(imported):
-        other = style.dot(style.MUTED, "D", measured=False)
-        axes[1].plot(imported["imported_ms"], range(len(imported)), **other)
+        theirs = imported["imported_ms"]
+        axes[1].plot(theirs, range(len(imported)), **style.dot(style.MUTED, "D", measured=False))
         names = imported["device"] + ", " + imported["scheme"].fillna(imported["workload"])
-        texts = list(imported["imported_ms"].map(COLUMNS["imported_ms"].quantity.format))
+        texts = list(theirs.map(COLUMNS["imported_ms"].quantity.format))
         heading = "Other people's measurements of the same work"
         style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
-        _finish_rows(axes[1], list(names), imported["imported_ms"], texts, [[]] * len(imported))
+        _finish_rows(axes[1], list(names), theirs, texts, [[]] * len(imported))
         axes[1].set_xlabel("Their ms per run")
         if measured:
-            axes[1].sharex(axes[0])
+            axes[1].sharex(ax)
         else:
             # A scale of its own, since an estimate can't be set against a time.
-            theirs = imported["imported_ms"]
-            axes[1].set(
-                xlim=(theirs.min() / 1.5, theirs.max() * 2), xlabel="Their ms per run (own scale)"
-            )
+            axes[1].set_xlim(theirs.min() / 1.5, theirs.max() * 2)
+            axes[1].set_xlabel("Their ms per run (own scale)")
             log_axis(axes[1], "x")
             caption += " Don't compare the two panels."
     times = pd.concat([known["ms"], imported["imported_ms"]]) if measured else known["ms"]
     left = times.min() / 1.5
-    axes[0].hlines(
-        known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1
-    )
-    axes[0].set_xlim(left, max(times.max(), ends.max()) * 2.8)
-    log_axis(axes[0], "x")
+    ax.hlines(known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1)
+    ax.set_xlim(left, max(times.max(), ends.max()) * 2.8)
+    log_axis(ax, "x")
     values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands"
     data = style.data_of(pd.concat([steps, imported]), *values)
     title = "Fewer than two steps of the ladder can be compared"
-    if found := climb(view):
-        title = claim(view, found)
+    if climbed := climb(view):
+        title = claim(view, climbed)
     return style.finish(figure, title, caption, data)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from pandas.api.types import is_float, is_integer
 
 from npubench.analysis.columns import COLUMNS
 from npubench.analysis.quantities import REAL, Column
@@ -38,9 +38,7 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
         # A fraction is stored as text.
         with contextlib.suppress(ValueError):
             rows[x] = pd.to_numeric(rows[x])
-    numeric = all(
-        isinstance(value, int | float) and not isinstance(value, bool) for value in rows[x].tolist()
-    )
+    numeric = all(is_integer(value) or is_float(value) for value in rows[x])
     ticks = [] if numeric else list(rows[x].map(_word).unique())
     rows = rows[rows[x].map(_word).isin(ticks[:_MOST_TICKS])] if ticks else rows
     across, up = _column(view, x), _column(view, y)
@@ -81,13 +79,12 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
             ax.vlines(at, line["low"], line["high"], color=colours[name], alpha=0.45)
         ax.tick_params(labelbottom=True)
         note = "" if shown["measured"].any() else f"\n({unmeasured})"
-        ax.set(
-            xlabel=asked.get("x_label") or x_label, ylabel=(asked.get("y_label") or y_label) + note
-        )
+        ax.set_xlabel(asked.get("x_label") or x_label)
+        ax.set_ylabel((asked.get("y_label") or y_label) + note)
         style.head(ax, style.wrapped(panel, len(panels)), measured=bool(shown["measured"].any()))
     for ax in axes:
         _scale(ax, marks, ticks[:_MOST_TICKS], asked)
-    legend: list[Artist] = [
+    legend = [
         style.key(name, **style.dot(colours[name], markers[name], measured=any(own["measured"])))
         for name, own in marks.groupby("hue", sort=False)
         if hue
@@ -98,9 +95,8 @@ def own(view: View, asked: Mapping[str, Any]) -> Drawn | None:
     if gaps:
         caption += f" Not drawn: {counted(gaps, 'cell')} with no {y}."
     if not marks["measured"].all():
-        legend.append(
-            style.key("hollow: not measured", **style.dot(style.MUTED, "o", measured=False))
-        )
+        hollow = style.dot(style.MUTED, "o", measured=False)
+        legend.append(style.key("hollow: not measured", **hollow))
         caption += " Hollow marks come from an emulator, a compiler, a prediction or someone else."
     if marks["low"].notna().any():
         caption += " Lines through the marks are 95% intervals."

@@ -1,20 +1,18 @@
 """Many set-ups of one workload, such as a search leaves, from the fastest down."""
 
-from matplotlib.artist import Artist
-
 from npubench.analysis.columns import LATENCY
 from npubench.analysis.names import chip_title
 from npubench.analysis.view import View
-from npubench.analysis.words import estimate, latency
 from npubench.report.figures import style
+from npubench.report.figures.status import LOOKS
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
 
-_STATUSES = {
-    "ok": ("passes the error gate", "o", "#117733"),
-    "unchecked": ("answer not checked", "^", "#4477AA"),
-    "fallback": ("partly on the CPU", "s", "#DDAA33"),
-    "inaccurate": ("fails the error gate", "D", "#882255"),
+_MEANINGS = {
+    "ok": "passes the error gate",
+    "unchecked": "answer not checked",
+    "fallback": "partly on the CPU",
+    "inaccurate": "fails the error gate",
 }
 
 
@@ -29,13 +27,13 @@ def ranking(view: View) -> Drawn | None:
         return None
     rows = every.head(style.MOST_ROWS).reset_index(drop=True)
     figure, (ax,) = style.canvas(style.rows_height(len(rows)) + 0.3)
-    legend: list[Artist] = []
+    legend = []
     for status, own in rows.groupby("status", sort=False):
-        words, marker, colour = _STATUSES[status]
-        look = style.dot(colour, marker, measured=measured)
+        colour = LOOKS[status]["color"]
+        look = style.dot(colour, LOOKS[status]["marker"], measured=measured)
         ax.plot(own[column], own.index, **look)
         ax.hlines(own.index, own["latency_lo_ms"], own["latency_hi_ms"], color=colour, alpha=0.45)
-        legend.append(style.key(words, **look))
+        legend.append(style.key(_MEANINGS[status], **look))
     log_axis(ax, "x")
     style.name_rows(ax, style.row_names(view, rows, rows["series"]))
     ax.grid(True, axis="y")
@@ -46,7 +44,7 @@ def ranking(view: View) -> Drawn | None:
     title = f"No set-up of {view.names.title(rows['label'].iloc[0])} passes the error gate"
     if not (right := view.trusted(every)).empty:
         best = view.best(right, column)
-        time = f"{latency(best)} ms" if measured else f"an estimated {estimate(best[column])} ms"
+        time = style.time_text(best)
         title = f"The best of {len(every)} set-ups is {view.names.model(best)}, at {time}"
     caption = "Each row is a set-up: its rewrites or form, its scheme, and the device's settings."
     caption += style.cut_note(len(rows), len(every))

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 
 from npubench.analysis import ceilings, words
 from npubench.analysis.view import View
@@ -35,13 +34,10 @@ def roofline(view: View) -> Drawn | None:
     for (panel, ceiling), ax in zip(roofed, axes, strict=True):
         rows = panel.rows[panel.rows["precision"].isin(list(ceiling.gops))]
         intensity, rate = 2 * rows["macs"] / rows["least_bytes"], 2e-6 * rows["macs"] / rows["ms"]
-        roofs = {
-            "roof_gops": rows["precision"].map(ceiling.gops),
-            "roof_gb_per_s": ceiling.gb_per_s,
-        }
         data = style.data_of(rows, "precision", "macs", "latency_ms", "estimate_ms")
-        shown.append(data.assign(operations_per_byte=intensity, **roofs))
-        bandwidth = ceiling.gb_per_s or 0
+        peaks, bandwidth = rows["precision"].map(ceiling.gops), ceiling.gb_per_s or 0
+        data = data.assign(operations_per_byte=intensity, roof_gops=peaks, roof_gb_per_s=bandwidth)
+        shown.append(data)
         span = [*intensity, *(gops / bandwidth for gops in ceiling.gops.values())]
         x = np.geomspace(min(span) / 3, max(span) * 2, 200)
         for name, gops in ceiling.gops.items():
@@ -61,12 +57,8 @@ def roofline(view: View) -> Drawn | None:
         span_pct = words.span(*(number(100 * f(reached), 2) for f in (min, max)))
         title = f"Measured cells reach {span_pct}% of their device's roofline"
     measured = any(panel.measured for panel, _ in roofed)
-    legend: list[Artist] = [
-        style.key(
-            f"computed in {name}", **style.dot(colours[name], markers[name], measured=measured)
-        )
-        for name in precisions
-    ]
+    looks = {name: style.dot(colours[name], markers[name], measured=measured) for name in colours}
+    legend = [style.key(f"computed in {name}", **look) for name, look in looks.items()]
     caption = (
         "Lines are the most that the ceiling study reached in each precision; marks are cells. "
         "Bytes are those of a model's inputs, outputs and weights."

@@ -3,7 +3,6 @@
 import statistics
 
 import pandas as pd
-from matplotlib.artist import Artist
 
 from npubench.analysis import latency, timing_warnings
 from npubench.analysis.columns import LATENCY
@@ -27,15 +26,14 @@ def scenarios(view: View) -> Drawn | None:
     height = style.rows_height(len(ways)) + 0.1 * len(ways) * (len(places) - 1) + 0.3
     figure, axes = style.canvas(height, len(models), beside=0.3, sharey=True)
     colours, markers = style.device_colours(view), style.markers(places)
-    legend: dict[str, Artist] = {}
+    legend = {}
     for model, ax in zip(models, axes, strict=True):
         for place, rows in cells[cells["model"] == model].groupby("place", sort=False):
             y = rows["scenario"].map(ways.index) + style.dodge(place, places, 0.6)
-            look = style.dot(colours[rows["device"].iloc[0]], markers[place], measured=True)
+            colour = colours[rows["device"].iloc[0]]
+            look = style.dot(colour, markers[place], measured=True)
             ax.plot(rows["latency_ms"], y, **look)
-            ax.hlines(
-                y, rows["latency_lo_ms"], rows["latency_hi_ms"], color=look["color"], alpha=0.45
-            )
+            ax.hlines(y, rows["latency_lo_ms"], rows["latency_hi_ms"], color=colour, alpha=0.45)
             legend[place] = style.key(place, **look)
         ax.set_xlabel("Measured ms for one request")
         style.head(ax, style.wrapped(model, len(models), 0.3), measured=True)
@@ -68,19 +66,17 @@ def sustained(view: View) -> Drawn | None:
     points: list[tuple[str, str, int, float, float]] = []
     for row, ax in zip(cells.itertuples(), axes, strict=True):
         result, top = row.result, 0.0
-        for count, one in enumerate(result.rounds, 1):
-            medians = latency.slice_medians_ms(one)
-            ax.plot(one.turn_ends_s, medians, color=colours[row.device], alpha=0.6, linewidth=1)
-            points += [
-                (row.model, row.series, count, *at)
-                for at in zip(one.turn_ends_s, medians, strict=True)
-            ]
+        for count, round_ in enumerate(result.rounds, 1):
+            medians = latency.slice_medians_ms(round_)
+            ax.plot(round_.turn_ends_s, medians, color=colours[row.device], alpha=0.6, linewidth=1)
+            for at_s, ms in zip(round_.turn_ends_s, medians, strict=True):
+                points.append((row.model, row.series, count, at_s, ms))
             top = max(top, *medians)
         place = device_label(result.cell, scenario=False)
         ax.set(xlabel="Seconds", ylabel="Measured ms per run", ylim=(0, 1.1 * top), xlim=(0, None))
         style.head(ax, style.wrapped(f"{row.model}\n{place}", len(cells)), measured=True)
-        if found := list(filter(None, map(timing_warnings.slowdown, result.rounds))):
-            changes[f"{row.model} on {place}"] = statistics.median(found)
+        if slowdowns := list(filter(None, map(timing_warnings.slowdown, result.rounds))):
+            changes[f"{row.model} on {place}"] = statistics.median(slowdowns)
     title = "Time per run under a sustained load"
     if changes:
         name = max(changes, key=changes.__getitem__)

@@ -1,7 +1,5 @@
 """Stacked bars: where the time goes, where the operators run, and what the compiler moves."""
 
-from typing import Any
-
 import pandas as pd
 from matplotlib import ticker
 
@@ -24,9 +22,9 @@ def time(view: View) -> Drawn | None:
     rows = every.head(style.MOST_ROWS)
     if rows.empty or rows[work.KINDS].min().max() >= 100 - _NEXT_TO_NONE:
         return None
-    parts = rows[work.KINDS].set_axis(style.row_names(view, rows, rows["device"]))
-    figure, (ax,) = style.canvas(style.rows_height(len(parts)))
-    legend = style.stacked_bars(ax, parts, _WORK, [False] * len(parts))
+    bars = rows[work.KINDS].set_axis(style.row_names(view, rows, rows["device"]))
+    figure, (ax,) = style.canvas(style.rows_height(len(bars)))
+    legend = style.stacked_bars(ax, bars, _WORK, [False] * len(bars))
     ax.set(xlim=(0, 100), xlabel=style.wrapped("Share of the profiled time, % (measured)", 1, 1.3))
     worst = every.loc[every["overhead"].idxmax()]
     title = (
@@ -38,8 +36,8 @@ def time(view: View) -> Drawn | None:
         title = f"{work.PRODUCTS.capitalize()} take {span} of the time of {_subject(view, every)}"
     caption = f"Profiles of {_subject(view, rows)} by kind of operator, from real hardware."
     cells = rows["label"] + " " + rows["scheme"] + " on " + rows["device"]
-    data = parts.add_suffix(", %").set_axis(cells).rename_axis(index="cell", columns=None)
-    caption += style.cut_note(len(parts), len(every))
+    data = bars.add_suffix(", %").set_axis(cells).rename_axis(index="cell", columns=None)
+    caption += style.cut_note(len(bars), len(every))
     return style.finish(figure, title, caption, data.reset_index(), legend)
 
 
@@ -54,16 +52,15 @@ def placement(view: View) -> Drawn | None:
     chosen = pd.concat([fallen, whole])
     rows = chosen.head(style.MOST_ROWS).sort_index()
     on_device = f"on the {view.accelerator}"
-    counts = (
-        rows[["device_ops", "cpu_ops"]].astype(float).set_axis([on_device, "on the CPU"], axis=1)
-    )
-    parts = (100 * counts.div(counts.sum(axis=1), axis=0)).set_axis(_names(view, rows))
+    counts = rows[["device_ops", "cpu_ops"]].astype(float)
+    counts.columns = [on_device, "on the CPU"]
+    bars = (100 * counts.div(counts.sum(axis=1), axis=0)).set_axis(_names(view, rows))
     colours = style.device_colours(view)
     cpu = next((colours[n] for n, d in view.devices.items() if not d.accelerator), style.MUTED)
     figure, (ax,) = style.canvas(style.rows_height(len(rows)))
     hatched = list(rows["evidence"] != "measured")
     pieces = {on_device: colours[rows["device"].iloc[0]], "on the CPU": cpu}
-    legend = style.stacked_bars(ax, parts, pieces, hatched)
+    legend = style.stacked_bars(ax, bars, pieces, hatched)
     for position, row in enumerate(rows.itertuples()):
         ax.text(101, position, f"{row.device_ops} of {row.device_ops + row.cpu_ops}", va="center")
     compiled_on_chips = rows["silicon"].all()
@@ -81,9 +78,8 @@ def placement(view: View) -> Drawn | None:
         )
     if len(rows) < len(placed):
         caption += f" {len(rows)} of the {len(placed)} models are shown."
-    return style.finish(
-        figure, title, caption, style.data_of(rows, "device_ops", "cpu_ops"), legend
-    )
+    data = style.data_of(rows, "device_ops", "cpu_ops")
+    return style.finish(figure, title, caption, data, legend)
 
 
 def traffic(view: View) -> Drawn | None:
@@ -101,11 +97,10 @@ def traffic(view: View) -> Drawn | None:
         "other reads and writes": "#33415c",
         "spilled from on-chip memory and read back": "#BB5566",
     }
-    parts = pd.concat([(total - spilled).clip(lower=0), spilled], axis=1, keys=list(colours))
+    bars = pd.concat([(total - spilled).clip(lower=0), spilled], axis=1, keys=list(colours))
     figure, (ax,) = style.canvas(style.rows_height(len(rows)))
-    legend = style.stacked_bars(ax, parts.set_axis(_names(view, rows)), colours, [True] * len(rows))
-    mark: dict[str, Any] = {"color": "black", "marker": "|", "ms": 15, "mew": 2.2, "ls": "none"}
-    ax.plot(megabytes["least_bytes"], range(len(rows)), **mark)
+    legend = style.stacked_bars(ax, bars.set_axis(_names(view, rows)), colours, [True] * len(rows))
+    ax.plot(megabytes["least_bytes"], range(len(rows)), **style.BAR_MARK)
     label = "Main-memory traffic per run, MB (planned by the compiler, not measured)"
     ax.set_xlabel(style.wrapped(label, 1, 0.8))
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
@@ -121,7 +116,7 @@ def traffic(view: View) -> Drawn | None:
     )
     if (total < megabytes["least_bytes"]).any():
         caption += " A bar can be the shorter, as the NPU stores weights in its own form."
-    legend.append(style.key("inputs, outputs and weights", **mark))
+    legend.append(style.key("inputs, outputs and weights", **style.BAR_MARK))
     caption += style.cut_note(len(rows), len(chosen))
     return style.finish(figure, title, caption, style.data_of(rows, *_TRAFFIC), legend)
 
@@ -133,6 +128,5 @@ def _names(view: View, rows: pd.DataFrame) -> list[str]:
 
 
 def _subject(view: View, rows: pd.DataFrame) -> str:
-    return (
-        view.names.workload(rows["label"].iloc[0]) if rows["label"].nunique() == 1 else "each model"
-    )
+    labels = rows["label"].unique()
+    return view.names.workload(labels[0]) if len(labels) == 1 else "each model"

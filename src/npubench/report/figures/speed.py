@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
-from matplotlib.artist import Artist
+from matplotlib.lines import Line2D
 
 from npubench.analysis.columns import LATENCY
 from npubench.analysis.names import chip_title
@@ -23,16 +23,15 @@ _MOST_SIDE_BY_SIDE, _FAR_APART = 12, 10
 class Panel:
     title: str
     measured: bool
-    # With the columns `ms`, `lo` and `hi`.
+    # Their column `ms` holds the time to draw.
     rows: pd.DataFrame
 
 
 def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     # A log axis has no place for a size of 0, such as an empty cache.
     name, sizes = sweep.name, {label: size for label, size in sweep.sizes.items() if size > 0}
-    cells = view.single_runs[
-        view.single_runs["label"].isin(sizes) & (view.single_runs["macs"].fillna(0) > 0)
-    ]
+    cells = view.single_runs
+    cells = cells[cells["label"].isin(sizes) & (cells["macs"].fillna(0) > 0)]
     cells = cells.assign(size=cells["label"].map(sizes), mops=cells["macs"].astype(float) * 2e-6)
     panels = list(panels_of(cells))
     every, panels = len(panels), panels[: style.MOST_PANELS]
@@ -42,9 +41,9 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     colours, markers = style.scheme_colours(view), style.markers(view.schemes)
     ticks = _spaced(sorted(sizes.values()))
     rates = [p.rows["mops"] / p.rows["ms"] for p in panels if p.measured]
-    top = max((one.max() for one in rates), default=0)
+    top = max((own.max() for own in rates), default=0)
     # The measured panels share a scale, on which a much slower device must not lie flat.
-    far_apart = any(one.max() * _FAR_APART < top for one in rates)
+    far_apart = any(own.max() * _FAR_APART < top for own in rates)
     for panel, ax in zip(panels, axes, strict=True):
         rows = panel.rows.assign(rate=panel.rows["mops"] / panel.rows["ms"]).sort_values("size")
         # Nudged apart, so that schemes with the same values don't hide each other.
@@ -55,24 +54,22 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
             look["ls"] = "-" if panel.measured else "--"
             ax.plot(line["size"], line["rate"], **look)
             if panel.measured:
-                ends = line["mops"] / line["hi"], line["mops"] / line["lo"]
+                ends = line["mops"] / line["latency_hi_ms"], line["mops"] / line["latency_lo_ms"]
                 ax.vlines(line["size"], *ends, color=colours[scheme], alpha=0.45)
         wrong = rows[rows["status"] == "inaccurate"]
         ax.plot(wrong["size"], wrong["rate"], **style.FAILS_GATE)
         ax.set_xscale("log")
         ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         ax.minorticks_off()
-        ax.set(
-            xlabel=name, ylabel="Measured GOPS" if panel.measured else "Estimated GOPS (log scale)"
-        )
-        if panel.measured and not far_apart:
-            ax.set_ylim(0, 1.35 * top)
-        else:
-            if panel.measured:
-                ax.set(
-                    ylim=(min(map(min, rates)) / 1.5, 1.5 * top), ylabel="Measured GOPS (log scale)"
-                )
+        ax.set_xlabel(name)
+        if not panel.measured:
+            ax.set_ylabel("Estimated GOPS (log scale)")
             log_axis(ax, "y")
+        elif far_apart:
+            ax.set(ylim=(min(map(min, rates)) / 1.5, 1.5 * top), ylabel="Measured GOPS (log scale)")
+            log_axis(ax, "y")
+        else:
+            ax.set(ylim=(0, 1.35 * top), ylabel="Measured GOPS")
         style.head(ax, style.wrapped(panel.title, len(panels)), measured=panel.measured)
     what, trusted = view.names.title(sweep.middle), view.trusted(cells)
     title = f"Throughput of {what} against {name}"
@@ -92,10 +89,8 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
     caption = _caption("GOPS are billions of operations a second", panels, cells)
     if len({panel.measured for panel in panels}) > 1:
         caption += " They have a logarithmic scale of their own."
-    if doubted := listing(
-        map(view.names.cell, cells[cells.index.isin(view.doubted)].itertuples()), 2
-    ):
-        caption += f" Distrust {doubted}: less work takes as long or longer."
+    if doubted := list(map(view.names.cell, cells[cells.index.isin(view.doubted)].itertuples())):
+        caption += f" Distrust {listing(doubted, 2)}: less work takes as long or longer."
     if len(view.schemes) > 1:
         caption += f" Schemes are nudged apart along {name}."
     data = _data(panels, "gops", "macs")
@@ -106,15 +101,15 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
 
 
 def latency(view: View) -> Drawn | None:
-    """For the workloads that no throughput figure shows."""
+    """Time per run, for the workloads that no throughput figure shows."""
     swept = ~view.single_runs["label"].isin(view.unswept)
     asked = view.single_runs[~(swept & (view.single_runs["macs"].fillna(0) > 0))]
-    cells = asked[asked["latency_ms"].notna() | asked["estimate_ms"].notna()]
+    cells = asked.dropna(subset="ms")
     every = list(cells["label"].unique())
     labels = every[: style.MOST_ROWS]
     cells = cells[cells["label"].isin(labels)]
     panels = list(panels_of(cells))
-    if max(len(cells[cells[ms].notna()]) for ms in ("latency_ms", "estimate_ms")) < 2:
+    if cells[["latency_ms", "estimate_ms"]].count().max() < 2:
         return None
     # With one scheme there is room to set the devices side by side, on one scale.
     by_device = cells["scheme"].nunique() == 1 and 1 < len(panels) <= _MOST_SIDE_BY_SIDE
@@ -138,7 +133,8 @@ def latency(view: View) -> Drawn | None:
             look = style.dot(colours[name], markers[name], measured=panel.measured)
             ax.plot(rows["ms"], y, **look)
             if panel.measured:
-                ax.hlines(y, rows["lo"], rows["hi"], color=colours[name], alpha=0.45)
+                ends = rows["latency_lo_ms"], rows["latency_hi_ms"]
+                ax.hlines(y, *ends, color=colours[name], alpha=0.45)
             wrong = rows["status"] == "inaccurate"
             ax.plot(rows["ms"][wrong], y[wrong], **style.FAILS_GATE)
         if panel.measured:
@@ -175,7 +171,7 @@ def _latency_title(view: View, cells: pd.DataFrame) -> str:
     first = view.best(rows, column)
     best = view.names.cell(first) if rows["series"].nunique() > 1 else view.names.model(first)
     if len(rows) == 1:
-        time = f"{rounded(first)} ms" if measured else f"an estimated {estimate(first[column])} ms"
+        time = style.time_text(first)
         return f"Only {view.names.model_in_full(first)} can be trusted, and it takes {time}"
     what = listing(map(view.names.workload, rows["label"]), 3)
     how = "A measured run takes" if measured else "Not measured: the compiler estimates"
@@ -187,10 +183,7 @@ def _latency_title(view: View, cells: pd.DataFrame) -> str:
 
 def panels_of(cells: pd.DataFrame) -> Iterator[Panel]:
     for series, rows in cells[cells["latency_ms"].notna()].groupby("series", sort=False):
-        times = rows.assign(
-            ms=rows["latency_ms"], lo=rows["latency_lo_ms"], hi=rows["latency_hi_ms"]
-        )
-        yield Panel(f"{series}\nmeasured", True, times)
+        yield Panel(f"{series}\nmeasured", True, rows.assign(ms=rows["latency_ms"]))
     for device, rows in cells[cells["estimate_ms"].notna()].groupby("series", sort=False):
         chip = chip_title(rows["estimate_for"].iloc[0])
         title = f"{device}: not measured\nestimate for {chip}"
@@ -218,9 +211,9 @@ def _data(panels: list[Panel], *more: str) -> pd.DataFrame:
     return style.data_of(pd.concat(panel.rows for panel in panels), *times, *more)
 
 
-def _legend(looks: dict[str, tuple[str, str]], hue: str, panels: list[Panel]) -> list[Artist]:
+def _legend(looks: dict[str, tuple[str, str]], hue: str, panels: list[Panel]) -> list[Line2D]:
     rows = pd.concat(panel.rows for panel in panels)
-    keys: list[Artist] = [
+    keys = [
         style.key(name, **style.dot(*look, measured=bool(own["latency_ms"].notna().any())))
         for name, look in looks.items()
         if not (own := rows[rows[hue] == name]).empty
@@ -235,6 +228,6 @@ def _caption(what: str, panels: list[Panel], cells: pd.DataFrame) -> str:
         text += " Filled marks are measured medians, with 95% intervals across rounds."
     if not all(panel.measured for panel in panels):
         text += " Hollow marks are the compiler's estimates, for ranking set-ups only."
-    if absent := int((cells["latency_ms"].isna() & cells["estimate_ms"].isna()).sum()):
+    if absent := int(cells["ms"].isna().sum()):
         text += f" Not drawn: {counted(absent, 'cell')} with neither a time nor an estimate."
     return text

@@ -9,7 +9,7 @@ from npubench.analysis.words import counted, listing
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
-_LOOKS: dict[str, dict[str, Any]] = {
+LOOKS: dict[str, dict[str, Any]] = {
     "ok": {"marker": "o", "color": "#117733"},
     "unchecked": {"marker": "^", "color": "#4477AA"},
     "fallback": {"marker": "s", "color": "#DDAA33"},
@@ -39,7 +39,7 @@ def status(view: View) -> Drawn | None:
     notes = cells["silicon"].map({True: ", not run", False: ", not on hardware"})
     notes = notes.mask(cells["evidence"].fillna("measured") == "measured", "")
     for (name, note), rows in cells.groupby([cells["status"], notes], sort=False):
-        look: dict[str, Any] = {"ms": 8, "linestyle": "none", **_LOOKS[name]}
+        look: dict[str, Any] = {"ms": 8, "linestyle": "none", **LOOKS[name]}
         if note:
             look |= {"mfc": "white", "mec": look["color"], "mew": 1.4}
         ax.plot(rows["series"].map(places.index), rows["model"].map(models.index), **look)

@@ -22,6 +22,7 @@ from matplotlib.text import Text
 
 from npubench.analysis.columns import CELL_KEY
 from npubench.analysis.view import View
+from npubench.analysis.words import estimate, latency, missing
 from npubench.report.plain import printable
 
 MOST_ROWS, MOST_PANELS = 48, 18
@@ -41,6 +42,8 @@ _SCHEME_COLOURS = (
     "#88CCEE",
 )
 FAILS_GATE: dict[str, Any] = {"color": "black", "marker": "x", "ms": 10, "mew": 1.0, "ls": "none"}
+# Across a bar: the value that it is to be compared with.
+BAR_MARK: dict[str, Any] = {"color": "black", "marker": "|", "ms": 15, "mew": 2.2, "ls": "none"}
 # No crosses or stars, which look filled even when they are hollow.
 _MARKERS = "osD^v<>phdH"
 
@@ -206,6 +209,12 @@ def dot(colour: str, marker: str, *, measured: bool) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "mfc": face, "mec": colour, "mew": 1.2, "ls": "none"}
 
 
+def time_text(row: Any) -> str:
+    """A cell's time, for a title. An estimate says that it is one."""
+    is_estimate = missing(row.latency_ms)
+    return f"an estimated {estimate(row.estimate_ms)} ms" if is_estimate else f"{latency(row)} ms"
+
+
 def key(label: str, **look: Any) -> Line2D:
     """A legend entry. The space keeps Matplotlib from hiding a label that starts with `_`."""
     return Line2D([], [], label=f" {shorten(label, max(int(80 * room()), 22))}", **look)
@@ -257,15 +266,15 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 
 def stacked_bars(
-    axes: Axes, parts: pd.DataFrame, colours: Mapping[str, str], hatched: Sequence[bool]
+    axes: Axes, lengths: pd.DataFrame, colours: Mapping[str, str], hatched: Sequence[bool]
 ) -> list[Artist]:
-    """One bar for each row of `parts`, in a piece for each column. Returns the legend."""
-    left = pd.Series(0.0, index=parts.index)
+    """One bar for each row of `lengths`, in a piece for each column. Returns the legend."""
+    left = pd.Series(0.0, index=lengths.index)
     legend: list[Artist] = []
     for name, colour in colours.items():
-        if name not in parts or not parts[name].any():
+        if name not in lengths or not (own := lengths[name]).any():
             continue
-        bars = axes.barh(range(len(parts)), parts[name], 0.7, left, color=colour, edgecolor="white")
+        bars = axes.barh(range(len(left)), own, 0.7, left, color=colour, edgecolor="white")
         hollow: dict[str, Any] = {
             "facecolor": "white",
             "edgecolor": colour,
@@ -275,8 +284,8 @@ def stacked_bars(
             bar.set(**hollow, linewidth=1.0 if bar.get_width() else 0)
         look: dict[str, Any] = hollow if all(hatched) else {"color": colour}
         legend.append(Patch(label=f" {name}", **look))
-        left += parts[name]
-    name_rows(axes, list(parts.index))
+        left += own
+    name_rows(axes, list(lengths.index))
     return legend
 
 

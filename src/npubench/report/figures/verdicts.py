@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 
 import pandas as pd
-from matplotlib.artist import Artist
 
 from npubench.analysis import words
-from npubench.analysis.names import opening
 from npubench.analysis.prose import speed
 from npubench.analysis.view import View
 from npubench.analysis.words import listing, ratio
@@ -30,7 +28,7 @@ def verdicts(view: View) -> Drawn | None:
         first = rows[rows["device"] == rows["device"].iloc[0]]
         ends = first.loc[[first["ratio"].idxmin(), first["ratio"].idxmax()]]
         span = words.span(*map(ratio, ends.itertuples()))
-        device = opening(view.names.device(first["device"].iloc[0]))
+        device = view.names.device(first["device"].iloc[0], "The")
         title = f"{device} runs at {span} times the speed of {base}"
         if (first["verdict"] == "inconclusive").any():
             title = f"{speed.tally(view, first)} with {base}"
@@ -43,22 +41,20 @@ def modes(view: View) -> Drawn | None:
     if rows.empty:
         return None
     hue = rows["device"] + ": " + rows["mode"] + " against " + rows["baseline_mode"]
-    rows = rows.assign(
-        name=rows["label"].map(view.names.tag) + " " + rows["scheme"] + _scenario(rows), hue=hue
-    )
+    name = rows["label"].map(view.names.tag) + " " + rows["scheme"] + _scenario(rows)
+    rows = rows.assign(name=name, hue=hue)
     decided = rows[rows["verdict"].isin(["faster", "slower"])]
     title = "No mode is clearly faster or slower than another"
     if not decided.empty:
         # That more threads are faster is no news, so an accelerator's modes come first.
         news = decided[[bool(view.devices[name].accelerator) for name in decided["device"]]]
         decided = decided if news.empty else news
-        one = decided.iloc[decided["ratio"].map(lambda r: max(r, 1 / r)).argmax()]
-        base = one.copy()
-        base["mode"] = one["baseline_mode"]
-        title = (
-            f"On {view.names.place(one)}, {view.names.model(one)} runs at {ratio(one)} times its "
-            f"speed on {view.names.place(base)}"
-        )
+        extreme = decided.iloc[decided["ratio"].map(lambda r: max(r, 1 / r)).argmax()]
+        base = extreme.copy()
+        base["mode"] = extreme["baseline_mode"]
+        place, model = view.names.place(extreme), view.names.model(extreme)
+        usual = view.names.place(base)
+        title = f"On {place}, {model} runs at {ratio(extreme)} times its speed on {usual}"
     what = "Each mode against the first that its device lists. tables/modes.csv has every model."
     return _forest(view, rows, style.colours_of(hue.unique()), title, what, "the first mode's")
 
@@ -69,9 +65,8 @@ def _forest(
     every, hues = list(rows["name"].unique()), list(rows["hue"].unique())
     names = every[: style.MOST_ROWS]
     rows = rows[rows["name"].isin(names)]
-    figure, (ax,) = style.canvas(
-        style.rows_height(len(names)) + 0.13 * len(names) * (len(hues) - 1)
-    )
+    height = style.rows_height(len(names)) + 0.13 * len(names) * (len(hues) - 1)
+    figure, (ax,) = style.canvas(height)
     markers, margin = style.markers(hues), 1 + view.study.same_within_pct / 100
     low = max(min(rows["ratio_lo"].min(), 0.9), min(rows["ratio"].min(), 1) / _WIDEST)
     high = min(max(rows["ratio_hi"].max(), 1.1), max(rows["ratio"].max(), 1) * _WIDEST)
@@ -80,15 +75,15 @@ def _forest(
     band = ax.axvspan(1 / margin, margin, color="#dfe3e8", linewidth=0)
     band.set_label(f" the same, within {view.study.same_within_pct:g}%")
     ax.axvline(1, color=style.MUTED, linewidth=1)
-    legend: list[Artist] = []
+    legend = []
     for hue, own in rows.groupby("hue", sort=False):
         y = own["name"].map(names.index) + style.dodge(hue, hues, 0.7)
         look = style.dot(colours[hue], markers[hue], measured=True)
-        for unsure, part in own.groupby(own["verdict"] == "inconclusive"):
+        for unsure, marks in own.groupby(own["verdict"] == "inconclusive"):
             fade = 0.35 if unsure else 1
-            ends = part["ratio_lo"], part["ratio_hi"]
-            ax.hlines(y[part.index], *ends, color=colours[hue], alpha=fade, linewidth=1.6)
-            ax.plot(part["ratio"], y[part.index], alpha=fade, **look)
+            ends = marks["ratio_lo"], marks["ratio_hi"]
+            ax.hlines(y[marks.index], *ends, color=colours[hue], alpha=fade, linewidth=1.6)
+            ax.plot(marks["ratio"], y[marks.index], alpha=fade, **look)
         legend.append(style.key(hue, **look))
     ax.set(xlim=(low / 1.05, high * 1.05), xlabel=f"Measured speed, with {unit} as 1")
     log_axis(ax, "x", least_span=1)

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import onnx
 
 from npubench.finding import Finding
-from npubench.models.graph import files, whole_numbers
-from npubench.models.graph.view import Graph
+from npubench.models.graph import whole_numbers
+from npubench.models.graph.view import Graph, named
 from npubench.models.runtime import Feed
 from npubench.store.records import Accuracy, ErrorStep
-from npubench.worker import tensors
 from npubench.worker.accuracy import operands
-from npubench.worker.accuracy.inner_values import Probed
+from npubench.worker.accuracy.inner_values import Probed, float_run
 from npubench.worker.accuracy.operands import LARGEST, SMALLEST
-from npubench.worker.jobs import float_model
 
 # Above this, fp16 has no odd numbers.
 _LAST_WHOLE = 2048
@@ -50,7 +48,7 @@ def find_cause(
     workload_folder: Path, sample: int, origin: ErrorStep | None, final_db: float
 ) -> Finding | None:
     """What in the float model can explain an error that grows at `origin`, and ends so large."""
-    path, graph, feed = _float_model(workload_folder, sample)
+    path, graph, feed = float_run(workload_folder, sample)
     used = dict.fromkeys(name for node in graph.nodes for name in (*node.input, *node.output))
     ranges = _ranges(path, feed, [name for name in used if "float" in graph.tensor(name).dtype])
     last = next((node for node in graph.nodes if origin and node.name == origin.name), None)
@@ -70,26 +68,17 @@ def find_large_whole_numbers(
     """Where the worst output is whole numbers: the first operator that must hold too large ones."""
     if (worst := accuracy.worst("snr_db")) is None or not worst.discrete:
         return None
-    path, graph, feed = _float_model(workload_folder, sample)
+    path, graph, feed = float_run(workload_folder, sample)
     carriers, suspects = whole_numbers.carriers(graph), {}
     for node in graph.operators:
         as_float = node.op_type == "Cast" and "float" in graph.tensor(node.output[0]).dtype
         # Qualcomm's NPU computes the Mod of integers in fp16, whatever the model's precision.
         if node.input[0] in carriers and (node.op_type == "Mod" or (as_float and in_fp16)):
             suspects[node.input[0]] = node
-    for name, one in _ranges(path, feed, list(suspects)).items() if suspects else ():
-        if one.peak > _LAST_WHOLE:
-            node = suspects[name]
-            return Finding.of(
-                "large_whole_numbers", name=node.name, op_type=node.op_type, value=one.extreme
-            )
+    for name, span in _ranges(path, feed, list(suspects)).items() if suspects else ():
+        if span.peak > _LAST_WHOLE:
+            return Finding.of("large_whole_numbers", **named(suspects[name]), value=span.extreme)
     return None
-
-
-def _float_model(workload_folder: Path, sample: int) -> tuple[Path, Graph, Feed]:
-    graph = Graph(files.read_model(path := float_model(workload_folder)))
-    inputs = tensors.load(workload_folder, "inputs", sample)
-    return path, graph, dict(zip(graph.inputs, inputs, strict=True))
 
 
 def _ranges(path: Path, feed: Feed, names: list[str]) -> dict[str, _Range]:
@@ -97,9 +86,9 @@ def _ranges(path: Path, feed: Feed, names: list[str]) -> dict[str, _Range]:
     for name in names:
         copy.extremes(name)
     values = list(map(float, next(copy.on_cpu([feed]))))
-    found = zip(names, map(_Range, values[::2], values[1::2]), strict=True)
+    spans = zip(names, map(_Range, values[::2], values[1::2]), strict=True)
     # An empty tensor's least value is above its greatest.
-    return {name: one for name, one in found if one.low <= one.high}
+    return {name: span for name, span in spans if span.low <= span.high}
 
 
 def _overflow(
@@ -110,7 +99,7 @@ def _overflow(
         users = {user.op_type for user in graph.consumers[name]}
         return not users <= {"Clip", "Min", "Max", "Where", "Less", "Greater", "Equal"}
 
-    beyond = [name for name, one in ranges.items() if one.peak > LARGEST]
+    beyond = [name for name, span in ranges.items() if span.peak > LARGEST]
     beyond = [name for name in beyond if name not in graph.constants or scales(name)]
     earlier = graph.ancestors(last.output[0]) if last else graph.nodes
     before = {name for node in earlier for name in (*node.input, *node.output)}
@@ -119,7 +108,7 @@ def _overflow(
     suspects = [name for name in beyond if not is_masked(*ranges[name])]
     for name in (name for name in (*suspects, *(beyond if at_mask else ())) if name in before):
         kind = "fp16_overflow" if name in suspects else "mask_constant"
-        writers = [graph.producer.get(one) for one in suspects if one not in graph.constants]
+        writers = [graph.producer.get(other) for other in suspects if other not in graph.constants]
         node = graph.producer.get(name)
         alike = sum(bool(node and other and other.op_type == node.op_type) for other in writers)
         return _about(graph, name, kind, ranges[name].extreme, limit=LARGEST, count=max(alike, 1))
@@ -134,7 +123,7 @@ def _at_operator(
     operand, result = own.get(node.input[0]), own.get(node.output[0])
     if not operand or not result:
         return
-    here = {"name": node.name, "op_type": node.op_type}
+    here = named(node)
     squares = node.op_type.endswith(_SQUARING) and "Batch" not in node.op_type
     if squares and operand.high - operand.low < _CANCELLED * operand.peak:
         span = operand.high - operand.low
@@ -143,10 +132,10 @@ def _at_operator(
         yield Finding.of("fp16_overflow", value=square, squared=True, **here)
     if squares and 0 < (square := operand.peak**2) < SMALLEST:
         yield Finding.of("fp16_underflow", value=square, squared=True, **here)
-    for name, one in own.items():
-        if 0 < one.peak < SMALLEST and (name not in graph.constants or node.op_type != "Add"):
-            yield _about(graph, name, "fp16_underflow", one.extreme)
-    largest, span = max(own.values(), key=lambda one: one.peak), result.high - result.low
+    for name, extremes in own.items():
+        if 0 < extremes.peak < SMALLEST and (name not in graph.constants or node.op_type != "Add"):
+            yield _about(graph, name, "fp16_underflow", extremes.extreme)
+    largest, span = max(own.values(), key=lambda extremes: extremes.peak), result.high - result.low
     if node.op_type in ("Add", "Sub") and 0 < span < _CANCELLED * largest.peak:
         yield Finding.of("fp16_cancellation", value=largest.extreme, typical=span, **here)
 
@@ -154,12 +143,5 @@ def _at_operator(
 def _about(graph: Graph, name: str, kind: str, value: float, **more: Any) -> Finding:
     constant = name in graph.constants
     node = graph.consumers[name][0] if constant else graph.producer.get(name)
-    return Finding.of(
-        kind,
-        name=node.name if node else "",
-        op_type=node.op_type if node else "",
-        tensor=name,
-        value=value if math.isfinite(value) else None,
-        constant=constant,
-        **more,
-    )
+    finite = value if math.isfinite(value) else None
+    return Finding.of(kind, **named(node), tensor=name, value=finite, constant=constant, **more)

@@ -31,14 +31,13 @@ class Scorer:
                 raise CellError("failed", f"{self._title}: {unknown('argument', name, _ARGUMENTS)}")
 
     def score(self, sample: int, outputs: Sequence[Array]) -> float:
-        folder = self._folder
+        reference = tensors.load(self._folder, "reference", sample)
+        inputs = tensors.load(self._folder, "inputs", sample)
         given = {
             "outputs": dict(zip(self._outputs, outputs, strict=True)),
-            "reference": dict(
-                zip(self._outputs, tensors.load(folder, "reference", sample), strict=True)
-            ),
-            "inputs": dict(zip(self._inputs, tensors.load(folder, "inputs", sample), strict=True)),
-            "labels": tensors.load_labels(folder, sample),
+            "reference": dict(zip(self._outputs, reference, strict=True)),
+            "inputs": dict(zip(self._inputs, inputs, strict=True)),
+            "labels": tensors.load_labels(self._folder, sample),
         }
         if "labels" in self._wants and not given["labels"]:
             raise CellError(

@@ -8,10 +8,20 @@ import onnx
 from npubench.models import runtime
 from npubench.models.graph import files
 from npubench.models.graph.builder import Builder
+from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
+from npubench.worker import tensors
 from npubench.worker.accuracy.snr import sample_positions
+from npubench.worker.jobs import float_model
 
 _VALUES_PER_TENSOR = 2048
+
+
+def float_run(workload_folder: Path, sample: int) -> tuple[Path, Graph, Feed]:
+    """The float model's file and graph, and one sample's inputs."""
+    graph = Graph(files.read_model(path := float_model(workload_folder)))
+    inputs = tensors.load(workload_folder, "inputs", sample)
+    return path, graph, dict(zip(graph.inputs, inputs, strict=True))
 
 
 class Probed:

@@ -55,24 +55,24 @@ class ErrorMeter:
         with np.errstate(all="ignore"):
             outputs = tuple(meter.result() for meter in meters)
         sums = [meter.sums for meter in meters]
-        mae = sum(one.absolute_error for one in sums) / max(sum(one.count for one in sums), 1)
+        mae = sum(own.absolute_error for own in sums) / max(sum(own.count for own in sums), 1)
         known = math.isfinite(mae) and not any(output.shapes for output in outputs)
         return Accuracy(
             mae=mae if known else None,
-            max_error=max(one.largest_error for one in sums) if known else None,
+            max_error=max(own.largest_error for own in sums) if known else None,
             snr_db=min(output.snr_db for output in outputs),
             outputs=outputs,
         )
 
 
 def whole_slices(output: Output, shape: tuple[int, ...]) -> Array:
-    """It broadcasts to the output."""
+    """A mask of the slices that hold whole numbers. It broadcasts to the output."""
     lengths = [size if axis == output.whole_axis else 1 for axis, size in enumerate(shape)]
     return np.isin(np.arange(math.prod(lengths)), output.whole_indices).reshape(lengths)
 
 
 def _sliced_name(output: Output) -> str:
-    """As in `y[:, :, 5]`."""
+    """A name for the slices that hold whole numbers, such as `y[:, :, 5]`."""
     indices = output.whole_indices
     shown = ", ".join(map(str, indices if len(indices) <= 4 else (*indices[:3], "...")))
     places = [*[":"] * output.whole_axis, shown if len(indices) == 1 else f"[{shown}]"]
@@ -83,7 +83,7 @@ class _OutputMeter:
     def __init__(self, output: Output, detailed: bool) -> None:
         self.output, self.sums = output, Sums()
         self._detailed = detailed and not output.discrete
-        self._vectors, self._parts = Vectors(), SliceFinder(output)
+        self._vectors, self._slices = Vectors(), SliceFinder(output)
         self._shapes: tuple[str, str] | None = None
         # For integers and booleans: how many were equal, and how often the reference has each.
         self._equal: int | None = None
@@ -106,10 +106,8 @@ class _OutputMeter:
             self._classes += dict(zip(*np.unique(expected[kept], return_counts=True), strict=True))
         # Trailing axes of size 1, as after a global pooling, hold no vector.
         length = next((size for size in reversed(expected.shape) if size != 1), 1)
-        rows, step = (
-            [side.reshape(-1, length) for side in (actual, expected, kept)],
-            _CHUNK // length + 1,
-        )
+        rows = [side.reshape(-1, length) for side in (actual, expected, kept)]
+        step = _CHUNK // length + 1
         for start in range(0, len(rows[0]), step):
             got, wanted, counts = (side[start : start + step] for side in rows)
             got, wanted = got.astype(np.float64), wanted.astype(np.float64)
@@ -118,7 +116,7 @@ class _OutputMeter:
                 self._vectors.add(got, wanted, counts)
         # Integers are rounded in the reference too, so their small values can't be judged alone.
         if self._detailed and expected.dtype.kind == "f":
-            self._parts.add(actual, expected, kept)
+            self._slices.add(actual, expected, kept)
         return self.sums.squared_error - before
 
     def result(self) -> OutputError:
@@ -135,6 +133,6 @@ class _OutputMeter:
             snr_db=snr_db,
             discrete=self.output.discrete,
             exact_agreement=self._equal / count if self._equal is not None and count else None,
-            part=self._parts.worst(),
+            part=self._slices.worst(),
             **self._vectors.measures(),
         )

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from npubench.finding import Finding
 from npubench.models.graph import files
-from npubench.models.graph.view import Graph
+from npubench.models.graph.builder import Builder
+from npubench.models.graph.view import Graph, named
 from npubench.models.runtime import Array, Feed
 from npubench.worker.accuracy.inner_values import Probed
 from npubench.worker.accuracy.snr import snr_db
@@ -38,15 +38,15 @@ def find_cause(
 
     def spoils(change: Callable[[Array], Array]) -> bool:
         with np.errstate(over="ignore"):
-            changed = [np.asarray(change(one), np.float32) for one in operands]
+            changed = [np.asarray(change(values), np.float32) for values in operands]
         return snr_db(compute(changed), exact) < max(seen_db, 0) + _MARGIN_DB
 
-    sizes = np.concatenate([np.abs(one[np.isfinite(one)]) for one in operands])
-    here = {"name": node.name, "op_type": node.op_type}
-    if spoils(lambda one: np.where(np.abs(one) < SMALLEST, 0, one)):
+    sizes = np.concatenate([np.abs(values[np.isfinite(values)]) for values in operands])
+    here = named(node)
+    if spoils(lambda values: np.where(np.abs(values) < SMALLEST, 0, values)):
         least = float(sizes[sizes > 0].min())
         return Finding.of("fp16_underflow.inputs", value=least, typical=float(sizes.max()), **here)
-    if spoils(lambda one: one.astype(np.float16)) and (peak := float(sizes.max())) <= LARGEST:
+    if spoils(lambda values: values.astype(np.float16)) and (peak := float(sizes.max())) <= LARGEST:
         step = float(np.spacing(np.float16(peak)))
         return Finding.of("fp16_cancellation", value=peak, typical=step, **here)
     return None
@@ -56,14 +56,14 @@ def _from_operands(
     path: Path, node: onnx.NodeProto, names: list[str], feed: Feed
 ) -> Callable[[list[Array]], Array]:
     """The node's result, with these of its inputs given. The model still computes the others."""
-    model, given = files.read_model(path), {name: f"npubench/given/{name}" for name in names}
-    (twin := model.graph.node.add()).CopyFrom(node)
-    twin.name = "npubench/twin"
-    twin.input[:] = [given.get(name, name) for name in node.input]
-    twin.output[:] = [name and f"npubench/twin/{name}" for name in node.output]
-    for name in given.values():
-        model.graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
-    (copy := Probed(path, model)).whole(twin.output[0])
+    model = files.read_model(path)
+    builder = Builder(model.graph, "npubench/")
+    given = {name: builder.input(f"npubench/given/{name}", None) for name in names}
+    inputs = [given.get(name, name) for name in node.input]
+    outputs = [name and f"npubench/twin/{name}" for name in node.output]
+    twin = builder.op(node.op_type, *inputs, outputs=outputs, domain=node.domain)
+    model.graph.node[-1].attribute.extend(node.attribute)
+    (copy := Probed(path, model)).whole(twin)
     return lambda operands: next(
         copy.on_cpu([{**feed, **dict(zip(given.values(), operands, strict=True))}])
     )[0]

@@ -98,13 +98,13 @@ def to_compare(
 
 
 def _as_rows(output: Array, axis: int, lists: int) -> Array:
-    """By ranking, row and value."""
+    """The output with three axes: ranking, row and value."""
     rows = output if lists > 1 else np.moveaxis(output, axis, 0)
     return rows.reshape(lists, output.shape[axis], -1)
 
 
 def _axis(shape: tuple[int, ...], lists: int, count: int) -> int:
-    """The one that has a ranking's rows, or -1."""
+    """The axis that has a ranking's rows, or -1."""
     fitting = (
         axis
         for axis, size in enumerate(shape)
@@ -118,8 +118,8 @@ def _matches(
 ) -> Iterator[tuple[Array, Array]]:
     """For each ranking: the device's row for each of the reference's, and whether it counts."""
     with np.errstate(all="ignore"):
-        sides = [[_finite(one) for one in side] for side in (actual, expected)]
-        spreads = [one.std(axis=(0, 1)) + 1e-3 * one.std() + 1e-30 for one in sides[1]]
+        sides = [[_finite(rows) for rows in side] for side in (actual, expected)]
+        spreads = [rows.std(axis=(0, 1)) + 1e-3 * rows.std() + 1e-30 for rows in sides[1]]
         own, right = (np.concatenate(list(map(np.divide, side, spreads)), -1) for side in sides)
     for got, wanted, (*scores, missed) in zip(own, right, ranks, strict=True):
         with np.errstate(invalid="ignore"):

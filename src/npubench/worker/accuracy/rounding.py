@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from onnx import numpy_helper
 
 from npubench.finding import Finding
 from npubench.grouping import grouped
 from npubench.models import runtime
 from npubench.models.graph import files, flow, qdq
 from npubench.models.graph.products import is_product
-from npubench.models.graph.view import DEQUANTIZE, Graph
+from npubench.models.graph.view import DEQUANTIZE, Graph, named
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Accuracy, Port
 from npubench.worker.accuracy import unrounded
@@ -83,17 +82,18 @@ def find_cause(
         return cause
 
     def with_only(kept: Sequence[_Seen]) -> float:
-        dropped = set(every) - {one.rounding for one in kept}
+        dropped = set(every) - {tensor.rounding for tensor in kept}
         with files.written_beside(unrounded.without(graph, dropped), path) as edited:
             return snr_db(runtime.run_once(runtime.open_literal(edited), feed))
 
     seen = _look(graph, every, path, feed)
-    suspects = sorted((one for one in seen if one.suspicion), key=_urgency)
+    suspects = sorted((tensor for tensor in seen if tensor.suspicion), key=_urgency)
     kinds = grouped(
         suspects, lambda s: s.op_type if s.suspicion == "unlike_ranges" else s.suspicion
     )
-    tried = [(with_only(group), group) for group in list(kinds)[:_MOST_KINDS]]
-    weights_db, rest_db = with_only([]), with_only([one for one in seen if not one.suspicion])
+    tried = [(with_only(group), group) for group in kinds[:_MOST_KINDS]]
+    weights_db = with_only([])
+    rest_db = with_only([tensor for tensor in seen if not tensor.suspicion])
     least_db = min([rest_db, *(alone_db for alone_db, _ in tried)])
     # Below 0 dB the answer is lost either way, so the earlier kind is named.
     for alone_db, group in tried:
@@ -102,7 +102,7 @@ def find_cause(
             if first.suspicion != "unlike_ranges":
                 first = next(tensor for tensor in seen if tensor in members)
             cause = _explain(first, graph, original, every, path, feed)
-            count = len({flow.source(graph, one.rounding.tensor) for one in group})
+            count = len({flow.source(graph, tensor.rounding.tensor) for tensor in group})
             return cause.having(count=count, alone_snr_db=alone_db)
     if weights_db <= least_db + _CLEARLY_DB:
         cause = _outlier_weights(graph, path) or Finding("weights")
@@ -114,56 +114,47 @@ def in_output(accuracy: Accuracy, original: Graph) -> Finding | None:
     """Unlike ranges that a quantized output shows by itself, in a model of any form."""
     if not (worst := accuracy.worst_slice):
         return None
-    (name, part), node = worst, flow.origin(original, worst[0])
+    (name, own), node = worst, flow.origin(original, worst[0])
     joins = node is not None and node.op_type == "Concat"
-    apart = joins or part.peak * _OUTLYING < part.output_peak
-    if node is None or not apart or part.snr_db > accuracy.snr_db - 2 * _CLEARLY_DB:
+    apart = joins or own.peak * _OUTLYING < own.output_peak
+    if node is None or not apart or own.snr_db > accuracy.snr_db - 2 * _CLEARLY_DB:
         return None
-    return Finding.of(
-        "unlike_ranges",
-        name=node.name,
-        op_type=node.op_type,
-        tensor=name,
-        value=part.output_peak,
-        joined=tuple(node.input) if joins else (),
-    )
+    cause = Finding.of("unlike_ranges", **named(node), tensor=name, value=own.output_peak)
+    return cause.having(joined=tuple(node.input) if joins else ())
 
 
 def _endless_mask(graph: Graph, every: list[Rounding]) -> Finding | None:
     """A mask that needs no experiment, and would fill one with NaN."""
-    for one in every:
-        scale, low = one.encoding.scale, one.encoding.low
-        if not math.isfinite(scale) or (
-            scale > _HOPELESS_STEP and is_masked(low, one.encoding.high)
-        ):
-            node = flow.origin(graph, one.tensor)
-            return Finding.of(
-                "mask_constant",
-                name=node.name if node else "",
-                op_type=node.op_type if node else "",
-                tensor=flow.source(graph, one.tensor),
-                value=low if math.isfinite(low) else None,
-            )
+    for rounding in every:
+        scale, low, high = rounding.encoding.scale, rounding.encoding.low, rounding.encoding.high
+        if not math.isfinite(scale) or (scale > _HOPELESS_STEP and is_masked(low, high)):
+            return _about(graph, rounding.tensor, "mask_constant", low)
     return None
 
 
-def _urgency(one: _Seen) -> tuple[bool, bool, float]:
-    return one.suspicion != "mask_constant", one.suspicion != "clipping", one.steps
+def _about(graph: Graph, tensor: str, kind: str, value: float) -> Finding:
+    """A finding about the operator in which the tensor's values first appear."""
+    node, finite = flow.origin(graph, tensor), value if math.isfinite(value) else None
+    return Finding.of(kind, **named(node), tensor=flow.source(graph, tensor), value=finite)
+
+
+def _urgency(seen: _Seen) -> tuple[bool, bool, float]:
+    return seen.suspicion != "mask_constant", seen.suspicion != "clipping", seen.steps
 
 
 def _look(graph: Graph, every: list[Rounding], path: Path, feed: Feed) -> list[_Seen]:
-    sized = [(one, size) for one in every if (size := graph.tensor(one.tensor).elements) != 0]
+    sized = [rounding for rounding in every if graph.tensor(rounding.tensor).elements != 0]
     copy = Probed(path, unrounded.without(graph, every))
-    for one, size in sized:
-        copy.sample(one.tensor, size)
-        copy.extremes(one.tensor)
+    for rounding in sized:
+        copy.sample(rounding.tensor, graph.tensor(rounding.tensor).elements)
+        copy.extremes(rounding.tensor)
     values, seen = iter(next(copy.on_cpu([feed]))), []
-    for one, _ in sized:
-        sample, low, high = (np.clip(next(values), one.low, one.high) for _ in range(3))
+    for rounding in sized:
+        sample, low, high = (np.clip(next(values), rounding.low, rounding.high) for _ in range(3))
         sizes = np.abs(sample[sample != 0])
-        node = flow.origin(graph, one.tensor)
+        node = flow.origin(graph, rounding.tensor)
         typical = float(np.median(sizes)) if sizes.size else math.inf
-        seen.append(_Seen(one, node.op_type if node else "", float(low), float(high), typical))
+        seen.append(_Seen(rounding, node.op_type if node else "", float(low), float(high), typical))
     return seen
 
 
@@ -171,19 +162,13 @@ def _explain(
     seen: _Seen, graph: Graph, original: Graph, every: list[Rounding], path: Path, feed: Feed
 ) -> Finding:
     tensor, encoding = seen.rounding.tensor, seen.rounding.encoding
-    node, value = flow.origin(graph, tensor), max(seen.low, seen.high, key=abs)
+    value = max(seen.low, seen.high, key=abs)
     if seen.suspicion == "clipping":
         value = max(seen.low, seen.high, key=lambda v: max(encoding.low - v, v - encoding.high))
     if seen.suspicion == "mask_constant":
         value = min(seen.low, encoding.low)
-    cause = Finding.of(
-        seen.suspicion or "unlike_ranges",
-        name=node.name if node else "",
-        op_type=seen.op_type,
-        tensor=flow.source(graph, tensor),
-        value=value if math.isfinite(value) else None,
-        step=encoding.scale if math.isfinite(encoding.scale) else None,
-    )
+    cause = _about(graph, tensor, seen.suspicion or "unlike_ranges", value)
+    cause = cause.having(step=encoding.scale if math.isfinite(encoding.scale) else None)
     if cause.kind == "clipping":
         return cause.having(limit=encoding.high if value > encoding.high else encoding.low)
     if cause.kind == "wide_range":
@@ -199,8 +184,8 @@ def _explain(
     copy.whole(tensor)
     (values,) = next(copy.on_cpu([feed]))
     # Probabilities are sparse, and have no channels.
-    if seen.op_type != "Softmax" and (found := _outliers(values.clip(seen.low, seen.high))):
-        where, few, _ = found
+    if seen.op_type != "Softmax" and (outliers := _outliers(values.clip(seen.low, seen.high))):
+        where, few, _ = outliers
         return replace(cause, kind="outlier_channel" if few else cause.kind).having(where=where)
     return cause
 
@@ -231,22 +216,12 @@ def _outlier_weights(graph: Graph, path: Path) -> Finding | None:
             continue
         if parameters := qdq.encoding(graph, source):
             scale, zero = parameters
-            stored = type(graph.stored[source.input[0]])()
-            stored.CopyFrom(graph.stored[source.input[0]])
-            steps = numpy_helper.to_array(stored, str(path.parent)).astype(np.float32) - zero
-            if found := _outliers(steps):
+            steps = graph.value(source.input[0], str(path.parent)).astype(np.float32) - zero
+            if outliers := _outliers(steps):
+                where, _, factor = outliers
                 peak = float(np.abs(steps).max()) * scale
-                causes.append(
-                    Finding.of(
-                        "outlier_weights",
-                        name=node.name,
-                        op_type=node.op_type,
-                        value=peak,
-                        typical=peak / found[2],
-                        step=scale,
-                        where=found[0],
-                    )
-                )
+                cause = Finding.of("outlier_weights", **named(node), where=where)
+                causes.append(cause.having(value=peak, typical=peak / factor, step=scale))
     return min(
         causes, key=lambda cause: cause.get("typical") / (cause.get("step") or 1), default=None
     )

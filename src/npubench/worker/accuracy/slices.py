@@ -1,16 +1,16 @@
-"""Find the part of an output that is the most wrong on its own scale.
+"""Find the slice of an output that is the most wrong on its own scale.
 
 The pooled SNR misses two things: values far smaller than the rest, such as scores beside boxes in
 pixels, and a few broken channels among many good ones. So each axis is cut into its slices, and
-the values are also taken one by one. Small values alone are no part: the tail of a softmax or of
+the values are also taken one by one. Small values alone are no slice: the tail of a softmax or of
 an activation fades away by degrees, and losing it is harmless. Where a Concat made the output, each
-tensor that it joined is a part.
+tensor that it joined is a slice.
 """
 
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from npubench.worker.accuracy.snr import decibels, scattered
 
 # Values that are this many times smaller get under four of the eight bits of a shared scale.
 _UNLIKE = 16
-# Among such values, this smaller gap sets a part apart again.
+# Among such values, this smaller gap sets a slice apart again.
 _DISTINCT = 2
 # Fewer values than this, or a smaller share, can lie apart from the rest by chance.
 _FEWEST, _LEAST_SHARE, _BEYOND_CHANCE = 4, 0.02, 1000
@@ -62,30 +62,25 @@ class _Slices:
             peak=size.max(axis=1),
         )
 
-    @staticmethod
-    def _with_peak(sums: list[Array], peak: Array) -> "_Slices":
-        return _Slices(*[*sums, peak])
-
-    def _columns(self) -> list[Array]:
-        return [getattr(self, column.name) for column in fields(self)]
+    def _columns(self) -> list[tuple[np.ufunc, Array]]:
+        """Each column, after the operation that pools its slices."""
+        return [(np.maximum if name == "peak" else np.add, own) for name, own in vars(self).items()]
 
     def __add__(self, other: "_Slices") -> "_Slices":
-        *sums, _ = map(np.add, self._columns(), other._columns())
-        return _Slices._with_peak(sums, np.maximum(self.peak, other.peak))
+        pairs = zip(self._columns(), vars(other).values(), strict=True)
+        return _Slices(*(pool(own, theirs) for (pool, own), theirs in pairs))
 
     def __getitem__(self, chosen: Array) -> "_Slices":
-        return _Slices(*(column[chosen] for column in self._columns()))
+        return _Slices(*(column[chosen] for column in vars(self).values()))
 
     def merged(self, width: int) -> "_Slices":
-        """With each `width` neighbours as one."""
+        """The slices, with each `width` neighbours pooled into one."""
         starts = np.arange(0, len(self.peak), width)
-        *sums, _ = (np.add.reduceat(column, starts) for column in self._columns())
-        return _Slices._with_peak(sums, np.maximum.reduceat(self.peak, starts))
+        return _Slices(*(pool.reduceat(column, starts) for pool, column in self._columns()))
 
     def running(self) -> "_Slices":
         """Each slice together with all before it."""
-        *sums, _ = map(np.cumsum, self._columns())
-        return _Slices._with_peak(sums, np.maximum.accumulate(self.peak))
+        return _Slices(*(pool.accumulate(column) for pool, column in self._columns()))
 
     @property
     def variation(self) -> Array:
@@ -98,7 +93,7 @@ class _Slices:
 
     @property
     def may_be_probabilities(self) -> Array:
-        """Or their logarithms, if close to certainty."""
+        """Whether they may be probabilities, or the logarithms of ones close to certainty."""
         return np.asarray(np.isclose(np.abs(self.total), self.magnitude) & (self.peak <= 1))
 
 
@@ -136,17 +131,17 @@ class SliceFinder:
         scale = _Scale.of(actual[kept].astype(np.float64), expected[kept], peak, self._output)
         axes, output = self._axes.items(), self._output
         # Each with whether its indices are too many and too scattered to list.
-        parts = []
+        rated = []
         for joined, ((axis, length), slices) in itertools.product((False, True), axes):
             for chosen in _joined(slices, scale, output) if joined else _suspects(slices, scale):
-                part = _part(slices[chosen], describe(chosen, length, axis), peak, as_output=joined)
-                parts.append((part, _is_vague(_to_name(chosen, length)[0])))
+                own = _rate(slices[chosen], describe(chosen, length, axis), peak, as_output=joined)
+                rated.append((own, _is_vague(_to_name(chosen, length)[0])))
         for chosen in _small(singly, scale):
             where = f"the smallest {100 * len(chosen) / kept.sum():.2g}% of its values"
-            parts.append((_part(singly[chosen], where, peak), False))
+            rated.append((_rate(singly[chosen], where, peak), False))
         # Below 0 dB all have collapsed, and a run of indices is plainer than a list.
-        parts.sort(key=lambda pair: (max(pair[0].snr_db, 0), pair[1]))
-        return parts[0][0] if parts else None
+        rated.sort(key=lambda pair: (max(pair[0].snr_db, 0), pair[1]))
+        return rated[0][0] if rated else None
 
 
 @dataclass(frozen=True)
@@ -265,10 +260,10 @@ def _broken(blocks: _Slices, scale: _Scale) -> Iterator[Array]:
         yield np.nonzero(broken)[0]
 
 
-def _part(
+def _rate(
     slices: _Slices, where: str, output_peak: float, *, as_output: bool = False
 ) -> OutputSlice:
-    """With `as_output`, a small variation on a large offset is the signal too."""
+    """Their pooled SNR. With `as_output`, a small variation on a large offset is signal too."""
     whole = slices.merged(len(slices.peak))
     varies = (whole.count >= _SPREAD_NEEDS) & (whole.variation > _DUST**2 * whole.energy)
     signal = whole.variation if as_output and varies else whole.signal
@@ -279,7 +274,7 @@ def _part(
 
 
 def describe(indices: Array, length: int, axis: str) -> str:
-    """As in `indices 4 to 23 of axis 1`, or `all but index 7 of axis 2`."""
+    """Words such as `indices 4 to 23 of axis 1`, or `all but index 7 of axis 2`."""
     named, all_but = _to_name(indices, length)
     if len(named) == 1:
         which = f"index {named[0]}"

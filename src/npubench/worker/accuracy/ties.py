@@ -6,7 +6,7 @@ from typing import NamedTuple
 import onnx
 
 from npubench.finding import Finding
-from npubench.models.graph.view import MEASURES, Graph, reads
+from npubench.models.graph.view import MEASURES, Graph, named, reads
 from npubench.store.records import ErrorStep
 
 _COMPARISONS = frozenset(("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"))
@@ -17,7 +17,7 @@ _WRONG_DB, _CLOSE_DB = 20.0, 30.0
 
 
 class _Upstream(NamedTuple):
-    # Of the worst of the nearest traced tensors.
+    # The lowest SNR among the nearest traced tensors.
     snr_db: float
     # The last decision since those.
     decision: onnx.NodeProto | None
@@ -37,8 +37,8 @@ def find_cause(graph: Graph, steps: Iterable[ErrorStep], final_db: float) -> Fin
         known = [upstream[name] for name in reads(node) if name in upstream]
         if node.op_type in MEASURES or not (known or node.name in traced):
             continue
-        before_db = min((one.snr_db for one in known), default=_CLOSE_DB)
-        decision = next((one.decision for one in known if one.decision), None)
+        before_db = min((source.snr_db for source in known), default=_CLOSE_DB)
+        decision = next((source.decision for source in known if source.decision), None)
         if known and node.op_type in _DECISIONS:
             decision = node
         after = _Upstream(before_db, decision)
@@ -49,6 +49,6 @@ def find_cause(graph: Graph, steps: Iterable[ErrorStep], final_db: float) -> Fin
             if after.snr_db < _WRONG_DB and before_db >= _CLOSE_DB:
                 if decision is None:
                     return None
-                cause = Finding.of("near_ties", name=decision.name, op_type=decision.op_type)
+                cause = Finding.of("near_ties", **named(decision))
         upstream[node.output[0]] = after
     return cause

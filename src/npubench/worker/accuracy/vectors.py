@@ -52,11 +52,11 @@ class Vectors:
     def measures(self) -> dict[str, Any]:
         if not self.count or self.length < 2:
             return {}
-        found = {
+        measures = {
             "cosine": self.cosine_sum / self.count,
             "least_cosine": self.least_cosine,
             "top1_agreement": self.top1 / self.count,
         }
         if self.length > _TOP:
-            found["top5_agreement"] = self.top5 / self.count
-        return found
+            measures["top5_agreement"] = self.top5 / self.count
+        return measures

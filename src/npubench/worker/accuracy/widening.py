@@ -8,7 +8,7 @@ import bisect
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -112,30 +112,28 @@ def _activations(graph: Graph, original: Graph) -> Iterator[_Site]:
             users = (u for u in graph.consumers[node.output[0]] if u.op_type not in _PASSING_ON)
             names = (user.name for user in filter(None, [writer, *users]))
             yield _Site(node.output[0], rounding.tensor, tuple(names), rounding.low, rounding.high)
-    yield from _operands(graph, original, _is_constant_operand)
+    for node, position, site in _operands(graph, original):
+        # Such a constant has the type of its operator's activations.
+        if node.input[position] in original.stored and not is_parameter(node, position):
+            yield site
 
 
 def _second_operands(graph: Graph, original: Graph) -> Iterator[_Site]:
     """Beside 16-bit activations, only these are narrow."""
-    return _operands(graph, original, lambda _, node, at: node.op_type in PRODUCTS and at == 1)
+    operands = _operands(graph, original)
+    return (site for node, position, site in operands if node.op_type in PRODUCTS and position == 1)
 
 
-def _is_constant_operand(original: Graph, node: onnx.NodeProto, position: int) -> bool:
-    """Such a constant has the type of its operator's activations."""
-    return node.input[position] in original.stored and not is_parameter(node, position)
-
-
-def _operands(
-    graph: Graph, original: Graph, wanted: Callable[[Graph, onnx.NodeProto, int], bool]
-) -> Iterator[_Site]:
+def _operands(graph: Graph, original: Graph) -> Iterator[tuple[onnx.NodeProto, int, _Site]]:
+    """Each rounded operand, after the float model's operator and the operand's position."""
     floats = {node.name: node for node in original.operators}
     for node in (node for node in graph.operators if node.name in floats):
         before = floats[node.name]
         for position, (name, exact) in enumerate(zip(node.input, before.input, strict=False)):
             rounding = graph.producer.get(name)
-            if rounding and rounding.op_type == DEQUANTIZE and wanted(original, before, position):
+            if rounding and rounding.op_type == DEQUANTIZE:
                 live = graph.producer.get(rounding.input[0])
-                yield _Site(name, live.input[0] if live else exact, (node.name,))
+                yield before, position, _Site(name, live.input[0] if live else exact, (node.name,))
 
 
 def _by_layer(sites: Iterator[_Site], users_model: Path) -> list[list[_Site]]:
@@ -153,7 +151,7 @@ def _switch(layer: int) -> str:
 
 
 def _switched(graph: Graph, original: Graph, layers: Sequence[list[_Site]]) -> onnx.ModelProto:
-    """This edits the graph's model."""
+    """Edit the graph's model, so that an input turns each layer's rounding on or off."""
     builder, done = Builder(graph.model.graph, "npubench/"), set()
     for number, sites in enumerate(layers):
         switch = builder.input(_switch(number), [], "bool")
