@@ -176,6 +176,8 @@ class Device:
     name: str
     # The study's own name for it, which the combinations of its settings share.
     family: str = ""
+    # What its name adds to that, as in `vtcm=4`.
+    settings: str = ""
     target: Target
     host: Host = HERE
     # What the accelerator is called in "NPU operators = 4"; None for the CPU itself.

@@ -10,7 +10,7 @@ from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder
 from npubench.errors import InputError
 from npubench.report.files import write_tables
-from npubench.store.records import Failure, Operator, Round
+from npubench.store.records import Failure, Machine, Operator, Round
 
 pytestmark = pytest.mark.fast
 
@@ -147,3 +147,13 @@ def test_a_time_that_is_too_fast_to_be_true_is_no_gain(tmp_path):
     a = published(tmp_path / "a", result(NPU, 4, k=64), result(NPU, 12))
     b = published(tmp_path / "b", result(NPU, 4.01, k=64), result(NPU, 4))
     assert [change.verdict for change in found(a, b).speeds] == ["same", "inconclusive"]
+
+
+def test_a_cells_processor_comes_from_the_manifest_or_else_is_its_whole_machine(tmp_path):
+    machine = Machine(tag="ab12", host="", processor="Chip #2", cores=2, memory_gib=8, system="")
+    made = result(NPU, 5)
+    rounds = tuple(replace(timed, machine=machine) for timed in made.rounds)
+    published(tmp_path, replace(made, rounds=rounds))
+    assert [cell.processor for cell in read_folder(tmp_path).cells.values()] == ["Chip #2"]
+    (tmp_path / "manifest.json").unlink()
+    assert [cell.processor for cell in read_folder(tmp_path).cells.values()] == [machine.name]

@@ -83,6 +83,7 @@ def variants(
         device = Device(
             name=" ".join(words),
             family=str(entry.name),
+            settings=" ".join(words[1:]),
             target=backend.completed(target),
             host=host,
             accelerator=backend.accelerator(target),

@@ -101,6 +101,7 @@ def _upgrade_failure(failure: _Json) -> None:
 
 def _upgrade_entry(entry: _Json) -> None:
     device, workload = entry["cell"]["device"], entry["cell"]["workload"]
+    device["settings"] = device["name"].removeprefix(device.get("family", "")).strip()
     if not device.get("traits", {}).get("packages"):
         device["traits"] = _FIRST_TRAITS.get(device["target"]["backend"], Traits())
         workload["digest"] = entry.get("workload_digest", "")

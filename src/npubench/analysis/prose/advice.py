@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterable, Iterator
 
 import pandas as pd
 
-from npubench.analysis.names import opening
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT, failure_of, fallback_of, why_unchecked
@@ -36,7 +35,7 @@ def repairs(view: View) -> Iterator[Point]:
     missing = _alike(failed, (repr(failure_of(result)) for result in failed["result"]))
     for rows in missing[:MOST_WORKLOADS]:
         first = rows.iloc[0]
-        lead = f"{opening(view.names.device(first.device))} is unavailable."
+        lead = f"{view.names.device(first.device, 'The')} is unavailable."
         if first.status != "unavailable":
             what = f"{_some(view, rows)} on {listing(map(view.names.device, rows['device']))}"
             lead = f"There is no result ({first.status}) for {what}."

@@ -7,7 +7,7 @@ import pandas as pd
 
 from npubench import gate
 from npubench.analysis import ceilings, fallbacks, ladder
-from npubench.analysis.names import chip_title, opening
+from npubench.analysis.names import chip_title
 from npubench.analysis.prose import correctness, costs, estimates, llm, outlook, speed
 from npubench.analysis.prose import ladder as ladder_words
 from npubench.analysis.prose.point import Point, point
@@ -44,7 +44,8 @@ def _wrong(view: View) -> Iterator[Point]:
     worst = wrong.loc[wrong["least_snr_db"].idxmin()]
     same = wrong[(wrong["label"] == worst.label) & (wrong["scheme"] == worst.scheme)]
     places = listing(correctness.where(view, row) for row in same.itertuples())
-    lead = f"{opening(view.names.model(worst))} fails the error gate on {places}"
+    model = view.names.opening(worst.label, view.names.model(worst))
+    lead = f"{model} fails the error gate on {places}"
     if others := len(wrong.drop_duplicates(["label", "scheme"])) - 1:
         lead += f", and so {'do' if others > 1 else 'does'} {counted(others, 'more model')}"
     right = checks[
@@ -70,11 +71,11 @@ def _fallen(view: View) -> Iterator[Point]:
     if found.empty:
         return
     row = view.all_cells.loc[found["cost_pct"].fillna(0).idxmax()]
-    device, model = view.names.device(row.device), view.names.model(row)
-    lead = f"{opening(device)} takes none of the operators of {model}."
+    device, model = view.names.device(row.device, "The"), view.names.model(row)
+    lead = f"{device} takes none of the operators of {model}."
     if row.device_ops:
         share = f"{row.cpu_ops} of the {row.cpu_ops + row.device_ops} operators"
-        lead = f"{opening(device)} leaves {share} of {model} to the CPU."
+        lead = f"{device} leaves {share} of {model} to the CPU."
     if len(found) > 1:
         lead += f" Work falls back in {counted(len(found) - 1, 'more case')}."
     yield point(lead, wording.details(fallbacks.finding(row.result.check.operators).causes))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from npubench.analysis.names import chip_title, opening
+from npubench.analysis.names import chip_title
 from npubench.analysis.view import View
-from npubench.analysis.words import counted, listing
+from npubench.analysis.words import capitalized, counted, listing
 from npubench.grouping import grouped
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.specs import Value, WorkloadSpec
@@ -17,7 +17,7 @@ _MOST_GROUPS, _MOST_VALUES = 4, 3
 def title(view: View) -> str:
     workloads = listing(map(view.names.title, view.swept["label"]))
     kinds = (f"the {view.devices[name].kind}" for name in view.swept["device"])
-    return opening(f"{workloads} on {listing(kinds)}")
+    return view.names.opening(view.swept["label"].iloc[0], f"{workloads} on {listing(kinds)}")
 
 
 def studied(view: View) -> Iterator[str]:
@@ -67,7 +67,7 @@ def measured(view: View) -> Iterator[str]:
         yield f"Nothing was timed{why}."
     else:
         devices = list(dict.fromkeys(map(names.device, timed.drop_duplicates("family")["device"])))
-        subject = opening(listing(devices)) if unreal.empty else f"Only {listing(devices)}"
+        subject = capitalized(listing(devices)) if unreal.empty else f"Only {listing(devices)}"
         yield f"{subject} {'was' if len(devices) == 1 else 'were'} timed on real hardware."
     kinds = [view.devices[name].kind for name in unreal["device"]]
     for kind, rows in unreal.assign(kind=kinds).groupby("kind", sort=False):
