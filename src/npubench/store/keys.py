@@ -23,7 +23,7 @@ from npubench.specs import (
 
 # Raise one of these when a change to the code changes what a probe, a build or a check stores. That
 # costs a user no timings.
-_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 4, 4
+_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 5, 5
 # These do: raise one when the model or input that is timed, its session or the timing changes.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 
