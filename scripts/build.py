@@ -29,6 +29,7 @@ def main(context: Context, output: str) -> None:
         folder=context.empty_folder(entry.model),
         spec=spec,
         fused=entry.fused,
+        rules=entry.cell.device.traits.rules,
     )
     task = context.task(spec.kind.build, job)
     context.save(entry.model, context.run(entry.model, task))

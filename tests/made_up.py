@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from npubench.analysis import fit
+from npubench.backends.qnn import PREDICTOR
 from npubench.config.schema import Config
 from npubench.specs import Cell, Device, Target, Traits, WorkloadSpec
 from npubench.store.records import (
@@ -70,7 +71,7 @@ def basis(**changes):
     """The compile of an ordinary network, with an estimate of 2 ms."""
     network = {"ms": 2.0, "macs": 4_000_000_000, "io_bytes": 150_000, "depth": 50}
     return PredictorInputs(
-        **{"chip": "sa8255", "compiler": fit.shipped().compiler} | network | changes
+        **{"chip": "sa8255", "compiler": fit.shipped(PREDICTOR).compiler} | network | changes
     )
 
 

@@ -4,19 +4,12 @@ Every process imports this table, so it names its functions and imports none of 
 worker thus loads no graph code, and planning loads no runtime.
 """
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from npubench.config import scenarios
-
-
-class Function(str):
-    """A function's name, as MODULE:NAME. Give it to a worker, or call it to import and run it."""
-
-    def __call__(self, *arguments: object) -> Any:
-        return pkgutil.resolve_name(self)(*arguments)
+from npubench.function import Function
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -156,8 +156,27 @@ HERE = Host()
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How a model must be made for a device. Keys hold what differs, so no default may change."""
+
+    # For schemes with integer activations. These two overrule the scheme's own types.
+    signed_only: bool = False
+    symmetric_only: bool = False
+    # Whether a MatMul's live second operand gets 8 bits, unless the scheme's weights have 16.
+    narrow_live_operands: bool = True
+    # Whether weights with a scale per channel may have offsets too.
+    offsets_per_channel: bool = False
+    # Whether a 16-bit Sigmoid or Tanh gets a fixed scale, and not a calibrated one.
+    fixed_scales: bool = True
+    # The highest rank that `lower_rank` leaves.
+    most_axes: int = 5
+    # The operators that `replace_ops` replaces. None is all that it has equivalents for.
+    refused: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Traits:
-    """What the analysis must know of a backend. They are stored, so it needs no backend's code."""
+    """What a cell keeps of its backend, so that its results can be read where that is missing."""
 
     # The distributions whose version can change a result.
     packages: tuple[str, ...] = ()
@@ -169,6 +188,7 @@ class Traits:
     tile: int | None = None
     # The options that change how a model is loaded, and not what is compiled.
     loading_options: tuple[str, ...] = ()
+    rules: Rules = Rules()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from npubench.analysis import fit
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.backends.catalog import BACKENDS
+from npubench.backends.qnn import PREDICTOR
 from npubench.finding import Finding
 from npubench.store.records import Estimate, Operator, PredictorInputs, Workload
 from npubench.store.results import Imported, Reading
@@ -27,7 +28,7 @@ def row_of(cell):
 
 
 def test_a_prediction_is_the_shipped_formula_with_its_band():
-    row, own = row_of(compiled(EMULATOR, basis=basis())), fit.shipped().chips["x_elite"]
+    row, own = row_of(compiled(EMULATOR, basis=basis())), fit.shipped(PREDICTOR).chips["x_elite"]
     c = own.coefficients
     expected = c["call"] + 2 * c["estimate_int8"] + 4 * c["gmacs_int8"] + 0.15 * c["io_mb"]
     assert (row.predicted_ms, row.predicted_for) == (pytest.approx(expected), "x_elite")
@@ -108,7 +109,7 @@ def test_one_compile_gives_every_chip_once():
     cells = [compiled(on(EMULATOR, chip), basis=basis()) for chip in ("sa8797", "8gen3")]
     view = View(study(*cells))
     chips = view.predictions.set_index("chip")["predicted_ms"]
-    assert list(chips.index) == list(fit.shipped().chips)
+    assert list(chips.index) == list(fit.shipped(PREDICTOR).chips)
     assert chips["8gen3"] == view.summary["predicted_ms"][1]
     assert chips["8elite_gen5"] < chips["8gen3"] < chips["8gen1"] < chips["qcs6490"]
 
@@ -154,7 +155,7 @@ def test_with_no_prediction_a_real_chip_is_set_beside_qualcomms_own_measurement(
 def test_a_real_chip_takes_the_compile_of_another_machine():
     elsewhere = compiled(replace(EMULATOR, name="desktop"), basis=basis())
     cached = NPU.target.with_defaults({"context_cache": "1"})
-    chip = replace(NPU, target=cached, traits=BACKENDS["qnn"].traits())
+    chip = replace(NPU, target=cached, traits=BACKENDS["qnn"].traits)
     times = View(study(result(chip, 2), elsewhere)).summary["predicted_ms"]
     assert times[0] == times[1] > 0
 

@@ -13,6 +13,7 @@ from helpers import dense, needs_qnn, normal, save
 
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.cpu.examine import CpuExamination
+from npubench.backends.options import require_unchanged
 from npubench.errors import CellError
 from npubench.specs import Sampling, WorkloadSpec
 from npubench.worker import timing
@@ -118,7 +119,7 @@ def test_a_library_replaced_after_planning_is_neither_checked_nor_timed(own_fold
     library = own_folder / "ep.so"
     library.write_text("one")
     job = check_job(own_folder, target=BACKENDS["ort"].validate(None, {"library": str(library)}))
-    BACKENDS["ort"].preload(job.target)
+    require_unchanged(job.target)
     library.write_text("two")
     timed = RoundJob(checked=job, mode="default", sampling=Sampling(), device_nodes=0)
     for step in (lambda: next(check_model(job)), lambda: timing.load(timed)):

@@ -17,7 +17,8 @@ import yaml
 from helpers import NPU, ROOT, TINY, command, needs_qnn, plan_of, rows_of, run_plan
 from tiny_decoders import write_config
 
-from npubench.backends.qnn import MODES, messages
+from npubench.backends.qnn import messages
+from npubench.backends.qnn.options import MODES
 from npubench.backends.qnn.probe import real_chip
 from npubench.errors import CellError
 from npubench.hardware import drivers

@@ -4,6 +4,7 @@ import pytest
 from helpers import CPU, TINY, plan_of
 
 from npubench.backends.catalog import BACKENDS
+from npubench.backends.cuda import request
 from npubench.backends.providers import drivers
 
 
@@ -19,5 +20,5 @@ def test_without_a_gpu_cuda_is_unavailable_with_the_cure_and_the_rest_runs():
 
 def test_fp32_is_not_rounded_to_tf32_unless_asked():
     backend = BACKENDS["cuda"]
-    plain, asked = (backend.request(backend.validate(None, o)) for o in ({}, {"use_tf32": "true"}))
+    plain, asked = (request(backend.validate(None, o)) for o in ({}, {"use_tf32": "true"}))
     assert (plain.settings, asked.settings) == ({"use_tf32": "0"}, {"use_tf32": "1"})

@@ -7,6 +7,7 @@ import onnxruntime as ort
 import pytest
 from helpers import TINY, dense, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
 
+from npubench.backends import native_log
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.providers import complaints, examine, known, session
 from npubench.backends.providers.base import Request
@@ -122,7 +123,7 @@ import sys, npubench, onnxruntime as ort
 from npubench.backends.catalog import BACKENDS
 ort_backend = BACKENDS["ort"]
 target = ort_backend.validate(None, {"provider": "qnn", "backend_type": "htp"})
-print(ort_backend.program(target, ""))
+print(ort_backend.shipping.set_up(target, ""))
 """
     setup = subprocess.check_output([sys.executable, "-c", script], text=True)
     model = save(tmp_path / "m.onnx", dense())
@@ -206,10 +207,12 @@ def test_tensorrts_one_recording_is_always_given_the_buffers_that_it_holds(tmp_p
     assert np.array_equal(bound.outputs()[0], own.run(None, second)[0])
 
 
+@needs_qnn
 def test_a_mode_that_qnn_refuses_is_no_row_through_this_backend_either(tmp_path, monkeypatch):
-    monkeypatch.setattr(session.native_log, "position", lambda: 0)
-    monkeypatch.setattr(session.native_log, "since", lambda _: "SetPowerConfig failed; continuing")
-    target = BACKENDS["ort"].validate(None, {"provider": "CPU", "htp_performance_mode": "burst"})
-    runner = session.load(target, "default", save(tmp_path / "m.onnx", dense()), {})
+    monkeypatch.setattr(native_log, "position", lambda: 0)
+    monkeypatch.setattr(native_log, "since", lambda _: "SetPowerConfig failed; continuing")
+    options = {"provider": "qnn", "backend_type": "htp", "htp_performance_mode": "burst"}
+    target = BACKENDS["ort"].validate(None, options)
+    runner = BACKENDS["ort"].load(target, "default", save(tmp_path / "m.onnx", dense()), {})
     with pytest.raises(CellError, match="refused the mode burst"):
         runner.confirm()

@@ -2,14 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from calibration import fitting, networks, validation
 from helpers import ROOT
 
 from npubench.analysis import fit, published
 from npubench.analysis.published import Published, Twin
-from npubench.calibration import fitting, networks, validation
+from npubench.backends.qnn import PREDICTOR
 
-TWINS = published.read(fit.CALIBRATED / "twins.csv", Twin)
-PUBLISHED = published.read(fit.CALIBRATED / "published.csv", Published)
+TWINS = published.read(PREDICTOR.folder / "twins.csv", Twin)
+PUBLISHED = published.read(PREDICTOR.folder / "published.csv", Published)
 X_ELITE = [case for case in fitting.cases_of(TWINS, PUBLISHED) if case.chip == "x_elite"]
 
 
@@ -22,7 +23,7 @@ def test_every_measured_network_has_a_twin():
 
 
 def test_the_shipped_fit_comes_from_the_shipped_data():
-    found, shipped = fitting.fitted(fitting.cases_of(TWINS, PUBLISHED)), fit.shipped()
+    found, shipped = fitting.fitted(fitting.cases_of(TWINS, PUBLISHED)), fit.shipped(PREDICTOR)
     assert (found.compiler, found.limits) == (shipped.compiler, shipped.limits)
     assert list(found.chips) == list(shipped.chips)
     for chip, own in shipped.chips.items():
@@ -55,7 +56,7 @@ def test_a_family_has_no_part_in_its_own_predictions():
 
 def test_the_manual_has_the_errors_of_the_shipped_data():
     rows = validation.frame(fitting.left_out(X_ELITE))
-    page = validation.page(rows, fit.shipped())
+    page = validation.page(rows, fit.shipped(PREDICTOR))
     manual = " ".join((ROOT / "docs/validation.md").read_text(encoding="utf-8").split())
     line = next(line for line in page.splitlines() if line.startswith("| Snapdragon X Elite"))
     assert " ".join(line.split()) in manual

@@ -7,6 +7,7 @@ from helpers import ROOT, needs_qnn, normal, parse, save
 
 from npubench.analysis import fit, published
 from npubench.analysis.published import Twin
+from npubench.backends.qnn import PREDICTOR
 
 
 @needs_qnn
@@ -25,7 +26,7 @@ def test_a_twin_is_quantized_and_compiled_as_qualcomm_does(tmp_path):
     assert done.returncode == 0, done.stderr
     (row,) = published.read(tmp_path / table, Twin)
     assert (row.family, row.computed_in, row.depth, row.io_bytes) == ("resnet", "int8", 2, 1024)
-    assert (row.macs, row.compiler) == (2 * 64 * 8 * 512, fit.shipped().compiler)
+    assert (row.macs, row.compiler) == (2 * 64 * 8 * 512, fit.shipped(PREDICTOR).compiler)
     assert row.ms > 0
     model = onnx.load(tmp_path / "results/calibration/models/resnet18/w8a8/model.onnx")
     (scales,) = (one for one in model.graph.initializer if one.name == "w_scale")

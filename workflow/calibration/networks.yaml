@@ -1,7 +1,7 @@
 # The twins: for each network that Qualcomm has measured, how to build its graph.
 #
 # A name is Qualcomm's, with `.component` where a model has several. `build` is a function in
-# src/npubench/calibration/twins/, and `with` holds its arguments. `float` lists operator types
+# twins/, and `with` holds its arguments. `float` lists operator types
 # that its quantized forms leave in float. Validation leaves a whole `family` out at once, so
 # networks that share a design must share a family.
 networks:

@@ -8,9 +8,9 @@ from npubench.analysis.findings import FLOAT_EDGES, Facts, Roof
 from npubench.analysis.latency import time_of
 from npubench.analysis.remedies import schemes
 from npubench.analysis.status import diagnosis, other_precision
+from npubench.backends.catalog import CHIPS
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.finding import Finding
-from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import INTEGERS, bits, scheme_of
 from npubench.store.results import Reading, Result, Study
 

@@ -1,23 +1,22 @@
 """The formula that predicts a chip's time, and the models that it holds for.
 
-workflow/calibration/ finds its coefficients and limits, which ship in calibrated/fit.json.
+Its coefficients and limits are a vendor's own, in its fit.json.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import listing, number
+from npubench.backends.catalog import CHIPS
+from npubench.backends.vendor import Predictor
 from npubench.finding import Finding
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.store.records import PredictorInputs
 from npubench.store.store import adapter
 
-CALIBRATED = Path(__file__).with_name("calibrated")
-# What the NPU computes in, and Qualcomm's name for that precision.
-PRECISIONS = {"fp16": "float", "int8": "w8a8", "int16xint8": "w8a16"}
+# The name of a band that holds for every design.
+ALL = "all"
 # The quantities that the validated networks bound. Each is worded to follow "its".
 QUANTITIES = {
     "depth": "longest chain of convolutions and matrix products is {}",
@@ -55,31 +54,26 @@ class Prediction:
 class ChipFit:
     # Milliseconds for one unit of each of `terms`.
     coefficients: dict[str, float]
-    # 90% of the measurements lie within this factor of their predictions, by `design`.
+    # 90% of the measurements lie within this factor of their predictions, by `design` or for all.
     bands: dict[str, float]
 
     def ms(self, terms: Mapping[str, float]) -> float:
-        return sum(self.coefficients[name] * amount for name, amount in terms.items())
+        return sum(self.coefficients.get(name, 0) * amount for name, amount in terms.items())
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
     compiler: str
-    # The least and the most of each of QUANTITIES. None where it has no such bound.
+    precisions: tuple[str, ...]
+    # The least and the most of any of QUANTITIES. None where it has no such bound.
     limits: dict[str, tuple[float | None, float | None]]
     chips: dict[str, ChipFit]
 
     def require_validated(self, basis: PredictorInputs, precision: str | None) -> None:
         """Raises Withheld for a model that no chip has a prediction for."""
-        require_usable(basis, precision)
-        if basis.compiler != self.compiler:
-            raise Withheld(
-                f"the fit is for Qualcomm's compiler {self.compiler}, not {basis.compiler}. "
-                "Install the onnxruntime-qnn of envs/pins.txt, or run the calibration again",
-                "compiler",
-            )
+        require_usable(basis, precision, self.precisions)
         for name, value in quantities(basis).items():
-            least, most = self.limits[name]
+            least, most = self.limits.get(name, (None, None))
             if least is not None and value < least / _MARGIN:
                 bound = f"at least {_shown(least)}"
             elif most is not None and value > most * _MARGIN:
@@ -93,30 +87,31 @@ class Fit:
     def predict(self, chip: str, basis: PredictorInputs, precision: str | None) -> Prediction:
         """Raises Withheld."""
         self.require_validated(basis, precision)
-        own, given = self.chips.get(chip), terms(basis, precision or "")
-        if own is None or not given.keys() <= own.coefficients.keys():
+        own = self.chips.get(chip)
+        if own is None or f"estimate_{precision}" not in own.coefficients:
             scope = "" if own is None else f" in {precision}"
-            title = SNAPDRAGONS[chip].title
+            title = CHIPS[chip].title
             raise Withheld(f"too few measurements are published for the {title}{scope}", "chip")
-        ms, band = own.ms(given), own.bands[design(basis)]
+        ms, band = own.ms(terms(basis, precision or "")), own.bands.get(design(basis))
+        band = band or own.bands[ALL]
         return Prediction(ms, ms / band, ms * band)
 
 
 @functools.cache
-def shipped() -> Fit:
-    fit: Fit = adapter(Fit).validate_json((CALIBRATED / "fit.json").read_bytes())
+def shipped(predictor: Predictor) -> Fit:
+    fit: Fit = adapter(Fit).validate_json((predictor.folder / "fit.json").read_bytes())
     return fit
 
 
-def require_usable(basis: PredictorInputs, precision: str | None) -> None:
+def require_usable(basis: PredictorInputs, precision: str | None, known: Collection[str]) -> None:
     """Raises Withheld for a compile that no fit could use."""
     if basis.withheld:
         raise Withheld.by(basis.withheld)
     if basis.uncosted_products:
         raise Withheld.by(basis.uncosted, ", so the estimate leaves out arithmetic")
-    if precision not in PRECISIONS:
+    if precision not in known:
         raise Withheld(
-            f"it computes in {precision or 'an unknown type'}, and only {listing(PRECISIONS)} "
+            f"it computes in {precision or 'an unknown type'}, and only {listing(known)} "
             "were validated",
             "precision",
         )

@@ -8,10 +8,11 @@ import pandas as pd
 
 from npubench.analysis import details
 from npubench.analysis.columns import CHECK_KEY
+from npubench.analysis.names import chip_title
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import estimate
+from npubench.backends.catalog import maker
 from npubench.finding import Finding, Remedy
-from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.store.records import Check, Segment
 from npubench.store.results import Result
 
@@ -46,10 +47,11 @@ def frame(checks: pd.DataFrame) -> pd.DataFrame:
 def sentences(check: Check) -> Iterator[str]:
     if check.segments and check.basis:
         total = estimate(sum(part.estimate_ms for part in check.segments))
-        chip = SNAPDRAGONS[FITTED_TO].title
+        chip, vendor = chip_title(check.basis.chip), maker(check.basis.chip)
+        how = f" with {vendor.predictor.compiled_with}" if vendor and vendor.predictor else ""
         yield wording.detail(slowest(check))
         yield (
-            f"Compiled alone for the {chip} in finalization mode 3, its {len(check.segments)} "
+            f"Compiled alone for the {chip}{how}, its {len(check.segments)} "
             f"parts add up to an estimated {total} ms, and the whole to "
             f"{estimate(check.basis.ms)} ms."
         )

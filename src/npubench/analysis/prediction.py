@@ -1,6 +1,6 @@
-"""What a real Snapdragon is expected to take for a cell's model, or why that is unknown."""
+"""What a real chip is expected to take for a cell's model, or why that is unknown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,17 +10,31 @@ from npubench.analysis.columns import CHECK_KEY, PREDICTED
 from npubench.analysis.fit import Prediction, Withheld
 from npubench.analysis.published import Published
 from npubench.analysis.words import sentence
-from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
+from npubench.backends.catalog import CHIPS, USUAL_NPU, vendor_of
+from npubench.backends.vendor import Predictor, Vendor
 from npubench.store.records import PredictorInputs
 from npubench.store.results import Result, Study
 
 
+def vendors(results: Iterable[Result]) -> list[Vendor]:
+    """Those of the results' devices. A language model on no NPU is set against the usual one."""
+    cells = [result.cell for result in results]
+    own = list(filter(None, map(vendor_of, dict.fromkeys(c.device.target.backend for c in cells))))
+    has_rates = any(cell.workload.kind.has_token_rates for cell in cells)
+    return list(filter(None, [vendor_of(USUAL_NPU)])) if has_rates and not own else own
+
+
+def predictor_of(result: Result) -> Predictor | None:
+    vendor = vendor_of(result.cell.device.target.backend)
+    return vendor.predictor if vendor else None
+
+
 def columns(study: Study, result: Result) -> dict[str, Any]:
-    """For the cell's own chip. Empty for a device that is no Snapdragon's NPU."""
+    """For the cell's own chip. Empty for a device whose compiler gives nothing to fit."""
     if result.cell.workload.kind.has_token_rates:
         # analysis/llm/ predicts its rates.
         return {}
-    if result.check.basis is None and result.cell.device.target.chip not in SNAPDRAGONS:
+    if result.check.basis is None and not (predictor_of(result) and own_chip(result)):
         return {}
     return _for_chip(study, result, own_chip(result))
 
@@ -29,9 +43,10 @@ def across_chips(study: Study, checks: pd.DataFrame) -> pd.DataFrame:
     """A row for each fitted chip, for each model that has a prediction for any."""
 
     def rows(result: Result) -> Iterator[details.Row]:
-        found = {chip: _for_chip(study, result, chip) for chip in fit.shipped().chips}
-        if any(row["predicted_ms"] for row in found.values()):
-            for chip, row in found.items():
+        chips = fit.shipped(predictor).chips if (predictor := predictor_of(result)) else ()
+        by_chip = {chip: _for_chip(study, result, chip) for chip in chips}
+        if any(row["predicted_ms"] for row in by_chip.values()):
+            for chip, row in by_chip.items():
                 yield row | {"chip": chip, "predicted_peak_pct": peak_pct(result, row)}
 
     # Devices that differ only in their chip have the same predictions.
@@ -46,30 +61,34 @@ def peak_pct(result: Result, row: Any) -> float | None:
     """The rate that the predicted time gives, as a share of the advertised peak."""
     if not row["predicted_ms"] or not (macs := _macs(result)):
         return None
-    peak = SNAPDRAGONS[row["predicted_for"]].peak_gops.get(result.check.precision or "")
+    peak = CHIPS[row["predicted_for"]].peak_gops.get(result.check.precision or "")
     return peak and 100 * 2 * macs / row["predicted_ms"] / 1e6 / peak
 
 
 def own_chip(result: Result) -> str | None:
     """The cell's chip, or one that was measured and has the same NPU under another name."""
-    chip = result.cell.device.target.chip
-    if chip not in SNAPDRAGONS:
-        return None
-    number = SNAPDRAGONS[chip].soc_model
-    return next((c for c in fit.shipped().chips if SNAPDRAGONS[c].soc_model == number), chip)
+    target = result.cell.device.target
+    vendor = vendor_of(target.backend)
+    chip = vendor.chips.get(target.chip or "") if vendor else None
+    return (chip.predicted_as or target.chip) if chip else None
 
 
 def predicted(study: Study, result: Result, chip: str | None) -> Prediction:
     """Raises Withheld."""
-    basis, options = _basis(study, result), result.cell.device.target.options
-    fit.shipped().require_validated(basis, result.check.precision)
-    if "backend_path" in options:
-        raise Withheld("the compiler in backend_path has an unknown version", "compiler")
-    if int(options.get("vtcm_mb", usual := SNAPDRAGONS[FITTED_TO].vtcm_mb)) != usual:
-        raise Withheld(f"only a vtcm_mb of {usual} was validated", "vtcm")
+    target, precision = result.cell.device.target, result.check.precision
+    if (predictor := predictor_of(result)) is None:
+        raise Withheld(f"no fit is installed for the backend {target.backend}", "no_fit")
+    basis, fitted = _basis(study, result), fit.shipped(predictor)
+    fit.require_usable(basis, precision, fitted.precisions)
+    if basis.compiler != fitted.compiler:
+        versions = f"{predictor.compiler} {fitted.compiler}, not {basis.compiler}"
+        raise Withheld(f"the fit is for {versions}. {predictor.compiler_cure}", "compiler")
+    fitted.require_validated(basis, precision)
+    if predictor.objection and (objection := predictor.objection(target)):
+        raise Withheld(objection, objection)
     if chip is None:
         raise Withheld("this machine's chip is none that npubench knows", "unknown_chip")
-    return fit.shipped().predict(chip, basis, result.check.precision)
+    return fitted.predict(chip, basis, precision)
 
 
 def why_not(study: Study, result: Result) -> Withheld | None:
@@ -81,9 +100,10 @@ def why_not(study: Study, result: Result) -> Withheld | None:
 
 
 def publication(result: Result, chip: str | None) -> Published | None:
-    check = result.check
-    whole = chip and check.device_ops and not check.cpu_ops
-    return published.like(_macs(result), check.precision, chip or "") if whole else None
+    check, predictor, macs = result.check, predictor_of(result), _macs(result)
+    if not (predictor and macs and check.device_ops) or check.cpu_ops:
+        return None
+    return published.by_work(predictor.folder).get((macs, check.precision, chip or ""))
 
 
 def _macs(result: Result) -> int | None:
@@ -114,8 +134,8 @@ def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:
     if theirs := publication(result, chip):
         row |= {"published_ms": theirs.latency_ms, "published_for": theirs.network}
     try:
-        found = predicted(study, result, chip)
+        time = predicted(study, result, chip)
     except Withheld as why:
         return row | {"prediction_reason": sentence(str(why))}
-    times = dict(zip(PREDICTED, (found.ms, found.lo_ms, found.hi_ms), strict=True))
+    times = dict(zip(PREDICTED, (time.ms, time.lo_ms, time.hi_ms), strict=True))
     return row | times | {"predicted_for": chip}

@@ -1,4 +1,4 @@
-"""Qualcomm's published measurements, and the twins that stand for its networks."""
+"""A vendor's published measurements, and the twins that stand for its networks."""
 
 import csv
 import functools
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npubench.analysis.fit import CALIBRATED
 from npubench.finding import Finding
 from npubench.store.records import PredictorInputs
 from npubench.store.store import adapter
@@ -17,7 +16,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, kw_only=True)
 class Published:
     network: str
-    # As Qualcomm names it.
+    # As its publisher names it.
     precision: str
     chip: str
     latency_ms: float
@@ -36,6 +35,9 @@ class Twin(PredictorInputs):
 
 
 def read(path: Path, kind: type[T]) -> list[T]:
+    """Empty if the vendor has no such file."""
+    if not path.exists():
+        return []
     with path.open(encoding="utf-8", newline="") as file:
         rows: list[dict[str, Any]] = [
             {name: text for name, text in row.items() if text} for row in csv.DictReader(file)
@@ -45,16 +47,12 @@ def read(path: Path, kind: type[T]) -> list[T]:
     return list(map(adapter(kind).validate_python, rows))
 
 
-def like(macs: int | None, computed_in: str | None, chip: str) -> Published | None:
-    """The measurement of a network that has exactly these MACs, which is as good as a name."""
-    return by_work().get((macs, computed_in, chip)) if macs else None
-
-
 @functools.cache
-def by_work() -> dict[tuple[int | None, str | None, str], Published]:
-    twins = {(twin.network, twin.precision): twin for twin in read(CALIBRATED / "twins.csv", Twin)}
+def by_work(folder: Path) -> dict[tuple[int | None, str | None, str], Published]:
+    """By MACs, precision and chip. A network's exact MACs are as good as its name."""
+    twins = {(twin.network, twin.precision): twin for twin in read(folder / "twins.csv", Twin)}
     return {
-        (twin.macs, twin.computed_in, one.chip): one
-        for one in read(CALIBRATED / "published.csv", Published)
-        if (twin := twins.get((one.network, one.precision))) and not one.cpu_layers
+        (twin.macs, twin.computed_in, row.chip): row
+        for row in read(folder / "published.csv", Published)
+        if (twin := twins.get((row.network, row.precision))) and not row.cpu_layers
     }

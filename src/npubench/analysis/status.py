@@ -8,7 +8,7 @@ from npubench.analysis.remedies import for_cell
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import number, placement
 from npubench.finding import Finding
-from npubench.models.schemes.catalog import precision, scheme_of
+from npubench.models.schemes.catalog import by_rules, precision, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Failure
 from npubench.store.results import Result, Study
@@ -52,6 +52,9 @@ def _remarks(result: Result) -> Iterator[str]:
     check = result.check
     if other := other_precision(result):
         yield wording.detail(other)
+    if (own := by_rules(asked := scheme_of(result.cell), result.cell.device.traits.rules)) != asked:
+        types = f"{'symmetric ' if own.symmetric else ''}{own.activations} and {own.weights}"
+        yield f"By the device's rules, its activations and weights are {types}."
     if why := why_no_estimate(result):
         yield f"No estimate: {wording.detail(why)}."
     yield from (*check.remarks, *check.dropped_options.values())

@@ -1,1 +1,1 @@
-"""Code that drives one runtime or compiler, behind the protocol in `backend.py`."""
+"""Code that drives one runtime or compiler, behind the records in `backend.py`."""

@@ -1,21 +1,23 @@
-"""What every backend provides.
+"""What a backend declares: the few things that each one has, and records for what only some have.
 
-A backend's top module is imported while planning, so it imports no runtime. `examiner` imports the
-code for probes and checks, and `loader` the code for timed rounds, which needs no graph code.
+Planning and the report import a backend's top module, so that imports no runtime.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import fnmatch
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from npubench.backends.options import Rule, apply_rules
-from npubench.errors import CellError, InputError, choose
-from npubench.specs import Target, Traits
-from npubench.store.records import Check, PredictorInputs, Probe
+from npubench.backends.options import Modes, Options
+from npubench.backends.vendor import Vendor
+from npubench.errors import InputError
+from npubench.function import Function
+from npubench.specs import Rules, Target, Traits
+from npubench.store.records import Check, Probe, Record
 
 if TYPE_CHECKING:
     from npubench.models.graph.view import Graph
@@ -52,169 +54,117 @@ class Examination(Protocol):
         """The results so far. Called after loading, and again after the last run."""
 
 
-class Examiner(NamedTuple):
-    """The untimed work of a backend. Both take a scratch folder last, and raise CellError."""
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    """How a backend's hardware is found, and what answers where there is none."""
 
-    # Finds out whether the device is there, and whether it is real.
-    probe: Callable[[Target, Path], Probe]
-    examine: Callable[[Target, Path, Graph, Path], Examination]
-
-
-class Estimator(Protocol):
-    """Compiles a model for the chip that the predictions are fitted to, in a new folder."""
-
-    def __call__(
-        self, target: Target, model: Path, graph: Graph, folder: Path
-    ) -> PredictorInputs: ...
-
-
-class Loader(Protocol):
-    """The module that loads a model as a user would."""
-
-    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner: ...
-
-    def program(self, target: Target, mode: str) -> str:
-        """Python lines that set `options` up as `load` does, for a winner's device.py.
-
-        They find the device where they run, and set `emulation` to a sentence if it is no real
-        one. They may use that file's `ort`, `os`, `sys`, `HERE`, `warn` and `beside`.
-        """
-
-
-class Backend(ABC):
-    name: str
-    # The distributions whose version can change a result.
-    packages: Sequence[str]
-    # What it is called in "NPU operators = 4". None where the CPU is all there is.
-    accelerator_name: str | None = None
-    modes: Sequence[str] = ("default",)
-    default_modes: Sequence[str] = modes
-    # Set where a mode is a choice of the compiler's: the option that it becomes in the target.
-    mode_option: str | None = None
-    # Whether it has no device to run on, so that nothing is ever timed.
-    only_compiles: bool = False
-    # Whether its probe loads no native code, and so needs no worker on this machine.
-    probes_in_process: bool = False
-    # What is used if the hardware is absent, as in "npu used ...".
+    # As in "npu used ...".
     stand_in: str = "a stand-in"
-    # Whether installing a driver may replace that stand-in, although no package has changed.
-    stand_in_yields: bool = False
-    # Whether it takes a user's .tflite file, and not only ONNX models.
-    reads_tflite: bool = False
-    # The providers whose precompiled models it runs. None if its options choose the provider.
-    precompiled_by: Sequence[str] | None = ()
-    option_rules: Mapping[str, Rule] = {}
-    default_options: Mapping[str, str] = {}
-    # What `bench` writes into its study, so that its verdict is fair to the device.
-    best_options: Mapping[str, str] = {}
-    # Defaults for timed cells, which make loading quicker. A cold start goes without them.
-    loading_options: Mapping[str, str] = {}
     # The kinds of hardware whose drivers can change a result.
     driver_kinds: Sequence[str] = ()
-    # Whether its options can choose other hardware, which then has ceilings of its own.
-    options_choose_hardware: bool = True
-    # Shorter names for options, to use in a device's name.
-    short_names: Mapping[str, str] = {}
-    # What `tune` tries: modes, and values of options.
-    tuned_modes: Sequence[str] = ()
-    tuned_options: Mapping[str, Sequence[str]] = {}
-    # Matrix sizes that are no multiple of this waste part of the accelerator.
-    tile: int | None = None
-    # For language models: whether it runs ONNX Runtime's own attention on a cache in the host's
-    # memory, and whether it is at its best with integer activations.
-    fuses_attention: bool = False
-    wants_integers: bool = False
+    # Whether installing a driver may replace the stand-in, although no package has changed.
+    driver_may_appear: bool = False
+    # Whether its probe loads no native code, and so needs no worker on this machine.
+    probed_in_process: bool = False
+    # Those of its accelerators that are only faster libraries for the CPU.
+    cpu_libraries: Collection[str] = ()
+    # The options of each device that `doctor` tries, if it has several. Asked in a worker.
+    survey: Callable[[], Sequence[Mapping[str, str]]] | None = None
 
-    def traits(self) -> Traits:
-        return Traits(
-            packages=tuple(self.packages),
-            stand_in=self.stand_in,
-            compiles_each_mode=self.mode_option is not None,
-            tile=self.tile,
-            loading_options=tuple(self.loading_options),
-        )
 
-    def accelerator(self, target: Target) -> str | None:
-        return self.accelerator_name
+@dataclass(frozen=True, kw_only=True)
+class Formats:
+    """What a backend takes beside plain ONNX models."""
+
+    tflite: bool = False
+    # Patterns for the providers whose precompiled models it runs.
+    precompiled_by: Sequence[str] = ()
+    # A language model with ONNX Runtime's own attention, on a cache in the host's memory.
+    fused_attention: bool = False
 
     def runs(self, provider: str) -> bool:
-        """Whether it may run a model that this provider has compiled."""
-        return self.precompiled_by is None or provider in self.precompiled_by
+        return any(fnmatch.fnmatchcase(provider, pattern) for pattern in self.precompiled_by)
 
-    def runs_on_cpu(self, target: Target) -> bool:
-        """True for the CPU, and where the "accelerator" is only a faster library for it."""
-        return self.accelerator(target) is None
+
+@dataclass(frozen=True, kw_only=True)
+class Shipping:
+    """What goes into a winner's folder for the device."""
+
+    # From a target and a mode, the lines of device.py that set `options` up as `load` does. They
+    # find the device where they run, and set `emulation` to a sentence if it is no real one. They
+    # may use that file's `ort`, `os`, `sys`, `HERE`, `warn` and `beside`.
+    set_up: Callable[[Target, str], str] | None = None
+    # Further files, by name. A runtime other than ONNX Runtime gives a device.py of its own.
+    files: Callable[[Target], Mapping[str, bytes]] | None = None
+    # A worker's job: from a target, a model and the path to write, it yields a `Precompiled`.
+    precompile: Function | None = None
+    # The input types that the device narrows in silence, so that `load()` must check the values.
+    narrowed_types: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Precompiled(Record):
+    # What must be the same wherever it is loaded. `require_match` in the winner's npu.py gets it.
+    made_for: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    name: str
+    # The distributions whose version can change a result. A name may be a pattern.
+    packages: tuple[str, ...]
+    # What it is called in "NPU operators = 4". None where the CPU is all there is.
+    accelerator: Callable[[Target], str | None] = lambda _: "NPU"
+    # Whether the device is there and real. Both take a scratch folder last, and raise CellError.
+    probe: Callable[[Target, Path], Probe]
+    examine: Callable[[Target, Path, Graph, Path], Examination]
+    # These may crash or hang, so the check is saved first. The one adds what takes a further
+    # compile, and the other tries the dropped options of a check that can be timed.
+    complete_check: Callable[[Examination, Check], Check] | None = None
+    try_options: Callable[[Target, Path, Feed, Check], Check] | None = None
+    # From a target, a mode, a model and a feed to a `Runner`. Without it, nothing is ever timed.
+    load: Function | None = None
+    hardware: Hardware = field(default_factory=Hardware)
+    modes: Modes = field(default_factory=Modes)
+    options: Options = field(default_factory=Options)
+    takes: Formats = field(default_factory=Formats)
+    # Without it, `tune` can't search the backend.
+    shipping: Shipping | None = None
+    vendor: Vendor | None = None
 
     def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         """Check a device's settings and spell them out. Raises InputError."""
-        if chip is not None:
+        if chip is not None and self.vendor:
+            chip = self.vendor.chip_named(chip)
+        target = self.options.validate(Target(backend=self.name, chip=chip, options=options))
+        if chip is not None and not self.vendor:
             raise InputError(f"the {self.name} backend uses this machine's device; remove `chip`.")
-        return Target(backend=self.name, options=self.validate_options(options))
-
-    def validate_options(self, options: Mapping[str, str]) -> dict[str, str]:
-        return {**self.default_options, **apply_rules(options, self.option_rules)}
-
-    def completed(self, target: Target) -> Target:
-        """With further defaults. A device is named after one of those whenever a sweep sets it."""
         return target
-
-    def validate_mode(self, mode: str) -> str:
-        """Raises InputError."""
-        return choose("mode", mode, self.modes)
 
     def in_mode(self, target: Target, mode: str | None) -> Target:
         """The target to check for a mode. It differs only where each mode is compiled apart."""
-        if self.mode_option is None or mode is None:
+        if self.modes.option is None or mode is None:
             return target
-        return replace(target, options={**target.options, self.mode_option: mode})
+        return replace(target, options={**target.options, self.modes.option: mode})
 
-    def probed_as(self, target: Target) -> Target:
-        """The target without the options that can't change what a probe finds."""
-        return target
+    @functools.cached_property
+    def traits(self) -> Traits:
+        packages = [name for pattern in self.packages for name in _distributions(pattern)]
+        return Traits(
+            packages=tuple(packages or (pattern.rstrip("*") for pattern in self.packages)),
+            stand_in=self.hardware.stand_in,
+            compiles_each_mode=self.modes.option is not None,
+            tile=self.vendor.tile if self.vendor else None,
+            loading_options=tuple(self.options.loading),
+            rules=self.vendor.rules if self.vendor else Rules(),
+        )
 
-    def survey(self) -> Sequence[Mapping[str, str]]:
-        """The options of each device that `doctor` tries. Asked in a worker."""
-        return [{}]
 
-    def require_unchanged(self, target: Target) -> None:  # noqa: B027
-        """Raise CellError if a file that the target names has changed since it was planned."""
+def _distributions(pattern: str) -> list[str]:
+    if "*" not in pattern:
+        return [pattern]
+    # Imported here, because every worker imports this module.
+    from importlib import metadata
 
-    @abstractmethod
-    def examiner(self) -> Examiner: ...
-
-    def loader(self) -> Loader:
-        raise CellError("unsupported", f"{self.name} only compiles, so there is nothing to time.")
-
-    def estimator(self) -> Estimator | None:
-        """None where there are no predictions, and no estimates by part of the graph."""
-        return None
-
-    def probe(self, target: Target, scratch: Path) -> Probe:
-        return self.examiner().probe(target, scratch)
-
-    def examine(self, target: Target, model: Path, graph: Graph, scratch: Path) -> Examination:
-        self.require_unchanged(target)
-        return self.examiner().examine(target, model, graph, scratch)
-
-    def completed_check(self, examination: Examination, check: Check) -> Check:
-        """With what takes a further compile. That may crash or hang, so save the check first."""
-        return check
-
-    def try_options(self, target: Target, model: Path, feed: Feed, check: Check) -> Check:
-        """For a check that can be timed: try those of its dropped options that might crash."""
-        return check
-
-    def preload(self, target: Target) -> None:
-        """What a round does before `load`, so that it is no part of the loading time."""
-        self.require_unchanged(target)
-        self.loader()
-
-    def load(self, target: Target, mode: str, model: Path, feed: Feed) -> Runner:
-        return self.loader().load(target, mode, model, feed)
-
-    def program(self, target: Target, mode: str) -> str:
-        return self.loader().program(target, mode)
-
-    def program_files(self, target: Target) -> Mapping[str, bytes]:
-        """The files that those lines need in the winner's folder, by name."""
-        return {}
+    names = {str(package.name).lower().replace("_", "-") for package in metadata.distributions()}
+    return sorted(fnmatch.filter(names, pattern))

@@ -1,12 +1,10 @@
 """NVIDIA's GPUs, through the CUDA provider of onnxruntime-gpu."""
 
-import functools
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from npubench.backends.options import Rule, count, one_of, switch
-from npubench.backends.providers import drivers, installed, known
-from npubench.backends.providers.base import ProviderBackend, Request
+from npubench.backends.options import Options, Rule, count, one_of, switch
+from npubench.backends.providers import drivers, known
+from npubench.backends.providers.base import Request, provider_backend
 from npubench.errors import CellError
 from npubench.specs import Target
 from npubench.store.records import Probe
@@ -24,34 +22,37 @@ _OPTIONS: dict[str, Rule] = {
 }
 
 
-class Cuda(ProviderBackend):
-    name = "cuda"
-    option_rules = _OPTIONS
-    # The provider's own default rounds the operands of an fp32 product to 10 bits.
-    default_options: Mapping[str, str] = {"use_tf32": "0"}
-    short_names: Mapping[str, str] = {
-        "enable_cuda_graph": "graph",
-        "cudnn_conv_algo_search": "search",
-    }
-    tuned_options: Mapping[str, Sequence[str]] = {"prefer_nhwc": ("1",), "use_tf32": ("1",)}
+def request(target: Target) -> Request:
+    return Request(provider=known.CUDA.name, options=target.options)
 
-    @functools.cached_property
-    def packages(self) -> Sequence[str]:  # type: ignore[override]
-        return ["onnxruntime-gpu", *installed.distributions("nvidia-cudnn", "nvidia-cublas")]
 
-    def request(self, target: Target) -> Request:
-        return Request(provider=known.CUDA.name, options=target.options)
+def _probe(target: Target, scratch: Path) -> Probe:
+    from npubench.backends.providers.examine import probe
 
-    def probe(self, target: Target, scratch: Path) -> Probe:
-        try:
-            return super().probe(target, scratch)
-        except CellError as error:
-            # The runtime's message is about the first library that it missed, whatever the cause.
-            gpus, index = len(drivers.nvidia()), int(target.options.get("device_id", 0))
-            if not gpus:
-                reason = f"There is no NVIDIA GPU with a working driver. {error}"
-            elif index >= gpus:
-                reason = f"device_id is {index}, but this machine's GPUs are 0 to {gpus - 1}."
-            else:
-                raise
-            raise CellError("unavailable", reason) from error
+    try:
+        return probe(request, target, scratch)
+    except CellError as error:
+        # The runtime's message is about the first library that it missed, whatever the cause.
+        gpus, index = len(drivers.nvidia()), int(target.options.get("device_id", 0))
+        if not gpus:
+            reason = f"There is no NVIDIA GPU with a working driver. {error}"
+        elif index >= gpus:
+            reason = f"device_id is {index}, but this machine's GPUs are 0 to {gpus - 1}."
+        else:
+            raise
+        raise CellError("unavailable", reason) from error
+
+
+BACKEND = provider_backend(
+    request,
+    name="cuda",
+    packages=("onnxruntime-gpu", "nvidia-cublas*", "nvidia-cudnn*"),
+    probe=_probe,
+    options=Options(
+        _OPTIONS,
+        # The provider's own default rounds the operands of an fp32 product to 10 bits.
+        defaults={"use_tf32": "0"},
+        tuned={"prefer_nhwc": ("1",), "use_tf32": ("1",)},
+        short_names={"enable_cuda_graph": "graph", "cudnn_conv_algo_search": "search"},
+    ),
+)

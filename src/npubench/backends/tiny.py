@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 
+from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 
 
@@ -14,9 +15,12 @@ class Tiny:
     dtype: str
     graph: str
 
+    def view(self) -> Graph:
+        header = '<ir_version: 10, opset_import: ["" : 21]>'
+        return Graph(onnx.parser.parse_model(f"{header} {self.graph}"))
+
     def serialized(self) -> bytes:
-        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {self.graph}')
-        return model.SerializeToString()
+        return self.view().model.SerializeToString()
 
     def write(self, folder: Path) -> Path:
         path = folder / f"tiny-{self.dtype}.onnx"

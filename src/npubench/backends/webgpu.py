@@ -1,10 +1,10 @@
 """Any GPU through the WebGPU plugin: Vulkan, Direct3D 12 or Metal."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from npubench.backends.options import Rule, one_of, refused, switch
+from npubench.backends.options import Modes, Options, Rule, one_of, refused, switch
 from npubench.backends.providers import known
-from npubench.backends.providers.base import ProviderBackend, Request
+from npubench.backends.providers.base import GPU, Request, provider_backend
 from npubench.errors import choose
 from npubench.specs import Target
 
@@ -20,24 +20,24 @@ _OPTIONS: dict[str, Rule] = {
 }
 
 
-class WebGpu(ProviderBackend):
-    name = "webgpu"
-    packages = ("onnxruntime", "onnxruntime-ep-webgpu")
-    default_modes = tuned_modes = _MODES[:1]
+def request(target: Target) -> Request:
+    preference = target.options.get(_PREFERENCE, _MODES[0]).replace("_", "-")
+    return Request(provider=known.WEBGPU.name, options={**target.options, _PREFERENCE: preference})
+
+
+BACKEND = provider_backend(
+    request,
+    name="webgpu",
+    packages=("onnxruntime", "onnxruntime-ep-webgpu"),
+    hardware=replace(GPU, stand_in="a software adapter"),
     # A mode may pick another GPU, so each has a check of its own.
-    mode_option = _PREFERENCE
-    stand_in = "a software adapter"
-    option_rules = _OPTIONS
-    short_names: Mapping[str, str] = {"preferredLayout": "layout", "enableGraphCapture": "graph"}
-    tuned_options: Mapping[str, Sequence[str]] = {"preferredLayout": ("NCHW",)}
-
-    def validate_mode(self, mode: str) -> str:
-        return choose("mode", mode.replace("-", "_"), _MODES)
-
-    def probed_as(self, target: Target) -> Target:
-        return Target(backend=self.name)
-
-    def request(self, target: Target) -> Request:
-        preference = target.options.get(_PREFERENCE, _MODES[0]).replace("_", "-")
-        options = {**target.options, _PREFERENCE: preference}
-        return Request(provider=known.WEBGPU.name, options=options)
+    modes=Modes(
+        _MODES, parse=lambda m: choose("mode", m.replace("-", "_"), _MODES), option=_PREFERENCE
+    ),
+    options=Options(
+        _OPTIONS,
+        tuned={"preferredLayout": ("NCHW",)},
+        short_names={"preferredLayout": "layout", "enableGraphCapture": "graph"},
+        probed=(),
+    ),
+)

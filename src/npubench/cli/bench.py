@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, USUAL_NPU
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.models.formats import TFLITE, of_file
@@ -87,7 +87,7 @@ def bench(
     study = {
         "sweeps": [sweep | axes for sweep in sweeps],
         "devices": [
-            one | {"options": dict(BACKENDS[one["backend"]].best_options)} for one in devices
+            one | {"options": dict(BACKENDS[one["backend"]].options.best)} for one in devices
         ],
         "timing": {
             "rounds": rounds or _ROUNDS,
@@ -111,4 +111,5 @@ def bench(
 
 
 def _usual(models: list[str]) -> list[str]:
-    return ["litert", "vela"] if all(of_file(Path(m)) is TFLITE for m in models) else ["cpu", "qnn"]
+    only_tflite = all(of_file(Path(model)) is TFLITE for model in models)
+    return ["litert", "vela"] if only_tflite else ["cpu", USUAL_NPU]

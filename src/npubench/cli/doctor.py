@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, working
 from npubench.errors import InputError, choose
 from npubench.paths import PYTHON_VARIABLE
 
@@ -27,7 +27,7 @@ def doctor(
 ) -> None:
     """Say whether the NPU is used at all, by running a tiny model on every backend.
 
-    On a real Snapdragon it also tests npubench's assumptions, and writes the result to a file.
+    On a real NPU it also tests npubench's assumptions, and writes the result to a file.
     It names no user, host or folder, so its output can go into a bug report.
     """
     # Imported here, so that the other commands and --help start without them.
@@ -37,7 +37,8 @@ def doctor(
 
     if not 0 < timeout <= 3600:
         raise InputError(f"--timeout must be above 0 and at most 3600 seconds, not {timeout:g}.")
-    names = dict.fromkeys(choose("backend", name, BACKENDS) for name in backends or BACKENDS)
+    asked = backends or [backend.name for backend in working()]
+    names = dict.fromkeys(choose("backend", name, BACKENDS) for name in asked)
     found = survey(list(names), timeout, local_host(python))
     facts = json.dumps(asdict(found), indent=2)
     print(facts if as_json else text(found))

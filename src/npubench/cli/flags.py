@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, USUAL_NPU
 from npubench.errors import InputError, choose, unknown
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.paths import HUB_PREFIX, names_function
@@ -95,7 +95,8 @@ def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, 
 def device(text: str) -> tuple[str, str | None]:
     """The backend and the chip in `qnn:8gen3`. `npu` is the default study's name for `qnn`."""
     backend, _, chip = text.partition(":")
-    return choose("device", "qnn" if backend.lower() == "npu" else backend, BACKENDS), chip or None
+    backend = USUAL_NPU if backend.lower() == "npu" else backend
+    return choose("device", backend, BACKENDS), chip or None
 
 
 def devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:
@@ -107,7 +108,7 @@ def devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict
         errors = []
         for one in found:
             try:
-                one["modes"].append(BACKENDS[one["backend"]].validate_mode(mode))
+                one["modes"].append(BACKENDS[one["backend"]].modes.validate(mode))
             except InputError as error:
                 errors.append(f"{one['backend']}: {error}")
         if len(errors) == len(found):

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, USUAL_NPU
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
 from npubench.models.decoder.known import ARCHITECTURES
@@ -52,7 +52,7 @@ def llm(
     text: Annotated[Words, repeated("--text", "FILE", "Text to judge the quality on.")] = None,
     calibration: Annotated[Words, repeated("--calibration", "FILE", "Text to quantize by.")] = None,
     predict_only: Annotated[
-        bool, typer.Option("--predict-only", help="GenieX's rates, from config.json alone.")
+        bool, typer.Option("--predict-only", help="Predicted rates, from config.json alone.")
     ] = False,
     compile_only: Annotated[
         bool, typer.Option("--compile-only", help="Placement too, but no run.")
@@ -74,7 +74,8 @@ def llm(
     from npubench.commands.studies import run_study
     from npubench.execution.launcher import Launcher
 
-    usual = [f"qnn:{chip}" for chip in fit.shipped().chips] if predict_only else ["cpu", "qnn"]
+    chips = fit.chips(BACKENDS[USUAL_NPU].vendor)
+    usual = [f"{USUAL_NPU}:{chip}" for chip in chips] if predict_only else ["cpu", USUAL_NPU]
     devices = flags.devices(listed(device) or usual, listed(mode), [])
     sizes = {"context": listed(context), "chunk": listed(chunk), "layers": layers}
     common = {
@@ -106,6 +107,6 @@ def llm(
 
 
 def _usual_schemes(device: dict[str, Any], predict_only: bool) -> list[str]:
-    schemes = _NPU_SCHEMES if BACKENDS[device["backend"]].wants_integers else _CPU_SCHEMES
+    schemes = _NPU_SCHEMES if BACKENDS[device["backend"]].vendor else _CPU_SCHEMES
     # Only 4 bits are predicted.
     return schemes[-1:] if predict_only else schemes

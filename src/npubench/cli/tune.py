@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, USUAL_NPU
 from npubench.cli import flags
 from npubench.cli.flags import listed, repeated
 from npubench.errors import CellError, InputError, choose
@@ -18,7 +18,7 @@ def tune(
     model: Annotated[
         str, typer.Argument(help="An ONNX file, hf://owner/repo/file, or a workload's name.")
     ],
-    device: Annotated[str, typer.Option(metavar="BACKEND[:CHIP]")] = "qnn",
+    device: Annotated[str, typer.Option(metavar="BACKEND[:CHIP]")] = USUAL_NPU,
     min_snr_db: flags.MinSnr = None,
     min_cosine: flags.MinCosine = None,
     min_top1_agreement: flags.MinTop1 = None,
@@ -61,7 +61,7 @@ def tune(
     from npubench.store.store import Store
 
     backend, chip = flags.device(device)
-    if not BACKENDS[backend].tuned_modes:
+    if not BACKENDS[backend].shipping:
         raise InputError(f"tune can't search {backend}. Sweep its schemes and options in a study.")
     for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
     (base,) = without_empty(flags.sweeps([model], dim, inputs, calibration, for_files))
@@ -84,7 +84,8 @@ def tune(
         WORKLOADS[model.lower()].forms if "workload" in base and model.lower() in WORKLOADS else {}
     )
     fixed = {given.lower() for given in base.get("params", ())}
-    modes = [*map(BACKENDS[backend].validate_mode, listed(mode))] or BACKENDS[backend].tuned_modes
+    known = BACKENDS[backend].modes
+    modes = [*map(known.validate, listed(mode))] or known.names[: known.tuned]
     space = Space(
         schemes=[choose("scheme", one, SCHEMES) for one in listed(scheme)] or every,
         # An emulator has no modes.

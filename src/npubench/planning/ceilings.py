@@ -20,7 +20,7 @@ def names_of(cells: Iterable[Cell], environments: Environments) -> Names:
     names = []
     for cell in {(cell.device.name, cell.mode): cell for cell in cells}.values():
         target, environment = cell.device.target, environments.key(cell.device)
-        per_options = BACKENDS[target.backend].options_choose_hardware
+        per_options = BACKENDS[target.backend].options.choose_hardware
         key = keys.ceiling(target, cell.mode, environment, per_options=per_options)
         names.append((cell.device.name, cell.mode, f"ceilings/{key}.json"))
     return names

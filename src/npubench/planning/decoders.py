@@ -67,7 +67,7 @@ def emulated_s(spec: WorkloadSpec) -> float:
 
 
 def can_be_fused(spec: WorkloadSpec, scheme: Scheme, backend: Backend) -> bool:
-    return backend.fuses_attention and forms.can_be_fused(sizes.built(spec), scheme)
+    return backend.takes.fused_attention and forms.can_be_fused(sizes.built(spec), scheme)
 
 
 def _specs(axes: Axes, checkpoint: Checkpoint, files: Files) -> Iterator[WorkloadSpec]:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, CHIPS
 from npubench.config import limits
 from npubench.config.document import Document, Key
 from npubench.config.schema import Config, DeviceEntry, Sweep, points
 from npubench.errors import InputError, choose
-from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.planning import environments
 from npubench.privacy import redact_path
@@ -56,9 +55,9 @@ def variants(
     """The device with each combination of its settings, named after those that differ."""
     backend = BACKENDS[entry.backend]
     with document.at(*key, "modes"):
-        asked = sweep.modes or entry.modes or backend.default_modes
+        asked = sweep.modes or entry.modes or backend.modes.names[:1]
         try:
-            modes = list(dict.fromkeys(map(backend.validate_mode, asked)))
+            modes = list(dict.fromkeys(map(backend.modes.validate, asked)))
         except InputError as error:
             raise InputError(f"{error} (That is for the device '{entry.name}'.)") from error
     with document.at(*key):
@@ -76,19 +75,20 @@ def variants(
     for target in targets:
         words = [str(entry.name), *([str(target.chip)] if len(entry.chip or ()) > 1 else [])]
         words += [
-            f"{backend.short_names.get(name, name)}={_shown(value)}"
+            f"{backend.options.short_names.get(name, name)}={_shown(value)}"
             for name, value in target.options.items()
             if any(options.get(name) != value for options in own)
         ]
+        accelerator = backend.accelerator(target)
         device = Device(
             name=" ".join(words),
             family=str(entry.name),
-            target=backend.completed(target),
+            target=backend.options.complete(target) if backend.options.complete else target,
             host=host,
-            accelerator=backend.accelerator(target),
-            on_cpu=backend.runs_on_cpu(target),
+            accelerator=accelerator,
+            on_cpu=accelerator is None or accelerator in backend.hardware.cpu_libraries,
             peak_gops=entry.peak_gops,
-            traits=backend.traits(),
+            traits=backend.traits,
         )
         combinations.append(Variant(device, modes))
     return combinations
@@ -125,5 +125,5 @@ def in_cell(device: Device, mode: str | None, scenario: str | None) -> Device:
     backend = BACKENDS[device.target.backend]
     target = backend.in_mode(device.target, mode)
     if scenario not in (None, "cold"):
-        target = target.with_defaults(backend.loading_options)
+        target = target.with_defaults(backend.options.loading)
     return replace(device, target=target)

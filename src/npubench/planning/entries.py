@@ -6,7 +6,7 @@ from itertools import product
 
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import Config, Sweep
-from npubench.models.schemes.catalog import AUTO, scheme_of, settings
+from npubench.models.schemes.catalog import AUTO, own_rules, scheme_of, settings
 from npubench.planning import devices
 from npubench.planning.environments import Environments
 from npubench.planning.schemes import Named
@@ -77,12 +77,13 @@ class Entries:
     def _recipe(self, cell: Cell) -> str:
         spec, definition, function = cell.workload, cell.definition, self.function
         aim = [vars(self.config.gate), self.config.most_samples(spec), function and vars(function)]
-        return keys.recipe(
+        recipe = keys.recipe(
             settings(definition) if definition else cell.scheme,
             spec.rewrites,
             *(rewrite.source for rewrite in spec.own_rewrites),
             *(aim if definition and AUTO in definition.wider else ()),
         )
+        return keys.fingerprint(recipe, rules) if (rules := own_rules(cell)) else recipe
 
     def _timing_key(self, cell: Cell, recipe: str, op_types: Sequence[str]) -> str:
         """Rounds that an earlier release stored keep the name that it gave them."""

@@ -55,9 +55,9 @@ class Environments:
         site = self.site(device)
         if site.failure:
             return Probe(failure=site.failure)
-        if backend.probes_in_process and device.host == HERE:
+        if backend.hardware.probed_in_process and device.host == HERE:
             return backend.probe(device.target, self._store.root)
-        target = backend.probed_as(device.target)
+        target = backend.options.for_probe(device.target)
         name = f"probes/{keys.probe(target, self.key(device))}.json"
         if probe := self._probes.get(name) or self._store.recall(name, Probe):
             return self._probes.setdefault(name, probe)
@@ -69,7 +69,9 @@ class Environments:
         if probe.failure:
             probe = Probe(failure=Failure("unavailable", probe.failure.reason))
         # A stand-in is not stored where a driver, or another try, may yet find the hardware.
-        elif probe.silicon or not (backend.stand_in_yields or site.drivers.get(backend.name)):
+        elif probe.silicon or not (
+            backend.hardware.driver_may_appear or site.drivers.get(backend.name)
+        ):
             self._store.write_later(name, probe)
         return self._probes.setdefault(name, probe)
 

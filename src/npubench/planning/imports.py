@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from npubench import privacy
 from npubench.analysis.words import counted, number
+from npubench.backends.catalog import CHIPS
 from npubench.config.document import Document
 from npubench.config.scenarios import PREFILL
 from npubench.config.schema import ImportEntry
 from npubench.errors import InputError, choose
-from npubench.hardware.chips import CHIPS
 from npubench.planning import sources
 from npubench.store.results import Imported, Reading, TokenRate
 

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from npubench.analysis.columns import AFTER_PARAMETERS
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.catalog import BACKENDS, CHIPS
 from npubench.config.scenarios import KINDS, parse
 from npubench.config.schema import Config
-from npubench.hardware.chips import CHIPS
 from npubench.models.decoder.known import ARCHITECTURES
 from npubench.models.rewrites.catalog import NONE, REWRITES
 from npubench.models.schemes.catalog import SCHEMES, WORDS

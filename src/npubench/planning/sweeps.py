@@ -100,7 +100,7 @@ def expand_sweeps(config: Config, document: Document, files: Files) -> list[Axes
             axes.devices += variants(entry, host, sweep, document, axes.key)
     # Before the sizes are multiplied out, and again once the files of each pattern are known.
     _limit_cells(sweeps, (math.prod(map(len, axes.sweep.params.values())) for axes in sweeps))
-    tflite = any(BACKENDS[entry.backend].reads_tflite for entry, _ in devices.values())
+    tflite = any(BACKENDS[entry.backend].takes.tflite for entry, _ in devices.values())
     for kind in KINDS:
         if own := [axes for axes in sweeps if axes.sweep.kind is kind]:
             for axes, workload in kind.expand(own, files, functions, tflite):

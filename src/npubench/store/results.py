@@ -69,12 +69,12 @@ class Reading:
     unit_use: Mapping[str, float] = field(default_factory=dict)
     # What one run reads from, writes to and holds in each memory, as in `dram_read`.
     memory_bytes: Mapping[str, int] = field(default_factory=dict)
-    # For a language model, with the chip if the file names one that we know.
+    # For a language model, with the hardware as the file names it.
     rates: tuple[TokenRate, ...] = ()
     first_token_ms: float | None = None
     parameters: int | None = None
     weights_bytes: int | None = None
-    chip: str | None = None
+    processor: str = ""
     # A file's several models, graphs or delegates.
     parts: tuple["Reading", ...] = ()
     notes: tuple[str, ...] = ()
@@ -165,7 +165,9 @@ class Study:
     def _compile(self, result: Result) -> str:
         device = result.cell.device
         options = device.target.without(device.traits.loading_options).options
-        return repr((self.labels.model(result.cell), sorted(options.items())))
+        return repr(
+            (self.labels.model(result.cell), device.target.backend, sorted(options.items()))
+        )
 
     @functools.cached_property
     def _bases(self) -> dict[str, PredictorInputs]:

@@ -57,7 +57,12 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         return widened
 
     conversion = Conversion(
-        source=path, target=target, scratch=Path.cwd(), calibration=calibration, widen=widen
+        source=path,
+        target=target,
+        scratch=Path.cwd(),
+        calibration=calibration,
+        widen=widen,
+        rules=job.rules,
     )
     encodings = convert(job.scheme, job.definition or SCHEMES[job.scheme], graph, conversion)
     if encodings is None and job.rewrites:

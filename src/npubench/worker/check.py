@@ -13,8 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from npubench.backends import precision
-from npubench.backends.backend import Estimator, Examination
-from npubench.backends.catalog import BACKENDS
+from npubench.backends.backend import Examination
+from npubench.backends.catalog import BACKENDS, working
+from npubench.backends.vendor import Estimator
 from npubench.errors import CellError
 from npubench.finding import Finding
 from npubench.models import formats, runtime
@@ -60,12 +61,13 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     with memory.explaining_shortage(graph):
         for check in _compile_and_run(job, driver, {job.model_file: graph} | others):
             yield check
-    if check.can_be_timed and check.dropped_options and (feed := driver.feed()) is not None:
+    untried = check.can_be_timed and check.dropped_options
+    if untried and backend.try_options and (feed := driver.feed()) is not None:
         check = backend.try_options(job.target, job.model_file, feed, check)
         yield check
-    if estimator := backend.estimator():
+    if backend.vendor and backend.vendor.estimate:
         with best_effort("Compiling for estimates"):
-            yield from _with_estimates(job, graph, check, estimator)
+            yield from _with_estimates(job, graph, check, backend.vendor.estimate)
 
 
 def _with_estimates(
@@ -88,12 +90,13 @@ def _with_estimates(
 
 
 def require_readable(backend: str, model: Path, graph: Graph) -> None:
-    if formats.of_stored(model) is formats.TFLITE and not BACKENDS[backend].reads_tflite:
-        readers = " or ".join(name for name, other in BACKENDS.items() if other.reads_tflite)
+    takes = BACKENDS[backend].takes
+    if formats.of_stored(model) is formats.TFLITE and not takes.tflite:
+        readers = " or ".join(other.name for other in working() if other.takes.tflite)
         message = f"The {backend} backend takes only ONNX models. Run a TFLite file on {readers}."
         raise CellError("unsupported", message)
-    if (provider := precompiled.provider(graph.model)) and not BACKENDS[backend].runs(provider):
-        takers = " or ".join(name for name, other in BACKENDS.items() if other.runs(provider))
+    if (provider := precompiled.provider(graph.model)) and not takes.runs(provider):
+        takers = " or ".join(other.name for other in working() if other.takes.runs(provider))
         raise CellError(
             "unsupported",
             f"The model is precompiled for {provider}, so only the backend {takers} can run it. "
@@ -121,8 +124,9 @@ def _compile_and_run(
     # If what follows crashes or times out, the last record is the one that is kept.
     yield _joined(job, checks)
     for path, examination in examinations.items():
-        if (completed := backend.completed_check(examination, checks[path])) is not checks[path]:
-            checks[path] = completed
+        completed = checks[path]
+        if backend.complete_check:
+            checks[path] = completed = backend.complete_check(examination, completed)
             yield _joined(job, checks)
         if backend.accelerator(job.target) and completed.cpu_ops:
             operators = fallback.explained(completed.operators, graphs[path], path, driver.feed())
@@ -150,7 +154,7 @@ def _run(
         samples, taken = itertools.tee(_in_time(job, driver.share_for_runs, spent_s))
         accuracy, device_snr_db = driver.compare(runs, samples)
         ran = len(list(taken))
-    elif not BACKENDS[job.target.backend].only_compiles and (feed := driver.feed()) is not None:
+    elif BACKENDS[job.target.backend].load and (feed := driver.feed()) is not None:
         # A run shows that it works, and whether on real hardware, which can then be timed.
         runs[0](feed)
     return replace(
@@ -199,7 +203,7 @@ def _joined(job: CheckJob, checks: Mapping[Path, Check]) -> Check:
 def _why_not_compared(job: CheckJob) -> str:
     # Such a backend answers with the file that it was given, which here is the reference itself.
     as_it_is = not formats.of_stored(job.model_file).editable and not job.workload.ports
-    if BACKENDS[job.target.backend].only_compiles and as_it_is:
+    if not BACKENDS[job.target.backend].load and as_it_is:
         return (
             "No answer was compared: nothing can run the compiled file. Give the float original "
             "as `reference` (--reference), to judge the file that was compiled."

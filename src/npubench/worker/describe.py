@@ -18,10 +18,10 @@ def site(backends: Sequence[str]) -> Site:
         node=platform.node(),
         python=platform.python_version(),
         packages={
-            name: {package: machine.version(package) for package in BACKENDS[name].packages}
+            name: {package: machine.version(package) for package in BACKENDS[name].traits.packages}
             for name in backends
         },
-        drivers={name: _driver_versions(BACKENDS[name].driver_kinds) for name in backends},
+        drivers={name: _driver_versions(BACKENDS[name].hardware.driver_kinds) for name in backends},
     )
 
 
@@ -40,4 +40,6 @@ def describe_site(backends: Sequence[str]) -> Iterator[Site]:
             "unavailable",
             f"The device's Python lacks {', '.join(absent)}. Install envs/worker.txt in it.",
         )
+    for name in (name for name in backends if name not in BACKENDS):
+        raise CellError("unavailable", f"Install the backend {name} in the device's Python too.")
     yield site(backends)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from npubench.backends.vendor import Tried
 from npubench.config import scenarios
 from npubench.errors import CellError
 from npubench.hardware import sensors
@@ -50,14 +51,10 @@ def metered(
             raise CellError("failed", sensors.unreadable(name, error)) from error
         return meter, runs
 
-    def rest() -> int:
-        time.sleep(_NAP_S)
-        return 0
-
     def idle_watts() -> float:
         # Clocks, spinning threads and a gauge's own average all take a while to come down.
         time.sleep(metering.idle_seconds / 2)
-        meter, _ = watch(rest, metering.idle_seconds)
+        meter, _ = watch(_rest, metering.idle_seconds)
         return meter.joules / meter.seconds
 
     # Before loading, since a loaded model may hold an accelerator's clocks up.
@@ -75,3 +72,26 @@ def metered(
         runs=runs,
         idle_watts=(before, idle_watts()),
     )
+
+
+def _rest() -> int:
+    time.sleep(_NAP_S)
+    return 0
+
+
+def try_meter(_: object) -> Iterator[Tried]:
+    """For `doctor`: whether the counter moves."""
+    try:
+        rail = sensors.choose(sensors.present(), None)[0]
+    except CellError as error:
+        yield Tried(detail=str(error))
+        return
+    if rail.is_gauge:
+        yield Tried(detail=f"{rail.name} shows power, and has no counter.")
+        return
+
+    until_tick([rail], _rest, LONGEST_TICK_S)
+    before, start = rail.read(), time.monotonic()
+    until_tick([rail], _rest, LONGEST_TICK_S)
+    joules, seconds = rail.read() - before, time.monotonic() - start
+    yield Tried(holds=joules > 0, detail=f"{rail.name}: {joules:.3g} J in {seconds:.2f} s.")

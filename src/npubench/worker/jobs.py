@@ -8,6 +8,7 @@ from npubench.specs import (
     ALL_SAMPLES,
     Gate,
     Metering,
+    Rules,
     Sampling,
     Scheme,
     Target,
@@ -25,11 +26,10 @@ ROUND = "npubench.worker.timing:time_round"
 ENERGY = "npubench.worker.energy:measure_energy"
 DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
-ASSUMPTION = "npubench.worker.assumptions:try_assumption"
+METER = "npubench.worker.energy:try_meter"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
 SCORE = "npubench.worker.score:score_model"
-CONTEXT = "npubench.worker.context:compile_context"
 _UNNAMED = WorkloadSpec(name="")
 
 
@@ -65,6 +65,7 @@ class BuildJob:
     spec: WorkloadSpec = _UNNAMED
     # As `Entry.fused`.
     fused: bool = False
+    rules: Rules = field(default_factory=Rules)
 
 
 @dataclass(frozen=True, kw_only=True)

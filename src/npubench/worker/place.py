@@ -33,7 +33,7 @@ def place_workload(job: PlaceJob) -> Iterator[Check]:
     examination = backend.examine(target, scratch / MODEL_FILE, graph, scratch)
     check = examination.findings()
     if backend.accelerator(target) and check.cpu_ops:
-        check = backend.completed_check(examination, check)
+        check = backend.complete_check(examination, check) if backend.complete_check else check
         operators = fallback.explained(check.operators, graph, scratch / MODEL_FILE, None)
         check = replace(check, operators=operators)
     yield check

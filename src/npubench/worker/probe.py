@@ -41,19 +41,20 @@ def probe_device(job: Target | SelfTestJob) -> Iterator[Probe | SelfTest]:
 
 def _self_test(job: SelfTestJob) -> Iterator[SelfTest]:
     backend = BACKENDS[job.backend]
-    options, *others = backend.survey() if job.options is None else [job.options]
+    survey = backend.hardware.survey
+    options, *others = survey() if survey and job.options is None else [job.options or {}]
     target = backend.validate(None, options)
     result = SelfTest(
         options=options, others=tuple(others), accelerator=backend.accelerator(target)
     )
     yield result
-    probe = backend.probe(backend.probed_as(target), Path.cwd())
+    probe = backend.probe(backend.options.for_probe(target), Path.cwd())
     if probe.failure:
         raise CellError(probe.failure.status, probe.failure.reason)
     result = replace(result, probe=probe)
     yield result
     target = probe.applied_to(target)
-    check, right = _run_tiny(backend, backend.in_mode(target, backend.default_modes[0]))
+    check, right = _run_tiny(backend, backend.in_mode(target, backend.modes.names[0]))
     yield replace(result, check=check, right=right)
 
 
@@ -61,8 +62,6 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
     """Try an 8-bit model and then a float one, since some devices take only one of the two."""
     # Imported here: `doctor` imports this module too, and must start where a runtime is broken.
     from npubench.backends import tiny
-    from npubench.models.graph.files import read_model
-    from npubench.models.graph.view import Graph
 
     accelerator = backend.accelerator(target)
     refusal = CellError(
@@ -74,9 +73,8 @@ def _run_tiny(backend: Backend, target: Target) -> tuple[Check, bool]:
     for model in (tiny.EIGHT_BIT, tiny.FLOAT):
         scratch = Path.cwd() / f"self-test-{model.dtype}"
         scratch.mkdir()
-        path = model.write(scratch)
         try:
-            examination = backend.examine(target, path, Graph(read_model(path)), scratch)
+            examination = backend.examine(target, model.write(scratch), model.view(), scratch)
         except CellError as error:
             refusal = CellError("unsupported", str(error), finding=error.finding)
             continue

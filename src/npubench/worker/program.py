@@ -38,7 +38,8 @@ class Program(Record):
 
 def make_program(job: ProgramJob) -> Iterator[Program]:
     target = job.checked.target
-    set_up = BACKENDS[target.backend].program(target, job.mode)
+    shipping = BACKENDS[target.backend].shipping
+    set_up = shipping.set_up(target, job.mode) if shipping and shipping.set_up else ""
     yield Program(set_up=set_up)
     inputs, answers = winner_sample.generate(job.checked, is_seeded=job.is_seeded)
     file = io.BytesIO()

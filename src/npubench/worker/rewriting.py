@@ -70,7 +70,8 @@ def _applied(job: BuildJob, source: Path, samples: Samples) -> Rewritten:
     names = list(dict.fromkeys([*names, SIMPLIFY]))
     # Our own quantizer clamps the masks further by itself. The user's may need that done.
     quantizes = bool(job.definition and job.definition.function)
-    return rewrite(starting_form(source, scratch), names, samples, scratch, quantizes=quantizes)
+    start = starting_form(source, scratch)
+    return rewrite(start, names, samples, scratch, job.rules, quantizes=quantizes)
 
 
 def _with_ports(model: Model, done: Rewritten) -> Model:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from npubench.backends.backend import Estimator
 from npubench.backends.placement import Origins
+from npubench.backends.vendor import Estimator
 from npubench.finding import Finding
 from npubench.models import runtime
 from npubench.models.graph import files, memory

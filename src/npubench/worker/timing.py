@@ -1,6 +1,7 @@
 """One round: time one cell in a process that has done nothing else."""
 
 import gc
+import pkgutil
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import psutil
 
 from npubench.backends.backend import Runner
 from npubench.backends.catalog import BACKENDS
+from npubench.backends.options import require_unchanged
 from npubench.config import scenarios
 from npubench.config.scenarios import Scenario
 from npubench.errors import CellError
@@ -22,7 +24,7 @@ from npubench.worker import loops, protocol, stopping, tensors
 from npubench.worker.jobs import RoundJob
 from npubench.worker.stopping import TimingLoop
 
-# Shorter than most bursts of other work, so that interleaved cells meet the same ones.
+# Shorter than most spells of other work, so that interleaved cells meet the same ones.
 _SLICE_S = 0.02
 _PIPELINED_SLICE_S = 0.1
 _LEAD_IN_S = 0.002
@@ -73,7 +75,14 @@ def _load_since(others_s: float, start: float) -> Round:
 def load(job: RoundJob) -> tuple[Runner, int]:
     """The cell ready to run, and the nanoseconds that loading and compiling it took."""
     checked = job.checked
-    BACKENDS[checked.target.backend].preload(checked.target)
+    backend = BACKENDS[checked.target.backend]
+    if backend.load is None:
+        raise CellError(
+            "unsupported", f"{backend.name} only compiles, so there is nothing to time."
+        )
+    require_unchanged(checked.target)
+    # Importing the runtime is no part of the loading time.
+    pkgutil.resolve_name(backend.load)
     open_runner = checked.spec.kind.loader(job)
     loading = time.perf_counter_ns()
     runner: Runner = open_runner()
@@ -99,9 +108,10 @@ def load(job: RoundJob) -> tuple[Runner, int]:
 
 
 def single_run_loader(job: RoundJob) -> Callable[[], Runner]:
-    checked, backend = job.checked, BACKENDS[job.checked.target.backend]
+    checked, load = job.checked, BACKENDS[job.checked.target.backend].load
+    assert load
     feed = tensors.encode(checked.model.inputs, tensors.load(checked.workload_folder, "inputs"))
-    return lambda: backend.load(checked.target, job.mode, checked.model_file, feed)
+    return lambda: load(checked.target, job.mode, checked.model_file, feed)
 
 
 def slice_of(

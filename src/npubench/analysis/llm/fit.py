@@ -1,23 +1,23 @@
-"""The formula that predicts a language model's rates on a Snapdragon's NPU.
+"""The formula that predicts a language model's rates on an NPU.
 
-workflow/calibration/ finds its coefficients, which ship in calibrated/fit_llm.json.
+Its coefficients are a vendor's own, in its fit_llm.json.
 """
 
 import functools
 from dataclasses import dataclass
 
-from npubench.analysis.fit import CALIBRATED, ChipFit, Withheld
+from npubench.analysis.fit import ALL, ChipFit, Withheld
 from npubench.analysis.words import number, size
+from npubench.backends.catalog import CHIPS, maker
+from npubench.backends.vendor import Vendor
 from npubench.config.scenarios import DECODE
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import forms, sizes
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.specs import Decoder
 from npubench.store.store import adapter
 
-FILE = CALIBRATED / "fit_llm.json"
-# The form of the models that were measured, and the name of their one band.
-SCHEME, BAND = "a16w4", "all"
+# The form of the models that were measured.
+SCHEME = "a16w4"
 BITS = forms.stored_bits(SCHEMES[SCHEME])
 # How far beyond the measured models a size may lie and still get a prediction.
 _MARGIN = 1.5
@@ -43,17 +43,7 @@ class Fit:
     # By chip, and then by phase.
     chips: dict[str, dict[str, ChipFit]]
 
-    def predict(self, chip: str, phase: str, decoder: Decoder, context: int) -> Rate:
-        """Raises Withheld."""
-        if chip not in self.chips:
-            raise Withheld(f"too few rates are published for the {SNAPDRAGONS[chip].title}")
-        self._require_validated(decoder, context)
-        own = self.chips[chip][phase]
-        ms, band = own.ms(terms(phase, decoder, context)), own.bands[BAND]
-        rate = 1000 * tokens_per_run(phase) / ms
-        return Rate(rate, rate / band, rate * band)
-
-    def _require_validated(self, decoder: Decoder, context: int) -> None:
+    def require_validated(self, decoder: Decoder, context: int) -> None:
         # With no margin: a device's memory is not known, only that it held the published models.
         if (needed := sizes.memory_bytes(decoder, context, BITS)) > self.most_memory_bytes:
             raise Withheld(
@@ -82,9 +72,29 @@ def _count(value: int) -> str:
 
 
 @functools.cache
-def shipped() -> Fit:
-    fit: Fit = adapter(Fit).validate_json(FILE.read_bytes())
+def shipped(vendor: Vendor | None) -> Fit | None:
+    if not (vendor and vendor.predictor and vendor.predictor.token_rates):
+        return None
+    fit: Fit = adapter(Fit).validate_json((vendor.predictor.folder / "fit_llm.json").read_bytes())
     return fit
+
+
+def chips(vendor: Vendor | None) -> dict[str, dict[str, ChipFit]]:
+    return fit.chips if (fit := shipped(vendor)) else {}
+
+
+def predict(chip: str, phase: str, decoder: Decoder, context: int) -> Rate:
+    """Raises Withheld."""
+    fit = shipped(maker(chip))
+    if fit is None or chip not in fit.chips:
+        raise Withheld(f"too few rates are published for the {CHIPS[chip].title}")
+    fit.require_validated(decoder, context)
+    own = fit.chips[chip][phase]
+    rate, band = (
+        1000 * tokens_per_run(phase) / own.ms(terms(phase, decoder, context)),
+        own.bands[ALL],
+    )
+    return Rate(rate, rate / band, rate * band)
 
 
 def terms(phase: str, decoder: Decoder, context: int) -> dict[str, float]:

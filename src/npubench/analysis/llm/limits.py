@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from npubench.analysis import ceilings
-from npubench.hardware.chips import CHIPS
+from npubench.backends.catalog import CHIPS
 from npubench.models.decoder import sizes
 from npubench.models.decoder.sizes import Bits
 from npubench.specs import Decoder

@@ -1,25 +1,19 @@
-"""The rates of language models that Qualcomm has measured and published."""
+"""The rates of language models that a vendor has measured and published."""
 
 import functools
 import math
 from dataclasses import dataclass
 
-from npubench.analysis.fit import CALIBRATED
 from npubench.analysis.published import read
+from npubench.backends.catalog import maker
+from npubench.backends.vendor import TokenRates
 from npubench.config.scenarios import DECODE
+from npubench.grouping import grouped
 from npubench.models.decoder import sizes
 from npubench.models.decoder.known import ARCHITECTURES
 
-FILE = CALIBRATED / "published_llm.csv"
-SOURCE = "Qualcomm, in qai-hub-models 0.65.0"
-# Qualcomm timed GenieX with its QAIRT engine on the NPU, and with llama.cpp on every unit.
-GENIEX, LLAMA_CPP = "GenieX", "llama.cpp"
-UNITS = ("CPU", "GPU", "NPU")
-# The same release has Genie's rates for 72 of GenieX's set-ups. GenieX's prefill is 1.2 to 4.9
-# times as fast there, and its decode 0.3 to 2.4 times.
-OTHER_RUNTIME = "The rates of Genie, Qualcomm's other runtime, differ by up to five times."
-# The chip to compare with where no other is named.
-USUAL_CHIP = "x_elite"
+# The runtime that is measured on every unit, beside the vendor's own on the NPU.
+LLAMA_CPP = "llama.cpp"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,16 +40,23 @@ class PublishedRates:
         return f"{self.unit}, {self.runtime}"
 
 
+def about(chip: str) -> TokenRates | None:
+    vendor = maker(chip)
+    return vendor.predictor.token_rates if vendor and vendor.predictor else None
+
+
 @functools.cache
-def everything() -> list[PublishedRates]:
-    return read(FILE, PublishedRates)
+def of_chip(chip: str) -> list[PublishedRates]:
+    predictor = vendor.predictor if (vendor := maker(chip)) else None
+    rows = read(predictor.folder / "published_llm.csv", PublishedRates) if predictor else []
+    return [row for row in rows if row.chip == chip]
 
 
 def nearest(chip: str, parameters: float) -> list[PublishedRates]:
     """For each runtime, the rows of the one model that is nearest in size."""
     rows: list[PublishedRates] = []
-    for runtime in (LLAMA_CPP, GENIEX):
-        own = [row for row in everything() if (row.chip, row.runtime) == (chip, runtime)]
+    by_runtime = grouped(of_chip(chip), lambda row: row.runtime)
+    for own in sorted(by_runtime, key=lambda own: own[0].runtime != LLAMA_CPP):
         # Of one architecture's checkpoints, the one with the plainest name.
         ranked = sorted(own, key=lambda r: (apart(r.parameters, parameters), len(r.model)))
         rows += [row for row in own if row.model == ranked[0].model]

@@ -1,4 +1,4 @@
-"""The frames of language models: the study's own rates, each chip's, and Qualcomm's."""
+"""The frames of language models: the study's own rates, each chip's, and published ones."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -12,6 +12,7 @@ from npubench.analysis.llm import fit, limits, published
 from npubench.analysis.llm.columns import BANDS, IMPORTED, OF_CHIPS, RATES, TABLE
 from npubench.analysis.llm.fit import Rate
 from npubench.analysis.words import missing, sentence
+from npubench.backends.catalog import maker
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.models.decoder import forms, sizes
 from npubench.models.schemes.catalog import SCHEMES, scheme_of
@@ -36,41 +37,44 @@ def across_chips(rates: pd.DataFrame) -> pd.DataFrame:
     rows = [
         {"chip": chip, "scheme": fit.SCHEME} | _described(spec, fit.BITS) | predicted(spec, chip)
         for spec in (result.cell.workload for result in distinct["result"])
-        for chip in fit.shipped().chips
+        for vendor in prediction.vendors(rates["result"])
+        for chip in fit.chips(vendor)
     ]
     return frame_of(rows, OF_CHIPS)
 
 
 def imported(rates: pd.DataFrame) -> pd.DataFrame:
-    """What Qualcomm measured on the study's chips."""
-    chips = [] if rates.empty else chips_of(rates)
+    """What their vendors measured on the study's chips."""
     rows = [
         asdict(row)
         | {f"imported_{name}": getattr(row, name) for name in RATES[:2]}
-        | {"parameters": row.parameters, "evidence": "imported", "source": published.SOURCE}
-        for row in published.everything()
-        if row.chip in chips
+        | {"parameters": row.parameters, "evidence": "imported", "source": about.credit}
+        for chip in chips_of(rates)
+        if (about := published.about(chip))
+        for row in published.of_chip(chip)
     ]
     return frame_of(rows, IMPORTED)
 
 
 def chips_of(rates: pd.DataFrame) -> list[str]:
-    own = (prediction.own_chip(result) for result in rates["result"])
-    fitted = list(dict.fromkeys(chip for chip in own if chip in fit.shipped().chips))
-    return fitted or [published.USUAL_CHIP]
+    """The study's chips that have a fit, or else its vendors' usual ones."""
+    own = list(dict.fromkeys(filter(None, map(prediction.own_chip, rates["result"]))))
+    usual = [vendor.default_chip for vendor in prediction.vendors(rates["result"])]
+    fitted = ([chip for chip in chips if chip in fit.chips(maker(chip))] for chips in (own, usual))
+    return next(filter(None, fitted), own or usual)
 
 
 def predicted(spec: WorkloadSpec, chip: str) -> Row:
-    """For GenieX, which has its own chunk and pads a prompt to it. Or why there is none."""
+    """For the vendor's runtime, which pads a prompt to its own chunk. Or why there is none."""
     assert spec.decoder
     window = sizes.window_of(spec)
     try:
-        rates = {p: fit.shipped().predict(chip, p, spec.decoder, window.context) for p in PHASES}
+        rates = {p: fit.predict(chip, p, spec.decoder, window.context) for p in PHASES}
     except Withheld as why:
         return {"prediction_reason": sentence(str(why))}
     return _columns("predicted_", rates, -(-window.prompt // sizes.CHUNK) * sizes.CHUNK) | {
         "predicted_for": chip,
-        "predicted_runtime": published.GENIEX,
+        "predicted_runtime": (about := published.about(chip)) and about.runtime,
     }
 
 
@@ -149,7 +153,9 @@ def _columns(prefix: str, rates: Mapping[str, Rate], prompt: int) -> Row:
 def _prediction(result: Result) -> Row:
     spec, chip = result.cell.workload, prediction.own_chip(result)
     if chip is None:
-        return {"prediction_reason": "Only a known Snapdragon's NPU is predicted."}
-    if forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
-        return {"prediction_reason": f"Qualcomm's measurements hold only for {fit.SCHEME}."}
+        return {"prediction_reason": "Only a known chip's NPU is predicted."}
+    if (about := published.about(chip)) and forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
+        return {
+            "prediction_reason": f"{about.publisher}'s measurements hold only for {fit.SCHEME}."
+        }
     return predicted(spec, chip)

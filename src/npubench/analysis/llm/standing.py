@@ -1,4 +1,4 @@
-"""How another tool's rates stand against those that Qualcomm publishes."""
+"""How another tool's rates stand against those that a vendor publishes."""
 
 import math
 import re
@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from npubench.analysis.llm import published
-from npubench.analysis.llm.published import LLAMA_CPP, USUAL_CHIP, PublishedRates
+from npubench.analysis.llm.published import LLAMA_CPP, PublishedRates
 from npubench.analysis.words import listing, number, size, times
+from npubench.backends.catalog import CHIPS, USUAL_NPU, vendor_of
+from npubench.backends.vendor import identify
 from npubench.config.scenarios import DECODE
 from npubench.grouping import grouped
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.store.results import Reading, TokenRate
 
 # Q4_0 has 4 bits for each weight, and 16 for each block of 32.
@@ -41,8 +42,9 @@ class Comparison:
 
 
 def chip_of(reading: Reading) -> str:
-    known = {row.chip for row in published.everything()}
-    return reading.chip if reading.chip and reading.chip in known else USUAL_CHIP
+    chip, usual = identify(reading.processor, CHIPS), vendor_of(USUAL_NPU)
+    assert usual
+    return chip if chip and published.of_chip(chip) else usual.default_chip
 
 
 def comparisons(reading: Reading) -> list[Comparison]:
@@ -81,7 +83,7 @@ def of_set_up(reading: Reading) -> Iterator[str]:
         yield f"A prompt of under {_SHORTEST_PROMPT} tokens is too short to compare."
     if not pairs:
         return
-    chip, unit = SNAPDRAGONS[chip_of(reading)], reading.accelerator or "CPU"
+    chip, unit = CHIPS[chip_of(reading)], reading.accelerator or "CPU"
     if published.apart(reading.parameters, pairs[0].theirs.parameters) > math.log(_FAR):
         yield "No published model is near this one in size, so the comparison is rough."
     if reading.device_is_unsure:
@@ -109,14 +111,17 @@ def background(readings: Sequence[Reading]) -> Iterator[str]:
     """What holds for all of a file's set-ups."""
     if not (pairs := [pair for reading in readings for pair in comparisons(reading)]):
         return
-    title = SNAPDRAGONS[pairs[0].theirs.chip].title
-    if readings[0].chip != pairs[0].theirs.chip:
+    chip = pairs[0].theirs.chip
+    title, about = CHIPS[chip].title, published.about(chip)
+    assert about
+    if identify(readings[0].processor, CHIPS) != chip:
         yield f"The file names no chip with published rates, so the {title} is the yardstick."
     models = listing(pair.theirs.model for pair in pairs)
     yield (
         f"The columns on the right are the tokens a second of {models}, the nearest in size, as "
-        f"measured by {published.SOURCE}. In brackets is the file's speed over theirs, allowing "
-        f"for the models' sizes. GenieX is a runtime of Qualcomm's. {published.OTHER_RUNTIME}"
+        f"measured by {about.credit}. In brackets is the file's speed over theirs, allowing "
+        f"for the models' sizes. {about.runtime} is a runtime of {about.publisher}'s. "
+        f"{about.caveat}"
     )
     for own in grouped(pairs, lambda pair: pair.rate.phase):
         rate = _most_alike(own).rate

@@ -18,7 +18,9 @@ _MOST_REASONS = 2
 
 def by_workload(view: View) -> list[pd.DataFrame]:
     rows = view.checks[view.checks["status"].isin(["ok", "unchecked"])].dropna(subset="estimate_ms")
-    return [own for _, own in view.in_focus(view.trusted(rows)).groupby("work", sort=False)]
+    # Two vendors' compilers don't estimate in the same way, so each is ranked alone.
+    groups = view.in_focus(view.trusted(rows)).groupby(["work", "backend"], sort=False)
+    return [own for _, own in groups]
 
 
 def estimates(view: View) -> Iterator[str]:
@@ -52,7 +54,7 @@ def compared(view: View, rows: pd.DataFrame) -> str:
     plain = plain[plain["estimate_ms"] > best.estimate_ms]
     other = rows.loc[rows["estimate_ms"].idxmax()] if plain.empty else plain.iloc[0]
     own, theirs = names.explained_scheme(best), names.explained_scheme(other)
-    if best.series != other.series:
+    if best.series != other.series or view.placed["backend"].nunique() > 1:
         own, theirs = f"{own} on {names.place(best)}", f"{theirs} on {names.place(other)}"
     if best.label != other.label:
         theirs = f"for {names.workload(other.label)} {theirs}"

@@ -12,9 +12,9 @@ from npubench.analysis.prose.point import Point, point
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.view import View
 from npubench.analysis.words import listing, missing, number, rough, rough_band, size
+from npubench.backends.catalog import CHIPS, maker
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.grouping import grouped
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
 from npubench.specs import WorkloadSpec
 
@@ -30,7 +30,8 @@ class Subject:
         self.is_built = rows["layers_built"].notna().any()
         self.is_partial = sizes.is_partial(self.spec)
         self.chip = rates.chips_of(view.llm)[0]
-        self.chip_title, self.limits = SNAPDRAGONS[self.chip].title, limits.advertised(self.chip)
+        self.chip_title, self.limits = CHIPS[self.chip].title, limits.advertised(self.chip)
+        self.about, self.fit = published.about(self.chip), fit.shipped(maker(self.chip))
         self.predicted = rates.predicted(self.spec, self.chip)
 
 
@@ -123,11 +124,12 @@ def _predicted(view: View, model: Subject) -> Iterator[str]:
     if withheld := _no_prediction(model):
         yield withheld
         return
+    assert model.about
     own = pd.Series(model.predicted | {"prompt_tokens": model.window.prompt})
     yield (
-        f"With Qualcomm's GenieX, the NPU of a real {model.chip_title} is predicted to "
+        f"With {model.about.title}, the NPU of a real {model.chip_title} is predicted to "
         f"generate {_rate(own, 'predicted_')} with {model.name} in 4 bits, at a context of "
-        f"{model.window.context:,}. {published.OTHER_RUNTIME}"
+        f"{model.window.context:,}. {model.about.caveat}"
     )
     memory = size(sizes.memory_bytes(model.decoder, model.window.context, fit.BITS))
     yield f"With 4-bit weights it needs {memory} of memory."
@@ -190,10 +192,11 @@ def _against_prediction(view: View) -> Iterator[str]:
     for row in both.nlargest(1, "decode_tokens_per_s").itertuples():
         low, high = row.predicted_decode_lo_tokens_per_s, row.predicted_decode_hi_tokens_per_s
         rate = row.decode_tokens_per_s
+        runtime = view.predicted_by["runtime"]
         side = "below" if rate < low else "above" if rate > high else "within"
         yield (
             f"The {number(rate)} tokens a second of {view.names.check(row)}{_caveat(row)} are "
-            f"{side} the {rough_band(low, high)} that Qualcomm's GenieX is predicted to reach."
+            f"{side} the {rough_band(low, high)} that {runtime} is predicted to reach."
         )
         if side == "below":
             yield "Check the mode and the power plan. This loop, in Python, may also be slower."
@@ -217,12 +220,14 @@ def _ceilings(model: Subject) -> Iterator[str]:
             f"The {model.chip_title} advertises {most.gb_per_s:g} GB/s, which its NPU and "
             f"CPU share. That {allowed(DECODE, decode)}."
         )
-    costs = fit.shipped().chips[model.chip][DECODE].coefficients
-    weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
-    yield (
-        f"Going by GenieX's published rates, its NPU reads weights at {weights} GB/s and the cache "
-        f"at {cache} GB/s, and each token costs {rough(costs['call'])} ms besides."
-    )
+    if model.about and model.fit and model.chip in model.fit.chips:
+        costs = model.fit.chips[model.chip][DECODE].coefficients
+        weights, cache = (rough(1000 / costs[name]) for name in ("weights_gb", "cache_gb"))
+        yield (
+            f"Going by {model.about.runtime}'s published rates, its NPU reads weights at {weights} "
+            f"GB/s and the cache at {cache} GB/s, and each token costs {rough(costs['call'])} ms "
+            "besides."
+        )
     if prefill := most.prefill(decoder, model.window.prompt):
         assert most.gops
         yield (
@@ -247,8 +252,9 @@ def published_rates(view: View) -> Iterator[str]:
         return
     model = subjects(view)[0]
     nearest = published.nearest(model.chip, sizes.parameters(model.decoder))
-    if rows := published.at_context(nearest, model.window.context):
-        yield f"Qualcomm has measured models of the nearest size on the {model.chip_title}."
+    if (rows := published.at_context(nearest, model.window.context)) and model.about:
+        who = model.about.publisher
+        yield f"{who} has measured models of the nearest size on the {model.chip_title}."
     for own in grouped(rows, lambda row: row.runtime):
         decode, prefill = (
             listing(f"{number(r.tokens_per_s(p))} on the {r.unit}" for r in own)

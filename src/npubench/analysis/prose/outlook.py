@@ -11,14 +11,15 @@ from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
 from npubench.analysis.words import band, listing, number, predicted
-from npubench.hardware.chips import SNAPDRAGONS
+from npubench.backends.catalog import CHIPS
 from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.models.workloads.catalog import WORKLOADS
 
-BEST_CASE = (
-    "A prediction is for the fastest settings: burst mode, and the compiler's highest optimization "
-    "level. Applications are often slower."
-)
+
+def best_case(view: View) -> str:
+    mode, compiles = view.predicted_by["mode"], listing(p.compiled_with for p in view.predictors)
+    settings = f": {mode}, and {compiles}" if len(view.predictors) == 1 else ""
+    return f"A prediction is for the fastest settings{settings}. Applications are often slower."
 
 
 def by_chip(view: View) -> list[pd.DataFrame]:
@@ -36,7 +37,7 @@ def predictions(view: View) -> Iterator[str]:
         yield times(view, rows)
         yield from share_of_peak(view, rows)
     if not view.predictions.empty:
-        yield BEST_CASE
+        yield best_case(view)
     yield from no_prediction(view)
 
 
@@ -62,7 +63,7 @@ def listed_times(view: View, rows: pd.DataFrame) -> str:
 
 def peak_span(rows: pd.DataFrame) -> str:
     """Such as `8% to 26% of its advertised 45 TOPS`. Empty where no peak is known."""
-    peaks = rows["precision"].map(SNAPDRAGONS[rows["predicted_for"].iloc[0]].peak_gops.get)
+    peaks = rows["precision"].map(CHIPS[rows["predicted_for"].iloc[0]].peak_gops.get)
     rates = 2e-6 * rows["macs"].astype(float) / rows["predicted_ms"]
     shares = (100 * rates / peaks.astype(float)).dropna()
     if len(shares) < len(rows):
@@ -81,14 +82,14 @@ def published_share(view: View, chip: str) -> Iterator[str]:
     theirs = view.imported[view.imported["chip"] == chip].dropna(subset="imported_gops")
     for row in theirs.sort_values("imported_gops").tail(1).itertuples():
         kind = precision(SCHEMES[row.scheme]) if row.scheme in SCHEMES else None
-        if peak := SNAPDRAGONS[chip].peak_gops.get(kind or ""):
+        if peak := CHIPS[chip].peak_gops.get(kind or ""):
             what = WORKLOADS[row.workload].title if row.workload in WORKLOADS else row.workload
             share = number(100 * row.imported_gops / peak, 2)
             yield f"For comparison, others measured {share}% of that peak for {what}."
 
 
 def against_prediction(view: View) -> list[tuple[expectation.Comparison, str]]:
-    """The cells that were timed as Qualcomm times its own, the furthest behind first."""
+    """The cells that were timed as the published ones were, the furthest behind first."""
     compared = [
         (found, view.names.model(row))
         for row in view.credible(view.swept).itertuples()
@@ -100,18 +101,20 @@ def against_prediction(view: View) -> list[tuple[expectation.Comparison, str]]:
 def normality(view: View) -> Iterator[str]:
     if compared := against_prediction(view):
         slow, (found, name) = sum(one.is_far_slower for one, _ in compared), compared[0]
+        mode = view.predicted_by["mode"]
         if slow:
             models = listing((name for one, name in compared if one.is_far_slower), 2)
-            yield f"In burst mode, this chip is far slower than it should be for {models}."
+            yield f"In {mode}, this chip is far slower than it should be for {models}."
         else:
-            yield "In burst mode, this chip is about as fast as it should be."
+            yield f"In {mode}, this chip is about as fast as it should be."
         yield (
             f"It is furthest behind for {name}. {found.sentence}"
             if compared[1:]
             else found.sentence
         )
     elif not view.credible(view.timed).dropna(subset="predicted_ms").empty:
-        yield "To compare with the prediction, time the model back to back in the mode burst."
+        modes = listing(predictor.mode for predictor in view.predictors)
+        yield f"To compare with the prediction, time the model back to back in the mode {modes}."
 
 
 def _usable(view: View) -> pd.DataFrame:

@@ -1,11 +1,11 @@
 """ONNX Runtime's CPU provider."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from npubench.backends.backend import Backend, Examiner, Loader
+from npubench.backends.backend import Backend, Formats, Hardware, Shipping
 from npubench.backends.cpu import modes
-from npubench.backends.options import switch
+from npubench.backends.options import Modes, Options, switch
+from npubench.function import Function
 from npubench.hardware import machine
 from npubench.specs import Target
 from npubench.store.records import Failure, Probe
@@ -22,41 +22,33 @@ _OPTIONS = dict.fromkeys(
 )
 
 
-class Cpu(Backend):
-    name = "cpu"
-    packages = ("onnxruntime",)
-    default_modes = ("all",)
-    probes_in_process = True
-    fuses_attention = True
-    option_rules = _OPTIONS
-    # Without this, products of unsigned and signed 8-bit numbers saturate on x86 that lacks VNNI.
-    default_options: Mapping[str, str] = {"session.x64quantprecision": "1"}
-    options_choose_hardware = False
-    short_names: Mapping[str, str] = {name: name.rpartition(".")[2] for name in _OPTIONS}
-    tuned_modes = ("all", "single")
-    tuned_options: Mapping[str, Sequence[str]] = {
-        "session.x64quantprecision": ("0",),
-        "session.qdqisint8allowed": ("1",),
-    }
+def _probe(target: Target, scratch: Path) -> Probe:
+    if machine.python_is_emulated():
+        reason = (
+            "This x64 Python is emulated on an ARM64 processor, so its CPU times would be the "
+            "emulator's. Run the study from an ARM64 Python to time the CPU."
+        )
+        return Probe(failure=Failure("unavailable", reason))
+    return Probe(silicon=True)
 
-    def validate_mode(self, mode: str) -> str:
-        return modes.validate(mode)
 
-    def probe(self, target: Target, scratch: Path) -> Probe:
-        if machine.python_is_emulated():
-            reason = (
-                "This x64 Python is emulated on an ARM64 processor, so its CPU times would be the "
-                "emulator's. Run the study from an ARM64 Python to time the CPU."
-            )
-            return Probe(failure=Failure("unavailable", reason))
-        return Probe(silicon=True)
-
-    def examiner(self) -> Examiner:
-        from npubench.backends.cpu.examine import CpuExamination
-
-        return Examiner(self.probe, CpuExamination)
-
-    def loader(self) -> Loader:
-        from npubench.backends.cpu import session
-
-        return session
+BACKEND = Backend(
+    name="cpu",
+    packages=("onnxruntime",),
+    accelerator=lambda _: None,
+    probe=_probe,
+    examine=Function(f"{__name__}.examine:CpuExamination"),
+    load=Function(f"{__name__}.session:load"),
+    hardware=Hardware(probed_in_process=True),
+    modes=Modes(("all", "single"), tuned=2, parse=modes.validate),
+    options=Options(
+        _OPTIONS,
+        # Without this, products of unsigned and signed 8 bits saturate on x86 that lacks VNNI.
+        defaults={"session.x64quantprecision": "1"},
+        tuned={"session.x64quantprecision": ("0",), "session.qdqisint8allowed": ("1",)},
+        short_names={name: name.rpartition(".")[2] for name in _OPTIONS},
+        choose_hardware=False,
+    ),
+    takes=Formats(fused_attention=True),
+    shipping=Shipping(set_up=Function(f"{__name__}.session:program")),
+)

@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import load_delegate
 from npubench.backends.backend import Call, Runner
 from npubench.backends.cpu import modes
 from npubench.backends.litert import DELEGATE, EMULATED, library
-from npubench.errors import CellError, InputError
+from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.models.tflite import files
@@ -69,10 +69,6 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
         threads=threads,
         device_nodes=len(delegated(first)[0]),
     )
-
-
-def program(target: Target, mode: str) -> str:
-    raise InputError("litert has no ONNX Runtime options to set up. Compare it in a study.")
 
 
 def _delegate(path: str, target: Target) -> Any:

@@ -1,14 +1,14 @@
-"""A backend that is an ONNX Runtime provider. A subclass says which, and checks its options."""
+"""What makes an ONNX Runtime provider a backend. Each says which provider a target asks for."""
 
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
-from npubench.backends.backend import Backend, Examiner, Loader
-from npubench.backends.providers import known
+from npubench.backends.backend import Backend, Hardware, Shipping
+from npubench.function import Function
 from npubench.specs import Target
 
+GPU = Hardware(driver_kinds=("GPU",), driver_may_appear=True)
 # In the order in which a plugin's devices are preferred.
 HARDWARE = ("NPU", "GPU", "CPU")
 _SESSION_PREFIXES = ("session.", "optimization.", "ep.")
@@ -37,29 +37,21 @@ class Request:
         return default if value is None else value.lower() in ("1", "true")
 
 
-class ProviderBackend(Backend):
-    accelerator_name = "GPU"
-    driver_kinds: Sequence[str] = ("GPU",)
-    stand_in_yields = True
-    tuned_modes = Backend.default_modes
+Requester = Callable[[Target], Request]
 
-    @abstractmethod
-    def request(self, target: Target) -> Request: ...
 
-    def examiner(self) -> Examiner:
-        from npubench.backends.providers.examine import ProviderExamination, probe
+def provider_backend(request_of: Requester, **declared: Any) -> Backend:
+    """It is for a GPU, unless the fields in `declared` say otherwise."""
 
-        return Examiner(probe, ProviderExamination)
+    def function(name: str) -> Function:
+        return Function(f"{__package__}.{name}").given(request_of)
 
-    def loader(self) -> Loader:
-        from npubench.backends.providers import session
-
-        return session
-
-    def program_files(self, target: Target) -> Mapping[str, bytes]:
-        provider, here = self.request(target).provider, Path(__file__).parent
-        if provider == known.WEBGPU.name:
-            return {"drivers.py": (here / "drivers.py").read_bytes()}
-        if provider == known.QNN.name:
-            return {"npu.py": (here.parent / "qnn" / "shipped.py").read_bytes()}
-        return {}
+    shared: dict[str, Any] = {
+        "accelerator": lambda _: "GPU",
+        "probe": function("examine:probe"),
+        "examine": function("examine:ProviderExamination"),
+        "load": function("session:load"),
+        "hardware": GPU,
+        "shipping": Shipping(set_up=function("session:program"), files=function("session:files")),
+    }
+    return Backend(**shared | declared)

@@ -2,28 +2,28 @@
 
 import functools
 import importlib
+import pkgutil
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import onnxruntime as ort
 
-from npubench.backends.catalog import BACKENDS
-from npubench.backends.providers import drivers, installed, known
-from npubench.backends.providers.base import HARDWARE, ProviderBackend, Request
+from npubench.backends.providers import drivers, known
+from npubench.backends.providers.base import HARDWARE, Request
 from npubench.backends.providers.known import SUFFIX, Known
 from npubench.errors import CellError
 from npubench.hardware import machine
 from npubench.models import runtime
-from npubench.specs import Target
 
 # Taken before any plugin is registered, since those join the list.
 _BUILT_IN = tuple(ort.get_available_providers())
 _FIRST_WITH_TF32 = 8
+_PLUGIN_PREFIX = "onnxruntime_ep_"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +43,8 @@ class Provider:
     float32: str = "fp32"
 
 
-def find(target: Target) -> Provider:
+def find(request: Request) -> Provider:
     """Raises CellError, with the cure."""
-    request = cast(ProviderBackend, BACKENDS[target.backend]).request(target)
     wanted = known.look_up(request.provider or _name_in(request.library or ""))
     name, library, module = wanted.name + SUFFIX, request.library, None
     if not library and name not in _BUILT_IN:
@@ -56,8 +55,7 @@ def find(target: Target) -> Provider:
     devices = _devices(name, library)
     if library and not request.provider and devices:
         name = devices[0].ep_name
-        # QNN answers to whatever name it was registered under.
-        wanted = known.QNN if devices[0].ep_vendor == "Qualcomm" else known.look_up(name)
+        wanted = known.look_up(name, devices[0].ep_vendor)
     device = _choose(request, wanted, name, devices) if library or request.hardware else None
     # WebGPU picks an adapter for itself, and takes a software one if the GPU has no Vulkan driver.
     by_vulkan = wanted == known.WEBGPU and sys.platform == "linux"
@@ -83,7 +81,7 @@ def find(target: Target) -> Provider:
 def offered(but: Collection[str]) -> Iterator[tuple[str, str | None]]:
     """Each installed provider, with each kind of hardware that it lists if it is a plugin."""
     yield from ((one.name, None) for one in map(known.look_up, _BUILT_IN) if one.name not in but)
-    for plugin in (one for one in map(known.look_up, installed.plugins()) if one.name not in but):
+    for plugin in (one for one in map(known.look_up, _plugins()) if one.name not in but):
         kinds = []
         with suppress(CellError):
             kinds = _kinds(_devices(plugin.name + SUFFIX, _plugin_package(plugin)[1]))
@@ -101,13 +99,19 @@ def describe(device: Any) -> str:
     return f"{title.strip()}, listed by the {device.ep_name.removesuffix(SUFFIX)} provider"
 
 
+def _plugins() -> list[str]:
+    """The providers whose packages are named by the runtime's convention. None is imported."""
+    names = {module.name for module in pkgutil.iter_modules()}
+    return sorted(n.removeprefix(_PLUGIN_PREFIX) for n in names if n.startswith(_PLUGIN_PREFIX))
+
+
 def _name_in(library: str) -> str:
     stem = Path(library).name.partition(".")[0]
     return re.sub(r"^(lib)?(onnxruntime_)?(providers_|ep_)?|_plugin$", "", stem)
 
 
 def _plugin_package(wanted: Known) -> tuple[str, str]:
-    for prefix in (installed.PLUGIN_PREFIX, "onnxruntime_"):
+    for prefix in (_PLUGIN_PREFIX, "onnxruntime_"):
         module = prefix + re.sub(r"\W", "_", wanted.name.lower())
         try:
             return module, str(importlib.import_module(module).get_library_path())
@@ -116,7 +120,7 @@ def _plugin_package(wanted: Known) -> tuple[str, str]:
                 cause = runtime.plain_message(error)
                 message = f"The package {module} is broken: {cause}. {wanted.to_install}"
                 raise CellError("unavailable", message) from error
-    others = [known.look_up(name).name for name in (*_BUILT_IN, *installed.plugins())]
+    others = [known.look_up(name).name for name in (*_BUILT_IN, *_plugins())]
     # A name that we don't know may be misspelled.
     choice = "" if wanted.is_listed else f" Installed are: {', '.join(others)}."
     message = f"The {wanted.name} provider is not installed.{choice} {wanted.to_install}"

@@ -8,11 +8,12 @@ import numpy as np
 import onnxruntime as ort
 
 from npubench.backends import native_log, precision, tiny
+from npubench.backends.options import require_unchanged
 from npubench.backends.placement import Node, Origins, count_operators, quoted
 from npubench.backends.providers import complaints, known
+from npubench.backends.providers.base import Requester
 from npubench.backends.providers.discovery import Provider, find
 from npubench.backends.providers.session import device_buffers, open_session
-from npubench.backends.qnn import op_trace
 from npubench.backends.sessions import INFO, assigned, enable_trace, logging_at, nodes_on_device
 from npubench.errors import CellError
 from npubench.finding import Finding
@@ -31,17 +32,20 @@ _PROFILED_RUNS = 3
 
 
 class ProviderExamination:
-    def __init__(self, target: Target, model: Path, graph: Graph, scratch: Path) -> None:
+    def __init__(
+        self, request_of: Requester, target: Target, model: Path, graph: Graph, scratch: Path
+    ) -> None:
         def diagnose(options: ort.SessionOptions) -> None:
             enable_trace(options, scratch)
             options.log_severity_level = INFO
 
-        self._provider = provider = find(target)
+        require_unchanged(target)
+        self._provider = provider = find(request_of(target))
         self._origins = Origins(graph)
         if provider.known.symmetric_only:
             require_symmetric(provider.known.name, graph)
-        if provider.known == known.QNN:
-            options = {**provider.request.options, **op_trace.settings(scratch)}
+        if quirks := provider.known.quirks:
+            options = {**provider.request.options, **quirks.trace_settings(scratch)}
             provider = replace(provider, request=replace(provider.request, options=options))
         # A stored probe may be out of date, so the device must be real in this process too.
         self._evidence: Evidence = (
@@ -55,7 +59,7 @@ class ProviderExamination:
         self._feed: Feed | None = None
         log = native_log.since(start)
         _require_heeded(provider, log)
-        operators = self._operators(log, op_trace.refusals(scratch))
+        operators = self._operators(log, quirks.refusals(scratch) if quirks else {})
         self._check = Check(
             evidence="compiled", operators=operators, device_nodes=nodes_on_device(self._session)
         )
@@ -185,9 +189,9 @@ def require_symmetric(name: str, graph: Graph) -> None:
             )
 
 
-def probe(target: Target, scratch: Path) -> Probe:
+def probe(request_of: Requester, target: Target, scratch: Path) -> Probe:
     """Start the provider on a tiny model, which is the only way to know that it can start."""
-    provider = find(target)
+    provider = find(request_of(target))
     start = native_log.position()
     try:
         session = open_session(provider, tiny.FLOAT.write(scratch))

@@ -1,13 +1,31 @@
 """What ONNX Runtime doesn't tell about a provider. One that is not listed here works too."""
 
+import importlib
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
 SUFFIX = "ExecutionProvider"
 OWN_ENVIRONMENT = (
     "It replaces onnxruntime, so give it an environment of its own, and name that environment's "
     "interpreter under the device's `python`."
 )
+
+
+class Quirks(Protocol):
+    """What a provider needs beyond the runtime's own interface: a module in its vendor's folder."""
+
+    # The settings that have its reasons for each fallback written to a folder, and those reasons.
+    trace_settings: Callable[[Path], dict[str, str]]
+    refusals: Callable[[Path], dict[str, str]]
+    # Comes before a session of the plugin's own package. PREPARE does the same in a winner.
+    prepare: Callable[[Mapping[str, str], str], None]
+    PREPARE: str
+    program_files: Callable[[], dict[str, bytes]]
+    # From the settings of a session that is about to be opened, any `Runner.confirm`.
+    watch: Callable[[Mapping[str, str]], Callable[[], object] | None]
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,13 @@ class Known:
     symmetric_only: bool = False
     # Whether a CPU that it lists is an emulator of its device.
     emulates: bool = False
+    # Set for one that answers to whatever name it was registered under, but gives this vendor.
+    vendor: str | None = None
+    quirks_module: str | None = None
+
+    @property
+    def quirks(self) -> Quirks | None:
+        return importlib.import_module(self.quirks_module) if self.quirks_module else None
 
     @property
     def is_listed(self) -> bool:
@@ -61,6 +86,8 @@ QNN = Known(
     "Run `pip install onnxruntime-qnn` (there is none for macOS).",
     "It needs a Snapdragon, with Qualcomm's driver for that device.",
     emulates=True,
+    vendor="Qualcomm",
+    quirks_module="npubench.backends.qnn.as_provider",
 )
 CORE_ML = Known("CoreML", "It comes with onnxruntime on macOS only.")
 _ALL = (
@@ -88,7 +115,8 @@ _BY_SPELLING = {known.name.lower(): known for known in _ALL}
 _BY_SPELLING["directml"] = _BY_SPELLING["dml"]
 
 
-def look_up(name: str) -> Known:
+def look_up(name: str, vendor: str = "") -> Known:
     """From `OpenVINO`, `openvino` or `OpenVINOExecutionProvider`."""
+    name = next((known.name for known in _ALL if known.vendor == vendor), name)
     short = re.sub(f"(?i){SUFFIX}$", "", name.strip())
     return _BY_SPELLING.get(re.sub(r"[ _-]", "", short.lower())) or Known(short)

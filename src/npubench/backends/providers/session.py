@@ -6,13 +6,11 @@ from pathlib import Path
 
 import onnxruntime as ort
 
-from npubench.backends import native_log
 from npubench.backends.backend import Runner
 from npubench.backends.providers import known
-from npubench.backends.providers.base import HARDWARE
+from npubench.backends.providers.base import HARDWARE, Requester
 from npubench.backends.providers.buffers import DeviceBuffers, off_host
 from npubench.backends.providers.discovery import Provider, find
-from npubench.backends.qnn import messages
 from npubench.backends.sessions import (
     RECORD_PLACEMENT,
     entries_code,
@@ -47,11 +45,8 @@ def open_session(
     model: Path,
     adjust: Callable[[ort.SessionOptions], None] = lambda _: None,
 ) -> ort.InferenceSession:
-    if _is_qualcomms_package(provider):
-        # Imported here, because it needs that package.
-        from npubench.backends.qnn.shipped import prefer_folder_of
-
-        prefer_folder_of(provider.request.settings.get("backend_path", provider.library or ""))
+    if provider.module and (quirks := provider.known.quirks):
+        quirks.prepare(provider.request.settings, provider.library or "")
     options = runtime.session_options({**provider.request.entries, RECORD_PLACEMENT: "1"})
     options.intra_op_num_threads = machine.usable_cores()
     adjust(options)
@@ -63,10 +58,6 @@ def open_session(
     if provider.known.behind:
         options.add_provider(provider.known.behind, _same_gpu(provider))
     return runtime.open_session(model, options)
-
-
-def _is_qualcomms_package(provider: Provider) -> bool:
-    return provider.known == known.QNN and provider.module is not None
 
 
 def _same_gpu(provider: Provider) -> dict[str, str]:
@@ -81,20 +72,18 @@ def device_buffers(provider: Provider, session: ort.InferenceSession) -> DeviceB
     return DeviceBuffers(session, provider.known.memory, captures, provider.known.captures_once)
 
 
-def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
-    provider = find(target)
+def load(request_of: Requester, target: Target, mode: str, model: Path, feed: Feed) -> Runner:
+    provider = find(request_of(target))
     # The probe and the check may be stored ones, from before a driver went away.
     if target.silicon and provider.emulation:
         raise CellError("unavailable", f"The device that was checked is gone. {provider.emulation}")
-    mode_asked = provider.request.settings.get("htp_performance_mode")
-    start = native_log.position() if mode_asked else 0
+    quirks = provider.known.quirks
+    confirm = quirks.watch(provider.request.settings) if quirks else None
     session = open_session(provider, model)
     threads = machine.usable_cores() if provider.known == known.CPU else None
     runner = runner_of(session, feed, threads=threads, device_nodes=nodes_on_device(session))
-    if mode_asked:
-        runner = replace(
-            runner, confirm=lambda: messages.require_mode(mode_asked, native_log.since(start))
-        )
+    if confirm:
+        runner = replace(runner, confirm=confirm)
     if buffers := device_buffers(provider, session):
         return replace(runner, bind=lambda: buffers.bind(feed).run, copying=buffers.copying(feed))
     if any(map(off_host, (*session.get_input_memory_infos(), *session.get_output_memory_infos()))):
@@ -103,8 +92,8 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
     return runner
 
 
-def program(target: Target, mode: str) -> str:
-    provider = find(target)
+def program(request_of: Requester, target: Target, mode: str) -> str:
+    provider = find(request_of(target))
     request, capture = provider.request, provider.known.capture_option
     settings = {key: value for key, value in request.settings.items() if key != capture}
     lines = [f"name, settings = {provider.name!r}, {settings_code(settings)}"]
@@ -125,13 +114,19 @@ def program(target: Target, mode: str) -> str:
     return "\n".join(lines)
 
 
+def files(request_of: Requester, target: Target) -> dict[str, bytes]:
+    provider = known.look_up(request_of(target).provider or "")
+    if provider == known.WEBGPU:
+        return {"drivers.py": Path(__file__).with_name("drivers.py").read_bytes()}
+    return provider.quirks.program_files() if provider.quirks else {}
+
+
 def _device_code(provider: Provider) -> list[str]:
     lines, hardware = [], provider.request.hardware
     if provider.module:
         lines.append(f"import {provider.module} as plugin")
-    if _is_qualcomms_package(provider):
-        backend_path = "settings.get('backend_path', plugin.get_library_path())"
-        lines.append(f"beside('npu').prefer_folder_of({backend_path})")
+    if provider.module and provider.known.quirks:
+        lines.append(provider.known.quirks.PREPARE)
     if provider.library:
         library = "plugin.get_library_path()" if provider.module else value_code(provider.library)
         lines += [

@@ -4,18 +4,16 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from npubench.backends.estimates import with_sizes
 from npubench.backends.placement import Origins
-from npubench.backends.qnn import FINALIZATION
 from npubench.backends.qnn import session as qnn
+from npubench.backends.qnn.chips import FITTED_TO, SNAPDRAGONS
+from npubench.backends.qnn.options import FINALIZATION
 from npubench.backends.sessions import assigned
 from npubench.errors import CellError
 from npubench.finding import Finding
-from npubench.hardware.chips import FITTED_TO, SNAPDRAGONS
 from npubench.importers import qnn_csv
-from npubench.models import runtime
-from npubench.models.best_effort import best_effort
-from npubench.models.graph import architecture, files, memory, precompiled
-from npubench.models.graph.macs import total_macs
+from npubench.models.graph import architecture, precompiled
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.specs import Target
@@ -75,13 +73,7 @@ def of_profile(
         return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
     uncosted = _uncosted(profile, Origins(graph))
     more = f" and {len(uncosted) - _NAMED} more" if len(uncosted) > _NAMED else ""
-    if total_macs(graph) is None or _io_bytes(graph) is None:
-        # The NPU takes only fixed shapes, so what hides them is arithmetic on constants.
-        with best_effort("Folding the constants"):
-            folder.mkdir(exist_ok=True)
-            runtime.fold_constants(model, folder / "folded.onnx")
-            graph = Graph(files.read_model(folder / "folded.onnx"))
-    return PredictorInputs(
+    inputs = PredictorInputs(
         chip=target.chip,
         ms=estimates["estimate_us"] / 1000,
         lo_ms=estimates["estimate_lo_us"] / 1000,
@@ -90,16 +82,8 @@ def of_profile(
         uncosted_kernels=estimates.get("missing_ops", 0),
         uncosted_in=", ".join(list(uncosted)[:_NAMED]) + more,
         uncosted_products=sum(uncosted.values()),
-        macs=total_macs(graph),
-        io_bytes=_io_bytes(graph),
-        depth=architecture.depth(graph),
-        batch=architecture.batch_size(graph),
-        attention=architecture.has_attention(graph),
     )
-
-
-def _io_bytes(graph: Graph) -> int | None:
-    return memory.known_sum(graph.tensor(name).nbytes for name in (*graph.inputs, *graph.outputs))
+    return with_sizes(inputs, model, graph, folder)
 
 
 def _uncosted(profile: qnn_csv.QnnProfile, origins: Origins) -> dict[str, bool]:

@@ -1,19 +1,21 @@
 """Placement, precision, traffic, estimate and profile of a model on the NPU or its emulator."""
 
 import contextlib
+import re
 from dataclasses import replace
 from pathlib import Path
 
 from npubench.backends.placement import Origins, count_operators
-from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY, estimates
+from npubench.backends.qnn import estimates
 from npubench.backends.qnn import session as qnn
+from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.backends.qnn.compilation import Compilation
+from npubench.backends.qnn.options import CONTEXT_CACHE, SHARED_MEMORY
 from npubench.backends.qnn.probe import ran_on_a_chip
 from npubench.backends.qnn.sharing_trial import not_used
 from npubench.backends.sessions import nodes_on_device
 from npubench.errors import CellError
 from npubench.finding import Finding
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.importers.kinds import work_kind
 from npubench.models import runtime
 from npubench.models.graph import precompiled
@@ -23,6 +25,9 @@ from npubench.models.runtime import Array, Feed
 from npubench.specs import Target
 from npubench.store.records import Check, Estimate, Operator, OperatorCost, PredictorInputs, Profile
 
+# The provider writes `v2:BACKEND:SDK:API:ARCHITECTURES:CHIPS:...`, with 0 for what is not set.
+_INFO = "ep_compatibility_info.QNNExecutionProvider"
+_SOC_MODELS = re.compile(r"v2(?::[^:]*){4}:(\d+(?:,\d+)*):")
 # A chip's first runs include powering up, so the profile is taken from a later one.
 _WARMUP_RUNS = 2
 _UNKNOWN_CHIP = "This chip is none that npubench knows. For a share of its peak, give `peak_gops`."
@@ -171,7 +176,9 @@ class QnnExamination:
 
 def _require_own_chip(target: Target, graph: Graph) -> None:
     """The emulator runs what was compiled for any chip, and says nothing. A real chip refuses."""
-    numbers = precompiled.soc_models(graph.model)
+    info = next((entry.value for entry in graph.model.metadata_props if entry.key == _INFO), "")
+    listed = _SOC_MODELS.match(info)
+    numbers = set(map(int, listed[1].split(","))) - {0} if listed else set()
     if numbers and not target.silicon and SNAPDRAGONS[target.chip or ""].soc_model not in numbers:
         known = {chip.soc_model: name for name, chip in SNAPDRAGONS.items()}
         names = " and ".join(known.get(number, f"chip {number}") for number in sorted(numbers))

@@ -6,15 +6,14 @@ from pathlib import Path
 from npubench.backends import tiny
 from npubench.backends.placement import Origins
 from npubench.backends.providers.discovery import describe
-from npubench.backends.qnn import DEFAULT_CHIP
 from npubench.backends.qnn import session as qnn
+from npubench.backends.qnn.chips import DEFAULT_CHIP, SNAPDRAGONS
 from npubench.backends.qnn.compilation import Compilation
+from npubench.backends.vendor import identify
 from npubench.errors import CellError
-from npubench.hardware import chips, machine
+from npubench.hardware import machine
 from npubench.importers.qnn_csv import QnnProfile
 from npubench.models import runtime
-from npubench.models.graph import files
-from npubench.models.graph.view import Graph
 from npubench.specs import Target
 from npubench.store.records import Probe
 
@@ -27,7 +26,7 @@ def probe(target: Target, scratch: Path) -> Probe:
     path = tiny.EIGHT_BIT.write(scratch)
     # Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
     try:
-        any_chip, origins = replace(target, chip=None), Origins(Graph(files.read_model(path)))
+        any_chip, origins = replace(target, chip=None), Origins(tiny.EIGHT_BIT.view())
         compiled = Compilation(any_chip, path, origins, scratch / "probe")
         runtime.run_once(compiled.session, tiny.EIGHT_BIT.feed)
     except Exception as error:
@@ -54,9 +53,9 @@ def ran_on_a_chip(profile: QnnProfile) -> bool:
 
 def real_chip(asked: str | None, processor: str) -> str | None:
     """The chip that a real NPU's rows belong to, or None if we don't know this processor."""
-    found = chips.identify(processor)
-    if asked and found and asked != found:
+    chip = identify(processor, SNAPDRAGONS)
+    if asked and chip and asked != chip:
         raise CellError(
-            "unavailable", f"This machine's chip is {found}, not {asked}. Set `chip: {found}`."
+            "unavailable", f"This machine's chip is {chip}, not {asked}. Set `chip: {chip}`."
         )
-    return found
+    return chip

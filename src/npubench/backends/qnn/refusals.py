@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import onnx
 
 from npubench.backends.placement import Origins, quoted
-from npubench.backends.qnn import op_trace
+from npubench.backends.qnn import BACKEND, op_trace
 from npubench.finding import Finding
 from npubench.models import runtime
 from npubench.models.graph.view import Graph, attribute
@@ -24,7 +24,6 @@ _SAYS_NOTHING = re.compile(r"validateOpConfig failed|Failed to validate op|unexp
 _GROUP = re.compile(
     r"Validation FAILED[^\n]*\n((?:\tOperator type[^\n]*\n)+)\tREASON : ([^\n\x1b]+)"
 )
-_HIGHEST_RANK = 5
 
 
 def of_nodes(origins: Origins, traced: Mapping[str, str], log: str) -> dict[str, Finding]:
@@ -69,7 +68,9 @@ def _of_compiler(said: str, graph: Graph, node: onnx.NodeProto | None) -> Findin
         return Finding("no_floats")
     if match := re.search(r"incorrect Rank (\d+)", said):
         rank = int(match[1])
-        return Finding.of("rank_too_high", rank=rank, most=min(rank - 1, _HIGHEST_RANK))
+        return Finding.of(
+            "rank_too_high", rank=rank, most=min(rank - 1, BACKEND.traits.rules.most_axes)
+        )
     if node is not None and re.search(r"datatypes|None of the combinations", said):
         return _of_types(graph, node)
     if node is not None and (value := re.search(r"incorrect Value (-?\d+)", said)):

@@ -13,12 +13,13 @@ import onnxruntime as ort
 
 from npubench.backends import native_log
 from npubench.backends.backend import Runner
-from npubench.backends.qnn import CONTEXT_CACHE, SHARED_MEMORY, messages
+from npubench.backends.qnn import messages
+from npubench.backends.qnn.chips import SNAPDRAGONS
+from npubench.backends.qnn.options import CONTEXT_CACHE, SHARED_MEMORY
 from npubench.backends.qnn.shared_memory import SharedBuffers
 from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of, settings_code
 from npubench.errors import CellError
 from npubench.hardware import machine
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.specs import Target

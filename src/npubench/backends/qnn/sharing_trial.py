@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from npubench.backends import native_log
-from npubench.backends.qnn import SHARED_MEMORY, messages
+from npubench.backends.qnn import messages
 from npubench.backends.qnn import session as qnn
+from npubench.backends.qnn.options import SHARED_MEMORY
 from npubench.backends.qnn.shared_memory import SharedBuffers
 from npubench.backends.sessions import VERBOSE, logging_at
 from npubench.models import runtime

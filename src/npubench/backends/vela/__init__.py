@@ -1,45 +1,46 @@
 """Arm's Ethos-U NPUs, through their compiler. It estimates, and nothing is ever timed."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
-from npubench.backends.backend import Backend, Examiner
-from npubench.backends.options import apply_rules
+from npubench.backends.backend import Backend, Formats, Hardware
+from npubench.backends.options import Modes, Options, apply_rules
 from npubench.backends.vela import systems
-from npubench.errors import choose
-from npubench.hardware.chips import ETHOS_US
+from npubench.backends.vendor import Vendor
+from npubench.function import Function
 from npubench.models.tflite.files import require_litert, require_package
 from npubench.specs import Target
+from npubench.store.records import Probe
 
-DEFAULT_CHIP = "ethos-u85-256"
+_DEFAULT_CHIP = "ethos-u85-256"
 
 
-class Vela(Backend):
-    name = "vela"
-    packages = ("ethos-u-vela", "ai-edge-litert")
-    accelerator_name = "NPU"
-    modes = systems.MODES
-    default_modes = modes[:1]
-    mode_option = systems.MODE_OPTION
-    only_compiles = True
-    stand_in = "Arm's Vela compiler"
-    short_names = systems.SHORT_NAMES
-    reads_tflite = True
+def _checked(target: Target) -> Target:
+    chip = target.chip or _DEFAULT_CHIP
+    target = replace(target, chip=chip, options=apply_rules(target.options, systems.rules(chip)))
+    systems.system_of(target)
+    return target
 
-    def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
-        chip = choose("chip", (chip or DEFAULT_CHIP).replace("_", "-"), ETHOS_US)
-        target = Target(
-            backend=self.name, chip=chip, options=apply_rules(options, systems.rules(chip))
-        )
-        systems.system_of(target)
-        return target
 
-    def probed_as(self, target: Target) -> Target:
-        return replace(target, options={})
+def _probe(target: Target, scratch: Path) -> Probe:
+    require_package("ethosu", "ethos-u-vela", "ethos")
+    require_litert("ethos")
+    probe: Probe = Function(f"{__name__}.examine:probe")(target, scratch)
+    return probe
 
-    def examiner(self) -> Examiner:
-        require_package("ethosu", "ethos-u-vela", "ethos")
-        require_litert("ethos")
-        from npubench.backends.vela.examine import VelaExamination, probe
 
-        return Examiner(probe, VelaExamination)
+BACKEND = Backend(
+    name="vela",
+    packages=("ethos-u-vela", "ai-edge-litert"),
+    probe=_probe,
+    examine=Function(f"{__name__}.examine:VelaExamination"),
+    hardware=Hardware(stand_in="Arm's Vela compiler"),
+    modes=Modes(systems.MODES, option=systems.MODE_OPTION),
+    options=Options(None, _checked, short_names=systems.SHORT_NAMES, probed=()),
+    takes=Formats(tflite=True),
+    vendor=Vendor(
+        chips=systems.CHIPS,
+        default_chip=_DEFAULT_CHIP,
+        aliases={name.replace("-", "_"): name for name in systems.CHIPS},
+    ),
+)

@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 
 from npubench.backends.options import Rule, one_of, refused
+from npubench.backends.vendor import Chip
 from npubench.errors import InputError, whole_number
-from npubench.hardware.chips import ETHOS_US
 from npubench.specs import Target
 
 MODES = ("Performance", "Size")
 MODE_OPTION = "optimise"
 SHORT_NAMES = {"system_config": "system", "memory_mode": "memory", "arena_cache_size": "sram"}
 
+# Each family's sizes, in multiply-adds per cycle.
+_SIZES = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
+_FAMILIES = {f"ethos-{family}-{size}": family for family in _SIZES for size in _SIZES[family]}
+# Chip makers license these designs and clock them as they choose, so none has one peak.
+CHIPS = {name: Chip(title=name.title()) for name in _FAMILIES}
 # Each family's systems, the default first, and whether the system has DRAM or else flash.
 _HAS_DRAM = {
     "u55": {"Ethos_U55_High_End_Embedded": False, "Ethos_U55_Deep_Embedded": False},
@@ -53,7 +58,7 @@ class System:
 
 def rules(chip: str) -> dict[str, Rule]:
     return {
-        "system_config": one_of(*_HAS_DRAM[ETHOS_US[chip].family]),
+        "system_config": one_of(*_HAS_DRAM[_FAMILIES[chip]]),
         "memory_mode": one_of(*_SRAM_BYTES),
         "arena_cache_size": _size,
         "flash_size": _size,
@@ -64,7 +69,7 @@ def rules(chip: str) -> dict[str, Rule]:
 def system_of(target: Target) -> System:
     """Raises InputError where the options don't make a system."""
     chip, options = target.chip or "", target.options
-    systems = _HAS_DRAM[ETHOS_US[chip].family]
+    systems = _HAS_DRAM[_FAMILIES[chip]]
     config = options.get("system_config", next(iter(systems)))
     mode = options.get("memory_mode", "Dedicated_Sram_384KB" if systems[config] else "Shared_Sram")
     if mode.startswith("Dedicated") and not systems[config]:

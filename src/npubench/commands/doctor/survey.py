@@ -55,7 +55,7 @@ class Survey:
     versions: Mapping[str, str | None]
     drivers: Sequence[Driver]
     backends: Sequence[DeviceStatus]
-    # Only where Qualcomm's real NPU answered.
+    # Only where a real NPU answered, whose vendor has self-tests.
     assumptions: Sequence[Assumption] = ()
 
 
@@ -75,8 +75,8 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
 
         with ThreadPoolExecutor(min(len(backends), machine.usable_cores())) as pool:
             statuses = [found for own in pool.map(visit, backends) for found in own]
-        real = [one for one in statuses if one.backend == "qnn" and one.evidence == "measured"]
-        assumptions = [a for one in real for a in tested(launcher, one.chip, timeout_s, host)]
+        real = [(s.backend, s.chip) for s in statuses if s.evidence == "measured"]
+        assumptions = [a for device in real for a in tested(launcher, *device, timeout_s, host)]
     drivers = system_drivers()
     npu_used, answer = conclude(statuses, drivers)
     return Survey(
@@ -119,8 +119,8 @@ def _names(statuses: Sequence[DeviceStatus]) -> str:
 def _status(name: str, site: Site, test: SelfTest) -> DeviceStatus:
     # A crash or a hang after the answer came from closing the device.
     failure = test.failure if test.right is None else None
-    backend, probe, check = BACKENDS[name], test.probe or Probe(), test.check or Check()
-    versions = site.packages.get(name) or dict.fromkeys(backend.packages)
+    traits, probe, check = BACKENDS[name].traits, test.probe or Probe(), test.check or Check()
+    versions = site.packages.get(name) or dict.fromkeys(traits.packages)
     reason = _explained(failure, list(versions)) if failure else None
     if not failure and not test.right:
         reason = "The tiny model's answer is wrong. Update the device's driver and the runtime."
@@ -135,7 +135,7 @@ def _status(name: str, site: Site, test: SelfTest) -> DeviceStatus:
         reason=reason and redact_all(reason),
         accelerator=test.accelerator,
         silicon=silicon if test.probe else None,
-        stand_in=backend.stand_in if test.probe and not silicon else None,
+        stand_in=traits.stand_in if test.probe and not silicon else None,
         chip=probe.chip,
         seen=[redact_all(line) for line in probe.seen],
         evidence=check.evidence,

@@ -13,9 +13,6 @@ from npubench.store.results import Result
 from npubench.worker import tensors
 from npubench.worker.jobs import CheckJob, float_model
 
-# A length is rounded up to the NPU's tile.
-_TILE = 32
-
 
 @dataclass(frozen=True)
 class Offer:
@@ -38,7 +35,7 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
         yield Offer(
             "Only the first output", f"--outputs {first}", replace(winner, outputs=(first,))
         )
-    if spec.inputs and (lengths := _lengths(job)):
+    if spec.inputs and (lengths := _lengths(job, space.tile)):
         now, needed = lengths
         for name in (name for name, size in spec.params.items() if size == now > needed):
             shorter = replace(winner, params={**winner.params, name: str(needed)})
@@ -59,7 +56,7 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
         yield Offer("Images with their channels last", "--allow channels_last", last)
 
 
-def _lengths(job: CheckJob) -> tuple[int, int] | None:
+def _lengths(job: CheckJob, tile: int) -> tuple[int, int] | None:
     """The length of the model's masks, and one that holds the tokens of every test sample."""
     graph = Graph(files.read_model(float_model(job.workload_folder)))
     known, shown = masks.of_graph(graph), []
@@ -67,4 +64,4 @@ def _lengths(job: CheckJob) -> tuple[int, int] | None:
         feed = dict(zip(graph.inputs, arrays, strict=True))
         shown += [mask.shows(feed[name]) for name, mask in known.items() if feed[name].ndim]
     longest = max((int(one.nonzero()[-1].max(initial=0)) + 1 for one in shown), default=0)
-    return (shown[0].shape[-1], _TILE * math.ceil(longest / _TILE)) if shown else None
+    return (shown[0].shape[-1], tile * math.ceil(longest / tile)) if shown else None

@@ -13,7 +13,8 @@ INTEGER_EDGES = "integer_edges"
 ALLOWANCES = (INTEGER_EDGES, "channels_last", "split_outputs")
 # The likeliest first. A finer scheme that is wrong rules out the coarser ones after it.
 LIKELY_SCHEMES = ("u8_per_channel", "a16w8_per_channel", "u8_io", "fp16", "a16w8")
-_PADS = ("32", "64")
+# Sizes are rounded up to this on a device that declares no tile.
+_USUAL_TILE = 32
 # Making the weights constant changes the problem, so that is the user's choice.
 _NEVER_SEARCHED = ("weights",)
 
@@ -77,7 +78,7 @@ def described(before: Candidate, after: Candidate, backend: Backend) -> str:
         words.append(f"without {'+'.join(dropped)}")
     old, new = ({"mode": one.mode, **one.params, **one.options} for one in (before, after))
     words += [
-        f"{backend.short_names.get(name, name)}={new.get(name, 'default')}"
+        backend.options.in_words(name, new.get(name, "default"))
         for name in old | new
         if old.get(name) != new.get(name)
     ]
@@ -125,11 +126,15 @@ class Space:
         return Candidate(self.schemes[0], self.modes[0])
 
     @property
+    def tile(self) -> int:
+        return self.backend.traits.tile or _USUAL_TILE
+
+    @property
     def axes(self) -> list[str]:
         """In the order of their usual effect, so that a short budget goes to what matters."""
         words = [name for name, form in self.forms.items() if isinstance(form, tuple)]
         sizes = [name for name in self.forms if name not in words]
-        options = list(self.backend.tuned_options)
+        options = list(self.backend.options.tuned)
         # Rewrites are cheapest to try in float, and how far they help depends on the first option.
         first = [*options[:1], "rewrite"] if self.rewrites else []
         ordered = [*first, "scheme", *words, "mixed", "edges", *options, *sizes, "mode"]
@@ -154,10 +159,10 @@ class Space:
             case "mode":
                 return {mode: replace(best, mode=mode) for mode in self.modes}
         if axis in self.forms:
-            form = self.forms[axis]
-            choices = _choices(best.params, axis, form[1:] if isinstance(form, tuple) else _PADS)
+            form, pads = self.forms[axis], (str(self.tile), str(2 * self.tile))
+            choices = _choices(best.params, axis, form[1:] if isinstance(form, tuple) else pads)
             return {value: replace(best, params=params) for value, params in choices.items()}
-        choices = _choices(best.options, axis, self.backend.tuned_options[axis])
+        choices = _choices(best.options, axis, self.backend.options.tuned[axis])
         return {value: replace(best, options=options) for value, options in choices.items()}
 
 

@@ -14,6 +14,7 @@ import onnx
 
 from npubench import privacy
 from npubench.analysis.summary import demands
+from npubench.backends.backend import Precompiled, Shipping
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import Limits
 from npubench.console import say
@@ -30,8 +31,7 @@ from npubench.store import keys, outputs
 from npubench.store.records import Port
 from npubench.store.results import Result
 from npubench.store.store import Store
-from npubench.worker import jobs, tensors
-from npubench.worker.context import CompiledContext, ContextJob
+from npubench.worker import tensors
 from npubench.worker.jobs import MODEL_FILE, CheckJob, float_model
 from npubench.worker.program import Program, ProgramJob
 from npubench.worker.winner_sample import fixed_shapes, quantized_ranges
@@ -120,7 +120,7 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
     if program.failure and program.set_up is None:
         raise CellError("failed", f"The winner can't be written. {program.failure.reason}")
 
-    backend, parts = BACKENDS[job.target.backend], {}
+    shipping, parts = BACKENDS[job.target.backend].shipping or Shipping(), {}
     # From a sample's inputs as they are stored to those that `load()` takes.
     as_given: Callable[[Sequence[Array]], list[Array]] = list
     if job.workload.crop:
@@ -145,11 +145,11 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
         names = np.array(list(original.inputs), str)
         np.savez(folder / "sample.npz", allow_pickle=False, input_names=names, **given, **answers)
 
-    made_for = _write_context(job, result, folder, launcher) if backend.name == "qnn" else {}
+    made_for = _write_context(job, result, shipping, folder, launcher)
     on_cpu = Counter(operator.op_type for operator in result.check.operators if operator.on_cpu)
     first = as_given(tensors.load(job.workload_folder, "inputs"))
     parts |= {
-        "tensors": _tensors(job, result, original, first),
+        "tensors": _tensors(job, result, shipping, original, first),
         "tuned": _TUNED.format(
             cpu_operators=dict(on_cpu) if result.cell.device.accelerator else None,
             made_for=_table(made_for),
@@ -157,7 +157,8 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
         "set_up": program.set_up or "",
     }
     shipped = {name: _filled(name, parts) for name in ("run.py", "device.py", "check.py")}
-    for name, content in {**shipped, **backend.program_files(job.target)}.items():
+    shipped |= shipping.files(job.target) if shipping.files else {}
+    for name, content in shipped.items():
         (folder / name).write_bytes(content)
 
 
@@ -175,9 +176,11 @@ def _drop_notes(model: onnx.ModelProto) -> None:
 
 
 def _write_context(
-    job: CheckJob, result: Result, folder: Path, launcher: Launcher
+    job: CheckJob, result: Result, shipping: Shipping, folder: Path, launcher: Launcher
 ) -> dict[str, str]:
     """Returns what the context was made for, which is empty if there is none."""
+    if shipping.precompile is None:
+        return {}
     model, host = (folder / MODEL_FILE).absolute(), result.cell.device.host
     if precompiled.contexts(files.read_model(model)):
         say("The winner is precompiled already, so it has no separate context.")
@@ -187,18 +190,21 @@ def _write_context(
     elif host.ssh:
         reason = "Its device is on another machine."
     else:
-        asked = ContextJob(target=job.target, model=model, context=model.with_name(_CONTEXT_FILE))
-        task = Task(jobs.CONTEXT, asked, Limits().timeout_s, python=host.python)
-        compiled, _ = launcher.run(task, CompiledContext)
+        context = model.with_name(_CONTEXT_FILE)
+        asked = job.target, model, context
+        task = Task(shipping.precompile, asked, Limits().timeout_s, python=host.python)
+        compiled, _ = launcher.run(task, Precompiled)
         if compiled.failure is None:
             return compiled.made_for
-        asked.context.unlink(missing_ok=True)
+        context.unlink(missing_ok=True)
         reason = compiled.failure.reason
     say(f"The winner has no precompiled context, so it compiles whenever it is loaded. {reason}")
     return {}
 
 
-def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Array]) -> str:
+def _tensors(
+    job: CheckJob, result: Result, shipping: Shipping, original: Graph, inputs: Sequence[Array]
+) -> str:
     """Only the types and shapes of `inputs` are written."""
     outputs = {name: original.tensor(name) for name in original.outputs}
     shapes = {name: tensor.shape for name, tensor in outputs.items()}
@@ -208,7 +214,6 @@ def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Ar
     named = zip(original.inputs, inputs, strict=True)
     ports, hiding = (*job.model.inputs, *job.model.outputs), list(masks.of_graph(original))
     ranges = {name: span for name, span in quantized_ranges(job).items() if name not in hiding}
-    wholly_on_qnn = job.target.backend == "qnn" and not result.check.cpu_ops
     return _TENSORS.format(
         whole=_table(dict(_whole_numbers(job, original))),
         inputs=_table({name: (array.dtype.name, array.shape) for name, array in named}),
@@ -219,7 +224,7 @@ def _tensors(job: CheckJob, result: Result, original: Graph, inputs: Sequence[Ar
         encodings=_table({p.name: (p.scale, p.zero_point) for p in ports if p.scale is not None}),
         ranges=_table(ranges),
         masks=hiding,
-        device_types={"int64": "int32"} if wholly_on_qnn else {},
+        device_types={} if result.check.cpu_ops else dict(shipping.narrowed_types),
     )
 
 

@@ -38,5 +38,5 @@ def stored_bits(scheme: Scheme, *, fused: bool = False) -> Bits:
 
 
 def _has_wider_head(scheme: Scheme) -> bool:
-    """As in Qualcomm's own models: the head suffers most from 4 bits."""
+    """As in the published models: the head suffers most from 4 bits."""
     return scheme.weights == "s4" and scheme.activations in ("u16", "s16")

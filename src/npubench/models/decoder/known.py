@@ -1,4 +1,4 @@
-"""Architectures that a study may name, with seeded weights. Qualcomm has measured all but one."""
+"""Architectures that a study may name, with seeded weights. All but one have published rates."""
 
 from typing import Any
 

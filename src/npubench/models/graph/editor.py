@@ -20,6 +20,7 @@ from npubench.models.graph.nodes import RESHAPES, constant, operand, producer, s
 from npubench.models.graph.skim import INLINE_BYTES
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Samples
+from npubench.specs import Rules
 
 # A list becomes an int64 constant, and a float takes the type of the first typed operand.
 Operand = ir.Value | Array | Sequence[int] | float | None
@@ -28,12 +29,14 @@ Operand = ir.Value | Array | Sequence[int] | float | None
 class Editor:
     """Only the main graph is edited. `samples` gives inputs of the model as it was read.
 
-    `quantizes` says that a quantizer comes next, and is calibrated on those samples.
+    `rules` are the device's. `quantizes` says that a quantizer comes next, on those samples.
     """
 
-    def __init__(self, path: Path, samples: Samples, *, quantizes: bool = False) -> None:
+    def __init__(
+        self, path: Path, samples: Samples, rules: Rules, *, quantizes: bool = False
+    ) -> None:
         self.model, self.samples, self._path = ir.load(path), samples, path
-        self.quantizes = quantizes
+        self.rules, self.quantizes = rules, quantizes
         self.graph = self.model.graph
         self.changed, self.opset = False, self.graph.opset_imports.get("", 1)
         # The inputs and outputs whose channels were moved to the last axis.

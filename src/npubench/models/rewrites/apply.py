@@ -10,6 +10,7 @@ from npubench.models.graph.editor import Editor
 from npubench.models.graph.simplify import simplified
 from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.runtime import Samples
+from npubench.specs import Rules
 
 
 @dataclass
@@ -28,12 +29,18 @@ def starting_form(source: Path, scratch: Path) -> Path:
 
 
 def rewrite(
-    start: Path, names: Sequence[str], samples: Samples, scratch: Path, *, quantizes: bool = False
+    start: Path,
+    names: Sequence[str],
+    samples: Samples,
+    scratch: Path,
+    rules: Rules,
+    *,
+    quantizes: bool = False,
 ) -> Rewritten:
     """`start` is a model in its `starting_form`. The result lies somewhere in `scratch`."""
     done = Rewritten(start)
     for name in names:
-        entry, editor = REWRITES[name], Editor(done.path, samples, quantizes=quantizes)
+        entry, editor = REWRITES[name], Editor(done.path, samples, rules, quantizes=quantizes)
         function = pkgutil.resolve_name(f"npubench.models.rewrites.{entry.function}")
         function(editor, **entry.settings)
         if not editor.changed:

@@ -32,7 +32,9 @@ REWRITES = {
     "rescale_norms": Rewrite(
         "Norms that can't overflow fp16", "norms:rescale_norms", cures="fp16_overflow"
     ),
-    "lower_rank": Rewrite("No tensor above rank 5", "rank:lower_rank", cures="rank_too_high"),
+    "lower_rank": Rewrite(
+        "No tensor above the NPU's highest rank", "rank:lower_rank", cures="rank_too_high"
+    ),
     "conv_2d": Rewrite(
         "1-D convolutions as 2-D ones, with time on the height axis",
         "convolutions:as_2d",

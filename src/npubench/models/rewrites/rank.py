@@ -1,4 +1,4 @@
-"""No tensor above rank 5, which is the most that Qualcomm's NPU takes.
+"""No tensor above the highest rank that the device takes.
 
 Each operator is given its operands with those neighbouring axes merged that it treats alike. Its
 result is reshaped back, and that Reshape is dropped once the next operator has been lowered too.
@@ -25,7 +25,6 @@ from npubench.models.graph.nodes import (
     shape_of,
 )
 
-MOST_AXES = 5
 _Groups = list[list[int]]
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSumExp")
 
@@ -36,7 +35,7 @@ def lower_rank(editor: Editor) -> None:
         if any(value.shape is None or not value.shape.is_static() for value in values):
             continue
         shapes = list(map(shape_of, values))
-        if max(map(len, shapes)) <= MOST_AXES or any(0 in shape for shape in shapes):
+        if max(map(len, shapes)) <= editor.rules.most_axes or any(0 in shape for shape in shapes):
             continue
         for old, new in zip(node.outputs, _LOWERED[node.op_type](editor, node), strict=False):
             editor.replace(old, editor.reshape(new, shape_of(old)))
@@ -44,7 +43,10 @@ def lower_rank(editor: Editor) -> None:
 
 def _reshape(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The last of a chain, which then reads what the first one read."""
-    is_last = len(shape_of(node.outputs[0])) <= MOST_AXES or node.outputs[0].is_graph_output()
+    is_last = (
+        len(shape_of(node.outputs[0])) <= editor.rules.most_axes
+        or node.outputs[0].is_graph_output()
+    )
     return [operand(node)] if is_last and producer(operand(node), *RESHAPES) else []
 
 
@@ -61,7 +63,7 @@ def _transposed(editor: Editor, x: ir.Value, shape: Shape, perm: Sequence[int]) 
     perm = sorted(range(len(groups)), key=lambda group: moved.index(groups[group][0]))
     if len(perm) <= 1:
         return x
-    if len(perm) <= MOST_AXES:
+    if len(perm) <= max(editor.rules.most_axes, 4):
         return editor.op("Transpose", editor.reshape(x, shape), perm=perm)
     # Bringing one axis to its place takes at most four groups.
     placed = next(place for place, axis in enumerate(perm) if place != axis) + 1
@@ -80,7 +82,7 @@ def _broadcasting(editor: Editor, node: ir.Node) -> list[ir.Value]:
     batch = len(result) - own
     groups = _grouped(result[:batch], lambda axis: tuple(shape[axis] > 1 for shape in shapes))
     groups += [[axis] for axis in range(batch, len(result))]
-    if len(groups) > MOST_AXES:
+    if len(groups) > editor.rules.most_axes:
         return []
     # Scalars and a linear layer's weights keep their shape.
     lowered = [
@@ -116,7 +118,7 @@ def _slice(editor: Editor, node: ir.Node) -> list[ir.Value]:
         return []
     cut = [int(axis) % len(shape) for axis in axes]
     groups = _grouped(shape, lambda axis: axis if axis in cut else None)
-    if len(groups) > MOST_AXES or any([axis] not in groups for axis in cut):
+    if len(groups) > editor.rules.most_axes or any([axis] not in groups for axis in cut):
         return []
     x = editor.reshape(operand(node), _merged(shape, groups))
     places = [groups.index([axis]) for axis in cut]
@@ -132,7 +134,7 @@ def _reduction(editor: Editor, node: ir.Node) -> list[ir.Value]:
     if not places:
         # To ONNX, an empty list means every axis.
         groups, places = [*groups, []], [len(groups)]
-    if len(groups) > MOST_AXES:
+    if len(groups) > editor.rules.most_axes:
         return []
     x = editor.reshape(operand(node), _merged(shape, groups))
     return [editor.reduce(node.op_type, x, places)]

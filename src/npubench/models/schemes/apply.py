@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from npubench.errors import CellError
@@ -15,7 +15,7 @@ from npubench.models.graph.view import Graph, reads
 from npubench.models.runtime import Samples
 from npubench.models.schemes import catalog
 from npubench.models.workloads.onnx_model import encodings
-from npubench.specs import Scheme
+from npubench.specs import Rules, Scheme
 
 # By the type of the activations. They are imported on use, since some take a second.
 _FUNCTIONS = {
@@ -32,6 +32,7 @@ class Conversion:
     target: Path
     scratch: Path
     calibration: Samples
+    rules: Rules = field(default_factory=Rules)
     # For `wider: auto`: from a float model and its quantized form, the operators to widen.
     widen: Callable[[Path, Path], Collection[str]] = lambda *_: ()
     # Whether the source was written for the schemes, and needs neither folding nor clamped masks.
@@ -66,7 +67,7 @@ def apply_scheme(
     if not catalog.converts(scheme):
         return None
     convert = pkgutil.resolve_name(f"npubench.models.schemes.{_FUNCTIONS[scheme.activations]}")
-    convert(conversion, scheme)
+    convert(conversion, catalog.by_rules(scheme, conversion.rules))
     return encodings(conversion.target) if scheme.edges == "integer" else {}
 
 

@@ -1,9 +1,9 @@
 """The schemes that have names, and what any scheme means. Planning reads this: no graph code."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from npubench.errors import InputError, choose
-from npubench.specs import Cell, Scheme
+from npubench.specs import Cell, Rules, Scheme
 
 # As the only word of `wider`: the fewest layers that meet the gate.
 AUTO = "auto"
@@ -69,6 +69,27 @@ SCHEMES = {name: scheme for name, (_, scheme) in _PRESETS.items()}
 
 def scheme_of(cell: Cell) -> Scheme:
     return cell.definition or SCHEMES[cell.scheme]
+
+
+def by_rules(scheme: Scheme, rules: Rules) -> Scheme:
+    """The scheme in the nearest types that a device with these rules takes."""
+    if scheme.activations not in INTEGERS:
+        return scheme
+    if rules.signed_only:
+        scheme = replace(scheme, activations=f"s{scheme.activations[1:]}")
+        scheme = replace(scheme, weights=f"s{scheme.weights[1:]}")
+    if rules.symmetric_only:
+        scheme = replace(scheme, symmetric=True, weights=scheme.weights.replace("s7", "s8"))
+    return scheme
+
+
+def own_rules(cell: Cell) -> dict[str, object]:
+    """Its device's rules that shape its model and are not the default. Others share the model."""
+    rules, is_static = cell.device.traits.rules, scheme_of(cell).activations in INTEGERS
+    rewrites = cell.workload.rewrites
+    applies = {"most_axes": "lower_rank" in rewrites, "refused": "replace_ops" in rewrites}
+    given = ((name, value) for name, value in vars(rules).items() if applies.get(name, is_static))
+    return {name: value for name, value in given if value != getattr(Rules, name)}
 
 
 def summary_of(cell: Cell) -> str:

@@ -19,7 +19,7 @@ from npubench.models.schemes.catalog import AUTO, bits
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
 from npubench.models.schemes.indexing import indexed
 from npubench.models.workloads import masks, seeded
-from npubench.specs import Scheme
+from npubench.specs import Rules, Scheme
 
 
 def quantize(conversion: Conversion, scheme: Scheme) -> None:
@@ -28,11 +28,11 @@ def quantize(conversion: Conversion, scheme: Scheme) -> None:
     ranges = calibrate(source, scheme.calibration_method, feeds, conversion.headroom)
     if scheme.wider == (AUTO,):
         narrow = source.with_name("narrow.onnx")
-        _write(source, narrow, scheme, (), ranges)
+        _write(source, narrow, scheme, conversion.rules, (), ranges)
         wide = conversion.widen(source, narrow)
     else:
         wide = places.named(graph, scheme.wider)
-    _write(source, target, scheme, wide, ranges)
+    _write(source, target, scheme, conversion.rules, wide, ranges)
     # `files.read_model` would leave large tensors, such as scales per channel, in this file.
     model = onnx.load(target, load_external_data=False)
     if scheme.weights == "s7":
@@ -59,7 +59,8 @@ def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
         # Imported here: onnx-ir is slow to load, and only a softmax has a mask.
         from npubench.models.rewrites.apply import rewrite
 
-        source = rewrite(source, ["clamp_masks"], samples, conversion.scratch, quantizes=True).path
+        scratch, rules = conversion.scratch, conversion.rules
+        source = rewrite(source, ["clamp_masks"], samples, scratch, rules, quantizes=True).path
     model = files.read_model(source)
     _flatten_biases(model)
     tidy.name_nodes(model)
@@ -82,13 +83,17 @@ def _input_floors(graph: Graph) -> dict[str, Array]:
     return floors
 
 
-def _write(source: Path, target: Path, scheme: Scheme, wide: Collection[str], ranges: Path) -> None:
+def _write(
+    source: Path, target: Path, scheme: Scheme, rules: Rules, wide: Collection[str], ranges: Path
+) -> None:
     model = files.read_model(source)
     _unshare_constants(model, wide)
     graph = Graph(model)
-    # For a norm's gain. The NPU refuses a signed one beside unsigned activations, and one of
+    overrides = types.overrides(graph, scheme, rules, wide)
+    # For a norm's gain. An NPU may refuse a signed one beside unsigned activations, and one of
     # 16 bits that is not symmetric.
     others = "u16" if scheme.weights == "s16" else "u8" if scheme.activations[0] == "u" else "s8"
+    others = f"s{others[1:]}" if rules.signed_only else others
     config = get_qnn_qdq_config(
         model,
         calibration_data_reader=None,
@@ -96,10 +101,12 @@ def _write(source: Path, target: Path, scheme: Scheme, wide: Collection[str], ra
         activation_symmetric=scheme.symmetric,
         weight_type=types.quant_type(others),
         weight_symmetric=scheme.symmetric or others != "u8",
-        init_overrides=types.overrides(graph, scheme, wide),
+        init_overrides=overrides,
         # Left on, it would narrow a whole MatMul to match the operand that we narrow.
         add_qtype_converts=False,
     )
+    if not rules.fixed_scales:
+        config.extra_options["TensorQuantOverrides"] = overrides
     # Otherwise an input that first meets a Transpose or a Reshape would stay a float.
     config.extra_options["ForceQuantizeNoInputCheck"] = scheme.edges == "integer"
     # TensorRT dequantizes no 32-bit integers.

@@ -8,7 +8,7 @@ from onnxruntime.quantization import QuantType
 
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.schemes.catalog import bits
-from npubench.specs import Scheme
+from npubench.specs import Rules, Scheme
 
 Overrides = dict[str, list[dict[str, Any]]]
 
@@ -27,7 +27,7 @@ def quant_type(word: str) -> QuantType:
     return QuantType[f"Q{'U' if word[0] == 'u' else ''}Int{bits(word)}"]
 
 
-def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
+def overrides(graph: Graph, scheme: Scheme, rules: Rules, wide: Collection[str]) -> Overrides:
     """`wide` names the operators that get more bits: for 8-bit activations, or else for weights."""
     settings: Overrides = {}
     written: dict[str, str] = {}
@@ -47,10 +47,11 @@ def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
                 continue
             second = node.op_type in PRODUCTS and position == 1
             if name not in graph.constants:
-                read = _live_operand(own, weights) if second and node.op_type == "MatMul" else own
+                narrowed = second and node.op_type == "MatMul" and rules.narrow_live_operands
+                read = _live_operand(own, weights) if narrowed else own
                 readers.setdefault(name, {}).setdefault(read, set()).add(node.name)
             elif second:
-                settings[name] = [_weights(graph, node, scheme, weights)]
+                settings[name] = [_weights(graph, node, scheme, rules, weights)]
             elif own != scheme.activations and not is_parameter(node, position):
                 settings[name] = [_activation(scheme, own)]
     for name in {*written, *readers}:
@@ -67,7 +68,7 @@ def overrides(graph: Graph, scheme: Scheme, wide: Collection[str]) -> Overrides:
 
 
 def _live_operand(activations: str, weights: str) -> str:
-    """The NPU multiplies 16 bits by 8 unsigned or 16 signed ones, and narrows others in silence."""
+    """16 bits meet 8 bits or 16 signed ones, since a device may narrow others in silence."""
     if bits(activations) == 8:
         return "s7" if weights == "s7" else activations
     return weights if weights in ("s16", "s7") else f"{activations[0]}8"
@@ -78,9 +79,11 @@ def _activation(scheme: Scheme, word: str) -> dict[str, Any]:
     return {"quant_type": quant_type(word), "symmetric": scheme.symmetric or signed_operand}
 
 
-def _weights(graph: Graph, node: onnx.NodeProto, scheme: Scheme, word: str) -> dict[str, Any]:
-    # The NPU takes a scale per channel only without an offset.
-    symmetric = scheme.symmetric or ((word[0] == "s" or scheme.per_channel) and word != "s7")
+def _weights(
+    graph: Graph, node: onnx.NodeProto, scheme: Scheme, rules: Rules, word: str
+) -> dict[str, Any]:
+    no_offset = scheme.per_channel and not rules.offsets_per_channel
+    symmetric = scheme.symmetric or ((word[0] == "s" or no_offset) and word != "s7")
     setting = {"quant_type": quant_type(word), "symmetric": symmetric}
     if word == "s7":
         setting["reduce_range"] = True

@@ -44,11 +44,13 @@ def llm(view: View) -> Drawn | None:
         return None
     model = subjects(view)[0]
     own = view.llm[view.llm["model"] == model.spec.name]
-    contexts = sorted({*own["context"], *fit.shipped().contexts})
+    contexts = sorted({*own["context"], *(model.fit.contexts if model.fit else ())})
     between = (2**power for power in range(21) if contexts[0] < 2**power < contexts[-1])
     contexts = sorted({*contexts, *between})
     points = [*_measured(view, own), *_expected(model, contexts), *_own_ceilings(own)]
     data = pd.DataFrame([*points, *_published(model)]).dropna(subset="tokens_per_s")
+    if data.empty:
+        return None
     figure, panels = style.canvas(3.6, 2)
     for axes, (phase, title) in zip(panels, _PANELS.items(), strict=True):
         for _, points in data[data["phase"] == phase].groupby("series", sort=False):
@@ -63,15 +65,13 @@ def llm(view: View) -> Drawn | None:
     caption = ""
     if (data["evidence"] == "measured").any():
         caption = "Filled marks were measured by this study, with 95% intervals. "
-    if (data["evidence"] == "predicted").any():
-        caption += (
-            "The shaded line is predicted for Qualcomm's GenieX, with its 90% band. "
-            f"{published.OTHER_RUNTIME} "
-        )
-    caption += (
-        "The advertised ceilings are that chip's, for 4-bit weights and an 8-bit cache. Grey marks "
-        "are Qualcomm's measurements on it, of the models nearest in size."
-    )
+    if (about := model.about) and (data["evidence"] == "predicted").any():
+        caption += f"The shaded line is predicted for {about.title}, with its 90% band. "
+        caption += f"{about.caveat} "
+    caption += "The advertised ceilings are that chip's, for 4-bit weights and an 8-bit cache."
+    if about:
+        theirs = f"{about.publisher}'s measurements"
+        caption += f" Grey marks are {theirs} on it, of the models nearest in size."
     if not model.limits.gb_per_s:
         caption += " npubench knows no advertised bandwidth for this chip."
     if view.llm["model"].nunique() > 1:
@@ -83,11 +83,14 @@ def llm(view: View) -> Drawn | None:
 def _title(name: str, model: Subject) -> str:
     context, rate = model.window.context, model.predicted.get("predicted_decode_tokens_per_s")
     opening = f"At a context of {context:,}, the NPU of the {model.chip_title}"
+    if model.about is None:
+        return f"{opening} has no prediction for {name}, since no rates are published"
     if rate is None:
-        return f"{opening} has no prediction for {name}, which lies outside what Qualcomm measured"
+        outside = f"which lies outside what {model.about.publisher} measured"
+        return f"{opening} has no prediction for {name}, {outside}"
     most = model.limits.decode(model.decoder, context, fit.BITS)
     ceiling = f"; its bandwidth would allow {rough(most)}" if most else ""
-    generates = f"generate {rough(rate)} tokens a second with {name} in GenieX"
+    generates = f"generate {rough(rate)} tokens a second with {name} in {model.about.runtime}"
     return f"{opening} is predicted to {generates}{ceiling}"
 
 
@@ -113,12 +116,13 @@ def _expected(model: Subject, contexts: list[int]) -> Iterator[_Point]:
     decoder, most = model.decoder, model.limits
     peaks = [f"{most.gb_per_s:g} GB/s"] if most.gb_per_s else []
     peaks += [f"{most.gops / 1000:g} TOPS"] if most.gops else []
-    predicted = f"predicted: NPU, {published.GENIEX}, {fit.SCHEME}", _PREDICTED, "predicted"
+    runtime = model.about and model.about.runtime
+    predicted = f"predicted: NPU, {runtime}, {fit.SCHEME}", _PREDICTED, "predicted"
     ceiling = f"advertised ceiling: {' and '.join(peaks)}", _CEILING, "ceiling"
     for context in contexts:
         with contextlib.suppress(Withheld):
             for phase in PHASES:
-                rate = fit.shipped().predict(model.chip, phase, decoder, context)
+                rate = fit.predict(model.chip, phase, decoder, context)
                 yield _Point(*predicted, phase, context, rate.value, rate.low, rate.high)
         yield _Point(*ceiling, DECODE, context, most.decode(decoder, context, fit.BITS))
         prompt = sizes.Window(context, sizes.usual_chunk(context)).prompt
@@ -138,7 +142,7 @@ def _own_ceilings(own: pd.DataFrame) -> Iterator[_Point]:
 def _published(model: Subject) -> Iterator[_Point]:
     for row in published.nearest(model.chip, sizes.parameters(model.decoder)):
         series = f"imported: {row.place}, {row.architecture} ({number(row.parameters / 1e9, 2)}B)"
-        marker = "o" if row.runtime == published.GENIEX else _PUBLISHED_MARKERS[row.unit]
+        marker = "o" if row.runtime != published.LLAMA_CPP else _PUBLISHED_MARKERS[row.unit]
         look = style.dot(style.MUTED, marker, measured=False) | {"ls": ":"}
         for phase in PHASES:
             yield _Point(series, look, "imported", phase, row.context, row.tokens_per_s(phase))

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from npubench.analysis import words
 from npubench.analysis.columns import CHECK_KEY, LATENCY, PREDICTED
-from npubench.analysis.expectation import BEST_MODE
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose import outlook
 from npubench.analysis.view import View
@@ -18,7 +17,7 @@ from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
 
 _MOST_MODELS = 6
-_BAND = "Hollow marks are predictions for burst mode, and dashed lines their 90% bands."
+_BAND = "Hollow marks are predictions for {mode}, and dashed lines their 90% bands."
 
 
 def chips(view: View) -> Drawn | None:
@@ -46,14 +45,17 @@ def chips(view: View) -> Drawn | None:
     ends = [f"{predicted(r.predicted_ms)} ms on the {r.row}" for r in first.itertuples()]
     model = view.names.model(first.iloc[0])
     title = f"Predicted, not measured: {model} takes from {ends[0]} to {ends[-1]}"
-    caption = _BAND + style.cut_note(rows["hue"].nunique(), len(every))
+    caption = _BAND.format_map(view.predicted_by) + style.cut_note(
+        rows["hue"].nunique(), len(every)
+    )
     data = rows[[*CHECK_KEY, "chip", *PREDICTED]]
     return style.finish(ax.figure.figure, title, caption, data, legend)
 
 
 def predictions(view: View) -> Drawn | None:
     given = view.checks.dropna(subset="predicted_ms")
-    timed = view.credible(view.timed[view.timed["mode"] == BEST_MODE]).dropna(subset="predicted_ms")
+    at_best = view.timed["mode"].isin([predictor.mode for predictor in view.predictors])
+    timed = view.credible(view.timed[at_best]).dropna(subset="predicted_ms")
     # The figure of the chips shows a few models well enough.
     if timed.empty and len(given.drop_duplicates(["work", "scheme", "family"])) <= _MOST_MODELS:
         return None
@@ -72,14 +74,14 @@ def predictions(view: View) -> Drawn | None:
     span = band(given["predicted_ms"].min(), given["predicted_ms"].max())
     chips = listing(given["predicted_for"].map(chip_title))
     title = f"Predicted, not measured: these models take {span} ms on the {chips}"
-    caption = _BAND
+    caption = _BAND.format_map(view.predicted_by)
     if not timed.empty:
         look = style.dot(style.INK, "o", measured=True)
         ax.plot(timed["latency_ms"], _heights(timed, names, list(given["hue"].unique())), **look)
         ax.autoscale(axis="x")
         log_axis(ax, "x")
         ax.set_xlabel("ms per run: predicted where hollow, measured where filled")
-        legend.append(style.key("measured, in burst mode", **look))
+        legend.append(style.key(f"measured, in {view.predicted_by['mode']}", **look))
         ratios = timed["latency_ms"] / timed["predicted_ms"]
         span = words.span(times(ratios.min()), times(ratios.max()))
         title = f"This chip takes {span} times the predicted best case"

@@ -47,6 +47,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         scratch=Path.cwd(),
         calibration=functools.partial(_calibration, spec, job.workload_folder, source),
         is_ready=True,
+        rules=job.rules,
         headroom=functools.partial(_headroom, scheme),
     )
     encodings = convert(job.scheme, scheme, Graph(files.read_model(source)), conversion)

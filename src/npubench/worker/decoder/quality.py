@@ -25,7 +25,7 @@ class DecoderDriver(Driver):
     def __init__(self, job: CheckJob) -> None:
         super().__init__(job)
         self.graph_files = folders.graph_files(job.model, job.model_folder)
-        if BACKENDS[name := job.target.backend].reads_tflite:
+        if BACKENDS[name := job.target.backend].takes.tflite:
             message = f"A language model needs ONNX Runtime, which {name} doesn't use."
             raise CellError("unsupported", message)
 

@@ -20,9 +20,10 @@ from npubench.worker.jobs import CheckJob, RoundJob
 
 def open_generation(checked: CheckJob, mode: str) -> tuple[Generation, Runner]:
     """With a runner that describes its sessions."""
-    backend = BACKENDS[checked.target.backend]
+    load = BACKENDS[checked.target.backend].load
+    assert load
     paths = folders.graph_files(checked.model, checked.model_folder)
-    runners = [backend.load(checked.target, mode, path, {}) for path in paths]
+    runners = [load(checked.target, mode, path, {}) for path in paths]
     steps = ((_in_place if checked.model.fused else _plain)(r.session) for r in runners)
     loop = folders.generation(checked.spec, checked.workload_folder, checked.model, *steps)
     # The first one's `confirm` reads the log of them all.

@@ -1,4 +1,4 @@
-"""Operators that Qualcomm's NPU refuses, replaced by equivalents that it takes."""
+"""Operators that a device refuses, replaced by equivalents that it takes."""
 
 from collections.abc import Callable, Sequence
 
@@ -48,9 +48,9 @@ _LEAST_OPSET = 13
 
 def replace_refused(editor: Editor) -> None:
     """A node is replaced only if there is an equivalent for every result of it that is used."""
-    if editor.opset < _LEAST_OPSET:
+    if editor.opset < _LEAST_OPSET or editor.rules.refused == ():
         return
-    for node in editor.nodes():
+    for node in editor.nodes(*editor.rules.refused or ()):
         equivalent = _EQUIVALENTS.get(node.domain, {}).get(node.op_type)
         if equivalent is None or not shape_of(operand(node)):
             continue

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.calibration.validation import DETAILED, errors_pct
+from calibration.validation import DETAILED, errors_pct
+from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.config.schema import Report
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.report.figures import style
 from npubench.report.figures.ticks import log_axis
 

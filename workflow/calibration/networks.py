@@ -42,9 +42,9 @@ def read(path: Path) -> dict[str, Network]:
 
 
 def write_twin(network: Network, folder: Path) -> None:
-    from npubench.calibration.twins.twin import export
+    from calibration.twins.twin import export
 
-    build = pkgutil.resolve_name(f"npubench.calibration.twins.{network.build}")
+    build = pkgutil.resolve_name(f"calibration.twins.{network.build}")
     folder.mkdir(parents=True, exist_ok=True)
     export(
         functools.partial(build, **network.arguments), folder / MODEL_FILE, folder / _INPUTS_FILE

@@ -7,8 +7,8 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 
-from npubench.calibration.twins.images import SCALINGS
-from npubench.calibration.twins.twin import Twin, corners, normalized
+from calibration.twins.images import SCALINGS
+from calibration.twins.twin import Twin, corners, normalized
 
 
 def _net(model: str, settings: dict[str, Any]) -> Any:

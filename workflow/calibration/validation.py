@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from calibration.fitting import LeftOut
 from npubench.analysis import fit
 from npubench.analysis.fit import Fit
 from npubench.analysis.words import number
-from npubench.calibration.fitting import LeftOut
-from npubench.hardware.chips import SNAPDRAGONS
+from npubench.backends.qnn.chips import SNAPDRAGONS
 
 # The page and the figure show these in detail.
 DETAILED = ("x_elite", "8gen3", "8elite")
@@ -137,7 +137,7 @@ def _coefficients(fitted: Fit) -> str:
         (
             line(chip, precision)
             for chip, own in fitted.chips.items()
-            for precision in fit.PRECISIONS
+            for precision in fitted.precisions
             if f"estimate_{precision}" in own.coefficients
         ),
     )

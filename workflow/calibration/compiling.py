@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from calibration.networks import Network
 from npubench.analysis.fallbacks import failure_words
 from npubench.analysis.published import Twin
-from npubench.backends.catalog import BACKENDS
-from npubench.backends.qnn import estimates
-from npubench.calibration.networks import Network
+from npubench.backends.qnn import BACKEND, estimates
+from npubench.backends.qnn.examine import QnnExamination
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.finding import Finding
@@ -40,7 +40,6 @@ def compiled(name: str, network: Network, precision: str, model: Path) -> Twin:
 
 def examine(model: Path) -> Iterator[Check]:
     """Runs in a worker."""
-    backend, graph = BACKENDS["qnn"], Graph(files.read_model(model))
-    target = estimates.as_published(backend.validate(None, {}))
-    examination = backend.examine(target, model, graph, Path())
-    yield backend.completed_check(examination, examination.findings())
+    target = estimates.as_published(BACKEND.validate(None, {}))
+    examination = QnnExamination(target, model, Graph(files.read_model(model)), Path())
+    yield examination.completed(examination.findings())

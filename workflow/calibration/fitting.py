@@ -11,11 +11,13 @@ from scipy.optimize import least_squares
 from npubench.analysis import fit
 from npubench.analysis.fit import ChipFit, Fit, Prediction, Withheld
 from npubench.analysis.published import Published, Twin
+from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.grouping import grouped
-from npubench.hardware.chips import SNAPDRAGONS
 
 Terms = Callable[[Twin], Mapping[str, float]]
 
+# What the NPU computes in for Qualcomm's float, w8a8 and w8a16.
+_PRECISIONS = ("fp16", "int8", "int16xint8")
 # A chip needs this many measurements, and each of its precisions this many.
 _LEAST_CASES, _LEAST_PER_TERM = 40, 10
 _COVERAGE = 0.9
@@ -59,7 +61,7 @@ def fitted(cases: Sequence[Case]) -> Fit:
         own[0].chip: ChipFit(coefficients=_solve(own, _terms), bands=_bands(_log_errors(own)))
         for own in _by_chip(usable)
     }
-    return Fit(compiler=compiler, limits=_limits(usable), chips=chips)
+    return Fit(compiler=compiler, precisions=_PRECISIONS, limits=_limits(usable), chips=chips)
 
 
 def left_out(cases: Sequence[Case]) -> list[LeftOut]:
@@ -73,6 +75,7 @@ def left_out(cases: Sequence[Case]) -> list[LeftOut]:
             bands = _bands({case: e for case, e in errors.items() if _family(case) != name})
             others = Fit(
                 compiler=rest[0].twin.compiler,
+                precisions=_PRECISIONS,
                 limits=_limits([case for case in usable if _family(case) != name]),
                 chips={chip: ChipFit(coefficients=_solve(rest, _terms), bands=bands)},
             )
@@ -106,7 +109,7 @@ def _macs_terms(twin: Twin) -> Mapping[str, float]:
 def _usable(cases: Iterable[Case]) -> list[Case]:
     def is_usable(twin: Twin) -> bool:
         try:
-            fit.require_usable(twin, twin.computed_in)
+            fit.require_usable(twin, twin.computed_in, _PRECISIONS)
         except Withheld:
             return False
         return True

@@ -1,4 +1,4 @@
-"""The steps of workflow/calibration/Snakefile, as `python -m npubench.calibration STEP ...`."""
+"""The steps of workflow/calibration/Snakefile, as `python -m calibration STEP ...`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import typer
 
+from calibration import compiling, decoders, fitting, networks, validation
 from npubench.analysis import published
 from npubench.analysis.fit import Fit
 from npubench.analysis.llm.published import PublishedRates
 from npubench.analysis.published import Published, Twin
 from npubench.analysis.wording import catalog as wording
-from npubench.calibration import compiling, decoders, fitting, networks, validation
 from npubench.store.store import adapter
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -70,7 +70,7 @@ def llm(measured: Path, coefficients: Path, scores: Path) -> None:
 
 @app.command()
 def plot(table: Path, picture: Path) -> None:
-    from npubench.calibration.figure import draw
+    from calibration.figure import draw
 
     draw(pd.read_csv(table), picture)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from npubench.calibration.twins.twin import Twin
+from calibration.twins.twin import Twin
 
 
 def _conv(given: int, made: int, kernel: int = 3) -> nn.Module:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from npubench.calibration.twins.twin import Twin
+from calibration.twins.twin import Twin
 
 _HEAD, _FRAMES, _CONTEXT, _VOCABULARY = 64, 1500, 200, 51865
 

@@ -1,16 +1,8 @@
-"""The chips that we know, with a source for every peak rate."""
+"""Qualcomm's chips, with a source for every peak rate."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-
-@dataclass(frozen=True, kw_only=True)
-class Chip:
-    title: str
-    peak_gops: Mapping[str, float] = field(default_factory=dict)
-    memory_gb_per_s: float | None = None
-    peak_source: str = ""
+from npubench.backends.vendor import Chip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,17 +11,8 @@ class Snapdragon(Chip):
     soc_model: int
     # On-chip memory, as that compiler assumes it by default.
     vtcm_mb: int
-    # Matches the processor's name as the operating system gives it.
-    pattern: str
     # The chip whose cost model gives time estimates for this one: itself, or a near relative.
     estimated_as: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class EthosU(Chip):
-    """A design that chip makers license and clock as they choose, so it has no one peak."""
-
-    family: str
 
 
 SNAPDRAGONS = {
@@ -65,15 +48,20 @@ SNAPDRAGONS = {
     "qcs6490": Snapdragon(title="QCS6490", soc_model=93, vtcm_mb=2, pattern="QC[SM]6490"),
     "qcm6690": Snapdragon(title="QCM6690", soc_model=78, vtcm_mb=2, pattern="QC[SM]6690"),
     "qcs8275": Snapdragon(title="QCS8275", soc_model=82, vtcm_mb=8, pattern="QCS8275|QCS8300"),
-    # To the compiler this is a QCS9100.
     "qcs9075": Snapdragon(
         title="QCS9075", soc_model=77, vtcm_mb=8, pattern="QCS9075", estimated_as="qcs9075"
     ),
     "sa8255": Snapdragon(
         title="SA8255", soc_model=52, vtcm_mb=8, pattern="SA8255", estimated_as="sa8255"
     ),
+    # To the compiler this is a QCS9075.
     "qcs9100": Snapdragon(
-        title="QCS9100", soc_model=77, vtcm_mb=8, pattern="QCS9100", estimated_as="qcs9100"
+        title="QCS9100",
+        soc_model=77,
+        vtcm_mb=8,
+        pattern="QCS9100",
+        estimated_as="qcs9100",
+        predicted_as="qcs9075",
     ),
     "sa8540": Snapdragon(
         title="SA8540", soc_model=62, vtcm_mb=8, pattern="SA8540", estimated_as="sa8540"
@@ -84,18 +72,4 @@ SNAPDRAGONS = {
 }
 # The chip whose estimates predict the time on all the others.
 FITTED_TO = "sa8255"
-# Each family's sizes, in multiply-adds per cycle.
-_ETHOS_SIZES = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
-ETHOS_US = {
-    f"ethos-{family}-{size}": EthosU(title=f"Ethos-{family.upper()}-{size}", family=family)
-    for family, sizes in _ETHOS_SIZES.items()
-    for size in sizes
-}
-CHIPS: dict[str, Chip] = {**SNAPDRAGONS, **ETHOS_US}
-
-
-def identify(processor: str) -> str | None:
-    """The chip that a processor's name belongs to, if we know it."""
-    return next(
-        (name for name, chip in SNAPDRAGONS.items() if re.search(chip.pattern, processor)), None
-    )
+DEFAULT_CHIP = "x_elite"

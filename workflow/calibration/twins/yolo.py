@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from npubench.calibration.twins.twin import Twin, corners
+from calibration.twins.twin import Twin, corners
 
 
 def yolo(model: str, task: str = "Detection", classes: int = 80, size: int = 640) -> Twin:

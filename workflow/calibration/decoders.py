@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npubench.analysis.fit import ChipFit
+from calibration import fitting, validation
+from npubench.analysis.fit import ALL, ChipFit
 from npubench.analysis.llm import fit
-from npubench.analysis.llm.published import GENIEX, PublishedRates
-from npubench.calibration import fitting, validation
+from npubench.analysis.llm.published import LLAMA_CPP, PublishedRates
+from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.grouping import grouped
-from npubench.hardware.chips import SNAPDRAGONS
 from npubench.models.decoder import sizes
 from npubench.models.decoder.known import ARCHITECTURES
 
@@ -55,7 +55,7 @@ def scores(published: Rows) -> str:
         for phase in (DECODE, PREFILL):
             errors = 100 * abs(np.array(list(left_out(rows, phase).values())) - 1)
             found.append("{:.1f}%, {:.1f}%".format(*np.quantile(errors, [0.5, 0.9])))
-            found.append(f"{_with_band(rows, phase).bands[fit.BAND]:.2f}")
+            found.append(f"{_with_band(rows, phase).bands[ALL]:.2f}")
         return found
 
     header = ["Chip", "Architectures", "Rows", "Decode error", "Band", "Prefill error", "Band"]
@@ -63,13 +63,13 @@ def scores(published: Rows) -> str:
 
 
 def _by_chip(published: Rows) -> dict[str, Rows]:
-    own = [row for row in published if row.runtime == GENIEX]
+    own = [row for row in published if row.runtime != LLAMA_CPP]
     return {chip: rows for chip in SNAPDRAGONS if (rows := [r for r in own if r.chip == chip])}
 
 
 def _with_band(rows: Rows, phase: str) -> ChipFit:
     errors = abs(np.log(list(left_out(rows, phase).values())))
-    return ChipFit(coefficients=_solve(rows, phase), bands={fit.BAND: fitting.band(errors)})
+    return ChipFit(coefficients=_solve(rows, phase), bands={ALL: fitting.band(errors)})
 
 
 def _solve(rows: Rows, phase: str) -> dict[str, float]:

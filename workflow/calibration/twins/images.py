@@ -11,7 +11,7 @@ import torchvision
 from torch import Tensor, nn
 from torch.nn import functional
 
-from npubench.calibration.twins.twin import Twin, normalized
+from calibration.twins.twin import Twin, normalized
 
 SCALINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "per_channel": normalized,
