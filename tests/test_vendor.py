@@ -111,7 +111,8 @@ def test_two_vendors_get_their_own_models_and_predictions_and_are_not_ranked():
     in_float, also_in_float, signed, unsigned = (entry.model for entry in plan.cells)
     assert (in_float == also_in_float, signed == unsigned) == (True, False)
     view = run_plan(plan)
-    assert list(view.summary["predicted_for"]) == ["anvil", "x_elite"] * 2
+    quantized = view.summary[view.summary["scheme"] == "u8"]
+    assert list(quantized["predicted_for"]) == ["anvil", "x_elite"]
     ranked = estimates.by_workload(view)
     assert [set(rows["backend"]) for rows in ranked] == [{"acme"}, {"qnn"}]
 

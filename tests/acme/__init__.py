@@ -15,18 +15,17 @@ from npubench.specs import Rules
 from npubench.store.records import Probe
 
 RULES = Rules(signed_only=True, symmetric_only=True, most_axes=4, refused=("Softsign",))
+# The emulator is the CPU's provider, so the winner has no placement to insist on.
+SET_UP = """global CPU_OPERATORS
+CPU_OPERATORS, emulation = None, "This is Acme's emulator, and not an NPU."
+"""
 BACKEND = Backend(
     name="acme",
     packages=("onnxruntime",),
     probe=lambda target, _: Probe(silicon=False, chip=target.chip or "anvil"),
     examine=Function("acme.compiler:Examination"),
     hardware=Hardware(stand_in="Acme's compiler and emulator"),
-    shipping=Shipping(
-        # The emulator is the CPU's provider, so the winner must allow its operators there.
-        set_up=lambda *_: (
-            "globals()['CPU_OPERATORS'] = None\nemulation = \"This is Acme's emulator.\""
-        )
-    ),
+    shipping=Shipping(set_up=lambda target, mode: SET_UP),
     vendor=Vendor(
         chips={
             "anvil": Chip(title="Acme Anvil", peak_gops={"int8": 4000}, peak_source="made up"),
