@@ -27,5 +27,5 @@ def test_no_package_imports_one_above_it():
     assert {name: found for name, found in upward.items() if found} == {}
 
 
-def test_the_report_needs_no_backend():
-    assert (imported_by("analysis") | imported_by("report")).isdisjoint({"backends", "worker"})
+def test_the_report_needs_no_worker():
+    assert "worker" not in imported_by("analysis") | imported_by("report")

@@ -133,7 +133,7 @@ def with_backend(found):
         (lambda members: members.pop("index.json"), "lacks index.json"),
         (lambda members: members.update({"index.json": b"[" * 10**5}), "damaged"),
         (with_cell(check="../../../etc/passwd"), "it lacks"),
-        (edited("index", with_backend), "which this npubench lacks"),
+        (edited("index", with_backend), "no name of a backend"),
         (edited("index", lambda found: found | {"ladder": [["x", 99]]}), "doesn't hold"),
         (edited("index", lambda found: found | {"config": {}}), "'sweeps' is missing"),
         (edited("index", lambda found: found | {"format_version": 3}), "newer npubench"),

@@ -24,12 +24,12 @@ from helpers import (
     stored_study,
 )
 
+from npubench.backends import qnn
 from npubench.commands.tune.winner import write_winner
 from npubench.execution.launcher import Launcher
 from npubench.specs import DEFAULT_SEED
 from npubench.store.records import Port
 from npubench.store.store import Store
-from npubench.worker import jobs
 from npubench.workflow.context import check_job
 
 pytestmark = pytest.mark.slow
@@ -455,7 +455,8 @@ refusal()
 
 @needs_qnn
 def test_a_compile_that_fails_costs_only_the_context(on_npu, own_folder, capsys, monkeypatch):
-    monkeypatch.setattr(jobs, "CONTEXT", "npubench.worker.context:missing")
+    missing = replace(qnn.BACKEND.shipping, precompile="npubench.backends.qnn.winner:missing")
+    monkeypatch.setattr(qnn, "BACKEND", replace(qnn.BACKEND, shipping=missing))
     folder = ship(*on_npu[0], own_folder / "study", "burst")
     assert "no precompiled context" in capsys.readouterr().err
     assert "Loaded: model.onnx" in run_alone(folder, AS_SCRIPT).stdout

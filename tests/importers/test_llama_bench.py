@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import TINY, plan_of
 
+from npubench.analysis.llm.standing import chip_of
 from npubench.commands.explain import explanation
 from npubench.errors import InputError
 from npubench.importers.formats import read_file
@@ -57,7 +58,7 @@ def test_csv_and_both_kinds_of_json_say_the_same():
         writer.writerows(TESTS)
         writer.writerow({"cpu_info": "Total", "n_prompt": 512, "avg_ts": 920.75})
     reading = read_file(Path("b.csv"))
-    assert (reading.chip, reading.accelerator, reading.threads) == ("x2_elite", "NPU", 8)
+    assert (chip_of(reading), reading.accelerator, reading.threads) == ("x2_elite", "NPU", 8)
     assert [rate.tokens_per_s for rate in reading.rates] == [900.5, 20.25]
     for text in (json.dumps(TESTS, indent=2), "\n".join(map(json.dumps, TESTS))):
         assert read_file(saved(text)) == reading

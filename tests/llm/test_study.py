@@ -5,18 +5,22 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from calibration import decoders
 from helpers import CPU, NPU, ROOT, command, needs_qnn, plan_of, run_plan
 from safetensors.numpy import save_file
 from tiny_decoders import tensors_of, write_checkpoint, write_config, write_tokenizer
 
 from npubench.analysis.llm import fit, published, rates
 from npubench.analysis.prose.headlines import headlines
+from npubench.analysis.published import read
 from npubench.analysis.view import View
-from npubench.calibration import decoders
+from npubench.backends.qnn import BACKEND, PREDICTOR
 from npubench.report.figures.llm import llm
 from npubench.report.terminal import closing
 from npubench.specs import Target
 from npubench.store.records import Ceiling
+
+PUBLISHED = read(PREDICTOR.folder / "published_llm.csv", published.PublishedRates)
 
 pytestmark = pytest.mark.slow
 
@@ -83,7 +87,7 @@ def test_a_prediction_needs_only_a_name_and_can_be_made_again():
     done = command("llm", "llama3_8b", "--predict-only", "--context", 4096, "--name", "s")
     assert done.returncode == 0, done.stderr
     rows = {row["predicted_for"]: row for row in table("s")}
-    assert rows.keys() == fit.shipped().chips.keys()
+    assert rows.keys() == fit.shipped(BACKEND.vendor).chips.keys()
     own = rows["x_elite"]
     assert (own["status"], own["evidence"], own["decode_tokens_per_s"]) == ("unchecked", "", "")
     # Qualcomm measured 9.96 to 11.7 for five checkpoints, and 564 to 619.
@@ -143,8 +147,10 @@ def test_parts_verdicts_and_a_real_chips_words(timed, monkeypatch):
         rounds = tuple(replace(r, samples_ns=(10**8,) * len(r.samples_ns)) for r in result.rounds)
         return replace(result, cell=cell, rounds=rounds)
 
-    wide = replace(fit.shipped(), parameters=(1, 10**9), contexts=(32, 512), layers=(1, 36))
-    monkeypatch.setattr(fit, "shipped", lambda: wide)
+    wide = replace(
+        fit.shipped(BACKEND.vendor), parameters=(1, 10**9), contexts=(32, 512), layers=(1, 36)
+    )
+    monkeypatch.setattr(fit, "shipped", lambda _: wide)
     chip = View(replace(timed.study, results=list(map(on_chip, timed.study.results))))
     assert re.match("The 10.0 tokens a second of .* are below", headlines(chip)["expected"])
     drawn = llm(chip).data
@@ -242,19 +248,17 @@ def test_every_predicted_rate_names_its_runtime():
 
 @pytest.mark.fast
 def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
-    again, shipped = decoders.fitted(published.everything()), fit.shipped()
+    again, shipped = decoders.fitted(PUBLISHED), fit.shipped(BACKEND.vendor)
     assert replace(again, chips={}) == replace(shipped, chips={})
     for chip, phases in again.chips.items():
         for phase, own in phases.items():
             assert own.coefficients == pytest.approx(shipped.chips[chip][phase].coefficients, 1e-2)
-    assert decoders.scores(published.everything()) in (ROOT / "docs/llm.md").read_text("utf-8")
+    assert decoders.scores(PUBLISHED) in (ROOT / "docs/llm.md").read_text("utf-8")
 
 
 @pytest.mark.fast
 def test_an_architecture_has_no_part_in_its_own_prediction():
-    rows = [
-        r for r in published.everything() if (r.chip, r.runtime) == ("x_elite", published.GENIEX)
-    ]
+    rows = [r for r in PUBLISHED if (r.chip, r.runtime) == ("x_elite", "GenieX")]
     doubled = [
         replace(r, decode_tokens_per_s=2 * r.decode_tokens_per_s)
         if r.architecture == "qwen3_4b"

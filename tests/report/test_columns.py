@@ -39,13 +39,13 @@ def test_load_does_not_take_grouped_thousands_for_decimals(tmp_path):
     assert list(npubench.load(tmp_path).summary["macs"]) == ["1,234"]
 
 
-def test_the_report_imports_no_backend_and_leaves_scipy_importable():
+def test_the_report_imports_no_runtime_and_leaves_scipy_importable():
     program = """
 import sys
 from npubench.report import files, pages
 from npubench.report.figures import draw, style
 style.import_seaborn()
-assert not [name for name in sys.modules if name.startswith(("npubench.backends", "scipy.stats"))]
+assert not [name for name in sys.modules if name.startswith(("onnxruntime", "scipy.stats"))]
 import scipy.stats
 """
     subprocess.run([sys.executable, "-c", program], check=True)

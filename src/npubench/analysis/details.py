@@ -13,6 +13,7 @@ from npubench.analysis import fallbacks, latency
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
 from npubench.analysis.remedies import for_cell
+from npubench.models.schemes.catalog import own_rules
 from npubench.store.labels import files_label
 from npubench.store.results import Result
 
@@ -138,7 +139,9 @@ def time_by(profile: pd.DataFrame, within: list[str], by: list[str]) -> pd.DataF
 def error_growth(checks: pd.DataFrame) -> pd.DataFrame:
     """The scheme's own error after each operator, and the device's where that was traced."""
     traced = checks.loc[[bool(result.model.error_steps) for result in checks["result"]]]
-    models = traced.drop_duplicates(["label", "scheme"]).assign(device=None, evidence=None)
+    # A device with rules of its own has a model of its own.
+    owners = [r.cell.device.name if own_rules(r.cell) else None for r in traced["result"]]
+    models = traced.assign(device=owners, evidence=None).drop_duplicates(CHECK_KEY[:3])
     names = [*CHECK_KEY, "evidence", "name", "op_type", "snr_db"]
     of_schemes = expanded(models, lambda result: map(vars, result.model.error_steps), names)
     of_devices = expanded(checks, lambda result: map(vars, result.check.error_steps), names)

@@ -64,9 +64,10 @@ class Climb:
 
 
 def climb(view: View) -> Climb | None:
-    """None unless two steps can be compared."""
+    """None unless two steps can be compared, which two vendors' estimates can't."""
     steps = view.trusted(view.ladder.dropna(subset="ms"))
-    return Climb(view, steps) if len(steps) > 1 else None
+    compilers = steps.loc[steps["latency_ms"].isna(), "backend"].nunique()
+    return Climb(view, steps) if len(steps) > 1 and compilers <= 1 else None
 
 
 def shown_ms(step: Any) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from npubench.analysis.words import missing
+from npubench.backends.catalog import BACKENDS, CHIPS
 from npubench.config.scenarios import BACK_TO_BACK, PHASES
-from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import bits, quantizes, scheme_of
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.specs import Cell, Device, WorkloadSpec
@@ -132,7 +132,11 @@ def _nouns(used: Iterable[Device]) -> dict[str, str]:
         if chip in CHIPS and [one.target.chip for one in alike].count(chip) == 1:
             return f"{kind} of the {chip_title(chip)}"
         if {one.family for one in alike} == {device.family} and device.family:
-            settings = device.name.removeprefix(device.family).strip()
+            backend = BACKENDS.get(device.target.backend)
+            phrases = backend.options.phrases if backend else {}
+            words = device.name.removeprefix(device.family).split()
+            joiner = " and " if phrases.keys() & words else " "
+            settings = joiner.join(phrases.get(word, word) for word in words)
             return f"{kind} with {settings}" if settings else kind
         return f'{kind} "{device.name}"'
 

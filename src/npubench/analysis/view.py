@@ -27,6 +27,8 @@ from npubench.analysis.remedies import for_cell
 from npubench.analysis.summary import summary_frame
 from npubench.analysis.sweeps import SizeSweep, sweeps
 from npubench.analysis.wording import catalog as wording
+from npubench.analysis.words import listing
+from npubench.backends.vendor import Predictor
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Device
 from npubench.store.labels import device_label
@@ -215,6 +217,23 @@ class View:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return prediction.across_chips(self.study, self.all_checks)
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        vendors = prediction.vendors(self.study.results)
+        return [vendor.predictor for vendor in vendors if vendor.predictor]
+
+    @cached_property
+    def predicted_by(self) -> dict[str, str]:
+        """What a title or a sentence calls the things that the study's predictions rest on."""
+        modes = {predictor.mode for predictor in self.predictors}
+        runtimes = (p.token_rates.title for p in self.predictors if p.token_rates)
+        is_named = len(modes) == 1 and "default" not in modes
+        return {
+            "mode": f"{modes.pop()} mode" if is_named else "the fastest mode",
+            "publisher": listing(p.publisher for p in self.predictors) or "the vendor",
+            "runtime": listing(runtimes) or "the vendor's runtime",
+        }
 
     @cached_property
     def llm(self) -> pd.DataFrame:

@@ -8,7 +8,6 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from npubench.backends.catalog import BACKENDS
 from npubench.config import limits
 from npubench.config.document import from_values
 from npubench.config.schema import Report, parse_config
@@ -125,9 +124,13 @@ def _validated(found: Index) -> Index:
         schemes = [cell.scheme] if cell.definition else SCHEMES
         if cell.definition and not cell.definition.function:
             require_possible(cell.definition)
-        for word, known in ((cell.scheme, schemes), (cell.device.target.backend, BACKENDS)):
-            if word not in known:
-                raise InputError(f"it uses {word[:40]!r}, which this npubench lacks. Upgrade it.")
+        if cell.scheme not in schemes:
+            raise InputError(
+                f"it uses {cell.scheme[:40]!r}, which this npubench lacks. Upgrade it."
+            )
+        # The backend need not be installed, but a folder is named after it.
+        if not re.fullmatch(r"[\w-]{1,40}", backend := cell.device.target.backend, re.ASCII):
+            raise InputError(f"it uses {backend[:40]!r}, which is no name of a backend.")
     # Through the reader, so that keys which are newer than the archive get their defaults.
     document = from_values(found.config, archive.INDEX)
     given = parse_config(document)

@@ -10,7 +10,6 @@ from typing import Any, TextIO
 from npubench.config.scenarios import DECODE, PREFILL
 from npubench.errors import InputError
 from npubench.grouping import grouped
-from npubench.hardware.chips import identify
 from npubench.importers import times
 from npubench.importers.text import csv_rows, lines_with, table_lines, to_number
 from npubench.store.results import Reading, TokenRate
@@ -137,7 +136,7 @@ def _set_up(tests: list[Test], varied: list[str]) -> Reading:
         rates=tuple(rates),
         parameters=_whole(first, "model_n_params") or None,
         weights_bytes=_whole(first, "model_size") or None,
-        chip=identify(f"{first.get('cpu_info', '')} {first.get('gpu_info', '')}"),
+        processor=f"{first.get('cpu_info', '')} {first.get('gpu_info', '')}".strip(),
         notes=tuple(dict.fromkeys(notes)),
     )
 

@@ -7,7 +7,6 @@ user's own rules.
 from collections.abc import Iterator
 from pathlib import Path
 
-from npubench.analysis import published
 from npubench.report.figures import style
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
@@ -19,7 +18,6 @@ from npubench.store.store import adapter
 
 # Done once, while the study runs, for all the forks of this worker.
 style.import_seaborn()
-published.by_work()
 for kind in (Index, Workload, Model, Check, Round):
     adapter(kind)
 

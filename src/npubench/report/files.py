@@ -39,7 +39,8 @@ def _write_sheet(view: View, sheet: Sheet, folder: Path, name: str) -> None:
     # Columns keep the order in which they were published, although `compile_mode` is in the key.
     order = sorted(rows, key=lambda column: (column in sheet.newer, column == "compile_mode"))
     write_csv(rows[order], folder / f"{name}.csv")
-    (table,) = sheet.tables(rows, _MOST_TYPESET_ROWS) or [Table(sheet.title, (), ())]
+    empty = Table(sheet.title.format_map(view.predicted_by), (), ())
+    (table,) = sheet.tables(view, rows, _MOST_TYPESET_ROWS) or [empty]
     title = markup.markdown_text(table.title)
     _write(folder / f"{name}.md", f"**{title}**\n\n{markup.markdown_table(table)}")
     _write(folder / f"{name}.tex", markup.latex_table(table, name))

@@ -12,9 +12,9 @@ from npubench.analysis import details
 from npubench.analysis.view import View
 from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, listing
+from npubench.backends.catalog import CHIPS
 from npubench.config.document import without_empty
 from npubench.grouping import grouped
-from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import summary_of
 from npubench.report.blocks import Block, Code, Paragraph, Table, table
 from npubench.specs import Sampling
@@ -28,8 +28,7 @@ _LLM = (
     "One run of prefill reads a whole prompt and chooses the first token. One run of decode "
     "chooses the next token greedily, near the context's end. Both include the caller's work on "
     "the cache. Quality is judged along a given text. Estimates and profiles are of one decoded "
-    "token. Rates are predicted from the architecture, by a fit to those that Qualcomm publishes "
-    "with qai-hub-models (BSD-3-Clause) for its runtime GenieX."
+    "token."
 )
 _PROFILES = (
     "They come from separate runs, which profiling slows, and they are all in profiles/. An "
@@ -47,11 +46,18 @@ def method(view: View) -> list[Block]:
         )
     evidence += "Estimates and memory traffic come from the vendor's compiler."
     if not view.predictions.empty:
+        sources = listing(f"{p.publisher} publishes with {p.source}" for p in view.predictors)
         evidence += (
-            " Predictions come from that estimate, by a fit to the times that Qualcomm publishes "
-            "with qai-hub-models (BSD-3-Clause). Of the networks that the fit had not seen, about "
-            "90% were within the band. A prediction is never one side of a verdict."
+            f" Predictions come from that estimate, by a fit to the times that {sources}. Of the "
+            "networks that the fit had not seen, about 90% were within the band. A prediction is "
+            "never one side of a verdict."
         )
+    llm = _LLM + "".join(
+        f" Rates are predicted from the architecture, by a fit to those that {p.publisher} "
+        f"publishes with {p.source} for its runtime {p.token_rates.runtime}."
+        for p in view.predictors
+        if p.token_rates
+    )
     accuracy = (
         "SNR is the variance of the float reference over the mean squared error, for the "
         "worst output. A constant answer scores 0 dB at best, and 20 dB is an error of a "
@@ -65,7 +71,7 @@ def method(view: View) -> list[Block]:
         Paragraph(" ".join(_timing(view)), "Timing."),
         Paragraph(accuracy, "Accuracy."),
         *([Paragraph(_PROFILES, "Profiles.")] if len(view.profiles) else []),
-        *([Paragraph(_LLM, "Language models.")] if len(view.llm) else []),
+        *([Paragraph(llm, "Language models.")] if len(view.llm) else []),
         *table("Inputs", origins, origins.columns, folded=len(origins) > 6),
     ]
 
@@ -99,7 +105,7 @@ def _timing(view: View) -> Iterator[str]:
         "A multiply-add is two operations."
     )
     real = {d.target.chip for d in view.devices.values() if d.target.silicon and d.peak_gops}
-    for chip in (chip for name, chip in CHIPS.items() if name in real):
+    for chip in filter(None, map(CHIPS.get, sorted(filter(None, real)))):
         yield f"Peak of the {chip.title}: {chip.peak_source}."
 
 

@@ -29,7 +29,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> Sections:
 
     def tables(*names: str) -> list[Block]:
         sheets = (SHEETS[name] for name in names)
-        return [t for one in sheets for t in one.tables((one.report_rows or one.rows)(view))]
+        return [t for one in sheets for t in one.tables(view, (one.report_rows or one.rows)(view))]
 
     steps = [*advice.repairs(view), *advice.improvements(view), *advice.openings(view)]
     content: dict[str, list[Block]] = {

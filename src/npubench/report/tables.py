@@ -72,6 +72,7 @@ _FOLD_ABOVE = 10
 
 @dataclass(frozen=True)
 class Sheet:
+    # It may have the fields of `View.predicted_by`.
     title: str
     # The whole table, for its CSV file.
     rows: Rows
@@ -82,8 +83,8 @@ class Sheet:
     # The columns that its CSV file has after `compile_mode`.
     newer: Sequence[str] = ()
 
-    def tables(self, rows: pd.DataFrame, most: int = 300) -> list[Table]:
-        title = self.title
+    def tables(self, view: View, rows: pd.DataFrame, most: int = 300) -> list[Table]:
+        title = self.title.format_map(view.predicted_by)
         if "share_pct" in rows and (rows["evidence"] == "emulated").any():
             title += "; an emulator's shares are its host's, and say nothing of a chip"
         return table(title, rows, self.shown, most=most, folded=len(rows) > _FOLD_ABOVE)
@@ -147,13 +148,13 @@ SHEETS = {
         lead=[*CELL, "status"],
     ),
     "expected": _of_cells(
-        "Measured times, beside the predicted best case in burst mode",
+        "Measured times, beside the predicted best case in {mode}",
         lambda view: view.timed.dropna(subset=["predicted_ms", "published_ms"], how="all"),
         [*LATENCY, *PREDICTED, "published_ms", "published_for"],
     ),
     # With no `evidence`, which for a real chip's row would say "measured".
     "predictions": Sheet(
-        "Predicted times, which are not measurements: the best case, in burst mode",
+        "Predicted times, which are not measurements: the best case, in {mode}",
         lambda view: view.checks[[*CHECK_KEY, *_PREDICTION]].dropna(
             subset=["predicted_ms", "prediction_reason"], how="all"
         ),
@@ -162,7 +163,7 @@ SHEETS = {
         lambda view: view.checks.dropna(subset="predicted_ms"),
     ),
     "chips": Sheet(
-        "Predicted times on each chip, which are not measurements: the best case, in burst mode",
+        "Predicted times on each chip, which are not measurements: the best case, in {mode}",
         lambda view: view.predictions.drop(columns="model"),
         [
             *CHECK,
@@ -180,12 +181,12 @@ SHEETS = {
         _LLM,
     ),
     "llm_chips": Sheet(
-        "Predicted rates on each chip, which are not measurements: with Qualcomm's GenieX",
+        "Predicted rates on each chip, which are not measurements: with {runtime}",
         lambda view: rates.across_chips(view.llm),
         _LLM_CHIPS,
     ),
     "llm_imported": Sheet(
-        "Rates that Qualcomm published, which this study did not measure",
+        "Rates that {publisher} published, which this study did not measure",
         lambda view: rates.imported(view.llm),
         [
             *("model", titled("chip", "Chip"), "runtime", "unit", "context"),

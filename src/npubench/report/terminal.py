@@ -117,7 +117,8 @@ def _chips(view: View) -> list[Table]:
     across = "scheme" if rows["label"].nunique() == 1 else "model"
     wide = rows.assign(text=texts).pivot_table("text", "chip", across, "first", sort=False)
     shown = wide.iloc[:, :_MOST_MODELS]
-    title = "Predicted ms, not measured: the best case, in burst mode, and its 90% band"
+    mode = view.predicted_by["mode"]
+    title = f"Predicted ms, not measured: the best case, in {mode}, and its 90% band"
     if len(wide.columns) > _MOST_MODELS:
         title += f" (first {_MOST_MODELS} of {len(wide.columns)} models)"
     columns = [Column(name, TEXT, printable(name), "") for name in ("Chip", *shown.columns)]
@@ -150,7 +151,8 @@ def _llm_predictions(view: View) -> list[Table]:
         shown += [titled(f"{stem}_tokens_per_s", phase.capitalize()), f"{stem}_lo_tokens_per_s"]
     shown += ["prompt_tokens", titled("predicted_first_token_ms", "First token ms"), "memory_bytes"]
     rows = rows.dropna(subset="predicted_decode_tokens_per_s")
-    title = "Predicted tokens/s, not measured: on the NPU in 4 bits, with Qualcomm's GenieX"
+    runtime = view.predicted_by["runtime"]
+    title = f"Predicted tokens/s, not measured: on the NPU in 4 bits, with {runtime}"
     return table(title, rows.assign(chip=rows["chip"].map(chip_title)), shown, most=2 * _MOST_ROWS)
 
 

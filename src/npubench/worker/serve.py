@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from npubench import privacy
+from npubench.backends.catalog import USUAL_NPU
 from npubench.errors import CellError
 from npubench.store import atomic
 from npubench.store.records import Failure
@@ -28,7 +29,7 @@ from npubench.worker import channel, protocol, pulse
 _IMPORTS = {
     protocol.UNTIMED: (
         *("worker.prepare", "worker.build", "worker.single_run", "worker.probe"),
-        *("models.workloads.onnx_model", "backends.cpu.examine", "backends.qnn.examine"),
+        *("models.workloads.onnx_model", "backends.cpu.examine", f"backends.{USUAL_NPU}.examine"),
     ),
     protocol.REPORTING: ("report.drafts",),
     protocol.MEASURING: ("worker.timing", "backends.cpu.session"),

@@ -13,7 +13,7 @@ from npubench.models import runtime
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.rewrites import apply
-from npubench.specs import Target
+from npubench.specs import Rules, Target
 
 
 class Case:
@@ -39,7 +39,12 @@ class Case:
         self.expected = runtime.run_once(runtime.open_literal(self.source), self.feed)
         start = apply.starting_form(self.source, scratch)
         self.done = apply.rewrite(
-            start, names.split("+"), lambda: iter([self.feed]), scratch, quantizes=quantizes
+            start,
+            names.split("+"),
+            lambda: iter([self.feed]),
+            scratch,
+            Rules(),
+            quantizes=quantizes,
         )
         self.graph = Graph(files.read_model(self.done.path))
         self.ops = Counter(node.op_type for node in self.graph.nodes)

@@ -140,8 +140,8 @@ class Story:
         yield f"Tried {counted(len(search.seen), 'set-up')}, until {ending}."
         if ruled_out := search.ruled_out():
             yield f"Not tried, since a finer scheme was wrong: {listing(ruled_out, 99)}."
-        short = search.space.backend.short_names
-        left = [f"{short.get(axis, axis)} {value}" for axis, value in search.not_reached()]
+        options = search.space.backend.options
+        left = [options.in_words(axis, value, " ") for axis, value in search.not_reached()]
         left += [offer.flag for offer, seen in self.offers.items() if offer.judged and not seen]
         if not self.finished:
             left.append("a last round of every change on top of the winner")

@@ -82,7 +82,7 @@ def throughput(view: View, sweep: SizeSweep) -> Drawn | None:
             f"On {view.names.place(best)}, {what} peaks at a measured {rate(best)} GOPS, "
             f"{view.names.scheme(best)} at {name}={sizes[best['label']]}"
         )
-    elif not (guessed := trusted.dropna(subset="estimate_ms")).empty:
+    elif (guessed := trusted.dropna(subset="estimate_ms"))["backend"].nunique() == 1:
         best = guessed.loc[(guessed["mops"] / guessed["estimate_ms"]).idxmax()]
         title = (
             f"By the compiler's estimate, {what} does best {view.names.scheme(best)} at "
@@ -118,6 +118,7 @@ def latency(view: View) -> Drawn | None:
         return None
     # With one scheme there is room to set the devices side by side, on one scale.
     by_device = cells["scheme"].nunique() == 1 and 1 < len(panels) <= _MOST_SIDE_BY_SIDE
+    by_device &= cells.dropna(subset="estimate_ms")["backend"].nunique() <= 1
     hue = "series" if by_device else "scheme"
     hues = list(cells[hue].unique())
     if by_device:

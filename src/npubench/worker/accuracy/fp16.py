@@ -74,7 +74,7 @@ def find_large_whole_numbers(
     carriers, suspects = whole_numbers.carriers(graph), {}
     for node in graph.operators:
         as_float = node.op_type == "Cast" and "float" in graph.tensor(node.output[0]).dtype
-        # Qualcomm's NPU computes the Mod of integers in fp16, whatever the model's precision.
+        # An NPU may compute the Mod of integers in fp16, whatever the model's precision.
         if node.input[0] in carriers and (node.op_type == "Mod" or (as_float and in_fp16)):
             suspects[node.input[0]] = node
     for name, one in _ranges(path, feed, list(suspects)).items() if suspects else ():
