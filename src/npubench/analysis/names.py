@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from npubench.analysis.words import capitalized, missing
+from npubench.backends.catalog import BACKENDS, CHIPS
 from npubench.config.scenarios import BACK_TO_BACK, PHASES
-from npubench.hardware.chips import CHIPS
 from npubench.models.schemes.catalog import bits, quantizes, scheme_of
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.specs import Cell, Device, WorkloadSpec
@@ -133,7 +133,12 @@ def _nouns(used: Iterable[Device]) -> dict[str, str]:
         if chip in CHIPS and [other.target.chip for other in alike].count(chip) == 1:
             return f"{kind} of the {chip_title(chip)}"
         if {other.family for other in alike} == {device.family} and device.family:
-            return f"{kind} with {device.settings}" if device.settings else kind
+            backend = BACKENDS.get(device.target.backend)
+            phrases = backend.options.phrases if backend else {}
+            words = device.settings.split()
+            joiner = " and " if phrases.keys() & words else " "
+            settings = joiner.join(phrases.get(word, word) for word in words)
+            return f"{kind} with {settings}" if settings else kind
         return f'{kind} "{device.name}"'
 
     return {name: noun(device) for name, device in devices.items()}

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from npubench.analysis import published
 from npubench.report.figures import style
 from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
@@ -26,7 +25,6 @@ def warm_up() -> None:
     # Frames and figures are many small objects, and frequent collections find little among them.
     gc.set_threshold(100_000)
     style.import_seaborn()
-    published.by_work()
     for kind in (Index, Workload, Model, Check, Round):
         adapter(kind)
 

@@ -29,7 +29,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
 
     def tables(*names: str) -> list[Block]:
         sheets = (SHEETS[name] for name in names)
-        return [t for own in sheets for t in own.tables((own.report_rows or own.rows)(view))]
+        return [t for own in sheets for t in own.tables(view, (own.report_rows or own.rows)(view))]
 
     steps = [*advice.repairs(view), *advice.improvements(view), *advice.further_runs(view)]
     content: dict[str, list[Block]] = {
