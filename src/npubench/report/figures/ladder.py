@@ -11,7 +11,7 @@ from npubench.analysis.names import chip_title
 from npubench.analysis.prose.ladder import claim
 from npubench.analysis.summary import demands
 from npubench.analysis.view import View
-from npubench.hardware.chips import CHIPS
+from npubench.backends.catalog import CHIPS
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 from npubench.report.figures.ticks import log_axis
