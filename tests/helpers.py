@@ -1,8 +1,13 @@
+import gc
 import importlib.util
+import io
+import signal
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -10,7 +15,9 @@ import onnx.parser
 import pytest
 import yaml
 
+from npubench.analysis.status import diagnosis, why_unchecked
 from npubench.analysis.view import View
+from npubench.cli.main import main
 from npubench.config.document import from_values
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
@@ -101,10 +108,38 @@ def run_worker(function, job, kind, timeout_s=60):
 
 
 def rows_of(sweeps, devices=(CPU,), **more):
-    return list(run_plan(plan_of(sweeps, devices, **more)).summary.itertuples())
+    return rows_in(run_plan(plan_of(sweeps, devices, **more)))
 
 
-def command(*arguments, **options):
+def rows_in(view):
+    """The summary's rows. `why` is the finding that explains an inaccurate or unchecked one."""
+    study = view.study
+    why = [diagnosis(r, study) or why_unchecked(r, study.gate) for r in study.results]
+    return list(view.summary.assign(why=why).itertuples())
+
+
+def remedies_of(finding):
+    return [(remedy.key, remedy.value) for part in finding.walk() for remedy in part.remedies]
+
+
+def command(*arguments, cwd="."):
+    """Run `npubench` in this process, which has done the imports and has workers waiting."""
+    words, out, err = ["npubench", *map(str, arguments)], io.StringIO(), io.StringIO()
+    on_terminate, status = signal.getsignal(signal.SIGTERM), 0
+    with chdir(cwd), mock.patch("sys.argv", words), redirect_stdout(out), redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as end:
+            status = end.code or 0
+        finally:
+            signal.signal(signal.SIGTERM, on_terminate)
+    # The store stays locked until its object is collected.
+    gc.collect()
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
+
+
+def command_process(*arguments, **options):
+    """For a test of what a process starts with, or of all that reaches its output."""
     return subprocess.run(
         [*NPUBENCH, *map(str, arguments)], capture_output=True, encoding="utf-8", **options
     )

@@ -3,7 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from helpers import command, dense, needs_qnn, normal, parse, save
+from helpers import command, command_process, dense, needs_qnn, normal, parse, save
 
 
 def test_bench_takes_a_folder_to_a_table_and_fails_only_for_the_bad_model(own_folder):
@@ -50,6 +50,11 @@ def test_bad_input_gives_one_message_and_status_2(arguments, message, own_folder
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert len(done.stderr.splitlines()) == 1
+
+
+def test_the_process_prints_nothing_but_that_message():
+    done = command_process("bench", "resnet19")
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
 
 
 def test_inspect_counts_a_workload_by_name():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import command, needs_qnn
+from helpers import command, command_process, needs_qnn
 
 from npubench.backends.catalog import BACKENDS
 from npubench.commands.doctor.survey import conclude, survey
@@ -17,7 +17,7 @@ from npubench.privacy import redact_all
 
 
 def test_every_backend_runs_a_model_or_says_why_not_and_nothing_is_left_or_leaked(own_folder):
-    done = command("doctor", "--json", "--timeout", 120)
+    done = command_process("doctor", "--json", "--timeout", 120)
     assert (done.returncode, done.stderr) == (0, "")
     found = json.loads(done.stdout)
     rows = {row["backend"]: row for row in found["backends"]}

@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 from helpers import command, dense, needs_qnn, normal, parse, save
 
-pytestmark = pytest.mark.slow
-
 RUN_AND_REPORT = """
 import pathlib, pickle, runpy, sys
 program = runpy.run_path(sys.argv[1])
@@ -17,6 +15,11 @@ found = {name: program.get(name) for name in ("inputs", "outputs", "SCALE_AND_ZE
 found["threads"] = program["options"].intra_op_num_threads
 found["providers"] = program["session"].get_providers()
 pathlib.Path(sys.argv[2]).write_bytes(pickle.dumps(found))
+"""
+LOAD_AND_CALL = """
+import numpy, runpy, sys
+model = runpy.run_path(sys.argv[1], run_name="winner")["load"]()
+numpy.save("y.npy", model(x=numpy.load("x.npy"))["y"])
 """
 
 
@@ -27,7 +30,21 @@ def run_winner(folder, study):
     return pickle.loads(report.read_bytes())
 
 
-def test_the_winner_keeps_the_error_budget_is_confirmed_and_runs_alone(own_folder):
+def test_a_measured_winner_is_confirmed_in_fresh_rounds_and_runs_alone(own_folder):
+    save(own_folder / "m.onnx", dense())
+    flags = ["--device", "cpu", "--scheme", "as_is", "--mode", "single", "--budget", 0]
+    done = command("tune", "m.onnx", *flags)
+    assert done.returncode == 0, done.stderr
+    (confirmed,) = pd.read_csv(own_folder / "results/tune-m-confirm/summary.csv").itertuples()
+    assert (confirmed.status, confirmed.evidence, confirmed.rounds) == ("ok", "measured", 6)
+    program = run_winner(own_folder, "tune-m")
+    assert program["threads"] == 1
+    expected = np.maximum(program["inputs"][0] @ normal(32, 32), 0)
+    np.testing.assert_allclose(program["outputs"][0], expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_winner_keeps_the_error_budget_and_is_confirmed(own_folder):
     save(own_folder / "m.onnx", dense())
     flags = ["--device", "cpu", "--scheme", "u8_io,as_is", "--mode", "single", "--min-snr-db", 60]
     done = command("tune", "m.onnx", *flags)
@@ -35,13 +52,10 @@ def test_the_winner_keeps_the_error_budget_is_confirmed_and_runs_alone(own_folde
     assert "as_is" in done.stdout.split("Winner:")[1].split("ms in fresh")[0]
     confirmed = pd.read_csv(own_folder / "results/tune-m-confirm/summary.csv")
     assert set(confirmed["rounds"]) == {6}
-    program = run_winner(own_folder, "tune-m")
-    assert program["threads"] == 1
-    expected = np.maximum(program["inputs"][0] @ normal(32, 32), 0)
-    np.testing.assert_allclose(program["outputs"][0], expected, atol=1e-4)
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_folder):
     sizes = [f"--dim={size}" for size in ("batch=2", "m=32", "n=32", "k=64")]
     done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
@@ -64,7 +78,7 @@ def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_f
 
 
 @needs_qnn
-def test_a_wrong_model_is_cured_and_its_winner_can_be_reproduced(own_folder):
+def test_a_wrong_model_is_cured_and_its_winner_runs_and_can_be_reproduced(own_folder):
     graph = """g (float[8, 32] x) => (float[8, 32] y) {
         a = Mul(x, big) square = Pow(a, two) mean = ReduceMean(square, last)
         padded = Add(mean, tiny) root = Sqrt(padded) y = Div(a, root) }"""
@@ -77,6 +91,13 @@ def test_a_wrong_model_is_cured_and_its_winner_can_be_reproduced(own_folder):
     changes = (winner / "changes.md").read_text()
     assert re.search(r"The start: as_is .* wrong\n +rewrite rescale_norms .* dB", changes)
 
+    script = subprocess.run([sys.executable, winner / "run.py"], capture_output=True, text=True)
+    assert script.returncode == 0, script.stderr
+    np.save("x.npy", x := normal(8, 32, seed=1))
+    subprocess.run([sys.executable, "-c", LOAD_AND_CALL, winner / "run.py"], check=True)
+    right = x / np.sqrt(np.mean(x**2, axis=-1, keepdims=True))
+    np.testing.assert_allclose(np.load("y.npy"), right, atol=0.02)
+
     assert command("run", winner / "study.yaml").returncode == 0
     again = pd.read_csv(own_folder / "results/tune-m-winner/summary.csv").fillna({"rewrites": ""})
     assert set(zip(again["rewrites"], again["status"], strict=True)) == {
@@ -86,6 +107,7 @@ def test_a_wrong_model_is_cured_and_its_winner_can_be_reproduced(own_folder):
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_a_change_to_the_outputs_is_offered_and_not_made(own_folder):
     graph = """g (float[256, 32] x) => (float[256, 32] y, float[256, 4096] wide) {
         y = MatMul(x, w) wide = MatMul(x, v) }"""
@@ -96,6 +118,7 @@ def test_a_change_to_the_outputs_is_offered_and_not_made(own_folder):
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_a_scheme_that_misses_the_users_own_gate_on_the_cpu_is_never_compiled(own_folder):
     save(own_folder / "m.onnx", dense())
     closeness = "def f(outputs, reference): return -abs(outputs['y'] - reference['y']).max()"

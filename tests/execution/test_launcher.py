@@ -39,12 +39,21 @@ def meet(folder):
 """
 
 
-@pytest.fixture
-def launcher(tmp_path, monkeypatch):
-    (tmp_path / "faulty.py").write_text(_WORK)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+@pytest.fixture(scope="module", autouse=True)
+def faulty_module(tmp_path_factory):
+    """With this variable set, a launcher starts its own workers."""
+    folder = tmp_path_factory.mktemp("faulty")
+    (folder / "faulty.py").write_text(_WORK)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield
+
+
+@pytest.fixture(scope="module")
+def launcher(tmp_path_factory):
+    """One meets all of the faults, as it would in a study."""
     with Launcher() as made:
-        made.scratch = tmp_path / "tmp"
+        made.scratch = tmp_path_factory.mktemp("scratch")
         yield made
 
 
@@ -106,11 +115,12 @@ def test_what_a_worker_warms_up_exists(name):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there does a worker take a second job")
-def test_a_job_goes_to_a_worker_that_has_done_its_imports(launcher):
+def test_a_job_goes_to_a_worker_that_has_done_its_imports():
     task = Task("faulty:identify", None, 60)
-    first = launcher.run(task, Round)[0]
-    launcher.pool.start_ahead(None, "untimed", 2)
-    assert launcher.run(task, Round)[0].threads == first.threads
+    with Launcher() as launcher:
+        first = launcher.run(task, Round)[0]
+        launcher.pool.start_ahead(None, "untimed", 2)
+        assert launcher.run(task, Round)[0].threads == first.threads
 
 
 def test_nothing_is_left_running():
@@ -145,9 +155,11 @@ def test_windows_stays_awake_for_as_long_as_a_launcher_lives():
         ctypes.windll.kernel32.SetThreadExecutionState(state)
         return state & 0x3
 
-    with Launcher():
-        assert requests() == 0x3
-    assert requests() == 0
+    # The first time, the state may be that of another test's launcher.
+    for _ in range(2):
+        with Launcher():
+            assert requests() == 0x3
+        assert requests() == 0
 
 
 @pytest.mark.parametrize("ending", ["os.abort()", "time.sleep(600)"])

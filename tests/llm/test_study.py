@@ -18,8 +18,6 @@ from npubench.report.terminal import closing
 from npubench.specs import Target
 from npubench.store.records import Ceiling
 
-pytestmark = pytest.mark.slow
-
 RATES = ["prefill_tokens_per_s", "decode_tokens_per_s", "first_token_ms"]
 TIMING = {"rounds": 2, "iterations": 3, "warmup": 1}
 SMALL = {"context": 32, "chunk": 8}
@@ -31,6 +29,7 @@ def table(study, name="llm"):
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     write_tokenizer(write_checkpoint("my model", "qwen3"))
     Path("t.txt").write_text("It was a bright cold morning, and the NPU was idle. " * 2, "utf-16")
@@ -67,6 +66,7 @@ def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_large_activations_do_not_overflow_fp16_on_the_npu():
     weights = tensors_of(write_config("m", "llama3"))
     # Its square is far beyond 65,504.
@@ -79,6 +79,7 @@ def test_large_activations_do_not_overflow_fp16_on_the_npu():
     assert rows["snr_db"].min() > 40
 
 
+@pytest.mark.slow
 def test_a_prediction_needs_only_a_name_and_can_be_made_again():
     done = command("llm", "llama3_8b", "--predict-only", "--context", 4096, "--name", "s")
     assert done.returncode == 0, done.stderr
@@ -108,6 +109,7 @@ def timed():
     )
 
 
+@pytest.mark.slow
 def test_parts_verdicts_and_a_real_chips_words(timed, monkeypatch):
     part, whole = (timed.llm[timed.llm["layers_built"] == layers] for layers in (1, 4))
     decoded = timed.summary.query("scenario == 'decode' and layers == 1")["latency_ms"]
@@ -158,6 +160,7 @@ def test_parts_verdicts_and_a_real_chips_words(timed, monkeypatch):
     assert set(drawn.query("evidence == 'measured' and phase == 'decode'")["tokens_per_s"]) == {10}
 
 
+@pytest.mark.slow
 def test_agreement_on_seeded_tokens_never_passes_for_quality():
     write_tokenizer(write_checkpoint("m"))
     seeded = {"llm": "m", "params": SMALL | {"weights": "seeded"}, "schemes": "w4"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import CPU, ROOT, command, plan_of, rows_of
+from helpers import CPU, ROOT, command, plan_of, remedies_of, rows_of
 
 from npubench.commands.export import read_export
 from npubench.errors import InputError
@@ -273,4 +273,5 @@ def test_bench_takes_them_from_anywhere_and_publishes_neither_the_code_nor_its_f
 def test_a_scheme_of_the_users_that_misses_the_gate_gets_a_cause_and_advice():
     (row,) = rows_of([FFN | {"schemes": "mine.py:signs"}])
     assert row.status == "inaccurate"
-    assert "the float model" in row.reason
+    # No preset can take the place of the user's own rounding, so the advice names none.
+    assert (len(row.why.causes), remedies_of(row.why)) == (1, [])

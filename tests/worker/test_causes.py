@@ -5,11 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import troubled_models as troubled
-from helpers import CPU, NPU, needs_qnn, normal, plan_of, run_plan
+from helpers import CPU, NPU, needs_qnn, normal, plan_of, remedies_of, run_plan
 from onnxruntime.quantization import quantize
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
-
-pytestmark = pytest.mark.slow
 
 
 def outcomes(sweeps, devices=(CPU,), **more):
@@ -21,7 +19,11 @@ def outcomes(sweeps, devices=(CPU,), **more):
         next(first.loc[[row.Index]].itertuples()) for row in rows if row.status == "inaccurate"
     ]
     assert all(finding.next_step in rows[finding.Index].reason for finding in wrong)
-    return [row.status for row in rows], wrong, rows
+    return [row.status for row in rows], [row.finding for row in wrong], rows
+
+
+def cause(finding, *names):
+    return finding.kind, *map(finding.get, names)
 
 
 def quantized_elsewhere(model):
@@ -45,8 +47,8 @@ def test_scores_beside_pixels_collapse_until_they_get_their_own_output():
     assert rows[0].snr_db > 30 > 0 > rows[0].part_snr_db
     assert rows[0].worst_part == "y: indices 4 to 13 of axis 2"
     for finding in findings:
-        assert (finding.kind, "Concat 'join'" in finding.detail) == ("unlike_ranges", True)
-        assert "--outputs boxes,scores" in finding.next_step
+        assert cause(finding, "op_type", "name") == ("unlike_ranges", "Concat", "join")
+        assert ("outputs", ("boxes", "scores")) in remedies_of(finding)
 
 
 BOXES = (4, 640, 0)
@@ -66,8 +68,9 @@ def test_each_tensor_that_an_output_joins_is_judged_as_if_it_were_alone():
     ]
     statuses, findings, _ = outcomes(sweeps)
     assert statuses == [*["inaccurate", "ok"] * 4, "ok"]
-    assert all("Concat 'join'" in finding.detail for finding in findings)
-    assert all("--outputs f0,f1" in finding.next_step for finding in findings)
+    for finding in findings:
+        assert cause(finding, "name") == ("unlike_ranges", "join")
+        assert dict(remedies_of(finding))["outputs"][:2] == ("f0", "f1")
 
 
 def test_small_values_within_0_to_1_are_a_tail_only_after_a_softmax_or_the_like():
@@ -84,7 +87,7 @@ def test_decisions_that_flip_in_near_ties_are_told_to_set_their_own_gate():
     model = troubled.after_product("m", body, output="bool[32, 32] y", c=0.01)
     sweeps, strict = [{"model": model, "schemes": "u8"}], {"min_snr_db": 30}
     statuses, (finding,), _ = outcomes(sweeps, accuracy=strict)
-    assert (statuses, finding.kind) == (["inaccurate"], "near_ties")
+    assert (statuses, finding.kind) == (["inaccurate"], "near_ties.output")
     assert outcomes(sweeps, accuracy=strict | {"min_exact_agreement": 0.9})[0] == ["ok"]
 
 
@@ -113,18 +116,21 @@ def test_a_huge_mask_constant_is_found_in_any_spelling_with_seeded_inputs():
         "added": {"how": "added"},
     }
     models = [troubled.attention(name, **how) for name, how in spellings.items()]
-    sweeps = [quantized_elsewhere(one) for one in (*models, troubled.attention("mild", low=-30))]
-    statuses, findings, _ = outcomes([*sweeps, {"model": models, "schemes": "u8"}])
+    sweeps = list(map(quantized_elsewhere, [*models, troubled.attention("mild", low=-30)]))
+    statuses, findings, rows = outcomes([*sweeps, {"model": models, "schemes": "u8"}])
     assert statuses == [*["inaccurate"] * 4, *["ok"] * 5]
-    assert {finding.kind for finding in findings} == {"mask_constant"}
-    assert "of -3.4e+38 comes from Mul 'mask'" in findings[0].detail
-    assert "of -infinity comes from Where 'mask'" in findings[2].detail
-    assert "of -10,000 comes from the input 'attention_mask'" in findings[3].detail
+    assert [cause(finding, "place", "value") for finding in findings] == [
+        ("mask_constant", "Mul 'mask'", pytest.approx(troubled.LOWEST, rel=1e-3)),
+        ("mask_constant", "Mul 'mask'", pytest.approx(-1e9, rel=1e-3)),
+        ("mask_constant", "Where 'mask'", None),
+        ("mask_constant", "the input 'attention_mask'", pytest.approx(-1e4, rel=1e-3)),
+    ]
+    assert "of -infinity comes from Where 'mask'" in rows[2].reason
 
 
 def test_a_mask_of_a_thousand_is_enough_to_spoil_8_bits():
     _, (finding,), _ = outcomes([quantized_elsewhere(troubled.attention(low=-1000))])
-    assert "A mask constant of -1,000 comes from Mul 'mask'" in finding.detail
+    assert cause(finding, "name", "value") == ("mask_constant", "mask", pytest.approx(-1e3, abs=5))
 
 
 def test_outliers_are_told_apart_in_activations_and_in_weights():
@@ -134,11 +140,10 @@ def test_outliers_are_told_apart_in_activations_and_in_weights():
     ]
     statuses, (activations, weights), _ = outcomes(sweeps)
     assert statuses == ["inaccurate", "ok"] * 2
-    assert activations.kind == "outlier_channel"
-    assert "Mul 'widen' reaches -397 at index 3 of the last axis" in activations.detail
-    assert weights.kind == "outlier_weights"
-    assert "Conv 'first'" in weights.detail
-    assert "index 3 of axis 0" in weights.detail
+    assert cause(activations, "name") == ("outlier_channel", "widen")
+    assert activations.get("where") == "index 3 of the last axis"
+    assert activations.get("value") == pytest.approx(-397, abs=0.5)
+    assert cause(weights, "name", "where") == ("outlier_weights", "first", "index 3 of axis 0")
 
 
 @needs_qnn
@@ -148,39 +153,33 @@ def test_fp16_overflow_is_named_with_its_value_and_operator():
     models = [troubled.rms_norm(), troubled.rms_norm("scaled", 1 / 64)]
     statuses, (finding,), _ = outcomes([{"model": models, "inputs": "x.npy"}], [NPU])
     assert statuses == ["inaccurate", "ok"]
-    assert finding.kind == "fp16_overflow"
-    assert f"Pow 'square' reaches {str(f'{peak:,.0f}')[:7]}" in finding.detail
+    assert cause(finding, "name", "value") == ("fp16_overflow", "square", pytest.approx(peak, 1e-3))
+    assert remedies_of(finding) == [("rewrites", "rescale_norms")]
 
 
 @needs_qnn
 def test_what_fp16_cannot_hold_is_not_blamed_on_a_kernel():
-    last = troubled.ints(-1)
-    cases = {
-        "a constant of Mul 'at' reaches 1,000,000": ("[at] y = Mul(p, c)", 1e-3, {"c": 1e6}),
-        "a square inside ReduceL2 'at'": ("[at] y = ReduceL2(p, c)", 300, {"c": last}),
-        "Subtract the greatest value": (
-            "e = Exp(p) s = ReduceSum(e, c) y = Div(e, s)",
-            8,
-            {"c": last},
-        ),
-        "fp16 underflows": ("q = Mul(p, p) y = Sqrt(q)", 1e-4, {}),
-        "fp16 holds three digits": ("q = Add(p, c) r = Relu(q) y = Sub(r, c)", 1, {"c": 2e4}),
-    }
+    last, product = troubled.ints(-1), troubled.after_product
     models = [
-        troubled.after_product(f"m{n}", body, gain, **constants)
-        for n, (body, gain, constants) in enumerate(cases.values())
+        product("constant", "[at] y = Mul(p, c)", 1e-3, c=1e6),
+        product("square", "[at] y = ReduceL2(p, c)", 300, c=last),
+        product("exp", "e = Exp(p) s = ReduceSum(e, c) y = Div(e, s)", 8, c=last),
+        product("small", "q = Mul(p, p) y = Sqrt(q)", 1e-4),
+        product("offset", "q = Add(p, c) r = Relu(q) y = Sub(r, c)", c=2e4),
     ]
-    _, _, rows = outcomes([{"model": models}], [NPU])
-    for words, row in zip(cases, rows, strict=True):
-        assert words in (row.reason or row.status)
+    _, (constant, square, exp, small, offset), _ = outcomes([{"model": models}], [NPU])
+    assert cause(constant, "name", "constant", "value") == ("fp16_overflow", "at", True, 1e6)
+    assert cause(square, "name", "squared") == ("fp16_overflow", "at", True)
+    assert cause(exp, "exp") == ("fp16_overflow", True)
+    assert (small.topic, offset.kind) == ("fp16_underflow", "fp16_cancellation")
 
 
 @needs_qnn
 def test_a_comparison_on_its_boundary_is_named_and_a_margin_cures_it():
     models = [troubled.alignment("exact", 0.0), troubled.alignment("margin", 0.5)]
     statuses, (finding,), _ = outcomes([{"model": models}], [NPU])
-    assert (statuses, finding.kind) == (["inaccurate", "fallback"], "near_ties")
-    assert "close until Less 'align'" in finding.detail
+    assert statuses == ["inaccurate", "fallback"]
+    assert cause(finding, "name") == ("near_ties", "align")
 
 
 @needs_qnn
@@ -198,10 +197,11 @@ def test_a_kernel_that_is_wrong_in_one_precision_points_to_the_scheme_that_is_ri
     sweeps.append({"model": models[0], "outputs": ["c", "y"]})
     statuses, (fused, pooled, _), _ = outcomes(sweeps, [NPU])
     assert statuses == ["inaccurate", "ok", "inaccurate", "inaccurate", "ok"]
-    assert {fused.kind, pooled.kind} == {"kernel"}
-    assert "(Conv and Softplus), but not fused in fp16. It is right in int8" in fused.detail
-    assert fused.next_step == "Use the scheme u8."
-    assert "gets AveragePool 'last' wrong in fp16. It misses the gate in int8 too" in pooled.detail
+    assert cause(fused, "op_types") == ("kernel.fused", ("Conv", "Softplus"))
+    assert (fused.get("used"), fused.get("right")) == ("fp16", "int8")
+    assert remedies_of(fused) == [("schemes", "u8")]
+    assert cause(pooled, "origin") == ("kernel", "AveragePool 'last'")
+    assert (pooled.get("used"), pooled.get("others")) == ("fp16", ("int8",))
 
 
 @pytest.mark.parametrize("gate", [{"min_snr_db": 60}, {"min_cosine": 0.999999}])
@@ -209,4 +209,4 @@ def test_a_strict_gate_still_gets_a_cause_and_a_next_step(gate):
     sweep = {"workload": "linear", "params": {"m": 8, "n": 32, "k": 32}, "schemes": ["u8", "fp32"]}
     statuses, (finding,), _ = outcomes([sweep], accuracy=gate)
     assert statuses == ["inaccurate", "ok"]
-    assert (finding.kind, finding.next_step) == ("rounding", "Use 16-bit activations (a16w8).")
+    assert (finding.kind, remedies_of(finding)) == ("rounding", [("schemes", "a16w8")])

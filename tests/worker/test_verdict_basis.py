@@ -6,10 +6,11 @@ import numpy as np
 import onnx
 import pytest
 import troubled_models as troubled
-from helpers import CPU, NPU, dense, needs_qnn, normal, plan_of, rows_of, run_plan, save
+from helpers import CPU, NPU, dense, needs_qnn, normal, plan_of, rows_in, rows_of, run_plan, save
 from small_models import in_scheme, own_file, small_network
 
 from npubench.errors import InputError
+from npubench.gate import shortfalls
 from npubench.store.store import Store
 from npubench.workflow.todo import find_todo
 
@@ -53,9 +54,10 @@ def test_a_quantized_model_is_judged_against_its_original_and_keeps_its_timings(
 
     plan = plan_of([{"model": quantized, "reference": original}], **ONCE)
     assert not any(name.startswith("rounds") for name in find_todo(plan, Store()))
-    (judged,) = run_plan(plan).summary.itertuples()
+    (judged,) = rows_in(run_plan(plan))
     assert (judged.status, judged.latency_ms) == ("inaccurate", alone.latency_ms)
-    assert "comes from the model itself. One tensor holds unlike ranges" in judged.reason
+    assert judged.why.kind == "unlike_ranges"
+    assert "comes from the model itself" in judged.reason
 
 
 def test_integer_edges_and_other_names_are_matched_with_the_reference(tmp_path):
@@ -73,7 +75,7 @@ def test_integer_edges_and_other_names_are_matched_with_the_reference(tmp_path):
     right, other, unlike = rows_of([sweep | {"reference": one} for one in references])
     assert (right.status, 25 < right.snr_db < 60) == ("ok", True)
     assert other.status == "inaccurate"
-    assert "Check that the reference is this model's original" in other.reason
+    assert (other.why.topic, other.why.get("reference")) == ("weights", True)
     assert "narrow.onnx can't be the reference: its input 'x' is 4x8" in unlike.reason
 
 
@@ -101,11 +103,8 @@ def test_a_precompiled_model_runs_on_its_own_chip_alone(embedded, tmp_path):
     other = NPU | {"name": "other", "chip": "8gen3"}
     cpu, alone, elsewhere, judged = rows_of(sweeps, [CPU, NPU, other])
     assert (cpu.status, "precompiled for QNN" in cpu.reason) == ("unsupported", True)
-    assert (alone.status, alone.evidence, "--reference" in alone.reason) == (
-        "unchecked",
-        "emulated",
-        True,
-    )
+    assert (alone.status, alone.evidence) == ("unchecked", "emulated")
+    assert "--reference" in alone.reason
     assert "precompiled for x_elite, not for 8gen3" in elsewhere.reason
     assert (judged.status, judged.macs, judged.snr_db > 50) == ("ok", 4 * 32 * 32, True)
     for binary in tmp_path.glob("ctx-model*.bin"):
@@ -135,7 +134,9 @@ def broken(outputs):
     assert (row.status, row.score, row.reference_score) == ("ok", 21 / 24, 21 / 24)
     stricter = plan("accuracy", min_score=0.9)
     assert not any(name.startswith("checks") for name in find_todo(stricter, Store()))
-    assert "The score is 0.875, below the gate of 0.9" in run_plan(stricter).summary["reason"][0]
+    study = run_plan(stricter).study
+    (miss,) = shortfalls(study.results[0], study.gate)
+    assert (miss.kind, miss.get("reached"), miss.get("least")) == ("miss.measure", 0.875, 0.9)
     assert "metrics.py:broken failed with KeyError" in run_plan(plan("broken")).summary["reason"][0]
 
     Path("metrics.py").write_text(source + "# edited")
@@ -153,14 +154,15 @@ def broken(outputs):
 def test_a_gate_on_a_measure_that_no_output_has_leaves_the_row_unchecked(tmp_path):
     sweep = {"model": save(tmp_path / "m.onnx", dense())}
     (row,) = rows_of([sweep], accuracy={"min_exact_agreement": 0.9})
-    assert (row.status, "needs an integer or boolean output" in row.reason) == ("unchecked", True)
+    assert (row.status, row.why.kind) == ("unchecked", "unchecked.measure")
+    assert row.why.get("measure") == "exact_agreement"
 
 
 def test_an_output_whose_length_a_scheme_changes_is_inaccurate_and_not_failed():
     graph = """g (float[64, 32] x) => (int64[2, n] y) {
         p = MatMul(x, w) above = Greater(p, zero) y = NonZero(above) }"""
     model = troubled.saved("m", graph, w=normal(32, 32), zero=np.float32(0))
-    (row,) = rows_of([{"model": model, "schemes": "u8"}])
-    assert row.status == "inaccurate"
-    assert "where the reference is 2x" in row.reason
-    assert "That size depends on the values" in row.reason
+    view = run_plan(plan_of([{"model": model, "schemes": "u8"}]))
+    (row,), (miss,) = rows_in(view), shortfalls(view.study.results[0], view.study.gate)
+    assert (row.status, row.why.kind, miss.kind) == ("inaccurate", "output_size", "miss.shape")
+    assert miss.get("right_shape").startswith("2x")

@@ -199,7 +199,7 @@ def test_a_quantized_file_is_unchecked_until_it_has_a_reference(own_folder):
     alone, paired = rows_of([sweep, sweep | {"reference": save(Path("float.onnx"), model)}])
     assert (alone.status, paired.status) == ("unchecked", "inaccurate")
     assert alone.device_snr_db > 30
-    assert "--reference" in alone.reason
+    assert alone.why.kind == "unchecked.own_reference"
 
 
 def test_held_out_samples_neither_calibrate_nor_have_copies_in_the_search(own_folder):

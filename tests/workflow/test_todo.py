@@ -8,8 +8,6 @@ from npubench.store.records import Check
 from npubench.store.store import Store
 from npubench.workflow.todo import find_todo
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize("replaced", ["m.onnx", "in.npy"])
 def test_a_file_replaced_after_planning_is_never_stored_under_the_old_key(replaced, tmp_path):
@@ -81,6 +79,7 @@ def test_compile_only_runs_nothing_and_leaves_a_full_check_to_do():
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_an_emulator_that_runs_out_of_time_keeps_its_placement_and_estimate(tmp_path):
     # It compiles in a second or two, and the emulator needs several for each of the samples.
     np.save("in.npy", normal(8, 2048, 256))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, command, measurements, needs_qnn, snakemake, write_study
+from helpers import ROOT, command, command_process, measurements, needs_qnn, snakemake, write_study
 
 PROMISED_COLUMNS = """workload batch m n k scheme device mode status reason evidence latency_ms
     latency_lo_ms latency_hi_ms min_ms max_ms mean_ms gops peak_pct estimate_ms estimate_for
@@ -112,7 +112,7 @@ def test_an_unchanged_rerun_does_nothing_even_without_snakemakes_folder(quick, t
 def test_edits_run_only_new_cells_and_removed_cells_vanish(tmp_path):
     def run(ks):
         write_study(tmp_path, ks)
-        assert snakemake(tmp_path).returncode == 0
+        assert command("run").returncode == 0
         assert list(pd.read_csv(tmp_path / "results/s/summary.csv")["k"]) == ks
         assert len(list(tmp_path.glob("results/s/profiles/*.csv"))) == len(ks)
         return measurements(tmp_path)
@@ -130,14 +130,15 @@ def test_edits_run_only_new_cells_and_removed_cells_vanish(tmp_path):
 
 def test_a_time_out_is_a_row_and_a_higher_limit_tries_again(tmp_path):
     write_study(tmp_path, [8], limits={"timeout_s": 0.001})
-    done = snakemake(tmp_path)
+    done = command("run")
     assert done.returncode == 0
     assert "1 failed" in done.stdout
     assert "timed out after 0.001 s" in pd.read_csv(tmp_path / "results/s/summary.csv")["reason"][0]
-    assert snakemake(tmp_path, "--config", "strict=true").returncode == 1
-    assert snakemake(tmp_path, "--config", "strict=true").returncode == 1
+    strictly = "--config", "strict=true"
+    assert command("run", "--", *strictly).returncode == 1
+    assert snakemake(tmp_path, *strictly).returncode == 1
     write_study(tmp_path, [8])
-    assert snakemake(tmp_path, "--config", "strict=true").returncode == 0
+    assert command("run", "--", *strictly).returncode == 0
 
 
 def test_a_bad_config_is_refused_before_any_work(tmp_path):
@@ -157,13 +158,13 @@ def test_a_wheel_runs_in_any_folder(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     folder.mkdir()
     there = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(site)}}
-    assert command("init", **there).returncode == 0
+    assert command_process("init", **there).returncode == 0
     assert (folder / "config.yaml").read_bytes() == (ROOT / "config.yaml").read_bytes()
     write_study(folder, [8])
-    again = command("init", **there)
+    again = command_process("init", **there)
     assert again.returncode == 2
     assert "name: s" in (folder / "config.yaml").read_text()
-    done = command("run", "--", "--config", "name=other", **there)
+    done = command_process("run", "--", "--config", "name=other", **there)
     assert done.returncode == 0, done.stderr
     assert str(Path("site packages", "npubench", "pipeline")) in done.stderr
     assert (folder / "results/other/report.html").exists()

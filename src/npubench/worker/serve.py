@@ -29,7 +29,8 @@ WARM_UP = {
     protocol.UNTIMED: (
         *("worker.prepare", "worker.build", "worker.single_run", "worker.probe"),
         *("models.workloads.onnx_model", "backends.cpu.examine", "backends.qnn.examine"),
-        "models.schemes.static",
+        # numpy imports `ma` in the first call of `unique`, which is a quarter of a small check.
+        *("models.schemes.static", "worker.tensors:np.ma"),
     ),
     protocol.REPORTING: ("report.drafts:warm_up",),
     protocol.MEASURING: ("worker.timing", "backends.cpu.session"),

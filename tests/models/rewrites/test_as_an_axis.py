@@ -2,7 +2,18 @@
 
 import pandas as pd
 import pytest
-from helpers import TINY, command, dense, normal, parse, plan_of, rows_of, run_plan, save
+from helpers import (
+    TINY,
+    command,
+    dense,
+    normal,
+    parse,
+    plan_of,
+    remedies_of,
+    rows_of,
+    run_plan,
+    save,
+)
 from small_models import attention_layer
 
 from npubench.errors import CellError, InputError
@@ -49,7 +60,7 @@ def test_a_model_with_other_edges_is_judged_on_the_original_tensors(own_folder):
     sweep = {"model": save(own_folder / "m.onnx", model), "schemes": "u8", "rewrites": rewrites}
     whole, parts = rows_of([sweep])
     assert (whole.status, parts.status) == ("inaccurate", "ok")
-    assert "split_outputs" in whole.reason
+    assert ("rewrites", "split_outputs") in remedies_of(whole.why)
     assert "channels last" in parts.demands
     assert "in parts" in parts.demands
 

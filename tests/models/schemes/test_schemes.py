@@ -78,7 +78,8 @@ def test_the_error_is_traced_to_the_operator_where_it_grows(tmp_path):
     model = parse(graph, w=normal(32, 32), shift=outlier * 3)
     (row,) = rows_of([{"model": save(tmp_path / "m.onnx", model), "schemes": "u8"}])
     assert (row.status, row.error_origin) == ("inaccurate", "undo")
-    assert "comes from the scheme. An outlier channel" in row.reason
+    assert row.why.kind == "outlier_channel"
+    assert "comes from the scheme" in row.reason
     assert row.device_snr_db > row.snr_db + 10
 
 

@@ -11,6 +11,7 @@ from helpers import (
     normal,
     parse,
     plan_of,
+    rows_in,
     rows_of,
     run_plan,
     save,
@@ -156,7 +157,7 @@ def test_the_users_files_test_and_calibrate(tmp_path):
     sweep["inputs"] = str(tmp_path / "test.npz")
     view = run_plan(plan_of([sweep, sweep | {"calibration": str(tmp_path / "narrow.npy")}]))
     assert list(view.summary["status"]) == ["ok", "inaccurate"]
-    assert "comes from the scheme. The calibration doesn't cover" in view.summary["reason"][1]
+    assert rows_in(view)[1].why.kind == "clipping"
     assert view.summary["label"].is_unique
     origins = [
         (w.samples, w.inputs_from, w.calibration_from)
