@@ -1,4 +1,3 @@
-import gc
 import importlib.util
 import io
 import signal
@@ -9,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+import filelock
 import numpy as np
 import onnx
 import onnx.parser
@@ -21,6 +21,7 @@ from npubench.cli.main import main
 from npubench.config.document import from_values
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
+from npubench.paths import STORE
 from npubench.planning.planner import make_plan
 from npubench.store.index import study_of
 from npubench.store.store import Store
@@ -132,9 +133,10 @@ def command(*arguments, cwd="."):
         except SystemExit as end:
             status = end.code or 0
         finally:
+            # What the end of a process would undo.
             signal.signal(signal.SIGTERM, on_terminate)
-    # The store stays locked until its object is collected.
-    gc.collect()
+            lock = (STORE / "lock").absolute()
+            filelock.FileLock(lock, is_singleton=True, thread_local=False).release(force=True)
     return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
 
 
@@ -147,6 +149,8 @@ def command_process(*arguments, **options):
 
 def snakemake(folder, *flags, cores=2, **options):
     arguments = [*SNAKEMAKE, "--cores", str(cores), *map(str, flags)]
+    # A run that waits for a lock would hold up the tests for ever.
+    options.setdefault("timeout", 300)
     return subprocess.run(arguments, cwd=folder, capture_output=True, encoding="utf-8", **options)
 
 

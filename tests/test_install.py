@@ -12,8 +12,6 @@ from packaging import tags
 from npubench.backends.qnn import session
 from npubench.errors import CellError
 
-pytestmark = pytest.mark.fast
-
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has glibc")
 @pytest.mark.parametrize(

@@ -9,8 +9,6 @@ from npubench.kinds import KINDS, LANGUAGE_MODEL, SINGLE_RUN, Function
 from npubench.models.decoder.known import ARCHITECTURES
 from npubench.specs import WorkloadSpec
 
-pytestmark = pytest.mark.fast
-
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.noun)
 def test_all_that_a_kind_names_exists(kind):

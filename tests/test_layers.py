@@ -3,10 +3,7 @@
 import ast
 import re
 
-import pytest
 from helpers import ROOT
-
-pytestmark = pytest.mark.fast
 
 
 def imported_by(package):

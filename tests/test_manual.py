@@ -6,7 +6,6 @@ import runpy
 import pytest
 from helpers import ROOT
 
-pytestmark = pytest.mark.fast
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -9,7 +9,6 @@ from npubench.store.records import Failure
 from npubench.store.store import Store
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("path", "public"),
     [
@@ -28,7 +27,6 @@ def test_a_path_that_leads_out_keeps_only_its_last_name(path, public):
     assert privacy.redact_path(path) == public
 
 
-@pytest.mark.fast
 def test_prose_is_never_taken_for_a_path():
     words = "~5 ms on CPU/NPU"
     sweep = {"workload": "dispatch", "ladder": {"label": words}}
@@ -38,13 +36,11 @@ def test_prose_is_never_taken_for_a_path():
     assert index.redacted(plan).config == plan.config
 
 
-@pytest.mark.fast
 def test_a_librarys_message_loses_its_folders_but_keeps_a_nodes_name():
     message = f"{Path.home()}/work/a.so or /opt/ann/lib/b.so failed at '/encoder/layer.0/q/MatMul'"
     assert privacy.redact_files(message) == "a.so or b.so failed at '/encoder/layer.0/q/MatMul'"
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("message", "public"),
     [
@@ -72,7 +68,6 @@ def test_a_path_of_any_system_loses_its_folders(message, public):
     assert privacy.redact_files(message) == (public or message)
 
 
-@pytest.mark.fast
 def test_a_path_that_an_earlier_release_stored_is_not_published():
     plan, store = plan_of([TINY], compile_only=True), Store()
     for name in plan.cells[0].names:

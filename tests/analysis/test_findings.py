@@ -9,8 +9,6 @@ from npubench.finding import Finding
 from npubench.specs import Gate
 from npubench.store.records import Ceiling, Estimate, Operator, Traffic
 
-pytestmark = pytest.mark.fast
-
 
 def found(*results, cell=0, **more):
     table = View(replace(study(*results), **more)).findings

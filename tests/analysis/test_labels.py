@@ -10,8 +10,6 @@ from npubench.commands.compare.folder import read_folder
 from npubench.report.files import write_tables
 from npubench.store.labels import Labels
 
-pytestmark = pytest.mark.fast
-
 WRONG = accuracy_of(2)
 
 

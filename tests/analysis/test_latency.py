@@ -3,8 +3,6 @@ import pytest
 
 from npubench.analysis.latency import median_interval, summarize
 
-pytestmark = pytest.mark.fast
-
 
 def test_each_round_counts_once_however_many_samples_it_has():
     times = summarize([[10**6] * 1000, [2 * 10**6] * 3, [3 * 10**6, 3 * 10**6, 90 * 10**6]])

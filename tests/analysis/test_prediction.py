@@ -12,7 +12,6 @@ from npubench.finding import Finding
 from npubench.store.records import Estimate, Operator, PredictorInputs, Workload
 from npubench.store.results import Imported, Reading
 
-pytestmark = pytest.mark.fast
 RESNET18_MACS = 1_814_073_344
 
 

@@ -8,8 +8,6 @@ import pytest
 from npubench.analysis.latency import summarize
 from npubench.analysis.ratios import RoundTime, ratio, unpaired
 
-pytestmark = pytest.mark.fast
-
 TRIALS, TURNS = 400, 12
 # With 400 trials, a true 95% falls below this less than once in a hundred seeds.
 LEAST_COVER = 0.922

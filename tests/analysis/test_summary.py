@@ -8,8 +8,6 @@ from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.view import View
 from npubench.store.records import Failure, Operator, Round
 
-pytestmark = pytest.mark.fast
-
 WRONG = accuracy_of(1.0)
 
 

@@ -13,8 +13,6 @@ from npubench.planning import ceilings
 from npubench.store.records import Ceiling, Energy, Estimate, Round
 from npubench.store.store import Store
 
-pytestmark = pytest.mark.fast
-
 WRONG = accuracy_of(2)
 
 

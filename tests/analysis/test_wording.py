@@ -17,8 +17,6 @@ from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.store.records import Operator
 
-pytestmark = pytest.mark.fast
-
 NO_WORDS = "has no words"
 REMEDIES = (
     Remedy("rewrites", "lower_rank"),

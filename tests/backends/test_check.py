@@ -22,8 +22,6 @@ from npubench.worker.check import check_model
 from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob
 from npubench.worker.prepare import prepare_workload
 
-pytestmark = pytest.mark.fast
-
 CPU = BACKENDS["cpu"].validate(None, {})
 _CHECK_WITHOUT_RUNNING = """
 import importlib, pathlib, pickle, sys

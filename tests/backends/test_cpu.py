@@ -1,10 +1,7 @@
-import pytest
 from helpers import TINY, dense, normal, parse, plan_of, run_plan, save
 
 from npubench.hardware import machine
 from npubench.models import runtime
-
-pytestmark = pytest.mark.fast
 
 
 def test_precision_is_that_of_the_kernels_that_ran():

@@ -17,8 +17,6 @@ from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError, InputError
 from npubench.models.tflite.files import written_file
 
-pytestmark = pytest.mark.fast
-
 LITERT = BACKENDS["litert"]
 LITE = {"name": "lite", "backend": "litert"}
 

@@ -12,8 +12,6 @@ from npubench.errors import InputError
 from npubench.report.files import write_tables
 from npubench.store.records import Failure, Operator, Round
 
-pytestmark = pytest.mark.fast
-
 
 def published(folder, *results, **changes):
     write_tables(replace(study(*results), **changes), folder)

@@ -26,7 +26,6 @@ def search(asked, exact=False):
     return name
 
 
-@pytest.mark.fast
 def test_each_model_device_and_interface_keeps_a_folder_of_its_own():
     studies = [
         study(),
@@ -45,14 +44,12 @@ def test_each_model_device_and_interface_keeps_a_folder_of_its_own():
     assert list(map(search, studies)) == list(map(search, studies)) == names
 
 
-@pytest.mark.fast
 def test_a_search_renews_its_own_folder_unless_it_reads_from_the_winner():
     same = study(), study(str(Path("a/model.onnx").absolute())), study(inputs=["x.npz"])
     assert set(map(search, same)) == {"tune-model"}
     assert search(study(inputs=["results/tune-model/winner/inputs.npz"])) == "tune-model-2"
 
 
-@pytest.mark.fast
 def test_a_given_name_is_refused_if_it_is_anothers_and_a_failed_search_holds_no_folder():
     with folders.for_search("tune-model", study("failed.onnx"), exact=False):
         Path("results/tune-model").mkdir()
@@ -62,7 +59,6 @@ def test_a_given_name_is_refused_if_it_is_anothers_and_a_failed_search_holds_no_
         search(study(), exact=True)
 
 
-@pytest.mark.fast
 def test_a_report_is_replaced_only_by_one_of_the_same_models():
     Path("results/bench-model").mkdir(parents=True)
     Path("results/bench-model/study.yaml").write_text(study_text(study()))

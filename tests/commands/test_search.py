@@ -9,8 +9,6 @@ from npubench.commands.tune.space import Candidate, Space
 from npubench.models.rewrites.catalog import REWRITES
 from npubench.store.records import Segment
 
-pytestmark = pytest.mark.fast
-
 WRONG = Seen(fault="wrong")
 FORMS = {"pad": 1, "weights": ("live", "constant"), "form": ("batched", "conv")}
 

@@ -8,8 +8,6 @@ from npubench.commands.tune.shipped.check import compare
 from npubench.store.records import Output
 from npubench.worker.winner_sample import arrays_for_check
 
-pytestmark = pytest.mark.fast
-
 
 def passes(answer, expected, tuned, **judged):
     arrays = arrays_for_check(Output(name="y", **judged), expected, tuned, np.array(True))

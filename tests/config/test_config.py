@@ -13,8 +13,6 @@ from npubench.hardware import machine
 from npubench.paths import ready_studies
 from npubench.planning.json_schema import schema
 
-pytestmark = pytest.mark.fast
-
 STUDY = """\
 name: demo
 sweeps:

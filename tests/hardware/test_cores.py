@@ -10,8 +10,6 @@ from npubench.backends.cpu import modes
 from npubench.errors import CellError, InputError
 from npubench.hardware import cores
 
-pytestmark = pytest.mark.fast
-
 
 def clusters(found):
     return [sorted(core.number for core in cores.cluster(name, found)) for name in cores.CLUSTERS]

@@ -4,8 +4,6 @@ from helpers import TINY, plan_of
 from npubench.analysis.imported_findings import findings_of
 from npubench.errors import InputError
 
-pytestmark = pytest.mark.fast
-
 # Made-up numbers, in benchmark_app's layout.
 LOG = """\
 [Step 1/11] Parsing and validating input arguments

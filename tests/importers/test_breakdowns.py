@@ -9,8 +9,6 @@ from npubench.analysis.findings import shares
 from npubench.analysis.imported_findings import findings_of
 from npubench.analysis.wording import catalog as wording
 
-pytestmark = pytest.mark.fast
-
 
 def graph_times(reading):
     return [(part.name, part.latency_ms) for part in reading.parts]

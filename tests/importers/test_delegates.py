@@ -4,8 +4,6 @@ from npubench.analysis.imported_findings import findings_of
 from npubench.analysis.wording import catalog as wording
 from npubench.errors import InputError
 
-pytestmark = pytest.mark.fast
-
 RESTORED = "ERROR: Restored original execution plan after delegate application failure.\n"
 TIMINGS = "Inference timings in us: Init: 1, Warmup (avg): 2, Inference (avg): 7500\n"
 DELEGATES = {

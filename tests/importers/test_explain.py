@@ -11,8 +11,6 @@ from npubench.commands.explain import explanation
 from npubench.errors import InputError
 from npubench.store.results import Study
 
-pytestmark = pytest.mark.fast
-
 PARTLY = (
     "Explicitly applied GPU delegate, and the model graph will be partially executed by the "
     "delegate w/ 3 delegate kernels.\n"

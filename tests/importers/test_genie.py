@@ -6,8 +6,6 @@ from helpers import TINY, plan_of
 from npubench.errors import InputError
 from npubench.store.results import TokenRate
 
-pytestmark = pytest.mark.fast
-
 
 def query(decode_rate=20.0, generated=30):
     figures = {

@@ -18,8 +18,6 @@ from profile_samples import (
 from npubench.analysis.findings import shares
 from npubench.errors import InputError
 
-pytestmark = pytest.mark.fast
-
 INVALID = ["0", "0.00", "-3.50", "nan", "-nan", "inf"]
 NODE = '{"cat": "Node", "name": "a_kernel_time", "ts": 1, "dur": 5}'
 

@@ -10,8 +10,6 @@ from npubench.errors import InputError
 from npubench.importers.formats import read_file
 from npubench.store.results import TokenRate
 
-pytestmark = pytest.mark.fast
-
 # Made-up numbers, in llama-bench's layout.
 TABLE = """\
 load_backend: loaded CPU backend from ggml-cpu.dll

@@ -32,9 +32,6 @@ from npubench.analysis.wording import catalog as wording
 from npubench.errors import InputError
 from npubench.importers.formats import read_file
 
-pytestmark = pytest.mark.fast
-
-
 # The format, runs, latency, estimate, and operators on the device and on the CPU.
 SAMPLES = [
     (QNN, ("qnn_profile", 3, 3.0, None, 2, None)),

@@ -29,14 +29,12 @@ def check_job(scheme="fp32", **limit):
     return CheckJob(target=Target(backend="cpu"), model=model, model_folder=built, **shared)
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(("limit_s", "read"), [(None, 3), (0, 1)])
 def test_a_slow_device_reads_the_passages_that_it_has_time_for(limit_s, read):
     *_, check = check_model(replace(check_job(), limit_s=limit_s))
     assert (check.samples, check.samples_left, check.accuracy.tokens) == (read, 3 - read, 15 * read)
 
 
-@pytest.mark.fast
 def test_a_failed_allocation_is_explained_and_tried_again(monkeypatch):
     def fail(*_):
         raise RuntimeError("std::bad_alloc")
@@ -47,12 +45,10 @@ def test_a_failed_allocation_is_explained_and_tried_again(monkeypatch):
     assert caught.value.transient
 
 
-@pytest.mark.fast
 def test_a_builds_error_does_not_depend_on_a_limit_that_its_key_leaves_out():
     assert check_job("w8", max_samples=1).model.accuracy.tokens == 3 * 15
 
 
-@pytest.mark.fast
 def test_each_passage_restarts_the_time_limit_of_prepare_and_build(monkeypatch):
     pulses = []
     monkeypatch.setattr(pulse, "listeners", [lambda: pulses.append(None)])
@@ -60,7 +56,6 @@ def test_each_passage_restarts_the_time_limit_of_prepare_and_build(monkeypatch):
     assert len(pulses) == 2 * 3
 
 
-@pytest.mark.fast
 def test_an_option_that_one_graph_drops_is_dropped_for_both(monkeypatch):
     option, findings, targets = "session.disable_prepacking", CpuExamination.findings, []
     job = replace(check_job(), target=Target(backend="cpu", options={option: "1"}), max_samples=0)

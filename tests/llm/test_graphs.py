@@ -27,8 +27,6 @@ from npubench.worker import tensors
 from npubench.worker.decoder import build, prepare, quality, timing
 from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob
 
-pytestmark = pytest.mark.fast
-
 
 def spec_of(folder, **more):
     return (

@@ -14,8 +14,6 @@ from npubench.errors import InputError
 from npubench.planning.cost import preview
 from npubench.store.index import encoded, redacted
 
-pytestmark = pytest.mark.fast
-
 
 def spec_of(llm="m", **more):
     return plan_of([{"llm": llm, **more}]).cells[0].cell.workload

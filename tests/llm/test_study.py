@@ -174,7 +174,6 @@ def test_agreement_on_seeded_tokens_never_passes_for_quality():
     assert "w4" not in said
 
 
-@pytest.mark.fast
 def test_predictions_say_where_they_do_not_hold():
     sweep = {
         "llm": ["qwen3_4b", "smollm2_135m"],
@@ -205,7 +204,6 @@ LLAMA2_7B = {"num_hidden_layers": 32, "hidden_size": 4096, "intermediate_size": 
 LLAMA2_7B |= {"num_attention_heads": 32, "num_key_value_heads": 32, "vocab_size": 32_000}
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("model", "context", "reason"),
     [
@@ -230,7 +228,6 @@ def test_nothing_is_predicted_for_what_may_not_fit_or_was_not_validated(model, c
     )
 
 
-@pytest.mark.fast
 def test_every_predicted_rate_names_its_runtime():
     view = predicted_on_a_phone("llama3_8b", [4096, 2**15])
     assert list(view.llm["predicted_runtime"].dropna()) == ["GenieX"]
@@ -243,7 +240,6 @@ def test_every_predicted_rate_names_its_runtime():
     assert "GenieX" in drawn.title
 
 
-@pytest.mark.fast
 def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
     again, shipped = decoders.fitted(published.everything()), fit.shipped()
     assert replace(again, chips={}) == replace(shipped, chips={})
@@ -253,7 +249,6 @@ def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
     assert decoders.scores(published.everything()) in (ROOT / "docs/llm.md").read_text("utf-8")
 
 
-@pytest.mark.fast
 def test_an_architecture_has_no_part_in_its_own_prediction():
     rows = [
         r for r in published.everything() if (r.chip, r.runtime) == ("x_elite", published.GENIEX)

@@ -9,8 +9,6 @@ from npubench.worker import tensors
 from npubench.worker.decoder.prepare import prepare_workload
 from npubench.worker.jobs import PrepareJob
 
-pytestmark = pytest.mark.fast
-
 # A passage has 95 tokens here, and each character is one.
 TEXT = "It was a bright cold morning, and the NPU was idle. " * 2
 ROLES = ["inputs", "calibration"]

@@ -75,7 +75,6 @@ def test_parameters_take_the_types_of_their_defaults():
     ]
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     "sweep",
     [
@@ -122,7 +121,6 @@ def test_a_function_that_goes_wrong_costs_one_row_which_says_why():
         assert words in (row.reason or "")
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("sweep", "words"),
     [
@@ -145,7 +143,6 @@ def test_a_mistake_is_refused_before_any_of_the_users_code_runs(sweep, words):
     assert not Path("ran").exists()
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("key", "name"),
     [("workload", "gated_ffn"), ("rewrites", "sigmoid_as_tanh"), ("schemes", "vendor_a16w8")],

@@ -13,8 +13,6 @@ from npubench.planning.offline import plan_offline
 from npubench.store.store import Store
 from npubench.workflow.invoke import invoke
 
-pytestmark = pytest.mark.fast
-
 MODEL = "hf://owner/repo/m.onnx"
 
 

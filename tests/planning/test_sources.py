@@ -8,8 +8,6 @@ from offline_hub import offline_hub
 
 from npubench.errors import InputError
 
-pytestmark = pytest.mark.fast
-
 SIDE_FILE = {"save_as_external_data": True, "location": "weights.data"}
 
 

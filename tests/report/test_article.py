@@ -26,7 +26,6 @@ from npubench.store.records import (
 )
 from npubench.store.results import Imported, Reading
 
-pytestmark = pytest.mark.fast
 WRONG = accuracy_of(1.0)
 MACS = 6 * 1500 * 1500 * 256
 

@@ -9,8 +9,6 @@ import npubench
 from npubench.analysis.columns import COLUMNS
 from npubench.report.files import write_tables
 
-pytestmark = pytest.mark.fast
-
 
 def test_every_published_column_is_registered(tmp_path):
     write_tables(study(result(CPU, 8), result(NPU, 2)), tmp_path)

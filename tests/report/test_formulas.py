@@ -11,8 +11,6 @@ import npubench
 from npubench.importers.formats import read_file
 from npubench.report.files import write_tables
 
-pytestmark = pytest.mark.fast
-
 NAMES = ["=CMD()", "@SUM(1)", "-1+CMD()", "a,+CMD()", "a;=CMD()", "a\n=CMD()", "'=CMD()", "'\tb"]
 
 

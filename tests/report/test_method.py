@@ -10,8 +10,6 @@ from npubench.report.method import method
 from npubench.specs import Sampling
 from npubench.store.records import Round
 
-pytestmark = pytest.mark.fast
-
 FIRST_PROTOCOL = Round(warmup_ns=(9, 8), samples_ns=(5, 6, 7))
 
 

@@ -2,7 +2,6 @@ import json
 from dataclasses import replace
 
 import pandas as pd
-import pytest
 from made_up import CPU, NPU, result, study
 from markdown_it import MarkdownIt
 
@@ -12,8 +11,6 @@ from npubench.report.figures.draw import draw_figures
 from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
 from npubench.store.records import Check, Estimate, Failure
-
-pytestmark = pytest.mark.fast
 
 
 def publish(folder, *results):

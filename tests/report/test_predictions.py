@@ -14,8 +14,6 @@ from npubench.report.files import write_tables
 from npubench.report.pages import write_pages
 from npubench.store.records import Segment
 
-pytestmark = pytest.mark.fast
-
 
 def part(name, macs, ms, **more):
     return Segment(first=name, last=name, op_types={"Conv": 1}, macs=macs, estimate_ms=ms, **more)

@@ -17,8 +17,6 @@ from npubench.report.pages import write_pages
 from npubench.report.terminal import closing
 from npubench.store.records import Estimate, Failure, Operator, Traffic
 
-pytestmark = pytest.mark.fast
-
 TIME_OUT = Failure("failed", "It took over 60 s.", timed_out_s=60)
 PLANNED = {
     "estimate": Estimate(chip="x_elite", ms=0.7),

@@ -2,13 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import pytest
-
 from npubench.specs import Cell, Device, Host, Metering, Sampling, Target, WorkloadSpec
 from npubench.store import keys
 from npubench.store.migrations import timed_recipe
-
-pytestmark = pytest.mark.fast
 
 TARGET = Target(backend="qnn", chip="x_elite", options={"offload_graph_io_quantization": "0"})
 SPEC = WorkloadSpec(name="matmul", shapes={"x": (1, 3)}, types={"x": "int32"}, seed=7)

@@ -17,8 +17,6 @@ from npubench.commands.tune import evidence
 from npubench.store.records import Check
 from npubench.store.store import DamagedError, decoded
 
-pytestmark = pytest.mark.fast
-
 HERE = Path(__file__).parent
 
 

@@ -1,11 +1,7 @@
 import os
 from pathlib import Path
 
-import pytest
-
 from npubench.store import outputs
-
-pytestmark = pytest.mark.fast
 
 
 def publish(**texts):

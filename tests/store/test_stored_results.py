@@ -29,8 +29,6 @@ from npubench.store.store import Store
 from npubench.workflow.invoke import invoke
 from npubench.workflow.todo import find_todo
 
-pytestmark = pytest.mark.fast
-
 HERE = Path(__file__).parent
 MACHINE = {"processor": "Example CPU", "cores": 2, "memory_gib": 16}
 

@@ -10,8 +10,6 @@ from npubench.store.records import Output
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import SNR_LIMIT_DB, snr_db
 
-pytestmark = pytest.mark.fast
-
 ALL = np.array(True)
 
 

@@ -4,8 +4,6 @@ import pytest
 from npubench.store.records import Output
 from npubench.worker.accuracy.meter import ErrorMeter
 
-pytestmark = pytest.mark.fast
-
 
 def rounded(values, bits=8):
     low, high = min(values.min(), 0), max(values.max(), 0)

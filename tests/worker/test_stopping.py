@@ -10,8 +10,6 @@ from npubench.specs import Sampling
 from npubench.worker import loops
 from npubench.worker.stopping import state, warm_up
 
-pytestmark = pytest.mark.fast
-
 
 def playing(times_ms):
     """A model whose runs take the given times, with no clock."""

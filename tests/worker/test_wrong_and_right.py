@@ -46,7 +46,6 @@ def off_by_one(values):
     values[..., :10] += 1
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("tail", "spoil", "name"),
     [
@@ -70,7 +69,6 @@ def test_whole_numbers_are_right_or_wrong_in_any_type_and_place(tail, spoil, nam
     assert worst.snr_db < 4
 
 
-@pytest.mark.fast
 def test_a_quantized_class_number_stands_for_the_nearest_one():
     assert judged(detections(), lambda y: np.add(y, 0.004, y)).value("exact_agreement") == 1
 
@@ -90,7 +88,6 @@ def swapped(*outputs):
         output[0, [0, 1]] = output[0, [1, 0]]
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("gap", "spoil", "is_right"),
     [
@@ -107,7 +104,6 @@ def test_only_near_ties_may_change_places(gap, spoil, is_right):
     assert accuracy.least_snr_db == 150 if is_right else accuracy.least_snr_db < 20
 
 
-@pytest.mark.fast
 def test_neighbours_keep_their_order_although_the_nearest_is_at_0():
     np.save("x.npy", np.arange(40, dtype=np.float32)[None])
     graph = "g (float[1, 40] x) => (int64[] y) { d, y = TopK<largest = 0>(x, k) }"
@@ -115,7 +111,6 @@ def test_neighbours_keep_their_order_although_the_nearest_is_at_0():
     assert judged(model, lambda y: swapped(y[:, 3:]), inputs=given).value("exact_agreement") == 0.8
 
 
-@pytest.mark.fast
 def test_the_best_scores_are_as_accurate_as_all_of_them():
     graph = "g (float[1, 4000] x) => (float[] y) { p = Sigmoid(x) y, index = TopK(p, k) }"
     accuracy = judged(troubled.saved("best", graph, k=ints(8)), lambda y: np.add(y, 0.002, y))

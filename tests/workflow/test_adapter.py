@@ -7,13 +7,10 @@ import operator
 import re
 from pathlib import Path
 
-import pytest
 from helpers import ROOT
 from snakemake import cli
 
 from npubench.workflow import adapter
-
-pytestmark = pytest.mark.fast
 
 SNAKEFILE = """
 import logging

@@ -10,8 +10,6 @@ from npubench.workflow import progress as module
 from npubench.workflow.progress import Progress
 from npubench.workflow.todo import find_todo
 
-pytestmark = pytest.mark.fast
-
 
 @pytest.fixture
 def run():

@@ -9,8 +9,6 @@ from helpers import command
 from npubench.cli.inspect import inspect
 from npubench.errors import InputError
 
-pytestmark = pytest.mark.fast
-
 needs_graphviz = pytest.mark.skipif(shutil.which("dot") is None, reason="no Graphviz")
 
 

@@ -11,8 +11,6 @@ from npubench.models.graph.dot import to_dot
 from npubench.models.graph.statistics import statistics
 from npubench.models.graph.view import Graph
 
-pytestmark = pytest.mark.fast
-
 QDQ = """g (float[8, 16] x) => (float[8, 4] y) <float s = {0.1}, uint8 z = {0}> {
     [in] xq = QuantizeLinear(x, s, z)
     xf = DequantizeLinear(xq, s, z)

@@ -17,7 +17,6 @@ def model_of(body, opset, **weights):
     return parse(f"g (float[2, 4, 6, 6] x) => (float[?, ?, ?, ?] y) {{ {body} }}", opset, **weights)
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("body", "old", "new", "weights"),
     [

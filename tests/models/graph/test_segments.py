@@ -7,8 +7,6 @@ from npubench.models.graph import architecture
 from npubench.models.graph.segments import Segments
 from npubench.models.graph.view import Graph
 
-pytestmark = pytest.mark.fast
-
 # With a skip connection, an input that is read late, and an output that is made early.
 BRANCHING = """g (float[1, 8] x, float[1, 4] late) => (float[1, 4] y, float[1, 16] early) {
     a = MatMul(x, wide) early = Relu(a)

@@ -37,7 +37,6 @@ def test_a_sweep_has_a_row_for_each_choice_and_says_where_one_does_nothing(own_f
     )
 
 
-@pytest.mark.fast
 def test_a_ladder_keeps_its_rewrites_and_an_unknown_one_is_refused():
     steps = [
         {"label": "a"},

@@ -50,7 +50,6 @@ def with_an_outlier(folder):
     return save(folder / "m.onnx", parse(graph, w=normal(32, 32) / 6, big=big, small=1 / big))
 
 
-@pytest.mark.fast
 def test_each_field_is_an_axis_and_names_its_rows():
     mine = {"name": "mine", "base": "a16w8", "weights": ["U8", "s8"], "per_channel": [False, True]}
     cells = [one.cell for one in plan_of([LINEAR | {"schemes": "Mine"}], schemes=[mine]).cells]
@@ -62,7 +61,6 @@ def test_each_field_is_an_axis_and_names_its_rows():
     assert {cell.definition.activations for cell in cells} == {"u16"}
 
 
-@pytest.mark.fast
 def test_a_changed_definition_is_built_and_timed_again_and_a_gate_matters_only_to_auto():
     def names(gate_db=10, **fields):
         more = {"schemes": [{"name": "mine", **fields}], "accuracy": {"min_snr_db": gate_db}}
@@ -75,7 +73,6 @@ def test_a_changed_definition_is_built_and_timed_again_and_a_gate_matters_only_t
     assert names(wider="Auto") == names(wider="auto")
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("fields", "message"),
     [

@@ -13,8 +13,6 @@ from small_models import in_scheme
 from npubench.models.graph.tidy import name_nodes
 from npubench.models.schemes import calibration, indexing
 
-pytestmark = pytest.mark.fast
-
 # Each operator meets another of the quantizer's searches. All the layers share one bias.
 LAYER = """
     p# = Pad(x#, pads, zero) c# = Conv(p#, kernel#, bias) r# = Relu(c#) f# = Flatten(r#)

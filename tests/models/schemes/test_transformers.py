@@ -36,7 +36,6 @@ def test_a_norm_stays_on_the_npu_beside_signed_weights(own_folder):
     assert rows[0].snr_db < rows[1].snr_db < rows[2].snr_db
 
 
-@pytest.mark.fast
 def test_the_opset_upgrade_leaves_a_softmax_over_the_last_axis_whole():
     # The converter can't tell the rank after a Reshape to a computed shape.
     graph = """g (float[2, 3, 4] x) => (float[2, 3, 4] y) {
@@ -47,7 +46,6 @@ def test_the_opset_upgrade_leaves_a_softmax_over_the_last_axis_whole():
         assert ("Flatten" in [node.op_type for node in upgraded.graph.node]) == flattened
 
 
-@pytest.mark.fast
 def test_the_opset_upgrade_passes_over_an_operator_that_the_runtime_added():
     graph = "g (float[4] x, float[4] w) => (float[4] y) { y = SimplifiedLayerNormalization(x, w) }"
     upgraded = with_opset(parse(graph, opset=14), 21)

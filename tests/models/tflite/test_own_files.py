@@ -18,8 +18,6 @@ from npubench.worker.check import require_readable
 from npubench.worker.jobs import BuildJob, PrepareJob
 from npubench.worker.prepare import prepare_workload
 
-pytestmark = pytest.mark.fast
-
 
 @pytest.fixture(scope="module")
 def mine(tmp_path_factory):

@@ -21,8 +21,6 @@ from npubench.models.workloads.load import load_draft
 from npubench.specs import WorkloadSpec
 from npubench.worker.accuracy.snr import snr_db
 
-pytestmark = pytest.mark.fast
-
 IMAGE, ROWS = (1, 8, 9, 10), (2, 12, 32)
 CONSTANTS = {
     "kernel": normal(6, 8, 3, 3) / 8,

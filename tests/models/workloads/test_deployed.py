@@ -18,8 +18,6 @@ from npubench.models.workloads.formulas import size_of, symbols
 from npubench.models.workloads.load import load_draft
 from npubench.specs import WorkloadSpec
 
-pytestmark = pytest.mark.fast
-
 
 def drafted(file, **settings):
     draft = load_draft(WorkloadSpec(name="m", file=Path(file), **settings))

@@ -11,8 +11,6 @@ from npubench.models.workloads import seeded
 from npubench.models.workloads.arrays import Wanted, read_samples
 from npubench.models.workloads.masks import Mask
 
-pytestmark = pytest.mark.fast
-
 IMAGE = {"image": Tensor("float32", 32, (1, 3, 4, 5))}
 TOKENS = dict.fromkeys(("ids", "mask"), Tensor("int64", 64, (1, 8)))
 

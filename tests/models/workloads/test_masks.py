@@ -7,8 +7,6 @@ from helpers import normal, parse, rows_of
 from npubench.models.graph.view import Graph
 from npubench.models.workloads import masks, seeded
 
-pytestmark = pytest.mark.fast
-
 PADDED = np.array([[1, 1, 1, 1, 0, 0], [1, 1, 0, 0, 0, 0]])
 
 

@@ -12,8 +12,6 @@ from npubench.specs import WorkloadSpec
 from npubench.store.records import Port
 from npubench.worker import tensors
 
-pytestmark = pytest.mark.fast
-
 SIZES = {"batch": 3, "m": 45, "n": 21, "k": 16}
 FORMS = WORKLOADS["matmul"].forms
 VALID = [

@@ -8,7 +8,6 @@ from npubench.cli import flags
 from npubench.commands.inspect.facts import open_graph
 from npubench.errors import CellError, InputError
 
-pytestmark = pytest.mark.fast
 HUGE = "9" * 20
 
 
