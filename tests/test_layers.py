@@ -4,10 +4,7 @@ import ast
 import graphlib
 import re
 
-import pytest
 from helpers import ROOT
-
-pytestmark = pytest.mark.fast
 
 SOURCE = ROOT / "src/npubench"
 

@@ -21,9 +21,6 @@ from npubench.specs import Target
 from npubench.store.records import Ceiling
 
 PUBLISHED = read(PREDICTOR.folder / "published_llm.csv", published.PublishedRates)
-
-pytestmark = pytest.mark.slow
-
 RATES = ["prefill_tokens_per_s", "decode_tokens_per_s", "first_token_ms"]
 TIMING = {"rounds": 2, "iterations": 3, "warmup": 1}
 SMALL = {"context": 32, "chunk": 8}
@@ -35,6 +32,7 @@ def table(study, name="llm"):
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     write_tokenizer(write_checkpoint("my model", "qwen3"))
     Path("t.txt").write_text("It was a bright cold morning, and the NPU was idle. " * 2, "utf-16")
@@ -71,6 +69,7 @@ def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
 
 
 @needs_qnn
+@pytest.mark.slow
 def test_large_activations_do_not_overflow_fp16_on_the_npu():
     weights = tensors_of(write_config("m", "llama3"))
     # Its square is far beyond 65,504.
@@ -83,6 +82,7 @@ def test_large_activations_do_not_overflow_fp16_on_the_npu():
     assert rows["snr_db"].min() > 40
 
 
+@pytest.mark.slow
 def test_a_prediction_needs_only_a_name_and_can_be_made_again():
     done = command("llm", "llama3_8b", "--predict-only", "--context", 4096, "--name", "s")
     assert done.returncode == 0, done.stderr
@@ -112,6 +112,7 @@ def timed():
     )
 
 
+@pytest.mark.slow
 def test_parts_verdicts_and_a_real_chips_words(timed, monkeypatch):
     part, whole = (timed.llm[timed.llm["layers_built"] == layers] for layers in (1, 4))
     decoded = timed.summary.query("scenario == 'decode' and layers == 1")["latency_ms"]
@@ -164,6 +165,7 @@ def test_parts_verdicts_and_a_real_chips_words(timed, monkeypatch):
     assert set(drawn.query("evidence == 'measured' and phase == 'decode'")["tokens_per_s"]) == {10}
 
 
+@pytest.mark.slow
 def test_agreement_on_seeded_tokens_never_passes_for_quality():
     write_tokenizer(write_checkpoint("m"))
     seeded = {"llm": "m", "params": SMALL | {"weights": "seeded"}, "schemes": "w4"}
@@ -177,7 +179,6 @@ def test_agreement_on_seeded_tokens_never_passes_for_quality():
     assert "w4" not in said
 
 
-@pytest.mark.fast
 def test_predictions_say_where_they_do_not_hold():
     sweep = {
         "llm": ["qwen3_4b", "smollm2_135m"],
@@ -208,7 +209,6 @@ LLAMA2_7B = {"num_hidden_layers": 32, "hidden_size": 4096, "intermediate_size": 
 LLAMA2_7B |= {"num_attention_heads": 32, "num_key_value_heads": 32, "vocab_size": 32_000}
 
 
-@pytest.mark.fast
 @pytest.mark.parametrize(
     ("model", "context", "reason"),
     [
@@ -233,7 +233,6 @@ def test_nothing_is_predicted_for_what_may_not_fit_or_was_not_validated(model, c
     )
 
 
-@pytest.mark.fast
 def test_every_predicted_rate_names_its_runtime():
     view = predicted_on_a_phone("llama3_8b", [4096, 2**15])
     assert list(view.llm["predicted_runtime"].dropna()) == ["GenieX"]
@@ -246,7 +245,6 @@ def test_every_predicted_rate_names_its_runtime():
     assert "GenieX" in drawn.title
 
 
-@pytest.mark.fast
 def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
     again, shipped = decoders.fitted(PUBLISHED), fit.shipped(BACKEND.vendor)
     assert replace(again, chips={}) == replace(shipped, chips={})
@@ -256,7 +254,6 @@ def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
     assert decoders.scores(PUBLISHED) in (ROOT / "docs/llm.md").read_text("utf-8")
 
 
-@pytest.mark.fast
 def test_an_architecture_has_no_part_in_its_own_prediction():
     rows = [r for r in PUBLISHED if (r.chip, r.runtime) == ("x_elite", "GenieX")]
     doubled = [

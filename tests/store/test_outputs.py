@@ -1,12 +1,8 @@
 import os
 from pathlib import Path
 
-import pytest
-
 from npubench.store import outputs
 from npubench.store.migrations.folders import upgrade
-
-pytestmark = pytest.mark.fast
 
 
 def publish(**texts):

@@ -2,7 +2,18 @@
 
 import pandas as pd
 import pytest
-from helpers import TINY, command, dense, normal, parse, plan_of, rows_of, run_plan, save
+from helpers import (
+    TINY,
+    command,
+    dense,
+    normal,
+    parse,
+    plan_of,
+    remedies_of,
+    rows_of,
+    run_plan,
+    save,
+)
 from small_models import attention_layer
 
 from npubench.errors import CellError, InputError
@@ -26,7 +37,6 @@ def test_a_sweep_has_a_row_for_each_choice_and_says_where_one_does_nothing(own_f
     )
 
 
-@pytest.mark.fast
 def test_a_ladder_keeps_its_rewrites_and_an_unknown_one_is_refused():
     steps = [
         {"label": "a"},
@@ -49,7 +59,7 @@ def test_a_model_with_other_edges_is_judged_on_the_original_tensors(own_folder):
     sweep = {"model": save(own_folder / "m.onnx", model), "schemes": "u8", "rewrites": rewrites}
     whole, parts = rows_of([sweep])
     assert (whole.status, parts.status) == ("inaccurate", "ok")
-    assert "split_outputs" in whole.reason
+    assert ("rewrites", "split_outputs") in remedies_of(whole.why)
     assert "channels last" in parts.demands
     assert "in parts" in parts.demands
 
