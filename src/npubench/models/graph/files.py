@@ -178,10 +178,10 @@ def all_nodes(*graphs: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """The tensors whose bytes are in a file."""
-    function_bodies = [onnx.GraphProto(node=function.node) for function in model.functions]
-    for top in (model.graph, *function_bodies):
+    for top in (model.graph, *model.functions):
         for graph in all_graphs(top):
-            tensors = [*graph.initializer]
+            # A function's body has nodes as a graph does, but no initializers.
+            tensors = [*getattr(graph, "initializer", ())]
             tensors += [a.t for node in graph.node for a in node.attribute if a.HasField("t")]
             yield from (t for t in tensors if t.data_location == onnx.TensorProto.EXTERNAL)
 

@@ -35,7 +35,7 @@ def indexed() -> Iterator[None]:
 
 
 def _named(name: str, items: Sequence[Any]) -> Any:
-    """The first item of this name, or None. While a quantizer searches a list, it only appends."""
+    """The first item of this name, or None. Whoever removes an item must clear the indexes."""
     _, seen, index = _indexes.get(id(items), (items, 0, {}))
     for item in items[seen:]:
         index.setdefault(item.name, item)
@@ -112,7 +112,11 @@ class _IndexedModel(ONNXModel):  # type: ignore[misc]
         self.initializer().extend(tensors)
 
     def remove_initializer(self, tensor: onnx.TensorProto) -> None:
-        """It is a float bias that a node now writes, so `clean_initializers` will remove it."""
+        # A float is a bias that a node now writes, so `clean_initializers` will remove it.
+        # An LSTM's integer weights must go at once, since their transposes take their names.
+        if tensor.data_type != tensor.FLOAT:
+            super().remove_initializer(tensor)
+            _indexes.clear()
 
     def clean_initializers(self) -> Any:
         graph = self.graph()
