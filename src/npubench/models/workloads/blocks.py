@@ -24,6 +24,7 @@ def conv(
     depth = x.channels // groups
     # An activation passes about half of the signal's power (He et al., 2015).
     deviation = gain * math.sqrt((2 if act else 1) / (depth * math.prod(window)))
+    margins = [size - 1 if padded else 0 for size in window]
     y = g.op(
         "Conv",
         x,
@@ -31,8 +32,7 @@ def conv(
         g.weight(filters, deviation=_BIAS),
         kernel_shape=window,
         strides=(stride, stride),
-        pads=[(size - 1) // 2 * padded for size in window]
-        + [size // 2 * padded for size in window],
+        pads=[margin // 2 for margin in margins] + [(margin + 1) // 2 for margin in margins],
         group=groups,
     )
     if act == "PRelu":
@@ -46,13 +46,6 @@ def depthwise(
     g: Network, x: Ref, kernel: int = 3, stride: int = 1, act: str | None = "Relu"
 ) -> Ref:
     return conv(g, x, x.channels, kernel, stride, groups=x.channels, act=act)
-
-
-def separable(g: Network, x: Ref, layers: list[tuple[int, int]]) -> Ref:
-    """MobileNet's depthwise and pointwise pairs, each given as filters and stride."""
-    for filters, stride in layers:
-        x = conv(g, depthwise(g, x, stride=stride), filters)
-    return x
 
 
 def halve(g: Network, x: Ref, kernel: int = 3) -> Ref:

@@ -35,45 +35,38 @@ def matmul(
         # With live weights the NPU's compiler never finishes.
         raise CellError("unsupported", "The conv form needs `weights: constant`.")
     layout = Form(batch, m, n, k, pad, weights, form)
-    (rows, columns), pieces, turned = layout.padded, layout.pieces, layout.turns_b
-    a_shape, b_shape = _shapes(form, batch, rows, columns, k)
+    (rows, columns), pieces, (a_shape, b_shape) = layout.padded, layout.pieces, layout.shapes
+    suffixes = [str(piece) if pieces > 1 else "" for piece in range(pieces)]
 
     @functools.cache
-    def operands() -> tuple[Array, Array]:
-        """Padded, and with a first axis over the pieces."""
+    def operands() -> dict[str, Array]:
+        """Each piece of A and of B in this form, by name, and in the order of live inputs."""
         rng = np.random.default_rng(g.seed)
-        a, b = (
-            rng.random(s).astype(np.float32) * _INPUT_RANGE for s in ((batch, m, k), (batch, k, n))
-        )
-        a, b = (
-            np.pad(a, ((0, 0), (0, rows - m), (0, 0))),
-            np.pad(b, ((0, 0), (0, 0), (0, columns - n))),
-        )
-        b = np.ascontiguousarray(b.swapaxes(1, 2) if turned else b)
-        return a.reshape(pieces, *a_shape), b.reshape(pieces, *b_shape)
+        a = rng.random((batch, m, k)).astype(np.float32) * _INPUT_RANGE
+        b = rng.random((batch, k, n)).astype(np.float32) * _INPUT_RANGE
+        a = np.pad(a, ((0, 0), (0, rows - m), (0, 0)))
+        b = np.pad(b, ((0, 0), (0, 0), (0, columns - n)))
+        b = np.ascontiguousarray(b.swapaxes(1, 2) if layout.turns_b else b)
+        sides = {"a": a.reshape(pieces, *a_shape), "b": b.reshape(pieces, *b_shape)}
+        return {f"{side}{s}": sides[side][i] for i, s in enumerate(suffixes) for side in sides}
 
-    suffixes = [str(piece) if pieces > 1 else "" for piece in range(pieces)]
     outputs = []
-    for piece, suffix in enumerate(suffixes):
+    for suffix in suffixes:
         a = g.input(f"a{suffix}", *a_shape)
         if weights == "live":
             b = g.input(f"b{suffix}", *b_shape)
         else:
-            b = g.stored(b_shape, functools.partial(lambda piece: operands()[1][piece], piece))
+            b = g.stored(b_shape, functools.partial(lambda name: operands()[name], f"b{suffix}"))
         outputs.append(_product(g, form, a, b))
+    draft = g.finish(*outputs)
 
     def draw() -> Feed:
-        sides = dict(zip("ab" if weights == "live" else "a", operands(), strict=False))
-        return {f"{side}{s}": sides[side][i] for i, s in enumerate(suffixes) for side in sides}
+        return {value.name: operands()[value.name] for value in draft.model.graph.input}
 
     def answer(feed: Feed) -> list[Array]:
-        a = np.stack([feed[f"a{s}"] for s in suffixes]).reshape(batch, rows, k)
-        b = np.stack([feed[f"b{s}"] for s in suffixes]) if weights == "live" else operands()[1]
-        b = b.reshape(batch, columns, k).swapaxes(1, 2) if turned else b.reshape(batch, k, columns)
-        heads = (
-            x[:m].astype(np.float64) @ y[:, :n].astype(np.float64)
-            for x, y in zip(a, b, strict=True)
-        )
+        both = [feed.get(name, seeded) for name, seeded in operands().items()]
+        a, b = replace(layout, weights="live").plain_operands(both)
+        heads = (x.astype(float) @ y.astype(float) for x, y in zip(a[0], b[0], strict=True))
         return [np.stack([head.astype(np.float32) for head in heads])]
 
     demands = []
@@ -89,7 +82,7 @@ def matmul(
         macs=batch * m * n * k,
         crop=Crop(whole=(batch, rows, columns), useful=(batch, m, n)),
     )
-    return replace(g.finish(*outputs), exact=exact, demands=tuple(demands))
+    return replace(draft, exact=exact, demands=tuple(demands))
 
 
 @dataclass(frozen=True)
@@ -117,6 +110,16 @@ class Form:
     def turns_b(self) -> bool:
         return self.form in ("transposed", "conv")
 
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shapes of one piece of A and of B."""
+        (m, n), k, batch = self.padded, self.k, self.batch
+        if self.form == "conv":
+            width = image_width(m)
+            return (1, m // width, width, k), (n, k, 1, 1)
+        lead = {"heads_first": (batch, 1), "flat": (batch,), "split": ()}.get(self.form, (1, batch))
+        return (*lead, m, k), (*lead, n, k) if self.turns_b else (*lead, k, n)
+
     def plain_operands(self, inputs: Sequence[Array]) -> list[Array]:
         """From this form's inputs: A, and B if it is live."""
         lead, (rows, columns), live = (1, self.batch), self.padded, self.weights == "live"
@@ -131,7 +134,7 @@ class Form:
     def code_for_inputs(self) -> str:
         """The body of a function from the plain form's `arrays` to this form's."""
         (rows, columns), live = self.padded, self.weights == "live"
-        a_shape, b_shape = _shapes(self.form, self.batch, rows, columns, self.k)
+        a_shape, b_shape = self.shapes
         lines = ["a, b = arrays" if live else "(a,) = arrays"]
         if rows > self.m:
             lines.append(f"a = np.pad(a, ((0, 0), (0, 0), (0, {rows - self.m}), (0, 0)))")
@@ -154,16 +157,6 @@ def image_width(rows: int) -> int:
     """The best width for an image with a pixel for each row of a product."""
     widths = [width for width in range(1, rows + 1) if rows % width == 0]
     return min(widths, key=lambda width: (width < _BEST_WIDTH, abs(width - _BEST_WIDTH)))
-
-
-def _shapes(
-    form: str, batch: int, m: int, n: int, k: int
-) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    if form == "conv":
-        width = image_width(m)
-        return (1, m // width, width, k), (n, k, 1, 1)
-    lead = {"heads_first": (batch, 1), "flat": (batch,), "split": ()}.get(form, (1, batch))
-    return (*lead, m, k), (*lead, n, k) if form == "transposed" else (*lead, k, n)
 
 
 def _product(g: Network, form: str, a: Ref, b: Ref) -> Ref:

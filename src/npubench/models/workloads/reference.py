@@ -7,7 +7,7 @@ from pathlib import Path
 from npubench.errors import CellError, InputError
 from npubench.models.formats import Encodings
 from npubench.models.graph import tidy
-from npubench.models.graph.shapes import Tensor, shape_text
+from npubench.models.graph.shapes import Tensor
 from npubench.models.graph.view import Graph
 from npubench.models.workloads import dimensions
 from npubench.models.workloads.draft import Draft
@@ -32,12 +32,12 @@ def matching_draft(spec: WorkloadSpec, file: Path, graph: Graph) -> Draft:
     inputs = _paired(file, "inputs", graph.inputs, live)
     shapes = {}
     for own, theirs in zip(graph.inputs, inputs, strict=True):
-        shape, declared = graph.tensor(own).shape or (), summary.signature[theirs]
+        tensor, declared = graph.tensor(own), summary.signature[theirs]
+        shape = tensor.shape or ()
         shapes[theirs] = shape if _allows(declared, shape) else _channels_first(shape)
         if not _allows(declared, shapes[theirs]):
-            raise _unlike(
-                file, f"its input '{theirs}' is {'x'.join(map(str, declared or ()))}", shape
-            )
+            sizes = "x".join(map(str, declared or ()))
+            raise _unlike(file, f"its input '{theirs}' is {sizes}", f"the model's is {tensor}")
     draft = load_draft(replace(cut, shapes=shapes))
     body = draft.model.graph
     _paired(file, "outputs", graph.outputs, [value.name for value in body.output])
@@ -67,12 +67,11 @@ def ports(file: Path, graph: Graph, reference: Graph, encodings: Encodings) -> t
         if own.shape is not None and theirs.shape is not None:
             # Where both layouts have one shape, an output is taken to follow the inputs.
             follows = name in graph.outputs and any(earlier.channels_last for earlier in paired)
-            if (follows or own.shape != theirs.shape) and _channels_first(
-                own.shape
-            ) == theirs.shape:
+            moved = follows or own.shape != theirs.shape
+            if moved and _channels_first(own.shape) == theirs.shape:
                 port = replace(port, channels_last=len(own.shape) > 2)
             elif _squeezed(own) != _squeezed(theirs):
-                raise _unlike(file, f"its '{other}' is {theirs}", own.shape)
+                raise _unlike(file, f"its '{other}' is {theirs}", f"the model's is {own}")
         paired.append(port)
     return tuple(paired)
 
@@ -80,11 +79,8 @@ def ports(file: Path, graph: Graph, reference: Graph, encodings: Encodings) -> t
 def _paired(file: Path, what: str, own: Sequence[str], theirs: Sequence[str]) -> Sequence[str]:
     """Their name for each of ours: the same one, or else the one in the same place."""
     if len(own) != len(theirs):
-        raise CellError(
-            "failed",
-            f"{file.name} can't be the reference: it has the {what} {', '.join(theirs)}, and the "
-            f"model has {', '.join(own)}. Give the model's float original.",
-        )
+        has = f"it has the {what} {', '.join(theirs)}"
+        raise _unlike(file, has, f"the model has {', '.join(own)}")
     return own if set(own) == set(theirs) else theirs
 
 
@@ -103,9 +99,6 @@ def _squeezed(tensor: Tensor) -> list[int]:
     return [size for size in tensor.shape or () if size != 1]
 
 
-def _unlike(file: Path, theirs: str, shape: tuple[int, ...]) -> CellError:
-    return CellError(
-        "failed",
-        f"{file.name} can't be the reference: {theirs}, and the model's is {shape_text(shape)}. "
-        "Give the model's float original.",
-    )
+def _unlike(file: Path, theirs: str, own: str) -> CellError:
+    cure = "Give the model's float original."
+    return CellError("failed", f"{file.name} can't be the reference: {theirs}, and {own}. {cure}")

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from npubench.models.workloads.blocks import concat, conv, halve, separable
+from npubench.models.workloads.blocks import concat, conv, halve
 from npubench.models.workloads.draft import Draft
 from npubench.models.workloads.network import Network, Ref
-from npubench.models.workloads.networks.mobile import MOBILENET_STAGES
+from npubench.models.workloads.networks.mobile import mobilenet_stages
 
 
 def mobilenet_ssd(g: Network, batch: int) -> Draft:
-    maps = _mobilenet(g, g.input("image", batch, 3, 300, 300), 1)[1:]
+    maps = mobilenet_stages(g, g.input("image", batch, 3, 300, 300))[1:]
     for filters in (512, 256, 256, 128):
         maps.append(conv(g, conv(g, maps[-1], filters // 2), filters, 3, 2))
 
@@ -24,7 +24,7 @@ def mobilenet_ssd(g: Network, batch: int) -> Draft:
 
 
 def retinaface(g: Network, batch: int) -> Draft:
-    *finer, coarsest = _mobilenet(g, g.input("image", batch, 3, 320, 240), 4)
+    *finer, coarsest = mobilenet_stages(g, g.input("image", batch, 3, 320, 240), thinning=4)
     levels = [conv(g, coarsest, 64)]
     for x in reversed(finer):
         y = _upsample(g, levels[-1])
@@ -55,14 +55,6 @@ def yolov3_tiny(g: Network, batch: int) -> Draft:
     coarse = leaky(leaky(x, 1024), 256, 1)
     fine = concat(g, _upsample(g, leaky(coarse, 128, 1)), fine)
     return g.finish(*(conv(g, y, 255, act=None) for y in (leaky(coarse, 512), leaky(fine, 256))))
-
-
-def _mobilenet(g: Network, image: Ref, thinning: int) -> list[Ref]:
-    """The output of each of MobileNetV1's stages, with 1/`thinning` of its channels."""
-    maps = [conv(g, image, 32 // thinning, 3, 2)]
-    for stage in MOBILENET_STAGES:
-        maps.append(separable(g, maps[-1], [(width // thinning, step) for width, step in stage]))
-    return maps[1:]
 
 
 def _upsample(g: Network, x: Ref) -> Ref:

@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from npubench.models.workloads.blocks import (
-    concat,
-    conv,
-    depthwise,
-    fully_connected,
-    halve,
-    separable,
-)
+from npubench.models.workloads.blocks import concat, conv, depthwise, fully_connected, halve
 from npubench.models.workloads.draft import Draft
 from npubench.models.workloads.network import Network, Ref
 
-# MobileNetV1's layers in three stages, which end at 1/8, 1/16 and 1/32 of the input's size.
-MOBILENET_STAGES = (
+# MobileNetV1's filters and strides. Its stages end at 1/8, 1/16 and 1/32 of the input's size.
+_MOBILENET_STAGES = (
     [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1)],
     [(512, 2), *[(512, 1)] * 5],
     [(1024, 2), (1024, 1)],
@@ -32,10 +25,17 @@ def squeezenet_v1_1(g: Network, batch: int) -> Draft:
 
 
 def mobilenet_v1(g: Network, batch: int) -> Draft:
-    x = conv(g, g.input("image", batch, 3, 224, 224), 32, 3, 2)
-    for stage in MOBILENET_STAGES:
-        x = separable(g, x, stage)
-    return _classify(g, x)
+    return _classify(g, mobilenet_stages(g, g.input("image", batch, 3, 224, 224))[-1])
+
+
+def mobilenet_stages(g: Network, image: Ref, thinning: int = 1) -> list[Ref]:
+    """The output of each of MobileNetV1's stages, with 1/`thinning` of its channels."""
+    x, outputs = conv(g, image, 32 // thinning, 3, 2), []
+    for stage in _MOBILENET_STAGES:
+        for filters, stride in stage:
+            x = conv(g, depthwise(g, x, stride=stride), filters // thinning)
+        outputs.append(x)
+    return outputs
 
 
 def mobilenet_v2(g: Network, batch: int) -> Draft:
