@@ -20,11 +20,8 @@ from npubench.models.graph.nodes import (
 def split_heads(editor: Editor) -> None:
     for softmax in editor.nodes("Softmax"):
         scores, shape = softmax.outputs[0], shape_of(softmax.outputs[0])
-        if (
-            len(shape) < 3
-            or shape[-3] < 2
-            or setting(softmax, "axis", -1) % len(shape) < len(shape) - 1
-        ):
+        has_heads = len(shape) >= 3 and shape[-3] > 1
+        if not has_heads or setting(softmax, "axis", -1) not in (-1, len(shape) - 1):
             continue
         weights = scores
         while node := only_user(weights, "Reshape", "Cast", "Identity"):
@@ -72,28 +69,24 @@ class _Heads:
 
     def computed(self, value: ir.Value, axis: int) -> list[ir.Value]:
         editor, node, shape = self._editor, value.producer(), shape_of(value)
-        own, kind = resized(shape, axis, shape[axis] // self._count), node.op_type if node else ""
-        if node and kind == "Reshape":
+        if node is None:
+            return self._split(value, axis)
+        own, kind = resized(shape, axis, shape[axis] // self._count), node.op_type
+        if kind == "Reshape":
             before = self._cut(shape, axis, shape_of(operand(node)))
             if before is not None:
                 return [editor.reshape(piece, own) for piece in self.of(operand(node), before)]
-        if node and kind == "Transpose":
+        if kind == "Transpose":
             perm, pieces = permutation(node), self.of(operand(node), permutation(node)[axis])
             moved = [source for source, size in zip(perm, own, strict=True) if size > 1]
             if moved == sorted(moved):
                 return [editor.reshape(piece, own) for piece in pieces]
             return [editor.again(node, [piece]) for piece in pieces]
-        if (
-            node
-            and kind == "MatMul"
-            and axis == len(shape) - 1
-            and constant(node.inputs[1]) is not None
-        ):
-            return [
-                editor.again(node, [operand(node), w]) for w in self._split(operand(node, 1), 1)
-            ]
+        if kind == "MatMul" and axis == len(shape) - 1 and constant(node.inputs[1]) is not None:
+            weights = self._split(operand(node, 1), 1)
+            return [editor.again(node, [operand(node), piece]) for piece in weights]
         batched = kind in ("MatMul", "Softmax") and axis < len(shape) - 2
-        if node and (kind in ELEMENTWISE or batched):
+        if kind in ELEMENTWISE or batched:
             columns = [self._broadcast(given, axis - len(shape)) for given in node.inputs]
             return [editor.again(node, inputs) for inputs in zip(*columns, strict=True)]
         return self._split(value, axis)

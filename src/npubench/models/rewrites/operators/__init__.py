@@ -12,22 +12,14 @@ from npubench.models.rewrites.operators import attention, fused, rotary, standar
 _Equivalent = Callable[[Editor, ir.Node], Sequence[ir.Value | None]]
 _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
     "": {
-        "Acos": standard.acos,
-        "Asin": standard.asin,
-        "Atanh": standard.atanh,
+        **dict.fromkeys(standard.FORMULAS, standard.by_formula),
+        **dict.fromkeys(("ReduceL1", "ReduceLogSum", "ReduceSumSquare"), standard.as_sum),
         "Celu": standard.celu,
         "Conv": standard.depthwise_conv,
         "ConvTranspose": standard.undilated,
-        "Cosh": standard.sinh_or_cosh,
-        "Erf": standard.erf,
         "GlobalLpPool": standard.global_lp_pool,
         "MeanVarianceNormalization": standard.mean_variance_norm,
-        "ReduceL1": standard.reduce_l1,
-        "ReduceLogSum": standard.reduce_log_sum,
-        "ReduceSumSquare": standard.reduce_sum_square,
         "Shrink": standard.shrink,
-        "Sinh": standard.sinh_or_cosh,
-        "Softsign": standard.softsign,
         "Trilu": standard.trilu,
     },
     "com.microsoft": {

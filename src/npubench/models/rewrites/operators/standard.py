@@ -1,6 +1,7 @@
 """Equivalents of ONNX's own operators."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
@@ -11,6 +12,8 @@ from npubench.models.graph.nodes import constant, operand, optional, setting, sh
 # Fitted: erf(x) is within 4e-5 of tanh(a x + b x^3 + c x^5), less than fp16 can show near 1.
 _ERF = (1.12814, 0.104091, -0.001791)
 _ERF_IS_ONE_FROM = 4.0
+# `Editor.op`.
+_Op = Callable[..., ir.Value]
 
 
 def depthwise_conv(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -42,22 +45,13 @@ def undilated(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [editor.again(node, inputs, kernel_shape=sizes, dilations=[1] * len(sizes))]
 
 
-def erf(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, (a, b, c) = editor.op, _ERF
-    x = op("Clip", operand(node), -_ERF_IS_ONE_FROM, _ERF_IS_ONE_FROM)
-    square = op("Mul", x, x)
-    factor = op("Add", op("Mul", op("Add", op("Mul", square, c), b), square), a)
-    return [op("Tanh", op("Mul", x, factor))]
+def by_formula(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    return [FORMULAS[node.op_type](editor.op, operand(node))]
 
 
 def celu(editor: Editor, node: ir.Node) -> list[ir.Value]:
     op, alpha = editor.op, setting(node, "alpha", 1.0)
     return [op("Mul", op("Elu", op("Div", operand(node), alpha)), alpha)] if alpha > 0 else []
-
-
-def softsign(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, x = editor.op, operand(node)
-    return [op("Div", x, op("Add", op("Abs", x), 1.0))]
 
 
 def shrink(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -66,27 +60,6 @@ def shrink(editor: Editor, node: ir.Node) -> list[ir.Value]:
         return []
     shrunk = op("Sub", x, op("Mul", op("Sign", x), setting(node, "bias", 0.0)))
     return [op("Where", op("Less", limit, op("Abs", x)), shrunk, 0.0)]
-
-
-def sinh_or_cosh(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, x, combine = editor.op, operand(node), "Sub" if node.op_type == "Sinh" else "Add"
-    return [op("Mul", op(combine, op("Exp", x), op("Exp", op("Neg", x))), 0.5)]
-
-
-def atanh(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, x = editor.op, operand(node)
-    return [op("Mul", op("Log", op("Div", op("Add", x, 1.0), op("Sub", 1.0, x))), 0.5)]
-
-
-def asin(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    """By the half angle, which needs no division by zero at 1."""
-    op, x = editor.op, operand(node)
-    cosine = op("Sqrt", op("Sub", 1.0, op("Mul", x, x)))
-    return [op("Mul", op("Atan", op("Div", x, op("Add", cosine, 1.0))), 2.0)]
-
-
-def acos(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    return [editor.op("Sub", math.pi / 2, *asin(editor, node))]
 
 
 def trilu(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -113,20 +86,41 @@ def global_lp_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [editor.reduce("ReduceL2", x, axes)] if setting(node, "p", 2) == 2 else []
 
 
-def reduce_l1(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    return [_sum(editor, node, editor.op("Abs", operand(node)))]
+def as_sum(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """ReduceL1, ReduceSumSquare or ReduceLogSum, with a ReduceSum over the same axes."""
+    op, terms = editor.op, operand(node)
+    if node.op_type == "ReduceL1":
+        terms = op("Abs", terms)
+    elif node.op_type == "ReduceSumSquare":
+        terms = op("Mul", terms, terms)
+    attributes = {name: given for name, given in node.attributes.items() if name != "axes"}
+    total = op("ReduceSum", terms, setting(node, "axes") or optional(node, 1), **attributes)
+    return [op("Log", total) if node.op_type == "ReduceLogSum" else total]
 
 
-def reduce_sum_square(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    return [_sum(editor, node, editor.op("Mul", operand(node), operand(node)))]
+def _erf(op: _Op, x: ir.Value) -> ir.Value:
+    a, b, c = _ERF
+    x = op("Clip", x, -_ERF_IS_ONE_FROM, _ERF_IS_ONE_FROM)
+    square = op("Mul", x, x)
+    factor = op("Add", op("Mul", op("Add", op("Mul", square, c), b), square), a)
+    return op("Tanh", op("Mul", x, factor))
 
 
-def reduce_log_sum(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    return [editor.op("Log", _sum(editor, node, operand(node)))]
+def _asin(op: _Op, x: ir.Value) -> ir.Value:
+    """By the half angle, which needs no division by zero at 1."""
+    cosine = op("Sqrt", op("Sub", 1.0, op("Mul", x, x)))
+    return op("Mul", op("Atan", op("Div", x, op("Add", cosine, 1.0))), 2.0)
 
 
-def _sum(editor: Editor, reduction: ir.Node, terms: ir.Value) -> ir.Value:
-    """Over the axes of that reduction."""
-    attributes = {name: given for name, given in reduction.attributes.items() if name != "axes"}
-    axes = setting(reduction, "axes") or optional(reduction, 1)
-    return editor.op("ReduceSum", terms, axes, **attributes)
+# The functions of one input that have no attributes.
+FORMULAS: dict[str, Callable[[_Op, ir.Value], ir.Value]] = {
+    "Acos": lambda op, x: op("Sub", math.pi / 2, _asin(op, x)),
+    "Asin": _asin,
+    "Atanh": lambda op, x: op(
+        "Mul", op("Log", op("Div", op("Add", x, 1.0), op("Sub", 1.0, x))), 0.5
+    ),
+    "Cosh": lambda op, x: op("Mul", op("Add", op("Exp", x), op("Exp", op("Neg", x))), 0.5),
+    "Erf": _erf,
+    "Sinh": lambda op, x: op("Mul", op("Sub", op("Exp", x), op("Exp", op("Neg", x))), 0.5),
+    "Softsign": lambda op, x: op("Div", x, op("Add", op("Abs", x), 1.0)),
+}
