@@ -86,7 +86,10 @@ def compare_with_transformers(scratch: Path, context: int) -> None:
         loop, _ = timing.open_generation(ours(scratch, context, "fp32", fused=fused), "all")
         error = np.abs(loop.read(prompt) - right).max()
         loop.length = 1
-        same = sum(np.equal(loop.greedy(prompt, GREEDY_TOKENS), expected))
+        tokens = [loop.prefill(prompt).argmax()]
+        while len(tokens) < GREEDY_TOKENS:
+            tokens.append(loop.decode(tokens[-1]).argmax())
+        same = sum(np.equal(tokens, expected))
         print(
             f"{'fused' if fused else 'static'}: the logits, of up to {np.abs(right).max():.0f}, "
             f"differ by at most {error:.1e}; {same} of {GREEDY_TOKENS} greedy tokens are the same"

@@ -36,7 +36,7 @@ def open_session(model: Path, options: ort.SessionOptions, **more: Any) -> ort.I
 
 
 def literal_options(entries: Mapping[str, str] | None = None) -> ort.SessionOptions:
-    """For running the graph as written, with no fusion and no other rewrite."""
+    """Options that run the graph as written, with no fusion and no other rewrite."""
     options = session_options(entries)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False

@@ -76,12 +76,6 @@ class Generation(ABC):
     def decode(self, token: int) -> Array:
         return np.asarray(self._run(self._decode, np.array([token]), 1, every=False)[0])
 
-    def greedy(self, prompt: Array, count: int) -> list[int]:
-        chosen = [int(self.prefill(prompt).argmax())]
-        while len(chosen) < count:
-            chosen.append(int(self.decode(chosen[-1]).argmax()))
-        return chosen
-
     def real(self, logits: Array) -> Array:
         return self._encoding("logits").decode(logits)
 

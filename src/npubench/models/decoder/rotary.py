@@ -9,7 +9,7 @@ from npubench.specs import Decoder
 
 
 def angles(decoder: Decoder, positions: int) -> Array:
-    """For each position, and each pair of a head's values."""
+    """The angle for each position, and for each pair of a head's values."""
     pairs, scaling = decoder.head_size // 2, decoder.rope_scaling
     rates = decoder.rope_theta ** (-np.arange(pairs) / pairs)
     slowed = rates / float(scaling.get("factor", 1))

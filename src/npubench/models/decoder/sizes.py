@@ -70,7 +70,7 @@ def products(decoder: Decoder) -> dict[str, tuple[int, int]]:
 
 
 def layer_weights(decoder: Decoder) -> int:
-    """Of all layers together."""
+    """The number of weights in all layers together."""
     return decoder.layers * sum(rows * columns for rows, columns in products(decoder).values())
 
 
@@ -83,7 +83,7 @@ def parameters(decoder: Decoder) -> int:
 
 
 def token_macs(decoder: Decoder, context: int) -> int:
-    """For one token that attends to so many."""
+    """The multiply-adds of one token that attends to `context` tokens."""
     attention = 2 * decoder.layers * decoder.heads * decoder.head_size * context
     return layer_weights(decoder) + head_weights(decoder) + attention
 

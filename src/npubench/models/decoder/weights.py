@@ -31,10 +31,36 @@ _DERIVED = "rotary_emb.inv_freq"
 @dataclass(frozen=True)
 class Weights:
     decoder: Decoder
-    layer: Callable[[int], Layer]
-    embedding: Callable[[], Array]
-    # The last norm's gain, and the matrix after it.
-    head: Callable[[], tuple[Array, Array]]
+    source: Source
+
+    def layer(self, index: int) -> Layer:
+        def read(name: str, *shape: int) -> Array:
+            return self.source(f"model.layers.{index}.{name}", shape)
+
+        decoder = self.decoder
+        tensors = {
+            "attention_norm": read("input_layernorm.weight", decoder.width),
+            "mlp_norm": read("post_attention_layernorm.weight", decoder.width),
+        }
+        for name, (rows, columns) in sizes.products(decoder).items():
+            stem = f"{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"
+            tensors[name] = read(f"{stem}.weight", columns, rows).T
+            if name in decoder.biased:
+                tensors[f"{name}_bias"] = read(f"{stem}.bias", columns)
+        for name in ("q_norm", "k_norm") if decoder.qk_norm else ():
+            tensors[name] = read(f"self_attn.{name}.weight", decoder.head_size)
+        return tensors
+
+    def embedding(self) -> Array:
+        return self._table(_EMBEDDING)
+
+    def head(self) -> tuple[Array, Array]:
+        """The last norm's gain, and the matrix after it."""
+        matrix = self._table(_EMBEDDING if self.decoder.tied else _HEAD)
+        return self.source("model.norm.weight", (self.decoder.width,)), matrix.T
+
+    def _table(self, name: str) -> Array:
+        return self.source(name, (self.decoder.vocabulary, self.decoder.width))
 
 
 def seeded(decoder: Decoder, seed: int) -> Weights:
@@ -51,7 +77,7 @@ def seeded(decoder: Decoder, seed: int) -> Weights:
         return values
 
     # With a tied head, every token would simply predict itself.
-    return _weights(replace(decoder, tied=False), draw)
+    return Weights(replace(decoder, tied=False), draw)
 
 
 def stored(decoder: Decoder, paths: Sequence[Path]) -> Weights:
@@ -81,7 +107,7 @@ def stored(decoder: Decoder, paths: Sequence[Path]) -> Weights:
             f"config.json ties the head to the embedding table, but '{_HEAD}' differs from that "
             "table. Set tie_word_embeddings to false.",
         )
-    return _weights(decoder, read)
+    return Weights(decoder, read)
 
 
 class _Header(NamedTuple):
@@ -116,14 +142,14 @@ def _headers(paths: Sequence[Path]) -> dict[str, _Header]:
 
 
 def _shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
-    """Of every tensor that the model reads."""
+    """The shape of every tensor that the model reads, by name."""
     shapes = {}
 
     def note(name: str, shape: tuple[int, ...]) -> Array:
         shapes[name] = shape
         return np.empty(0)
 
-    weights = _weights(decoder, note)
+    weights = Weights(decoder, note)
     weights.embedding()
     for index in range(decoder.layers):
         weights.layer(index)
@@ -147,33 +173,3 @@ def _require(name: str, shape: tuple[int, ...], header: _Header | None) -> None:
             f"'{name}' has the shape {list(header.shape)}, but config.json implies "
             f"{list(shape)}. Give the config of these weights.",
         )
-
-
-def _weights(decoder: Decoder, source: Source) -> Weights:
-    width, table = (decoder.width,), (decoder.vocabulary, decoder.width)
-
-    def layer(index: int) -> Layer:
-        def read(name: str, shape: tuple[int, ...]) -> Array:
-            return source(f"model.layers.{index}.{name}", shape)
-
-        tensors = {
-            "attention_norm": read("input_layernorm.weight", width),
-            "mlp_norm": read("post_attention_layernorm.weight", width),
-        }
-        for name, (rows, columns) in sizes.products(decoder).items():
-            stem = f"{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"
-            tensors[name] = read(f"{stem}.weight", (columns, rows)).T
-            if name in decoder.biased:
-                tensors[f"{name}_bias"] = read(f"{stem}.bias", (columns,))
-        for name in ("q_norm", "k_norm") if decoder.qk_norm else ():
-            tensors[name] = read(f"self_attn.{name}.weight", (decoder.head_size,))
-        return tensors
-
-    def embedding() -> Array:
-        return source(_EMBEDDING, table)
-
-    def head() -> tuple[Array, Array]:
-        matrix = embedding() if decoder.tied else source(_HEAD, table)
-        return source("model.norm.weight", width), matrix.T
-
-    return Weights(decoder, layer, embedding, head)

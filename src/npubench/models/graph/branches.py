@@ -22,7 +22,7 @@ def fold_conditions(model: onnx.ModelProto) -> None:
 
 
 def control_flow(graph: Graph, node: onnx.NodeProto) -> Finding:
-    """For a node with a body. An If comes with the inputs that would decide it, if pinned."""
+    """The finding for a node with a body. An If's names the inputs that could pin its branch."""
     if node.op_type != "If":
         return Finding("loop")
     used = {node.input[0]}

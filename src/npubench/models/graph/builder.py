@@ -86,7 +86,7 @@ class Builder:
         return name
 
     def model(self, opset: int) -> onnx.ModelProto:
-        """For a new graph. Domains other than the standard one are at version 1."""
+        """A model around a new graph. Domains other than the standard one are at version 1."""
         domains = dict.fromkeys(node.domain for node in self.graph.node)
         opsets = [helper.make_opsetid(domain, 1 if domain else opset) for domain in domains]
         ir_version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)

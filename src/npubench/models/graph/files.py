@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import onnx
 import onnxruntime as ort
@@ -178,7 +179,8 @@ def all_nodes(*graphs: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """The tensors whose bytes are in a file."""
-    for top in (model.graph, *model.functions):
+    tops: list[Any] = [model.graph, *model.functions]
+    for top in tops:
         for graph in all_graphs(top):
             # A function's body has nodes as a graph does, but no initializers.
             tensors = [*getattr(graph, "initializer", ())]

@@ -1,6 +1,7 @@
 """The tensors of a graph by role, and the memory that a run needs."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -50,11 +51,7 @@ def peak_bytes(graph: Graph) -> int | None:
                 return None
             change[index] += size
             change[last_use.get(name, index) + 1] -= size
-    alive = peak = 0
-    for step in change:
-        alive += step
-        peak = max(peak, alive)
-    return None if fixed is None else fixed + peak
+    return None if fixed is None else fixed + max(itertools.accumulate(change))
 
 
 def shortage(graph: Graph) -> str | None:

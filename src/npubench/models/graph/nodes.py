@@ -65,7 +65,7 @@ def permutation(transpose: ir.Node) -> list[int]:
 
 
 def reduced_axes(reduction: ir.Node) -> list[int] | None:
-    """Counted from the first. None where they are not known."""
+    """The axes that it reduces, counted from the first. None where they are not known."""
     rank, given = len(shape_of(operand(reduction))), optional(reduction, 1)
     axes = setting(reduction, "axes", ()) if given is None else constant(given)
     if axes is None or not rank:

@@ -15,7 +15,7 @@ from npubench.models.graph.shapes import Tensor
 from npubench.models.runtime import Array
 
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
-# Of the nodes in the outline of a TFLite file.
+# The domain of the nodes in the outline of a TFLite file.
 TFLITE_DOMAIN = "tflite"
 # These read only the shape of their input.
 MEASURES = ("Shape", "Size")

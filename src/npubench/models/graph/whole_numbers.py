@@ -30,7 +30,7 @@ def selected(op_type: str) -> slice:
 
 
 def is_counted(graph: Graph, name: str) -> bool:
-    """By its type. Narrow integers are quantized amounts, and so are an integer product's sums."""
+    """Whether its type says so. Narrow integers and a product's sums are quantized amounts."""
     node = graph.producer.get(name)
     wide = graph.tensor(name).dtype in ("bool", "int32", "int64", "uint32", "uint64")
     return wide and not (node and is_product(node.op_type))

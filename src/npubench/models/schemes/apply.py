@@ -1,12 +1,12 @@
 """Turn a float model into a scheme's model."""
 
-import pkgutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from npubench.errors import CellError
 from npubench.finding import Finding
+from npubench.function import Function
 from npubench.models import plugins
 from npubench.models.formats import Encodings
 from npubench.models.graph import branches, files, precompiled, qdq, simplify
@@ -66,7 +66,7 @@ def apply_scheme(
         raise CellError("unsupported", f"{name} is for constant weights, and this model has none.")
     if not catalog.converts(scheme):
         return None
-    convert = pkgutil.resolve_name(f"npubench.models.schemes.{_FUNCTIONS[scheme.activations]}")
+    convert = Function(f"npubench.models.schemes.{_FUNCTIONS[scheme.activations]}")
     convert(conversion, catalog.by_rules(scheme, conversion.rules))
     return encodings(conversion.target) if scheme.edges == "integer" else {}
 

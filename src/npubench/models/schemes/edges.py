@@ -20,10 +20,8 @@ def narrow_live_operands(model: onnx.ModelProto) -> None:
         if zero.dtype == np.int8:
             narrow = np.rint((zero.astype(int) + 128) * 127 / 255 - 64).astype(np.int8)
             wider = (step * 255 / 127).astype(step.dtype)
-            graph.stored[scale].CopyFrom(numpy_helper.from_array(np.asarray(wider), scale))
-            graph.stored[zero_point].CopyFrom(
-                numpy_helper.from_array(np.asarray(narrow), zero_point)
-            )
+            for name, values in ((scale, wider), (zero_point, narrow)):
+                graph.stored[name].CopyFrom(numpy_helper.from_array(np.asarray(values), name))
 
 
 def strip_float_io(model: onnx.ModelProto) -> None:

@@ -57,7 +57,7 @@ class _IndexedModel(ONNXModel):  # type: ignore[misc]
 
     def __init__(self, model: onnx.ModelProto) -> None:
         super().__init__(model)
-        # Of the model's own nodes. A quantizer never looks for those that it has added.
+        # These index the model's own nodes. A quantizer never looks for those that it has added.
         self._readers: dict[str, list[onnx.NodeProto]] = super().input_name_to_nodes()
         self._writers = {name: [node] for name, node in self.output_name_to_node().items()}
         self._suffixes: dict[str, tuple[int, int]] = {}

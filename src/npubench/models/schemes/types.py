@@ -20,7 +20,7 @@ SAME_SCALE = frozenset(
         *("Gather", "GatherElements", "MaxPool", "Resize", "Pad", "Relu", "Clip"),
     )
 )
-_WIDER = {"s4": "s8", "s7": "s16", "s8": "s16", "u8": "u16"}
+_WIDER = {"s8": "s16", "u8": "u16"}
 
 
 def quant_type(word: str) -> QuantType:

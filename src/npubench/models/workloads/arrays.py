@@ -23,7 +23,7 @@ class Wanted:
     # The axes along which an array may be cut or padded to fit.
     open_axes: Collection[int] = ()
     mask: Mask | None = None
-    # Of the integers that a quantized model takes in its place.
+    # The scale of the integers that a quantized model takes in its place.
     encoding: Encoding | None = None
 
 

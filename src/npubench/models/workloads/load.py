@@ -52,7 +52,7 @@ def load_reference(stored: Path) -> tuple[Answer | None, str]:
 
 
 def load_encodings(stored: Path) -> Encodings:
-    """Those of the integer inputs and outputs that stand for real numbers."""
+    """The encodings of the integer inputs and outputs that stand for real numbers."""
     is_tflite = formats.of_stored(stored) is TFLITE
     return tflite_model.encodings(stored) if is_tflite else onnx_model.encodings(stored)
 

@@ -93,7 +93,7 @@ def _has_only(node: ir.Node, inputs: Container[int], attributes: Container[str])
 
 
 def _heads(editor: Editor, x: ir.Value, count: int) -> ir.Value:
-    """As batch, head, position, channel."""
+    """`x` with its axes as batch, head, position, channel."""
     if len(shape := shape_of(x)) == 4:
         return x
     apart = editor.reshape(x, (*shape[:2], count, shape[2] // count))
