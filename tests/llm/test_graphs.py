@@ -30,6 +30,13 @@ from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob
 pytestmark = pytest.mark.fast
 
 
+def greedy(loop, prompt, count):
+    chosen = [loop.prefill(prompt).argmax()]
+    while len(chosen) < count:
+        chosen.append(loop.decode(chosen[-1]).argmax())
+    return chosen
+
+
 def spec_of(folder, **more):
     return (
         plan_of([{"llm": folder, "params": {"context": 48, "chunk": 8}, **more}])
@@ -79,7 +86,7 @@ def test_greedy_tokens_are_those_of_the_model_without_a_cache(fused):
     loop = loop_of(built(spec, fused=fused))
     for _ in range(2):
         loop.length = 1
-        assert loop.greedy(TOKENS[1:12], 32) == tokens[12:]
+        assert greedy(loop, TOKENS[1:12], 32) == tokens[12:]
     assert len(set(tokens[12:])) > 8
 
 
@@ -88,7 +95,7 @@ def test_timed_decoding_feeds_its_own_tokens_back_and_starts_again_when_full(fus
     job = built(spec_of(write_checkpoint("m", "llama3")), fused=fused)
     window, loop = sizes.window_of(job.spec), loop_of(job)
     prompt = tensors.load(job.workload_folder, "inputs")[0][: window.prompt]
-    expected = loop.greedy(prompt, window.context - 1 - window.prompt)
+    expected = greedy(loop, prompt, window.context - 1 - window.prompt)
     fed, decode = [], type(loop).decode
     monkeypatch.setattr(type(loop), "decode", lambda self, t: fed.append(t) or decode(self, t))
     round_job = RoundJob(checked=job, mode="all", sampling=None, device_nodes=0, scenario="decode")

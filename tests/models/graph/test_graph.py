@@ -118,3 +118,16 @@ def test_the_slow_shape_inference_is_not_tried_on_the_cpus_blocked_layout(monkey
         model.graph.node[0].domain = domain
         assert Graph(model).tensor("t").shape is None
         assert len(tried) == count
+
+
+def test_copied_weights_include_those_inside_functions(tmp_path):
+    values = onnx.numpy_helper.from_array(normal(32, 32))
+    node = onnx.helper.make_node("Constant", [], ["w"], value=values)
+    model = parse("g (float[1] x) => (float[1] y) { y = Relu(x) }")
+    model.functions.add(name="table", domain="own", output=["w"], node=[node])
+    (copied := tmp_path / "copied").mkdir()
+    source = tmp_path / "model.onnx"
+    onnx.save(model, source, save_as_external_data=True, convert_attribute=True)
+    files.copy_weights(model := files.read_model(source), source, copied)
+    tensor = model.functions[0].node[0].attribute[0].t
+    np.testing.assert_array_equal(onnx.numpy_helper.to_array(tensor, str(copied)), normal(32, 32))

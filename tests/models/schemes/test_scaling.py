@@ -33,6 +33,28 @@ def chain(layers):
     return model
 
 
+def tangle():
+    """Shared constants, branches that rejoin, outputs that are read again, a body, and an LSTM."""
+    graph = """g (float[1, 4, 8] x0) => (float[1, 4, 8] r, float[4, 8] g, float[] h, float[] y) {
+        c = Conv(x0, kernel, bias) r = Relu(c) left = Conv(r, kernel, bias) right = Mul(r, r)
+        sum = Add(left, right) a = Relu(sum) k = Clip(a, zero, six) flat = Reshape(k, rows)
+        g = Gemm<transB = 1>(flat, matrix, offset) m = MatMul(g, matrix) n = MatMul(m, matrix)
+        o = Mul(n, offset) steps = Unsqueeze(o, axis) each, h = LSTM<hidden_size = 2>(steps, w, u)
+        top = ReduceMax<keepdims = 0>(x0) positive = Greater(top, zero)
+        y = If(positive) <
+            then_branch = yes () => (float[4, 8] p) { p = MatMul(o, matrix) },
+            else_branch = no () => (float[4, 8] q) { q = Neg(m) }> }"""
+    shapes = {"kernel": (4, 4, 1), "bias": (4,), "matrix": (8, 8), "offset": (8,)}
+    shapes |= {"w": (1, 8, 8), "u": (1, 8, 2)}
+    weights = {name: normal(*shape, seed=len(name)) / 2 for name, shape in shapes.items()}
+    model = parse(graph, rows=[4, 8], axis=[1], zero=np.float32(0), six=np.float32(6), **weights)
+    name_nodes(model)
+    return model
+
+
+MODELS = pytest.mark.parametrize("model", [lambda: chain(3), tangle], ids=["chain", "tangle"])
+
+
 def lines_run(layers, scheme, folder):
     """In the quantizers and in npubench. A search counts a line for each item that it visits."""
     model, counter, before = chain(layers), itertools.count(), sys.gettrace()
@@ -60,11 +82,12 @@ def test_later_layers_take_no_more_work_than_earlier_ones(scheme, tmp_path):
     assert 0 < most - more < 1.01 * (more - few)
 
 
+@MODELS
 @pytest.mark.parametrize("scheme", ["u8", "a16w8_per_channel", "dynamic", "w4"])
-def test_the_index_changes_no_byte_of_the_model(scheme, tmp_path, monkeypatch):
-    fast, *_ = in_scheme(chain(3), scheme, tmp_path)
+def test_the_index_changes_no_byte_of_the_model(model, scheme, tmp_path, monkeypatch):
+    fast, *_ = in_scheme(model(), scheme, tmp_path)
     monkeypatch.setattr(indexing, "_SWAPS", {})
-    plain, *_ = in_scheme(chain(3), scheme, tmp_path)
+    plain, *_ = in_scheme(model(), scheme, tmp_path)
     assert onnx.load(fast) == onnx.load(plain)
 
 
@@ -75,9 +98,10 @@ def test_a_failure_leaves_the_library_as_it_was():
     assert quant_utils.find_by_name.__module__ == quant_utils.__name__
 
 
+@MODELS
 @pytest.mark.parametrize("method", [CalibrationMethod.MinMax, CalibrationMethod.Percentile])
-def test_the_ranges_are_those_of_the_runtimes_own_calibrator(method, tmp_path):
-    onnx.save(chain(2), path := tmp_path / "model.onnx")
+def test_the_ranges_are_those_of_the_runtimes_own_calibrator(model, method, tmp_path):
+    onnx.save(model(), path := tmp_path / "model.onnx")
     feeds = [{"x0": normal(1, 4, 8, seed=size) * size} for size in (2, 5, 1)]
     augmented = tmp_path / "augmented.onnx"
     theirs = calibrate.create_calibrator(path, None, str(augmented), method)
