@@ -47,10 +47,11 @@ def small_network():
 
 def own_file(folder, name, scheme, *, integer_edges, model=None):
     """A TFLite file such as a user might bring."""
-    from npubench.models.tflite.writer import write
+    from npubench.models.tflite.writer import Writer
 
     path, graph, _ = in_scheme(model or small_network(), scheme, folder)
-    (folder / name).write_bytes(write(graph, path.parent, integer_edges=integer_edges).content)
+    writer = Writer(graph, path.parent, integer_edges=integer_edges, suspects=())
+    (folder / name).write_bytes(writer.write().content)
     return folder / name
 
 

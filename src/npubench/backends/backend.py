@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from npubench.backends.options import Modes, Options
 from npubench.backends.vendor import Vendor
-from npubench.errors import InputError
+from npubench.errors import InputError, choose
 from npubench.function import Function
 from npubench.specs import Rules, Target, Traits
 from npubench.store.records import Check, Probe, Record
@@ -135,7 +135,8 @@ class Backend:
     def validate(self, chip: str | None, options: Mapping[str, str]) -> Target:
         """Check a device's settings and spell them out. Raises InputError."""
         if chip is not None and self.vendor:
-            chip = self.vendor.chip_named(chip)
+            alias = self.vendor.aliases.get(chip.lower().replace("-", "_"))
+            chip = alias or choose("chip", chip, self.vendor.chips)
         target = self.options.validate(Target(backend=self.name, chip=chip, options=options))
         if chip is not None and not self.vendor:
             raise InputError(f"the {self.name} backend uses this machine's device; remove `chip`.")

@@ -33,8 +33,8 @@ class Tiny:
 
     def is_right(self, outputs: list[Array]) -> bool:
         """To within one step of an integer."""
-        found, right = np.asarray(outputs[0], float), 2.0 * self.feed["x"]
-        return found.shape == right.shape and bool(np.all(np.abs(found - right) <= 1))
+        answer, right = np.asarray(outputs[0], float), 2.0 * self.feed["x"]
+        return answer.shape == right.shape and bool(np.all(np.abs(answer - right) <= 1))
 
 
 # For the chips that have no float arithmetic.

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npubench.errors import choose
 from npubench.finding import Finding
 from npubench.function import Function
 from npubench.specs import Rules, Target
@@ -99,10 +98,6 @@ class Vendor:
     predictor: Predictor | None = None
     # What `doctor` tests on a real chip. Each is a worker's job, from a target to a `Tried`.
     self_tests: Mapping[str, Function] = field(default_factory=dict)
-
-    def chip_named(self, text: str) -> str:
-        """Raises InputError."""
-        return self.aliases.get(text.lower().replace("-", "_")) or choose("chip", text, self.chips)
 
 
 def identify(processor: str, chips: Mapping[str, Chip]) -> str | None:

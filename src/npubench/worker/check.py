@@ -129,8 +129,7 @@ def _compile_and_run(
             checks[path] = completed = backend.complete_check(examination, completed)
             yield _joined(job, checks)
         if backend.accelerator(job.target) and completed.cpu_ops:
-            operators = fallback.explained(completed.operators, graphs[path], path, driver.feed())
-            checks[path] = replace(completed, operators=operators)
+            checks[path] = fallback.explained(completed, graphs[path], path, driver.feed())
             yield _joined(job, checks)
     compiled = _joined(job, checks)
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):

@@ -40,6 +40,11 @@ def describe_site(backends: Sequence[str]) -> Iterator[Site]:
             "unavailable",
             f"The device's Python lacks {', '.join(absent)}. Install envs/worker.txt in it.",
         )
-    for name in (name for name in backends if name not in BACKENDS):
-        raise CellError("unavailable", f"Install the backend {name} in the device's Python too.")
-    yield site(backends)
+    # `doctor` asks about all at once, and a plugin that is absent must not hide the others.
+    if not (present := [name for name in backends if name in BACKENDS]):
+        raise not_installed(backends[0])
+    yield site(present)
+
+
+def not_installed(backend: str) -> CellError:
+    return CellError("unavailable", f"Install the backend {backend} in the device's Python too.")

@@ -15,7 +15,7 @@ from npubench.models.graph.macs import node_macs
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Feed
-from npubench.store.records import Operator
+from npubench.store.records import Check, Operator
 from npubench.worker.accuracy.inner_values import Probed
 
 _NO_REASON = Finding("no_reason")
@@ -23,11 +23,9 @@ _NO_REASON = Finding("no_reason")
 _Causes = Iterator[tuple[str, tuple[Finding, str]]]
 
 
-def explained(
-    operators: Sequence[Operator], graph: Graph, model: Path, feed: Feed | None
-) -> tuple[Operator, ...]:
+def explained(check: Check, graph: Graph, model: Path, feed: Feed | None) -> Check:
     """With `feed`, a run on the CPU gives the shapes that the graph leaves open."""
-    origins, fallen = Origins(graph), [op for op in operators if op.on_cpu]
+    origins, fallen = Origins(graph), [op for op in check.operators if op.on_cpu]
     causes = dict(_in_bodies(graph, {op.name for op in fallen}))
     if control_flow := next(iter(causes.values()), None):
         # The runtime adds nodes of its own inside the bodies.
@@ -50,7 +48,7 @@ def explained(
             return replace(operator, macs=0)
         return replace(operator, macs=node_macs(graph, node) if node else None)
 
-    return tuple(map(completed, operators))
+    return replace(check, operators=tuple(map(completed, check.operators)))
 
 
 def _title(node: onnx.NodeProto) -> str:

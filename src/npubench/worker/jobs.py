@@ -26,10 +26,11 @@ ROUND = "npubench.worker.timing:time_round"
 ENERGY = "npubench.worker.energy:measure_energy"
 DESCRIBE = "npubench.worker.describe:describe_site"
 PROBE = "npubench.worker.probe:probe_device"
+SELF_TEST = "npubench.worker.probe:self_test"
 METER = "npubench.worker.energy:try_meter"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
-SCORE = "npubench.worker.score:score_model"
+SCORE = "npubench.worker.single_run:score_model"
 _UNNAMED = WorkloadSpec(name="")
 
 
@@ -120,9 +121,3 @@ class RoundJob:
 class EnergyJob:
     timed: RoundJob
     metering: Metering
-
-
-@dataclass(frozen=True, kw_only=True)
-class PlaceJob:
-    spec: WorkloadSpec
-    target: Target

@@ -76,7 +76,7 @@ class Outputs:
             return output
         if index not in self._fractional:
             return replace(output, discrete=True)
-        lengths = {axis: len(one) for axis, one in self._whole[index].items() if one.any()}
+        lengths = {axis: len(whole) for axis, whole in self._whole[index].items() if whole.any()}
         if not lengths:
             return output
         # The axis of the fields. Along another, the rows that only pad the list are whole too.
@@ -137,7 +137,7 @@ def _output(graph: Graph, name: str, dtype: np.dtype) -> Output:
     counted = op_type.lower().startswith("arg") or whole_numbers.is_counted(graph, source)
     amounts = (dtype.itemsize < 4 and not counted) or is_product(op_type)
     merged = flow.source(graph, name, flow.RESHAPES | flow.CONVERSIONS)
-    layout, shape = (graph.tensor(one).shape or () for one in (merged, name))
+    layout, shape = (graph.tensor(tensor).shape or () for tensor in (merged, name))
     return Output(
         name=name,
         discrete=dtype.kind == "b" or (dtype.kind in "iu" and not amounts),
@@ -151,7 +151,7 @@ def _joined(graph: Graph, name: str) -> tuple[int, ...]:
     node = graph.producer.get(name)
     if node is None or node.op_type != "Concat":
         return ()
-    shapes = [shape for one in node.input if (shape := graph.tensor(one).shape)]
+    shapes = [shape for operand in node.input if (shape := graph.tensor(operand).shape)]
     known = len(shapes) == len(node.input)
     return tuple(shape[attribute(node, "axis")] for shape in shapes) if known else ()
 
@@ -162,7 +162,7 @@ def _is_squashed(graph: Graph, name: str) -> bool:
     for node in (node for node in reversed(graph.nodes) if not reached.isdisjoint(node.output)):
         if _SQUASHING.search(node.op_type.lower()) or any(subgraphs(node)):
             return True
-        gains = (graph.tensor(one).elements for one in node.input if one in graph.constants)
+        gains = (graph.tensor(gain).elements for gain in node.input if gain in graph.constants)
         scales = node.op_type == "Mul" and any(count != 1 for count in gains)
         if not scales and not is_product(node.op_type):
             reached.update(node.input)

@@ -9,13 +9,7 @@ from npubench.backends.catalog import BACKENDS
 from npubench.errors import CellError
 from npubench.specs import Target
 from npubench.store.records import Check, Probe, Record
-
-
-@dataclass(frozen=True)
-class SelfTestJob:
-    backend: str
-    # None for the first of those that the backend's survey finds.
-    options: Mapping[str, str] | None = None
+from npubench.worker.describe import not_installed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,17 +26,17 @@ class SelfTest(Record):
     right: bool | None = None
 
 
-def probe_device(job: Target | SelfTestJob) -> Iterator[Probe | SelfTest]:
-    if isinstance(job, SelfTestJob):
-        yield from _self_test(job)
-    else:
-        yield BACKENDS[job.backend].probe(job, Path.cwd())
+def probe_device(target: Target) -> Iterator[Probe]:
+    yield BACKENDS[target.backend].probe(target, Path.cwd())
 
 
-def _self_test(job: SelfTestJob) -> Iterator[SelfTest]:
-    backend = BACKENDS[job.backend]
+def self_test(job: tuple[str, Mapping[str, str] | None]) -> Iterator[SelfTest]:
+    """Takes a backend and a device's options, or None for the first device of its survey."""
+    name, given = job
+    if (backend := BACKENDS.get(name)) is None:
+        raise not_installed(name)
     survey = backend.hardware.survey
-    options, *others = survey() if survey and job.options is None else [job.options or {}]
+    options, *others = survey() if survey and given is None else [given or {}]
     target = backend.validate(None, options)
     result = SelfTest(
         options=options, others=tuple(others), accelerator=backend.accelerator(target)

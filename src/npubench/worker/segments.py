@@ -47,8 +47,7 @@ def divide(
     def estimate(part: range) -> float | None:
         model = segments.model(part)
         with files.written_beside(model, source) as path:
-            found = estimator(job.target, path, Graph(model), folder / path.stem)
-        return found.ms
+            return estimator(job.target, path, Graph(model), folder / path.stem).ms
 
     def described() -> tuple[Segment, ...]:
         ordered = sorted(parts, key=lambda part: part.start)
@@ -86,16 +85,16 @@ def _halves(
         if time.monotonic() > deadline:
             break
         halves = range(part.start, cut), range(cut, part.stop)
-        found = {half: ms for half in halves if (ms := estimate(half))}
-        if len(found) == 2 and allowed_ms[0] <= sum(found.values()) <= allowed_ms[1]:
-            return found
+        ms_by_half = {half: ms for half in halves if (ms := estimate(half))}
+        if len(ms_by_half) == 2 and allowed_ms[0] <= sum(ms_by_half.values()) <= allowed_ms[1]:
+            return ms_by_half
     return None
 
 
 def _describe(graph: Graph, origins: Origins, part: range, ms: float) -> Segment:
     nodes = graph.operators[part.start : part.stop]
     # The runtime's own additions have names that the user's model lacks.
-    own = [found.name for node in nodes if (found := origins.find(node.name))]
+    own = [origin.name for node in nodes if (origin := origins.find(node.name))]
     names = own or [node.name for node in nodes]
     counts = Counter(node.op_type for node in nodes).most_common()
     return Segment(

@@ -1,5 +1,6 @@
 """Drive a model that runs once on fixed inputs, and find out why a device spoils its answer."""
 
+import functools
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,13 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from npubench.backends.catalog import BACKENDS
+from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import files
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import SHIPPING_SNR_DB
-from npubench.store.records import Accuracy, Check, first_grown
-from npubench.worker import tensors
+from npubench.store.records import Accuracy, Check, Model, first_grown
+from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, ties
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -33,12 +35,17 @@ class SingleRunDriver(Driver):
     def __init__(self, job: CheckJob) -> None:
         super().__init__(job)
         function = job.function if job.max_samples else None
-        self._scorer = Scorer(function, job.workload, job.workload_folder) if function else None
+        self.scorer = Scorer(function, job.workload, job.workload_folder) if function else None
         self._worst_sample = 0
 
     def feed(self, sample: int = 0) -> Feed:
         job = self.job
         return tensors.encode(job.model.inputs, tensors.load(job.workload_folder, "inputs", sample))
+
+    def answer(self, run: Run, sample: int) -> list[Array]:
+        """In the form of the reference's."""
+        job = self.job
+        return tensors.decode(job.model.outputs, job.workload.crop, run(self.feed(sample)))
 
     def compare(self, runs: Sequence[Run], samples: Iterable[int]) -> tuple[Accuracy, float | None]:
         job, (run,) = self.job, runs
@@ -46,7 +53,7 @@ class SingleRunDriver(Driver):
         added = ErrorMeter(job.workload.outputs, detailed=False)
         split, scores, ran = job.model.scheme_snr_db is not None, [], []
         for index in samples:
-            answer = tensors.decode(job.model.outputs, job.workload.crop, run(self.feed(index)))
+            answer = self.answer(run, index)
             outputs, expected, real = order.to_compare(job.workload_folder, index, answer)
             total.add(outputs, expected, real)
             ran.append(index)
@@ -57,8 +64,8 @@ class SingleRunDriver(Driver):
                 ]
                 exact = tensors.load(job.model_folder, "exact", index)
                 added.add(scattered(outputs), exact, scattered(counts))
-            if self._scorer:
-                scores.append([self._scorer.score(index, side) for side in (answer, expected)])
+            if self.scorer:
+                scores.append([self.scorer.score(index, side) for side in (answer, expected)])
         accuracy, self._worst_sample = total.result(), ran[total.worst_sample]
         if scores:
             score, reference_score = map(statistics.fmean, zip(*scores, strict=True))
@@ -102,3 +109,15 @@ class SingleRunDriver(Driver):
                     cause = fp16.find_cause(folder, sample, origin, snr_db)
                     check = replace(check, cause=cause or check.cause)
                     yield check
+
+
+def score_model(job: CheckJob) -> Iterator[Model]:
+    """The user's own measure of a scheme's model, on the CPU. It costs far less than an emulator.
+
+    It is not stored, since a model's record does not depend on the function.
+    """
+    driver, accuracy = SingleRunDriver(job), job.model.accuracy
+    assert driver.scorer and accuracy
+    run = functools.partial(runtime.run_once, runtime.open_literal(job.model_file))
+    scores = [driver.scorer.score(i, driver.answer(run, i)) for i in pulse.each(job.samples)]
+    yield replace(job.model, accuracy=replace(accuracy, score=statistics.fmean(scores)))

@@ -96,6 +96,6 @@ class CpuExamination:
         for node in [node for node in computing if is_product(node.op_type)] or computing:
             # The graph has no types for the runtime's own layouts, but it has for their weights.
             tensors = (inner.get(n) or self._graph.tensor(n) for n in (*node.input, *node.output))
-            activations = next((one.dtype for one in tensors if one.dtype != "?"), "?")
+            activations = next((tensor.dtype for tensor in tensors if tensor.dtype != "?"), "?")
             kernels.append(precision.of_kernel(node.op_type, activations, node))
         return precision.of_graph(kernels)

@@ -47,8 +47,8 @@ def enter(mode: str) -> int:
 def _parts(mode: str) -> tuple[str, str | None]:
     if mode.lstrip("-").isdecimal():
         return "", mode
-    place, found, threads = mode.partition("threads_")
-    return place.rstrip("_"), threads if found else None
+    place, separator, threads = mode.partition("threads_")
+    return place.rstrip("_"), threads if separator else None
 
 
 def _numbers(place: str) -> set[int]:

@@ -17,12 +17,12 @@ _REFUSALS = {
 
 
 def first_error(log: str) -> str | None:
-    return runtime.plain_message(found[1]) if (found := _ERROR.search(log)) else None
+    return runtime.plain_message(match[1]) if (match := _ERROR.search(log)) else None
 
 
 def retreat(log: str) -> str | None:
     """OpenVINO keeps the nodes that its NPU can't compile, and runs them on the CPU itself."""
-    return runtime.plain_message(found[1]) if (found := _RETREAT.search(log)) else None
+    return runtime.plain_message(match[1]) if (match := _RETREAT.search(log)) else None
 
 
 def refusals(log: str) -> dict[str, Finding]:

@@ -80,8 +80,8 @@ def find(request: Request) -> Provider:
 
 def offered(but: Collection[str]) -> Iterator[tuple[str, str | None]]:
     """Each installed provider, with each kind of hardware that it lists if it is a plugin."""
-    yield from ((one.name, None) for one in map(known.look_up, _BUILT_IN) if one.name not in but)
-    for plugin in (one for one in map(known.look_up, _plugins()) if one.name not in but):
+    yield from ((own.name, None) for own in map(known.look_up, _BUILT_IN) if own.name not in but)
+    for plugin in (added for added in map(known.look_up, _plugins()) if added.name not in but):
         kinds = []
         with suppress(CellError):
             kinds = _kinds(_devices(plugin.name + SUFFIX, _plugin_package(plugin)[1]))

@@ -27,7 +27,7 @@ from npubench.specs import Target
 
 _CHOOSE_DEVICE = """\
 listed = [device for device in ort.get_ep_devices() if device.ep_name == name]
-devices = [one for kind in {kinds!r} for one in listed if one.device.type.name == kind]
+devices = [device for kind in {kinds!r} for device in listed if device.device.type.name == kind]
 if not devices:
     raise RuntimeError({missing!r})
 options.add_provider_for_devices(devices[:1], settings)"""
@@ -36,7 +36,7 @@ if devices[0].device.type.name == 'CPU':
     emulation = f'{name} lists only the CPU, which stands in for its device.'"""
 # WebGPU picks an adapter for itself, and takes a software one if the GPU has no Vulkan driver.
 _ON_SOFTWARE = """\
-if sys.platform == 'linux' and not any(one.hardware for one in beside('drivers').vulkan()):
+if sys.platform == 'linux' and not any(gpu.hardware for gpu in beside('drivers').vulkan()):
     emulation = 'WebGPU runs on a software adapter.'"""
 
 

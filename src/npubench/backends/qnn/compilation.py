@@ -79,10 +79,10 @@ class Compilation:
 
     def _require_npu(self) -> None:
         """A library that won't load gives a working session too, on the CPU."""
-        if not self.on_npu and (found := re.search(r"SetupBackend failed ([^\n\x1b]*)", self._log)):
+        if not self.on_npu and (match := re.search(r"SetupBackend failed ([^\n\x1b]*)", self._log)):
             raise CellError(
                 "unavailable",
-                f"QNN can't start: {runtime.plain_message(found[1])}. Update the NPU's driver, "
+                f"QNN can't start: {runtime.plain_message(match[1])}. Update the NPU's driver, "
                 "and check `backend_path` if it is set.",
             )
         if (kind := op_trace.read(self._folder).get("backend_type", "htp")) != "htp":
@@ -129,17 +129,17 @@ class Compilation:
 
     def narrowed(self) -> dict[str, tuple[str, str]]:
         """For each of the model's products that loses bits: an operand's type, and the NPU's."""
-        graph, found = self._origins.graph, {}
+        graph, types = self._origins.graph, {}
         for name, kind, operands in self._kernels:
             if is_product(kind) and (node := self._origins.find(name)):
                 for tensor, used in zip(node.input, operands, strict=False):
                     own = graph.tensor(graph.source(tensor))
                     if used[-1].isdigit() and own.bits > int(re.sub(r"\D", "", used)):
-                        found[node.name] = (
+                        types[node.name] = (
                             precision.of_operands(own.dtype),
                             precision.of_operands(used),
                         )
-        return found
+        return types
 
     @cached_property
     def _kernels(self) -> list[tuple[str, str, list[str]]]:

@@ -88,13 +88,13 @@ def of_profile(
 
 def _uncosted(profile: qnn_csv.QnnProfile, origins: Origins) -> dict[str, bool]:
     """Each operator that lacks a cost, and whether it is a product. The products come first."""
-    found = {}
+    operators = {}
     for name, _ in profile.uncosted.most_common():
         # The runtime names the operators that it adds after their types.
         node = origins.find(name)
         label = f"{node.op_type} '{node.name}'" if node else f"'{name}'"
-        found[label] = is_product(node.op_type if node else name)
-    return dict(sorted(found.items(), key=lambda pair: not pair[1]))
+        operators[label] = is_product(node.op_type if node else name)
+    return dict(sorted(operators.items(), key=lambda pair: not pair[1]))
 
 
 def complete(inputs: PredictorInputs) -> Estimate:

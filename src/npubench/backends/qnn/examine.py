@@ -128,10 +128,10 @@ class QnnExamination:
         compiled, narrowed = self._compiled, self._compiled.narrowed()
         refusals = compiled.refusals if compiled.on_cpu and self._may_compile_again else {}
         return tuple(
-            replace(one, narrowed=narrowed.get(node.name))
-            if not one.on_cpu and is_product(one.op_type) and (node := self._origins.find(one.name))
-            else one
-            for one in count_operators(self._origins, compiled.on_npu, compiled.on_cpu, refusals)
+            replace(op, narrowed=narrowed.get(node.name))
+            if not op.on_cpu and is_product(op.op_type) and (node := self._origins.find(op.name))
+            else op
+            for op in count_operators(self._origins, compiled.on_npu, compiled.on_cpu, refusals)
         )
 
     def _cost(self, name: str, cycles: int, qnn_types: dict[str, str]) -> OperatorCost:
@@ -155,12 +155,12 @@ class QnnExamination:
                 # Only the profile of a compile holds an estimate.
                 loaded = precompiled.contexts(graph.model) or self._keeps(CONTEXT_CACHE)
                 if other == target and not loaded:
-                    found = estimates.of_profile(compiled.profile(), other, model, graph, folder)
+                    inputs = estimates.of_profile(compiled.profile(), other, model, graph, folder)
                 elif self._may_compile_again:
-                    found = estimates.compile_for(other, model, graph, folder)
+                    inputs = estimates.compile_for(other, model, graph, folder)
                 else:
                     return PredictorInputs(withheld=Finding("second_compile"))
-                known[repr(other)] = found
+                known[repr(other)] = inputs
             return known[repr(other)]
 
         basis = estimates.never_predicted(graph)

@@ -20,12 +20,12 @@ _TRAFFIC = {
 
 def require_mode(mode: str, log: str) -> None:
     """A session whose mode is refused goes on at whatever clocks the chip has."""
-    if found := _REFUSED_MODE.search(log):
+    if refusal := _REFUSED_MODE.search(log):
         # Older drivers refuse the polling, which is all that burst adds.
         other = ", or use sustained_high_performance, which has the same clocks"
         raise CellError(
             "unsupported",
-            f"The NPU refused the mode {mode}: {found[0]}. "
+            f"The NPU refused the mode {mode}: {refusal[0]}. "
             f"Update its driver{other if mode == 'burst' else ''}.",
         )
 
@@ -48,10 +48,10 @@ def traffic(log: str, graphs: int) -> Traffic | None:
     """The sum over the compiled graphs. None unless each is counted exactly once."""
     # The compiler's lines may come through the runtime's logger, bare on standard output, or both.
     for start in (r"QnnLogging\] ", "^"):
-        found = {
+        sizes = {
             field: [int(value) for value in re.findall(rf"{start}{key}=(\d+)", log, re.MULTILINE)]
             for field, key in _TRAFFIC.items()
         }
-        if graphs and all(len(values) == graphs for values in found.values()):
-            return Traffic(**{field: sum(values) for field, values in found.items()})
+        if graphs and all(len(values) == graphs for values in sizes.values()):
+            return Traffic(**{field: sum(values) for field, values in sizes.items()})
     return None

@@ -25,8 +25,6 @@ from npubench.models.runtime import Feed
 from npubench.specs import Target
 from npubench.store import atomic
 
-PROVIDER = "QNNExecutionProvider"
-
 
 @functools.cache
 def plugin() -> tuple[list[Any], str]:
@@ -35,13 +33,10 @@ def plugin() -> tuple[list[Any], str]:
         import onnxruntime_qnn
     except ImportError as error:
         raise CellError("unavailable", _how_to_install()) from error
-    # Naming the provider in `providers=[...]` instead would run on the CPU.
-    ort.register_execution_provider_library(PROVIDER, onnxruntime_qnn.get_library_path())
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDER]
-    if not devices:
-        raise CellError("unavailable", "The QNN plugin finds no device. Install the NPU's driver.")
-    npus = [device for device in devices if device.device.type == ort.OrtHardwareDeviceType.NPU]
-    return npus or devices[:1], onnxruntime_qnn.get_qnn_htp_path()
+    from npubench.backends.qnn.shipped import devices
+
+    with runtime.failing_as("unavailable", "{cause}."):
+        return devices(), onnxruntime_qnn.get_qnn_htp_path()
 
 
 def _how_to_install() -> str:
@@ -68,13 +63,9 @@ def compiler_version() -> str:
     return str(qnn_version)
 
 
-def library(target: Target) -> str:
-    return target.options.get("backend_path") or plugin()[1]
-
-
 def library_bytes(target: Target) -> int:
     """The x64 package holds the emulator and the chip's library, and each process chooses anew."""
-    path = Path(library(target))
+    path = Path(target.options.get("backend_path") or plugin()[1])
     return path.stat().st_size if path.exists() else 0
 
 
@@ -98,20 +89,17 @@ def open_session(
     log_level: int | None = None,
     entries: Mapping[str, str] | None = None,
 ) -> ort.InferenceSession:
-    devices, own_library = plugin()
-    # Imported here, because it needs the plugin.
-    from npubench.backends.qnn.shipped import in_ascii, prefer_folder_of
+    # This says how to install the plugin, which the import needs.
+    plugin()
+    from npubench.backends.qnn.shipped import add_npu, in_ascii
 
-    prefer_folder_of(library(target))
     options = runtime.session_options({RECORD_PLACEMENT: "1", **in_ascii(entries or {})})
     if not target.silicon:
         # Nothing is timed here, and the runtime's idle threads would take a core from the compiler.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if log_level is not None:
         options.log_severity_level = log_level
-    options.add_provider_for_devices(
-        devices, in_ascii({"backend_path": own_library, **_settings(target), **extra})
-    )
+    add_npu(options, {**_settings(target), **extra})
     return runtime.open_session(model, options)
 
 

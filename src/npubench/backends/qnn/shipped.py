@@ -1,4 +1,4 @@
-"""Finds Qualcomm's NPU for a winner's program, and tells a real one from the emulator."""
+"""Finds Qualcomm's NPU, and tells a real one from the emulator. It runs without npubench."""
 
 import ctypes
 import functools
@@ -26,15 +26,20 @@ def set_up(
     options: ort.SessionOptions, settings: Mapping[str, str], for_emulator: Mapping[str, str]
 ) -> str:
     """Returns why the NPU is no real one, or "" if it is."""
-    library = {"backend_path": qnn.get_qnn_htp_path()}
     real = is_real()
-    prefer_folder_of(settings.get("backend_path", library["backend_path"]))
     # A real chip describes itself. Only the emulator must be told which one it stands for.
     chip = for_emulator if real is False else {}
-    options.add_provider_for_devices(devices(), in_ascii({**library, **chip, **settings}))
+    add_npu(options, {**chip, **settings})
     if real is None:
         return "QNN wrote no profile, so this may be its emulator and not an NPU."
     return "" if real else "This is Qualcomm's emulator, and not an NPU."
+
+
+def add_npu(options: ort.SessionOptions, settings: Mapping[str, str]) -> None:
+    """Naming the provider in `providers=[...]` instead would run on the CPU."""
+    settings = {"backend_path": qnn.get_qnn_htp_path(), **settings}
+    prefer_folder_of(settings["backend_path"])
+    options.add_provider_for_devices(devices(), in_ascii(settings))
 
 
 def prefer_folder_of(library: str) -> None:
@@ -73,9 +78,9 @@ def _short(path: str) -> str:
 
 def require_match(made_for: Mapping[str, str]) -> None:
     """The runtime may accept a context for another chip or version, and say nothing."""
-    for what, found in versions(HERE).items():
-        if found != made_for[what]:
-            raise RuntimeError(f"it was made with {what} {made_for[what]}, and this is {found}.")
+    for what, version in versions(HERE).items():
+        if version != made_for[what]:
+            raise RuntimeError(f"it was made with {what} {made_for[what]}, and this is {version}.")
     # The emulator runs any chip's context.
     if is_real() is not False and not re.search(made_for["processor"], processor()):
         raise RuntimeError(f"it was made for the {made_for['chip']}, and this is {processor()}.")
@@ -83,12 +88,12 @@ def require_match(made_for: Mapping[str, str]) -> None:
 
 def versions(folder: Path) -> dict[str, str]:
     """Of the runtime, of the model's files, and of the context that was compiled from them."""
-    found = {"onnxruntime": ort.__version__, "onnxruntime-qnn": qnn.__version__}
+    by_name = {"onnxruntime": ort.__version__, "onnxruntime-qnn": qnn.__version__}
     for name in ("model.onnx", "weights.bin", "context.onnx"):
-        found[name] = "missing"
+        by_name[name] = "missing"
         with suppress(FileNotFoundError), (folder / name).open("rb") as file:
-            found[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    return found
+            by_name[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return by_name
 
 
 def devices() -> list[Any]:
@@ -108,13 +113,11 @@ def is_real() -> bool | None:
 
     Neither the device's type nor Python's architecture can tell: x64 Python drives a real NPU.
     """
-    prefer_folder_of(qnn.get_qnn_htp_path())
     # On Windows, the runtime may still hold the profile open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file, options = Path(folder, "profile.csv"), ort.SessionOptions()
-        settings = {"backend_path": qnn.get_qnn_htp_path(), "offload_graph_io_quantization": "0"}
-        settings |= {"profiling_level": "detailed", "profiling_file_path": str(file)}
-        options.add_provider_for_devices(devices(), in_ascii(settings))
+        profiling = {"profiling_level": "detailed", "profiling_file_path": str(file)}
+        add_npu(options, {"offload_graph_io_quantization": "0", **profiling})
         session = ort.InferenceSession(str(HERE / "probe.onnx"), options, enable_fallback=0)
         session.run(None, {"x": np.zeros((1, 8), np.uint8)})
         del session
@@ -138,6 +141,6 @@ def processor() -> str:
         ("/proc/cpuinfo", r"model name\s*: (.+)"),
     ):
         with suppress(OSError):
-            if found := re.search(pattern, Path(file).read_text("utf-8", "replace")):
-                return found[1].strip()
+            if match := re.search(pattern, Path(file).read_text("utf-8", "replace")):
+                return match[1].strip()
     return platform.processor() or platform.machine()

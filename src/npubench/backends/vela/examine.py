@@ -1,19 +1,23 @@
 """Vela's placement, memory and estimate, and the answer of the file that it was given."""
 
+import contextlib
+import io
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 
-from npubench.backends import precision
+from ethosu.vela import vela
+
+from npubench.backends import native_log, precision
 from npubench.backends.placement import quoted
-from npubench.backends.vela.compilation import compile_file
 from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
 from npubench.finding import Finding
-from npubench.importers.vela import Compiled
+from npubench.importers.vela import Compiled, read_compiled
 from npubench.importers.vela_advice import computes_in_floats
+from npubench.models import runtime
 from npubench.models.graph.macs import node_macs
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Feed
@@ -27,6 +31,7 @@ from npubench.store.records import Check, Estimate, MemoryArea, Operator, Probe,
 
 _ACCURACY = "The accuracy is that of the same file in LiteRT's reference kernels."
 _COMPILED_ALREADY = "ethos-u"
+_REPORTS = ("--verbose-performance", "--verbose-cycle-estimate", "--show-cpu-operations")
 
 
 class VelaExamination:
@@ -36,7 +41,7 @@ class VelaExamination:
         self._dtypes = [graph.tensor(name).dtype for name in graph.outputs]
         self._ran = False
         system, outline = system_of(target), Graph(read_outline(self._file))
-        compiled = compile_file(self._file, system, scratch)
+        compiled = _compile(self._file, system, scratch)
         nodes = {name: node for node in outline.nodes for name in node.output}
 
         def shapes(name: str) -> str:
@@ -100,6 +105,20 @@ def _require_compilable(model: Path, graph: Graph) -> None:
         )
 
 
+def _compile(file: Path, system: System, scratch: Path) -> Compiled:
+    """In the worker itself, so that the worker's time limit ends the compiler too."""
+    folder, console, start = scratch / "vela", io.StringIO(), native_log.position()
+    refusal = "Vela can't compile the model: {cause}."
+    with runtime.failing_as("unsupported", refusal), contextlib.redirect_stdout(console):
+        vela.main([str(file), "--output-dir", str(folder), *system.arguments, *_REPORTS])
+    summary, layers = (
+        "".join(path.read_text(errors="replace") for path in folder.glob(pattern))
+        for pattern in ("*_summary_*.csv", "*_per-layer.csv")
+    )
+    # The reasons for a fallback are printed by native code.
+    return read_compiled(native_log.since(start) + console.getvalue(), summary, layers)
+
+
 def _estimate(target: Target, compiled: Compiled) -> Estimate:
     if any(operator.on_cpu for operator in compiled.operators):
         return Estimate(withheld=Finding("work_on_cpu"))
@@ -132,7 +151,7 @@ def _overflows(system: System, memory: tuple[MemoryArea, ...]) -> Iterator[str]:
 
 
 def probe(target: Target, scratch: Path) -> Probe:
-    compiled = compile_file(write_sample(scratch), system_of(target), scratch / "probe")
+    compiled = _compile(write_sample(scratch), system_of(target), scratch / "probe")
     if not compiled.cycles:
         raise CellError(
             "unavailable", "Vela leaves even an 8-bit ADD to the CPU. Install ethos-u-vela again."

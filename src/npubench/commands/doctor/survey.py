@@ -1,13 +1,15 @@
 """Try every backend's devices side by side, each in a worker, and sum up what came back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from npubench.analysis.fallbacks import failure_words
+from npubench.analysis.wording import catalog as wording
 from npubench.backends.catalog import BACKENDS
-from npubench.commands.doctor.assumptions import Assumption, tested
+from npubench.backends.vendor import Tried
+from npubench.console import say
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.hardware import machine
@@ -16,8 +18,8 @@ from npubench.planning import environments
 from npubench.privacy import redact_all
 from npubench.specs import HERE, Host
 from npubench.store.records import Check, Evidence, Failure, Probe, Site
-from npubench.worker.jobs import PROBE
-from npubench.worker.probe import SelfTest, SelfTestJob
+from npubench.worker.jobs import METER, SELF_TEST
+from npubench.worker.probe import SelfTest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,14 @@ class DeviceStatus:
         return " ".join([self.backend, *self.options.values()])
 
 
+@dataclass(frozen=True)
+class Assumption:
+    name: str
+    # None where this machine can't tell.
+    holds: bool | None
+    detail: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Survey:
     npu_used: bool
@@ -63,20 +73,21 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
     with Launcher() as launcher:
         site = environments.described(launcher, host, backends)
 
-        def attempt(job: SelfTestJob) -> SelfTest:
-            test, _ = launcher.run(Task(PROBE, job, timeout_s, host.python), SelfTest, host)
-            return replace(test, options=test.options or job.options or {})
+        def attempt(backend: str, options: Mapping[str, str] | None) -> SelfTest:
+            task = Task(SELF_TEST, (backend, options), timeout_s, host.python)
+            test, _ = launcher.run(task, SelfTest, host)
+            return replace(test, options=test.options or options or {})
 
         def visit(backend: str) -> list[DeviceStatus]:
-            first = attempt(SelfTestJob(backend))
+            first = attempt(backend, None)
             with ThreadPoolExecutor() as pool:
-                rest = pool.map(attempt, [SelfTestJob(backend, more) for more in first.others])
+                rest = pool.map(lambda options: attempt(backend, options), first.others)
                 return [_status(backend, site, test) for test in (first, *rest)]
 
         with ThreadPoolExecutor(min(len(backends), machine.usable_cores())) as pool:
-            statuses = [found for own in pool.map(visit, backends) for found in own]
+            statuses = [device for own in pool.map(visit, backends) for device in own]
         real = [(s.backend, s.chip) for s in statuses if s.evidence == "measured"]
-        assumptions = [a for device in real for a in tested(launcher, *device, timeout_s, host)]
+        assumptions = [a for device in real for a in _tested(launcher, *device, timeout_s, host)]
     drivers = system_drivers()
     npu_used, answer = conclude(statuses, drivers)
     return Survey(
@@ -90,30 +101,50 @@ def survey(backends: Sequence[str], timeout_s: float, host: Host = HERE) -> Surv
     )
 
 
+def _tested(
+    launcher: Launcher, name: str, chip: str | None, timeout_s: float, host: Host
+) -> Iterator[Assumption]:
+    """Run the vendor's self-tests in turn, since some are timed. Any may crash its worker."""
+    backend = BACKENDS[name]
+    if not (backend.vendor and backend.vendor.self_tests):
+        return
+    say("Found a real NPU. Testing what npubench assumes of it.")
+    yield Assumption("The chip is a known one", chip is not None, chip or "")
+    target = replace(backend.validate(None, backend.options.best), silicon=True, chip=chip)
+    for claim, test in {**backend.vendor.self_tests, "The energy meter ticks": METER}.items():
+        tried, _ = launcher.run(Task(test, target, timeout_s, host.python), Tried, host)
+        # A failure after the answer came from closing the device.
+        if tried.failure and not tried.span_unix_s:
+            yield Assumption(claim, False, redact_all(failure_words(tried.failure)))
+        else:
+            detail = wording.in_full(tried.finding) or tried.detail
+            yield Assumption(claim, tried.holds, redact_all(detail))
+
+
 def conclude(statuses: Sequence[DeviceStatus], drivers: Sequence[Driver]) -> tuple[bool, str]:
     """Whether a real NPU ran the model, and that in words."""
-    npus = [found for found in statuses if found.accelerator == "NPU"]
-    if real := [found for found in npus if found.evidence == "measured"]:
-        wrong = "".join(f" But {f.name} gave a wrong answer." for f in real if f.status != "ok")
+    npus = [device for device in statuses if device.accelerator == "NPU"]
+    if real := [device for device in npus if device.evidence == "measured"]:
+        wrong = "".join(f" But {d.name} gave a wrong answer." for d in real if d.status != "ok")
         return True, f"Yes: a real NPU ran a model, through {_names(real)}.{wrong}"
     # A provider that was named without its hardware chose for itself, and may have chosen an NPU.
     silent = [
-        found
-        for found in statuses
-        if found.silicon and found.device_ops and list(found.options) == ["provider"]
+        device
+        for device in statuses
+        if device.silicon and device.device_ops and list(device.options) == ["provider"]
     ]
     sentences = ["No." if npus else "Not by the backends that were tried."]
     if silent:
         sentences = [f"Perhaps: {_names(silent)} ran a model, but doesn't say on what hardware."]
-    sentences += [f"{f.name} used {f.stand_in}." for f in npus if f.evidence]
+    sentences += [f"{npu.name} used {npu.stand_in}." for npu in npus if npu.evidence]
     sentences += [f"The system does have one: {d.name}." for d in drivers if d.kind == "NPU"]
-    if broken := [found for found in npus if not found.evidence]:
+    if broken := [device for device in npus if not device.evidence]:
         sentences.append(f"The cause and the cure are below for {_names(broken)}.")
     return False, " ".join(sentences)
 
 
 def _names(statuses: Sequence[DeviceStatus]) -> str:
-    return ", ".join(found.name for found in statuses)
+    return ", ".join(device.name for device in statuses)
 
 
 def _status(name: str, site: Site, test: SelfTest) -> DeviceStatus:

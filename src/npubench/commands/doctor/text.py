@@ -24,8 +24,8 @@ def text(survey: Survey) -> str:
         lines += [_wrapped(words, f"  {label:<10}") for label, words in _details(device)]
     if survey.assumptions:
         lines += ["", "What npubench assumes of this chip:"]
-    for one in survey.assumptions:
-        lines.append(_wrapped(f"{one.name}. {one.detail}", f"  {_HOLDS[one.holds]:<10}"))
+    for claim in survey.assumptions:
+        lines.append(_wrapped(f"{claim.name}. {claim.detail}", f"  {_HOLDS[claim.holds]:<10}"))
     return "\n".join(lines)
 
 
