@@ -27,7 +27,7 @@ from npubench.planning.model_settings import open_dimensions, parse_pins, valida
 from npubench.specs import WorkloadSpec
 from npubench.store.keys import fingerprint
 from npubench.store.records import Check, Record
-from npubench.worker.jobs import MODEL_FILE, PLACE, PlaceJob
+from npubench.worker.jobs import MODEL_FILE, PLACE
 
 _LAYOUT_TIMEOUT_S = 60
 _WRITE_GRAPH = "npubench.worker.place:write_graph"
@@ -97,12 +97,12 @@ def place(
     backend = BACKENDS[name]
     for tensor in (tensor for tensor in graph.inputs if graph.tensor(tensor).shape is None):
         raise InputError(f"the shape of '{tensor}' is open. Give it with --dim or --shape.")
-    job = PlaceJob(spec=spec, target=backend.validate(chip, {}))
+    target = backend.validate(chip, {})
     with Launcher() as launcher:
-        check, _ = launcher.run(Task(PLACE, job, Limits().timeout_s), Check)
+        check, _ = launcher.run(Task(PLACE, (spec, target), Limits().timeout_s), Check)
     if check.failure:
         raise CellError(check.failure.status, fallbacks.failure_words(check.failure))
-    accelerator = backend.accelerator(job.target)
+    accelerator = backend.accelerator(target)
     return {
         "device": device,
         "summary": placement(accelerator or "NPU", check.device_ops, check.cpu_ops),
