@@ -48,7 +48,7 @@ def filled(study: dict) -> Path:
         "sweeps": [{"workload": "matmul", "params": {"m": 8}}],
         "devices": [{"backend": "cpu"}],
     }
-    # A run keeps the store's lock until its process ends, and the scripts below would wait for it.
+    # A run keeps the store's lock until its process ends, and the script below would wait for it.
     with ProcessPoolExecutor(1) as child:
         real = child.submit(run_until, "time", one).result().cells[0]
         plan = child.submit(run_until, "plan", study).result()
@@ -56,7 +56,7 @@ def filled(study: dict) -> Path:
         for source, target in zip(real.names, entry.names, strict=True):
             (STORE / target).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(STORE / source, STORE / target)
-    run([sys.executable, str(HOME / "scripts/write_index.py"), str(plan_file(plan.name))], Path())
+    run([sys.executable, str(HOME / "scripts/step.py"), "index", str(plan_file(plan.name))], Path())
     return plan_file(plan.name)
 
 
@@ -77,7 +77,7 @@ def main() -> None:
             )
             plan = filled(study_of(cells))
             seconds, peak = cost(
-                [sys.executable, str(HOME / "scripts/write_tables.py"), str(plan)], Path()
+                [sys.executable, str(HOME / "scripts/step.py"), "tabulate", str(plan)], Path()
             )
             print(f"{cells} cells: tabulate {seconds:.1f} s, {peak:.0f} MB", flush=True)
 

@@ -14,7 +14,7 @@ rule check:
         slots=job_needs("slots", CHECK),
     params:
         model_on_device=label(CHECK),
-        command=python("scripts/check.py {input.plan} {output.record}"),
+        command=python("scripts/step.py check {input.plan} {output.record}"),
     message:
         with_command("Check {params.model_on_device}")
     run:
@@ -39,7 +39,7 @@ rule time:
         slots=lambda wildcards: RUN.slots.total,
     params:
         rounds=lambda wildcards, output: sum(name.startswith("rounds") for name in RUN.plan.todo),
-        command=python("scripts/time_cells.py {input.plan}"),
+        command=python("scripts/step.py time {input.plan}"),
     message:
         with_command("Time the cells that have real hardware: {params.rounds} rounds to go")
     run:

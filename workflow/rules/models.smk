@@ -31,7 +31,7 @@ rule prepare:
         slots=job_needs("slots", WORKLOAD),
     params:
         workload=label(WORKLOAD),
-        command=python("scripts/prepare.py {input.plan} {output.record}"),
+        command=python("scripts/step.py prepare {input.plan} {output.record}"),
     message:
         with_command("Prepare {params.workload}")
     run:
@@ -52,7 +52,7 @@ rule build:
         slots=job_needs("slots", MODEL),
     params:
         model=label(MODEL),
-        command=python("scripts/build.py {input.plan} {output.record}"),
+        command=python("scripts/step.py build {input.plan} {output.record}"),
     message:
         with_command("Build {params.model}")
     run:

@@ -1,4 +1,4 @@
-# `update` keeps Snakemake from deleting an output before its job. The scripts replace only the files
+# `update` keeps Snakemake from deleting an output before its job. The steps replace only the files
 # that they wrote themselves, so a user's notes and edits are not lost. Since a user's file may thus
 # stand where an output belongs, only each rule's marker shows that the rule has run.
 
@@ -16,7 +16,7 @@ rule index:
     resources:
         slots=1,
     params:
-        command=python("scripts/write_index.py {input.plan}"),
+        command=python("scripts/step.py index {input.plan}"),
     message:
         with_command("Gather the records in {output.records}")
     run:
@@ -43,7 +43,7 @@ rule tabulate:
     resources:
         slots=1,
     params:
-        command=python("scripts/write_tables.py {input.plan}"),
+        command=python("scripts/step.py tabulate {input.plan}"),
     message:
         with_command("Write {output.summary} and {output.tables}")
     run:
@@ -69,7 +69,7 @@ rule plot:
     resources:
         slots=1,
     params:
-        command=python("scripts/draw_figures.py {input.plan}"),
+        command=python("scripts/step.py plot {input.plan}"),
         captions=lambda wildcards, output: Captions(output.figures),
     message:
         with_command("Draw {output.figures}")
@@ -96,7 +96,7 @@ rule report:
     resources:
         slots=1,
     params:
-        command=python("scripts/write_report.py {input.plan}"),
+        command=python("scripts/step.py report {input.plan}"),
     message:
         with_command("Write {output.html}")
     run:

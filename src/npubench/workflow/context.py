@@ -1,19 +1,19 @@
-"""What a step works with, whether a rule calls it, a command, or a user with its script."""
+"""What a step works with, whether a rule calls it, a command, or a user by hand."""
 
 import contextlib
 import shutil
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
 
 from npubench.analysis.fallbacks import failure_words
-from npubench.errors import InputError, StoppedError, in_words
+from npubench.errors import InputError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
-from npubench.planning.plan import Plan, read_plan, rule_of
+from npubench.planning.plan import Plan, rule_of
 from npubench.specs import HERE, Host
 from npubench.store.index import Entry, kind_of
 from npubench.store.records import Check, Energy, Failure, Model, Record, Round, Workload
@@ -21,7 +21,7 @@ from npubench.store.store import Store
 from npubench.worker.jobs import CheckJob
 from npubench.workflow.progress import Progress
 
-_WRITE_PLAN = "A dry run writes no plan, so run `snakemake --cores 1 --until plan` first."
+WRITE_PLAN = "A dry run writes no plan, so run `snakemake --cores 1 --until plan` first."
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Context:
         """A cell that needs the record at this path."""
         name = Path(path).as_posix().removeprefix(f"{self.store.root.as_posix()}/")
         if name not in self.plan.entry_of:
-            raise InputError(f"the plan has no {path}. {_WRITE_PLAN}")
+            raise InputError(f"the plan has no {path}. {WRITE_PLAN}")
         return self.plan.entry_of[name]
 
     def folder(self, name: str) -> Path:
@@ -133,16 +133,3 @@ def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
         parts_s=plan.settings.parts_s,
         spec=spec.outline,
     )
-
-
-def run_by_hand(main: Callable[..., None]) -> None:
-    """Run a script's `main` on the command line's arguments, the first of which is the plan."""
-    try:
-        if len(sys.argv) < 2 or not Path(sys.argv[1]).is_file():
-            raise InputError(f"the first argument must be a plan's file. {_WRITE_PLAN}")
-        plan, store = read_plan(Path(sys.argv[1])), Store()
-        store.lock()
-        with Launcher() as launcher:
-            main(Context(plan, store, launcher, Progress(plan)), *sys.argv[2:])
-    except (InputError, StoppedError, OSError) as error:
-        sys.exit(f"error: {in_words(error)}")

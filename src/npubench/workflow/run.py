@@ -5,7 +5,6 @@ rules call it when Snakemake first asks for a job's inputs, since only then is a
 """
 
 import contextlib
-import runpy
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,7 +71,7 @@ class Run:
             return
         self._launcher.scratch = self._store.scratch
         if self.snakemake.is_main_process:
-            with _ending_on_trouble():
+            with ending_on_trouble():
                 self._settle_todo()
                 if not self.snakemake.is_dry_run():
                     self._set_up()
@@ -92,17 +91,17 @@ class Run:
         freshness.start_plan(self.plan, self._store, Path(log[0]))
 
     def python(self, command: Sequence[str], log: Sequence[str]) -> None:
-        """Do what `python SCRIPT PLAN ...` does, but in this process, which has the plan loaded."""
+        """Do what the command would, but in this process, which has the plan loaded."""
         from snakemake.exceptions import WorkflowError
 
         self.begin()
         assert self._progress
-        _, script, _, *arguments = command
+        _python, _script, rule, _plan, *record = command
         context = Context(self.plan, self._store, self._launcher, self._progress)
         try:
             with context.logging_to(Path(log[0])) as logged:
                 print(*command, file=logged.log, flush=True)
-                runpy.run_path(script)["main"](logged, *arguments)
+                steps.STEPS[rule](logged, *record)
         except (InputError, StoppedError, OSError) as error:
             self._session.stop_reason = self._session.stop_reason or in_words(error)
             raise WorkflowError(in_words(error)) from None
@@ -159,7 +158,7 @@ class Run:
 def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:
     """Plan the study that Snakemake was given. Bad input ends the process with status 2."""
     snakemake, session, store = Snakemake(workflow, rules), SESSION.get(None) or Session(), Store()
-    with _ending_on_trouble():
+    with ending_on_trouble():
         document = _study_document(snakemake, config)
         if not snakemake.is_main_process:
             # A job in a process of its own, as on a cluster, must not plan by its own machine.
@@ -187,8 +186,8 @@ def _study_document(snakemake: Snakemake, config: Mapping[str, Any]) -> Document
 
 
 @contextlib.contextmanager
-def _ending_on_trouble() -> Iterator[None]:
-    """End the process with a sentence, where Snakemake would print a trace."""
+def ending_on_trouble() -> Iterator[None]:
+    """End the process with a sentence in place of a trace."""
     try:
         yield
     except (InputError, StoppedError, OSError) as error:

@@ -1,11 +1,11 @@
-"""The steps of a study. A rule does one, through its script. A command does all that it needs."""
+"""The steps of a study. A rule does one, and a command does all that it needs."""
 
 import contextlib
 import functools
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -95,10 +95,10 @@ def make_records(context: Context, slots: int, until: str = "time") -> None:
     def make(name: str) -> None:
         rule, key = rule_of(name), Path(name).parts[1].removesuffix(".json")
         with context.logging_to(logs / f"{rule}-{key}.log") as logged:
-            _UNTIMED[rule](logged, name)
+            STEPS[rule](logged, name)
 
     with ThreadPoolExecutor(slots) as threads, stopping_on_trouble(context.launcher):
-        for rule in _UNTIMED:
+        for rule in ("prepare", "build", "check"):
             names = [name for name in plan.todo if rule_of(name) == rule]
             list(threads.map(make, [name for name in names if taken(name) < slots]))
             for name in (name for name in names if taken(name) == slots):
@@ -107,9 +107,6 @@ def make_records(context: Context, slots: int, until: str = "time") -> None:
                 return
         with context.logging_to(logs / plan.name / "time.log") as logged:
             time_cells(logged)
-
-
-_UNTIMED = {"prepare": prepare, "build": build, "check": check}
 
 
 def write_index(context: Context) -> None:
@@ -134,9 +131,17 @@ def publish(context: Context, wanted: Sequence[str] = ("tables", "figures", "pag
         outputs.publish(draft, context.plan.folder)
 
 
-write_tables = functools.partial(publish, wanted=["tables"])
-draw_figures = functools.partial(publish, wanted=["figures"])
-write_report = functools.partial(publish, wanted=["pages"])
+# By the rule's name.
+STEPS: dict[str, Callable[..., None]] = {
+    "prepare": prepare,
+    "build": build,
+    "check": check,
+    "time": time_cells,
+    "index": write_index,
+    "tabulate": functools.partial(publish, wanted=["tables"]),
+    "plot": functools.partial(publish, wanted=["figures"]),
+    "report": functools.partial(publish, wanted=["pages"]),
+}
 
 
 def show(folder: Path, texts: Sequence[str]) -> None:
