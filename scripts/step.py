@@ -7,13 +7,12 @@ python scripts/step.py time|index|tabulate|plot|report PLAN
 import sys
 from pathlib import Path
 
-from npubench.errors import InputError, choose
+from npubench.errors import InputError, StoppedError, choose, in_words
 from npubench.execution.launcher import Launcher
 from npubench.planning.plan import read_plan
 from npubench.store.store import Store
 from npubench.workflow.context import WRITE_PLAN, Context
 from npubench.workflow.progress import Progress
-from npubench.workflow.run import ending_on_trouble
 from npubench.workflow.steps import STEPS
 
 
@@ -28,5 +27,7 @@ def main(rule: str = "", plan_file: str = "", *record: str) -> None:
 
 
 if __name__ == "__main__":
-    with ending_on_trouble():
+    try:
         main(*sys.argv[1:])
+    except (InputError, StoppedError, OSError) as error:
+        sys.exit(f"error: {in_words(error)}")

@@ -31,9 +31,7 @@ def bench(
     rewrite: Annotated[
         Words, repeated("--rewrite", "NAME+NAME", "Change the graph first. [default: none]")
     ] = None,
-    mode: Annotated[
-        Words, repeated("--mode", "MODE", "Each goes to the devices that have it.")
-    ] = None,
+    mode: flags.Modes = None,
     dim: flags.Dims = None,
     shape: flags.Shapes = None,
     dtype: flags.Types = None,
@@ -49,7 +47,7 @@ def bench(
     energy: Annotated[bool, typer.Option("--energy", help="Measure energy too.")] = False,
     warmup: Annotated[int | None, typer.Option(min=0, help="Untimed runs per round.")] = None,
     iterations: Annotated[int | None, typer.Option(min=1, help="Timed runs per round.")] = None,
-    rounds: Annotated[int | None, typer.Option(min=1, help="Fresh processes per cell.")] = None,
+    rounds: flags.Rounds = None,
     timeout: Annotated[float | None, typer.Option(help="Seconds for any one step.")] = None,
     compile_only: Annotated[
         bool, typer.Option("--compile-only", help="Placement and prediction, with no run.")
@@ -89,7 +87,7 @@ def bench(
     study = {
         "sweeps": [sweep | axes for sweep in sweeps],
         "devices": [
-            one | {"options": dict(BACKENDS[one["backend"]].options.best)} for one in devices
+            entry | {"options": dict(BACKENDS[entry["backend"]].options.best)} for entry in devices
         ],
         "timing": {
             "rounds": rounds or _ROUNDS,

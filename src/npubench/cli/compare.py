@@ -42,10 +42,10 @@ def compare(
             f"--must-detect is a factor, and must be above {1 + tolerance_pct / 100:g}, since "
             "--tolerance-pct counts a smaller slowdown as none."
         )
-    found = changes.compare(read_folder(a), read_folder(b), tolerance_pct, tolerance_db, aim)
-    facts = {"regressions": found.regressions, "meets_aim": found.meets_aim, **asdict(found)}
-    print(json.dumps(facts, indent=2) if as_json else text.render(found))
-    if found.regressions:
+    diff = changes.compare(read_folder(a), read_folder(b), tolerance_pct, tolerance_db, aim)
+    facts = {"regressions": diff.regressions, "meets_aim": diff.meets_aim, **asdict(diff)}
+    print(json.dumps(facts, indent=2) if as_json else text.render(diff))
+    if diff.regressions:
         raise typer.Exit(1)
-    if found.not_timed_again or (must_detect and not found.meets_aim):
+    if diff.not_timed_again or (must_detect and not diff.meets_aim):
         raise typer.Exit(3)

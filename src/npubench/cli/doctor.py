@@ -38,10 +38,10 @@ def doctor(
         raise InputError(f"--timeout must be above 0 and at most 3600 seconds, not {timeout:g}.")
     asked = backends or [backend.name for backend in working()]
     names = dict.fromkeys(choose("backend", name, BACKENDS) for name in asked)
-    found = survey(list(names), timeout, local_host(python))
-    facts = json.dumps(asdict(found), indent=2)
-    print(facts if as_json else text(found))
-    if found.assumptions and not as_json:
+    report = survey(list(names), timeout, local_host(python))
+    facts = json.dumps(asdict(report), indent=2)
+    print(facts if as_json else text(report))
+    if report.assumptions and not as_json:
         path = Path(time.strftime("npubench-doctor-%Y%m%d-%H%M%S.json"))
         with path.open("x", encoding="utf-8") as file:
             file.write(facts)

@@ -31,7 +31,6 @@ def export(
 
     Name the file after the machine: `merge` puts that name before each device's.
     """
-    # Imported here, so that the other commands and --help start without them.
     from npubench.commands import export as exporting
 
     studies = sorted(path.parent for path in RESULTS.glob("*/.run"))
@@ -55,7 +54,6 @@ def merge(
     ] = None,
 ) -> None:
     """Make one report from several machines' files. Nothing is run, and no runtime is needed."""
-    # Imported here, so that the other commands and --help start without them.
     from npubench.commands import merge as merging
     from npubench.commands.export import read_export
 

@@ -53,6 +53,8 @@ MinScore = Annotated[float | None, typer.Option(help="Gate on that measure too."
 MaxSamples = Annotated[
     int | None, typer.Option(min=1, help="Use only this many test samples. [default: all]")
 ]
+Modes = Annotated[Words, repeated("--mode", "MODE", "Each goes to the devices that have it.")]
+Rounds = Annotated[int | None, typer.Option(min=1, help="Fresh processes per cell.")]
 Name = Annotated[str | None, typer.Option("--name", help="The folder under results/.")]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try stored failures again.")]
 
@@ -63,13 +65,13 @@ def listed(values: Words) -> list[str]:
 
 
 def pairs(flag: str, values: Words, separators: str = ",") -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    by_name: dict[str, list[str]] = {}
     for value in values or ():
         name, _, items = value.rpartition("=")
         if not name or not items:
             raise InputError(f"{flag} takes NAME=VALUE, not '{value}'.")
-        found.setdefault(name, []).extend(re.split(f"[{separators}]", items))
-    return found
+        by_name.setdefault(name, []).extend(re.split(f"[{separators}]", items))
+    return by_name
 
 
 def edits(shapes: Words, types: Words, outputs: Words, pins: Words) -> dict[str, Any]:
@@ -100,20 +102,20 @@ def device(text: str) -> tuple[str, str | None]:
 
 
 def devices(names: list[str], modes: list[str], threads: list[str]) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = []
+    entries: list[dict[str, Any]] = []
     for name in dict.fromkeys(names):
         backend, chip = device(name)
-        found.append({"name": name, "backend": backend, "chip": chip, "modes": []})
+        entries.append({"name": name, "backend": backend, "chip": chip, "modes": []})
     for mode in [*modes, *(f"threads_{count}" for count in threads)]:
         errors = []
-        for one in found:
+        for entry in entries:
             try:
-                one["modes"].append(BACKENDS[one["backend"]].modes.validate(mode))
+                entry["modes"].append(BACKENDS[entry["backend"]].modes.validate(mode))
             except InputError as error:
-                errors.append(f"{one['backend']}: {error}")
-        if len(errors) == len(found):
+                errors.append(f"{entry['backend']}: {error}")
+        if len(errors) == len(entries):
             raise InputError(" ".join(errors))
-    return found
+    return entries
 
 
 def is_workload(model: str) -> bool:
@@ -140,13 +142,13 @@ def sweeps(
         "inputs": inputs,
         "calibration": calibration,
     }
-    found = [
+    made = [
         {key: names, **common}
         for key, names in (("workload", generated), ("model", files))
         if names
     ]
-    found[-1] |= for_files
-    return found
+    made[-1] |= for_files
+    return made
 
 
 def folder_name(command: str, models: list[str]) -> str:

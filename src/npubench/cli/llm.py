@@ -39,9 +39,7 @@ def llm(
     scheme: Annotated[
         Words, repeated("--scheme", "SCHEME", "[default: each device's best in 8 and 4 bits]")
     ] = None,
-    mode: Annotated[
-        Words, repeated("--mode", "MODE", "Each goes to the devices that have it.")
-    ] = None,
+    mode: flags.Modes = None,
     layers: Annotated[
         int | None,
         typer.Option(min=1, help="Build only so many. [default: all, if the memory holds them]"),
@@ -59,7 +57,7 @@ def llm(
     ] = False,
     min_snr_db: Annotated[float, typer.Option(help="The gate on the logits.")] = _MIN_SNR_DB,
     min_top1_agreement: flags.MinTop1 = None,
-    rounds: Annotated[int | None, typer.Option(min=1, help="Fresh processes per cell.")] = None,
+    rounds: flags.Rounds = None,
     timeout: Annotated[float, typer.Option(help="Seconds for any one step.")] = _TIMEOUT_S,
     name: flags.Name = None,
     retry_failed: flags.RetryFailed = False,
@@ -84,9 +82,9 @@ def llm(
         "calibration": calibration,
     }
     by_schemes: dict[tuple[str, ...], list[str]] = {}
-    for one in devices:
-        schemes = listed(scheme) or _usual_schemes(one, predict_only)
-        by_schemes.setdefault(tuple(schemes), []).append(one["name"])
+    for entry in devices:
+        schemes = listed(scheme) or _usual_schemes(entry, predict_only)
+        by_schemes.setdefault(tuple(schemes), []).append(entry["name"])
     study = {
         "sweeps": [common | {"schemes": list(s), "devices": own} for s, own in by_schemes.items()],
         "devices": devices,

@@ -52,7 +52,7 @@ def plan(
     from npubench.config.document import layered, read_document
     from npubench.execution.launcher import Launcher
     from npubench.planning.cost import preview
-    from npubench.planning.offline import plan_offline
+    from npubench.planning.planner import plan_offline
     from npubench.store.store import Store
     from npubench.workflow.todo import find_todo
 

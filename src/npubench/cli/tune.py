@@ -83,15 +83,14 @@ def tune(
         raise InputError("tune takes one model, with one value of each dimension.")
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
     plain, twin = ("as_is", "fp32") if "model" in base else ("fp32", "as_is")
-    every = [one for one in dict.fromkeys([plain, *LIKELY_SCHEMES, *SCHEMES]) if one != twin]
-    forms = (
-        WORKLOADS[model.lower()].forms if "workload" in base and model.lower() in WORKLOADS else {}
-    )
+    every = [word for word in dict.fromkeys([plain, *LIKELY_SCHEMES, *SCHEMES]) if word != twin]
+    generator = WORKLOADS.get(model.lower()) if "workload" in base else None
+    forms = generator.forms if generator else {}
     fixed = {given.lower() for given in base.get("params", ())}
     known = BACKENDS[backend].modes
     modes = [*map(known.validate, listed(mode))] or known.names[: known.tuned]
     space = Space(
-        schemes=[choose("scheme", one, SCHEMES) for one in listed(scheme)] or every,
+        schemes=[choose("scheme", word, SCHEMES) for word in listed(scheme)] or every,
         # An emulator has no modes.
         modes=modes if plan.cells[0].cell.mode else modes[:1],
         forms={key: form for key, form in forms.items() if key not in fixed},
@@ -99,7 +98,7 @@ def tune(
         # A generator's forms are its rewrites.
         rewrites=() if forms else REWRITES,
         mixable=() if scheme else LIKELY_SCHEMES[:2],
-        allowed=[choose("change", one, ALLOWANCES) for one in listed(allow)],
+        allowed=[choose("change", word, ALLOWANCES) for word in listed(allow)],
     )
     folder = folders.for_search(name or flags.folder_name("tune", [model]), start, exact=bool(name))
     # The probe, which the search then need not repeat.

@@ -111,10 +111,9 @@ def _validated(listed: Index) -> Index:
         cell = entry.cell
         if len(set(entry.rounds)) < len(entry.rounds):
             raise InputError("a cell in it lists one round twice, which no export does.")
-        schemes = [cell.scheme] if cell.definition else SCHEMES
         if cell.definition and not cell.definition.function:
             require_possible(cell.definition)
-        if cell.scheme not in schemes:
+        if not cell.definition and cell.scheme not in SCHEMES:
             raise InputError(
                 f"it uses {cell.scheme[:40]!r}, which this npubench lacks. Upgrade it."
             )

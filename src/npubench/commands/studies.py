@@ -4,8 +4,10 @@ Snakemake's start takes longer than a small study's jobs. The folder is left as 
 leave it, so `npubench run` finds its study.yaml up to date.
 """
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from npubench.config.document import from_values, without_empty
@@ -38,6 +40,8 @@ def run_study(study: Study, launcher: Launcher, texts: Sequence[str]) -> int:
 def planned(study: Study, launcher: Launcher) -> Context:
     """The store stays locked for as long as this context lives. It prints no progress."""
     store = Store()
+    # Until the lock is ours, another command may empty the store's scratch folder.
+    launcher.scratch = Path(tempfile.gettempdir())
     plan = make_plan(from_values(without_empty(dict(study))), store, launcher)
     freshness.require_own_folder(plan.folder)
     store.lock()

@@ -14,6 +14,7 @@ from npubench.errors import InputError, unknown
 from npubench.models.decoder.config import CONFIG_FILE, is_quantized, read_decoder
 from npubench.models.decoder.known import ARCHITECTURES
 from npubench.paths import HUB_PREFIX
+from npubench.planning.hub import Repository
 from npubench.specs import Decoder
 
 WEIGHTS_FILE, TOKENIZER_FILE = "model.safetensors", "tokenizer.json"
@@ -58,8 +59,6 @@ def find(text: str, beside: Path | None) -> Checkpoint:
 
 
 def _on_hub(address: str) -> Checkpoint:
-    from npubench.planning.hub import Repository
-
     repository = Repository.at(address)
     config = repository.fetch(CONFIG_FILE)
     pinned = replace(repository, revision=config.parent.name)
@@ -115,8 +114,8 @@ def weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
             f"{checkpoint.name} is already quantized: its config has a quantization_config. "
             f"Give the float model. {_OR_SEEDED}"
         )
-    if found := _safetensors(checkpoint, names):
-        return found
+    if files := _safetensors(checkpoint, names):
+        return files
     has = f"has {weights[0]}, but" if weights else "has"
     raise InputError(
         f"{checkpoint.name} {has} no {WEIGHTS_FILE} or its shards beside the config. Only those "
@@ -152,8 +151,8 @@ def _listed(index: Path) -> list[str]:
 
 def tokenizer_file(checkpoint: Checkpoint) -> Path | None:
     """None only if the model has no tokenizer in any form."""
-    if found := checkpoint.fetch(TOKENIZER_FILE):
-        return found
+    if file := checkpoint.fetch(TOKENIZER_FILE):
+        return file
     names = checkpoint.names()
     for name in (name for name in (TOKENIZER_FILE, *_OTHER_TOKENIZERS) if name in names):
         raise InputError(

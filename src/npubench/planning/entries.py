@@ -103,7 +103,7 @@ class Entries:
 
 
 def _op_types(spec: WorkloadSpec) -> Sequence[str]:
-    """Those of a user's model file."""
+    """The types of the operators in a user's model file."""
     if spec.file is None or spec.kind is not SINGLE_RUN:
         return ()
     # Imported here, so that a run doesn't wait for onnx to load.

@@ -1,5 +1,6 @@
 """From a study file to its plan: the cells, and the names of their records in the store."""
 
+import contextlib
 import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,8 +11,8 @@ from npubench.config.schema import parse_config
 from npubench.errors import choose
 from npubench.execution.launcher import Launcher
 from npubench.hardware import machine
-from npubench.paths import study_folder
-from npubench.planning import aliases, ceilings, report_settings
+from npubench.paths import HUB_PREFIX, study_folder
+from npubench.planning import aliases, ceilings, checkpoints, hub, report_settings, sources
 from npubench.planning.contents import Files
 from npubench.planning.entries import Entries
 from npubench.planning.environments import Environments
@@ -79,8 +80,33 @@ def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str
     )
 
 
+def plan_offline(document: Document, store: Store, launcher: Launcher, cluster: str = "") -> Plan:
+    """Download nothing, for a dry run and whatever else only looks at a study.
+
+    A cell's keys hash its files. So if any is missing, the plan has `downloads` and no cells.
+    """
+    with hub.from_cache_only() as missing:
+        with contextlib.suppress(hub.NotCachedError):
+            return make_plan(document, store, launcher, cluster)
+        config = parse_config(document)
+        # Planning stopped at the first.
+        for sweep in config.sweeps:
+            for text in (*(sweep.model or ()), *(sweep.llm or ()), sweep.reference or ""):
+                with contextlib.suppress(hub.NotCachedError):
+                    if text.startswith(HUB_PREFIX):
+                        (checkpoints.find if sweep.llm else sources.find_models)(text, None)
+    return Plan(
+        name=study_name(document),
+        config=config.model_dump(exclude_none=True),
+        machine={},
+        versions={},
+        cells=[],
+        downloads=list(dict.fromkeys(missing)),
+    )
+
+
 def _versions(used: Iterable[Device], environments: Environments) -> dict[str, str | None]:
-    """Those of a device with its own Python go by its name."""
+    """The packages' versions. Those of a device with its own Python go by its name."""
     versions: dict[str, str | None] = {"python": platform.python_version()}
     versions |= {name: machine.version(name) for name in ("npubench", *_BUILD_PACKAGES)}
     for device in {(d.family, d.host, d.target.backend): d for d in used}.values():

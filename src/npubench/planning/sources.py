@@ -11,6 +11,7 @@ from npubench.config import limits
 from npubench.errors import InputError, unknown
 from npubench.models.formats import ONNX, ORT, TFLITE, of_file
 from npubench.paths import HUB_PREFIX, STORE
+from npubench.planning import hub
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,7 @@ class Source:
 def find_models(pattern: str, beside: Path | None, *, tflite: bool = True) -> list[Source]:
     """Without `tflite`, such files are found only where there is no ONNX model."""
     if pattern.startswith(HUB_PREFIX):
-        from npubench.planning.hub import download
-
-        path, name, revision = download(pattern.removeprefix(HUB_PREFIX))
+        path, name, revision = hub.download(pattern.removeprefix(HUB_PREFIX))
         return [Source(path, True, name, revision)]
     models = find_files(pattern, beside, (ONNX.suffix, ORT.suffix, TFLITE.suffix))
     # ONNX Runtime's converter leaves its .ort file beside the model that it was made from.

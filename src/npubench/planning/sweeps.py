@@ -16,7 +16,6 @@ from npubench.kinds import KINDS
 from npubench.planning import sources
 from npubench.planning.contents import Files
 from npubench.planning.devices import Variant, by_name, variants
-from npubench.planning.ladder import unrolled
 from npubench.planning.schemes import Named, known_schemes, schemes_of
 from npubench.planning.user_function import file_names
 from npubench.specs import Value, WorkloadSpec
@@ -39,7 +38,7 @@ class Axes:
     document: Document
     key: Key
     # Set for a ladder's step.
-    label: str | None
+    label: str | None = None
     workloads: list[Expanded] = field(default_factory=list)
     schemes: list[Named] = field(default_factory=list)
     scenarios: list[str] = field(default_factory=list)
@@ -81,7 +80,7 @@ class Axes:
 def expand_sweeps(config: Config, document: Document, files: Files) -> list[Axes]:
     """Raises InputError."""
     devices, schemes = by_name(config, document), known_schemes(config, document)
-    sweeps = [Axes(sweep, document, key, label) for sweep, key, label in unrolled(config)]
+    sweeps = list(_unrolled(config, document))
     functions = file_names((axes.sweep for axes in sweeps), document.file)
     for axes in sweeps:
         sweep, keys = axes.sweep, [key for kind in KINDS for key in kind.sweep_keys]
@@ -109,6 +108,27 @@ def expand_sweeps(config: Config, document: Document, files: Files) -> list[Axes
             message = "a step must be one cell: one size, scheme, device, chip, mode and scenario."
             raise document.error(axes.key, message)
     return sweeps
+
+
+def _unrolled(config: Config, document: Document) -> Iterator[Axes]:
+    """Each step of a ladder becomes a sweep of its own, which keeps the earlier steps' changes."""
+    for index, sweep in enumerate(config.sweeps):
+        # The study's own switches hold for each sweep that may have them.
+        for key in ("compile_only", "predict_only"):
+            if getattr(config, key) and key not in sweep.kind.refused_keys:
+                sweep = sweep.model_copy(update={key: True})
+        if sweep.ladder is None:
+            yield Axes(sweep, document, ("sweeps", index))
+        for number, step in enumerate(sweep.ladder or ()):
+            changes = {
+                "params": sweep.params | {name: [value] for name, value in step.params.items()},
+                "options": sweep.options | {name: [value] for name, value in step.options.items()},
+                "schemes": [step.scheme] if step.scheme else sweep.schemes,
+                "rewrites": [step.rewrites] if step.rewrites else sweep.rewrites,
+                "modes": [step.mode] if step.mode else sweep.modes,
+            }
+            sweep = sweep.model_copy(update=changes)
+            yield Axes(sweep, document, ("sweeps", index, "ladder", number), step.label)
 
 
 def _scenarios(sweep: Sweep) -> list[str]:

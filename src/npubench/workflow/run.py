@@ -20,9 +20,8 @@ from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.children import STOPPED
 from npubench.execution.launcher import Launcher
 from npubench.planning import cost
-from npubench.planning.offline import plan_offline
 from npubench.planning.plan import Plan, plan_file, read_plan, rule_of
-from npubench.planning.planner import make_plan, study_name
+from npubench.planning.planner import make_plan, plan_offline, study_name
 from npubench.store.store import Store
 from npubench.workflow import freshness, retiming, slots, steps, todo
 from npubench.workflow.adapter import Snakemake
@@ -71,7 +70,7 @@ class Run:
             return
         self._launcher.scratch = self._store.scratch
         if self.snakemake.is_main_process:
-            with ending_on_trouble():
+            with _ending_on_trouble():
                 self._settle_todo()
                 if not self.snakemake.is_dry_run():
                     self._set_up()
@@ -158,7 +157,7 @@ class Run:
 def start(workflow: Any, config: Mapping[str, Any], rules: Any) -> Run:
     """Plan the study that Snakemake was given. Bad input ends the process with status 2."""
     snakemake, session, store = Snakemake(workflow, rules), SESSION.get(None) or Session(), Store()
-    with ending_on_trouble():
+    with _ending_on_trouble():
         document = _study_document(snakemake, config)
         if not snakemake.is_main_process:
             # A job in a process of its own, as on a cluster, must not plan by its own machine.
@@ -186,8 +185,8 @@ def _study_document(snakemake: Snakemake, config: Mapping[str, Any]) -> Document
 
 
 @contextlib.contextmanager
-def ending_on_trouble() -> Iterator[None]:
-    """End the process with a sentence in place of a trace."""
+def _ending_on_trouble() -> Iterator[None]:
+    """End the process with a sentence, where Snakemake would print a trace."""
     try:
         yield
     except (InputError, StoppedError, OSError) as error:

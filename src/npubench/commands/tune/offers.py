@@ -41,9 +41,7 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
             shorter = replace(winner, params={**winner.params, name: str(needed)})
             yield Offer("The length that the test inputs need", f"--dim {name}={needed}", shorter)
     if "split_outputs" in space.rewrites and not space.allows("split_outputs"):
-        wrong = (
-            one for one, seen in search.seen.items() if "split_outputs" in seen.rewrites_for_error
-        )
+        wrong = (c for c, seen in search.seen.items() if "split_outputs" in seen.rewrites_for_error)
         if spoiled := next(wrong, None):
             split = winner.in_scheme(spoiled.scheme).with_rewrite("split_outputs")
             what = f"An output in parts, which lets {spoiled.scheme} be right"
@@ -63,5 +61,5 @@ def _lengths(job: CheckJob, tile: int) -> tuple[int, int] | None:
     for arrays in tensors.load_all(job.workload_folder, "inputs"):
         feed = dict(zip(graph.inputs, arrays, strict=True))
         shown += [mask.shows(feed[name]) for name, mask in known.items() if feed[name].ndim]
-    longest = max((int(one.nonzero()[-1].max(initial=0)) + 1 for one in shown), default=0)
+    longest = max((int(visible.nonzero()[-1].max(initial=0)) + 1 for visible in shown), default=0)
     return (shown[0].shape[-1], tile * math.ceil(longest / tile)) if shown else None

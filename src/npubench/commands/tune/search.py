@@ -31,12 +31,11 @@ class Search:
         seen, may_win = self.seen, filter(self._may_win, self.seen)
         # Among equals, one that has run comes first, and then the more accurate.
         usable = sorted(may_win, key=lambda c: (not seen[c].ran, -(seen[c].snr_db or 0)))
-        return ranked({candidate: self._contender(candidate) for candidate in usable}, MARGIN_PCT)
+        return ranked({c: self._contender(seen[c], c.changes) for c in usable}, MARGIN_PCT)
 
     def gains(self, before: Seen, after: Seen) -> bool:
         """Whether the difference is large enough to trust."""
-        new, old = (Contender(ms=seen.ms, measured=self._measured) for seen in (after, before))
-        return beats(new, old, MARGIN_PCT)
+        return beats(self._contender(after), self._contender(before), MARGIN_PCT)
 
     def batches(self, size: int) -> Iterator[list[Candidate]]:
         """It ends when no move from the best set-up is left to try."""
@@ -57,22 +56,18 @@ class Search:
 
     def ruled_out(self) -> list[str]:
         """The schemes that are not worth a try, because a finer one is wrong."""
-        tried, wrong = {one.scheme for one in self.seen}, self._wrong_schemes()
+        tried, wrong = {candidate.scheme for candidate in self.seen}, self._wrong_schemes()
         untried = (scheme for scheme in self.space.schemes if scheme not in tried)
-        return [one for one in untried if any(is_no_finer(one, other) for other in wrong)]
+        return [scheme for scheme in untried if any(is_no_finer(scheme, other) for other in wrong)]
 
     def lineage(self, last: Candidate) -> list[Candidate]:
         """From the start, each set-up that led to this one."""
         return [*self.lineage(self.parents[last]), last] if last in self.parents else [last]
 
-    def _contender(self, candidate: Candidate) -> Contender:
+    def _contender(self, seen: Seen, changes: int = 0) -> Contender:
         """Each counts as checked, since none wins before it has run."""
-        seen = self.seen[candidate]
         return Contender(
-            ms=seen.ms,
-            measured=self._measured,
-            falls_back=seen.falls_back,
-            changes=candidate.changes,
+            ms=seen.ms, measured=self._measured, falls_back=seen.falls_back, changes=changes
         )
 
     def _best(self) -> Candidate:
@@ -103,13 +98,11 @@ class Search:
 
     def _untried_cures(self) -> Iterator[tuple[Candidate, Candidate]]:
         placed = any(not seen.fault and not seen.falls_back for seen in self.seen.values())
-        for one, seen in self.seen.items():
-            for name in filter(
-                self.space.allows,
-                (*(() if placed else seen.rewrites_for_fallback), *seen.rewrites_for_error),
-            ):
-                if (cured := one.with_rewrite(name)) not in self.seen:
-                    yield one, cured
+        for candidate, seen in self.seen.items():
+            for_fallback = () if placed else seen.rewrites_for_fallback
+            for name in filter(self.space.allows, (*for_fallback, *seen.rewrites_for_error)):
+                if (cured := candidate.with_rewrite(name)) not in self.seen:
+                    yield candidate, cured
 
     def _moves(self, axis: str) -> Mapping[str, Candidate]:
         best = self._best()
@@ -134,20 +127,20 @@ class Search:
 
     def _wrong_schemes(self) -> set[str]:
         """Those that missed the gate, and have met it in no form."""
-        plain = [one for one in self.seen if not one.mixed]
-        wrong = {one.scheme for one in plain if self.seen[one].fault == "wrong"}
-        return wrong - {one.scheme for one in plain if self._may_win(one)}
+        plain = [candidate for candidate in self.seen if not candidate.mixed]
+        wrong = {candidate.scheme for candidate in plain if self.seen[candidate].fault == "wrong"}
+        return wrong - {candidate.scheme for candidate in plain if self._may_win(candidate)}
 
-    def _may_win(self, one: Candidate) -> bool:
+    def _may_win(self, candidate: Candidate) -> bool:
         """It is taken to fail a test that it has not had, where its like has failed that."""
-        own = self.seen[one]
+        own, form = self.seen[candidate], (candidate.rewrites, candidate.params)
         if own.fault or own.held_out:
             return not own.fault
         return not any(
             seen.fault
-            and (other.scheme, other.mixed) == (one.scheme, one.mixed)
-            and not set(seen.rewrites_for_error) & set(one.rewrites)
-            and (seen.by_scheme or (other.rewrites, other.params) == (one.rewrites, one.params))
+            and (other.scheme, other.mixed) == (candidate.scheme, candidate.mixed)
+            and not set(seen.rewrites_for_error) & set(candidate.rewrites)
+            and (seen.by_scheme or (other.rewrites, other.params) == form)
             for other, seen in self.seen.items()
             if seen.finalist and (seen.held_out or not own.ran)
         )

@@ -43,14 +43,15 @@ class Candidate:
 
     @property
     def scheme_name(self) -> str:
-        return self.scheme + "_mixed" * self.mixed + "_io" * self.integer_edges
+        name = f"{self.scheme}_mixed" if self.mixed else self.scheme
+        return f"{name}_io" if self.integer_edges else name
 
     def in_scheme(self, scheme: str, *, mixed: bool = False) -> "Candidate":
         return replace(self, scheme=scheme, mixed=mixed, integer_edges=False)
 
     def with_rewrite(self, name: str) -> "Candidate":
         """It replaces any that is the same function with other settings."""
-        kept = (one for one in self.rewrites if REWRITES[one].function != REWRITES[name].function)
+        kept = (old for old in self.rewrites if REWRITES[old].function != REWRITES[name].function)
         return replace(self, rewrites=in_order([*kept, name]))
 
     def sweep(self, base: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,38 +63,23 @@ class Candidate:
 
 def definitions(candidates: Iterable[Candidate]) -> list[dict[str, str]]:
     """A study's `schemes`, for those that are no presets."""
-    found = {
-        one.scheme_name: {"name": one.scheme_name, "base": one.scheme}
-        | ({"wider": AUTO} if one.mixed else {})
-        | ({"edges": "integer"} if one.integer_edges else {})
-        for one in candidates
-        if one.scheme_name not in SCHEMES
-    }
-    return list(found.values())
-
-
-def described(before: Candidate, after: Candidate, backend: Backend) -> str:
-    """What differs, in a study's own words."""
-    words = [f"scheme {after.scheme_name}"] if after.scheme_name != before.scheme_name else []
-    words += [f"rewrite {name}" for name in after.rewrites if name not in before.rewrites]
-    if dropped := [name for name in before.rewrites if name not in after.rewrites]:
-        words.append(f"without {'+'.join(dropped)}")
-    old, new = ({"mode": one.mode, **one.params, **one.options} for one in (before, after))
-    words += [
-        backend.options.in_words(name, new.get(name, "default"))
-        for name in old | new
-        if old.get(name) != new.get(name)
+    by_name = {candidate.scheme_name: candidate for candidate in candidates}
+    return [
+        {"name": name, "base": candidate.scheme}
+        | ({"wider": AUTO} if candidate.mixed else {})
+        | ({"edges": "integer"} if candidate.integer_edges else {})
+        for name, candidate in by_name.items()
+        if name not in SCHEMES
     ]
-    return ", ".join(words)
 
 
 def is_no_finer(scheme: str, other: str) -> bool:
     """Whether the first can't be expected to be more accurate than the second."""
-    one, two = SCHEMES[scheme], SCHEMES[other]
-    if one.activations not in INTEGERS or two.activations not in INTEGERS:
+    first, second = SCHEMES[scheme], SCHEMES[other]
+    if first.activations not in INTEGERS or second.activations not in INTEGERS:
         return False
-    weights = [(bits(each.weights), each.per_channel) for each in (one, two)]
-    return bits(one.activations) <= bits(two.activations) and weights[0] <= weights[1]
+    weights = [(bits(each.weights), each.per_channel) for each in (first, second)]
+    return bits(first.activations) <= bits(second.activations) and weights[0] <= weights[1]
 
 
 def with_integer_edges(best: Candidate) -> Candidate | None:
@@ -119,8 +105,8 @@ class Space:
 
     def in_float(self) -> "Space":
         """The same with no scheme that quantizes. The likeliest of those are withheld."""
-        floats = [one for one in self.schemes if not quantizes(SCHEMES[one])]
-        others = [one for one in self.schemes if one not in floats]
+        floats = [scheme for scheme in self.schemes if not quantizes(SCHEMES[scheme])]
+        others = [scheme for scheme in self.schemes if scheme not in floats]
         return replace(self, schemes=floats or ["as_is"], mixable=(), withheld=others[:2])
 
     @property
@@ -145,6 +131,23 @@ class Space:
     def allows(self, rewrite: str) -> bool:
         return rewrite in self.rewrites and (rewrite not in ALLOWANCES or rewrite in self.allowed)
 
+    def name(self, candidate: Candidate) -> str:
+        return self.difference(self.start, candidate) or candidate.scheme
+
+    def difference(self, before: Candidate, after: Candidate) -> str:
+        """In a study's own words."""
+        words = [f"scheme {after.scheme_name}"] if after.scheme_name != before.scheme_name else []
+        words += [f"rewrite {name}" for name in after.rewrites if name not in before.rewrites]
+        if dropped := [name for name in before.rewrites if name not in after.rewrites]:
+            words.append(f"without {'+'.join(dropped)}")
+        old, new = ({"mode": side.mode, **side.params, **side.options} for side in (before, after))
+        words += [
+            self.backend.options.in_words(name, new.get(name, "default"))
+            for name in old | new
+            if old.get(name) != new.get(name)
+        ]
+        return ", ".join(words)
+
     def moves(self, axis: str, best: Candidate) -> dict[str, Candidate]:
         """`best` with each value of one axis. A default is written by leaving it out."""
         match axis:
@@ -156,7 +159,7 @@ class Space:
                 integer = with_integer_edges(best) if INTEGER_EDGES in self.allowed else None
                 return {"integer": integer} if integer else {}
             case "rewrite":
-                names = (name for name, one in REWRITES.items() if one.speeds and self.allows(name))
+                names = (name for name in REWRITES if REWRITES[name].speeds and self.allows(name))
                 return {name: _toggled(best, name) for name in names}
             case "mode":
                 return {mode: replace(best, mode=mode) for mode in self.modes}
@@ -171,7 +174,7 @@ class Space:
 def _toggled(best: Candidate, name: str) -> Candidate:
     if name not in best.rewrites:
         return best.with_rewrite(name)
-    return replace(best, rewrites=tuple(one for one in best.rewrites if one != name))
+    return replace(best, rewrites=tuple(other for other in best.rewrites if other != name))
 
 
 def _choices(

@@ -15,7 +15,7 @@ from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
 from npubench.planning.plan import Plan
 from npubench.store.index import study_of
-from npubench.store.records import Model, Record
+from npubench.store.records import Model
 from npubench.store.results import Result
 from npubench.store.store import Store
 from npubench.worker.jobs import SCORE, CheckJob
@@ -35,6 +35,8 @@ class Trial:
     results: Mapping[Candidate, Result]
     contenders: Mapping[Candidate, Contender]
     written: Future[None] | None
+    # It stays locked while the trial lives, so that no other command clears its files away.
+    store: Store
 
     @property
     def report(self) -> str:
@@ -50,7 +52,7 @@ class Trial:
 
     def job(self, candidate: Candidate) -> CheckJob:
         (position, *_) = self.plan.by_sweep[list(self.results).index(candidate)]
-        return check_job(self.plan, Store(), self.plan.cells[position])
+        return check_job(self.plan, self.store, self.plan.cells[position])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,10 +75,10 @@ class Trials:
     def study(self, candidates: Mapping[Candidate, bool]) -> dict[str, Any]:
         """Each candidate comes with whether to run it. The others are only compiled."""
         sweeps = [
-            one.sweep(self.base)
+            candidate.sweep(self.base)
             | ({} if runs else {"compile_only": True})
-            | ({"split": "held_out"} if one in self.held_out else {})
-            for one, runs in candidates.items()
+            | ({"split": "held_out"} if candidate in self.held_out else {})
+            for candidate, runs in candidates.items()
         ]
         return {
             "name": self.name,
@@ -95,31 +97,32 @@ class Trials:
         context = studies.planned(study, self.launcher)
         if not until:
             context = studies.open_folder(context, study)
-        plan, written = context.plan, None
+        plan, store, written = context.plan, context.store, None
         steps.make_records(context, slots.usual_total(), until or "time")
         if not until:
             written = self.background.submit(studies.write_outputs, context)
             if self.measured:
                 # Nothing may run beside the rounds that follow.
                 written.result()
-        stored = study_of(plan.stored_index(Store()), _stored_or_empty)
+        stored = study_of(plan.stored_index(store), lambda n, kind: store.recall(n, kind) or kind())
         # Candidates may share a cell, as those that differ in their mode do on an emulator.
-        places = {one: own[0] for one, own in zip(candidates, plan.by_sweep, strict=True)}
-        results = {one: stored.results[place] for one, place in places.items()}
-        contenders = contenders_of(stored)
-        return Trial(plan, results, {c: contenders[place] for c, place in places.items()}, written)
+        places = {c: own[0] for c, own in zip(candidates, plan.by_sweep, strict=True)}
+        results = {candidate: stored.results[place] for candidate, place in places.items()}
+        by_place = contenders_of(stored)
+        contenders = {candidate: by_place[place] for candidate, place in places.items()}
+        return Trial(plan, results, contenders, written, store)
 
     def screen(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         """Run each on the CPU, and compile those that are right there. Real hardware times them."""
-        found = self.faults_on_cpu(candidates)
-        left = [one for one in candidates if one not in found]
-        return found | (self.judge(left, runs=self.measured) if left else {})
+        faults = self.faults_on_cpu(candidates)
+        left = [candidate for candidate in candidates if candidate not in faults]
+        return faults | (self.judge(left, runs=self.measured) if left else {})
 
     def faults_on_cpu(self, candidates: Sequence[Candidate]) -> dict[Candidate, Seen]:
         built = self.run(dict.fromkeys(candidates, True), "build")
         gate = built.plan.settings.gate
-        faults = {one: evidence.of_model(self._scored(built, one), gate) for one in candidates}
-        return {one: seen for one, seen in faults.items() if seen}
+        faults = {c: evidence.of_model(self._scored(built, c), gate) for c in candidates}
+        return {candidate: seen for candidate, seen in faults.items() if seen}
 
     def judge(self, candidates: Sequence[Candidate], *, runs: bool) -> dict[Candidate, Seen]:
         trial = self.run(dict.fromkeys(candidates, runs), "time" if self.measured else "check")
@@ -128,15 +131,10 @@ class Trials:
     def _scored(self, built: Trial, candidate: Candidate) -> Result:
         """With the study's own measure of a converted model, if there is a gate on that."""
         result, settings = built.results[candidate], built.plan.settings
-        if settings.gate.min_score is None or not (
-            result.model.converted and result.model.accuracy
-        ):
+        can_be_scored = result.model.converted and result.model.accuracy
+        if settings.gate.min_score is None or not can_be_scored:
             return result
         task = Task(SCORE, built.job(candidate), settings.limits.timeout_s)
         model, _ = self.launcher.run(task, Model)
         # The check reports a function that fails.
         return result if model.failure else replace(result, model=model)
-
-
-def _stored_or_empty(name: str, kind: type[Record]) -> Record:
-    return Store().recall(name, kind) or kind()

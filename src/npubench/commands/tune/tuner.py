@@ -12,7 +12,7 @@ from npubench.commands.tune import evidence, verdict
 from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.offers import Offer, offers
 from npubench.commands.tune.search import MARGIN_PCT, Search
-from npubench.commands.tune.space import Candidate, Space, described
+from npubench.commands.tune.space import Candidate, Space
 from npubench.commands.tune.trial import Trial, Trials
 from npubench.commands.tune.winner import write_winner
 from npubench.console import say
@@ -66,13 +66,13 @@ class Tuner:
         # For the comparison. In float it may take the emulator far longer than the winner did.
         elif not (first.finalist or first.fault) and self._in_time(_SLOWER_IN_FLOAT):
             self._tell(self._trials.judge([start], runs=True))
-        tested = [one for one, seen in search.seen.items() if seen.held_out]
+        tested = [candidate for candidate, seen in search.seen.items() if seen.held_out]
         trials, usable = replace(self._trials, held_out=tested), search.ranked()
         # One that was wrong on the CPU was never compiled, and a report would have to. One whose
         # like failed on the held-out samples must not lead it as if it were right.
         shown = {
-            one: seen.finalist and (bool(seen.fault) or one in usable)
-            for one, seen in search.seen.items()
+            candidate: seen.finalist and (bool(seen.fault) or candidate in usable)
+            for candidate, seen in search.seen.items()
             if seen.compiled
         }
         searched = final = trials.run({start: trials.measured} | shown, None)
@@ -133,8 +133,8 @@ class Tuner:
     def _proved(self) -> list[Candidate]:
         """Those that may win and have passed every test, the best first."""
         seen = self._search.seen
-        ran = (one for one in self._search.ranked() if seen[one].ran)
-        return [one for one in ran if seen[one].held_out or not self._holds_out]
+        ran = (candidate for candidate in self._search.ranked() if seen[candidate].ran)
+        return [candidate for candidate in ran if seen[candidate].held_out or not self._holds_out]
 
     def _in_time(self, runs: int = 1) -> bool:
         kept_s = runs * self._run_s + (1 + _CLOSING_STEPS) * self._step_s
@@ -157,27 +157,24 @@ class Tuner:
         if not seen[finalist].ran:
             self._tell(self._trials.judge([finalist], runs=True))
         if self._holds_out and not seen[finalist].fault:
-            found = final.judge([finalist], runs=True)[finalist]
-            self._tell({finalist: replace(found, held_out=True)})
+            tested = final.judge([finalist], runs=True)[finalist]
+            self._tell({finalist: replace(tested, held_out=True)})
         self._run_s = time.monotonic() - began
 
     def _on_held_out(self, candidates: Collection[Candidate]) -> Trials:
         return replace(self._trials, held_out=candidates if self._holds_out else ())
 
-    def _tell(self, found: dict[Candidate, Seen]) -> None:
-        self._search.seen |= found
-        for one, seen in found.items():
-            name = described(self._space.start, one, self._space.backend) or one.scheme
-            say(f"{name}: {verdict.outcome(seen, measured=self._trials.measured)}")
+    def _tell(self, judged: dict[Candidate, Seen]) -> None:
+        self._search.seen |= judged
+        for candidate, seen in judged.items():
+            outcome = verdict.outcome(seen, measured=self._trials.measured)
+            say(f"{self._space.name(candidate)}: {outcome}")
 
     def _order_rewrites(self) -> None:
         start, seconds = self._space.start, _FOR_PARTS * self._trials.budget_s
         seen = self._search.seen[start]
-        if (
-            seen.ms
-            and len(seen.rewrites_for_speed & set(self._space.rewrites)) > 1
-            and self._in_time()
-        ):
+        useful = seen.rewrites_for_speed & set(self._space.rewrites)
+        if seen.ms and len(useful) > 1 and self._in_time():
             trial = self._trials.run({start: False}, "check", parts={"seconds": seconds})
             self._search.first = evidence.by_promise(trial.results[start].check.segments)
 
@@ -208,16 +205,16 @@ class Tuner:
 
     def _price(self, offered: Iterator[Offer]) -> dict[Offer, Seen | None]:
         """None for those that there was no time for."""
-        found: dict[Offer, Seen | None] = {}
+        priced: dict[Offer, Seen | None] = {}
         trials = self._trials
         for offer in offered:
             in_time = time.monotonic() + 2 * self._step_s < self._deadline
             # What quantizing would gain is always told.
-            if not in_time and (offer.judged or found):
-                found[offer] = None
+            if not in_time and (offer.judged or priced):
+                priced[offer] = None
             elif offer.judged:
-                found[offer] = trials.screen([offer.candidate])[offer.candidate]
+                priced[offer] = trials.screen([offer.candidate])[offer.candidate]
             else:
                 seen = trials.judge([offer.candidate], runs=trials.measured)[offer.candidate]
-                found[offer] = replace(seen, fault="") if seen.fault == "wrong" else seen
-        return found
+                priced[offer] = replace(seen, fault="") if seen.fault == "wrong" else seen
+        return priced

@@ -12,7 +12,7 @@ from npubench.analysis.words import counted, decibels, estimate, listing, number
 from npubench.commands.tune.evidence import Seen, time_of
 from npubench.commands.tune.offers import Offer
 from npubench.commands.tune.search import Search
-from npubench.commands.tune.space import Candidate, described
+from npubench.commands.tune.space import Candidate
 from npubench.models.schemes.catalog import INTEGERS, scheme_of
 from npubench.report.plain import grid, paragraphs
 from npubench.specs import Gate
@@ -27,10 +27,9 @@ def outcome(seen: Seen, *, measured: bool) -> str:
     if seen.fault:
         return f"{'wrong' if seen.fault == 'wrong' else 'no result'}{where}. {seen.reason}"
     time = f"{number(seen.ms)} ms" if measured else f"an estimated {estimate(seen.ms)} ms"
-    parts = [
-        time if seen.ms else "no estimate",
-        *(["partly on the CPU"] if seen.falls_back else []),
-    ]
+    parts = [time if seen.ms else "no estimate"]
+    if seen.falls_back:
+        parts.append("partly on the CPU")
     if seen.held_out or (seen.ran and not measured):
         parts.append(f"right{where or ' on the emulator'}")
     return ", ".join(parts)
@@ -54,7 +53,8 @@ class Story:
     def markdown(self) -> str:
         """In code blocks, where a tensor's name can't be taken for markup."""
         lines = [
-            f"{self._name(one)}: {self._outcome(seen)}" for one, seen in self.search.seen.items()
+            f"{self.search.space.name(candidate)}: {outcome(seen, measured=self._measured)}"
+            for candidate, seen in self.search.seen.items()
         ]
         blocks = {"What was changed": self.text(), "Every set-up that was tried": "\n".join(lines)}
         return "\n".join(
@@ -65,13 +65,6 @@ class Story:
     @property
     def _measured(self) -> bool:
         return self.result.cell.device.target.silicon
-
-    def _name(self, one: Candidate) -> str:
-        space = self.search.space
-        return described(space.start, one, space.backend) or one.scheme
-
-    def _outcome(self, seen: Seen) -> str:
-        return outcome(seen, measured=self._measured)
 
     def _ms(self, seen: Seen) -> str:
         return (number if self._measured else estimate)(seen.ms) if seen.ms else "none"
@@ -88,31 +81,29 @@ class Story:
         """In whole decibels and the best first, so that an idle change displaces nothing."""
         seen, points = self.search.seen, {}
         # A scheme's error on the CPU is of no interest once the device has given its own.
-        ran = {one.scheme_name for one in seen if seen[one].ran}
-        for one in (*self.search.ranked(), *seen):
-            ms, snr_db = seen[one].ms, seen[one].snr_db
-            if ms and snr_db is not None and (seen[one].ran or one.scheme_name not in ran):
-                points[one] = ms, round(snr_db)
+        ran = {set_up.scheme_name for set_up in seen if seen[set_up].ran}
+        for set_up in (*self.search.ranked(), *seen):
+            ms, snr_db = seen[set_up].ms, seen[set_up].snr_db
+            if ms and snr_db is not None and (seen[set_up].ran or set_up.scheme_name not in ran):
+                points[set_up] = ms, round(snr_db)
         return [list(points)[index] for index in unbeaten(list(points.values()))]
 
     def _tables(self) -> Iterator[str]:
         seen, space = self.search.seen, self.search.space
         clock = "Search ms" if self._measured else "Estimated ms"
         if len(front := self._frontier()) > 1:
-            rows = [
-                (self._name(one), self._ms(seen[one]), self._answer(seen[one])) for one in front
-            ]
+            rows = [(space.name(c), self._ms(seen[c]), self._answer(seen[c])) for c in front]
             yield grid(("Frontier of speed and error", clock, "SNR"), rows, (1,))
 
-        steps = [one for one in self.search.lineage(self.winner) if one in seen]
+        steps = [step for step in self.search.lineage(self.winner) if step in seen]
         changes = [
             (
-                described(before, one, space.backend) or f"The start: {one.scheme}",
-                self._ms(seen[one]),
-                _gain(seen[before].ms, seen[one].ms) if one != before else "",
-                self._answer(seen[one]),
+                space.difference(before, step) or f"The start: {step.scheme}",
+                self._ms(seen[step]),
+                _gain(seen[before].ms, seen[step].ms) if step != before else "",
+                self._answer(seen[step]),
             )
-            for before, one in zip([steps[0], *steps], steps, strict=False)
+            for before, step in zip([steps[0], *steps], steps, strict=False)
         ]
         yield grid(("Change", clock, "Gain", "SNR"), changes, (1, 2))
 
@@ -165,8 +156,7 @@ class Story:
         else:
             yield f"On {samples} it has {reached}. The gate is {of_gate(self.gate)}."
         if result.check.held_out:
-            seen = self.search.seen.values()
-            failed = sum(one.held_out and bool(one.fault) for one in seen)
+            failed = sum(seen.held_out and bool(seen.fault) for seen in self.search.seen.values())
             others = f" {counted(failed, 'other set-up')} failed on them." if failed else ""
             yield f"The search used other samples, and saw these only in its final test.{others}"
         elif (
@@ -183,14 +173,12 @@ class Story:
 
     def _times(self) -> Iterator[str]:
         result, start = self.result, self.start
-        name, ms, before = self._name(self.winner), time_of(result), time_of(start)
+        name, ms, before = self.search.space.name(self.winner), time_of(result), time_of(start)
         if times := latency.measured(result):
             bounds = f"{number(times.latency_lo_ms)} to {number(times.latency_hi_ms)}"
             yield f"Winner: {name}, {number(ms)} ms in fresh rounds (95% interval {bounds})."
         elif ms:
-            source = next(
-                one for one in (result.check.estimate, result.check.basis) if one and one.ms
-            )
+            source = next(e for e in (result.check.estimate, result.check.basis) if e and e.ms)
             yield f"Winner: {name}, an estimated {estimate(ms)} ms on {source.chip}."
             yield "There is no chip here, so this ranks by the compiler's estimate, not by time."
             if ms < _COARSE_MS:

@@ -39,28 +39,6 @@ from npubench.worker.winner_sample import fixed_shapes, quantized_ranges
 _SHIPPED = Path(__file__).with_name("shipped")
 _PROGRAM = "npubench.worker.program:make_program"
 _CONTEXT_FILE = "context.onnx"
-_TENSORS = """\
-# The original model's tensors, with their types and shapes.
-INPUTS = {inputs}
-OUTPUTS = {outputs}
-# What model.onnx asks of its caller. `load()` does the conversions.
-ASKS_THE_CALLER_FOR = {demands!r}
-INPUT_PORTS = {input_ports}
-OUTPUT_PORTS = {output_ports}
-# For each integer input and output: real value = (integer - zero point) * scale.
-SCALE_AND_ZERO_POINT = {encodings}
-# The model clips these inputs to the ranges that it was calibrated for.
-QUANTIZED_RANGES = {ranges}
-MASKS = {masks!r}
-# Types that the device itself narrows.
-DEVICE_TYPES = {device_types!r}
-# Float outputs that hold whole numbers: along this axis, at these indices or at all.
-WHOLE_NUMBERS = {whole}"""
-_TUNED = """\
-# The operators that `tune` saw on the CPU. None where the CPU is the device.
-CPU_OPERATORS = {cpu_operators!r}
-# context.onnx is used only where all of this holds.
-CONTEXT_MADE_FOR = {made_for}"""
 
 
 def write_winner(
@@ -148,12 +126,9 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
     made_for = _write_context(job, result, shipping, folder, launcher)
     on_cpu = Counter(operator.op_type for operator in result.check.operators if operator.on_cpu)
     first = as_given(tensors.load(job.workload_folder, "inputs"))
-    parts |= {
-        "tensors": _tensors(job, result, shipping, original, first),
-        "tuned": _TUNED.format(
-            cpu_operators=dict(on_cpu) if result.cell.device.accelerator else None,
-            made_for=_table(made_for),
-        ),
+    parts |= _tensors(job, result, shipping, original, first) | {
+        "CPU_OPERATORS": repr(dict(on_cpu) if result.cell.device.accelerator else None),
+        "CONTEXT_MADE_FOR": _table(made_for),
         "set_up": program.set_up or "",
     }
     shipped = {name: _filled(name, parts) for name in ("run.py", "device.py", "check.py")}
@@ -204,8 +179,8 @@ def _write_context(
 
 def _tensors(
     job: CheckJob, result: Result, shipping: Shipping, original: Graph, inputs: Sequence[Array]
-) -> str:
-    """Only the types and shapes of `inputs` are written."""
+) -> dict[str, str]:
+    """The values of run.py's constants. Only the types and shapes of `inputs` are written."""
     outputs = {name: original.tensor(name) for name in original.outputs}
     shapes = {name: tensor.shape for name, tensor in outputs.items()}
     if not (job.workload.uncompared or job.workload.crop):
@@ -214,18 +189,19 @@ def _tensors(
     named = zip(original.inputs, inputs, strict=True)
     ports, hiding = (*job.model.inputs, *job.model.outputs), list(masks.of_graph(original))
     ranges = {name: span for name, span in quantized_ranges(job).items() if name not in hiding}
-    return _TENSORS.format(
-        whole=_table(dict(_whole_numbers(job, original))),
-        inputs=_table({name: (array.dtype.name, array.shape) for name, array in named}),
-        outputs=_table({name: (tensor.dtype, shapes[name]) for name, tensor in outputs.items()}),
-        demands=demands(result),
-        input_ports=_listed(map(_port, job.model.inputs), "[]"),
-        output_ports=_listed(map(_port, job.model.outputs), "[]"),
-        encodings=_table({p.name: (p.scale, p.zero_point) for p in ports if p.scale is not None}),
-        ranges=_table(ranges),
-        masks=hiding,
-        device_types={} if result.check.cpu_ops else dict(shipping.narrowed_types),
-    )
+    encodings = {p.name: (p.scale, p.zero_point) for p in ports if p.scale is not None}
+    return {
+        "INPUTS": _table({name: (array.dtype.name, array.shape) for name, array in named}),
+        "OUTPUTS": _table({name: (tensor.dtype, shapes[name]) for name, tensor in outputs.items()}),
+        "ASKS_THE_CALLER_FOR": repr(demands(result)),
+        "INPUT_PORTS": _listed(map(_port, job.model.inputs), "[]"),
+        "OUTPUT_PORTS": _listed(map(_port, job.model.outputs), "[]"),
+        "SCALE_AND_ZERO_POINT": _table(encodings),
+        "QUANTIZED_RANGES": _table(ranges),
+        "MASKS": repr(hiding),
+        "DEVICE_TYPES": repr({} if result.check.cpu_ops else dict(shipping.narrowed_types)),
+        "WHOLE_NUMBERS": _table(dict(_whole_numbers(job, original))),
+    }
 
 
 def _whole_numbers(
@@ -271,9 +247,11 @@ def _listed(items: Iterable[str], brackets: str) -> str:
 def _filled(file: str, parts: Mapping[str, str]) -> bytes:
     """A shipped file with these parts in place of its own, and without the marks around them."""
 
-    def part(found: re.Match[str]) -> str:
-        indent, name, own = found.groups()
+    def part(marked: re.Match[str]) -> str:
+        indent, name, own = marked.groups()
         return textwrap.indent(f"{parts[name]}\n", indent) if name in parts else own
 
     template = re.sub(r"  # noqa: \w+", "", (_SHIPPED / file).read_text(encoding="utf-8"))
-    return re.sub(r"(?ms)^( *)# <(\w+)>\n(.*?)^ *# </\2>\n", part, template).encode()
+    code = re.sub(r"(?ms)^( *)# <(\w+)>\n(.*?)^ *# </\2>\n", part, template)
+    code = re.sub(r"(?m)^([A-Z_]+): .*", lambda line: f"{line[1]} = {parts[line[1]]}", code)
+    return code.encode()

@@ -77,8 +77,8 @@ def compare(answer: Mapping[str, Array], sample: Mapping[str, Array]) -> bool:
             print(f"  `tune` saw {snr_db(expected[counts], tuned_error[counts]):.1f} dB")
             # It is right if it is close to the original's answer, or to the device's in `tune`.
             known = expected, tuned_error, counts, whole
-            if found := fault(error, *known) and fault(error - tuned_error, *known):
-                print(f"  It is wrong: {found}.")
+            if problem := fault(error, *known) and fault(error - tuned_error, *known):
+                print(f"  It is wrong: {problem}.")
                 is_right = False
     return is_right
 

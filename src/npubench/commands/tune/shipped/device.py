@@ -15,10 +15,10 @@ HERE = Path(__file__).resolve().parent
 Beside = Callable[[str], Any]
 warn = logging.getLogger(__name__).warning
 
-# <tuned>
+# The operators that `tune` saw on the CPU. None where the CPU is the device.
 CPU_OPERATORS: dict[str, int] | None = None
+# context.onnx is used only where all of this holds.
 CONTEXT_MADE_FOR: dict[str, str] = {}
-# </tuned>
 
 
 def set_up(options: ort.SessionOptions, beside: Beside) -> str:
@@ -65,13 +65,13 @@ def require_placement(session: ort.InferenceSession, allowed: dict[str, int]) ->
     """`get_providers()` can't tell this: it also lists a provider that was given nothing."""
     parts = session.get_provider_graph_assignment_info()
     on_cpu = [part for part in parts if part.ep_name == "CPUExecutionProvider"]
-    found = Counter(node.op_type for part in on_cpu for node in part.get_nodes())
-    extra = found - Counter(allowed)
+    counts = Counter(node.op_type for part in on_cpu for node in part.get_nodes())
+    extra = counts - Counter(allowed)
     if allowed:
         # A quantized operator on the CPU takes its conversions with it.
         del extra["QuantizeLinear"], extra["DequantizeLinear"]
     if extra or len(on_cpu) == len(parts):
         raise RuntimeError(
-            f"These operators would run on the CPU: {dict(found)}. `tune` saw {allowed or 'none'} "
+            f"These operators would run on the CPU: {dict(counts)}. `tune` saw {allowed or 'none'} "
             "there. Check the device's driver and the runtime's version."
         )

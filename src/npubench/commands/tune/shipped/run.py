@@ -35,18 +35,22 @@ class Port(NamedTuple):
     continues: int | None = None
 
 
-# <tensors>
+# The original model's tensors, with their types and shapes.
 INPUTS: dict[str, tuple[str, tuple[int, ...]]] = {}
 OUTPUTS: dict[str, tuple[str, tuple[int, ...] | None]] = {}
+# What model.onnx asks of its caller. `load()` does the conversions.
 ASKS_THE_CALLER_FOR: list[str] = []
 INPUT_PORTS: list[Port] = []
 OUTPUT_PORTS: list[Port] = []
+# For each integer input and output: real value = (integer - zero point) * scale.
 SCALE_AND_ZERO_POINT: dict[str, tuple[float, int]] = {}
+# The model clips these inputs to the ranges that it was calibrated for.
 QUANTIZED_RANGES: dict[str, tuple[float, float]] = {}
 MASKS: list[str] = []
+# Types that the device itself narrows.
 DEVICE_TYPES: dict[str, str] = {}
+# Float outputs that hold whole numbers: along this axis, at these indices or at all.
 WHOLE_NUMBERS: dict[str, tuple[int, tuple[int, ...] | None]] = {}
-# </tensors>
 
 
 def to_form(*arrays: Array) -> Sequence[Array]:
