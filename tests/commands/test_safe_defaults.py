@@ -1,19 +1,11 @@
 """What `bench` and `tune` do for a user's model when they are told nothing else."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CPU, TINY, command, needs_qnn, normal, parse, save
-
-from npubench.backends.catalog import BACKENDS
-from npubench.commands.tune import evidence, verdict
-from npubench.commands.tune.space import Candidate, Space
-from npubench.commands.tune.trial import Trials
-from npubench.commands.tune.tuner import Tuner
-from npubench.execution.launcher import Launcher
+from helpers import command, needs_qnn, normal, parse, save
 
 pytestmark = pytest.mark.slow
 
@@ -58,31 +50,3 @@ def test_the_winner_must_pass_on_samples_that_the_search_did_not_see(own_folder,
     assert ("wrong on the held-out samples" in done.stderr) == (scheme == "as_is")
     shipped = (own_folder / "results/tune-m/winner/model.onnx").read_bytes()
     assert (b"QuantizeLinear" in shipped) == (scheme == "u8")
-
-
-def test_the_plain_form_of_the_best_can_win_although_the_search_never_tried_it(monkeypatch):
-    start, best = Candidate("fp32", "single"), Candidate("u8_io", "single", {"pad": "64"})
-    space = Space(schemes=["fp32"], modes=["single"], backend=BACKENDS["cpu"])
-
-    def explore(tuner):
-        tuner._search.parents[best] = start
-        tuner._screen([start, best])
-        tuner._search.seen[start] = replace(tuner._search.seen[start], ms=1e3)
-        return True
-
-    monkeypatch.setattr(Tuner, "_explore", explore)
-    monkeypatch.setattr(verdict, "beats", lambda *_: False)
-    times = evidence.time_of
-    monkeypatch.setattr(evidence, "time_of", lambda r: 1e3 if r.cell.scheme == "fp32" else times(r))
-    with Launcher() as launcher:
-        trials = Trials(
-            name="t",
-            base=TINY,
-            device=CPU,
-            measured=True,
-            accuracy={},
-            budget_s=0,
-            launcher=launcher,
-        )
-        assert "Winner: scheme u8_io, " in (text := Tuner(space, trials).run())
-    assert "pad=64" not in text.split("Winner:")[1]

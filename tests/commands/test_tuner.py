@@ -13,7 +13,7 @@ import pytest
 from npubench.analysis.best import contenders_of
 from npubench.backends.catalog import BACKENDS
 from npubench.commands.tune import tuner
-from npubench.commands.tune.space import Space
+from npubench.commands.tune.space import Candidate, Space
 from npubench.commands.tune.trial import Trial, Trials
 from npubench.errors import CellError
 from npubench.specs import Gate
@@ -36,7 +36,7 @@ class MadeUpTrials(Trials):
         contenders = contenders_of(made_up.study(*results.values()))
         plan = SimpleNamespace(settings=SimpleNamespace(gate=Gate()), folder=Path(self.name))
         (written := Future()).set_result(None)
-        return Trial(plan, results, dict(zip(results, contenders, strict=True)), written)
+        return Trial(plan, results, dict(zip(results, contenders, strict=True)), written, Mock())
 
     def _result(self, candidate, runs, until, more):
         how = SimpleNamespace(held_out=candidate in self.held_out, fresh="devices" in more)
@@ -136,3 +136,15 @@ def test_an_option_wins_only_if_it_gains_in_fresh_rounds_too(tuned, lucky):
 
     winner = tuned(behaves, measured=True)[0].winner
     assert (winner.scheme, bool(winner.options)) == ("u8", not lucky)
+
+
+def test_the_plain_form_of_the_best_can_win_although_the_search_never_tried_it(tuned, monkeypatch):
+    with_option = Candidate("u8", "burst", options={"vtcm_mb": "8"})
+
+    def explore(searching):
+        searching._screen([searching._space.start, with_option])
+        searching._prove(with_option)
+        return True
+
+    monkeypatch.setattr(tuner.Tuner, "_explore", explore)
+    assert tuned(narrower_is_faster, measured=True)[0].winner == Candidate("u8", "burst")

@@ -9,7 +9,7 @@ from tiny_decoders import write_config
 
 from npubench.config.document import from_values
 from npubench.execution.launcher import Launcher
-from npubench.planning.offline import plan_offline
+from npubench.planning.planner import plan_offline
 from npubench.store.store import Store
 from npubench.workflow.invoke import invoke
 
