@@ -5,7 +5,6 @@ rules call it when Snakemake first asks for a job's inputs, since only then is a
 """
 
 import contextlib
-import runpy
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,9 +20,8 @@ from npubench.errors import InputError, StoppedError, in_words
 from npubench.execution.children import STOPPED
 from npubench.execution.launcher import Launcher
 from npubench.planning import cost
-from npubench.planning.offline import plan_offline
 from npubench.planning.plan import Plan, plan_file, read_plan, rule_of
-from npubench.planning.planner import make_plan, study_name
+from npubench.planning.planner import make_plan, plan_offline, study_name
 from npubench.store.store import Store
 from npubench.workflow import freshness, retiming, slots, steps, todo
 from npubench.workflow.adapter import Snakemake
@@ -92,17 +90,17 @@ class Run:
         freshness.start_plan(self.plan, self._store, Path(log[0]))
 
     def python(self, command: Sequence[str], log: Sequence[str]) -> None:
-        """Do what `python SCRIPT PLAN ...` does, but in this process, which has the plan loaded."""
+        """Do what the command would, but in this process, which has the plan loaded."""
         from snakemake.exceptions import WorkflowError
 
         self.begin()
         assert self._progress
-        _, script, _, *arguments = command
+        _python, _script, rule, _plan, *record = command
         context = Context(self.plan, self._store, self._launcher, self._progress)
         try:
             with context.logging_to(Path(log[0])) as logged:
                 print(*command, file=logged.log, flush=True)
-                runpy.run_path(script)["main"](logged, *arguments)
+                steps.STEPS[rule](logged, *record)
         except (InputError, StoppedError, OSError) as error:
             self._session.stop_reason = self._session.stop_reason or in_words(error)
             raise WorkflowError(in_words(error)) from None
