@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from npubench.analysis import columns
-from npubench.analysis.quantities import Column
+from npubench.analysis.columns import Column
 from npubench.config.schema import Config, Section, section_in
 
 _MADE = "<!-- Written by docs/generate.py. To change it, edit {} and run that. -->"

@@ -15,8 +15,7 @@ from helpers import ROOT, dense, plan_document
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from npubench.analysis import facts
-from npubench.analysis.findings import findings
+from npubench.analysis.imported_findings import findings_of
 from npubench.backends.cpu import modes
 from npubench.commands.compare.changes import compare
 from npubench.commands.compare.folder import read_folder
@@ -134,9 +133,7 @@ def test_any_profile_gives_sane_figures_or_is_refused(name, data):
     text = data.draw(reworded(PROFILES.get(name, TRACE)))
     with contextlib.suppress(InputError):
         reading = read_file(written("fuzz.txt", text))
-        json.dumps(
-            [asdict(reading), *map(asdict, findings(facts.of_reading(reading)))], allow_nan=False
-        )
+        json.dumps([asdict(reading), *map(asdict, findings_of(reading))], allow_nan=False)
         figures = reading.latency_ms, reading.estimate_ms, reading.cpu_ops, reading.device_ops
         assert all(figure is None or figure >= 0 for figure in figures)
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """In the order in which each key first appears."""
+    """A list for each key, in the order in which the keys first appear."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from npubench.analysis import facts, latency, ratios, status
+from npubench.analysis import latency, ratios, status, too_fast
 from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.specs import Cell, Scheme
 from npubench.store.results import Result, Study
@@ -48,7 +48,7 @@ def eligible(contender: Contender) -> bool:
 
 
 def best(contenders: Mapping[Key, Contender], margin_pct: float) -> Key:
-    """It is eligible if any is."""
+    """The key of the best contender, which is eligible if any is."""
     return ranked(contenders, margin_pct)[0]
 
 
@@ -72,7 +72,7 @@ def scheme_changes(scheme: Scheme) -> int:
 
 def contenders_of(study: Study) -> list[Contender]:
     """One for each result. A setting counts as a change if it is not the first one listed."""
-    doubted, starts = facts.doubted(study), dict[tuple[str, str], Cell]()
+    doubted, starts = too_fast.doubted(study), dict[tuple[str, str], Cell]()
 
     def contender(position: int, result: Result) -> Contender:
         cell, measured = result.cell, latency.is_measured(result)

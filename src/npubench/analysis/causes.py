@@ -27,7 +27,7 @@ def error_origin(result: Result) -> ErrorStep | None:
 
 
 def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Finding:
-    """For an inaccurate cell.
+    """The cause of an inaccurate cell's error.
 
     `others` has the same workload on the same device by precision, and whether that passed.
     """

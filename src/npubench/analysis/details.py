@@ -42,9 +42,9 @@ def expanded(
 ) -> pd.DataFrame:
     """The rows that `rows_of` gives for each cell, indexed by cell and filled in from it."""
     shared = cells[[name for name in names if name in cells]].to_dict("index")
-    found = [(i, row) for i, result in cells["result"].items() for row in rows_of(result)]
-    frame = frame_of([shared[i] | row for i, row in found], names, dtypes)
-    return frame.set_axis(pd.Index([i for i, _ in found], dtype=cells.index.dtype))
+    rows = [(i, row) for i, result in cells["result"].items() for row in rows_of(result)]
+    frame = frame_of([shared[i] | row for i, row in rows], names, dtypes)
+    return frame.set_axis(pd.Index([i for i, _ in rows], dtype=cells.index.dtype))
 
 
 def origins(cells: pd.DataFrame) -> pd.DataFrame:
@@ -96,9 +96,9 @@ def fallback_causes(checks: pd.DataFrame) -> pd.DataFrame:
 
 def output_errors(checks: pd.DataFrame) -> pd.DataFrame:
     def rows(result: Result) -> Iterator[Row]:
-        for one in result.check.accuracy.outputs if result.check.accuracy else ():
-            where, snr_db = (one.part.where, one.part.snr_db) if one.part else (None, None)
-            yield vars(one) | {"output": one.name, "worst_part": where, "part_snr_db": snr_db}
+        for output in result.check.accuracy.outputs if result.check.accuracy else ():
+            row, worst = vars(output) | {"output": output.name}, output.part
+            yield row | {"worst_part": worst.where, "part_snr_db": worst.snr_db} if worst else row
 
     return expanded(checks, rows, [*CHECK_KEY, "evidence", "output", *OUTPUT_MEASURES])
 
@@ -161,12 +161,12 @@ def memory(checks: pd.DataFrame) -> pd.DataFrame:
 
 def samples(cells: pd.DataFrame) -> pd.DataFrame:
     def rows(result: Result) -> Iterator[Row]:
-        for number, one in enumerate(result.rounds, 1):
-            for ns in one.warmup_ns:
+        for number, timed in enumerate(result.rounds, 1):
+            for ns in timed.warmup_ns:
                 yield {"round": number, "phase": "warmup", "time_ms": ns / 1e6}
-            slices = enumerate(zip(one.turn_sizes, one.turn_ends_s, strict=True), 1)
+            slices = enumerate(zip(timed.turn_sizes, timed.turn_ends_s, strict=True), 1)
             marks = [{"turn": i, "turn_end_s": end} for i, (n, end) in slices for _ in range(n)]
-            for ns, mark in itertools.zip_longest(one.samples_ns, marks):
+            for ns, mark in itertools.zip_longest(timed.samples_ns, marks):
                 yield {"round": number, "phase": "timed", "time_ms": ns / 1e6, **(mark or {})}
 
     names = [*CELL_KEY[:-1], "round", "phase", "time_ms", "scenario", "turn", "turn_end_s"]
@@ -178,12 +178,9 @@ def rounds(cells: pd.DataFrame) -> pd.DataFrame:
 
     def rows(result: Result) -> Iterator[Row]:
         times = rounds_of(result) if latency.is_measured(result) else []
-        for number, (one, time) in enumerate(zip(result.rounds, times, strict=False), 1):
-            yield (
-                vars(one)
-                | vars(time)
-                | {"round": number, "time_ms": time.ms, "batch_id": one.batch}
-            )
+        for number, (timed, time) in enumerate(zip(result.rounds, times, strict=False), 1):
+            renamed = {"round": number, "time_ms": time.ms, "batch_id": timed.batch}
+            yield vars(timed) | vars(time) | renamed
 
     names = ["round", "time_ms", "yardstick_ms", "runs", "busy_cores", "batch_id", "heat"]
     return expanded(cells, rows, [*CELL_KEY, *names])

@@ -17,7 +17,7 @@ _LOWERED_RANK = 5
 
 
 def with_remedies(refusal: Finding) -> Finding:
-    """With those that hold for any vendor's device. A backend may have added its own."""
+    """The refusal with the remedies that hold for any device. A backend may have added its own."""
     match refusal.kind:
         case "unsupported_operator" | "kept_on_cpu" | "strided_dilated_depthwise":
             return refusal.having(Remedy("rewrites", "replace_ops"))
@@ -56,10 +56,8 @@ def by_cause(operators: Sequence[Operator]) -> list[Finding]:
     for group in grouped((op for op in operators if op.refusal), lambda op: repr(op.refusal)):
         first = max(group, key=lambda op: (op.macs or 0, work_kind(op.op_type) == "compute"))
         assert first.refusal
-        refusal, others = (
-            with_remedies(first.refusal),
-            len({op.root or op.name for op in group}) - 1,
-        )
+        refusal = with_remedies(first.refusal)
+        others = len({op.root or op.name for op in group}) - 1
         root = first.root or f"{first.op_type} '{first.name}'"
         findings.append(
             Finding.of(
@@ -76,7 +74,7 @@ def by_cause(operators: Sequence[Operator]) -> list[Finding]:
 
 
 def finding(operators: Sequence[Operator]) -> Finding:
-    """With the main causes. It has a cure even where they have none."""
+    """The fallback as a whole, with its main causes. It has a cure even where they have none."""
     groups = by_cause(operators)
     main = [group for group in groups if not group.get("follows")][:_MOST_CAUSES] or groups[:1]
     if len(main) > 1:

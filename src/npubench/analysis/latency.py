@@ -9,7 +9,7 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from npubench.config.scenarios import BACK_TO_BACK
 from npubench.store.records import Round
@@ -49,18 +49,14 @@ def is_pipelined(result: Result) -> bool:
 
 
 def measured(result: Result) -> Latency | None:
-    if not is_measured(result):
-        return None
-    times = summarize([r.samples_ns for r in result.rounds])
-    extremes = [ns / 1e6 for r in result.rounds for ns in r.extremes_ns]
-    return replace(
-        times, min_ms=min([times.min_ms, *extremes]), max_ms=max([times.max_ms, *extremes])
-    )
+    extremes_ns = [ns for timed in result.rounds for ns in timed.extremes_ns]
+    samples_ns = [timed.samples_ns for timed in result.rounds]
+    return summarize(samples_ns, extremes_ns) if is_measured(result) else None
 
 
 def median_ms(result: Result) -> float | None:
     """`latency_ms` alone."""
-    medians = (statistics.median(one.samples_ns) / 1e6 for one in result.rounds)
+    medians = (statistics.median(timed.samples_ns) / 1e6 for timed in result.rounds)
     return statistics.median(medians) if is_measured(result) else None
 
 
@@ -76,7 +72,8 @@ def slice_medians_ms(timed: Round) -> list[float]:
     return [statistics.median(timed.samples_ns[start:end]) / 1e6 for start, end in ends]
 
 
-def summarize(rounds_ns: Sequence[Sequence[int]]) -> Latency:
+def summarize(rounds_ns: Sequence[Sequence[int]], extremes_ns: Sequence[int] = ()) -> Latency:
+    """`extremes_ns` has the fastest and slowest runs, which thinned samples may lack."""
     medians = [statistics.median(samples) / 1e6 for samples in rounds_ns]
     low, high = median_interval(medians) if len(medians) > 1 else (None, None)
     pooled = sorted(itertools.chain(*rounds_ns))
@@ -91,8 +88,8 @@ def summarize(rounds_ns: Sequence[Sequence[int]]) -> Latency:
         latency_ms=statistics.median(medians),
         latency_lo_ms=low,
         latency_hi_ms=high,
-        min_ms=pooled[0] / 1e6,
-        max_ms=pooled[-1] / 1e6,
+        min_ms=min([pooled[0], *extremes_ns]) / 1e6,
+        max_ms=max([pooled[-1], *extremes_ns]) / 1e6,
         # Rounds weigh the same, although a fast one holds more samples.
         mean_ms=statistics.fmean(map(statistics.fmean, rounds_ns)) / 1e6,
     )

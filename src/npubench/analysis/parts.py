@@ -91,10 +91,10 @@ def _joined(parts: Sequence[Segment]) -> Segment:
 
 
 def _shares(check: Check, part: Segment) -> tuple[float, float | None]:
-    """Of the estimate and of the MACs, in percent."""
-    counts = [one.macs for one in check.segments]
+    """The part's shares of the estimate and of the MACs, in percent."""
+    counts = [segment.macs for segment in check.segments]
     macs = None if None in counts else sum(filter(None, counts))
-    share_pct = 100 * part.estimate_ms / sum(one.estimate_ms for one in check.segments)
+    share_pct = 100 * part.estimate_ms / sum(segment.estimate_ms for segment in check.segments)
     return share_pct, 100 * (part.macs or 0) / macs if macs else None
 
 

@@ -31,7 +31,7 @@ from npubench.store.results import Imported, Result, Study
 def summary_frame(study: Study) -> pd.DataFrame:
     """The study's own cells, and then the imported rows."""
     given = [r.cell.workload.params for r in study.results] + [i.params for i in study.imported]
-    params = [{parameter_column(name): value for name, value in one.items()} for one in given]
+    params = [{parameter_column(name): value for name, value in own.items()} for own in given]
     rest = [_row(study, result) for result in study.results]
     rest += map(_imported_row, study.imported)
     rows = [own | row for own, row in zip(params, rest, strict=True)]
@@ -106,8 +106,8 @@ def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
         for name in ("mae", "max_error", "snr_db", "reference_score", "kl_divergence")
     }
     row |= {name: accuracy.value(name) for name in (*MEASURES, "least_cosine")}
-    if found := accuracy.worst_slice:
-        name, part = found
+    if accuracy.worst_slice:
+        name, part = accuracy.worst_slice
         row |= {"part_snr_db": part.snr_db, "worst_part": f"{name}: {part.where}"}
     return row
 

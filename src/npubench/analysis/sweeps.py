@@ -31,8 +31,8 @@ def sweeps(cells: Iterable[Cell], labels: Labels) -> list[SizeSweep]:
     grids: dict[str, dict[str, Cell]] = defaultdict(dict)
     for cell in cells:
         grids[labels.workload(cell, without=_sizes(cell))][labels.workload(cell)] = cell
-    found = [sweep for grid in grids.values() for sweep in _lines(grid, labels)]
-    return sorted(found, key=lambda sweep: -len(sweep.sizes))[:_MOST_SWEEPS]
+    lines = [sweep for grid in grids.values() for sweep in _lines(grid, labels)]
+    return sorted(lines, key=lambda sweep: -len(sweep.sizes))[:_MOST_SWEEPS]
 
 
 def _lines(grid: Mapping[str, Cell], labels: Labels) -> Iterator[SizeSweep]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,19 +29,9 @@ def of(result: Result) -> dict[str, str]:
     """The warnings that apply to a cell, by kind."""
     if not latency.is_measured(result):
         return {}
-    rules: dict[str, Callable[[Sequence[Round]], Iterator[str]]] = {
-        "busy": _busy,
-        "machines": _machines,
-        "battery": _battery,
-        "plan": _plan,
-        "emulated": _emulated,
-        "drift": _drift,
-        "peaks": _peaks,
-        "warmup": _warmup,
-    }
-    found = {kind: next(rule(result.rounds), "") for kind, rule in rules.items()}
-    found["options"] = " ".join(filter(None, result.check.dropped_options.values()))
-    return {kind: text for kind, text in found.items() if text}
+    warnings = dict([*_of_machine(result.rounds), *_of_samples(result.rounds)])
+    dropped = " ".join(filter(None, result.check.dropped_options.values()))
+    return warnings | {"options": dropped} if dropped else warnings
 
 
 def slowdown(timed: Round) -> float | None:
@@ -82,40 +72,36 @@ def quiet_cores(timed: Round) -> float:
     return max(_BUSY_CORES, _BUSY_SHARE * (timed.machine.cores if timed.machine else 1))
 
 
-def _machines(rounds: Sequence[Round]) -> Iterator[str]:
-    if len({r.machine.tag for r in rounds if r.machine}) > 1:
-        yield "Its rounds ran on different machines. `--forcerun time` times them all on one."
-
-
-def _busy(rounds: Sequence[Round]) -> Iterator[str]:
+def _of_machine(rounds: Sequence[Round]) -> Iterator[tuple[str, str]]:
+    used_up = any(r.retries >= MOST_RETRIES for r in rounds)
+    again = "and run again with `--forcerun time`." if used_up else "and run again."
     if busy := other_load(rounds):
         cause = f"The machine was busy: other work took {busy:.1f} cores."
-        yield f"{cause} Close other programs, {_again(rounds)}"
-
-
-def _battery(rounds: Sequence[Round]) -> Iterator[str]:
+        yield "busy", f"{cause} Close other programs, {again}"
+    if len({r.machine.tag for r in rounds if r.machine}) > 1:
+        cause = "Its rounds ran on different machines."
+        yield "machines", f"{cause} `--forcerun time` times them all on one."
     if any(r.on_battery for r in rounds):
         cause = "The machine was on battery, which often lowers its clocks."
-        yield f"{cause} Plug it in, {_again(rounds)}"
-
-
-def _plan(rounds: Sequence[Round]) -> Iterator[str]:
-    for plan in filter(None, (r.saving_plan for r in rounds)):
+        yield "battery", f"{cause} Plug it in, {again}"
+    if plan := next((r.saving_plan for r in rounds if r.saving_plan), ""):
         cause = f"The machine was saving energy, with {plan}."
-        yield f"{cause} Choose its best performance, {_again(rounds)}"
-
-
-def _again(rounds: Sequence[Round]) -> str:
-    used_up = any(r.retries >= MOST_RETRIES for r in rounds)
-    return "and run again with `--forcerun time`." if used_up else "and run again."
-
-
-def _emulated(rounds: Sequence[Round]) -> Iterator[str]:
+        yield "plan", f"{cause} Choose its best performance, {again}"
     if any(r.emulated_python for r in rounds):
-        yield (
-            "Python was an emulated x64 one, which slows each call and any operator on the CPU. "
-            "Give the device an ARM64 `python`."
-        )
+        cause = "Python was an emulated x64 one, which slows each call and any operator on the CPU."
+        yield "emulated", f"{cause} Give the device an ARM64 `python`."
+
+
+def _of_samples(rounds: Sequence[Round]) -> Iterator[tuple[str, str]]:
+    if drift := next(_drift(rounds), ""):
+        yield "drift", drift
+    if peaks := two_peaks([ns / 1e6 for r in rounds for ns in r.samples_ns]):
+        times = " and ".join(map(number, peaks))
+        cause = f"Times have two peaks, at {times} ms, so one median describes them badly."
+        yield "peaks", f"{cause} Check for background work, or mixed types of core."
+    if 2 * sum(r.settled is False for r in rounds) > len(rounds):
+        cause = "Times were still falling when the warm-up ended."
+        yield "warmup", f"{cause} Raise timing.max_warmup_seconds."
 
 
 def _drift(rounds: Sequence[Round]) -> Iterator[str]:
@@ -134,16 +120,3 @@ def _drift(rounds: Sequence[Round]) -> Iterator[str]:
     change = medians[-1] / medians[0]
     if len(rounds) >= _FEWEST_ROUNDS and len(steps) == 1 and not _DRIFT**-2 < change < _DRIFT**2:
         yield f"Times drifted by {change - 1:+.0%} from the first round to the last."
-
-
-def _peaks(rounds: Sequence[Round]) -> Iterator[str]:
-    if peaks := two_peaks([ns / 1e6 for r in rounds for ns in r.samples_ns]):
-        yield (
-            f"Times have two peaks, at {' and '.join(map(number, peaks))} ms, so one median "
-            "describes them badly. Check for background work, or mixed types of core."
-        )
-
-
-def _warmup(rounds: Sequence[Round]) -> Iterator[str]:
-    if 2 * sum(r.settled is False for r in rounds) > len(rounds):
-        yield "Times were still falling when the warm-up ended. Raise timing.max_warmup_seconds."

@@ -124,10 +124,8 @@ def _judged(
     ratio, margin = ratios.ratio(base.rounds, mine.rounds), study.same_within_pct
     # The best of several set-ups is partly lucky, so that end of the interval is widened.
     comparisons = mine.contenders, base.contenders
-    verdict, (low, high) = (
-        ratio.verdict(margin, comparisons),
-        ratio.bounds(comparisons) or (None, None),
-    )
+    verdict = ratio.verdict(margin, comparisons)
+    low, high = ratio.bounds(comparisons) or (None, None)
     row |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high, "verdict": verdict}
     row |= {"rounds": ratio.rounds, "pairing": ratio.pairing}
     if verdict == "inconclusive":

@@ -10,23 +10,14 @@ from functools import cached_property
 
 import pandas as pd
 
-from npubench.analysis import (
-    best,
-    details,
-    facts,
-    parts,
-    prediction,
-    status,
-    timing_warnings,
-    verdicts,
-)
+from npubench.analysis import best, details, parts, prediction, status, timing_warnings, verdicts
+from npubench.analysis.cell_findings import findings_of
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
-from npubench.analysis.findings import findings
 from npubench.analysis.llm import rates
 from npubench.analysis.names import Names
-from npubench.analysis.remedies import for_cell
 from npubench.analysis.summary import summary_frame
 from npubench.analysis.sweeps import SizeSweep, sweeps
+from npubench.analysis.too_fast import TimedCells
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import listing
 from npubench.backends.vendor import Predictor
@@ -131,11 +122,10 @@ class View:
     @cached_property
     def findings(self) -> pd.DataFrame:
         """A row for each finding of each cell, in order of rank."""
-        timed = facts.TimedCells(self.study)
+        timed = TimedCells(self.study)
 
         def rows(result: Result) -> Iterator[details.Row]:
-            ranked = findings(facts.of_cell(self.study, result, timed))
-            for rank, finding in enumerate((for_cell(each, result) for each in ranked), 1):
+            for rank, finding in enumerate(findings_of(self.study, result, timed), 1):
                 row = wording.row(finding) | {"rank": rank, "finding": finding}
                 yield row | {"remedies": json.dumps(row["remedies"], ensure_ascii=False)}
 

@@ -28,7 +28,7 @@ def estimate(ms: Any) -> str:
 
 
 def predicted(ms: Any) -> str:
-    """With no more digits than its band deserves."""
+    """A predicted time, with no more digits than its band deserves."""
     return number(ms, 2)
 
 
@@ -101,7 +101,7 @@ def rate(row: Any) -> str:
 
 
 def size(count: float) -> str:
-    """Of bytes."""
+    """A number of bytes, in MB or GB."""
     return f"{number(count / 1e9, 2)} GB" if count >= 1e9 else f"{number(count / 1e6, 2)} MB"
 
 

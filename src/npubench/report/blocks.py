@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from npubench.analysis.columns import COLUMNS
-from npubench.analysis.quantities import Column
+from npubench.analysis.columns import COLUMNS, Column
+from npubench.analysis.prose.point import Point
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Items:
-    items: Sequence[Paragraph]
+    items: Sequence[Point]
     numbered: bool
 
 

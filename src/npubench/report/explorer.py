@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED
-from npubench.analysis.quantities import Column
+from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED, Column
 from npubench.analysis.view import View
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import missing, text

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.columns import AFTER_PARAMETERS, COLUMNS
-from npubench.analysis.quantities import TEXT
+from npubench.analysis.columns import AFTER_PARAMETERS, COLUMNS, TEXT
 from npubench.errors import unknown
 from npubench.report.csv_files import read_csv, study_folder
 

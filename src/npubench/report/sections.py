@@ -1,13 +1,12 @@
 """The report's outline: what was studied and learned, the evidence, and how far to trust it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from npubench.analysis import details
 from npubench.analysis.columns import CHECK_DEVICE
 from npubench.analysis.prose import advice, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
-from npubench.analysis.prose.point import Point
 from npubench.analysis.view import View
 from npubench.analysis.words import placement
 from npubench.report import method
@@ -19,7 +18,7 @@ _MOST_FOLDS = 40
 
 
 def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
-    answers = headlines(view)
+    answers, learned = headlines(view), lessons(view)
 
     def shown(*kinds: str) -> list[Block]:
         return [picture for kind in kinds for picture in pictures if picture.kind == kind]
@@ -40,8 +39,8 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
             ),
             *method.schemes(view),
         ],
-        "What was learned": _items(lessons(view), numbered=True),
-        "What to do next": _items(steps, numbered=False),
+        "What was learned": [Items(learned, numbered=True)] if learned else [],
+        "What to do next": [Items(steps, numbered=False)] if steps else [],
         "How many tokens a second?": [
             *said("tokens"),
             *shown("llm"),
@@ -97,11 +96,6 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
         "Reproducing it": method.reproduction(view),
     }
     return {title: blocks for title, blocks in content.items() if blocks}
-
-
-def _items(points: Iterable[Point], *, numbered: bool) -> list[Block]:
-    items = [Paragraph(point.text, point.lead) for point in points]
-    return [Items(items, numbered)] if items else []
 
 
 def _operators(view: View) -> list[Block]:

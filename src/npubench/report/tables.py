@@ -16,11 +16,13 @@ from npubench.analysis.columns import (
     CHECK_KEY,
     COLUMNS,
     LATENCY,
+    MS,
     PREDICTED,
+    TEXT,
+    Column,
     titled,
 )
 from npubench.analysis.llm import rates
-from npubench.analysis.quantities import MS, TEXT, Column
 from npubench.analysis.status import cause_of
 from npubench.analysis.view import View
 from npubench.analysis.words import text

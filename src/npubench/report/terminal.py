@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.columns import CELL, PREDICTED, titled
+from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column, titled
 from npubench.analysis.llm import rates
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose import advice, estimates, llm, outlook, scope, speed
 from npubench.analysis.prose.lessons import lessons
-from npubench.analysis.quantities import TEXT, Column
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import band, counted, missing, predicted
@@ -49,7 +48,7 @@ def closing(view: View, folder: Path) -> str:
 
 def _notes(view: View) -> Iterator[str]:
     """Why a number may mislead, or why one that the user would look for is missing."""
-    yield from itertools.islice(speed.timing_warnings(view), 1)
+    yield from itertools.islice(speed.timing_warnings(view, view.timing_warnings), 1)
     yield from llm.notes(view)
     if view.all_cells["energy_j"].isna().all():
         yield from speed.energy(view)

@@ -163,7 +163,7 @@ def redacted(index: Index) -> Index:
             inputs=tuple(Path(names[path]) for path in spec.inputs),
             calibration=tuple(Path(names[path]) for path in spec.calibration),
             generator=spec.generator and replace(spec.generator, source=""),
-            own_rewrites=tuple(replace(one, source="") for one in spec.own_rewrites),
+            own_rewrites=tuple(replace(rewrite, source="") for rewrite in spec.own_rewrites),
         )
         if (scheme := cell.definition) and scheme.function:
             scheme = replace(scheme, function=replace(scheme.function, source=""))

@@ -107,8 +107,8 @@ def _reference(spec: WorkloadSpec) -> tuple[Path, ...]:
 
 
 def _varied(settings: list[dict[str, str]]) -> set[str]:
-    keys = {key for one in settings for key in one}
-    return {key for key in keys if len({one.get(key) for one in settings}) > 1}
+    keys = {key for own in settings for key in own}
+    return {key for key in keys if len({own.get(key) for own in settings}) > 1}
 
 
 def _collide(cells: list[Cell]) -> bool:

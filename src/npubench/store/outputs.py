@@ -64,13 +64,13 @@ def move_ours(folder: Path, top: str, name: str) -> None:
 
 def in_the_way(draft: Path, folder: Path) -> list[Path]:
     """The files that the draft would replace, but that someone else wrote or changed."""
-    found = []
+    changed = []
     for top in sorted(draft.iterdir()):
         old = _known(folder, top.name)
         for name, new in _hashes(draft, _files(top)).items():
             if _is_changed(folder / name, old.get(name, []) + new):
-                found.append(folder / name)
-    return found
+                changed.append(folder / name)
+    return changed
 
 
 def users_files(folder: Path, tops: Sequence[str]) -> list[Path]:

@@ -90,10 +90,8 @@ def predict(chip: str, phase: str, decoder: Decoder, context: int) -> Rate:
         raise Withheld(f"too few rates are published for the {CHIPS[chip].title}")
     fit.require_validated(decoder, context)
     own = fit.chips[chip][phase]
-    rate, band = (
-        1000 * tokens_per_run(phase) / own.ms(terms(phase, decoder, context)),
-        own.bands[ALL],
-    )
+    rate = 1000 * tokens_per_run(phase) / own.ms(terms(phase, decoder, context))
+    band = own.bands[ALL]
     return Rate(rate, rate / band, rate * band)
 
 

@@ -37,7 +37,7 @@ def advertised(chip: str | None) -> Limits:
 def of(study: Study, result: Result) -> Limits:
     """A compiler's estimates of a ceiling are not used: they hold for another chip."""
     target = result.cell.device.target
-    found = ceilings.of(study, result)
-    if target.silicon and found and found.gb_per_s:
-        return Limits("measured", found.gb_per_s, max(found.gops.values(), default=None))
+    ceiling = ceilings.of(study, result)
+    if target.silicon and ceiling and ceiling.gb_per_s:
+        return Limits("measured", ceiling.gb_per_s, max(ceiling.gops.values(), default=None))
     return advertised(target.chip)

@@ -17,8 +17,7 @@ _NOTABLE_PCT = 20
 
 def repairs(view: View) -> Iterator[Point]:
     """For the cells that are not as they should be. No fallback's cure is left out."""
-    found = view.findings
-    causes = found[(found["status"] == "inaccurate") & (found["rank"] == 1)]
+    causes = view.findings[(view.findings["status"] == "inaccurate") & (view.findings["rank"] == 1)]
     wrong = _alike(causes, map(wording.advice_key, causes["finding"]))
     for rows in wrong[:MOST_WORKLOADS]:
         first = rows.iloc[0]
@@ -50,13 +49,13 @@ def improvements(view: View) -> Iterator[Point]:
     right = view.findings[view.findings["status"] != "inaccurate"]
     for row in right[right["kind"] == "too_fast"].head(1).itertuples():
         yield point(f"Distrust the speed of {view.names.cell(row)}.", row.detail, row.next_step)
-    found = view.in_focus(right[right["kind"].isin(_SLOW) & (right["cost_pct"] >= _NOTABLE_PCT)])
-    worth_it = found[found.index.isin(_worth_improving(view, found))]
+    slow = view.in_focus(right[right["kind"].isin(_SLOW) & (right["cost_pct"] >= _NOTABLE_PCT)])
+    worth_it = slow[slow.index.isin(_worth_improving(view, slow))]
     for row in worth_it.sort_values("cost_pct", ascending=False, kind="stable")[:1].itertuples():
         yield point(f"Speed up {view.names.cell(row)}.", row.detail, row.next_step)
 
 
-def _worth_improving(view: View, found: pd.DataFrame) -> list[int]:
+def _worth_improving(view: View, slow: pd.DataFrame) -> list[int]:
     """Each workload's best set-up on each device, and not those that lost to it.
 
     Float buffers on an accelerator are the exception, since that is where most users start.
@@ -65,7 +64,7 @@ def _worth_improving(view: View, found: pd.DataFrame) -> list[int]:
     chosen = [view.best(rows).name for _, rows in cells.groupby(["work", "family"])]
     if not view.study.is_search:
         usual = view.swept.index[view.swept["accelerated"]].intersection(cells.index)
-        always = found.index[found["kind"].isin(("conversion", "slower_than_expected"))]
+        always = slow.index[slow["kind"].isin(("conversion", "slower_than_expected"))]
         chosen += list(usual.intersection(always))
     return chosen
 
@@ -106,7 +105,7 @@ def _unchecked(view: View, *, asked: bool) -> Iterator[Point]:
     """The cells that the study asked not to run, or else those that it could not check."""
     cells = view.swept[view.swept["status"] == "unchecked"]
     checks = [result.check for result in cells["result"]]
-    cells = cells.loc[[(one.compile_only or one.predict_only) == asked for one in checks]]
+    cells = cells.loc[[(check.compile_only or check.predict_only) == asked for check in checks]]
     if asked:
         # A search only compiles most of its set-ups, and that leaves no gap.
         right = view.swept[view.swept["accelerated"] & (view.swept["status"] == "ok")]

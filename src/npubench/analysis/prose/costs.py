@@ -2,21 +2,48 @@
 
 from collections.abc import Iterator
 
-from npubench.analysis import ceilings, work
+import pandas as pd
+
+from npubench.analysis import ceilings
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.view import View
-from npubench.analysis.words import estimate, listing, number
+from npubench.analysis.words import estimate, listing, number, span
+from npubench.models.graph.products import is_product
 
+PRODUCTS, OTHERS = "convolutions and matrix products", "other operators"
+CONVERSION, IO = "conversion", "input and output"
+KINDS = [PRODUCTS, OTHERS, CONVERSION, IO]
 _NOTABLE_SHARE_PCT = 10
 
 
+def shares(view: View) -> pd.DataFrame:
+    """For each model in focus on each device: the percent of each kind, and their `overhead`."""
+    rows, key = view.in_focus(view.measured_profiles), ["label", "scheme", "device"]
+    if not rows["share_pct"].any():
+        return pd.DataFrame(columns=[*key, *KINDS, "overhead"])
+    computing = rows["op_type"].map(lambda op_type: PRODUCTS if is_product(op_type) else OTHERS)
+    rows = rows.assign(
+        work=rows["kind"].map({"conversion": CONVERSION, "io": IO}).fillna(computing)
+    )
+    # A device that compiles for each mode has a profile for each.
+    by_mode = rows.pivot_table(
+        "share_pct", [*key, "compile_mode"], "work", aggfunc="sum", fill_value=0, sort=False
+    )
+    table = by_mode.groupby(key, sort=False).mean().reindex(columns=KINDS, fill_value=0)
+    return table.assign(overhead=table[CONVERSION] + table[IO]).reset_index()
+
+
+def percent_span(percents: pd.Series) -> str:
+    return span(f"{percents.min():.0f}%", f"{percents.max():.0f}%")
+
+
 def profiles(view: View) -> Iterator[str]:
-    groups = list(work.shares(view).groupby("device", sort=False))
+    groups = list(shares(view).groupby("device", sort=False))
     for device, rows in groups[: 2 * MOST_WORKLOADS]:
-        span = work.span(rows[work.PRODUCTS])
+        share = percent_span(rows[PRODUCTS])
         models = listing(map(view.names.workload, rows["label"]), 3)
         yield (
-            f"On {view.names.device(device)}, {work.PRODUCTS} take {span} of the profiled time of "
+            f"On {view.names.device(device)}, {PRODUCTS} take {share} of the profiled time of "
             f"{models}."
         )
         worst = rows.loc[rows["overhead"].idxmax()]

@@ -28,5 +28,5 @@ _TOPICS: dict[str, Callable[[View], Iterator[str]]] = {
 
 def headlines(view: View) -> dict[str, str]:
     """Without the topics that the study has nothing to say on."""
-    found = {topic: " ".join(say(view)) for topic, say in _TOPICS.items()}
-    return {topic: text for topic, text in found.items() if text}
+    answers = {topic: " ".join(say(view)) for topic, say in _TOPICS.items()}
+    return {topic: text for topic, text in answers.items() if text}

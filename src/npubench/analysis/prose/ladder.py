@@ -1,21 +1,98 @@
-"""What the ladder shows."""
+"""How far a ladder gets. The sentences and the figure both ask here, so that they agree."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import ladder
-from npubench.analysis.ladder import Climb, shown_ms
 from npubench.analysis.view import View
-from npubench.analysis.words import listing, number
+from npubench.analysis.words import estimate, latency, listing, number
 
+# Work that differs by no more than this factor counts as the same.
+_SAME = 1.1
 # A step that changes the time by less than this factor is not worth a sentence.
 _NOTABLE = 1.2
 
 
-def claim(view: View, climb: Climb) -> str:
+@dataclass(frozen=True)
+class Climb:
+    view: View
+    # The steps that have a time and can be trusted, in order.
+    steps: pd.DataFrame
+
+    @property
+    def first(self) -> Any:
+        return self.steps.iloc[0]
+
+    @property
+    def top(self) -> Any:
+        """The last step, unless an earlier one clearly beats it."""
+        fastest = self.steps.iloc[self.steps["ms"].argmin()]
+        return fastest if self.view.beats(fastest, self.last) else self.last
+
+    @property
+    def last(self) -> Any:
+        return self.steps.iloc[-1]
+
+    @property
+    def measured(self) -> bool:
+        return bool(self.steps["latency_ms"].notna().all())
+
+    @property
+    def clock(self) -> str:
+        return "the measured time" if self.measured else "the compiler's estimate"
+
+    def changes(self) -> Iterator[tuple[str, float]]:
+        """Each step that clearly gains on the best so far, or loses on the one before it.
+
+        With its factor, which is below 1 for a loss. Undoing a loss is no gain.
+        """
+        for position in range(1, len(self.steps)):
+            earlier, step = self.steps.iloc[:position], self.steps.iloc[position]
+            record, before = earlier.iloc[earlier["ms"].argmin()], earlier.iloc[-1]
+            if self.view.beats(step, record):
+                yield step.step, record.ms / step.ms
+            elif self.view.beats(before, step):
+                yield step.step, before.ms / step.ms
+
+    @property
+    def same_work(self) -> bool:
+        macs = self.steps["macs"].dropna()
+        return bool(macs.empty or macs.max() <= _SAME * macs.min())
+
+
+def climb_of(view: View) -> Climb | None:
+    """None unless two steps can be compared, which two vendors' estimates can't."""
+    steps = view.eligible(view.ladder.dropna(subset="ms"))
+    compilers = steps.loc[steps["latency_ms"].isna(), "backend"].nunique()
+    return Climb(view, steps) if len(steps) > 1 and compilers <= 1 else None
+
+
+def shown_ms(step: Any) -> str:
+    return latency(step) if pd.notna(step.latency_ms) else estimate(step.ms)
+
+
+def published(view: View) -> pd.DataFrame:
+    """The imported times that are known to be for the same work as the ladder's first step."""
+    first = view.ladder.iloc[0]
+    own = first["result"].cell.workload
+
+    def is_same(position: int) -> bool:
+        theirs = view.study.imported[position]
+        if theirs.workload != own.name:
+            return False
+        if theirs.reading.macs and pd.notna(first["macs"]):
+            return bool(1 / _SAME <= first["macs"] / theirs.reading.macs <= _SAME)
+        return dict(theirs.params) == dict(own.params)
+
+    same = [position for position in range(len(view.imported)) if is_same(position)]
+    return view.imported.iloc[same].dropna(subset="imported_ms")
+
+
+def claim(climb: Climb) -> str:
     """With the numbers that the figure shows, since it is that figure's title too."""
-    first, best, what = climb.first, climb.top, view.names.workload(climb.first.label)
+    first, best, what = climb.first, climb.top, climb.view.names.workload(climb.first.label)
     if not climb.view.beats(best, first):
         return f"No step of the ladder clearly lowers {climb.clock} for {what}"
     span = f"{climb.clock} for {what} from {shown_ms(first)} ms to {shown_ms(best)} ms"
@@ -41,9 +118,9 @@ def evidence(climb: Climb) -> Iterator[str]:
         yield f"The best set-up asks the application for: {best.demands}."
 
 
-def on_a_chip(view: View, climb: Climb) -> Iterator[str]:
+def on_a_chip(climb: Climb) -> Iterator[str]:
     """Set estimates beside what others measured on that chip, in the same scheme."""
-    theirs = ladder.published(view)
+    theirs = published(climb.view)
     steps = climb.steps.drop_duplicates("scheme").dropna(subset="chip")
     pairs = steps.merge(
         theirs[["scheme", "chip", "imported_ms"]].dropna(),
@@ -60,9 +137,9 @@ def on_a_chip(view: View, climb: Climb) -> Iterator[str]:
 
 
 def sentences(view: View) -> Iterator[str]:
-    if climb := ladder.climb(view):
-        yield f"{claim(view, climb)}."
+    if climb := climb_of(view):
+        yield f"{claim(climb)}."
         yield from evidence(climb)
-        yield from on_a_chip(view, climb)
+        yield from on_a_chip(climb)
         if not view.ladder["device"].isin(view.swept["device"]).all():
             yield "Some steps use other options than the main sweep, so their numbers differ."

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from npubench import gate
-from npubench.analysis import ceilings, fallbacks, ladder
+from npubench.analysis import ceilings, expectation, fallbacks
 from npubench.analysis.names import chip_title
-from npubench.analysis.prose import correctness, costs, estimates, llm, outlook, speed
-from npubench.analysis.prose import ladder as ladder_words
+from npubench.analysis.prose import correctness, costs, estimates, ladder, llm, outlook, speed
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
@@ -62,28 +61,28 @@ def _wrong(view: View) -> Iterator[Point]:
         else:
             lead += f". But {view.names.model(best)} passes, {level}"
     misses = wording.details(gate.shortfalls(worst.result, view.study.gate))
-    found = view.findings[(view.findings.index == worst.name) & (view.findings["rank"] == 1)]
-    yield point(f"{lead}.", misses, found["detail"])
+    causes = view.findings[(view.findings.index == worst.name) & (view.findings["rank"] == 1)]
+    yield point(f"{lead}.", misses, causes["detail"])
 
 
 def _fallen(view: View) -> Iterator[Point]:
-    found = view.findings[view.findings["kind"].isin(("unused", "fallback"))]
-    found = found[found.index.isin(view.all_checks.index)]
-    if found.empty:
+    fallen = view.findings[view.findings["kind"].isin(("unused", "fallback"))]
+    fallen = fallen[fallen.index.isin(view.all_checks.index)]
+    if fallen.empty:
         return
-    row = view.all_cells.loc[found["cost_pct"].fillna(0).idxmax()]
+    row = view.all_cells.loc[fallen["cost_pct"].fillna(0).idxmax()]
     device, model = view.names.device(row.device, "The"), view.names.model(row)
     lead = f"{device} takes none of the operators of {model}."
     if row.device_ops:
         share = f"{row.cpu_ops} of the {row.cpu_ops + row.device_ops} operators"
         lead = f"{device} leaves {share} of {model} to the CPU."
-    if len(found) > 1:
-        lead += f" Work falls back in {counted(len(found) - 1, 'more case')}."
+    if len(fallen) > 1:
+        lead += f" Work falls back in {counted(len(fallen) - 1, 'more case')}."
     yield point(lead, wording.details(fallbacks.finding(row.result.check.operators).causes))
 
 
 def _too_slow(view: View) -> Iterator[Point]:
-    if any(found.is_far_slower for found, _ in outlook.against_prediction(view)):
+    if any(expectation.is_far_slower(pair[0]) for pair in outlook.against_prediction(view)):
         yield point(*outlook.normality(view))
 
 
@@ -152,11 +151,11 @@ def _verdict(view: View) -> Iterator[Point]:
 
 
 def _ladder(view: View) -> Iterator[Point]:
-    if climb := ladder.climb(view):
+    if climb := ladder.climb_of(view):
         # The ladder's own section has the rest.
-        largest = itertools.islice(ladder_words.evidence(climb), 1)
-        doubt = ladder_words.on_a_chip(view, climb)
-        yield point(f"{ladder_words.claim(view, climb)}.", largest, doubt)
+        largest = itertools.islice(ladder.evidence(climb), 1)
+        doubt = ladder.on_a_chip(climb)
+        yield point(f"{ladder.claim(climb)}.", largest, doubt)
 
 
 def _predicted(view: View) -> Iterator[Point]:

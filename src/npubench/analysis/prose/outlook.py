@@ -10,8 +10,10 @@ from npubench.analysis.prose.estimates import without
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import band, listing, number, predicted
 from npubench.backends.catalog import CHIPS
+from npubench.finding import Finding
 from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.models.workloads.catalog import WORKLOADS
 
@@ -88,30 +90,25 @@ def published_share(view: View, chip: str) -> Iterator[str]:
             yield f"For comparison, others measured {share}% of that peak for {what}."
 
 
-def against_prediction(view: View) -> list[tuple[expectation.Comparison, str]]:
+def against_prediction(view: View) -> list[tuple[Finding, str]]:
     """The cells that were timed as the published ones were, the furthest behind first."""
     compared = [
-        (found, view.names.model(row))
+        (comparison, view.names.model(row))
         for row in view.credible(view.swept).itertuples()
-        if (found := expectation.compare(view.study, row.result))
+        if (comparison := expectation.compare(view.study, row.result))
     ]
-    return sorted(compared, key=lambda pair: -pair[0].measured_ms / pair[0].limit_ms)
+    return sorted(compared, key=lambda pair: -pair[0].get("lag"))
 
 
 def normality(view: View) -> Iterator[str]:
     if compared := against_prediction(view):
-        slow, (found, name) = sum(one.is_far_slower for one, _ in compared), compared[0]
-        mode = view.predicted_by["mode"]
-        if slow:
-            models = listing((name for one, name in compared if one.is_far_slower), 2)
-            yield f"In {mode}, this chip is far slower than it should be for {models}."
+        mode, (worst, model) = view.predicted_by["mode"], compared[0]
+        if slow := [name for comparison, name in compared if expectation.is_far_slower(comparison)]:
+            yield f"In {mode}, this chip is far slower than it should be for {listing(slow, 2)}."
         else:
             yield f"In {mode}, this chip is about as fast as it should be."
-        yield (
-            f"It is furthest behind for {name}. {found.sentence}"
-            if compared[1:]
-            else found.sentence
-        )
+        opening = f"It is furthest behind for {model}. " if compared[1:] else ""
+        yield opening + wording.detail(worst)
     elif not view.credible(view.timed).dropna(subset="predicted_ms").empty:
         modes = listing(predictor.mode for predictor in view.predictors)
         yield f"To compare with the prediction, time the model back to back in the mode {modes}."

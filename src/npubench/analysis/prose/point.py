@@ -12,5 +12,5 @@ class Point:
 
 
 def point(lead: str, *support: str | Iterable[str]) -> Point:
-    parts = ([one] if isinstance(one, str) else one for one in support)
+    parts = ([texts] if isinstance(texts, str) else texts for texts in support)
     return Point(lead, " ".join(text for part in parts for text in part if text))

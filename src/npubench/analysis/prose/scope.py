@@ -47,8 +47,8 @@ def studied(view: View) -> Iterator[str]:
 
 
 def machines(view: View) -> Iterator[str]:
-    known = view.study.machines.values()
-    if described := [f"{one.processor} with {counted(one.cores, 'core')}" for one in known]:
+    hosts = view.study.machines.values()
+    if described := [f"{host.processor} with {counted(host.cores, 'core')}" for host in hosts]:
         count = "one machine" if len(described) == 1 else f"{len(described)} machines"
         yield f"It ran on {count}: {listing(described)}."
 

@@ -51,7 +51,7 @@ def took(view: View, row: Any) -> str:
 
 
 def remarks(row: Any) -> Iterator[str]:
-    """On one measured time."""
+    """The rate of one measured time, and what a reader must know of its set-up."""
     if pd.notna(row.gops):
         tops = {"the advertised peak": row.peak_pct, "the measured ceiling": row.ceiling_pct}
         shares = [f"{number(pct, 2)}% of {top}" for top, pct in tops.items() if pd.notna(pct)]
@@ -104,7 +104,7 @@ def verdict(view: View, row: Any) -> str:
 
 
 def tally(view: View, rows: pd.DataFrame) -> str:
-    """Of one device's verdicts."""
+    """How often one device got each verdict, with no full stop."""
     wording = {"same": "as fast", "inconclusive": "neither clearly faster nor slower"}
     device = view.names.device(rows["device"].iloc[0], "The")
     counts = [
@@ -114,10 +114,10 @@ def tally(view: View, rows: pd.DataFrame) -> str:
     return f"{device} is {listing(counts)}"
 
 
-def timing_warnings(view: View, found: pd.DataFrame | None = None) -> Iterator[str]:
+def timing_warnings(view: View, warnings: pd.DataFrame) -> Iterator[str]:
     """One text for each kind of warning."""
     timed = int(view.all_cells["latency_ms"].notna().sum())
-    for _, rows in (view.timing_warnings if found is None else found).groupby("kind", sort=False):
+    for _, rows in warnings.groupby("kind", sort=False):
         first = rows.iloc[0]
         scope = f"The time of {view.names.cell(first)} has a warning."
         if len(rows) > 1:

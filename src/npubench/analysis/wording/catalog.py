@@ -32,6 +32,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "number": words.number,
     "rough": lambda value: words.number(value, 2),
     "estimate": words.estimate,
+    "times": words.times,
     "db": words.decibels,
     "list": words.listing,
     "commas": ", ".join,

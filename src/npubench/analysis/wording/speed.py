@@ -21,8 +21,16 @@ WORDS: dict[str, str | tuple[str, str]] = {
         "planned the smaller model badly.",
         "Don't rely on this estimate until a real chip has been timed.",
     ),
+    "expected.predicted": (
+        "The measured {ms:number} ms is {ratio:times} times the predicted best case of "
+        "{expected_ms:rough} ms (90% band {lo_ms:rough} to {hi_ms:rough})."
+    ),
+    "expected.published": (
+        "The measured {ms:number} ms is {ratio:times} times the {expected_ms:g} ms that "
+        "{publisher} published for {network}."
+    ),
     "slower_than_expected": (
-        "This is far slower than the chip should be. {comparison}",
+        "This is far slower than the chip should be. {causes}",
         "Plug the machine in, choose its best-performance power mode, close other programs, and "
         "update the NPU's driver.[ Then try the options {options}.]",
     ),

@@ -6,9 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from npubench.analysis.columns import COLUMNS, LATENCY
-from npubench.analysis.ladder import climb, published, shown_ms
 from npubench.analysis.names import chip_title
-from npubench.analysis.prose.ladder import claim
+from npubench.analysis.prose.ladder import claim, climb_of, published, shown_ms
 from npubench.analysis.summary import demands
 from npubench.analysis.view import View
 from npubench.backends.catalog import CHIPS
@@ -82,8 +81,8 @@ def ladder(view: View) -> Drawn | None:
     values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands"
     data = style.data_of(pd.concat([steps, imported]), *values)
     title = "Fewer than two steps of the ladder can be compared"
-    if climbed := climb(view):
-        title = claim(view, climbed)
+    if climb := climb_of(view):
+        title = claim(climb)
     return style.finish(figure, title, caption, data)
 
 

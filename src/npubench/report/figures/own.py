@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from pandas.api.types import is_float, is_integer
 
-from npubench.analysis.columns import COLUMNS
-from npubench.analysis.quantities import REAL, Column
+from npubench.analysis.columns import COLUMNS, REAL, Column
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, listing, number, text
 from npubench.report.figures import style

@@ -3,13 +3,13 @@
 import pandas as pd
 from matplotlib import ticker
 
-from npubench.analysis import work
+from npubench.analysis.prose import costs
 from npubench.analysis.view import View
 from npubench.analysis.words import counted, number, rough
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
-_WORK = dict(zip(work.KINDS, ("#33415c", "#a9b4c4", "#DDAA33", "#BB5566"), strict=True))
+_WORK = dict(zip(costs.KINDS, ("#33415c", "#a9b4c4", "#DDAA33", "#BB5566"), strict=True))
 # Bars that are all of one kind to within this many percent show nothing.
 _NEXT_TO_NONE = 2
 # Of the models that are wholly on the device, a few are shown for contrast.
@@ -18,11 +18,11 @@ _TRAFFIC = ("read_bytes", "write_bytes", "spill_bytes", "fill_bytes", "least_byt
 
 
 def time(view: View) -> Drawn | None:
-    every = work.shares(view)
+    every = costs.shares(view)
     rows = every.head(style.MOST_ROWS)
-    if rows.empty or rows[work.KINDS].min().max() >= 100 - _NEXT_TO_NONE:
+    if rows.empty or rows[costs.KINDS].min().max() >= 100 - _NEXT_TO_NONE:
         return None
-    bars = rows[work.KINDS].set_axis(style.row_names(view, rows, rows["device"]))
+    bars = rows[costs.KINDS].set_axis(style.row_names(view, rows, rows["device"]))
     figure, (ax,) = style.canvas(style.rows_height(len(bars)))
     legend = style.stacked_bars(ax, bars, _WORK, [False] * len(bars))
     ax.set(xlim=(0, 100), xlabel=style.wrapped("Share of the profiled time, % (measured)", 1, 1.3))
@@ -32,8 +32,8 @@ def time(view: View) -> Drawn | None:
         f"{view.names.check(worst)}"
     )
     if worst.overhead < _NEXT_TO_NONE:
-        span = work.span(every[work.PRODUCTS])
-        title = f"{work.PRODUCTS.capitalize()} take {span} of the time of {_subject(view, every)}"
+        span = costs.percent_span(every[costs.PRODUCTS])
+        title = f"{costs.PRODUCTS.capitalize()} take {span} of the time of {_subject(view, every)}"
     caption = f"Profiles of {_subject(view, rows)} by kind of operator, from real hardware."
     cells = rows["label"] + " " + rows["scheme"] + " on " + rows["device"]
     data = bars.add_suffix(", %").set_axis(cells).rename_axis(index="cell", columns=None)

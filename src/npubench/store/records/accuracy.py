@@ -49,7 +49,7 @@ class Accuracy:
 
     @property
     def least_snr_db(self) -> float:
-        """Of any output, or any slice of one."""
+        """The lowest SNR of any output, or of any slice of one."""
         return min([self.snr_db, *(output.part.snr_db for output in self.outputs if output.part)])
 
     def worst(self, measure: str) -> OutputError | None:
@@ -57,12 +57,12 @@ class Accuracy:
         return min(measured, key=lambda output: getattr(output, measure), default=None)
 
     def value(self, measure: str) -> float | None:
-        """For the worst output that has the measure."""
+        """The measure's value for the worst output that has it."""
         return self.score if measure == "score" else getattr(self.worst(measure), measure, None)
 
     @property
     def worst_slice(self) -> tuple[str, OutputSlice] | None:
-        """With its output's name."""
+        """The slice with the lowest SNR, after its output's name."""
         slices = ((output.name, output.part) for output in self.outputs if output.part)
         return min(slices, key=lambda pair: pair[1].snr_db, default=None)
 
