@@ -6,6 +6,7 @@ import pytest
 from made_up import CPU, NPU, result, study, with_spec
 
 from npubench.analysis.best import Contender, best, contenders_of, eligible, ranked
+from npubench.analysis.prose.advice import improvements
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.ratios import RoundTime
 from npubench.analysis.view import View
@@ -79,6 +80,15 @@ def test_the_report_and_the_verdict_name_the_same_set_up(u8_ms, scheme):
     view = View(study(result(CPU, 20, mode="all"), *own))
     assert view.best(view.cells[view.cells["accelerated"]]).scheme == scheme
     assert list(view.verdicts["scheme"]) == [scheme]
+
+
+def test_a_pipelines_throughput_does_not_hide_the_advice_on_a_single_run():
+    steady = result(NPU, 10)
+    rounds = tuple(replace(timed, runs=200, elapsed_s=1.0) for timed in steady.rounds)
+    pipelined = replace(steady, cell=replace(steady.cell, scenario="pipelined:2"), rounds=rounds)
+    view = View(study(pipelined, steady))
+    assert view.best(view.all_cells).scenario == steady.cell.scenario
+    assert len(list(improvements(view))) == 1
 
 
 def test_a_study_says_whether_it_is_a_search():

@@ -148,6 +148,9 @@ class View:
 
     def best(self, cells: pd.DataFrame, *, predicted: bool = False) -> pd.Series:
         """The row to recommend: by its measured or estimated time, or else by its prediction."""
+        if (cells["scenario"] == BACK_TO_BACK).any():
+            # A pipeline's time is a throughput, which must not be set against the time of a run.
+            cells = cells[cells["scenario"].fillna(BACK_TO_BACK) == BACK_TO_BACK]
         rivals = [self.contenders[position] for position in cells.index]
         if predicted:
             pairs = zip(rivals, cells["predicted_ms"], strict=True)

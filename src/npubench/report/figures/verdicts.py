@@ -90,7 +90,8 @@ def _forest(
     style.name_rows(ax, names)
     caption = f"{what} Lines are 95% intervals, and faded marks are inconclusive."
     caption += style.cut_note(len(names), len(every))
-    return style.finish(figure, title, caption, rows.drop(columns=["name", "hue"]), [*legend, band])
+    data = rows.drop(columns=["name", "hue", "doubted"])
+    return style.finish(figure, title, caption, data, [*legend, band])
 
 
 def _scenario(rows: pd.DataFrame) -> pd.Series:
