@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from made_up import CPU, NPU, accuracy_of, result, study
 
-from npubench.analysis import facts, timing_warnings, verdicts
+from npubench.analysis import timing_warnings, too_fast, verdicts
 from npubench.analysis.best import contenders_of
 from npubench.analysis.latency import summarize
 from npubench.analysis.prose.headlines import headlines
@@ -142,7 +142,7 @@ def test_a_time_that_ignores_the_work_gives_no_verdict_in_any_scenario():
     assert list(view.verdicts["verdict"]) == ["slower"] * 2 + ["inconclusive"] * 2
     assert view.verdicts["ratio"][2:].isna().all()
     assert list(view.findings.index[view.findings["kind"] == "too_fast"]) == [3]
-    assert facts.doubted(view.study) == {3, 7}
+    assert too_fast.doubted(view.study) == {3, 7}
     assert "no verdict on" in headlines(view)["verdict"]
 
 

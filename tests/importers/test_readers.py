@@ -26,8 +26,8 @@ from profile_samples import (
     qnn_run,
 )
 
-from npubench.analysis import facts
-from npubench.analysis.findings import findings, shares
+from npubench.analysis.findings import shares
+from npubench.analysis.imported_findings import findings_of
 from npubench.analysis.wording import catalog as wording
 from npubench.errors import InputError
 from npubench.importers.formats import read_file
@@ -211,7 +211,7 @@ def test_a_trace_skips_the_first_run_and_counts_a_branch_once(read):
         ("If", 15, True),
         ("Fused", 5, False),
     ]
-    fallback = next(f for f in findings(facts.of_reading(reading)) if f.topic == "fallback")
+    fallback = next(f for f in findings_of(reading) if f.topic == "fallback")
     assert (fallback.get("cost_pct"), fallback.get("cost_of")) == (75, "time")
 
 
@@ -220,7 +220,7 @@ def test_the_published_profiles_get_their_shares_and_advice():
     def advice(name):
         reading = read_file(PUBLIC_DATA / "qnn-profiles" / name)
         assert reading.evidence == "imported"
-        return {finding.topic: finding for finding in findings(facts.of_reading(reading))}
+        return {finding.topic: finding for finding in findings_of(reading)}
 
     float_io, integer_io = advice("npu_quant_profile.csv"), advice("npu_quant_io_profile.csv")
     assert next(iter(float_io)) == "conversion"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from made_up import CPU, EMULATOR, NPU, accuracy_of, basis, compiled, result, study, with_spec
 
-from npubench.analysis import facts
+from npubench.analysis import too_fast
 from npubench.analysis.prose import advice, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
@@ -183,10 +183,10 @@ def test_a_published_time_joins_the_ladder_only_if_it_is_of_the_same_work(theirs
 def test_an_estimate_that_falls_as_the_work_grows_is_doubted_and_never_the_best():
     steps = {"a": emulated(4, "u8"), "b": emulated(2), "c": emulated(0.5, k=6 * 256)}
     view = with_ladder([], steps)
-    assert facts.doubted(view.study) == {2}
+    assert too_fast.doubted(view.study) == {2}
     assert "to 2.00 ms" in ladder.ladder(view).title
     assert "with 6.0 times less work the same set-up gets 2.00 ms" in flat(view)
-    assert not facts.doubted(study(emulated(2), emulated(2, k=6 * 256)))
+    assert not too_fast.doubted(study(emulated(2), emulated(2, k=6 * 256)))
 
 
 def test_a_16_bit_scheme_is_never_said_to_need_8_bits():

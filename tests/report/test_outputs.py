@@ -29,6 +29,9 @@ def test_a_chips_results_give_modes_and_a_share_of_the_peak(tmp_path):
     titles = publish(tmp_path, *results, result(CPU, 8.42, mode="all"))
     assert titles["modes"].endswith("0.250 times its speed on the NPU in burst mode")
     assert "40% of the time" in titles["time"]
+    for name in ("verdicts.csv", "modes.csv"):
+        drawn, listed = (pd.read_csv(tmp_path / folder / name) for folder in ("figures", "tables"))
+        assert list(drawn) == list(listed)
     report = (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "1.3% of the advertised peak" in report
     assert "Not on real hardware" not in report

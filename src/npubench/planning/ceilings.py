@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from npubench.analysis import ceilings
+from npubench.analysis import ceilings, too_fast
 from npubench.backends.catalog import BACKENDS
 from npubench.grouping import grouped
 from npubench.planning.environments import Environments
@@ -33,11 +33,8 @@ def stored(names: Names, store: Store) -> list[tuple[str, str | None, Ceiling]]:
 
 def update(names: Names, study: Study, store: Store) -> None:
     """Raise the stored ceilings to whatever the study's own ceiling workloads reached."""
-    # Imported here, so that planning doesn't wait for pandas.
-    from npubench.analysis import facts
-
     name_of: Mapping[tuple[str, str | None], str] = {(d, mode): name for d, mode, name in names}
-    doubted = facts.doubted(study)
+    doubted = too_fast.doubted(study)
     usable = [
         (name_of[result.cell.device.name, result.cell.mode], result)
         for position, result in enumerate(study.results)
