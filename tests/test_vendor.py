@@ -11,7 +11,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from helpers import ROOT, command, needs_qnn, normal, parse, plan_of, run_plan, save
+from helpers import (
+    ROOT,
+    command,
+    command_process,
+    needs_qnn,
+    normal,
+    parse,
+    plan_of,
+    run_plan,
+    save,
+)
 from made_up import NPU, result
 
 import npubench
@@ -94,7 +104,7 @@ def test_tune_ships_a_winner_and_its_export_opens_without_the_vendor(installed):
 
     assert command("export", "results/t", "--output", "t.zip").returncode == 0
     (installed / "entry_points.txt").unlink()
-    merged = command("merge", "t.zip", "--name", "merged")
+    merged = command_process("merge", "t.zip", "--name", "merged")
     assert merged.returncode == 0, merged.stderr
     summary = npubench.load("results/merged").summary
     assert summary["estimate_ms"].notna().any()
@@ -178,7 +188,7 @@ def test_few_shared_files_name_a_vendor():
     shared = ("analysis", "report", "commands", "worker", "planning", "store")
     files = (p for name in shared for p in (source / name).rglob("*.*") if p.suffix != ".pyc")
     naming = [path for path in files if QUALCOMM.search(path.read_text(encoding="utf-8"))]
-    assert naming == [source / "store/migrations.py"]
+    assert naming == [source / "store/migrations/records.py"]
 
 
 def test_the_wheel_gets_all_of_the_workflow_but_the_calibration():

@@ -32,9 +32,12 @@ def export(
     Name the file after the machine: `merge` puts that name before each device's.
     """
     from npubench.commands import export as exporting
+    from npubench.store import archive
+    from npubench.store.migrations.folders import upgrade
 
-    studies = sorted(path.parent for path in RESULTS.glob("*/.run"))
-    finished = [folder for folder in studies if (folder / "summary.csv").exists()]
+    for marks in RESULTS.glob("*/.run") if study is None else ():
+        upgrade(marks.parent)
+    finished = sorted(path.parents[1] for path in RESULTS.glob(f"*/{archive.FILE}"))
     if study is None and len(finished) != 1:
         there = ", ".join(folder.as_posix() for folder in finished) or "none"
         raise InputError(f"name the study to export. The finished ones here are: {there}.")

@@ -67,7 +67,10 @@ def upgraded(data: bytes) -> bytes:
     stored["segments_note"] = _finding(stored.get("segments_note"))
     stored["truncated"] = stored.get("inputs_from", "").startswith("the first ")
     if config := stored.get("config"):
-        config["kind"] = "search" if stored["name"].startswith("tune-") else "comparison"
+        # `tune` named its studies so, unless it was given a name, and searched with this timing.
+        searched = (config["timing"]["rounds"], config["timing"].get("seconds")) == (2, 0.1)
+        is_search = stored["name"].startswith("tune-") or (searched and not config.get("strict"))
+        config["kind"] = "search" if is_search else "comparison"
     for entry in stored.get("cells", ()):
         _upgrade_entry(entry)
     return json.dumps(stored, default=asdict).encode()
