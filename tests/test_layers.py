@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import pkgutil
 import re
 
 from helpers import ROOT
@@ -48,3 +49,11 @@ def modules_imported(path, known):
         elif isinstance(node, ast.ImportFrom) and node.module in known:
             members = (f"{node.module}.{alias.name}" for alias in node.names)
             yield from (member if member in known else node.module for member in members)
+
+
+def test_every_function_that_is_named_as_text_exists():
+    """mypy can't see these."""
+    texts = (path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py"))
+    names = {name for text in texts for name in re.findall(r'"(npubench[\w.]+:\w+)"', text)}
+    assert "npubench.worker.check:check_model" in names
+    assert [name for name in names if not pkgutil.resolve_name(name)] == []

@@ -1,6 +1,6 @@
-"""Rounds that c2e9b72 stored under keys that have changed since.
+"""Rounds that earlier releases stored, for cells whose keys or models have changed since.
 
-The keys below are the ones that its planner gave to these cells, on the made-up machine.
+The keys below are the ones that the planner of c2e9b72 gave to these cells, on the made-up machine.
 """
 
 import json
@@ -67,3 +67,14 @@ def test_a_round_that_was_timed_since_is_not_replaced():
     Store().write(old, Round(samples_ns=(7,)))
     planned("softmax", "u8")
     assert Store().read(first, Round).samples_ns == (9,)
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("relu", True), ("softmax", False)])
+def test_the_first_releases_round_of_another_conversion_is_set_aside(ending, kept):
+    """3eeb5ed gave every preset the key that it has today."""
+    name = planned(ending, "u8").cells[0].rounds[0]
+    (old := Store().root / name).parent.mkdir()
+    old.write_text(stored := json.dumps({"format_version": 1, "samples_ns": [7]}))
+    assert (name not in find_todo(planned(ending, "u8"), Store())) == kept
+    copies = [path.read_text() for path in Store().root.glob("replaced/*")]
+    assert (old.read_text() == stored, copies) == ((True, []) if kept else (False, [stored]))

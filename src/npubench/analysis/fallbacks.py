@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from npubench.analysis.remedies import for_cell, schemes
-from npubench.analysis.wording.catalog import advice, detail, in_full
+from npubench.analysis.wording.catalog import advice, advice_key, detail, in_full
 from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 from npubench.importers.kinds import work_kind
@@ -67,7 +67,7 @@ def by_cause(operators: Sequence[Operator]) -> list[Finding]:
                 count=len(group),
                 macs_pct=macs_pct(group, operators),
                 # Converting or moving data is rarely a cause, unless there is a cure for it.
-                follows=not advice(refusal) and work_kind(first.op_type) != "compute",
+                follows=not advice_key(refusal) and work_kind(first.op_type) != "compute",
             )
         )
     return sorted(findings, key=_importance)

@@ -30,7 +30,7 @@ _LONGEST_START_S, _LONGEST_WAIT_S = 300, 3e6
 _NO_ROOM = re.compile(
     "No space left on device|Disk quota exceeded|File too large|not enough space on the disk"
 )
-_NO_START = re.compile(r"(?<=^ModuleNotFoundError: ).*\w'|^npubench needs Python [^\r\n]*\d", re.M)
+_NO_MODULE = re.compile(r"(?<=^ModuleNotFoundError: ).*\w'", re.M)
 # How a child ends when the user stops the run: by SIGINT or SIGTERM, or by Ctrl-C on Windows.
 _STOPPED = (-signal.SIGINT, -signal.SIGTERM, 0xC000013A)
 
@@ -176,9 +176,9 @@ class Process:
         self._log.seek(0)
         # Also after a success, which may have gone without some extra that it couldn't write.
         full = shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
-        found = _NO_ROOM.search(log) if status or record.get("failure") else None
-        if found or full:
-            cause = found[0] if found else "The disk is full"
+        no_room = _NO_ROOM.search(log) if status or record.get("failure") else None
+        if no_room or full:
+            cause = no_room[0] if no_room else "The disk is full"
             raise StoppedError(f"{cause}. Make room, for example with `npubench clean`.")
         if unfinished and not record.get("failure"):
             record["failure"] = asdict(self._failure(status, log, culprit))
@@ -195,14 +195,13 @@ class Process:
         if culprit:
             reason = f"{culprit} did not return: its process ended with {_cause(status)}."
             return Failure("failed", reason, transient=killed or status in _STOPPED)
-        if found := _NO_START.search(log):
-            reason = (
-                f"The device's Python can't run a worker: {found[0]}. It needs envs/worker.txt."
-            )
+        if (missing := _NO_MODULE.search(log)) or status == protocol.OLD_PYTHON:
+            cause = missing[0] if missing else "npubench needs Python 3.11 or later"
+            reason = f"The device's Python can't run a worker: {cause}. It needs envs/worker.txt."
             return Failure("unavailable", reason, transient=True)
-        if found := re.search(rf"{protocol.NO_DLL} while importing \w+", log):
+        if complaint := re.search(rf"{protocol.NO_DLL} while importing \w+", log):
             reason = (
-                f"{found[0]}. Install Microsoft's Visual C++ Redistributable for that Python's "
+                f"{complaint[0]}. Install Microsoft's Visual C++ Redistributable for that Python's "
                 "architecture: the packages need its MSVCP140.dll, and don't bring it."
             )
             return Failure("unavailable", reason, transient=True)
@@ -217,8 +216,8 @@ def interpreter(text: str, base: Path) -> str | None:
     for path in (given, Path(f"{given}.exe"), *(given / name for name in inside)):
         if path.is_file() and os.access(path, os.X_OK):
             return str(path.absolute())
-    found = shutil.which(text)
-    return found and str(Path(found).absolute())
+    program = shutil.which(text)
+    return program and str(Path(program).absolute())
 
 
 def _cause(status: int) -> str:

@@ -18,7 +18,7 @@ from npubench.errors import InputError
 from npubench.paths import STORE
 from npubench.store import atomic
 from npubench.store.migrations.records import upgraded
-from npubench.store.records import FORMAT_VERSION, Record
+from npubench.store.records import FORMAT_VERSION, Energy, Record, Round
 
 R = TypeVar("R", bound=Record)
 
@@ -58,7 +58,10 @@ class Store:
 
     def flush(self) -> None:
         while self._unsaved:
-            self.write(*self._unsaved.popitem())
+            name, record = self._unsaved.popitem()
+            if isinstance(record, Round | Energy) and (self.root / name).exists():
+                self.keep_copy(name)
+            self.write(name, record)
 
     def lock(self) -> bool:
         """Keep other processes out for as long as this object lives. True if it had to wait.

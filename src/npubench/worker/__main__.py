@@ -9,7 +9,8 @@ from pathlib import Path
 
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"npubench needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+        # protocol.OLD_PYTHON, which this Python may be unable to import.
+        sys.exit(78)
     here = Path(__file__).resolve().parent
     # This folder's modules must not shadow installed ones.
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]

@@ -23,6 +23,8 @@ JOB_FILE, RECORD_FILE = "job.pickle", "record.json"
 MARK = b"npubench-worker"
 READY, ALIVE, SLICE, DONE, EXIT = "ready", "alive", "slice", "done", "exit"
 GO, STOP = "go", "stop"
+# The exit status of a worker whose Python is too old.
+OLD_PYTHON = 78
 # How Python on Windows begins the error for a package whose native libraries are incomplete.
 NO_DLL = "DLL load failed"
 

@@ -38,8 +38,8 @@ def marker(plan: Plan, step: str) -> Path:
 
 def write_plan(plan: Plan, store: Store) -> None:
     """Jobs in other processes read the plan from its file, and must see what is forced."""
-    store.flush()
     upgrade(plan.folder)
+    store.flush()
     if plan.todo:
         # A forced run keeps its id. If it ends early, the old results must not be printed.
         marker(plan, "closed").unlink(missing_ok=True)

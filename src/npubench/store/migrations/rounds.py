@@ -4,6 +4,7 @@ A key is a hash, so it can be translated only for a known cell. That happens whe
 plans the cell. The earlier files stay, since that release's results folders name them.
 """
 
+import functools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -12,7 +13,12 @@ from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Cell, Metering, Sampling
 from npubench.store import keys
 from npubench.store.index import Entry, kind_of
+from npubench.store.records import Failure
 from npubench.store.store import Store
+
+_FORMAT_1 = b'"format_version": 1,'
+_UNCONVERTED, _WITH_NORM = ("as_is", "fp32"), "transformer_block"
+_OUTDATED = Failure("failed", "Its rounds timed an earlier conversion.", transient=True)
 
 
 def carry_over(
@@ -26,25 +32,26 @@ def carry_over(
     metering: Metering | None,
 ) -> None:
     """`session` makes a key of a recipe. `op_types` reads the user's file, which takes time."""
-    if all((store.root / name).exists() for name in entry.timings):
-        return
     cell, marked = entry.cell, keys.fingerprint(recipe, "Log")
+    valid = functools.cache(lambda: _still_valid(cell, recipe, op_types()))
+    wanted = {name for name in entry.timings if not (store.root / name).exists()}
+    # The first release marked no recipe, so today's key may name a round of another model.
+    if recipe not in _UNCONVERTED and (cell.workload.file or cell.workload.name == _WITH_NORM):
+        for name in set(entry.timings) - wanted:
+            if _FORMAT_1 in (store.root / name).read_bytes() and valid() != recipe:
+                store.write_later(name, kind_of(name)(failure=_OUTDATED))
+                wanted.add(name)
     spellings = (recipe, *(keys.fingerprint(each, cell.scheme) for each in (recipe, marked)))
-    for spelling in spellings:
+    for spelling in spellings if wanted else ():
         for timing in _timing_keys(cell, session(spelling), sampling):
             names = [f"rounds/{timing}-{number + 1}.json" for number in range(len(entry.rounds))]
             if metering and entry.energy:
                 names.append(f"energy/{keys.energy(timing, metering)}.json")
-            pairs = [
-                (old, new)
-                for old, new in zip(names, entry.timings, strict=True)
-                if (store.root / old).exists() and not (store.root / new).exists()
-            ]
-            if pairs and spelling == _still_valid(cell, recipe, op_types()):
-                for old, new in pairs:
-                    if record := store.recall(old, kind_of(old)):
-                        store.write_later(new, record)
-                return
+            for old, new in zip(names, entry.timings, strict=True):
+                record = store.recall(old, kind_of(old)) if new in wanted else None
+                if record and spelling == valid():
+                    store.write_later(new, record)
+                    wanted.remove(new)
 
 
 def _still_valid(cell: Cell, recipe: str, op_types: Collection[str]) -> str:
@@ -52,13 +59,13 @@ def _still_valid(cell: Cell, recipe: str, op_types: Collection[str]) -> str:
 
     A release marked a recipe when it began to convert such a model in another way.
     """
-    converts = recipe not in ("as_is", "fp32")
+    converts = recipe not in _UNCONVERTED
     if converts and {"Softmax", "Log"} <= set(op_types):
         # That Log was once taken for a mask, and left out.
         recipe = keys.fingerprint(recipe, "Log")
     # A softmax was once flattened, with its mask as it was, and a norm's gain had other types.
     affected = any(re.search("Softmax|Normalization|ReduceMean", name) for name in op_types)
-    generated = cell.workload.name == "transformer_block" and recipe == "a16w16"
+    generated = cell.workload.name == _WITH_NORM and recipe == "a16w16"
     marked = generated or (affected and converts) or cell.definition
     return keys.fingerprint(recipe, cell.scheme) if marked else recipe
 
