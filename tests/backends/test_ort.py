@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,7 +8,6 @@ import onnxruntime as ort
 import pytest
 from helpers import TINY, dense, needs_qnn, normal, parse, plan_of, rows_of, run_plan, save
 
-from npubench.backends import native_log
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.providers import complaints, examine, known, session
 from npubench.backends.providers.base import Request
@@ -208,11 +208,17 @@ def test_tensorrts_one_recording_is_always_given_the_buffers_that_it_holds(tmp_p
 
 
 @needs_qnn
-def test_a_mode_that_qnn_refuses_is_no_row_through_this_backend_either(tmp_path, monkeypatch):
-    monkeypatch.setattr(native_log, "position", lambda: 0)
-    monkeypatch.setattr(native_log, "since", lambda _: "SetPowerConfig failed; continuing")
-    options = {"provider": "qnn", "backend_type": "htp", "htp_performance_mode": "burst"}
-    target = BACKENDS["ort"].validate(None, options)
-    runner = BACKENDS["ort"].load(target, "default", save(tmp_path / "m.onnx", dense()), {})
-    with pytest.raises(CellError, match="refused the mode burst"):
-        runner.confirm()
+def test_a_mode_that_qnn_refuses_is_no_row_through_this_backend_either(tmp_path):
+    # In a process of its own, as in a worker: another test may have registered the plugin here.
+    program = """
+import pathlib, sys
+from npubench.backends import native_log
+from npubench.backends.catalog import BACKENDS
+native_log.position, native_log.since = lambda: 0, lambda _: "SetPowerConfig failed; continuing"
+options = {"provider": "qnn", "backend_type": "htp", "htp_performance_mode": "burst"}
+target = BACKENDS["ort"].validate(None, options)
+BACKENDS["ort"].load(target, "default", pathlib.Path(sys.argv[1]), {}).confirm()
+"""
+    arguments = [sys.executable, "-c", program, save(tmp_path / "m.onnx", dense())]
+    errors = subprocess.run(arguments, capture_output=True, text=True).stderr
+    assert re.search("CellError: .*refused the mode burst", errors)
