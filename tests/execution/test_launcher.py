@@ -205,3 +205,11 @@ def test_the_time_limit_starts_again_with_each_sample(launcher):
     work = "from npubench.worker import pulse; [time.sleep(0.1) for _ in pulse.each(range(30))]"
     record, _ = launcher.run(Task("faulty:work", work, 2), Workload)
     assert record.failure is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does a worker take a second job")
+def test_a_worker_loads_onnx_ir_once_a_job_has_needed_it():
+    jobs = ("assert 'onnx_ir' not in sys.modules", "import onnx_ir", "sys.modules['onnx_ir']")
+    with Launcher() as launcher:
+        records = [launcher.run(Task("faulty:work", job, 60), Workload)[0] for job in jobs]
+    assert [record.failure for record in records] == [None] * 3

@@ -21,7 +21,7 @@ from npubench.models.workloads.draft import Answer
 from npubench.models.workloads.load import load_reference
 from npubench.specs import Scheme
 from npubench.store.records import Model, Port, first_grown
-from npubench.worker import pulse, rewriting, tensors
+from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
@@ -43,6 +43,9 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     graph = Graph(files.read_model(path))
     model = describe(graph, job.workload.ports, {})
     if job.rewrites:
+        # Imported here: onnx-ir takes as long to load as all else, and most builds don't need it.
+        from npubench.worker import rewriting
+
         with memory.explaining_shortage(graph):
             path, model = rewriting.rewritten(job, path, model)
         graph = Graph(files.read_model(path))

@@ -36,7 +36,8 @@ WARM_UP = {
     protocol.REPORTING: ("report.drafts:warm_up",),
     protocol.MEASURING: ("worker.timing", "backends.cpu.session"),
 }
-_LAUNCHER_GONE = 75
+# Exit statuses of a fork. After a job that needed onnx-ir, the parent loads that for the next ones.
+_LAUNCHER_GONE, _DONE_WITH_IR = 75, 76
 
 
 def serve(mode: str) -> NoReturn:
@@ -62,7 +63,9 @@ def serve(mode: str) -> NoReturn:
             status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
             if status == _LAUNCHER_GONE:
                 os._exit(status)
-            channel.tell(protocol.EXIT, status)
+            channel.tell(protocol.EXIT, 0 if status == _DONE_WITH_IR else status)
+            if status == _DONE_WITH_IR:
+                pkgutil.resolve_name("npubench.worker.rewriting:rewritten")
         # If memory runs out, the system is to end this process, and not the run or an editor.
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
@@ -75,7 +78,8 @@ def serve(mode: str) -> NoReturn:
         # Windows unloads the libraries even now, and some drivers then crash or hang.
         channel.tell(protocol.DONE)
     # The record is written, and unloading the runtimes takes as long as a small job.
-    os._exit(0 if line else _LAUNCHER_GONE)
+    done = _DONE_WITH_IR if forks and "onnx_ir" in sys.modules else 0
+    os._exit(done if line else _LAUNCHER_GONE)
 
 
 def _work(folder: Path) -> None:

@@ -110,6 +110,8 @@ class Tuner:
     def _explore(self) -> bool:
         """Search, and run the best set-up until one is right. Returns whether all was tried."""
         search = self._search
+        # The first steps leave a core free for the report's imports.
+        self._trials.launcher.pool.start_ahead(None, REPORTING)
         self._screen([self._space.start])
         # As many set-ups as can be built and compiled side by side.
         size = slots.usual_total()
@@ -148,8 +150,6 @@ class Tuner:
     def _prove(self, finalist: Candidate) -> None:
         """Run it on the device: on the search's samples, and then on those that were held out."""
         began, seen, final = time.monotonic(), self._search.seen, self._on_held_out([finalist])
-        # One run leaves a core free, and the report is near.
-        self._trials.launcher.pool.start_ahead(None, REPORTING)
         # The CPU rules one out far sooner than the emulator would.
         if self._holds_out and (fault := final.faults_on_cpu([finalist]).get(finalist)):
             self._tell({finalist: replace(fault, held_out=True, finalist=True, by_scheme=True)})
