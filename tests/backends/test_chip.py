@@ -81,7 +81,7 @@ def pose(tmp_path, monkeypatch):
     return as_chip
 
 
-def test_each_mode_of_the_default_study_reaches_its_timed_session(pose, capsys):
+def test_each_mode_of_the_default_study_reaches_its_timed_session(pose):
     sessions = pose(more="if sys.orig_argv[-1] == 'measuring': ort.set_default_logger_severity(0)")
     config = yaml.safe_load((ROOT / "config.yaml").read_bytes())
     (npu,) = (device for device in config["devices"] if device["backend"] == "qnn")
@@ -91,7 +91,8 @@ def test_each_mode_of_the_default_study_reaches_its_timed_session(pose, capsys):
     assert list(summary["mode"]) == [*npu["modes"], *others]
     assert (summary["samples"] == 2).all()
     # What the runtime itself logged in each row's round.
-    _, *parts = re.split(r"^matmul .* on npu \((\w+)\).*:$", capsys.readouterr().err, flags=re.M)
+    log = Path(f"results/store/logs/{plan.name}/time.log").read_text(encoding="utf-8")
+    _, *parts = re.split(r"^matmul .* on npu \((\w+)\).*:$", log, flags=re.M)
     logs = dict(zip(parts[::2], parts[1::2], strict=True))
     for mode in MODES:
         assert set(re.findall(r"Htp performance mode: (\w+)", logs[mode])) == {mode}
