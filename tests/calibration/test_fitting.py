@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from calibration import fitting, networks, validation
+from calibration.compiled_twin import Twin
 from helpers import ROOT
 
 from npubench.analysis import fit, published
-from npubench.analysis.published import Published, Twin
+from npubench.analysis.published import Published
 from npubench.backends.qnn import PREDICTOR
 
 TWINS = published.read(PREDICTOR.folder / "twins.csv", Twin)

@@ -3,10 +3,10 @@ import sys
 
 import numpy as np
 import onnx
+from calibration.compiled_twin import Twin
 from helpers import ROOT, needs_qnn, normal, parse, save
 
 from npubench.analysis import fit, published
-from npubench.analysis.published import Twin
 from npubench.backends.qnn import PREDICTOR
 
 

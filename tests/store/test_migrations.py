@@ -26,32 +26,19 @@ def old_check(**fields):
     return decoded(json.dumps(stored).encode(), Check, "check.json")
 
 
-def test_old_rows_say_what_they_said_and_gain_remedies():
+def test_old_rows_say_what_they_said_and_their_causes_gain_remedies():
     view = View(read_export(HERE / "format-1-findings.zip"))
     old = pd.read_csv(HERE / "format-1-findings.csv")
     for column in ("status", "reason", "prediction_reason"):
         assert list(view.summary[column]) == list(old[column])
     first = view.findings[view.findings["rank"] == 1]
     remedies = {row.label: (row.kind, json.loads(row.remedies)) for row in first.itertuples()}
-    assert remedies["rank6.onnx"] == ("fallback", [{"rewrites": "lower_rank"}])
+    assert remedies["rank6.onnx"] == ("fallback", [])
     assert remedies["rmsnorm_big.onnx"] == ("fp16_overflow", [{"rewrites": "rescale_norms"}])
     assert {"outputs": ["box", "score"]} in remedies["yolo_head.onnx"][1]
 
 
-def test_a_search_takes_its_rewrites_from_old_records_too():
-    study = read_export(HERE / "format-1-findings.zip")
-    seen = [evidence.of_result(result, study.gate, runs=True) for result in study.results]
-    assert [(*row.rewrites_for_fallback, *row.rewrites_for_error) for row in seen] == [
-        ("lower_rank",),
-        ("replace_ops",),
-        ("rescale_norms",),
-        ("replace_ops",),
-        ("replace_ops",),
-        ("split_outputs",),
-    ]
-
-
-def test_a_sentence_that_is_not_recognised_is_printed_as_it_was_stored():
+def test_a_stored_sentence_is_printed_as_it_is():
     stored = {"reason": "It has {odd} [words|here]", "cure": "Do {this}."}
     fallen = {"name": "p", "op_type": "MatMul", "on_cpu": True, "shapes": "2x40x70 -> 2x40x9"}
     (operator,) = old_check(operators=[fallen | stored]).operators

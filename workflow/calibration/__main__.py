@@ -8,10 +8,11 @@ import pandas as pd
 import typer
 
 from calibration import compiling, decoders, fitting, networks, validation
+from calibration.compiled_twin import Twin
 from npubench.analysis import published
 from npubench.analysis.fit import Fit
 from npubench.analysis.llm.published import PublishedRates
-from npubench.analysis.published import Published, Twin
+from npubench.analysis.published import Published
 from npubench.analysis.wording import catalog as wording
 from npubench.store.store import adapter
 

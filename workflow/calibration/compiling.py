@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from calibration.compiled_twin import Twin
 from calibration.networks import Network
 from npubench.analysis.fallbacks import failure_words
-from npubench.analysis.published import Twin
 from npubench.backends.qnn import BACKEND, estimates
 from npubench.backends.qnn.examine import QnnExamination
 from npubench.execution.launcher import Launcher

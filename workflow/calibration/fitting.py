@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
+from calibration.compiled_twin import Twin
 from npubench.analysis import fit
-from npubench.analysis.fit import ChipFit, Fit, Prediction, Withheld
-from npubench.analysis.published import Published, Twin
+from npubench.analysis.fit import Banded, ChipFit, Fit, Withheld
+from npubench.analysis.published import Published
 from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.grouping import grouped
 
@@ -39,7 +40,7 @@ class LeftOut:
     """A case as the other families predict it."""
 
     case: Case
-    prediction: Prediction | None
+    prediction: Banded | None
     macs_only_ms: float | None = None
     withheld: str = ""
 

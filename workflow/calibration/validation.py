@@ -30,9 +30,9 @@ def frame(found: Iterable[LeftOut]) -> pd.DataFrame:
             "design": fit.design(one.case.twin),
             "chip": one.case.chip,
             "published_ms": one.case.measured_ms,
-            "predicted_ms": one.prediction and one.prediction.ms,
-            "predicted_lo_ms": one.prediction and one.prediction.lo_ms,
-            "predicted_hi_ms": one.prediction and one.prediction.hi_ms,
+            "predicted_ms": one.prediction and one.prediction.value,
+            "predicted_lo_ms": one.prediction and one.prediction.low,
+            "predicted_hi_ms": one.prediction and one.prediction.high,
             "macs_only_ms": one.macs_only_ms,
             "prediction_reason": one.withheld,
         }

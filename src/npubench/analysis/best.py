@@ -21,6 +21,8 @@ from npubench.store.results import Result, Study
 SET_UP = ("rewrites", "pad", "form")
 # Estimates come in whole microseconds, so a gain of one says nothing.
 _LEAST_ESTIMATED_GAIN_MS = 0.0015
+# Errors this close are the same error.
+_SAME_DB = 0.1
 
 Key = TypeVar("Key")
 
@@ -64,6 +66,16 @@ def beats(first: Contender, second: Contender, margin_pct: float) -> bool:
     if min(len(first.rounds), len(second.rounds)) > 1:
         return ratios.ratio(second.rounds, first.rounds).verdict(margin_pct) == "faster"
     return _leads(first, second, margin_pct)
+
+
+def unbeaten(points: Sequence[tuple[float, float]]) -> list[int]:
+    """The (ms, SNR) pairs that no other beats in both, by their positions, the fastest first."""
+    kept, best_db = [], -math.inf
+    for index in sorted(range(len(points)), key=lambda i: (points[i][0], -points[i][1])):
+        if points[index][1] > best_db + _SAME_DB:
+            kept.append(index)
+            best_db = points[index][1]
+    return kept
 
 
 def scheme_changes(scheme: Scheme) -> int:

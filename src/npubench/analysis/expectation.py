@@ -25,8 +25,8 @@ def compare(study: Study, result: Result) -> Finding | None:
         return None
     try:
         best = prediction.predicted(study, result, chip)
-        expected_ms, limit_ms = best.ms, _ABOVE_BAND * best.hi_ms
-        source = Finding.of("expected.predicted", lo_ms=best.lo_ms, hi_ms=best.hi_ms)
+        expected_ms, limit_ms = best.value, _ABOVE_BAND * (best.high or best.value)
+        source = Finding.of("expected.predicted", lo_ms=best.low, hi_ms=best.high)
     except Withheld:
         if (theirs := prediction.publication(result, chip)) is None:
             return None

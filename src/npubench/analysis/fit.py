@@ -44,10 +44,11 @@ class Withheld(Exception):
 
 
 @dataclass(frozen=True)
-class Prediction:
-    ms: float
-    lo_ms: float
-    hi_ms: float
+class Banded:
+    value: float
+    # The ends of its band or interval, if it has one.
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +85,7 @@ class Fit:
             cause = f"{wording.detail(basis.uncosted)}: " if name == "uncosted_per_ms" else ""
             raise Withheld(f"{cause}its {fact}, and the validated networks have {bound}", name)
 
-    def predict(self, chip: str, basis: PredictorInputs, precision: str | None) -> Prediction:
+    def predict(self, chip: str, basis: PredictorInputs, precision: str | None) -> Banded:
         """Raises Withheld."""
         self.require_validated(basis, precision)
         own = self.chips.get(chip)
@@ -94,7 +95,7 @@ class Fit:
             raise Withheld(f"too few measurements are published for the {title}{scope}", "chip")
         ms, band = own.ms(terms(basis, precision or "")), own.bands.get(design(basis))
         band = band or own.bands[ALL]
-        return Prediction(ms, ms / band, ms * band)
+        return Banded(ms, ms / band, ms * band)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import pandas as pd
 
 from npubench.analysis import details, fit, published
 from npubench.analysis.columns import CHECK_KEY, PREDICTED
-from npubench.analysis.fit import Prediction, Withheld
+from npubench.analysis.fit import Banded, Withheld
 from npubench.analysis.published import Published
 from npubench.analysis.words import sentence
 from npubench.backends.catalog import CHIPS, USUAL_NPU, vendor_of
@@ -73,7 +73,7 @@ def own_chip(result: Result) -> str | None:
     return (chip.predicted_as or target.chip) if chip else None
 
 
-def predicted(study: Study, result: Result, chip: str | None) -> Prediction:
+def predicted(study: Study, result: Result, chip: str | None) -> Banded:
     """Raises Withheld."""
     target, precision = result.cell.device.target, result.check.precision
     if (predictor := predictor_of(result)) is None:
@@ -137,5 +137,5 @@ def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:
         time = predicted(study, result, chip)
     except Withheld as why:
         return row | {"prediction_reason": sentence(str(why))}
-    times = dict(zip(PREDICTED, (time.ms, time.lo_ms, time.hi_ms), strict=True))
+    times = dict(zip(PREDICTED, (time.value, time.low, time.high), strict=True))
     return row | times | {"predicted_for": chip}

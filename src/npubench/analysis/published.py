@@ -4,10 +4,8 @@ import csv
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from npubench.finding import Finding
-from npubench.store.records import PredictorInputs
 from npubench.store.store import adapter
 
 T = TypeVar("T")
@@ -24,13 +22,10 @@ class Published:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Twin(PredictorInputs):
-    """One of those networks with random weights, as the compiler sees it."""
-
+class _Work:
     network: str
-    family: str
-    kind: str
     precision: str
+    macs: int | None = None
     computed_in: str | None = None
 
 
@@ -39,18 +34,14 @@ def read(path: Path, kind: type[T]) -> list[T]:
     if not path.exists():
         return []
     with path.open(encoding="utf-8", newline="") as file:
-        rows: list[dict[str, Any]] = [
-            {name: text for name, text in row.items() if text} for row in csv.DictReader(file)
-        ]
-    for row in (row for row in rows if "withheld" in row):
-        row["withheld"] = Finding.of("stated", detail=row["withheld"])
+        rows = [{name: text for name, text in row.items() if text} for row in csv.DictReader(file)]
     return list(map(adapter(kind).validate_python, rows))
 
 
 @functools.cache
 def by_work(folder: Path) -> dict[tuple[int | None, str | None, str], Published]:
     """By MACs, precision and chip. A network's exact MACs are as good as its name."""
-    twins = {(twin.network, twin.precision): twin for twin in read(folder / "twins.csv", Twin)}
+    twins = {(twin.network, twin.precision): twin for twin in read(folder / "twins.csv", _Work)}
     return {
         (twin.macs, twin.computed_in, row.chip): row
         for row in read(folder / "published.csv", Published)

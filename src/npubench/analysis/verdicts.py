@@ -1,7 +1,7 @@
 """Each device against the baseline, and each mode against its device's first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -59,14 +59,6 @@ def modes_frame(study: Study, contenders: Sequence[Contender]) -> pd.DataFrame:
     return _frame(study, contests, ungated, gated=False)
 
 
-@dataclass(frozen=True)
-class _Side:
-    best: Result
-    rounds: Sequence[ratios.RoundTime]
-    # The set-ups that chance alone could have made the best.
-    contenders: int
-
-
 def _swept(study: Study) -> Iterator[tuple[int, Result]]:
     return (pair for pair in enumerate(study.results) if pair[0] not in study.ladder_only)
 
@@ -99,7 +91,7 @@ def _judged(
         {i: contenders[i] for i in side if contenders[i].measured and not contenders[i].rejected}
         for side in sides
     ]
-    mine, base = (_side(study, side) for side in timed)
+    (mine, my_rivals), (base, base_rivals) = (_best_of(study, side) for side in timed)
     fastest = (min(side, key=lambda i: contenders[i].ms or 0) for side in timed if side)
     reasons = [
         f"A time of {study.results[i].cell.device.name} is {TOO_FAST}, so it is left out."
@@ -109,21 +101,21 @@ def _judged(
     name = bases[0].cell.device.name if bases else next(iter(study.baseline), None)
     row: dict[str, Any] = {"baseline": name, "verdict": "inconclusive", "doubted": False}
     if mine:
-        cell = mine.best.cell
-        row |= {"scheme": cell.scheme, "mode": cell.mode}
-        row["latency_ms"] = latency.median_ms(mine.best)
+        row |= {"scheme": mine.cell.scheme, "mode": mine.cell.mode}
+        row["latency_ms"] = latency.median_ms(mine)
     if base:
-        cell = base.best.cell
-        row |= {"baseline": cell.device.name, "baseline_ms": latency.median_ms(base.best)}
+        cell = base.cell
+        row |= {"baseline": cell.device.name, "baseline_ms": latency.median_ms(base)}
         row |= {"baseline_scheme": cell.scheme, "baseline_mode": cell.mode}
     if not mine or not base:
         pairs = zip((own, bases), timed, strict=True)
         untimed = [_why_untimed(study, results) for results, usable in pairs if not usable]
         reason = " ".join(dict.fromkeys(untimed[:1] or reasons))
         return row | {"reason": reason, "doubted": not untimed}
-    ratio, margin = ratios.ratio(base.rounds, mine.rounds), study.same_within_pct
+    rounds = ratios.rounds_of(base), ratios.rounds_of(mine)
+    ratio, margin = ratios.ratio(*rounds), study.same_within_pct
     # The best of several set-ups is partly lucky, so that end of the interval is widened.
-    comparisons = mine.contenders, base.contenders
+    comparisons = my_rivals, base_rivals
     verdict = ratio.verdict(margin, comparisons)
     low, high = ratio.bounds(comparisons) or (None, None)
     row |= {"ratio": ratio.value, "ratio_lo": low, "ratio_hi": high, "verdict": verdict}
@@ -131,28 +123,29 @@ def _judged(
     if verdict == "inconclusive":
         row["rounds_needed"] = needed = ratio.rounds_needed(margin, max(comparisons))
         reasons.append(_more_rounds(ratio.rounds, needed, margin))
-    if not ratios.on_one_machine(base.rounds, mine.rounds):
+    if not ratios.on_one_machine(*rounds):
         reasons.append("The two ran on different machines.")
     elif ratio.pairing == "none":
         reasons.append("The two were not timed together; `--forcerun time` does that.")
     reasons += [
         f"{r.cell.device.name} leaves {counted(r.check.cpu_ops, 'operator')} to the CPU."
-        for r in (mine.best, base.best)
+        for r in (mine, base)
         if gated and r.cell.device.accelerator and r.check.cpu_ops
     ]
-    if gated and any(side.best.check.uncompared for side in (mine, base)):
+    if gated and any(side.check.uncompared for side in (mine, base)):
         reasons.append("The answers were not checked.")
     return row | {"reason": " ".join(reasons) or None}
 
 
-def _side(study: Study, timed: Mapping[int, Contender]) -> _Side | None:
+def _best_of(study: Study, timed: Mapping[int, Contender]) -> tuple[Result | None, int]:
+    """With the number of set-ups that chance alone could have made the best."""
     if not (rivals := {i: rival for i, rival in timed.items() if eligible(rival)}):
-        return None
+        return None, 0
     position = best(rivals, study.same_within_pct)
     rounds = rivals.pop(position).rounds
     intervals = (ratios.ratio(rounds, rival.rounds).bounds() for rival in rivals.values())
     close = sum(not bounds or bounds[1] >= 1 for bounds in intervals)
-    return _Side(study.results[position], rounds, 1 + close)
+    return study.results[position], 1 + close
 
 
 def _more_rounds(rounds: int, needed: int | None, margin: float) -> str:

@@ -33,10 +33,9 @@ def export(
     """
     from npubench.commands import export as exporting
     from npubench.store import archive
-    from npubench.store.migrations.folders import upgrade
+    from npubench.store.migrations.folders import upgrade_all
 
-    for marks in RESULTS.glob("*/.run") if study is None else ():
-        upgrade(marks.parent)
+    upgrade_all(RESULTS)
     finished = sorted(path.parents[1] for path in RESULTS.glob(f"*/{archive.FILE}"))
     if study is None and len(finished) != 1:
         there = ", ".join(folder.as_posix() for folder in finished) or "none"

@@ -93,8 +93,8 @@ def _few(view: View, cells: pd.DataFrame) -> pd.DataFrame:
     rows = view.in_focus(cells)
     for group in (["label", "scheme", "device", "scenario"], ["label", "device"]):
         if len(rows) > _MOST_ROWS:
-            chosen = [view.best(own).name for _, own in rows.groupby(group, dropna=False)]
-            rows = rows.loc[sorted(chosen)]
+            groups = rows.groupby(group, dropna=False)
+            rows = rows.loc[sorted(view.best(own).name for _, own in groups)]
     return rows.head(_MOST_ROWS)
 
 

@@ -11,21 +11,21 @@ from npubench.hardware.rail import LONGEST_TICK_S, Meter, Rail, Reach, until_tic
 from npubench.specs import Metering
 from npubench.store.records import Energy
 from npubench.worker import loops, stopping, timing
-from npubench.worker.jobs import EnergyJob
+from npubench.worker.jobs import RoundJob
 
 _NAP_S = 0.02
 
 
-def measure_energy(job: EnergyJob) -> Iterator[Energy]:
+def measure_energy(job: RoundJob) -> Iterator[Energy]:
     rails = sensors.choose(sensors.present(), job.metering.rail)
-    scenario = scenarios.parse(job.timed.scenario)
+    scenario = scenarios.parse(job.scenario)
 
     def prepare() -> Callable[[], int]:
-        runner, _ = timing.load(job.timed)
+        runner, _ = timing.load(job)
         loop = loops.loop_of(scenario, runner)
-        stopping.warm_up(loop, job.timed.sampling)
+        stopping.warm_up(loop, job.sampling)
         runner.confirm()
-        run_slice, slice_s, _ = timing.slice_of(loop, scenario, job.timed.sampling)
+        run_slice, slice_s, _ = timing.slice_of(loop, scenario, job.sampling)
         return lambda: len(run_slice(slice_s, None))
 
     yield metered(rails, job.metering, prepare)

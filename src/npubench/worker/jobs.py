@@ -107,6 +107,8 @@ class RoundJob:
     scenario: str = scenarios.BACK_TO_BACK
     on_cpu: bool = False
     interleaved: bool = False
+    # For measuring the energy of the same runs.
+    metering: Metering = field(default_factory=Metering)
 
     @property
     def planned_s(self) -> float:
@@ -115,9 +117,3 @@ class RoundJob:
         gaps = (how.iterations or 6) if scenario.kind == "paced" else 1
         longer_s = (how.seconds or how.max_seconds) - Sampling.max_seconds
         return gaps * scenario.seconds + max(longer_s, 0)
-
-
-@dataclass(frozen=True, kw_only=True)
-class EnergyJob:
-    timed: RoundJob
-    metering: Metering

@@ -15,14 +15,6 @@ from npubench.worker.jobs import CheckJob
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProgramJob:
-    checked: CheckJob
-    mode: str
-    # Whether the workload's stored inputs were generated, and so are nobody's data.
-    is_seeded: bool
-
-
-@dataclass(frozen=True, kw_only=True)
 class Program(Record):
     # The lines for device.py.
     set_up: str | None = None
@@ -36,12 +28,13 @@ class Program(Record):
         return [arrays.pop(name) for name in list(arrays) if name.startswith("arr_")], arrays
 
 
-def make_program(job: ProgramJob) -> Iterator[Program]:
-    target = job.checked.target
-    shipping = BACKENDS[target.backend].shipping
-    set_up = shipping.set_up(target, job.mode) if shipping and shipping.set_up else ""
+def make_program(job: tuple[CheckJob, str, bool]) -> Iterator[Program]:
+    """The last value says whether the stored inputs were generated, and so are nobody's data."""
+    checked, mode, is_seeded = job
+    shipping = BACKENDS[checked.target.backend].shipping
+    set_up = shipping.set_up(checked.target, mode) if shipping and shipping.set_up else ""
     yield Program(set_up=set_up)
-    inputs, answers = winner_sample.generate(job.checked, is_seeded=job.is_seeded)
+    inputs, answers = winner_sample.generate(checked, is_seeded=is_seeded)
     file = io.BytesIO()
     np.savez(file, *inputs, allow_pickle=False, **answers)
     yield Program(set_up=set_up, sample_base64=base64.b64encode(file.getvalue()).decode())

@@ -13,7 +13,7 @@ from npubench.hardware.rail import LONGEST_TICK_S
 from npubench.planning import ceilings
 from npubench.store.index import Entry, study_of
 from npubench.store.records import Check, Energy, Round
-from npubench.worker.jobs import ENERGY, ROUND, EnergyJob, RoundJob
+from npubench.worker.jobs import ENERGY, ROUND, RoundJob
 from npubench.worker.protocol import MEASURING
 from npubench.workflow import retiming
 from npubench.workflow.context import Context, check_job
@@ -67,7 +67,7 @@ def _measure_energy(context: Context, entry: Entry) -> None:
     task = replace(
         timed,
         function=ENERGY,
-        job=EnergyJob(timed=timed.job, metering=how),
+        job=replace(timed.job, metering=how),
         timeout_s=timed.timeout_s + how.seconds + 3 * how.idle_seconds + 6 * LONGEST_TICK_S,
     )
     energy = context.run(entry.energy, task, entry.cell.device.host)

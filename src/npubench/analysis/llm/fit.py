@@ -6,7 +6,7 @@ Its coefficients are a vendor's own, in its fit_llm.json.
 import functools
 from dataclasses import dataclass
 
-from npubench.analysis.fit import ALL, ChipFit, Withheld
+from npubench.analysis.fit import ALL, Banded, ChipFit, Withheld
 from npubench.analysis.words import number, size
 from npubench.backends.catalog import CHIPS, maker
 from npubench.backends.vendor import Vendor
@@ -21,15 +21,6 @@ SCHEME = "a16w4"
 BITS = forms.stored_bits(SCHEMES[SCHEME])
 # How far beyond the measured models a size may lie and still get a prediction.
 _MARGIN = 1.5
-
-
-@dataclass(frozen=True)
-class Rate:
-    """Tokens per second, with the ends of an interval or a band."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +74,7 @@ def chips(vendor: Vendor | None) -> dict[str, dict[str, ChipFit]]:
     return fit.chips if (fit := shipped(vendor)) else {}
 
 
-def predict(chip: str, phase: str, decoder: Decoder, context: int) -> Rate:
+def predict(chip: str, phase: str, decoder: Decoder, context: int) -> Banded:
     """Raises Withheld."""
     fit = shipped(maker(chip))
     if fit is None or chip not in fit.chips:
@@ -92,7 +83,7 @@ def predict(chip: str, phase: str, decoder: Decoder, context: int) -> Rate:
     own = fit.chips[chip][phase]
     rate = 1000 * tokens_per_run(phase) / own.ms(terms(phase, decoder, context))
     band = own.bands[ALL]
-    return Rate(rate, rate / band, rate * band)
+    return Banded(rate, rate / band, rate * band)
 
 
 def terms(phase: str, decoder: Decoder, context: int) -> dict[str, float]:

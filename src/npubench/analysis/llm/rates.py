@@ -7,10 +7,9 @@ import pandas as pd
 
 from npubench.analysis import prediction
 from npubench.analysis.details import Row, frame_of
-from npubench.analysis.fit import Withheld
+from npubench.analysis.fit import Banded, Withheld
 from npubench.analysis.llm import fit, limits, published
 from npubench.analysis.llm.columns import BANDS, IMPORTED, OF_CHIPS, RATES, TABLE
-from npubench.analysis.llm.fit import Rate
 from npubench.analysis.words import missing, sentence
 from npubench.backends.catalog import maker
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
@@ -134,12 +133,12 @@ def _measured(spec: WorkloadSpec, phases: pd.DataFrame) -> Row:
         tokens = share * (prompt if cell.scenario == PREFILL else 1)
         times = (cell.latency_ms, cell.latency_hi_ms, cell.latency_lo_ms)
         value, *ends = (1000 * tokens / ms for ms in times)
-        rates[cell.scenario] = Rate(value, *(end for end in ends if not missing(end)))
+        rates[cell.scenario] = Banded(value, *(end for end in ends if not missing(end)))
     # A part's time, multiplied up, is no measurement of the whole.
     return _columns("extrapolated_" if sizes.is_partial(spec) else "", rates, prompt)
 
 
-def _columns(prefix: str, rates: Mapping[str, Rate], prompt: int) -> Row:
+def _columns(prefix: str, rates: Mapping[str, Banded], prompt: int) -> Row:
     columns: Row = {}
     for phase, name, ends in zip((PREFILL, DECODE), RATES, BANDS, strict=False):
         if rate := rates.get(phase):

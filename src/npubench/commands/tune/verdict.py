@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from npubench.analysis import latency, ratios, status, words
-from npubench.analysis.frontier import unbeaten
+from npubench.analysis.best import unbeaten
 from npubench.analysis.summary import demands
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.wording.accuracy import of_gate

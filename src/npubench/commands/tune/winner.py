@@ -33,7 +33,7 @@ from npubench.store.results import Result
 from npubench.store.store import Store
 from npubench.worker import tensors
 from npubench.worker.jobs import MODEL_FILE, CheckJob, float_model
-from npubench.worker.program import Program, ProgramJob
+from npubench.worker.program import Program
 from npubench.worker.winner_sample import fixed_shapes, quantized_ranges
 
 _SHIPPED = Path(__file__).with_name("shipped")
@@ -92,8 +92,8 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
         (folder / files.WEIGHTS_FILE).unlink()
 
     spec, host = result.cell.workload, result.cell.device.host
-    asked = ProgramJob(checked=job, mode=mode, is_seeded=not (spec.inputs or spec.calibration))
-    task = Task(_PROGRAM, asked, Limits().timeout_s, python=host.python)
+    is_seeded = not (spec.inputs or spec.calibration)
+    task = Task(_PROGRAM, (job, mode, is_seeded), Limits().timeout_s, python=host.python)
     program, _ = launcher.run(task, Program, host)
     if program.failure and program.set_up is None:
         raise CellError("failed", f"The winner can't be written. {program.failure.reason}")

@@ -1,6 +1,6 @@
 """Speed against error, where every cell does the same work."""
 
-from npubench.analysis.frontier import unbeaten
+from npubench.analysis.best import unbeaten
 from npubench.analysis.view import View
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn

@@ -11,6 +11,11 @@ from npubench.store import archive, index, outputs
 _INDEX = ".run/index.json"
 
 
+def upgrade_all(results: Path) -> None:
+    for marks in results.glob("*/.run"):
+        upgrade(marks.parent)
+
+
 def upgrade(folder: Path) -> None:
     """Call it before outputs are replaced or exported. A later release's folder stays as it is."""
     if not (folder / outputs.WRITTEN).exists():

@@ -13,6 +13,7 @@ from npubench.config.scenarios import BACK_TO_BACK
 from npubench.specs import Cell, Metering, Sampling
 from npubench.store import keys
 from npubench.store.index import Entry, kind_of
+from npubench.store.migrations.folders import upgrade_all
 from npubench.store.records import Failure
 from npubench.store.store import Store
 
@@ -39,6 +40,8 @@ def carry_over(
     if recipe not in _UNCONVERTED and (cell.workload.file or cell.workload.name == _WITH_NORM):
         for name in set(entry.timings) - wanted:
             if _FORMAT_1 in (store.root / name).read_bytes() and valid() != recipe:
+                # That release's folders get their own copy of it first.
+                upgrade_all(store.root.parent)
                 store.write_later(name, kind_of(name)(failure=_OUTDATED))
                 wanted.add(name)
     spellings = (recipe, *(keys.fingerprint(each, cell.scheme) for each in (recipe, marked)))
