@@ -87,6 +87,8 @@ class Wine:
             "WINEDEBUG": "-all",
             "WINEPATH": ";".join(map(windows_path, search)),
             "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=d;{RUNTIMES}=n,b",
+            # On some AMD processors, numpy's own choice crashes under wine in a float64 product.
+            "OPENBLAS_CORETYPE": "Sandybridge",
             "LC_ALL": "C.UTF-8",
             "PIP_QUIET": "1",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
