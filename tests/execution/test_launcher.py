@@ -49,9 +49,9 @@ def faulty_module(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module" if sys.platform == "linux" else "function")
 def launcher(tmp_path_factory):
-    """One meets all of the faults, as it would in a study."""
+    """Where workers fork, one launcher meets all of the faults, as it would in a study."""
     with Launcher() as made:
         made.scratch = tmp_path_factory.mktemp("scratch")
         yield made
