@@ -8,12 +8,11 @@ from npubench.analysis.wording.catalog import advice, advice_key, detail, in_ful
 from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 from npubench.importers.kinds import work_kind
+from npubench.specs import Rules
 from npubench.store.records import Failure, Operator
 from npubench.store.results import Result
 
 _MOST_CAUSES = 3
-# The highest rank that the rewrite lower_rank leaves.
-_LOWERED_RANK = 5
 
 
 def with_remedies(refusal: Finding) -> Finding:
@@ -21,7 +20,8 @@ def with_remedies(refusal: Finding) -> Finding:
     match refusal.kind:
         case "unsupported_operator" | "kept_on_cpu" | "strided_dilated_depthwise":
             return refusal.having(Remedy("rewrites", "replace_ops"))
-        case "rank_too_high" if refusal.get("most") == _LOWERED_RANK:
+        # A vendor with another limit than the default adds this remedy itself.
+        case "rank_too_high" if refusal.get("most") == Rules.most_axes:
             return refusal.having(Remedy("rewrites", "lower_rank"))
         case "no_floats" | "signed_scale":
             return refusal.having(*schemes("u8", "a16w8"))

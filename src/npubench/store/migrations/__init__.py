@@ -1,1 +1,1 @@
-"""Open what earlier releases stored. No other code knows an earlier form."""
+"""Open what earlier releases stored."""

@@ -1,7 +1,8 @@
 """Copy the rounds that an earlier release stored under another key, so that none is timed again.
 
 A key is a hash, so it can be translated only for a known cell. That happens when a study first
-plans the cell. The earlier files stay, since that release's results folders name them.
+plans the cell. The earlier files stay, since that release's results folders name them. A round of
+a model that is now converted in another way is timed again, and a copy is kept in `replaced/`.
 """
 
 import functools
