@@ -1,7 +1,7 @@
 """Do the job of one rule by hand. `snakemake -n -p` shows the command for each.
 
 python scripts/step.py prepare|build|check PLAN RECORD
-python scripts/step.py time|index|tabulate|plot|report PLAN
+python scripts/step.py time|advise|index|tabulate|plot|report PLAN
 """
 
 import sys
@@ -11,9 +11,9 @@ from npubench.errors import InputError, StoppedError, choose, in_words
 from npubench.execution.launcher import Launcher
 from npubench.planning.plan import read_plan
 from npubench.store.store import Store
+from npubench.workflow.by_rule import STEPS
 from npubench.workflow.context import WRITE_PLAN, Context
 from npubench.workflow.progress import Progress
-from npubench.workflow.steps import STEPS
 
 
 def main(rule: str = "", plan_file: str = "", *record: str) -> None:

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Remedy:
-    """One change to a study, in the study's own keys. config/remedies.py applies it."""
+    """One change to a study, in the study's own keys. planning/remedies.py applies it."""
 
-    key: Literal["rewrites", "schemes", "outputs", "params", "options", "accuracy"]
+    key: Literal["rewrites", "schemes", "outputs", "pin", "params", "options", "accuracy"]
     value: str | tuple[str, ...] | dict[str, str | float]
 
 

@@ -15,7 +15,7 @@ LOGS = f"results/store/logs/{RUN.plan.name}"
 PLAN = plan_file(RUN.plan.name).as_posix()
 RECORDS = f"{FOLDER}/{archive.FILE}"
 # Their names change whenever the outputs are out of date, which makes the rules run.
-PLANNED, TIMED, CLOSED = map(RUN.marker, ("plan", "timed", "closed"))
+PLANNED, TIMED, ADVISED, CLOSED = map(RUN.marker, ("plan", "timed", "advised", "closed"))
 
 # Each record is named by a hash of all that can change it, and shared by all studies.
 WORKLOAD = "results/store/workloads/{key}/workload.json"

@@ -44,3 +44,26 @@ rule time:
         with_command("Time the cells that have real hardware: {params.rounds} rounds to go")
     run:
         RUN.python(params.command, log)
+
+
+rule advise:
+    """Try remedies on the faulty cells, into results/store/advice/. Only with `advice: true`.
+
+    It is one job, since each attempt decides which are tried next.
+    """
+    input:
+        plan=PLAN,
+        timed=TIMED,
+    output:
+        touch(ADVISED),
+    log:
+        f"{LOGS}/advise.log",
+    threads: lambda wildcards: RUN.slots.cores
+    resources:
+        slots=lambda wildcards: RUN.slots.total,
+    params:
+        command=python("scripts/step.py advise {input.plan}"),
+    message:
+        with_command("Try advice on the cells that fail, fall back or are wrong")
+    run:
+        RUN.python(params.command, log)

@@ -7,7 +7,7 @@ rule index:
     """Copy the study's cells and records into its own folder. All that follows reads only that."""
     input:
         plan=ancient(PLAN),
-        timed=TIMED,
+        measured=ADVISED if RUN.plan.settings.advice else TIMED,
     output:
         records=RECORDS,
     log:

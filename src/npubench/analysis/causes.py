@@ -93,7 +93,8 @@ def completed(cause: Finding, result: Result) -> Finding:
             apart = Remedy("outputs", joined), Remedy("rewrites", "split_outputs")
             return cause.having(*apart, _more_bits(result))
         case "unlike_ranges" | "outlier_channel" | "wide_range":
-            return cause.having(_more_bits(result), softmax=op_type == "Softmax")
+            softmax = op_type == "Softmax"
+            return cause.having(_more_bits(result), softmax=softmax, own=_is_own(result))
         case "outlier_weights" | "weights":
             return cause.having(_finer_weights(result), reference=bool(spec.reference))
         case "clipping":

@@ -259,6 +259,8 @@ OTHERS = (
     Column("cost_of", TEXT, "Of", "What the cost is a share of"),
     Column("detail", TEXT, "Finding", "What was found"),
     Column("next_step", TEXT, "Next step", "What to change"),
+    Column("change", TEXT, "Change", "What was tried, as JSON in the study's keys"),
+    Column("cures", FLAG, "Cures it", "Whether it left no failure, fallback or wrong answer"),
     Column("remedies", TEXT, "", "Changes to the study that may help, as JSON in the study's keys"),
     Column("text", TEXT, "Warning", "Why the times may mislead"),
     Column("name", TEXT, "Name", "The operator's name in the graph"),

@@ -4,18 +4,19 @@ Most functions take rows of `View.all_cells`, which carry their records in the c
 """
 
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import fallbacks, latency
+from npubench.analysis import fallbacks, latency, next_step
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
 from npubench.analysis.remedies import for_cell
 from npubench.models.schemes.catalog import own_rules
 from npubench.store.labels import files_label
-from npubench.store.results import Result
+from npubench.store.results import Result, Study
 
 Row = dict[str, Any]
 Dtypes = dict[str, str] | None
@@ -86,12 +87,30 @@ def operators(checks: pd.DataFrame) -> pd.DataFrame:
     return expanded(checks, rows, [*CHECK_KEY, *names])
 
 
-def fallback_causes(checks: pd.DataFrame) -> pd.DataFrame:
+def fallback_causes(checks: pd.DataFrame, study: Study) -> pd.DataFrame:
     def rows(result: Result) -> Iterator[Row]:
         for refused in fallbacks.by_cause(result.check.operators):
-            yield fallbacks.row(for_cell(refused, result))
+            step = next_step.words(result, study, [for_cell(refused, result)])
+            yield fallbacks.row(refused) | {"next_step": "" if refused.get("follows") else step}
 
     return expanded(checks, rows, [*CHECK_KEY, "root", "count", "macs_pct", "reason", "next_step"])
+
+
+def attempts(cells: pd.DataFrame) -> pd.DataFrame:
+    def rows(result: Result) -> Iterator[Row]:
+        for attempt in result.advice.attempts if result.advice else ():
+            time = "latency_ms" if attempt.evidence == "measured" else "estimate_ms"
+            change = json.dumps(next_step.as_keys(attempt.remedies), ensure_ascii=False)
+            yield (
+                vars(attempt)
+                | {"latency_ms": None, "estimate_ms": None, time: attempt.ms}
+                | {"change": change, "cures": attempt.cures}
+                | {"reason": next_step.what_is_wrong(attempt), "samples_compared": attempt.samples}
+            )
+
+    own = ["change", "cures", "status", "evidence", "device_ops", "cpu_ops", "snr_db"]
+    own += ["samples_compared", "latency_ms", "estimate_ms", "reason"]
+    return expanded(cells, rows, [*CELL_KEY, *own])
 
 
 def output_errors(checks: pd.DataFrame) -> pd.DataFrame:

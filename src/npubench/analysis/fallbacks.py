@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from npubench.analysis.remedies import for_cell, schemes
-from npubench.analysis.wording.catalog import advice, advice_key, detail, in_full
+from npubench.analysis.wording.catalog import advice, advice_key, detail, in_full, untried
 from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 from npubench.importers.kinds import work_kind
@@ -29,11 +29,15 @@ def with_remedies(refusal: Finding) -> Finding:
     return Finding(refusal.kind, refusal.values, refusal.remedies, causes)
 
 
+def failure_finding(failure: Failure) -> Finding:
+    if failure.finding is None:
+        return Finding.of("stated", detail=failure.reason)
+    return with_remedies(failure.finding)
+
+
 def failure_words(failure: Failure, result: Result | None = None) -> str:
     """With `result`, they name only the remedies that its cell can take."""
-    if failure.finding is None:
-        return failure.reason
-    finding = with_remedies(failure.finding)
+    finding = failure_finding(failure)
     return in_full(for_cell(finding, result) if result else finding)
 
 
@@ -85,7 +89,7 @@ def finding(operators: Sequence[Operator]) -> Finding:
 
 def row(refused: Finding) -> dict[str, Any]:
     """As tables/fallbacks.csv and `inspect --json` give it."""
-    return {**refused.values, "reason": detail(refused.causes[0]), "next_step": advice(refused)}
+    return {**refused.values, "reason": detail(refused.causes[0]), "next_step": untried(refused)}
 
 
 def operator_row(operator: Operator) -> dict[str, Any]:

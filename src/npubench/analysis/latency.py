@@ -67,6 +67,13 @@ def time_of(result: Result) -> float | None:
     return result.check.estimate.ms if result.check.estimate else None
 
 
+def time_or_stand_in(result: Result) -> float | None:
+    """For a chip with no cost model, the estimate for the one that predictions rest on."""
+    basis = result.check.basis
+    stands_in = basis and not basis.uncosted_kernels and not result.cell.device.target.silicon
+    return time_of(result) or (basis.ms if basis and stands_in else None)
+
+
 def slice_medians_ms(timed: Round) -> list[float]:
     ends = itertools.pairwise(itertools.accumulate(timed.turn_sizes, initial=0))
     return [statistics.median(timed.samples_ns[start:end]) / 1e6 for start, end in ends]

@@ -1,20 +1,39 @@
 """Keep to the remedies that a cell's study can take, so that no words advise another."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from npubench.finding import Finding, Remedy
 from npubench.models import formats
+from npubench.models.rewrites.catalog import REWRITES
 from npubench.store.results import Result
+
+# Other operators may get round any refusal, so this is tried where nothing else is known.
+FOR_ANY_REFUSAL = "replace_ops"
 
 
 def schemes(*names: str) -> list[Remedy]:
     return [Remedy("schemes", name) for name in names]
 
 
+FLOATS = schemes("as_is", "fp32", "fp16")
+
+
+def rewrites_for(findings: Sequence[Finding]) -> list[str]:
+    """Their remedies, and any rewrite made for their kinds: a trial can afford a long shot."""
+    parts = [part for finding in findings for part in finding.walk()]
+    advised = [r.value for part in parts for r in part.remedies if r.key == "rewrites"]
+    topics = {part.topic for part in parts}
+    return [name for name, own in REWRITES.items() if name in advised or topics & {*own.cures}]
+
+
+def applicable(remedies: Iterable[Remedy], result: Result) -> tuple[Remedy, ...]:
+    return tuple(remedy for remedy in remedies if _applies(remedy, result))
+
+
 def for_cell(finding: Finding, result: Result) -> Finding:
-    remedies = tuple(remedy for remedy in finding.remedies if _applies(remedy, result))
     causes = tuple(for_cell(cause, result) for cause in finding.causes)
-    return replace(finding, remedies=remedies, causes=causes)
+    return replace(finding, remedies=applicable(finding.remedies, result), causes=causes)
 
 
 def _applies(remedy: Remedy, result: Result) -> bool:
@@ -27,6 +46,6 @@ def _applies(remedy: Remedy, result: Result) -> bool:
             return editable and not result.workload.quantized and remedy.value != result.cell.scheme
         case "rewrites":
             return editable and remedy.value not in spec.rewrites
-        case "outputs":
+        case "outputs" | "pin":
             return editable and spec.file is not None
     return True

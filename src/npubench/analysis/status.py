@@ -1,14 +1,10 @@
-"""A cell's status, and the reason in words."""
-
-from collections.abc import Iterator
+"""A cell's status, and the findings behind it."""
 
 from npubench import gate as gating
 from npubench.analysis import causes, fallbacks
 from npubench.analysis.remedies import for_cell
-from npubench.analysis.wording import catalog as wording
-from npubench.analysis.words import number, placement
 from npubench.finding import Finding
-from npubench.models.schemes.catalog import by_rules, precision, scheme_of
+from npubench.models.schemes.catalog import precision, scheme_of
 from npubench.specs import Gate
 from npubench.store.records import Failure
 from npubench.store.results import Result, Study
@@ -24,45 +20,6 @@ def status_of(result: Result, gate: Gate) -> str:
     if fell_back(result):
         return "fallback"
     return "unchecked" if why_unchecked(result, gate) else "ok"
-
-
-def reason_of(result: Result, study: Study) -> str:
-    """The cause, the cure, and any other remark."""
-    return " ".join(filter(None, [cause_of(result, study), *_remarks(result)]))
-
-
-def cause_of(result: Result, study: Study) -> str:
-    """Why the status is not `ok`, and the cure."""
-    if failure := failure_of(result):
-        return fallbacks.failure_words(failure, result)
-    reasons = []
-    if result.check.accuracy and (cause := diagnosis(result, study)):
-        misses = wording.details(gating.shortfalls(result, study.gate))
-        reasons += [misses, causes.blame(result), wording.in_full(cause)]
-    if fell_back(result):
-        fallback = fallback_of(result)
-        reasons += [_placement(result), wording.details(fallback.causes), wording.advice(fallback)]
-    reasons.append(wording.in_full(why_unchecked(result, study.gate)))
-    return " ".join(filter(None, reasons))
-
-
-def _remarks(result: Result) -> Iterator[str]:
-    if failure_of(result):
-        return
-    check = result.check
-    if other := other_precision(result):
-        yield wording.detail(other)
-    if (own := by_rules(asked := scheme_of(result.cell), result.cell.device.traits.rules)) != asked:
-        types = f"{'symmetric ' if own.symmetric else ''}{own.activations} and {own.weights}"
-        yield f"By the device's rules, its activations and weights are {types}."
-    if why := why_no_estimate(result):
-        yield f"No estimate: {wording.detail(why)}."
-    yield from (*check.remarks, *check.dropped_options.values())
-    yield from result.workload.remarks if check.is_finished else ()
-    if check.held_out and check.accuracy:
-        yield "It was judged on held-out samples, which played no part in making it."
-    if note := samples_left(result):
-        yield note
 
 
 def samples_left(result: Result) -> str:
@@ -144,12 +101,3 @@ def fell_back(result: Result) -> bool:
 
 def fallback_of(result: Result) -> Finding:
     return for_cell(fallbacks.finding(result.check.operators), result)
-
-
-def _placement(result: Result) -> str:
-    check, accelerator = result.check, result.cell.device.kind
-    if not check.device_ops:
-        return f"The {accelerator} took no operator, so nothing was run or timed."
-    share = fallbacks.cpu_macs_pct(check.operators)
-    work = "" if share is None else f"; the CPU does {number(share, 2)}% of the MACs"
-    return f"{placement(accelerator, check.device_ops, check.cpu_ops)}{work}."

@@ -15,6 +15,7 @@ from npubench.analysis import (
     fallbacks,
     latency,
     prediction,
+    reasons,
     status,
     timing_warnings,
 )
@@ -61,7 +62,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
         ),
         "demands": "; ".join(demands(result)) or None,
         "status": status.status_of(result, study.gate),
-        "reason": status.reason_of(result, study) or None,
+        "reason": reasons.reason_of(result, study) or None,
         "macs": result.workload.macs,
         "least_bytes": result.model.least_bytes,
         "scheme_snr_db": result.model.scheme_snr_db,

@@ -10,7 +10,7 @@ from npubench.analysis import latency, ratios
 from npubench.analysis.best import Contender, best, eligible
 from npubench.analysis.columns import parameter_column
 from npubench.analysis.details import frame_of
-from npubench.analysis.status import reason_of
+from npubench.analysis.reasons import reason_of
 from npubench.analysis.wording.accuracy import TO_RUN_IT
 from npubench.analysis.words import counted
 from npubench.grouping import grouped

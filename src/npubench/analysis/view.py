@@ -10,7 +10,16 @@ from functools import cached_property
 
 import pandas as pd
 
-from npubench.analysis import best, details, parts, prediction, status, timing_warnings, verdicts
+from npubench.analysis import (
+    best,
+    details,
+    next_step,
+    parts,
+    prediction,
+    status,
+    timing_warnings,
+    verdicts,
+)
 from npubench.analysis.cell_findings import findings_of
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY
 from npubench.analysis.llm import rates
@@ -125,8 +134,11 @@ class View:
         timed = TimedCells(self.study)
 
         def rows(result: Result) -> Iterator[details.Row]:
+            is_wrong = status.status_of(result, self.study.gate) == "inaccurate"
             for rank, finding in enumerate(findings_of(self.study, result, timed), 1):
                 row = wording.row(finding) | {"rank": rank, "finding": finding}
+                if finding.topic in ("fallback", "unused") or (is_wrong and rank == 1):
+                    row |= next_step.row(result, self.study, finding)
                 yield row | {"remedies": json.dumps(row["remedies"], ensure_ascii=False)}
 
         own = ["rank", "kind", "cost_pct", "cost_of", "evidence", "detail", "next_step", "remedies"]

@@ -58,6 +58,13 @@ def bench(
     parts_seconds: Annotated[
         float | None, typer.Option(help="The time for that, for each model. [default: 60]")
     ] = None,
+    advice_seconds: Annotated[
+        float | None,
+        typer.Option(
+            help="For trying advice on a faulty model; 0 tries none. [default: 45, or more for a "
+            "model over 100 MB]"
+        ),
+    ] = None,
     min_snr_db: flags.MinSnr = None,
     min_cosine: flags.MinCosine = None,
     min_top1_agreement: flags.MinTop1 = None,
@@ -84,6 +91,7 @@ def bench(
     sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
     axes = {"schemes": listed(scheme), "rewrites": listed(rewrite), "scenarios": listed(scenario)}
     devices = flags.devices(listed(device) or _usual(models), listed(mode), listed(threads))
+    advice = {"seconds": advice_seconds} if advice_seconds else None
     study = {
         "sweeps": [sweep | axes for sweep in sweeps],
         "devices": [
@@ -101,6 +109,7 @@ def bench(
         "accuracy": flags.accuracy(context, sweeps),
         "compile_only": compile_only or None,
         "parts": (parts or None) if parts_seconds is None else {"seconds": parts_seconds},
+        "advice": True if advice_seconds is None else advice,
         "strict": True,
         "retry_failed": retry_failed or None,
     }

@@ -18,6 +18,7 @@ from npubench.store import outputs
 from npubench.store.store import Store
 from npubench.worker.protocol import REPORTING
 from npubench.workflow import freshness, slots, steps, todo
+from npubench.workflow.advising import advise
 from npubench.workflow.context import Context
 from npubench.workflow.progress import Progress
 
@@ -30,8 +31,12 @@ def run_study(study: Study, launcher: Launcher, texts: Sequence[str]) -> int:
     context = open_folder(planned(study, launcher), study)
     todo.announce(context.plan, cost.opening(context.plan))
     steps.start_workers(context.plan, launcher)
-    steps.make_records(replace(context, progress=Progress(context.plan)), slots.usual_total())
+    context = replace(context, progress=Progress(context.plan))
+    steps.make_records(context, slots.usual_total())
     with steps.stopping_on_trouble(launcher):
+        if context.plan.settings.advice:
+            with context.logging_to(_log(context, "advise")) as logged:
+                advise(logged)
         write_outputs(context)
     steps.show(context.plan.folder, texts)
     return int(freshness.fails_strictly(context.plan))
@@ -61,15 +66,18 @@ def open_folder(context: Context, study: Study) -> Context:
         (draft / "study.yaml").write_text(aliases.study_text(kept), encoding="utf-8")
         outputs.publish(draft, plan.folder)
     if not freshness.is_complete(plan):
-        freshness.start_plan(plan, store, store.root / "logs" / plan.name / "plan.log")
+        freshness.start_plan(plan, store, _log(context, "plan"))
     return replace(context, plan=plan)
 
 
 def write_outputs(context: Context) -> None:
     plan = context.plan
     if not freshness.is_complete(plan):
-        log = context.store.root / "logs" / plan.name / "report.log"
-        with context.logging_to(log) as logged:
+        with context.logging_to(_log(context, "report")) as logged:
             steps.write_index(logged)
             steps.publish(logged)
         freshness.mark_complete(plan)
+
+
+def _log(context: Context, rule: str) -> Path:
+    return context.store.root / "logs" / context.plan.name / f"{rule}.log"

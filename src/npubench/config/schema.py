@@ -217,6 +217,12 @@ class PartsSection(Section):
     seconds: Seconds = _key("For each model. No new cut is tried after this time.", 60.0)
 
 
+class AdviceSection(Section):
+    seconds: Seconds | None = _key(
+        "For each faulty model. By default 45, or 0.45 for each MB up to limits.timeout_s."
+    )
+
+
 class AccuracySection(Section):
     # Above 0, which is what a constant answer scores at best.
     min_snr_db: Positive = _key("A cell with less signal to error is inaccurate.", Gate.min_snr_db)
@@ -310,6 +316,9 @@ class Config(Section):
     predict_only: bool = _key("Predict language models from their configs, and build none.", False)
     parts: Annotated[PartsSection | None, BeforeValidator(_switched)] = _key(
         "Estimate each model by part of its graph: true, or these keys."
+    )
+    advice: Annotated[AdviceSection | None, BeforeValidator(_switched)] = _key(
+        "Try remedies on the cells that fail, fall back or are wrong: true, or these keys."
     )
     strict: bool = _key(
         "Exit with status 1 if a cell failed. Not if you ask Snakemake for one output only.", False

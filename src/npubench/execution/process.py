@@ -10,6 +10,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,8 @@ class Task:
     mode: str = protocol.UNTIMED
     # An emulator's threads spin on every core that they may use, so emulators split the cores.
     emulates: bool = False
+    # Whether each sign of progress from the worker starts the time limit again.
+    is_extended: bool = True
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,9 @@ class Process:
 
     def receive(self) -> list[str]:
         """The words of the worker's next message, or none if its job has ended."""
-        return self._receive(self._task.timeout_s) if self._status is None else []
+        if self._status is not None:
+            return []
+        return self._receive(self._task.timeout_s, is_extended=self._task.is_extended)
 
     def finish(self) -> Outcome:
         """Wait for the job's end, and get ready for another. Raises StoppedError."""
@@ -125,11 +130,13 @@ class Process:
             self._children.end(process)
         self._log.close()
 
-    def _receive(self, timeout_s: float) -> list[str]:
+    def _receive(self, timeout_s: float, *, is_extended: bool = True) -> list[str]:
+        deadline = time.monotonic() + timeout_s
         try:
             word = protocol.ALIVE
             while word == protocol.ALIVE:
-                word, *rest = self._messages.get(timeout=min(timeout_s, _LONGEST_WAIT_S))
+                wait_s = timeout_s if is_extended else max(deadline - time.monotonic(), 0)
+                word, *rest = self._messages.get(timeout=min(wait_s, _LONGEST_WAIT_S))
         except queue.Empty:
             self._timed_out = True
             self._kill()

@@ -128,6 +128,9 @@ def _costs(plan: Plan, entry: Entry, size: Size) -> list[tuple[float, float]]:
         costs += [(round_s, _RECORD_BYTES)] * timing.rounds
     if energy and entry.energy:
         costs.append((energy.seconds + 3 * energy.idle_seconds, _RECORD_BYTES))
+    if entry.advice:
+        # Nothing is tried unless the cell turns out to be faulty.
+        costs.append((0, 0))
     return costs
 
 

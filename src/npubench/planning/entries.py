@@ -7,6 +7,7 @@ from itertools import product
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import Config, Sweep
 from npubench.kinds import SINGLE_RUN
+from npubench.models.rewrites.catalog import with_revisions
 from npubench.models.schemes.catalog import AUTO, own_rules, scheme_of, settings
 from npubench.planning import devices
 from npubench.planning.environments import Environments
@@ -38,14 +39,14 @@ class Entries:
             probed = [devices.probed(d, self.environments, axes.sweep) for d in axes.devices]
             for workload, scheme, variant in product(axes.workloads, axes.schemes, probed):
                 for cell in _cells(workload.spec, scheme, variant, axes.scenarios):
-                    identity, entry = self._entry(cell, workload, axes.sweep)
+                    identity, entry = self.entry(cell, workload, axes.sweep)
                     if (refusal := workload.failure or variant.failure) and not entry.predict_only:
                         entry = Entry(cell=cell, refusal=refusal)
                     position, _ = entries.setdefault(identity, (len(entries), entry))
                     positions[axes].append(position)
         return [entry for _, entry in entries.values()], list(positions.values())
 
-    def _entry(self, cell: Cell, workload: Expanded, sweep: Sweep) -> tuple[object, Entry]:
+    def entry(self, cell: Cell, workload: Expanded, sweep: Sweep) -> tuple[object, Entry]:
         """What tells the cell from any other, and its entry."""
         config, spec, target = self.config, cell.workload, cell.device.target
         if sweep.predict_only:
@@ -68,6 +69,7 @@ class Entries:
         timing = keys.timing(session(recipe), cell, config.sampling)
         numbers = range(1, config.timing.rounds + 1) if cell.scenario else ()
         metering = config.metering if cell.scenario not in (None, "cold") else None
+        advice = config.advice and keys.advice(check, timing, config.gate, config.advice.seconds)
         entry = Entry(
             cell=cell,
             compile_only=compile_only,
@@ -78,6 +80,7 @@ class Entries:
             check=f"checks/{check}.json",
             rounds=tuple(f"rounds/{timing}-{number}.json" for number in numbers),
             energy=f"energy/{keys.energy(timing, metering)}.json" if metering else None,
+            advice=f"advice/{advice}.json" if advice else None,
         )
         carry_over(
             self.store,
@@ -95,7 +98,7 @@ class Entries:
         aim = [vars(self.config.gate), self.config.most_samples(spec), function and vars(function)]
         recipe = keys.recipe(
             settings(definition) if definition else cell.scheme,
-            spec.rewrites,
+            with_revisions(spec.rewrites),
             *(rewrite.source for rewrite in spec.own_rewrites),
             *(aim if definition and AUTO in definition.wider else ()),
         )

@@ -21,7 +21,7 @@ from npubench.store.store import Store, adapter
 # With the data behind the predictions, which a new calibration replaces.
 _CODE_SUFFIXES = (".py", ".j2", ".css", ".js", ".json", ".csv")
 # By the store's folder.
-_RULES = {"workloads": "prepare", "models": "build", "checks": "check"}
+_RULES = {"workloads": "prepare", "models": "build", "checks": "check", "advice": "advise"}
 
 
 class Why(enum.StrEnum):

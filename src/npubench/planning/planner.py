@@ -32,6 +32,11 @@ def study_name(document: Document) -> str:
         return study_folder(name).name
 
 
+def builders() -> list[str | None]:
+    """The versions of the packages that build the models."""
+    return list(map(machine.version, _BUILD_PACKAGES))
+
+
 def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str = "") -> Plan:
     """Raises InputError for any mistake in the study, before a device is touched."""
     data = privacy.map_paths(document.data, aliases.resolved, privacy.FILE_KEYS)
@@ -50,8 +55,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str
     config = config.model_copy(update={"report": report})
 
     environments = Environments(store, launcher, cluster)
-    builders = list(map(machine.version, _BUILD_PACKAGES))
-    entries, by_sweep = Entries(config, function, builders, environments, store).of_study(sweeps)
+    entries, by_sweep = Entries(config, function, builders(), environments, store).of_study(sweeps)
     steps = [(axes.label, own) for axes, own in zip(sweeps, by_sweep, strict=True)]
     swept = {position for label, own in steps if label is None for position in own}
     ceiling_names = ceilings.names_of((entry.cell for entry in entries), environments)

@@ -53,6 +53,18 @@ def expand(
                 yield axes, replace(workload, spec=rewritten, reference_digest=reference_digest)
 
 
+def with_keys(spec: WorkloadSpec, files: Files) -> Expanded:
+    """As `expand` would give it, after a change to its outputs or pins. Raises InputError."""
+    if spec.file is None:
+        return Expanded(spec)
+    contents = files.contents(spec.file, spec)
+    sides = (spec.inputs, spec.calibration)
+    data = [[files.contents(file).digest for file in side] for side in sides]
+    digest = keys.workload_digest(_graph_digest(spec.file, contents, spec.params), spec, *data)
+    reference = spec.reference and files.contents(spec.reference, WorkloadSpec(name="")).digest
+    return Expanded(replace(spec, digest=digest), contents.failure, reference or "")
+
+
 def size(spec: WorkloadSpec) -> Size:
     if spec.generator:
         # Planning runs none of a user's code.
@@ -151,16 +163,19 @@ def _from_files(
             pins={name: values for name, values in pins.items() if name in signature},
         )
         dimensions = open_dimensions(signature, sweep.shapes, sizes)
-        versions = list(map(version, formats.of_file(source.path).reference_packages))
         for point in points({dim: sizes[dim] for dim in sizes if dim in dimensions}):
             with axes.at("params"):
                 for name, declared in signature.items():
                     given = [point.get(str(dim), dim) for dim in declared or ()]
                     shape: Sequence[Value] = sweep.shapes.get(name) or given
                     generators.limit_size(math.prod(dim for dim in shape if isinstance(dim, int)))
-            digest = keys.graph_digest(contents.digest, point, *versions)
-            sized = replace(spec, params=point, digest=digest)
+            sized = replace(spec, params=point, digest=_graph_digest(source.path, contents, point))
             yield Expanded(sized, failure)
+
+
+def _graph_digest(file: Path, contents: Contents, point: Mapping[str, Value]) -> str:
+    versions = map(version, formats.of_file(file).reference_packages)
+    return keys.graph_digest(contents.digest, point, *versions)
 
 
 def _left_open(axes: Axes, model: str, contents: Contents) -> str | None:

@@ -1,5 +1,6 @@
 """The HTML report's table of every cell, and the details that each row opens."""
 
+from collections import defaultdict
 from typing import Any
 
 from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED, Column
@@ -24,7 +25,9 @@ def explorer(view: View) -> dict[str, Any]:
     most_operators = min(max(_ALL_OPERATORS // len(checks), 5), _MOST_OPERATORS)
     rounds = sum(len(result.rounds) for result in view.study.results)
     most_samples = max(_ALL_SAMPLES // max(rounds, 1), 5)
-    findings = view.findings["finding"].map(wording.with_cost).groupby(level=0).agg(list)
+    findings = defaultdict(list)
+    for row in view.findings.itertuples():
+        findings[row.Index].append(wording.with_cost(row.finding, row.next_step))
     cells = cells.assign(check=cells.groupby(CHECK_KEY, sort=False).ngroup())
     opened = {
         "checks": [_operators(result, most_operators) for result in checks["result"]],

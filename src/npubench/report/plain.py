@@ -24,7 +24,9 @@ def paragraphs(texts: Iterable[str]) -> str:
     wrapper = textwrap.TextWrapper(
         _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
     )
-    return "\n".join(wrapper.fill(printable(text)) for text in texts)
+    # A command in backticks stays on one line, to be copied. `printable` leaves no NUL of its own.
+    whole = (re.sub("`.*?`", lambda m: m[0].replace(" ", "\0"), printable(t)) for t in texts)
+    return "\n".join(map(wrapper.fill, whole)).replace("\0", " ")
 
 
 def ranked(findings: Iterable[Finding]) -> str:

@@ -89,7 +89,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
         "How much energy does it take?": [*said("energy"), *tables("energy")],
         "What others have published": tables("imported"),
         "More figures": [*shown("own"), *_undrawn(view, len(shown("own")))],
-        "Cells that need a look": [*shown("status"), *tables("problems")],
+        "Cells that need a look": [*shown("status"), *tables("problems", "advice")],
         "Limits of this study": [*threats(view), *tables("warnings")],
         "Method": method.method(view),
         "Machine and versions": method.machines(view),

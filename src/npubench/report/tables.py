@@ -23,7 +23,7 @@ from npubench.analysis.columns import (
     titled,
 )
 from npubench.analysis.llm import rates
-from npubench.analysis.status import cause_of
+from npubench.analysis.reasons import cause_of
 from npubench.analysis.view import View
 from npubench.analysis.words import text
 from npubench.report.blocks import Table, table
@@ -67,6 +67,11 @@ _COSTS = (
     "cycles",
     replace(COLUMNS["estimate_ms"], quantity=MS),
     "share_pct",
+)
+_ATTEMPT: Shown = (
+    *("status", "evidence", "cpu_ops", "snr_db"),
+    replace(COLUMNS["latency_ms"], row_format=None),
+    "estimate_ms",
 )
 _CUTS = {"type": ["op_type"], "type and shape": ["op_type", "shapes"]}
 _FOLD_ABOVE = 10
@@ -228,7 +233,7 @@ SHEETS = {
     ),
     "fallbacks": Sheet(
         "Why operators fall back, the most arithmetic first",
-        lambda view: details.fallback_causes(view.all_checks),
+        lambda view: details.fallback_causes(view.all_checks, view.study),
         [*CHECK, "root", "count", "macs_pct", titled("reason", "Why"), "next_step"],
     ),
     "memory": Sheet(
@@ -282,6 +287,11 @@ SHEETS = {
         [titled("reason", "Why")],
         lead=[*CELL, "status"],
         causes_only=True,
+    ),
+    "advice": Sheet(
+        "Each change that was tried on a faulty cell",
+        lambda view: details.attempts(view.all_cells),
+        [*CELL, "change", "cures", *_ATTEMPT, titled("reason", "What is still wrong")],
     ),
     "warnings": _of_cells(
         "Warnings about the times",

@@ -17,6 +17,7 @@ from npubench.specs import HERE, Cell, Sampling
 from npubench.store import store
 from npubench.store.records import (
     FORMAT_VERSION,
+    Advice,
     Ceiling,
     Check,
     Energy,
@@ -35,6 +36,7 @@ _KINDS: dict[str, type[Record]] = {
     "checks": Check,
     "rounds": Round,
     "energy": Energy,
+    "advice": Advice,
 }
 
 
@@ -61,6 +63,7 @@ class Entry:
     check: str = ""
     rounds: tuple[str, ...] = ()
     energy: str | None = None
+    advice: str | None = None
 
     @property
     def untimed(self) -> list[str]:
@@ -72,7 +75,7 @@ class Entry:
 
     @property
     def names(self) -> list[str]:
-        return [*self.untimed, *self.timings]
+        return [*self.untimed, *self.timings, *filter(None, [self.advice])]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +133,7 @@ def study_of(index: Index, read: Callable[[str, type[Record]], Any]) -> Study:
             check=cached(entry.check, Check),
             rounds=tuple(cached(name, Round) for name in entry.rounds),
             energy=cached(entry.energy, Energy) if entry.energy else None,
+            advice=cached(entry.advice, Advice) if entry.advice else None,
             sampling=sampling,
         )
 

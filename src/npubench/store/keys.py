@@ -12,6 +12,7 @@ from pathlib import Path
 from npubench.specs import (
     FEW_SAMPLES,
     Cell,
+    Gate,
     Host,
     Metering,
     Sampling,
@@ -21,9 +22,9 @@ from npubench.specs import (
     WorkloadSpec,
 )
 
-# Raise one of these when a change to the code changes what a probe, a build or a check stores. That
-# costs a user no timings.
-_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL = 2, 5, 5
+# Raise one of these when a change to the code changes what a probe, a build, a check or a trial of
+# advice stores. That costs a user no timings.
+_PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL, _ADVICE_PROTOCOL = 2, 6, 6, 1
 # These do: raise one when the model or input that is timed, its session or the timing changes.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 
@@ -131,6 +132,11 @@ def timing(session_key: str, cell: Cell, how: Sampling) -> str:
 def energy(timing_key: str, how: Metering) -> str:
     settings = {"seconds": how.seconds, "idle_seconds": how.idle_seconds, "rail": how.rail}
     return fingerprint(timing_key, settings)
+
+
+def advice(check_key: str, timing_key: str, gate: Gate, seconds: float | None) -> str:
+    limits = gate.min_snr_db, gate.limits()
+    return fingerprint(_ADVICE_PROTOCOL, check_key, timing_key, limits, seconds)
 
 
 def probe(target: Target, environment: str) -> str:

@@ -9,6 +9,7 @@ from npubench.grouping import grouped
 from npubench.specs import Cell, Gate, Sampling, Value
 from npubench.store.labels import Labels
 from npubench.store.records import (
+    Advice,
     Ceiling,
     Check,
     Energy,
@@ -104,6 +105,7 @@ class Result:
     check: Check
     rounds: tuple[Round, ...] = ()
     energy: Energy | None = None
+    advice: Advice | None = None
     # What the study that timed it asked of a round. Merged studies may differ in this.
     sampling: Sampling = field(default_factory=Sampling)
 
@@ -162,6 +164,15 @@ class Study:
         alike = self._by_workload_and_device[self._workload_and_device(result)]
         return [other for other in alike if other.cell.scheme != result.cell.scheme]
 
+    def other_set_ups(self, result: Result) -> list[Result]:
+        """The same workload on the same device and called alike, in other schemes or rewrites."""
+        alike = self._by_set_up[_without_set_up(result)]
+        return [other for other in alike if other.cell != result.cell]
+
+    @functools.cached_property
+    def _by_set_up(self) -> dict[object, list[Result]]:
+        return {_without_set_up(own[0]): own for own in grouped(self.results, _without_set_up)}
+
     def basis_elsewhere(self, result: Result) -> PredictorInputs | None:
         """From any device that compiled the same model with the same options."""
         return self._bases.get(self._compile(result))
@@ -189,3 +200,8 @@ class Study:
     @functools.cached_property
     def machines(self) -> dict[str, Machine]:
         return {machine.name: machine for r in self.results for machine in r.machines}
+
+
+def _without_set_up(result: Result) -> object:
+    cell, spec = result.cell, result.cell.workload
+    return spec.name, spec.digest, spec.reference, cell.device.name, cell.mode, cell.scenario

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
 
-from npubench.analysis.fallbacks import failure_words
+from npubench.analysis.fallbacks import failure_finding
+from npubench.analysis.wording.catalog import detail
 from npubench.errors import InputError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
@@ -92,7 +93,7 @@ class Context:
         # A machine with no sensor is no news, and the report says so once.
         if record.failure and not isinstance(record, Energy):
             log = f" Log: {self.log.name}" if self.log is not sys.stderr else ""
-            self.progress.done(name, f"{failure_words(record.failure)}{log}")
+            self.progress.done(name, f"{detail(failure_finding(record.failure))}{log}")
         else:
             self.progress.done(name)
 

@@ -57,7 +57,7 @@ def start_plan(plan: Plan, store: Store, log: Path) -> None:
     atomic.write_bytes(log, "".join(reasons).encode())
     store.remove_leftovers()
     # Delete the markers of earlier plans, so that switching back to one rebuilds its outputs.
-    for pattern in ("plan-*", "timed-*", "done-*", "closed-*"):
+    for pattern in ("plan-*", "timed-*", "advised-*", "done-*", "closed-*"):
         for old in plan.folder.glob(f".run/{pattern}"):
             old.unlink()
     # `npubench clean` keeps the models whose keys a marker lists.
@@ -73,7 +73,7 @@ def is_complete(plan: Plan) -> bool:
 
 def mark_complete(plan: Plan) -> None:
     """Leave what the rules from `time` on would, all of one age, so that none is stale."""
-    steps = ("timed", "done-tabulate", "done-plot", "closed", "done-report")
+    steps = ("timed", "advised", "done-tabulate", "done-plot", "closed", "done-report")
     files, now = (plan.folder / name for name in (archive.FILE, *OUTPUTS)), time.time()
     for path in (*files, *(marker(plan, step) for step in steps)):
         file = path / TIMESTAMP_FILE if path.is_dir() else path

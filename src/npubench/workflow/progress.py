@@ -25,11 +25,11 @@ class Progress:
         say: Callable[[str], None] = console.say,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._plan, self._say, self._clock = plan, say, clock
+        self._plan, self.say, self._clock = plan, say, clock
         self._lock = threading.Lock()
         self._now = self._last_line = clock()
         # The records still to be made, each with its kind. Steps of one kind take about as long.
-        self._kinds = {name: self._kind(name) for name in plan.todo}
+        self._kinds = {name: self._kind(name) for name in plan.todo if rule_of(name) != "advise"}
         self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
         self._guesses_s = {kind: self._guess_s(name) for name, kind in self._kinds.items()}
         # When each running step began, and its share of the time since. Overlapping steps split it.
@@ -91,7 +91,7 @@ class Progress:
         self._last_line, total = self._now, len(self._plan.cells)
         done = f"{total - self._plan.cells_needing(self._kinds):>{len(str(total))}}/{total}"
         left = f", {self._time_left()}" if self._kinds else ""
-        self._say(f"[{done} cells done{left}] {text}".rstrip())
+        self.say(f"[{done} cells done{left}] {text}".rstrip())
 
     def _time_left(self) -> str:
         steps = Counter((kind, self._spent_s.get(name, 0)) for name, kind in self._kinds.items())

@@ -25,6 +25,7 @@ from npubench.planning.planner import make_plan, plan_offline, study_name
 from npubench.store.store import Store
 from npubench.workflow import freshness, retiming, slots, steps, todo
 from npubench.workflow.adapter import Snakemake
+from npubench.workflow.by_rule import STEPS
 from npubench.workflow.context import Context
 from npubench.workflow.progress import Progress
 
@@ -100,7 +101,7 @@ class Run:
         try:
             with context.logging_to(Path(log[0])) as logged:
                 print(*command, file=logged.log, flush=True)
-                steps.STEPS[rule](logged, *record)
+                STEPS[rule](logged, *record)
         except (InputError, StoppedError, OSError) as error:
             self._session.stop_reason = self._session.stop_reason or in_words(error)
             raise WorkflowError(in_words(error)) from None

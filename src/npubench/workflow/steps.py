@@ -1,11 +1,10 @@
 """The steps of a study. A rule does one, and a command does all that it needs."""
 
 import contextlib
-import functools
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -87,6 +86,10 @@ def check(context: Context, output: str) -> None:
     context.save(entry.check, context.run(entry.check, task, device.host))
 
 
+# By the rule's name.
+FOR_ONE_RECORD = {"prepare": prepare, "build": build, "check": check}
+
+
 def make_records(context: Context, slots: int, until: str = "time") -> None:
     """Make what the plan lacks, as Snakemake would with `--until`, on so many slots."""
     plan, logs = context.plan, context.store.root / "logs"
@@ -95,10 +98,10 @@ def make_records(context: Context, slots: int, until: str = "time") -> None:
     def make(name: str) -> None:
         rule, key = rule_of(name), Path(name).parts[1].removesuffix(".json")
         with context.logging_to(logs / f"{rule}-{key}.log") as logged:
-            STEPS[rule](logged, name)
+            FOR_ONE_RECORD[rule](logged, name)
 
     with ThreadPoolExecutor(slots) as threads, stopping_on_trouble(context.launcher):
-        for rule in ("prepare", "build", "check"):
+        for rule in FOR_ONE_RECORD:
             names = [name for name in plan.todo if rule_of(name) == rule]
             list(threads.map(make, [name for name in names if taken(name) < slots]))
             for name in (name for name in names if taken(name) == slots):
@@ -129,19 +132,6 @@ def publish(context: Context, wanted: Sequence[str] = ("tables", "figures", "pag
         if record.failure:
             raise StoppedError(f"The report can't be written: {record.failure.reason}")
         outputs.publish(draft, context.plan.folder)
-
-
-# By the rule's name.
-STEPS: dict[str, Callable[..., None]] = {
-    "prepare": prepare,
-    "build": build,
-    "check": check,
-    "time": time_cells,
-    "index": write_index,
-    "tabulate": functools.partial(publish, wanted=["tables"]),
-    "plot": functools.partial(publish, wanted=["figures"]),
-    "report": functools.partial(publish, wanted=["pages"]),
-}
 
 
 def show(folder: Path, texts: Sequence[str]) -> None:

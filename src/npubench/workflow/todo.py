@@ -42,6 +42,9 @@ def find_todo(
             if record and record.failure and not record.machine and source in todo:
                 todo[name] = Why.EARLIER_STEP_RETRIED
                 del good[name]
+        if entry.advice and visit(entry.advice, entry) and entry.check in todo:
+            todo[entry.advice] = Why.EARLIER_STEP_RETRIED
+            del good[entry.advice]
         check = good.get(entry.check)
         if isinstance(check, Check) and not check.can_be_timed:
             continue

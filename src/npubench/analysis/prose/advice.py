@@ -4,12 +4,14 @@ from collections.abc import Hashable, Iterable, Iterator
 
 import pandas as pd
 
+from npubench.analysis import next_step
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT, failure_of, fallback_of, why_unchecked
 from npubench.analysis.view import View
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import counted, listing
+from npubench.store.results import Result
 
 _SLOW = ("conversion", "io", "spill", "slower_than_expected", "slow_part")
 _NOTABLE_PCT = 20
@@ -18,18 +20,17 @@ _NOTABLE_PCT = 20
 def repairs(view: View) -> Iterator[Point]:
     """For the cells that are not as they should be. No fallback's cure is left out."""
     causes = view.findings[(view.findings["status"] == "inaccurate") & (view.findings["rank"] == 1)]
-    wrong = _alike(causes, map(wording.advice_key, causes["finding"]))
+    wrong = _alike(causes, (_step_key(view, view.study.results[i]) for i in causes.index))
     for rows in wrong[:MOST_WORKLOADS]:
         first = rows.iloc[0]
         yield point(f"Repair the answers of {_some(view, rows)}.", first.detail, first.next_step)
     fallen = view.all_checks[view.all_checks["falls_back"]]
-    for rows in _alike(fallen, (wording.advice_key(fallback_of(r)) for r in fallen["result"])):
+    for rows in _alike(fallen, (_step_key(view, result) for result in fallen["result"])):
         first, fallback = rows.iloc[0], fallback_of(rows["result"].iloc[0])
         lead = f"Get all of {_some(view, rows)} onto {view.names.device(first.device)}."
         blamed = wording.details(fallback.causes)
-        yield point(
-            lead, blamed and f"The cause is the operator {blamed}", wording.advice(fallback)
-        )
+        step = next_step.words(first.result, view.study, [fallback])
+        yield point(lead, blamed and f"The cause is the operator {blamed}", step)
     failed = view.all_cells[view.all_cells["status"].isin(NO_RESULT)]
     missing = _alike(failed, (repr(failure_of(result)) for result in failed["result"]))
     for rows in missing[:MOST_WORKLOADS]:
@@ -114,6 +115,13 @@ def _unchecked(view: View, *, asked: bool) -> Iterator[Point]:
     for rows in _alike(cells, map(repr, whys))[:MOST_WORKLOADS]:
         names = listing(map(view.names.workload, rows["label"]), 3)
         yield point(f"Check the answers of {names}.", wording.in_full(whys[rows.index[0]]))
+
+
+def _step_key(view: View, result: Result) -> Hashable:
+    """Equal for cells that get the same advice, whatever figures it gave for each."""
+    step = next_step.of(result, view.study)
+    assert step
+    return step.kind, step.get("flags"), frozenset(map(wording.advice_key, step.causes))
 
 
 def _alike(rows: pd.DataFrame, keys: Iterable[Hashable]) -> list[pd.DataFrame]:

@@ -146,26 +146,26 @@ _CAUSES = {
     "unlike_ranges": (
         "One tensor holds unlike ranges: {place} reaches {value:extreme}[ at {where}], but "
         f"[{_SCALES}|that part shares its scale].{_ALONE}",
-        "[Give each part a scale of its own, with {remedies}, or|Give each part a scale of its "
-        "own, by quantizing the float model with --outputs {joined:tight}, or|{softmax?}Keep the "
-        "softmax wider:|Split the tensor or bring its parts to one range, or] {causes}.",
+        "[Give each part a scale of its own, with {remedies}|{own?}Give each part a scale of its "
+        "own, by quantizing the float model with --outputs {joined:tight}|{softmax?}Keep the "
+        "softmax in more bits|Split the tensor or bring its parts to one range][, or {causes}].",
     ),
     "outlier_channel": (
         "An outlier channel sets the scale: {place} reaches {value:extreme} at {where}, but "
         f"{_SCALES}.{_ALONE}",
-        "{causes:sentence} If a MatMul or Conv reads it, you can also scale the channel down and "
-        "its weights up.",
+        "[{causes:sentence} ]If a MatMul or Conv reads it, scale the channel down and its weights "
+        "up.",
     ),
     "outlier_weights": (
         "An outlier channel sets the one scale of the weights of {place}: they reach "
         "{value:extreme} at {where}, and the usual channel {typical:rough}. With no activation "
         "rounded it still gives {alone_snr_db:db} dB.",
-        "{causes:sentence}",
+        "[{causes:sentence}]",
     ),
     "weights": (
         "The weights are rounded too coarsely: with no activation rounded it still gives "
         "{alone_snr_db:db} dB.",
-        "[{reference?}Check that the reference is this model's original. ]{causes:sentence}",
+        "[{reference?}Check that the reference is this model's original. ][{causes:sentence}]",
     ),
     "clipping": (
         "The calibration doesn't cover the test inputs: {place} reaches {value:extreme}, and its "
@@ -176,8 +176,8 @@ _CAUSES = {
     "wide_range": (
         "The calibrated range is far too wide: it ends at {limit:number}, and on a test input "
         f"{{place}} reaches only {{value:extreme}}.{_ALONE}",
-        "Calibrate on samples that are scaled like the test inputs, and leave extreme ones out. "
-        "If real inputs vary this much, {causes}.",
+        "Calibrate on samples that are scaled like the test inputs, and leave extreme ones out."
+        "[ If real inputs vary this much, {causes}.]",
     ),
     "other_model": (
         "It rounds nothing, so it computes something other than the reference does"
@@ -197,7 +197,7 @@ _CAUSES = {
     "rounding": (
         "No one tensor was found to blame. The error of rounding adds up"
         "[, and first grows at {origin}].",
-        "{causes:sentence}",
+        "[{causes:sentence}]",
     ),
     "rounding.untraced": (
         "The CPU can't run this model, so its own error can't be told from the device's.",
@@ -221,13 +221,13 @@ _CAUSES = {
         f"{_OTHERS}",
         "{causes}[{uncured?} Find the place by judging inner tensors, with --outputs.]",
     ),
-    "device.tokens": (_TOKENS, "Try {schemes}, and compare them."),
-    "rounding.tokens": (_TOKENS, "{causes:sentence}"),
+    "device.tokens": (_TOKENS, "[Try {schemes}, and compare them.]"),
+    "rounding.tokens": (_TOKENS, "[{causes:sentence}]"),
     "rounding.token_activations": (
         _TOKENS,
-        "A language model needs more than 8 bits for activations. Use {schemes}.",
+        "A language model needs more than 8 bits for activations.[ Use {schemes}.]",
     ),
-    "weights.tokens": (_TOKENS, "Use 8-bit weights ({schemes})."),
+    "weights.tokens": (_TOKENS, "[Use 8-bit weights ({schemes}).]"),
 }
 WORDS: dict[str, str | tuple[str, str]] = {
     **_MISSES,

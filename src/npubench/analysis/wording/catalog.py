@@ -16,12 +16,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from npubench.analysis import words
-from npubench.analysis.wording import accuracy, estimates, placement, speed
+from npubench.analysis.wording import accuracy, attempts, estimates, placement, speed
 from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 
 WORDS = {
     **accuracy.WORDS,
+    **attempts.WORDS,
     **estimates.WORDS,
     **placement.WORDS,
     **speed.WORDS,
@@ -46,6 +47,7 @@ _REMEDIES = {
     "rewrites": "the rewrite {}",
     "schemes": "the scheme {}",
     "outputs": "--outputs {}",
+    "pin": "pinning {}",
     "options": "the options {}",
 }
 _COSTS = {"macs": "MACs", "traffic": "memory traffic", "call": "the profiled call"}
@@ -64,6 +66,12 @@ def advice(finding: Finding) -> str:
     return f"{_filled(finding, template, advice)} {f'Try {_named(rest)}.' if rest else ''}".strip()
 
 
+def untried(finding: Finding) -> str:
+    """The advice, where nothing has put its remedies to the test."""
+    has_remedies = any(part.remedies for part in finding.walk())
+    return advice(Finding.of("tried.not", finding) if has_remedies else finding)
+
+
 def details(findings: Iterable[Finding]) -> str:
     return " ".join(map(detail, findings))
 
@@ -72,10 +80,11 @@ def in_full(finding: Finding | None) -> str:
     return f"{detail(finding)} {advice(finding)}".strip() if finding else ""
 
 
-def with_cost(finding: Finding) -> str:
+def with_cost(finding: Finding, next_step: str | None = None) -> str:
     cost_pct = finding.get("cost_pct")
     cost = "" if cost_pct is None else f"[{cost_pct:.0f}% of {_cost_of(finding)}] "
-    return cost + in_full(finding)
+    step = untried(finding) if next_step is None else next_step
+    return f"{cost}{detail(finding)} {step}".strip()
 
 
 def row(finding: Finding) -> dict[str, Any]:
@@ -87,7 +96,7 @@ def row(finding: Finding) -> dict[str, Any]:
         "cost_of": _cost_of(finding),
         "evidence": finding.get("evidence"),
         "detail": detail(finding),
-        "next_step": advice(finding),
+        "next_step": untried(finding),
         "remedies": [{remedy.key: remedy.value} for remedy, *_ in remedies],
     }
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from npubench import gate
 from npubench.analysis import causes, fallbacks, latency, status
+from npubench.analysis.remedies import FOR_ANY_REFUSAL, rewrites_for
 from npubench.analysis.wording import catalog as wording
 from npubench.finding import Finding
 from npubench.models.rewrites.catalog import REWRITES
@@ -80,7 +81,7 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
     fallen = [op for op in check.operators if op.on_cpu and result.cell.device.accelerator]
     types = {operator.op_type for operator in check.operators}
     return Seen(
-        ms=time_of(result),
+        ms=latency.time_or_stand_in(result),
         fault=fault,
         reason=reason,
         finalist=runs,
@@ -92,13 +93,6 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
         rewrites_for_error=_for_error(result) if fault == "wrong" else (),
         rewrites_for_speed=frozenset(name for name in REWRITES if _speeds(name, list(types))),
     )
-
-
-def time_of(result: Result) -> float | None:
-    """For a chip with no cost model, the estimate for the one that predictions rest on."""
-    basis = result.check.basis
-    stands_in = basis and not basis.uncosted_kernels and not result.cell.device.target.silicon
-    return latency.time_of(result) or (basis.ms if basis and stands_in else None)
 
 
 def by_promise(parts: Sequence[Segment]) -> list[str]:
@@ -125,20 +119,10 @@ def _speeds(rewrite: str, op_types: Sequence[str]) -> bool:
 
 
 def _for_fallback(refusals: Sequence[Finding | None]) -> tuple[str, ...]:
-    """Other operators may get round any refusal, so they are tried where nothing else is known."""
-    known = (_rewrites(fallbacks.with_remedies(refusal)) if refusal else [] for refusal in refusals)
-    return tuple(dict.fromkeys(name for names in known for name in names or ["replace_ops"]))
+    known = (rewrites_for([fallbacks.with_remedies(r)] if r else []) for r in refusals)
+    return tuple(dict.fromkeys(name for names in known for name in names or [FOR_ANY_REFUSAL]))
 
 
 def _for_error(result: Result) -> tuple[str, ...]:
     stored = filter(None, (result.check.cause, result.model.cause))
-    names = {name for cause in stored for name in _rewrites(causes.completed(cause, result))}
-    return tuple(name for name in REWRITES if name in names)
-
-
-def _rewrites(finding: Finding) -> list[str]:
-    """Its remedies, and any rewrite made for its kind: a search can afford a long shot."""
-    remedies = [remedy for part in finding.walk() for remedy in part.remedies]
-    advised = [remedy.value for remedy in remedies if remedy.key == "rewrites"]
-    kinds = {part.topic for part in finding.walk()}
-    return [name for name, rewrite in REWRITES.items() if name in advised or rewrite.cures in kinds]
+    return tuple(rewrites_for([causes.completed(cause, result) for cause in stored]))

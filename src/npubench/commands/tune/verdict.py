@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from npubench.analysis import latency, ratios, status, words
 from npubench.analysis.best import unbeaten
+from npubench.analysis.latency import time_or_stand_in
 from npubench.analysis.summary import demands
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, decibels, estimate, listing, number
-from npubench.commands.tune.evidence import Seen, time_of
+from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.offers import Offer
 from npubench.commands.tune.search import Search
 from npubench.commands.tune.space import Candidate
@@ -173,7 +174,11 @@ class Story:
 
     def _times(self) -> Iterator[str]:
         result, start = self.result, self.start
-        name, ms, before = self.search.space.name(self.winner), time_of(result), time_of(start)
+        name, ms, before = (
+            self.search.space.name(self.winner),
+            time_or_stand_in(result),
+            time_or_stand_in(start),
+        )
         if times := latency.measured(result):
             bounds = f"{number(times.latency_lo_ms)} to {number(times.latency_hi_ms)}"
             yield f"Winner: {name}, {number(ms)} ms in fresh rounds (95% interval {bounds})."

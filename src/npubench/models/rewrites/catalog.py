@@ -1,6 +1,6 @@
 """The rewrites by name. Planning reads this table, so it imports no graph code."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from npubench.errors import choose
@@ -16,9 +16,11 @@ class Rewrite:
     # `module:function` in this package, and its settings.
     function: str
     settings: Mapping[str, int] = field(default_factory=dict)
-    # The operators that it may make faster, or the kind of finding that it is made for.
+    # The operators that it may make faster, or the kinds of finding that it is made for.
     speeds: tuple[str, ...] = ()
-    cures: str = ""
+    cures: tuple[str, ...] = ()
+    # Raise it when the rewrite makes another model than before, which must then be timed again.
+    revision: int = 1
 
 
 # In the order in which they are applied.
@@ -27,13 +29,13 @@ REWRITES = {
         "Operators that the NPU refuses replaced by equivalents", "operators:replace_refused"
     ),
     "clamp_masks": Rewrite(
-        "Mask constants that fp16 can hold", "masks:clamp_masks", cures="mask_constant"
+        "Mask constants that fp16 can hold", "masks:clamp_masks", cures=("mask_constant",)
     ),
     "rescale_norms": Rewrite(
-        "Norms that can't overflow fp16", "norms:rescale_norms", cures="fp16_overflow"
+        "Norms that can't overflow fp16", "norms:rescale_norms", cures=("fp16_overflow",)
     ),
     "lower_rank": Rewrite(
-        "No tensor above the NPU's highest rank", "rank:lower_rank", cures="rank_too_high"
+        "No tensor above the NPU's highest rank", "rank:lower_rank", cures=("rank_too_high",)
     ),
     "conv_2d": Rewrite(
         "1-D convolutions as 2-D ones, with time on the height axis",
@@ -54,7 +56,7 @@ REWRITES = {
         speeds=("MatMul", "Gemm"),
     ),
     "split_outputs": Rewrite(
-        "Each output of unlike ranges in parts", "edges:split_outputs", cures="unlike_ranges"
+        "Each output of unlike ranges in parts", "edges:split_outputs", cures=("unlike_ranges",)
     ),
     "channels_last": Rewrite(
         "Images with their channels last", "edges:channels_last", speeds=("Conv",)
@@ -69,6 +71,18 @@ def parse(text: str) -> tuple[str, ...]:
     """`split_heads+conv_2d` or `none`, in the table's order. Raises InputError."""
     given = {choose("rewrite", word.strip(), [NONE, *REWRITES]) for word in text.split("+")}
     return in_order(given)
+
+
+def added(rewrites: Sequence[str], names: Collection[str]) -> tuple[str, ...]:
+    """A cell's rewrites with these too. The user's own come first."""
+    own = (name for name in dict.fromkeys([*rewrites, *names]) if name not in REWRITES)
+    return *own, *in_order({*rewrites, *names})
+
+
+def with_revisions(rewrites: Sequence[str]) -> list[str]:
+    """As a key holds them."""
+    revisions = ((name, REWRITES[name].revision if name in REWRITES else 1) for name in rewrites)
+    return [name if revision == 1 else f"{name} {revision}" for name, revision in revisions]
 
 
 def in_order(names: Collection[str]) -> tuple[str, ...]:

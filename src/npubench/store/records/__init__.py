@@ -11,6 +11,7 @@ from npubench.store.records.accuracy import (
     OutputSlice,
     first_grown,
 )
+from npubench.store.records.advice import Advice, Attempt
 from npubench.store.records.check import (
     Check,
     Estimate,

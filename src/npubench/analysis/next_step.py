@@ -1,0 +1,173 @@
+"""What to do about a faulty cell, given all that was tried.
+
+The study's other schemes and rewrites of the same workload count as tried too. So the advice never
+names what has just failed, or a set-up that is slower than one which has passed.
+"""
+
+import itertools
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from npubench.analysis import attempts, best, status
+from npubench.analysis.attempts import TRIED_KEYS, Change
+from npubench.analysis.remedies import FLOATS, schemes
+from npubench.analysis.wording import catalog as wording
+from npubench.finding import Finding, Remedy
+from npubench.models.rewrites.catalog import added
+from npubench.store.records import Attempt
+from npubench.store.results import Result, Study
+
+_FLAGS = {"rewrites": "--rewrite", "schemes": "--scheme"}
+
+
+def cure_of(result: Result, study: Study) -> Attempt | None:
+    """The best change that is known to make a faulty cell right and wholly on its device."""
+    faults = attempts.faults_of(result, study)
+    cures = [attempt for attempt in _tried(result, study) if attempt.cures] if faults else []
+    # Where nothing was tried on purpose, the study's float cell must not hide the finding's advice.
+    advised = [(remedy,) for remedy in _remedies(faults)]
+    if not cures or not (result.advice or any(cure.remedies in advised for cure in cures)):
+        return None
+    whole = [cure for cure in cures if all(r.key != "outputs" for r in cure.remedies)] or cures
+    contenders = (
+        best.Contender(ms=cure.ms, measured=cure.evidence == "measured", changes=len(cure.remedies))
+        for cure in whole
+    )
+    return whole[best.best(dict(enumerate(contenders)), study.same_within_pct)]
+
+
+def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) -> Finding | None:
+    """A finding whose advice is the next step: for the given faults, or for all of the cell's."""
+    if not (faults := faults or attempts.faults_of(result, study)):
+        return None
+    tried, advice = _tried(result, study), result.advice
+    failed = [remedy for attempt in tried for remedy in _ruled_out(attempt)]
+    if cure := cure_of(result, study):
+        if not attempts.gives_up_integers(cure.remedies, result):
+            return _outcome("tried.cured", cure, result)
+        # Another scheme that was not tried might be slower than this one.
+        left = (_without(fault, [*failed, *_remedies(faults)]) for fault in faults)
+        return _outcome("tried.cured", cure, result).having(*left, scheme=result.cell.scheme)
+    if advice and (partial := _partial(result, study, advice.attempts)):
+        left = (_without(fault, failed) for fault in partial.faults)
+        details = what_is_wrong(partial)
+        return _outcome("tried.partly", partial, result).having(*left, details=details)
+    left = (_without(fault, failed) for fault in faults)
+    if advice and advice.ran_out_s:
+        return Finding.of("tried.out_of_time", *left, seconds=advice.ran_out_s)
+    if advice and (advice.attempts or faults[0].kind != "stated"):
+        return Finding.of("tried.in_vain", *left, count=len(advice.attempts) or None)
+    step = Finding.of("tried.not", *left)
+    return step.having(can_be_tried=any(r.key in TRIED_KEYS for r in _remedies([step])))
+
+
+def words(result: Result, study: Study, faults: Sequence[Finding] | None = None) -> str:
+    step = of(result, study, faults)
+    return wording.advice(step) if step else ""
+
+
+def row(result: Result, study: Study, fault: Finding) -> dict[str, Any]:
+    """The columns of tables/findings.csv that say what to do about this fault."""
+    step, cure = of(result, study, [fault]), cure_of(result, study)
+    assert step
+    remedies = [as_keys(cure.remedies)] if cure else wording.row(step)["remedies"]
+    return {"next_step": wording.advice(step), "remedies": remedies}
+
+
+def what_is_wrong(attempt: Attempt) -> str:
+    # Of a fallback, the attempt has the counts.
+    parts = (f.causes if f.topic in ("fallback", "unused") else [f] for f in attempt.faults)
+    return wording.details(itertools.chain(*parts))
+
+
+def as_keys(change: Change) -> dict[str, Any]:
+    """The change in a study's own keys."""
+    rewrites = added((), [str(remedy.value) for remedy in change if remedy.key == "rewrites"])
+    others = {remedy.key: remedy.value for remedy in change if remedy.key != "rewrites"}
+    return ({"rewrites": "+".join(rewrites)} if rewrites else {}) | others
+
+
+def flags(change: Change, result: Result) -> str:
+    """The change as flags of `bench`, which take the place of any with the same names."""
+    keys, arguments = as_keys(change), []
+    if "rewrites" in keys:
+        more = keys["rewrites"].split("+")
+        keys["rewrites"] = "+".join(added(result.cell.workload.rewrites, more))
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            values = [f"{name}={setting}" for name, setting in value.items()]
+        else:
+            values = [value if isinstance(value, str) else ",".join(value)]
+        arguments += [f"{_FLAGS.get(key, f'--{key}')} {shlex.quote(text)}" for text in values]
+    return " ".join(arguments)
+
+
+def _outcome(kind: str, attempt: Attempt, result: Result) -> Finding:
+    accelerator, measured = result.cell.device.accelerator, attempt.evidence == "measured"
+    return Finding.of(
+        kind,
+        flags=flags(attempt.remedies, result),
+        accelerator=accelerator,
+        cpu_ops=attempt.cpu_ops or None,
+        total=attempt.cpu_ops + attempt.device_ops,
+        snr_db=attempt.snr_db,
+        emulated=attempt.evidence == "emulated",
+        on_stand_in=attempt.evidence == "compiled",
+        measured_ms=attempt.ms if measured else None,
+        estimate_ms=None if measured or attempt.cpu_ops else attempt.ms,
+        samples=attempt.samples,
+        all_samples=attempt.samples + attempt.samples_left if attempt.samples_left else None,
+        out_of_time=attempt.out_of_time,
+    )
+
+
+def _partial(result: Result, study: Study, own: Sequence[Attempt]) -> Attempt | None:
+    """The attempt that gets the most of the model onto the device, and is not known to be wrong."""
+    start = attempts.progress(attempts.attempt_of((), result, study))
+    further = (a for a in own if a.device_ops and attempts.progress(a)[:2] > start[:2])
+    sound = (a for a in further if a.status != "inaccurate")
+    as_asked = (a for a in sound if not attempts.gives_up_integers(a.remedies, result))
+    return max(as_asked, key=attempts.progress, default=None)
+
+
+def _tried(result: Result, study: Study) -> list[Attempt]:
+    own = result.advice.attempts if result.advice else ()
+    return [*_in_the_study(result, study), *own]
+
+
+def _in_the_study(result: Result, study: Study) -> Iterator[Attempt]:
+    cell, asked = result.cell, result.cell.workload.rewrites
+    for other in study.other_set_ups(result):
+        rewrites, differs = other.cell.workload.rewrites, other.cell.scheme != cell.scheme
+        is_judged = other.check.accuracy or status.failure_of(other) or status.fell_back(other)
+        # A variant of a study's own scheme has a name that no sweep can ask for.
+        if is_judged and {*asked} <= {*rewrites} and not (differs and other.cell.definition):
+            more = (Remedy("rewrites", name) for name in rewrites if name not in asked)
+            change = (*more, *(schemes(other.cell.scheme) if differs else ()))
+            yield attempts.attempt_of(change, other, study)
+
+
+def _ruled_out(attempt: Attempt) -> Sequence[Remedy]:
+    if attempt.cures or attempt.out_of_time:
+        return ()
+    # A device that computes in fp16 does so whichever float type it is given.
+    all_floats = attempt.precision == "fp16" and any(r in FLOATS for r in attempt.remedies)
+    return [*attempt.remedies, *(FLOATS if all_floats else ())]
+
+
+def _remedies(findings: Sequence[Finding]) -> list[Remedy]:
+    return [remedy for finding in findings for part in finding.walk() for remedy in part.remedies]
+
+
+def _without(finding: Finding, failed: Sequence[Remedy]) -> Finding:
+    """A cause that is nothing but advice goes too, once all of its remedies have failed."""
+
+    def is_spent(cause: Finding) -> bool:
+        all_failed = bool(cause.remedies) and all(remedy in failed for remedy in cause.remedies)
+        return all_failed and not wording.detail(cause)
+
+    causes = tuple(_without(cause, failed) for cause in finding.causes if not is_spent(cause))
+    remedies = tuple(remedy for remedy in finding.remedies if remedy not in failed)
+    return replace(finding, remedies=remedies, causes=causes)
