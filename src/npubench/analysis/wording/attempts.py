@@ -1,7 +1,8 @@
 """The words for advice that was tried, and for advice that was not."""
 
 _OUTCOME = (
-    "Tried `{flags}`: [{cpu_ops} of {total:#operator} on the CPU|all on the {accelerator}|it passes]"
+    "Tried `{flags}`: "
+    "[{cpu_ops} of {total:#operator} on the CPU|all on the {accelerator}|it passes]"
     "[, {snr_db:.0f} dB emulated{emulated?}|, {snr_db:.0f} dB on a stand-in{on_stand_in?}"
     "|, {snr_db:.0f} dB][ on {samples} of the {all_samples} samples]"
     "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated]."
