@@ -26,6 +26,7 @@ from npubench.planning.planner import make_plan
 from npubench.store.index import study_of
 from npubench.store.store import Store
 from npubench.workflow import steps
+from npubench.workflow.advising import advise
 from npubench.workflow.context import Context
 from npubench.workflow.progress import Progress
 from npubench.workflow.todo import find_todo
@@ -90,6 +91,8 @@ def make_records(plan, until="check", forced=(), indexed=False):
     with Launcher() as launcher:
         context = context_of(plan, launcher, forced)
         steps.make_records(context, 1, until)
+        if plan.settings.advice:
+            advise(context)
         if indexed:
             steps.write_index(context)
 

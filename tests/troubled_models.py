@@ -46,6 +46,14 @@ def attention(name="attention", low=LOWEST, how="multiplied", tokens="16"):
     return saved(name, graph, axis=ints(1), one=np.float32(1), low=np.float32(low), **weights)
 
 
+def rank_6():
+    graph = """g (float[8, 64] x) => (float[8, 64] y) {
+        p = MatMul(x, w) r = Reshape(p, six) t = Transpose<perm = [0, 2, 4, 3, 5, 1]>(r)
+        m = Mul(t, gain) y = Reshape(m, two) }"""
+    shapes = {"six": ints(1, 8, 2, 4, 2, 4), "two": ints(8, 64)}
+    return saved("rank", graph, w=normal(64, 64), gain=normal(4, 4, 8), **shapes)
+
+
 def rms_norm(name="norm", shrink=1):
     graph = """g (float[8, 32] x) => (float[8, 32] y) {
         big = MatMul(x, w) a = Mul(big, shrink) [square] square = Pow(a, two)

@@ -51,9 +51,9 @@ def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
 
 
 def progress(attempt: Attempt) -> tuple[bool, int, float]:
-    """Greater is nearer to a cure: first a result, then placement, and then accuracy."""
-    has_result = attempt.status not in status.NO_RESULT
-    return has_result, -attempt.cpu_ops if attempt.evidence else 0, attempt.snr_db or 0
+    """Greater is nearer to a cure: first a compile, then placement, and then accuracy."""
+    compiles = attempt.device_ops + attempt.cpu_ops > 0 or attempt.status not in status.NO_RESULT
+    return compiles, -attempt.cpu_ops, attempt.snr_db or 0
 
 
 def gives_up_integers(change: Change, result: Result) -> bool:

@@ -54,10 +54,13 @@ def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) ->
         left = (_without(fault, failed) for fault in partial.faults)
         details = what_is_wrong(partial)
         return _outcome("tried.partly", partial, result).having(*left, details=details)
+    if faults[0].kind == "stated":
+        # Such a failure's own words say what to do.
+        return None
     left = (_without(fault, failed) for fault in faults)
     if advice and advice.ran_out_s:
         return Finding.of("tried.out_of_time", *left, seconds=advice.ran_out_s)
-    if advice and (advice.attempts or faults[0].kind != "stated"):
+    if advice:
         return Finding.of("tried.in_vain", *left, count=len(advice.attempts) or None)
     step = Finding.of("tried.not", *left)
     return step.having(can_be_tried=any(r.key in TRIED_KEYS for r in _remedies([step])))
@@ -120,6 +123,7 @@ def _outcome(kind: str, attempt: Attempt, result: Result) -> Finding:
         samples=attempt.samples,
         all_samples=attempt.samples + attempt.samples_left if attempt.samples_left else None,
         out_of_time=attempt.out_of_time,
+        unjudged=attempt.snr_db is None,
     )
 
 

@@ -120,8 +120,7 @@ def _unchecked(view: View, *, asked: bool) -> Iterator[Point]:
 def _step_key(view: View, result: Result) -> Hashable:
     """Equal for cells that get the same advice, whatever figures it gave for each."""
     step = next_step.of(result, view.study)
-    assert step
-    return step.kind, step.get("flags"), frozenset(map(wording.advice_key, step.causes))
+    return step and (step.kind, step.get("flags"), frozenset(map(wording.advice_key, step.causes)))
 
 
 def _alike(rows: pd.DataFrame, keys: Iterable[Hashable]) -> list[pd.DataFrame]:

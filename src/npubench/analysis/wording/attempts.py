@@ -6,9 +6,11 @@ _OUTCOME = (
     "[, {snr_db:.0f} dB emulated{emulated?}|, {snr_db:.0f} dB on a stand-in{on_stand_in?}"
     "|, {snr_db:.0f} dB][ on {samples} of the {all_samples} samples]"
     "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated]."
+    "[{out_of_time?} The time ran out before its answer was checked."
+    "|{unjudged?} No answer was compared.]"
 )
 _FOR_THE_AUTHOR = (
-    "[ The rest is for the model's author, and was not tried: {causes}"
+    "[ The rest is for you or the model's author, and was not tried: {causes}"
     "| The model's author must write that part in another way.]"
 )
 
@@ -16,8 +18,7 @@ WORDS = {
     "tried.cured": ("", f"{_OUTCOME}[ To stay in {{scheme}}, which was not tried: {{causes}}]"),
     "tried.partly": (
         "",
-        f"{_OUTCOME}[{{out_of_time?}} The time ran out before its answer was checked.]"
-        "[ That is not enough. {details}][ Not tried: {causes}]",
+        f"{_OUTCOME}[ That is not enough. {{details}}][ Not tried: {{causes}}]",
     ),
     "tried.in_vain": (
         "",

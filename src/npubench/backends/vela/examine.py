@@ -14,7 +14,7 @@ from npubench.backends import native_log, precision
 from npubench.backends.placement import quoted
 from npubench.backends.vela.systems import System, system_of
 from npubench.errors import CellError
-from npubench.finding import Finding
+from npubench.finding import Finding, Remedy
 from npubench.importers.vela import Compiled, read_compiled
 from npubench.importers.vela_advice import computes_in_floats
 from npubench.models import runtime
@@ -98,11 +98,9 @@ def _require_compilable(model: Path, graph: Graph) -> None:
         message = "Vela has compiled this file already. Give the file that it was made from."
         raise CellError("unsupported", message)
     if not files.own_file(model) and DEQUANTIZE not in kinds:
-        raise CellError(
-            "unsupported",
-            "An Ethos-U computes only in integers with fixed scales, and this model has no Q/DQ "
-            "nodes. Use the scheme s8, u8 or a16w8.",
-        )
+        remedies = (Remedy("schemes", name) for name in ("s8", "a16w8"))
+        finding = Finding.of("rejected", Finding.of("integers_only", *remedies))
+        raise CellError("unsupported", "The model has no Q/DQ nodes.", finding=finding)
 
 
 def _compile(file: Path, system: System, scratch: Path) -> Compiled:
