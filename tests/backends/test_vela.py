@@ -12,7 +12,7 @@ import pytest
 pytest.importorskip("ethosu")
 pytest.importorskip("ai_edge_litert")
 
-from helpers import normal, parse, plan_of, rows_of
+from helpers import normal, parse, plan_of, remedies_of, rows_of
 from small_models import in_scheme, one_input, own_file, small_network
 
 from npubench.analysis.imported_findings import findings_of
@@ -170,8 +170,9 @@ def test_a_model_with_no_work_gets_no_zero(own_folder):
 
 def test_a_float_scheme_is_unsupported_with_the_scheme_to_use(own_folder):
     path, graph, _ = in_scheme(small_network(), "fp32", own_folder)
-    with pytest.raises(CellError, match="Use the scheme s8") as caught:
+    with pytest.raises(CellError) as caught:
         examined(path, graph)
+    assert remedies_of(caught.value.finding) == [("schemes", "s8"), ("schemes", "a16w8")]
     assert caught.value.status == "unsupported"
 
 

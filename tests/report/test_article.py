@@ -128,7 +128,7 @@ def test_every_fallbacks_advice_is_printed_also_where_no_cure_is_known_or_the_an
     view = View(study(*cells))
     for cure in (*cures, "Replace or remove the operators", "Both."):
         assert cure in flat(view)
-    assert view.summary["reason"][10].endswith("move them to the graph's ends.")
+    assert view.summary["reason"][10].endswith("move them to the graph's ends. This was not tried.")
 
 
 def test_the_sentence_about_the_profile_has_the_figures_numbers():

@@ -18,7 +18,8 @@ def outcomes(sweeps, devices=(CPU,), **more):
     wrong = [
         next(first.loc[[row.Index]].itertuples()) for row in rows if row.status == "inaccurate"
     ]
-    assert all(finding.next_step in rows[finding.Index].reason for finding in wrong)
+    for finding in wrong:
+        assert finding.next_step.split(" This was not tried")[0] in rows[finding.Index].reason
     return [row.status for row in rows], [row.finding for row in wrong], rows
 
 

@@ -54,7 +54,7 @@ def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) ->
         left = (_without(fault, failed) for fault in partial.faults)
         details = what_is_wrong(partial)
         return _outcome("tried.partly", partial, result).having(*left, details=details)
-    if faults[0].kind == "stated":
+    if status.failure_of(result) and faults[0].kind == "stated":
         # Such a failure's own words say what to do.
         return None
     left = (_without(fault, failed) for fault in faults)

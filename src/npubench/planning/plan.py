@@ -95,12 +95,14 @@ class Plan(Index):
         return sum(any(name in names for name in entry.names) for entry in self.cells)
 
     def stored_index(self, store: Store) -> Index:
-        """With the rounds and ceilings that the store has now. A failed round ends its cell's."""
+        """With the rounds, advice and ceilings stored now. A failed round ends its cell's."""
 
         def stored(entry: Entry) -> Entry:
             there = [name for name in entry.timings if (store.root / name).exists()]
             energy = entry.energy if entry.energy in there else None
-            return replace(entry, rounds=tuple(n for n in there if n != energy), energy=energy)
+            rounds = tuple(name for name in there if name != energy)
+            advice = entry.advice if entry.advice and (store.root / entry.advice).exists() else None
+            return replace(entry, rounds=rounds, energy=energy, advice=advice)
 
         known = ceilings.stored(self.ceiling_names, store)
         return replace(self._index, cells=list(map(stored, self.cells)), ceilings=known)
