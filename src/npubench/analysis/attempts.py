@@ -148,7 +148,7 @@ def _steps(attempt: Attempt, result: Result) -> Iterator[list[Change]]:
     yield [tuple(filter(None, firsts))]
     yield _singly(advised, _REPAIRS)
     long_shots = [Remedy("rewrites", name) for name in remedies.rewrites_for(attempt.faults)]
-    if not result.model.failure and (result.check.failure or status.fell_back(result)):
+    if not result.model.failure and (result.check.failure or attempt.cpu_ops):
         long_shots.append(Remedy("rewrites", remedies.FOR_ANY_REFUSAL))
     yield _singly(remedies.applicable(long_shots, result), _REPAIRS)
     yield _singly((r for r in advised if not gives_up_integers((r,), result)), ["schemes"])
