@@ -6,7 +6,7 @@ import pytest
 from helpers import dense, normal, parse, save
 
 from npubench.errors import CellError
-from npubench.models.graph import files, shapes
+from npubench.models.graph import files, symbolic_shapes
 from npubench.models.graph.dot import to_dot
 from npubench.models.graph.statistics import statistics
 from npubench.models.graph.view import Graph
@@ -110,7 +110,7 @@ def test_dot_joins_operators_across_folded_pairs_and_quotes_names():
 
 def test_the_slow_shape_inference_is_not_tried_on_the_cpus_blocked_layout(monkeypatch):
     tried = []
-    monkeypatch.setattr(shapes, "_infer_symbolically", lambda m: tried.append(m) or m.graph)
+    monkeypatch.setattr(symbolic_shapes, "inferred", lambda m: tried.append(m) or m.graph)
     model = parse("g (float[8] x) => (float[8] y) { t = Unknown(x) y = Relu(t) }")
     for domain, count in (("com.microsoft.nchwc", 0), ("com.microsoft", 1)):
         model.graph.node[0].domain = domain

@@ -42,7 +42,11 @@ def model_of(body, opset, **weights):
             {"e": np.float32([]), "s": np.int64([2, 4, 9, 4])},
         ),
         ("y = ImageScaler <scale = 2.0, bias = [1.0, 2.0, 3.0, 4.0]> (x)", 8, 21, {}),
-        ("y = Crop <border = [1, 1, 1, 1]> (x)", 8, 8, {}),
+        ("y = Crop <border = [1, 2, 0, 1]> (x)", 8, 21, {}),
+        ("y = Crop <border = [1, 2, 0, 0], scale = [3, 4]> (x)", 8, 21, {}),
+        ("a = Affine <alpha = 2.0, beta = 3.0> (x) y = Scale <scale = 0.5> (a)", 7, 21, {}),
+        ("y = DynamicSlice(x, a, b, b)", 9, 21, {"a": np.int64([1]), "b": np.int64([3])}),
+        ("y = ScaledTanh <alpha = 2.0, beta = 3.0> (x)", 8, 8, {}),
     ],
 )
 def test_an_old_operator_keeps_its_meaning(body, old, new, weights, tmp_path):

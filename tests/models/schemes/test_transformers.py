@@ -6,7 +6,7 @@ from helpers import NPU, needs_qnn, parse, rows_of, save
 from small_models import attention_layer
 
 from npubench.models.graph import view
-from npubench.models.graph.opsets import with_opset
+from npubench.models.graph.opsets import converted
 
 
 @pytest.mark.parametrize(
@@ -41,13 +41,13 @@ def test_the_opset_upgrade_leaves_a_softmax_over_the_last_axis_whole():
     graph = """g (float[2, 3, 4] x) => (float[2, 3, 4] y) {
         size = Shape(x) r = Reshape(x, size) y = Softmax<axis = %d>(r) }"""
     for axis, flattened in ((2, False), (1, True)):
-        upgraded = with_opset(parse(graph % axis, opset=11), 21)
+        upgraded = converted(parse(graph % axis, opset=11), 21)
         assert view.opset(upgraded) == 21
         assert ("Flatten" in [node.op_type for node in upgraded.graph.node]) == flattened
 
 
 def test_the_opset_upgrade_passes_over_an_operator_that_the_runtime_added():
     graph = "g (float[4] x, float[4] w) => (float[4] y) { y = SimplifiedLayerNormalization(x, w) }"
-    upgraded = with_opset(parse(graph, opset=14), 21)
+    upgraded = converted(parse(graph, opset=14), 21)
     assert [(one.domain, one.version) for one in upgraded.opset_import] == [("", 21)]
     assert upgraded.graph.node[0].domain == ""

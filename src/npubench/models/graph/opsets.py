@@ -10,7 +10,6 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper, version_converter
 
-from npubench.models.best_effort import best_effort
 from npubench.models.graph import tidy
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.files import all_graphs, all_nodes
@@ -21,27 +20,26 @@ _SOFTMAX_OF_ONE_AXIS = 13
 _FOREIGN = "npubench.foreign"
 
 # As `Builder.op`, for a node that goes before the one being repaired.
-_Add = Callable[..., str]
+Add = Callable[..., str]
 # It changes the node in place.
-_Repair = Callable[[onnx.NodeProto, Graph, _Add], None]
+_Repair = Callable[[onnx.NodeProto, Graph, Add], None]
 
 
-def with_opset(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
-    """The model in another opset, or unchanged where onnx can't convert it."""
-    old = opset(model)
-    with best_effort(f"The conversion to opset {version}"):
-        if old < _SOFTMAX_OF_ONE_AXIS <= version:
-            _mark_last_axes(model)
-        converted = _converted(copy.deepcopy(model), version)
-        if old < 21 <= version:
-            _repair(converted, "GroupNormalization", _scaled_by_channel)
-        if old < 10:
-            _repair(converted, "ImageScaler", _as_arithmetic)
-        if old == 10:
-            _repair(converted, "Resize", _rounded_by_direction)
-        converted.ir_version = helper.find_min_ir_version_for(converted.opset_import, True)
-        tidy.name_nodes(converted)
-        return converted
+def converted(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
+    """A copy in another opset. onnx raises where it can't convert an operator."""
+    old, model = opset(model), copy.deepcopy(model)
+    if old < _SOFTMAX_OF_ONE_AXIS <= version:
+        _mark_last_axes(model)
+    model = _by_onnx(model, version)
+    if old < 21 <= version:
+        repair(model, "GroupNormalization", _scaled_by_channel)
+    if old < 10:
+        for op_type, change in _EXPERIMENTAL.items():
+            repair(model, op_type, change)
+    if old == 10:
+        repair(model, "Resize", _rounded_by_direction)
+    model.ir_version = helper.find_min_ir_version_for(model.opset_import, True)
+    tidy.name_nodes(model)
     return model
 
 
@@ -57,7 +55,7 @@ def _mark_last_axes(model: onnx.ModelProto) -> None:
             node.attribute.append(helper.make_attribute("axis", -1))
 
 
-def _converted(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
+def _by_onnx(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
     nodes = all_nodes(model.graph)
     for node in (node for node in nodes if not node.domain):
         if node.op_type == "MeanVarianceNormalization" and not node.attribute:
@@ -69,23 +67,23 @@ def _converted(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
             node.domain = _FOREIGN
     missing = {node.domain for node in nodes} - {"", *(o.domain for o in model.opset_import)}
     model.opset_import.extend(helper.make_opsetid(domain, 1) for domain in sorted(missing))
-    converted = version_converter.convert_version(model, version)
-    for node in all_nodes(converted.graph):
+    result = version_converter.convert_version(model, version)
+    for node in all_nodes(result.graph):
         if node.domain == _FOREIGN:
             node.domain = ""
-    tidy.keep(converted.opset_import, lambda entry: entry.domain != _FOREIGN)
-    return converted
+    tidy.keep(result.opset_import, lambda entry: entry.domain != _FOREIGN)
+    return result
 
 
-def _repair(model: onnx.ModelProto, op_type: str, repair: _Repair) -> None:
+def repair(model: onnx.ModelProto, op_type: str, change: _Repair) -> None:
     graph = Graph(model)
     for body in list(all_graphs(model.graph)):
         for index, node in reversed(list(enumerate(body.node))):
             if node.op_type == op_type and not node.domain:
-                repair(node, graph, _adder(Builder(body, at=index), node.output[0]))
+                change(node, graph, _adder(Builder(body, at=index), node.output[0]))
 
 
-def _adder(builder: Builder, stem: str) -> _Add:
+def _adder(builder: Builder, stem: str) -> Add:
     names = (f"{stem}/converted_{number}" for number in itertools.count())
 
     def add(op_type: str, *inputs: str, **attributes: Any) -> str:
@@ -94,28 +92,44 @@ def _adder(builder: Builder, stem: str) -> _Add:
     return add
 
 
-def _constant(add: _Add, values: ArrayLike) -> str:
+def constant(add: Add, values: ArrayLike) -> str:
     return add("Constant", value=numpy_helper.from_array(np.asarray(values)))
 
 
-def _scaled_by_channel(node: onnx.NodeProto, _: Graph, add: _Add) -> None:
+def _scaled_by_channel(node: onnx.NodeProto, _: Graph, add: Add) -> None:
     """The scale and the bias had a value for each group, and now need one for each channel."""
     channels = add("Shape", node.input[0], start=1, end=2)
-    group_size = add("Div", channels, _constant(add, [attribute(node, "num_groups")]))
+    group_size = add("Div", channels, constant(add, [attribute(node, "num_groups")]))
     for place in (1, 2):
-        column = add("Unsqueeze", node.input[place], _constant(add, [1]))
+        column = add("Unsqueeze", node.input[place], constant(add, [1]))
         node.input[place] = add("Reshape", add("Expand", column, group_size), channels)
 
 
-def _as_arithmetic(node: onnx.NodeProto, _: Graph, add: _Add) -> None:
-    """It was an experimental operator, with which early image models begin."""
-    scale = _constant(add, np.float32(attribute(node, "scale", 1)))
-    bias = _constant(add, np.array(attribute(node, "bias", 0), np.float32).reshape(-1, 1, 1))
-    node.op_type, node.input[:] = "Add", [add("Mul", node.input[0], scale), bias]
+def _as_arithmetic(node: onnx.NodeProto, _: Graph, add: Add) -> None:
+    factor = attribute(node, "alpha" if node.op_type == "Affine" else "scale", 1)
+    offset = np.array(attribute(node, "beta", 0), np.float32)
+    if bias := attribute(node, "bias"):
+        offset = np.array(bias, np.float32).reshape(-1, 1, 1)
+    product = add("Mul", node.input[0], constant(add, np.float32(factor)))
+    node.op_type, node.input[:] = "Add", [product, constant(add, offset)]
     del node.attribute[:]
 
 
-def _rounded_by_direction(node: onnx.NodeProto, graph: Graph, add: _Add) -> None:
+def _crop_as_slice(node: onnx.NodeProto, _: Graph, add: Add) -> None:
+    left, top, right, bottom = attribute(node, "border")
+    ends = [-margin or np.iinfo(np.int32).max for margin in (bottom, right)]
+    if size := attribute(node, "scale"):
+        ends = [top + size[0], left + size[1]]
+    node.op_type = "Slice"
+    node.input.extend(constant(add, np.array(row, np.int64)) for row in ([top, left], ends, [2, 3]))
+    del node.attribute[:]
+
+
+def _as_slice(node: onnx.NodeProto, *_: object) -> None:
+    node.op_type = "Slice"
+
+
+def _rounded_by_direction(node: onnx.NodeProto, graph: Graph, add: Add) -> None:
     """`nearest` rounded up on an axis that shrinks, and down on one that grows.
 
     A node now rounds one way only, and the converter has it round down.
@@ -128,7 +142,7 @@ def _rounded_by_direction(node: onnx.NodeProto, graph: Graph, add: _Add) -> None
     if scales in graph.stored and numpy_helper.to_array(graph.stored[scales]).max() <= 1:
         next(entry for entry in node.attribute if entry.name == "nearest_mode").s = b"ceil"
         return
-    unit = _constant(add, np.ones(1, np.float32))
+    unit = constant(add, np.ones(1, np.float32))
     node.input[0] = add(
         "Resize",
         *(source, "", add("Min", scales, unit)),
@@ -136,3 +150,11 @@ def _rounded_by_direction(node: onnx.NodeProto, graph: Graph, add: _Add) -> None
         nearest_mode="ceil",
     )
     node.input[2] = add("Max", scales, unit)
+
+
+# Early exporters wrote these. The runtime has them only below opset 10.
+_EXPERIMENTAL: dict[str, _Repair] = {
+    **dict.fromkeys(("Affine", "ImageScaler", "Scale"), _as_arithmetic),
+    "Crop": _crop_as_slice,
+    "DynamicSlice": _as_slice,
+}

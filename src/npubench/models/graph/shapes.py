@@ -57,20 +57,12 @@ def infer(model: onnx.ModelProto) -> dict[str, Tensor]:
     produced = (name for node in nodes for name in node.output if name)
     fixed = all(declared(value).shape is not None for value in model.graph.input)
     if fixed and any(tensors.get(name, Tensor()).shape is None for name in produced):
+        # Imported here: it takes a second to load, and most graphs don't need it.
+        from npubench.models.graph import symbolic_shapes
+
         with best_effort("Symbolic shape inference"):
-            tensors |= {n: t for n, t in listed(_infer_symbolically(model)).items() if t.bits}
+            tensors |= {n: t for n, t in listed(symbolic_shapes.inferred(model)).items() if t.bits}
     return tensors
-
-
-def _infer_symbolically(model: onnx.ModelProto) -> onnx.GraphProto:
-    """Follow the shape arithmetic of exported transformers, which onnx's own inference loses."""
-    # Imported here: these take a second to load, and most graphs don't need them.
-    import onnx_ir
-    from onnx_shape_inference import infer_symbolic_shapes
-
-    inferred = infer_symbolic_shapes(onnx_ir.from_proto(model), warn_on_missing=False)
-    graph: onnx.GraphProto = onnx_ir.to_proto(inferred).graph
-    return graph
 
 
 def listed(graph: onnx.GraphProto) -> dict[str, Tensor]:

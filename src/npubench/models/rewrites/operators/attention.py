@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor, Operand
 from npubench.models.graph.nodes import constant, operand, optional, resized, setting, shape_of
-from npubench.models.rewrites.operators.fused import added
+from npubench.models.rewrites.operators.fused import added, scaled_product
 from npubench.models.rewrites.operators.rotary import counted_from, rotated
 
 # It hides a position from the softmax, and fits in fp16.
@@ -29,6 +29,17 @@ def self_attention(editor: Editor, node: ir.Node) -> list[ir.Value]:
     products = [editor.op("MatMul", x, piece) for piece in editor.split(operand(node, 1), 1, sizes)]
     q, k, v = _biased_heads(editor, node, products, bias)
     return _masked(editor, node, q, k, v, mask, extra)
+
+
+def quantized_attention(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """Only its first product is in integers."""
+    x, weights, bias, x_scale, scale, mask, x_zero, zero = (optional(node, p) for p in range(8))
+    if not _has_only(node, range(8), _MASKED):
+        return []
+    product = scaled_product(editor, (x, x_scale, x_zero), (weights, scale, zero))
+    products = editor.split(product, 2, [shape_of(weights)[1] // 3] * 3)
+    q, k, v = _biased_heads(editor, node, products, bias)
+    return _masked(editor, node, q, k, v, mask, None)
 
 
 def multi_head(editor: Editor, node: ir.Node) -> list[ir.Value]:
