@@ -10,6 +10,7 @@ from npubench.store.results import Result
 
 # Other operators may get round any refusal, so this is tried where nothing else is known.
 FOR_ANY_REFUSAL = "replace_ops"
+_OF_WEIGHTS = ("packed_product", "weights_with_many_scales")
 
 
 def schemes(*names: str) -> list[Remedy]:
@@ -33,6 +34,9 @@ def applicable(remedies: Iterable[Remedy], result: Result) -> tuple[Remedy, ...]
 
 def for_cell(finding: Finding, result: Result) -> Finding:
     causes = tuple(for_cell(cause, result) for cause in finding.causes)
+    if finding.kind in _OF_WEIGHTS and not result.workload.quantized:
+        # The cell's scheme wrote them, and rewrites come before that.
+        return replace(finding, remedies=(), causes=causes)
     return replace(finding, remedies=applicable(finding.remedies, result), causes=causes)
 
 

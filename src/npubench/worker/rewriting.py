@@ -18,7 +18,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.rewrites.apply import Rewritten, rewrite, starting_form
 from npubench.models.rewrites.catalog import REWRITES, SIMPLIFY
 from npubench.models.runtime import Array, Feed, Samples
-from npubench.models.workloads import masks, seeded
+from npubench.models.workloads import masks, onnx_model, seeded
 from npubench.store.records import Model, Port
 from npubench.worker import pulse, tensors
 from npubench.worker.accuracy.meter import ErrorMeter
@@ -26,6 +26,8 @@ from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
 
 # Sums in another order differ by this little in fp32, and in a model that rounds more coarsely.
 _SAME_DB, _SAME_ROUNDED_DB = 60.0, 30.0
+# A deep quantized model may do worse even against itself, and a rewrite gets this much leeway.
+_LEEWAY_DB, _LEAST_DB = 6.0, 10.0
 
 
 def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
@@ -49,7 +51,13 @@ def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
         graph.tensor(name).dtype == "float16" for name in graph.producer
     )
     kind, snr_db = min(agreement.items(), key=lambda pair: pair[1])
-    if snr_db < (needed := _SAME_ROUNDED_DB if rounds else _SAME_DB):
+    needed = _SAME_ROUNDED_DB if rounds else _SAME_DB
+    if _LEAST_DB <= snr_db < needed and qdq.is_quantized(graph):
+        # One value that rounds the other way tips many more in the next layer, and so on.
+        with files.written_beside(qdq.nudged(graph), source) as nudged:
+            own_db = _agreement(job, (source, model), (nudged, model))[kind]
+        needed = round(min(needed, own_db - _LEEWAY_DB))
+    if snr_db < needed:
         raise CellError(
             "unsupported",
             f"{title} changes this model's answer, so it is not used: on the CPU the two agree to "
@@ -105,7 +113,7 @@ def _agreement(job: BuildJob, *forms: tuple[Path, Model]) -> dict[str, float]:
         outputs = runtime.run_once(session, tensors.encode(model.inputs, list(feed.values())))
         return tensors.decode(model.outputs, job.workload.crop, outputs)
 
-    before, after = (functools.partial(answer, runtime.open_literal(p), m) for p, m in forms)
+    before, after = (functools.partial(answer, onnx_model.open_unsaturated(p), m) for p, m in forms)
     feeds = (dict(zip(graph.inputs, arrays, strict=True)) for arrays in _given(job))
     kinds = {
         "its samples": ((feed, before(feed)) for feed in feeds),

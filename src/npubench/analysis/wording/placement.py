@@ -23,6 +23,21 @@ REFUSALS: dict[str, str | tuple[str, str]] = {
         "[Try the rewrite {rewrites} (--rewrite), or export|Export] the model with standard "
         "operators, not ONNX Runtime's fused ones.",
     ),
+    "integer_operator": (
+        "The file is quantized in the QOperator format, and the NPU needs the Q/DQ format",
+        "Quantize the model with QuantFormat.QDQ[, or convert it with --rewrite {rewrites}].",
+    ),
+    "weights_with_many_scales": (
+        "Its weights have a scale for each [block of {block_size} values|channel], which the NPU "
+        "refuses in this form",
+        "Write the product as a MatMulNBits, or keep these weights in floats"
+        "[ (--rewrite {rewrites} does that)].",
+    ),
+    "packed_product": (
+        "The NPU refuses this MatMulNBits: {said}",
+        "Give it a 3-D input, whole blocks, integer zero points, and no bias or g_idx"
+        "[ (--rewrite {rewrites} does that)].",
+    ),
     "rank_too_high": (
         "The compiler refuses its tensor of rank {rank}",
         "Merge neighbouring axes, or drop those of size 1, to bring it to rank {most}."

@@ -11,7 +11,7 @@ import onnx
 
 from npubench.backends.placement import Origins, quoted
 from npubench.backends.qnn import BACKEND, op_trace
-from npubench.finding import Finding
+from npubench.finding import Finding, Remedy
 from npubench.models import runtime
 from npubench.models.graph.view import Graph, attribute
 
@@ -33,7 +33,10 @@ def of_nodes(origins: Origins, traced: Mapping[str, str], log: str) -> dict[str,
         for nodes, reason in _GROUP.findall(log)
         for name in re.findall(r"Node name: (.*) Node index", nodes)
     }
-    refusals = {name: _of_provider(reason) for name, reason in {**reasons, **traced}.items()}
+    refusals = {
+        name: _of_form(origins.find(name), reason) or _of_provider(reason)
+        for name, reason in {**reasons, **traced}.items()
+    }
     for attempt in log.split(_STARTED):
         if (failed := _FAILED.search(attempt)) and (said := complaint(attempt[: failed.start()])):
             name, node = _named(origins, failed[1])
@@ -52,6 +55,22 @@ def _named(origins: Origins, name: str) -> tuple[str, onnx.NodeProto | None]:
         if (end == len(name) or name[end] == "_") and (node := origins.find(name[:end])):
             return name[:end], node
     return name, None
+
+
+def _of_form(node: onnx.NodeProto | None, said: str) -> Finding | None:
+    """Where the way in which the file was quantized is at fault, and not the operator."""
+    cure = Remedy("rewrites", "replace_ops")
+    if node is None or "Cannot get shape" in said:
+        return None
+    if node.op_type.startswith(("QLinear", "QGemm")):
+        return Finding.of("integer_operator", cure)
+    if node.op_type == "MatMulNBits":
+        return Finding.of("packed_product", cure, said=said)
+    # The provider says this of blocks too.
+    if "standalone DQ op with per-channel" in said:
+        size = attribute(node, "block_size") or None
+        return Finding.of("weights_with_many_scales", cure, block_size=size)
+    return None
 
 
 def _of_provider(said: str) -> Finding:

@@ -8,21 +8,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 import onnx.inliner
+import onnxruntime as ort
 
 from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Encodings, Summary
-from npubench.models.graph import files, precompiled, qdq, tidy
+from npubench.models.graph import files, loadable, precompiled, qdq, tidy
 from npubench.models.graph.builder import Builder
-from npubench.models.graph.opsets import with_opset
-from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs, opset
+from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs
 from npubench.models.workloads import cut, dimensions
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.specs import WorkloadSpec
 
-# The opsets that ONNX Runtime 1.32 loads. onnx itself writes a newer one by default.
-_OLDEST_OPSET, _NEWEST_OPSET = 7, 28
 # On x86 without VNNI the runtime's kernels for these saturate, even in an unoptimised graph.
 _SATURATING = frozenset(
     (
@@ -70,14 +68,11 @@ def draft(spec: WorkloadSpec, file: Path, scratch: TemporaryDirectory[str] | Non
             model = onnx.inliner.inline_local_functions(model)
     dimensions.fix(model, {name: int(size) for name, size in spec.params.items()}, spec.shapes)
     _retype(model, spec.types)
-    newest_ir = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", _NEWEST_OPSET)])
+    newest_ir = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", loadable.NEWEST)])
     # Before IR version 4 every weight had to be an input.
     model.ir_version = min(max(model.ir_version, 4), newest_ir)
     cut.apply(model, spec.outputs, spec.pins)
-    if opset(model) > _NEWEST_OPSET:
-        model = with_opset(model, _NEWEST_OPSET)
-    elif 0 < opset(model) < _OLDEST_OPSET:
-        model = with_opset(model, 13)
+    model = loadable.in_known_opset(model)
     tidy.name_nodes(model)
 
     def write_weights(folder: Path) -> None:
@@ -121,7 +116,7 @@ def reference(stored: Path) -> tuple[Answer | None, str]:
         return None, "the model is precompiled, so only its own device can run it"
     with runtime.failing_as("unsupported", "ONNX Runtime can't load the model: {cause}."):
         session = runtime.open_literal(stored)
-    if _SATURATING.isdisjoint(node.op_type for node in files.all_nodes(model.graph)):
+    if not _may_saturate(model):
         return lambda feed: runtime.run_once(session, feed), "ONNX Runtime, graph unoptimised"
     # Imported here: it is slow to load, and only quantized models need it.
     from onnx.reference import ReferenceEvaluator
@@ -129,12 +124,25 @@ def reference(stored: Path) -> tuple[Answer | None, str]:
     try:
         evaluator = ReferenceEvaluator(onnx.load(stored))
     except (NotImplementedError, RuntimeError):
-        # Microsoft's own operators have no reference implementation. This setting moves signed
-        # weights to kernels that don't saturate, but only in an optimised graph.
-        options = runtime.session_options({"session.x64quantprecision": "1"})
-        safe = runtime.open_session(stored, options, providers=[runtime.CPU_PROVIDER])
+        # Microsoft's own operators have no reference implementation.
+        safe = open_unsaturated(stored)
         return lambda feed: runtime.run_once(safe, feed), "ONNX Runtime's CPU, so not independent"
     return (
         lambda feed: [np.asarray(output) for output in evaluator.run(None, dict(feed))],
         "onnx's reference evaluator",
     )
+
+
+def open_unsaturated(stored: Path) -> ort.InferenceSession:
+    """It runs the graph as written, unless that may saturate."""
+    if _may_saturate(files.read_model(stored)):
+        # This moves signed weights to kernels that don't saturate, but only in an optimised graph.
+        options = runtime.session_options({"session.x64quantprecision": "1"})
+        # There are no such kernels for signed activations.
+        with best_effort("Loading the model with unsigned weights"):
+            return runtime.open_session(stored, options, providers=[runtime.CPU_PROVIDER])
+    return runtime.open_literal(stored)
+
+
+def _may_saturate(model: onnx.ModelProto) -> bool:
+    return any(node.op_type in _SATURATING for node in files.all_nodes(model.graph))

@@ -6,7 +6,8 @@ import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import operand, shape_of
-from npubench.models.rewrites.operators import attention, fused, rotary, standard
+from npubench.models.rewrites import packed_weights
+from npubench.models.rewrites.operators import attention, fused, quantized, rotary, standard
 
 # Each gives the node's results in order. None, or a shorter list, for those that it can't give.
 _Equivalent = Callable[[Editor, ir.Node], Sequence[ir.Value | None]]
@@ -25,13 +26,20 @@ _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
     "com.microsoft": {
         "Attention": attention.self_attention,
         "BiasGelu": fused.gelu,
+        "DynamicQuantizeLSTM": fused.dynamic_lstm,
         "EmbedLayerNormalization": fused.embed_layer_norm,
         "FastGelu": fused.gelu,
+        "FusedConv": fused.conv,
+        "FusedGemm": fused.gemm,
+        "FusedMatMul": fused.matmul,
         "GroupQueryAttention": attention.group_query,
         "MultiHeadAttention": attention.multi_head,
+        "QAttention": attention.quantized_attention,
+        "QEmbedLayerNormalization": fused.embed_layer_norm,
         "RotaryEmbedding": rotary.rotary_embedding,
         "SkipLayerNormalization": fused.skip_layer_norm,
         "SkipSimplifiedLayerNormalization": fused.skip_layer_norm,
+        "TransposeMatMul": fused.matmul,
     },
 }
 # Split and others took their settings as attributes before it.
@@ -42,6 +50,8 @@ def replace_refused(editor: Editor) -> None:
     """A node is replaced only if there is an equivalent for every result of it that is used."""
     if editor.opset < _LEAST_OPSET or editor.rules.refused == ():
         return
+    quantized.to_qdq(editor)
+    packed_weights.repack(editor)
     for node in editor.nodes(*editor.rules.refused or ()):
         equivalent = _EQUIVALENTS.get(node.domain, {}).get(node.op_type)
         if equivalent is None or not shape_of(operand(node)):
