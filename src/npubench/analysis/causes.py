@@ -7,15 +7,15 @@ from npubench.analysis.remedies import schemes
 from npubench.finding import Finding, Remedy
 from npubench.importers.kinds import work_kind
 from npubench.models.schemes.catalog import bits, precision, quantizes, scheme_of
-from npubench.store.records import ErrorStep, Operator, first_grown
+from npubench.store.records import BROKEN_DB, ErrorStep, Operator, first_broken, first_grown
 from npubench.store.results import Result
 
 # A device that lowers the scheme's own SNR by this much has doubled the error's power.
 DOUBLED_DB = 3.0
-# With less error than this, fp16's own rounding explains it.
-_ROUNDING_DB = 20.0
 # A trace that covers this share of the operators has seen the whole model.
 _TRACED_SHARE = 0.8
+# A scheme for each precision that a device may compute in.
+_PRECISIONS = {"fp16": "fp16", "u8": "int8", "a16w8": "int16"}
 
 
 def error_origin(result: Result) -> ErrorStep | None:
@@ -42,7 +42,7 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Findi
     cause = check.cause if devices_own else model.cause
     if (cause is None or cause.kind == "weights") and (ties := _near_ties(result)):
         return ties
-    if cause:
+    if cause and cause.topic != "kernel":
         return completed(cause, result)
     return _device(result, others) if devices_own else _rounding(result)
 
@@ -77,11 +77,9 @@ def completed(cause: Finding, result: Result) -> Finding:
         count=None if cause.get("count") == 1 else cause.get("count"),
     )
     match cause.kind:
-        case "fp16_overflow" if op_type == "Exp":
+        case "fp16_overflow" if op_type == "Exp" and not cause.get("edge"):
             return cause.having(exp=True)
-        case "fp16_overflow" if op_type in ("Pow", "Mul") or "Normalization" in op_type:
-            return cause.having(Remedy("rewrites", "rescale_norms"))
-        case "fp16_overflow" | "fp16_underflow":
+        case "fp16_overflow" | "fp16_underflow" if not (cause.remedies or cause.get("spreads")):
             return cause.having(*schemes("a16w8"))
         case "large_whole_numbers":
             return cause.having(mod=op_type == "Mod")
@@ -121,7 +119,7 @@ def _near_ties(result: Result) -> Finding | None:
     steps, accuracy = result.check.error_steps or result.model.error_steps, result.check.accuracy
     worst = accuracy.worst("snr_db") if accuracy else None
     close_db = min((step.snr_db for step in steps), default=0)
-    if not accuracy or not worst or not worst.discrete or close_db < _ROUNDING_DB:
+    if not accuracy or not worst or not worst.discrete or close_db < BROKEN_DB:
         return None
     ties = Finding.of("near_ties.output", close_db=close_db)
     if not 0.01 <= (equal := accuracy.value("exact_agreement") or 0) <= 1:
@@ -179,8 +177,12 @@ def _device(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Findin
     assert check.accuracy
     if result.model.scheme_snr_db is None and (result.model.converted or result.workload.ports):
         return Finding("rounding.untraced")
-    broken = check.accuracy.least_snr_db < _ROUNDING_DB
-    fault = (_kernel(result) if broken else Finding("rounding.device")).having(used=check.precision)
+    broken = check.accuracy.least_snr_db < BROKEN_DB
+    if known := check.cause:
+        fault = known.having(origin=f"{known.get('op_type')} '{known.get('name')}'")
+    else:
+        fault = _kernel(result) if broken else Finding("rounding.device")
+    fault = fault.having(used=check.precision)
     for used, (right, passed) in others.items():
         if passed and right.check.accuracy:
             # A variant of a study's own scheme has a name that no sweep can ask for.
@@ -189,8 +191,11 @@ def _device(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Findin
             return fault.having(scheme, right=used, right_snr_db=right.check.accuracy.snr_db)
     if result.cell.device.on_cpu and broken and "int8" in (check.precision or ""):
         return fault.having(Finding.of("saturation", *schemes("u8", "u8s7_io")))
-    if not (broken and others):
-        fault = fault.having(Finding.of("untried_precisions", *schemes("fp16", "u8", "a16w8")))
+    if not (known or (broken and others)):
+        untried = (
+            name for name, own in _PRECISIONS.items() if not (check.precision or "").startswith(own)
+        )
+        fault = fault.having(Finding.of("untried_precisions", *schemes(*untried)))
     return fault.having(others=tuple(others), uncured=True)
 
 
@@ -200,9 +205,7 @@ def _kernel(result: Result) -> Finding:
     # The runtime's own additions have no shapes.
     computing = [op for op in check.operators if op.shapes and work_kind(op.op_type) == "compute"]
     only = computing[0] if len(computing) == 1 else None
-    # Where the error jumps at once, the operators after it only pass it on.
-    jump = next((step for step in check.error_steps if step.snr_db < _ROUNDING_DB + 10), None)
-    sudden = jump if jump and jump.snr_db < _ROUNDING_DB else None
+    sudden = first_broken(check.error_steps)
     if origin := only or sudden or (error_origin(result) if check.error_steps else None):
         return Finding.of("kernel", origin=_title(origin))
     # Reading an operator's output keeps the compiler from fusing it with the next one.

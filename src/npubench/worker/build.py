@@ -22,7 +22,8 @@ from npubench.models.workloads.load import load_reference
 from npubench.specs import Scheme
 from npubench.store.records import Model, Port, first_grown
 from npubench.worker import pulse, tensors
-from npubench.worker.accuracy import fp16, layer_errors, order, rounding, widening
+from npubench.worker.accuracy import fp16, layer_errors, order, rewritable, rounding, widening
+from npubench.worker.accuracy.inner_values import float_run
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
 from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
@@ -138,9 +139,10 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
         return
     quantized, cause = qdq.is_quantized(graph), None
     if any(graph.tensor(name).dtype == "float16" for name in (*graph.producer, *graph.stored)):
-        cause = fp16.find_cause(
-            folder, sample, first_grown(steps, accuracy.snr_db), accuracy.snr_db
-        )
+        run = float_run(folder, sample)
+        if cause := fp16.find_cause(run, first_grown(steps, accuracy.snr_db), accuracy.snr_db):
+            yield replace(model, cause=cause)
+            cause = rewritable.with_rewrite(cause, run)
     elif not quantized and job.workload.ports:
         cause = Finding("other_model")
     if quantized and not cause:

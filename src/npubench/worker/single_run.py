@@ -11,14 +11,15 @@ import numpy as np
 from npubench.backends.catalog import BACKENDS
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import files
+from npubench.models.graph import files, qdq
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.specs import SHIPPING_SNR_DB
 from npubench.store.records import Accuracy, Check, Model, first_grown
 from npubench.worker import pulse, tensors
-from npubench.worker.accuracy import fp16, layer_errors, order, ties
+from npubench.worker.accuracy import fp16, layer_errors, order, rewritable, ties
 from npubench.worker.accuracy.function import Scorer
+from npubench.worker.accuracy.inner_values import FloatRun, float_run
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
 from npubench.worker.check import Driver, Run
@@ -88,16 +89,15 @@ class SingleRunDriver(Driver):
             examination = BACKENDS[job.target.backend].examine(job.target, model, probed, scratch)
             return examination.run(self.feed(sample))
 
-        snr_db, folder = check.accuracy.snr_db, job.workload_folder
+        accuracy, folder, in_float = check.accuracy, job.workload_folder, self._in_float(graph)
         # A precompiled model doesn't tell its precision.
-        in_fp16 = "fp16" in (check.precision or "fp16")
+        in_fp16, snr_db = "fp16" in (check.precision or "fp16"), accuracy.snr_db
         with best_effort("Explaining the device's error"):
-            cause = fp16.find_large_whole_numbers(folder, sample, check.accuracy, in_fp16=in_fp16)
-            if cause:
-                yield replace(check, cause=cause)
-                return
+            if cause := fp16.find_large_whole_numbers(in_float, accuracy, in_fp16=in_fp16):
+                check = replace(check, cause=cause)
+                yield check
         # First without the trace, which may take more time than is left.
-        for traced in (False, True):
+        for traced in () if check.cause else (False, True):
             with best_effort("Explaining the device's error"):
                 if traced:
                     steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
@@ -106,9 +106,23 @@ class SingleRunDriver(Driver):
                     yield check
                 if in_fp16:
                     origin = first_grown(check.error_steps, snr_db)
-                    cause = fp16.find_cause(folder, sample, origin, snr_db)
+                    cause = fp16.find_cause(in_float, origin, snr_db)
                     check = replace(check, cause=cause or check.cause)
                     yield check
+        with best_effort("Finding a rewrite for the device's error"):
+            if check.cause and check.cause.topic != "near_ties":
+                cause = rewritable.with_rewrite(check.cause, in_float)
+            else:
+                cause = rewritable.wrong_kernel(in_float, check.error_steps, accuracy)
+            yield replace(check, cause=cause or check.cause)
+
+    def _in_float(self, graph: Graph) -> FloatRun:
+        """The rewritten model if that is in float, so that a cured fault is not found again."""
+        job, sample = self.job, self._worst_sample
+        has_halves = any(graph.tensor(name).dtype == "float16" for name in graph.producer)
+        if job.model.converted and not has_halves and not qdq.is_quantized(graph):
+            return FloatRun(job.model_file, graph, self.feed(sample))
+        return float_run(job.workload_folder, sample)
 
 
 def score_model(job: CheckJob) -> Iterator[Model]:

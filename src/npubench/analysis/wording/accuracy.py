@@ -33,6 +33,7 @@ _SCALES = (
     "{step:rough}"
 )
 _ANY_RANGE = "[ Or use 16-bit integers ({schemes}), which take any range.]"
+_BY_REWRITE = "[ The rewrite {rewrites} (--rewrite) does that.]"
 _TOKENS = "It chooses the float model's next token {agreement:.0%} of the time."
 _OTHERS = (
     "[ It is right in {right}, at {right_snr_db:db} dB.| It misses the gate in {others:list} too.]"
@@ -109,21 +110,26 @@ _CAUSES = {
     "fp16_overflow": (
         f"fp16 overflows: {_REACHES} {{value:extreme}}, and fp16 ends at 65,504."
         "[ In all, {count} {op_type} operators overflow.]",
-        "[{exp?}Subtract the greatest value before it, or use the Softmax operator.|If it is a "
-        "norm's square, add the rewrite {rewrites} (--rewrite). Otherwise scale its operand down "
-        "by a constant.|Scale the values down by a constant before it and up again later.]"
-        f"{_ANY_RANGE}",
+        "[{exp?}Subtract the greatest value before it, or use the Softmax operator.|{edge?}No "
+        "input or output of the model can be so large. Let it hold smaller values, and scale them "
+        "outside the model.|Scale the values down before it and up again later.]"
+        f"{_BY_REWRITE}{_ANY_RANGE}",
     ),
     "fp16_underflow": (
         f"fp16 underflows: {_REACHES} only {{value:extreme}}, and fp16 loses its precision below "
         "6.1e-05.",
-        f"Scale the values up by a constant before it and down again later.{_ANY_RANGE}",
+        f"Scale the values up before it and down again later.{_BY_REWRITE}{_ANY_RANGE}",
+    ),
+    "fp16_underflow.divisor": (
+        "fp16 underflows: {place} divides by up to {value:extreme}, and the device loses the "
+        "reciprocal of anything above 16,384.",
+        f"Scale the divisor down, and make up for that elsewhere.{_BY_REWRITE}",
     ),
     "fp16_underflow.inputs": (
         "fp16 underflows: {place} needs inputs as small as {value:extreme}, and fp16 loses its "
         "precision below 6.1e-05.",
-        "Scale its inputs, which reach {typical:rough}, up by a constant and undo that after it. "
-        "Raise any epsilon or floor that is then still below 6.1e-05.",
+        "Scale its inputs, which reach {typical:rough}, up and undo that after it. If they are "
+        f"squares, work with their roots.{_BY_REWRITE}",
     ),
     "fp16_cancellation": (
         "fp16 holds three digits, and {place} needs differences within {typical:rough} of values "
@@ -135,7 +141,7 @@ _CAUSES = {
         "{place} works on whole numbers up to {value:extreme}. The device does that in fp16, which "
         "has no odd numbers above 2,048.",
         "[{mod?}Write a % n as a - (a / n) * n, in integers."
-        "|Keep them as integers, in an output of their own if need be.]",
+        f"|Keep them as integers, in an output of their own if need be.]{_BY_REWRITE}",
     ),
     "mask_constant": (
         "A mask constant of {value:mask} comes from {place}, and [{limit?}fp16 ends at 65,504"
@@ -209,12 +215,14 @@ _CAUSES = {
     ),
     "kernel": (
         f"The device gets {{origin}} wrong[ in {{used}}].{_OTHERS}",
-        "{causes}[{uncured?} Write that operator in another way.]",
+        "[Write that operator in another way, with the rewrite {rewrites} (--rewrite). ]"
+        "{causes}[{rewrites?}|{uncured?} Write that operator in another way.]",
     ),
     "kernel.fused": (
         "The device gets each operator right alone ({op_types:list}), but not fused[ in {used}]."
         f"{_OTHERS}",
-        "{causes}[{uncured?} Keep a tensor between them as one more output, with --outputs.]",
+        "[Write the last one in another way, with the rewrite {rewrites} (--rewrite). ]{causes}"
+        "[{rewrites?}|{uncured?} Keep a tensor between them as one more output, with --outputs.]",
     ),
     "kernel.untraced": (
         "The device gets the model wrong[ in {used}], at a place that could not be traced."

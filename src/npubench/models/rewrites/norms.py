@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import (
-    constant,
+    number,
     only_user,
     operand,
     optional,
@@ -48,7 +48,7 @@ def _is_square(node: ir.Node) -> bool:
     x, other = operand(node), optional(node, 1)
     if x.dtype is None or not x.dtype.is_floating_point():
         return False
-    return {"Mul": other is x, "Pow": _number(other) == 2}.get(node.op_type, True)
+    return {"Mul": other is x, "Pow": number(other) == 2}.get(node.op_type, True)
 
 
 def _division(reduction: ir.Node, x: ir.Value) -> ir.Node | None:
@@ -63,7 +63,7 @@ def _division(reduction: ir.Node, x: ir.Value) -> ir.Node | None:
         if others == [x]:
             divides = kind == "Mul" or (kind == "Div" and not is_first)
             return user if divides and power == -1 else None
-        numbers = [_number(other) for other in others]
+        numbers = [number(other) for other in others]
         if kind in ("Add", "Max", "Clip"):
             # Clip's third input would be an upper bound.
             floor = power > 0 and len(numbers) == 1 and not any(user.inputs[2:])
@@ -80,9 +80,3 @@ def _division(reduction: ir.Node, x: ir.Value) -> ir.Node | None:
 def _next(node: ir.Node, *op_types: str) -> ir.Node | None:
     result = node.outputs[0]
     return None if result.is_graph_output() else only_user(result, *op_types)
-
-
-def _number(value: ir.Value | None) -> float:
-    """NaN, unless it is one constant number."""
-    array = constant(value)
-    return float(array.item()) if array is not None and array.size == 1 else math.nan

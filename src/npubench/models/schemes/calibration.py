@@ -5,9 +5,10 @@ Theirs load and copy all the weights, and search the whole graph for each tensor
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationMethod
 from onnxruntime.quantization.calibrate import HistogramCollector, TensorsData, save_tensors_data
@@ -24,7 +25,11 @@ _Ranges = dict[str, tuple[Array, Array]]
 
 
 def calibrate(
-    path: Path, method: str, feeds: Iterator[Feed], headroom: Callable[[str], float]
+    path: Path,
+    method: str,
+    feeds: Iterator[Feed],
+    headroom: Callable[[str], float],
+    least_spans: Mapping[str, float],
 ) -> Path:
     """Returns the file of ranges that the quantizer reads. It lies beside the model."""
     model = files.read_model(path)
@@ -33,6 +38,9 @@ def calibrate(
     else:
         ranges = _from_histograms(model, path, feeds, method)
     widened = {n: (low * headroom(n), high * headroom(n)) for n, (low, high) in ranges.items()}
+    for name in least_spans.keys() & widened.keys():
+        low, high = widened[name]
+        widened[name] = np.minimum(low, np.maximum(high, 0) - least_spans[name]), high
     # Whatever the method, the quantizer needs only the two ends, which its default method has.
     file = path.with_name("ranges.json")
     save_tensors_data(TensorsData(CalibrationMethod.MinMax, widened), file)

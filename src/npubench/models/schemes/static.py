@@ -21,11 +21,17 @@ from npubench.models.schemes.indexing import indexed
 from npubench.models.workloads import masks, seeded
 from npubench.specs import Rules, Scheme
 
+# With a step of less than 2 ** -14, an NPU's 16-bit Log gives its lowest value for every input.
+_LEAST_LOG_SPAN = 4.5
+
 
 def quantize(conversion: Conversion, scheme: Scheme) -> None:
     source, feeds = _prepared(conversion)
     graph, target = Graph(files.read_model(source)), conversion.target
-    ranges = calibrate(source, scheme.calibration_method, feeds, conversion.headroom)
+    has_fixed_point_log = conversion.rules.fixed_scales and bits(scheme.activations) == 16
+    logs = (node.output[0] for node in graph.nodes if node.op_type == "Log" and has_fixed_point_log)
+    least_spans = dict.fromkeys(logs, _LEAST_LOG_SPAN)
+    ranges = calibrate(source, scheme.calibration_method, feeds, conversion.headroom, least_spans)
     if scheme.wider == (AUTO,):
         narrow = source.with_name("narrow.onnx")
         _write(source, narrow, scheme, conversion.rules, (), ranges)

@@ -8,7 +8,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from npubench.finding import Finding
+from npubench.finding import Finding, Remedy
 from npubench.specs import Traits
 
 # Format 1 first stored no traits. These are the ones that its backends had.
@@ -74,7 +74,10 @@ def _cause(kind: str, where: str = "", **values: Any) -> Finding:
     if kind == "fp16_underflow" and values.get("typical") is not None:
         kind = "fp16_underflow.inputs"
     places = {"squared": where == "a square inside", "constant": where == "a constant of"}
-    return Finding(kind, values | places | {"where": where})
+    cause = Finding(kind, values | places | {"where": where})
+    # That release named the rewrite without trying it.
+    may_be_norm = kind == "fp16_overflow" and values.get("op_type") in ("Pow", "Mul")
+    return cause.having(Remedy("rewrites", "rescale_norms")) if may_be_norm else cause
 
 
 def _upgrade_entry(entry: _Json) -> None:

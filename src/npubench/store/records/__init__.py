@@ -5,10 +5,12 @@ needs a migration, because stored results must open in every later release.
 """
 
 from npubench.store.records.accuracy import (
+    BROKEN_DB,
     Accuracy,
     ErrorStep,
     OutputError,
     OutputSlice,
+    first_broken,
     first_grown,
 )
 from npubench.store.records.advice import Advice, Attempt

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+# With less error than this, fp16's own rounding explains it.
+BROKEN_DB = 20.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class OutputSlice:
@@ -74,6 +77,12 @@ class ErrorStep:
     name: str
     op_type: str
     snr_db: float
+
+
+def first_broken(steps: Iterable[ErrorStep]) -> ErrorStep | None:
+    """The operator at which the error jumps at once. Those after it only pass it on."""
+    jump = next((step for step in steps if step.snr_db < BROKEN_DB + 10), None)
+    return jump if jump and jump.snr_db < BROKEN_DB else None
 
 
 def first_grown(steps: Iterable[ErrorStep], final_snr_db: float) -> ErrorStep | None:

@@ -2,97 +2,66 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import onnx
 
 from npubench.finding import Finding
 from npubench.models.graph import whole_numbers
+from npubench.models.graph.extremes import Range, is_masked
 from npubench.models.graph.view import Graph, named
-from npubench.models.runtime import Feed
 from npubench.store.records import Accuracy, ErrorStep
 from npubench.worker.accuracy import operands
-from npubench.worker.accuracy.inner_values import Probed, float_run
+from npubench.worker.accuracy.inner_values import FloatRun
 from npubench.worker.accuracy.operands import LARGEST, SMALLEST
 
 # Above this, fp16 has no odd numbers.
 _LAST_WHOLE = 2048
-# A mask lowers a logit by at least this much.
-_LEAST_MASK = 500
 # Values that span this share of their operands' size keep under three of fp16's eleven bits.
 _CANCELLED = 2**-8
 # These square their operand inside.
 _SQUARING = ("Normalization", "ReduceL2", "ReduceSumSquare", "LpPool")
+_SPREADING = ("Exp", "Log", "Pow", "Sqrt", "Reciprocal", "ReduceL2", "ReduceSumSquare")
 
 
-class _Range(NamedTuple):
-    low: float
-    high: float
-
-    @property
-    def extreme(self) -> float:
-        return max(self, key=abs)
-
-    @property
-    def peak(self) -> float:
-        return abs(self.extreme)
-
-
-def is_masked(low: float, high: float) -> bool:
-    """Whether a tensor with these extremes holds a mask's constant beside ordinary values."""
-    return low <= -_LEAST_MASK and high < -low / 16
-
-
-def find_cause(
-    workload_folder: Path, sample: int, origin: ErrorStep | None, final_db: float
-) -> Finding | None:
+def find_cause(run: FloatRun, origin: ErrorStep | None, final_db: float) -> Finding | None:
     """What in the float model can explain an error that grows at `origin`, and ends so large."""
-    path, graph, feed = float_run(workload_folder, sample)
+    graph, last = run.graph, run.node_of(origin)
     used = dict.fromkeys(name for node in graph.nodes for name in (*node.input, *node.output))
-    ranges = _ranges(path, feed, [name for name in used if "float" in graph.tensor(name).dtype])
-    last = next((node for node in graph.nodes if origin and node.name == origin.name), None)
-    if overflow := _overflow(graph, ranges, last):
-        return overflow
+    ranges = run.ranges([name for name in used if "float" in graph.tensor(name).dtype])
+    cause = _overflow(graph, ranges, last)
     # A model of one operator has no trace.
-    if (last := graph.operators[0] if len(graph.operators) == 1 else last) is None:
-        return None
-    return next(_at_operator(graph, ranges, last), None) or operands.find_cause(
-        graph, path, feed, last, origin.snr_db if origin else final_db
-    )
+    if not cause and (last := graph.operators[0] if len(graph.operators) == 1 else last):
+        cause = next(_at_operator(graph, ranges, last), None) or operands.find_cause(
+            run, last, origin.snr_db if origin else final_db
+        )
+    return cause and cause.having(spreads=any(map(_spreads, graph.operators)))
 
 
-def find_large_whole_numbers(
-    workload_folder: Path, sample: int, accuracy: Accuracy, *, in_fp16: bool
-) -> Finding | None:
+def find_large_whole_numbers(run: FloatRun, accuracy: Accuracy, *, in_fp16: bool) -> Finding | None:
     """Where the worst output is whole numbers: the first operator that must hold too large ones."""
     if (worst := accuracy.worst("snr_db")) is None or not worst.discrete:
         return None
-    path, graph, feed = float_run(workload_folder, sample)
-    carriers, suspects = whole_numbers.carriers(graph), {}
+    graph, suspects = run.graph, {}
+    carriers = whole_numbers.carriers(graph)
     for node in graph.operators:
         as_float = node.op_type == "Cast" and "float" in graph.tensor(node.output[0]).dtype
         # An NPU may compute the Mod of integers in fp16, whatever the model's precision.
         if node.input[0] in carriers and (node.op_type == "Mod" or (as_float and in_fp16)):
             suspects[node.input[0]] = node
-    for name, span in _ranges(path, feed, list(suspects)).items() if suspects else ():
+    for name, span in run.ranges(list(suspects)).items() if suspects else ():
         if span.peak > _LAST_WHOLE:
             return Finding.of("large_whole_numbers", **named(suspects[name]), value=span.extreme)
     return None
 
 
-def _ranges(path: Path, feed: Feed, names: list[str]) -> dict[str, _Range]:
-    copy = Probed(path)
-    for name in names:
-        copy.extremes(name)
-    values = list(map(float, next(copy.on_cpu([feed]))))
-    spans = zip(names, map(_Range, values[::2], values[1::2]), strict=True)
-    # An empty tensor's least value is above its greatest.
-    return {name: span for name, span in spans if span.low <= span.high}
+def _spreads(node: onnx.NodeProto) -> bool:
+    """Whether its small values count beside its large ones. No integers hold both at one scale."""
+    return node.op_type in _SPREADING or (node.op_type == "Mul" and len({*node.input}) == 1)
 
 
 def _overflow(
-    graph: Graph, ranges: dict[str, _Range], last: onnx.NodeProto | None
+    graph: Graph, ranges: dict[str, Range], last: onnx.NodeProto | None
 ) -> Finding | None:
     def scales(name: str) -> bool:
         """A constant that is only a bound or a mask's value does no harm by being large."""
@@ -106,18 +75,20 @@ def _overflow(
     # A mask that overflows still masks, so it is blamed only where the error grows at once.
     at_mask = last is None or last.op_type == "Softmax" or last.output[0] in beyond
     suspects = [name for name in beyond if not is_masked(*ranges[name])]
-    for name in (name for name in (*suspects, *(beyond if at_mask else ())) if name in before):
+    blamed = [name for name in (*suspects, *(beyond if at_mask else ())) if name in before]
+    # No scale inside the model can save one of its inputs or outputs.
+    edges = [name for name in (*graph.inputs, *graph.outputs) if name in suspects and blamed]
+    for name in (*edges, *blamed):
         kind = "fp16_overflow" if name in suspects else "mask_constant"
         writers = [graph.producer.get(other) for other in suspects if other not in graph.constants]
         node = graph.producer.get(name)
         alike = sum(bool(node and other and other.op_type == node.op_type) for other in writers)
-        return _about(graph, name, kind, ranges[name].extreme, limit=LARGEST, count=max(alike, 1))
+        finding = _about(graph, name, kind, ranges[name].extreme, limit=LARGEST)
+        return finding.having(count=max(alike, 1), edge=name in edges)
     return None
 
 
-def _at_operator(
-    graph: Graph, ranges: dict[str, _Range], node: onnx.NodeProto
-) -> Iterator[Finding]:
+def _at_operator(graph: Graph, ranges: dict[str, Range], node: onnx.NodeProto) -> Iterator[Finding]:
     """Harmless elsewhere, these count only at the operator where the error grows."""
     own = {name: ranges[name] for name in (*node.input, node.output[0]) if name in ranges}
     operand, result = own.get(node.input[0]), own.get(node.output[0])
@@ -132,6 +103,9 @@ def _at_operator(
         yield Finding.of("fp16_overflow", value=square, squared=True, **here)
     if squares and 0 < (square := operand.peak**2) < SMALLEST:
         yield Finding.of("fp16_underflow", value=square, squared=True, **here)
+    divisor = own.get(node.input[-1]) if node.op_type in ("Div", "Reciprocal") else None
+    if divisor and divisor.peak > 1 / SMALLEST:
+        yield Finding.of("fp16_underflow.divisor", value=divisor.extreme, **here)
     for name, extremes in own.items():
         if 0 < extremes.peak < SMALLEST and (name not in graph.constants or node.op_type != "Add"):
             yield _about(graph, name, "fp16_underflow", extremes.extreme)

@@ -1,15 +1,18 @@
 """Read the tensors inside a model, by running a copy of it that has more outputs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
 from npubench.models import runtime
 from npubench.models.graph import files
 from npubench.models.graph.builder import Builder
+from npubench.models.graph.extremes import Range
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
+from npubench.store.records import ErrorStep
 from npubench.worker import tensors
 from npubench.worker.accuracy.snr import sample_positions
 from npubench.worker.jobs import float_model
@@ -17,11 +20,34 @@ from npubench.worker.jobs import float_model
 _VALUES_PER_TENSOR = 2048
 
 
-def float_run(workload_folder: Path, sample: int) -> tuple[Path, Graph, Feed]:
-    """The float model's file and graph, and one sample's inputs."""
+class FloatRun(NamedTuple):
+    """A float model, and one sample's inputs."""
+
+    path: Path
+    graph: Graph
+    feed: Feed
+
+    def ranges(self, names: Sequence[str]) -> dict[str, Range]:
+        copy = Probed(self.path)
+        for name in names:
+            copy.extremes(name)
+        values = list(map(float, next(copy.on_cpu([self.feed]))))
+        spans = zip(names, map(Range, values[::2], values[1::2]), strict=True)
+        # An empty tensor's least value is above its greatest.
+        return {name: span for name, span in spans if span.low <= span.high}
+
+    def node_of(self, step: ErrorStep | None) -> onnx.NodeProto | None:
+        """The step's operator, or the last of those that a rewrite made of it."""
+        if step is None:
+            return None
+        made = (node for node in self.graph.nodes[::-1] if node.name.startswith(f"{step.name}/"))
+        return next((node for node in self.graph.nodes if node.name == step.name), next(made, None))
+
+
+def float_run(workload_folder: Path, sample: int) -> FloatRun:
     graph = Graph(files.read_model(path := float_model(workload_folder)))
     inputs = tensors.load(workload_folder, "inputs", sample)
-    return path, graph, dict(zip(graph.inputs, inputs, strict=True))
+    return FloatRun(path, graph, dict(zip(graph.inputs, inputs, strict=True)))
 
 
 class Probed:

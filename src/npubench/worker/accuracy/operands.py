@@ -12,9 +12,9 @@ import onnx
 from npubench.finding import Finding
 from npubench.models.graph import files
 from npubench.models.graph.builder import Builder
-from npubench.models.graph.view import Graph, named
+from npubench.models.graph.view import named
 from npubench.models.runtime import Array, Feed
-from npubench.worker.accuracy.inner_values import Probed
+from npubench.worker.accuracy.inner_values import FloatRun, Probed
 from npubench.worker.accuracy.snr import snr_db
 
 LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
@@ -22,10 +22,9 @@ LARGEST, SMALLEST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).
 _MARGIN_DB = 10.0
 
 
-def find_cause(
-    graph: Graph, path: Path, feed: Feed, node: onnx.NodeProto, seen_db: float
-) -> Finding | None:
-    """`graph` is the float model at `path`, and `seen_db` the SNR of the node on the device."""
+def find_cause(run: FloatRun, node: onnx.NodeProto, seen_db: float) -> Finding | None:
+    """`seen_db` is the SNR of the node on the device."""
+    path, graph, feed = run
     names = [name for name in dict.fromkeys(node.input) if graph.tensor(name).dtype == "float32"]
     if not names:
         return None

@@ -15,12 +15,12 @@ from npubench.finding import Finding
 from npubench.grouping import grouped
 from npubench.models import runtime
 from npubench.models.graph import files, flow, qdq
+from npubench.models.graph.extremes import is_masked
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import DEQUANTIZE, Graph, named
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Accuracy, Port
 from npubench.worker.accuracy import unrounded
-from npubench.worker.accuracy.fp16 import is_masked
 from npubench.worker.accuracy.inner_values import Probed
 from npubench.worker.accuracy.slices import describe
 from npubench.worker.accuracy.unrounded import Rounding

@@ -1,0 +1,76 @@
+"""Find the rewrite for a cause, by applying it: it must change the operator that is to blame.
+
+So a study that tries no advice still never names a rewrite that has nothing to do there.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import onnx
+
+from npubench.finding import Finding, Remedy
+from npubench.models.graph import files
+from npubench.models.graph.products import is_product
+from npubench.models.graph.view import named
+from npubench.models.rewrites.catalog import REWRITES
+from npubench.specs import Rules
+from npubench.store.records import BROKEN_DB, Accuracy, ErrorStep, first_broken, first_grown
+from npubench.worker.accuracy.inner_values import FloatRun
+
+_OF_NUMBERS = ("fp16_overflow", "fp16_underflow", "large_whole_numbers")
+
+
+def with_rewrite(cause: Finding, run: FloatRun) -> Finding:
+    if cause.topic not in _OF_NUMBERS or cause.get("edge"):
+        return cause
+    changes = _changes(cause.topic, run)
+    remedy = next((remedy for remedy, changed in changes if cause.get("name") in changed), None)
+    return cause.having(remedy) if remedy else cause
+
+
+def wrong_kernel(run: FloatRun, steps: Sequence[ErrorStep], accuracy: Accuracy) -> Finding | None:
+    """An operator at the start of the error that a rewrite knows to be wrong."""
+    graph, origin = run.graph, first_broken(steps)
+    if origin is None and accuracy.least_snr_db >= BROKEN_DB:
+        return None
+    last = run.node_of(origin or first_grown(steps, accuracy.snr_db))
+    traced = {node.name for step in steps if (node := run.node_of(step)) and node is not last}
+    # Integers and booleans are not traced, so their error first shows at a later operator.
+    needed, suspects = {last.output[0]} if last else set(graph.outputs), []
+    for node in reversed(graph.operators):
+        if node.name not in traced and not needed.isdisjoint(node.output):
+            needed.update(node.input)
+            suspects.append(node)
+    for remedy, changed in _changes("kernel", run):
+        for node in reversed(suspects):
+            if node.name in changed and _meets_its_fault(node, run):
+                return Finding.of("kernel", remedy, **named(node))
+        # The trace finds no error where reading an operator's output has prevented a fusion.
+        for node in (node for node in graph.operators if node.name in changed and not last):
+            if (before := graph.producer.get(node.input[0])) and is_product(before.op_type):
+                return Finding.of("kernel.fused", remedy, op_types=(before.op_type, node.op_type))
+    return None
+
+
+def _meets_its_fault(node: onnx.NodeProto, run: FloatRun) -> bool:
+    """Most models have a Cast or an index, and only their negative integers go wrong."""
+    position = {"Cast": 0, "OneHot": 0, "GatherElements": 1}.get(node.op_type)
+    if position is None:
+        return True
+    return any(span.low < 0 for span in run.ranges([node.input[position]]).values())
+
+
+def _changes(topic: str, run: FloatRun) -> Iterator[tuple[Remedy, set[str]]]:
+    """Each rewrite that is made for the topic, with the names of the nodes that it changes."""
+    # Imported here: onnx-ir is slow to load, and only a wrong answer needs it.
+    from npubench.models.rewrites.apply import rewrite, starting_form
+
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
+        start = starting_form(run.path, Path(folder))
+        before = files.read_model(start).graph.node
+        for name in (name for name, entry in REWRITES.items() if topic in entry.cures):
+            done = rewrite(start, [name], lambda: iter([run.feed]), Path(folder), Rules())
+            after = {node.name: node.input for node in files.read_model(done.path).graph.node}
+            changed = {node.name for node in before if after.get(node.name) != node.input}
+            yield Remedy("rewrites", name), changed
