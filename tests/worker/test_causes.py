@@ -172,6 +172,26 @@ def test_what_fp16_cannot_hold_is_not_blamed_on_a_kernel():
     assert cause(square, "name", "squared") == ("fp16_overflow", "at", True)
     assert cause(exp, "exp") == ("fp16_overflow", True)
     assert (small.topic, offset.kind) == ("fp16_underflow", "fp16_cancellation")
+    for finding in (constant, square, small):
+        assert remedies_of(finding) == [("rewrites", "rescale_values")]
+    assert remedies_of(exp) == remedies_of(offset) == []
+
+
+@needs_qnn
+def test_a_remedy_is_named_only_where_it_can_cure():
+    np.savez("x.npz", x=normal(4, 16), i=np.arange(64).reshape(4, 16) * 701)
+    bodies = {
+        "lookup": "[at] m = Mod(i, n) g = Gather(w, m) y = Add(g, x)",
+        "output": "a = Mul(x, big) b = Mul(a, a) c = Cast<to = 1>(i) [at] y = Add(b, c)",
+    }
+    constants = {"n": np.int64(97), "w": normal(97), "big": np.float32(900)}
+    graph = "g (float[4, 16] x, int64[4, 16] i) => (float[] y) {{ {} }}"
+    models = [troubled.saved(name, graph.format(bodies[name]), **constants) for name in bodies]
+    _, (lookup, output), _ = outcomes([{"model": models, "inputs": "x.npz"}], [NPU])
+    assert cause(lookup, "origin") == ("kernel", "Mod 'at'")
+    assert remedies_of(lookup) == [("rewrites", "replace_wrong_ops")]
+    assert cause(output, "name", "edge") == ("fp16_overflow", "at", True)
+    assert remedies_of(output) == []
 
 
 @needs_qnn
@@ -199,7 +219,7 @@ def test_a_kernel_that_is_wrong_in_one_precision_points_to_the_scheme_that_is_ri
     assert statuses == ["inaccurate", "ok", "inaccurate", "inaccurate", "ok"]
     assert cause(fused, "op_types") == ("kernel.fused", ("Conv", "Softplus"))
     assert (fused.get("used"), fused.get("right")) == ("fp16", "int8")
-    assert remedies_of(fused) == [("schemes", "u8")]
+    assert remedies_of(fused) == [("rewrites", "replace_wrong_ops"), ("schemes", "u8")]
     assert cause(pooled, "origin") == ("kernel", "AveragePool 'last'")
     assert (pooled.get("used"), pooled.get("others")) == ("fp16", ("int8",))
 

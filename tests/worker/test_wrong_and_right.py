@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import troubled_models as troubled
-from helpers import NPU, dense, needs_qnn, normal, plan_of, rows_of, run_plan, save
+from helpers import CPU, NPU, dense, needs_qnn, normal, plan_of, rows_of, run_plan, save
 from small_models import in_scheme
 from troubled_models import ints
 
@@ -142,15 +142,16 @@ def test_the_npus_wrong_classes_are_found_and_no_exact_kernel_is_blamed():
     ]
 
 
-def test_a_scheme_keeps_a_log_although_the_first_sample_hides_it():
+@pytest.mark.parametrize("device", [CPU, pytest.param(NPU, marks=needs_qnn)])
+def test_a_scheme_keeps_a_log_although_the_first_sample_hides_it(device):
     graph = """g (float[2, 4, 16] x, float[2, 4, 16] prior) => (float[] y) {
         s = MatMul(x, w) bias = Log(prior) sum = Add(s, bias) y = Softmax(sum) }"""
     prior = np.random.default_rng(0).uniform(0.2, 1, (20, 2, 4, 16))
     prior[0] = 1
     np.savez("x.npz", x=normal(20, 2, 4, 16), prior=prior)
     model = troubled.saved("prior", graph, w=normal(16, 16) / 5)
-    (row,) = rows_of([{"model": model, "inputs": "x.npz", "schemes": "a16w8"}])
-    assert row.snr_db > 30
+    sweep = {"model": model, "inputs": "x.npz", "schemes": "a16w8"}
+    assert run_plan(plan_of([sweep], [device])).summary["snr_db"][0] > 30
 
 
 def test_a_rewrite_is_proved_on_every_sample_and_on_seeded_ones():

@@ -33,6 +33,9 @@ _SCALES = (
     "{step:rough}"
 )
 _ANY_RANGE = "[ Or use 16-bit integers ({schemes}), which take any range.]"
+_AT_AN_EDGE = (
+    "{edge?}The model's own inputs and outputs must fit in fp16, so scale them outside the model."
+)
 _BY_REWRITE = "[ The rewrite {rewrites} (--rewrite) does that.]"
 _TOKENS = "It chooses the float model's next token {agreement:.0%} of the time."
 _OTHERS = (
@@ -110,15 +113,15 @@ _CAUSES = {
     "fp16_overflow": (
         f"fp16 overflows: {_REACHES} {{value:extreme}}, and fp16 ends at 65,504."
         "[ In all, {count} {op_type} operators overflow.]",
-        "[{exp?}Subtract the greatest value before it, or use the Softmax operator.|{edge?}No "
-        "input or output of the model can be so large. Let it hold smaller values, and scale them "
-        "outside the model.|Scale the values down before it and up again later.]"
+        "[{exp?}Subtract the greatest value before it, or use the Softmax operator."
+        f"|{_AT_AN_EDGE}|Scale the values down before it and up again later.]"
         f"{_BY_REWRITE}{_ANY_RANGE}",
     ),
     "fp16_underflow": (
         f"fp16 underflows: {_REACHES} only {{value:extreme}}, and fp16 loses its precision below "
         "6.1e-05.",
-        f"Scale the values up before it and down again later.{_BY_REWRITE}{_ANY_RANGE}",
+        f"[{_AT_AN_EDGE}|Scale the values up before it and down again later.]"
+        f"{_BY_REWRITE}{_ANY_RANGE}",
     ),
     "fp16_underflow.divisor": (
         "fp16 underflows: {place} divides by up to {value:extreme}, and the device loses the "
@@ -128,8 +131,8 @@ _CAUSES = {
     "fp16_underflow.inputs": (
         "fp16 underflows: {place} needs inputs as small as {value:extreme}, and fp16 loses its "
         "precision below 6.1e-05.",
-        "Scale its inputs, which reach {typical:rough}, up and undo that after it. If they are "
-        f"squares, work with their roots.{_BY_REWRITE}",
+        f"[{_AT_AN_EDGE}|Scale its inputs, which reach {{typical:rough}}, up and undo that after "
+        f"it. If they are squares, work with their roots.]{_BY_REWRITE}",
     ),
     "fp16_cancellation": (
         "fp16 holds three digits, and {place} needs differences within {typical:rough} of values "

@@ -147,6 +147,19 @@ def _average_pool(editor: Editor, node: ir.Node) -> ir.Value | None:
     return mean if np.allclose(factors, 1) else editor.op("Mul", mean, factors)
 
 
+def _pad(editor: Editor, node: ir.Node) -> ir.Value | None:
+    """Edges that it should repeat can hold any number."""
+    shape, pads = shape_of(x := operand(node)), constant(node.inputs[1])
+    axes = constant(given) if (given := optional(node, 3)) else np.arange(len(shape))
+    if setting(node, "mode") != "edge" or not shape or pads is None or axes is None:
+        return None
+    for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1), strict=True):
+        if before or after:
+            kept = np.arange(-before, shape[axis] + after).clip(0, shape[axis] - 1)
+            x = editor.op("Gather", x, kept, axis=axis)
+    return x
+
+
 def _conv_transpose(editor: Editor, node: ir.Node) -> ir.Value | None:
     """Where the output reaches past the last window, it holds whatever was in memory."""
     shape, result = shape_of(operand(node))[2:], shape_of(node.outputs[0])[2:]
@@ -229,6 +242,7 @@ _EQUIVALENTS: dict[str, Callable[[Editor, ir.Node], ir.Value | None]] = {
     "GatherElements": _gather_elements,
     "Mod": _modulo,
     "OneHot": _one_hot,
+    "Pad": _pad,
     "Pow": _power,
     "Resize": _resize,
     "Softplus": _softplus,

@@ -83,8 +83,7 @@ def _overflow(
         writers = [graph.producer.get(other) for other in suspects if other not in graph.constants]
         node = graph.producer.get(name)
         alike = sum(bool(node and other and other.op_type == node.op_type) for other in writers)
-        finding = _about(graph, name, kind, ranges[name].extreme, limit=LARGEST)
-        return finding.having(count=max(alike, 1), edge=name in edges)
+        return _about(graph, name, kind, ranges[name].extreme, limit=LARGEST, count=max(alike, 1))
     return None
 
 
@@ -118,4 +117,5 @@ def _about(graph: Graph, name: str, kind: str, value: float, **more: Any) -> Fin
     constant = name in graph.constants
     node = graph.consumers[name][0] if constant else graph.producer.get(name)
     finite = value if math.isfinite(value) else None
-    return Finding.of(kind, **named(node), tensor=name, value=finite, constant=constant, **more)
+    finding = Finding.of(kind, **named(node), tensor=name, value=finite, constant=constant, **more)
+    return finding.having(edge=name in (*graph.inputs, *graph.outputs))

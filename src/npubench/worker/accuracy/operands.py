@@ -35,17 +35,20 @@ def find_cause(run: FloatRun, node: onnx.NodeProto, seen_db: float) -> Finding |
     compute = _from_operands(path, node, names, feed)
     exact = compute(operands)
 
-    def spoils(change: Callable[[Array], Array]) -> bool:
+    def spoils(change: Callable[[Array], Array], *, result_too: bool = False) -> bool:
         with np.errstate(over="ignore"):
             changed = [np.asarray(change(values), np.float32) for values in operands]
-        return snr_db(compute(changed), exact) < max(seen_db, 0) + _MARGIN_DB
+            result = change(compute(changed)) if result_too else compute(changed)
+        return snr_db(result, exact) < max(seen_db, 0) + _MARGIN_DB
 
     sizes = np.concatenate([np.abs(values[np.isfinite(values)]) for values in operands])
     here = named(node)
     if spoils(lambda values: np.where(np.abs(values) < SMALLEST, 0, values)):
         least = float(sizes[sizes > 0].min())
-        return Finding.of("fp16_underflow.inputs", value=least, typical=float(sizes.max()), **here)
-    if spoils(lambda values: values.astype(np.float16)) and (peak := float(sizes.max())) <= LARGEST:
+        lost = Finding.of("fp16_underflow.inputs", value=least, typical=float(sizes.max()), **here)
+        return lost.having(edge=node.input[0] in graph.inputs)
+    is_spoiled = spoils(lambda values: values.astype(np.float16), result_too=True)
+    if is_spoiled and (peak := float(sizes.max())) <= LARGEST:
         step = float(np.spacing(np.float16(peak)))
         return Finding.of("fp16_cancellation", value=peak, typical=step, **here)
     return None

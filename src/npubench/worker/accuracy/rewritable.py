@@ -35,25 +35,38 @@ def wrong_kernel(run: FloatRun, steps: Sequence[ErrorStep], accuracy: Accuracy) 
     if origin is None and accuracy.least_snr_db >= BROKEN_DB:
         return None
     last = run.node_of(origin or first_grown(steps, accuracy.snr_db))
-    traced = {node.name for step in steps if (node := run.node_of(step)) and node is not last}
-    # Integers and booleans are not traced, so their error first shows at a later operator.
-    needed, suspects = {last.output[0]} if last else set(graph.outputs), []
-    for node in reversed(graph.operators):
-        if node.name not in traced and not needed.isdisjoint(node.output):
-            needed.update(node.input)
-            suspects.append(node)
+    suspects = _unseen(run, last)
+    # The trace finds no error where reading an operator's output has prevented a fusion.
+    pairs = ((graph.producer.get(node.input[0]), node) for node in graph.operators if node.input)
+    fused = [(a, b) for a, b in pairs if steps and not last and a and is_product(a.op_type)]
     for remedy, changed in _changes("kernel", run):
-        for node in reversed(suspects):
-            if node.name in changed and _meets_its_fault(node, run):
-                return Finding.of("kernel", remedy, **named(node))
-        # The trace finds no error where reading an operator's output has prevented a fusion.
-        for node in (node for node in graph.operators if node.name in changed and not last):
-            if (before := graph.producer.get(node.input[0])) and is_product(before.op_type):
-                return Finding.of("kernel.fused", remedy, op_types=(before.op_type, node.op_type))
+        known = (node for node in suspects if node.name in changed)
+        if node := next((node for node in known if _may_meet_its_fault(node, run)), None):
+            return Finding.of("kernel", remedy, **named(node))
+        if op_types := next(((a.op_type, b.op_type) for a, b in fused if b.name in changed), None):
+            return Finding.of("kernel.fused", remedy, op_types=op_types)
     return None
 
 
-def _meets_its_fault(node: onnx.NodeProto, run: FloatRun) -> bool:
+def _unseen(run: FloatRun, last: onnx.NodeProto | None) -> list[onnx.NodeProto]:
+    """The operator where the error shows, after those that no trace covers and that lead to it.
+
+    Those are the operators of integers and booleans, and a model's only operator of floats.
+    """
+    graph, nodes = run.graph, []
+    floats = {
+        node.name for node in graph.operators if "float" in graph.tensor(node.output[0]).dtype
+    }
+    needed = {last.output[0]} if last else set(graph.outputs)
+    for node in reversed(graph.operators):
+        is_traced = node.name in floats and len(floats) > 1
+        if (node is last or not is_traced) and not needed.isdisjoint(node.output):
+            needed.update(node.input)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+def _may_meet_its_fault(node: onnx.NodeProto, run: FloatRun) -> bool:
     """Most models have a Cast or an index, and only their negative integers go wrong."""
     position = {"Cast": 0, "OneHot": 0, "GatherElements": 1}.get(node.op_type)
     if position is None:
