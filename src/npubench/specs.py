@@ -166,7 +166,7 @@ class Rules:
     narrow_live_operands: bool = True
     # Whether weights with a scale per channel may have offsets too.
     offsets_per_channel: bool = False
-    # Whether a 16-bit Sigmoid or Tanh gets a fixed scale, and not a calibrated one.
+    # Whether a 16-bit Sigmoid or Tanh gets a fixed scale, and a 16-bit Log a least one.
     fixed_scales: bool = True
     # The highest rank that `lower_rank` leaves.
     most_axes: int = 5

@@ -33,6 +33,12 @@ def constant(value: ir.Value | None) -> Array | None:
     return None if tensor is None else tensor.numpy()
 
 
+def number(value: ir.Value | None) -> float:
+    """NaN, unless it is one constant number."""
+    array = constant(value)
+    return float(array.item()) if array is not None and array.size == 1 else math.nan
+
+
 def operand(node: ir.Node, position: int = 0) -> ir.Value:
     """An input that the operator requires."""
     value = node.inputs[position]

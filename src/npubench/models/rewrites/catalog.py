@@ -34,6 +34,16 @@ REWRITES = {
     "rescale_norms": Rewrite(
         "Norms that can't overflow fp16", "norms:rescale_norms", cures=("fp16_overflow",)
     ),
+    "rescale_values": Rewrite(
+        "Values scaled into fp16's range, and back",
+        "ranges:rescale_values",
+        cures=("fp16_overflow", "fp16_underflow"),
+    ),
+    "replace_wrong_ops": Rewrite(
+        "Operators that the NPU gets wrong replaced by equivalents",
+        "wrong_operators:replace_wrong",
+        cures=("kernel", "large_whole_numbers"),
+    ),
     "lower_rank": Rewrite(
         "No tensor above the NPU's highest rank", "rank:lower_rank", cures=("rank_too_high",)
     ),
