@@ -304,6 +304,19 @@ OTHERS = (
     Column("last_op", TEXT, "To", "The part's last operator"),
     Column("op_types", TEXT, "Operators", "How many operators it has of the commonest types"),
     Column("estimate_pct", PERCENT, "Estimated share %", "The share of the parts' estimates"),
+    Column("operator", TEXT, "Operator", "An operator's type, after any domain but ONNX's"),
+    Column("case", TEXT, "Case", "The operator's types, attributes and values"),
+    Column("cured_by", TEXT, "Cured by", "The rewrites that made it ok, as --rewrite takes them"),
+    Column("standard", FLAG, "", "Whether the operator is ONNX's, and not ONNX Runtime's own"),
+    Column("out_of_scope", TEXT, "Out of scope", "Why the shares of operators leave it out"),
+    Column("status_8_bits", TEXT, "8 bits", "The status of its plain case with 8-bit activations"),
+    Column("cured_by_8_bits", TEXT, "Cured in 8 bits by", "The rewrites that made that ok"),
+    Column("status_16_bits", TEXT, "16 bits", "The status with 16-bit activations"),
+    Column("cured_by_16_bits", TEXT, "Cured in 16 bits by", "The rewrites that made that ok"),
+    Column("cases", COUNT, "Other cases", "The operator's cases beside the plain one"),
+    Column("cases_ok", COUNT, "Ok", "Of those, the ones that are ok as they are"),
+    Column("cases_cured", COUNT, "Cured", "Of those, the ones that are ok after a rewrite"),
+    Column("faulty_cases", TEXT, "Cases that are not ok", "Each of the others, and why"),
 )  # fmt: skip
 
 

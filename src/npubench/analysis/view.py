@@ -14,6 +14,7 @@ from npubench.analysis import (
     best,
     details,
     next_step,
+    operator_support,
     parts,
     prediction,
     status,
@@ -226,6 +227,18 @@ class View:
         return rates.frame(
             self.study, self.all_cells[self.all_cells["has_token_rates"]], self.verdicts
         )
+
+    @cached_property
+    def operator_cases(self) -> pd.DataFrame:
+        return operator_support.cases(self.all_cells, self.study)
+
+    @cached_property
+    def operator_support(self) -> pd.DataFrame:
+        return operator_support.operators(self.operator_cases)
+
+    @property
+    def is_about_operators(self) -> bool:
+        return self.study.config["kind"] == "operators" and not self.operator_cases.empty
 
     @cached_property
     def parts(self) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from npubench.config import limits
 from npubench.errors import InputError, choose
-from npubench.models.workloads.catalog import WORKLOADS
+from npubench.models.workloads.catalog import OPERATOR, WORKLOADS
 from npubench.paths import names_function
+from npubench.planning.operators import Operators
+from npubench.planning.sweeps import Expanded
 from npubench.planning.user_function import FileNames, arguments, read_function
 from npubench.specs import UserFunction, Value, WorkloadSpec
 from npubench.store import keys
@@ -33,11 +35,14 @@ class Builtin:
     def parse(self, name: str, text: str) -> Value:
         return WORKLOADS[self.name].parse(name, text)
 
-    def spec(self, given: Mapping[str, Value]) -> WorkloadSpec:
+    def workloads(self, given: Mapping[str, Value]) -> Iterator[Expanded]:
         generator = WORKLOADS[self.name]
         params = generator.complete(given)
+        elements, repeats = generator.extent(params)
+        limit_size(elements)
+        limits.require(repeats, limits.MOST_REPEATS, "its graph has {} parts", SMALLER)
         digest = keys.graph_digest(self.name, generator.defaults | params)
-        return WorkloadSpec(name=self.name, params=params, digest=digest)
+        yield Expanded(WorkloadSpec(name=self.name, params=params, digest=digest))
 
 
 @dataclass(frozen=True)
@@ -59,17 +64,22 @@ class Own:
             message = f"{name} must be {_KINDS[kind]}, like its default, not '{text}'."
             raise InputError(message) from error
 
-    def spec(self, given: Mapping[str, Value]) -> WorkloadSpec:
+    def workloads(self, given: Mapping[str, Value]) -> Iterator[Expanded]:
+        """Its size has no limit, since that is not known until it is built."""
         function = self.function
         params = {name: _value(default) for name, default in self.defaults.items()} | dict(given)
         digest = keys.graph_digest(keys.fingerprint(function.name, function.source), params)
-        return WorkloadSpec(name=function.title, generator=function, params=params, digest=digest)
+        spec = WorkloadSpec(name=function.title, generator=function, params=params, digest=digest)
+        yield Expanded(spec)
 
 
-def find(text: str, beside: Path | None, names: FileNames | None = None) -> Builtin | Own:
+def find(
+    text: str, beside: Path | None, names: FileNames | None = None
+) -> Builtin | Operators | Own:
     """Raises InputError."""
     if not names_function(text):
-        return Builtin(choose("workload", text, WORKLOADS))
+        name = choose("workload", text, WORKLOADS)
+        return Operators() if name == OPERATOR else Builtin(name)
     function = read_function(text, beside, names)
     takes = arguments(function)
     by_place = takes.posonlyargs + takes.args
@@ -91,14 +101,6 @@ def find(text: str, beside: Path | None, names: FileNames | None = None) -> Buil
 
 def limit_size(elements: int) -> None:
     limits.require(elements, limits.MOST_ELEMENTS, "its largest tensor has {} elements", SMALLER)
-
-
-def require_modest(spec: WorkloadSpec) -> None:
-    """The size of a user's own is not known until it is built."""
-    if spec.generator is None:
-        elements, repeats = WORKLOADS[spec.name].extent(spec.params)
-        limit_size(elements)
-        limits.require(repeats, limits.MOST_REPEATS, "its graph has {} parts", SMALLER)
 
 
 def _value(given: Any) -> Value:

@@ -11,6 +11,7 @@ from npubench.config.document import Document, Key
 from npubench.config.schema import Config, SchemeEntry, Sweep, points
 from npubench.errors import choose
 from npubench.models.schemes.catalog import AUTO, SCHEMES, WORDS, require_possible, shown
+from npubench.models.workloads.catalog import OPERATOR
 from npubench.paths import names_function
 from npubench.planning.user_function import FileNames, read_transform
 from npubench.specs import Scheme
@@ -35,7 +36,8 @@ def schemes_of(
 ) -> list[Named]:
     """Raises InputError."""
     schemes: list[Named] = []
-    for text in sweep.schemes or ["as_is" if sweep.model else "fp32"]:
+    any_type = sweep.model or OPERATOR in map(str.lower, sweep.workload or ())
+    for text in sweep.schemes or ["as_is" if any_type else "fp32"]:
         if text in known or not names_function(text):
             schemes += known[choose("scheme", text, known)]
         else:

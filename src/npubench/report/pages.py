@@ -10,7 +10,7 @@ import jinja2
 from npubench.analysis.prose import scope
 from npubench.analysis.view import View
 from npubench.paths import RESULTS
-from npubench.report import markup, terminal
+from npubench.report import markup, operators, terminal
 from npubench.report.blocks import Picture
 from npubench.report.explorer import explorer
 from npubench.report.sections import sections
@@ -43,15 +43,18 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
         "kind": lambda block: type(block).__name__,
         "anchor": lambda title: "-".join(re.findall(r"\w+", title.lower())),
     }
+    title, outline, closing = scope.title, sections, terminal.closing
+    if view.is_about_operators:
+        title, outline, closing = operators.title, operators.sections, operators.closing
     words = {
-        "title": study.config["report"].get("title") or scope.title(view),
+        "title": study.config["report"].get("title") or title(view),
         "subtitle": f"The npubench study called {study.name}",
-        "sections": sections(view, [Picture(**entry) for entry in captions]),
+        "sections": outline(view, [Picture(**entry) for entry in captions]),
     }
     texts = {
         "report.html": templates.get_template("report.html.j2").render(words | explorer(view)),
         "report.md": templates.get_template("report.md.j2").render(words),
-        "summary.txt": terminal.closing(view, RESULTS / study.name),
+        "summary.txt": closing(view, RESULTS / study.name),
         "operators.txt": terminal.operators(view),
     }
     for name, text in texts.items():

@@ -33,6 +33,10 @@ Shown = Sequence[str | Column]
 
 STEP = ("step", "status", *LATENCY, "peak_pct", "estimate_ms", "snr_db")
 OPERATOR = ("op_type", "name", "shapes", "ran_on", titled("reason", "Why"))
+OPERATOR_CASE: Shown = (
+    *("operator", "case", "scheme", "device", "status", "cured_by"),
+    titled("reason", "Why"),
+)
 PART = ("part", "first_op", "last_op", "op_types", "macs_pct", "estimate_ms", "estimate_pct")
 _RATES = (
     *("decode_tokens_per_s", "decode_lo_tokens_per_s", "prefill_tokens_per_s"),
@@ -303,6 +307,19 @@ SHEETS = {
         lambda view: details.operators(view.all_checks),
         [*CHECK, *OPERATOR],
         newer=("root", "macs"),
+    ),
+    "operator_support": Sheet(
+        "Every operator",
+        lambda view: view.operator_support,
+        [
+            *("operator", "device", "status", "cured_by", "status_8_bits", "cured_by_8_bits"),
+            *("status_16_bits", "cured_by_16_bits", "cases", "cases_ok", "cases_cured"),
+        ],
+    ),
+    "operator_cases": Sheet(
+        "Every case of each operator",
+        lambda view: view.operator_cases.drop(columns=["role", "standard", "out_of_scope"]),
+        OPERATOR_CASE,
     ),
     "time_by_type": _of_profiles(CHECK_KEY, "type"),
     "time_by_shape": _of_profiles(CHECK_KEY, "type and shape"),

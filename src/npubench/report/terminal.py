@@ -11,6 +11,7 @@ from npubench.analysis.llm import rates
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose import advice, estimates, llm, outlook, scope, speed
 from npubench.analysis.prose.lessons import lessons
+from npubench.analysis.prose.point import Point
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
 from npubench.analysis.words import band, counted, missing, predicted
@@ -31,6 +32,13 @@ def closing(view: View, folder: Path) -> str:
     steps = [*advice.repairs(view), *advice.improvements(view)]
     if not steps or never_ran:
         steps += itertools.islice(advice.further_runs(view), 1)
+    notes = (f"Note: {note}" for note in _notes(view))
+    return closing_text(view, folder, tables, [*learned, *notes], steps)
+
+
+def closing_text(
+    view: View, folder: Path, tables: Iterable[Table], said: Iterable[str], steps: Iterable[Point]
+) -> str:
     counts = {"failed": 0} | view.all_cells["status"].value_counts().to_dict()
     tally = ", ".join(f"{n} {status}" for status, n in sorted(counts.items(), key=lambda p: -p[1]))
     ending = [
@@ -39,7 +47,7 @@ def closing(view: View, folder: Path) -> str:
     ]
     blocks = [
         render(tables),
-        paragraphs([*learned, *(f"Note: {note}" for note in _notes(view))]),
+        paragraphs(said),
         paragraphs(f"Next: {step.lead} {step.text}" for step in steps),
         "\n".join(ending),
     ]

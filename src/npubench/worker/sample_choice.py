@@ -31,6 +31,8 @@ def choose(job: PrepareJob, graph: Graph, draft: Draft, wanted: Mapping[str, Wan
     if not spec.inputs:
         if draft.exact:
             return Chosen(f"seed {spec.seed}", [Sample(draft.exact.draw(), {})])
+        if draft.samples:
+            return Chosen("the case's own values", [Sample(dict(f), {}) for f in draft.samples])
         rng = np.random.default_rng(spec.seed)
         draws = (seeded.samples(graph, rng) for _ in range(2 if spec.holds_out else 1))
         return Chosen(f"seed {spec.seed}", *([Sample(f, {}) for f in feeds] for feeds in draws))

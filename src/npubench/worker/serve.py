@@ -36,8 +36,13 @@ WARM_UP = {
     protocol.REPORTING: ("report.drafts:warm_up",),
     protocol.MEASURING: ("worker.timing", "backends.cpu.session"),
 }
-# Exit statuses of a fork. After a job that needed onnx-ir, the parent loads that for the next ones.
-_LAUNCHER_GONE, _DONE_WITH_IR = 75, 76
+# Exit statuses of a fork. After a job that needed one of these slow imports, the parent loads the
+# module of ours that goes with it, for the next jobs.
+_LAUNCHER_GONE = 75
+_DONE_WITH = {
+    76: ("onnx_ir", "worker.rewriting"),
+    77: ("onnx.backend.test", "models.workloads.operators.draft"),
+}
 
 
 def serve(mode: str) -> NoReturn:
@@ -63,12 +68,13 @@ def serve(mode: str) -> NoReturn:
             status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
             if status == _LAUNCHER_GONE:
                 os._exit(status)
-            channel.tell(protocol.EXIT, 0 if status == _DONE_WITH_IR else status)
-            if status == _DONE_WITH_IR:
-                pkgutil.resolve_name("npubench.worker.rewriting:rewritten")
+            channel.tell(protocol.EXIT, 0 if status in _DONE_WITH else status)
+            if status in _DONE_WITH:
+                pkgutil.resolve_name(f"npubench.{_DONE_WITH[status][1]}")
         # If memory runs out, the system is to end this process, and not the run or an editor.
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
+    inherited = set(sys.modules)
     pulse.listeners.append(lambda: channel.tell(protocol.ALIVE))
     channel.tell(protocol.READY, os.getpid())
     if line := channel.listen():
@@ -78,7 +84,8 @@ def serve(mode: str) -> NoReturn:
         # Windows unloads the libraries even now, and some drivers then crash or hang.
         channel.tell(protocol.DONE)
     # The record is written, and unloading the runtimes takes as long as a small job.
-    done = _DONE_WITH_IR if forks and "onnx_ir" in sys.modules else 0
+    imported = sys.modules.keys() - inherited if forks else set()
+    done = next((status for status, (slow, _) in _DONE_WITH.items() if slow in imported), 0)
     os._exit(done if line else _LAUNCHER_GONE)
 
 

@@ -66,6 +66,9 @@ class Progress:
                 self._line(f"{self._step(name)}{more}{age}")
 
     def done(self, name: str, failure: str = "") -> None:
+        # A study of operators looks for refusals, and its report lists them.
+        if self._plan.settings.kind == "operators":
+            failure = ""
         with self._up_to_date():
             self._began.pop(name, None)
             if kind := self._kinds.pop(name, None):

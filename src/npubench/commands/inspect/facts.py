@@ -47,8 +47,13 @@ def open_graph(
             )
         generator = generators.find(model, None)
         given = {choose("parameter", name, generator.parameters): v for name, v in sizes.items()}
-        spec = generator.spec({name: generator.parse(name, value) for name, value in given.items()})
-        generators.require_modest(spec)
+        point = {name: generator.parse(name, value) for name, value in given.items()}
+        workload, *others = generator.workloads(point)
+        if others:
+            raise InputError("inspect takes one model, so name one operator and one case.")
+        if workload.failure:
+            raise InputError(workload.failure.reason)
+        spec = workload.spec
         return spec, Graph(_own_model(spec) if spec.generator else load_draft(spec).model), []
 
     source = sources.only(sources.find_models(model, None), model)

@@ -6,7 +6,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from npubench.errors import InputError, choose, whole_number
-from npubench.specs import Value
+from npubench.specs import Value, WorkloadSpec
+
+# planning/operators.py knows its parameters.
+OPERATOR = "operator"
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,7 @@ WORKLOADS = {
         lambda p: (*_attention(p), *_product(1, p.batch * p.tokens, p.hidden, p.width)),
         multiples=(("width", "heads"),),
     ),
+    OPERATOR: Generator("the operator", "operators.draft:operator", {}, lambda p: [1 << 16]),
     **{
         name: Generator(
             title,
@@ -155,3 +159,12 @@ WORKLOADS = {
         for name, (title, module) in NETWORKS.items()
     },
 }
+
+
+def is_operator(spec: WorkloadSpec) -> bool:
+    return spec.file is None and spec.name == OPERATOR
+
+
+def unconverted_scheme(spec: WorkloadSpec) -> str:
+    """`fp32` takes only a float model, which a file or an operator's case need not be."""
+    return "as_is" if spec.file or is_operator(spec) else "fp32"

@@ -29,6 +29,8 @@ class Draft:
     # Writes the weights into a folder, and leaves `model` pointing at them.
     write_weights: Callable[[Path], None]
     exact: Exact | None = None
+    # The test inputs, where random ones would not do.
+    samples: tuple[Feed, ...] = ()
     demands: tuple[str, ...] = ()
     # For each input, the axes along which a user's samples may be cut or padded to fit.
     open_axes: Mapping[str, Collection[int]] = field(default_factory=dict)

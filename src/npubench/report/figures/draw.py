@@ -16,6 +16,7 @@ from npubench.report.figures import (
     frontier,
     ladder,
     llm,
+    operators,
     own,
     parts,
     predictions,
@@ -115,10 +116,13 @@ def _wanted(view: View) -> Iterator[tuple[str, str, Draw]]:
         taken.add(name := next(name for name in names if name not in taken))
         return name
 
-    for rank, sweep in enumerate(view.sweeps):
-        name = free(f"throughput {sweep.name if rank else ''}")
-        yield name, "throughput", functools.partial(speed.throughput, sweep=sweep)
-    yield from ((name, name, draw) for name, draw in FIGURES.items())
+    if view.is_about_operators:
+        yield free("operators"), "operators", operators.operators
+    else:
+        for rank, sweep in enumerate(view.sweeps):
+            name = free(f"throughput {sweep.name if rank else ''}")
+            yield name, "throughput", functools.partial(speed.throughput, sweep=sweep)
+        yield from ((name, name, draw) for name, draw in FIGURES.items())
     for asked in view.study.config["report"].get("figures", ()):
         name = free(asked.get("name") or f"{asked['y']} by {asked['x']}")
         yield name, "own", functools.partial(own.own, asked=asked)

@@ -1,0 +1,128 @@
+"""Which operators a device takes: the cells of the workload `operator`, by case and by operator."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench import gate
+from npubench.analysis import attempts, next_step, status
+from npubench.analysis.columns import CELL_KEY
+from npubench.analysis.details import Row, expanded, frame_of
+from npubench.analysis.wording import catalog as wording
+from npubench.finding import Finding
+from npubench.grouping import grouped
+from npubench.models.schemes.catalog import INTEGERS, bits, quantizes, scheme_of
+from npubench.models.workloads.catalog import is_operator
+from npubench.models.workloads.operators.table import PLAIN, operator_of
+from npubench.store.results import Result, Study
+
+# What a case stands for in its operator's row. Any other case has the role OTHER.
+IN_FLOAT, OTHER = "plain", "other"
+IN_BITS = {8: "8_bits", 16: "16_bits"}
+_OF_CASES = ("status", "cured_by", "evidence", "precision", "snr_db", "reason", "next_step")
+_OF_OPERATORS = (
+    *("operator", "device", "status", "cured_by", "evidence", "reason", "standard", "out_of_scope"),
+    *(f"{name}_{role}" for role in IN_BITS.values() for name in ("status", "cured_by")),
+    *("cases", "cases_ok", "cases_cured", "faulty_cases"),
+)
+
+
+def cases(cells: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """With the columns `role`, `standard` and `out_of_scope`, which are not published here."""
+
+    def rows(result: Result) -> Iterator[Row]:
+        if is_operator(spec := result.cell.workload):
+            operator = operator_of(str(spec.params["op"]))
+            failure = result.workload.failure
+            why = failure.finding if failure and failure.finding else Finding("")
+            scope = operator.out_of_scope or (why.kind if why.topic == "scope" else "")
+            yield {
+                "operator": operator.name,
+                "case": spec.params["case"],
+                "cured_by": _curing_rewrites(result, study),
+                "reason": _what_is_wrong(result, study) or None,
+                "next_step": None if scope else next_step.words(result, study) or None,
+                "role": _role(result),
+                "standard": operator.standard,
+                "out_of_scope": wording.detail(Finding(scope)) if scope else None,
+            }
+
+    names = ["operator", "case", *CELL_KEY, *_OF_CASES, "role", "standard", "out_of_scope"]
+    # A device's modes and scenarios share one answer.
+    return expanded(cells.drop_duplicates(["label", "scheme", "device"]), rows, names)
+
+
+def operators(every_case: pd.DataFrame) -> pd.DataFrame:
+    """One row for each operator on each device."""
+    groups = grouped(every_case.to_dict("records"), lambda row: (row["device"], row["operator"]))
+    return frame_of(list(map(_operator_row, groups)), _OF_OPERATORS)
+
+
+def _operator_row(own: list[Row]) -> Row:
+    # Of several schemes or rewrites in one role, the study's first stands for it.
+    by_role = {row["role"]: row for row in reversed(own)}
+    plain = by_role.get(IN_FLOAT)
+    row = plain or {name: own[0][name] for name in ("operator", "device", "standard")}
+    for role in (role for role in IN_BITS.values() if role in by_role):
+        row = row | {f"{name}_{role}": by_role[role][name] for name in ("status", "cured_by")}
+    others = [case for case in own if case["role"] == OTHER]
+    faults = (
+        f"{case['case']}: {case['reason']}"
+        + (f" {case['cured_by']} cures it." if case["cured_by"] else "")
+        for case in others
+        if case["status"] != "ok"
+    )
+    return row | {
+        "cases": len(others),
+        "cases_ok": sum(case["status"] == "ok" for case in others),
+        "cases_cured": sum(bool(case["cured_by"]) for case in others),
+        "faulty_cases": " ".join(faults) or None,
+    }
+
+
+def _role(result: Result) -> str:
+    scheme = scheme_of(result.cell)
+    if result.cell.workload.params["case"] != PLAIN:
+        return OTHER
+    if scheme.activations in INTEGERS:
+        return IN_BITS[bits(scheme.activations)]
+    return OTHER if quantizes(scheme) else IN_FLOAT
+
+
+def _curing_rewrites(result: Result, study: Study) -> str | None:
+    """As `--rewrite` takes them. The advised cure may be a scheme, which doesn't count here."""
+    tried = [next_step.cure_of(result, study), *(result.advice.attempts if result.advice else ())]
+    for attempt in filter(None, tried):
+        change = next_step.as_keys(attempt.remedies)
+        if attempt.cures and attempt.status == "ok" and change.keys() == {"rewrites"}:
+            return "+".join([*result.cell.workload.rewrites, change["rewrites"]])
+    return None
+
+
+def _what_is_wrong(result: Result, study: Study) -> str:
+    """Without the advice, and without the name of a graph's only node."""
+    if not (faults := attempts.faults_of(result, study)):
+        unchecked = status.why_unchecked(result, study.gate)
+        return "No answer could be compared." if unchecked else ""
+    if status.failure_of(result):
+        return wording.details(faults)
+    sentences = [wording.details(gate.shortfalls(result, study.gate))]
+    for fault in faults:
+        if fault.topic in ("fallback", "unused"):
+            refusals = (refusal for refused in fault.causes for refusal in refused.causes)
+            sentences += (f"{wording.detail(refusal)}." for refusal in refusals)
+        else:
+            sentences.append(wording.detail(fault))
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def outcomes(every_case: pd.DataFrame) -> pd.DataFrame:
+    """The cases that count, each with its `group` and its `outcome`: a status, or `cured`."""
+    counted = every_case[every_case["out_of_scope"].isna()]
+    firsts = counted[counted["role"] != OTHER].drop_duplicates(["device", "operator", "role"])
+    rows = pd.concat([firsts, counted[counted["role"] == OTHER]])
+    is_runtimes = (rows["role"] == IN_FLOAT) & ~rows["standard"].astype(bool)
+    return rows.assign(
+        group=rows["role"].mask(is_runtimes, "runtime"),
+        outcome=rows["status"].mask(rows["cured_by"].notna(), "cured"),
+    )

@@ -1,0 +1,83 @@
+"""What a study of operators found, in a few sentences."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from npubench.analysis.operator_support import IN_BITS, IN_FLOAT, OTHER, outcomes
+from npubench.analysis.prose.point import Point
+from npubench.analysis.view import View
+from npubench.analysis.wording.accuracy import of_gate
+from npubench.analysis.words import counted, listing
+
+# The groups of `outcomes`, in the order in which they are shown.
+GROUPS = {
+    IN_FLOAT: "standard operators",
+    "runtime": "operators of ONNX Runtime's own",
+    **{role: f"operators in {width} bits" for width, role in IN_BITS.items()},
+    OTHER: "cases with other types, attributes or values",
+}
+SCOPE = (
+    "An operator counts if ONNX Runtime's CPU runs it on tensors, its output has a fixed shape, "
+    "and it is not random. Its status is that of its plain case: alone in a small graph, in float "
+    "or in its natural type. In a larger graph a compiler may fuse it, and decide otherwise."
+)
+
+
+def method(view: View) -> str:
+    return (
+        "Most cases are the onnx package's own tests, in the newest opset in which ONNX Runtime's "
+        "CPU gives the expected answer. Weights, axes and shapes are constants. Each case runs on "
+        "the test's own values, and on more that are drawn from their range. It is ok if no "
+        f"operator is left on the CPU, and its answers reach {of_gate(view.study.gate)} against "
+        "those of ONNX Runtime's CPU."
+    )
+
+
+def place(view: View, rows: pd.DataFrame) -> str:
+    """The rows are of one device."""
+    name = rows["device"].iloc[0]
+    return view.names.device(name, "the" if view.devices[name].target.silicon else "the emulated")
+
+
+def share(rows: pd.DataFrame, group: str) -> str:
+    as_is, cured = (int(rows["outcome"].eq(outcome).sum()) for outcome in ("ok", "cured"))
+    # Rounded down, so that 89.6% doesn't pass for 90%.
+    text = f"{as_is + cured} of {len(rows)} {GROUPS[group]} are ok"
+    text += f" ({100 * (as_is + cured) // len(rows)}%)"
+    return f"{text}: {as_is} as they are, and {cured} after a rewrite" if cured else text
+
+
+def groups(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    return ((name, own) for name in GROUPS if len(own := rows[rows["group"] == name]))
+
+
+def learned(view: View) -> Iterator[Point]:
+    for _, rows in outcomes(view.operator_cases).groupby("device", sort=False):
+        opening = f"On {place(view, rows)}, "
+        for name, own in groups(rows):
+            yield Point(f"{opening}{share(own, name)}.")
+            opening = ""
+        if len(wrong := rows[(rows["status"] == "inaccurate") & (rows["role"] == IN_FLOAT)]):
+            names = listing(wrong["operator"], 12)
+            yield Point(f"These run there without an error, and give a wrong answer: {names}.")
+    support = view.operator_support.dropna(subset="out_of_scope").drop_duplicates("operator")
+    if len(support):
+        reasons = support["out_of_scope"].value_counts().items()
+        text = " ".join(f"{str(why).removesuffix('.')} ({count})." for why, count in reasons)
+        yield Point(f"The shares leave out {counted(len(support), 'operator')}. {text}")
+
+
+def next_steps(view: View) -> Iterator[Point]:
+    rows = outcomes(view.operator_cases)
+    if "advice" not in view.study.config and not rows["outcome"].eq("ok").all():
+        yield Point("No rewrite was tried.", "`advice: true` in the study tries them.")
+    for row in rows[rows["outcome"] != "ok"].head(1).itertuples():
+        command = f"npubench bench operator --dim op={row.operator} --dim case={row.case}"
+        yield Point("Look at one case alone.", f"For example: `{command}`.")
+
+
+def uncured(view: View) -> pd.DataFrame:
+    """The operators that count, and whose plain case is not ok with any rewrite."""
+    rows = view.operator_support.dropna(subset="status")
+    return rows[(rows["status"] != "ok") & rows["cured_by"].isna() & rows["out_of_scope"].isna()]

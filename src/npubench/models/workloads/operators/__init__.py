@@ -1,0 +1,1 @@
+"""The workload `operator`: one operator alone, in one of its cases."""
