@@ -143,7 +143,10 @@ def test_yaml_anchors_share_settings():
 def test_every_ready_study_plans(name):
     plan = plan_document(read_document(ready_studies()[name]))
     assert plan.name == name
-    assert {entry.refusal for entry in plan.cells} == {None}
+    refusals = (entry.refusal for entry in plan.cells if entry.refusal)
+    assert {refusal.finding and refusal.finding.kind for refusal in refusals} <= {
+        "scope.no_tensors"
+    }
 
 
 def keys(*arguments, **more):

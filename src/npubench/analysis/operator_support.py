@@ -20,9 +20,10 @@ from npubench.store.results import Result, Study
 IN_FLOAT, OTHER = "plain", "other"
 IN_BITS = {8: "8_bits", 16: "16_bits"}
 _OF_CASES = ("status", "cured_by", "evidence", "precision", "snr_db", "reason", "next_step")
+OF_QUANTIZED = ("status", "cured_by", "precision")
 _OF_OPERATORS = (
     *("operator", "device", "status", "cured_by", "evidence", "reason", "standard", "out_of_scope"),
-    *(f"{name}_{role}" for role in IN_BITS.values() for name in ("status", "cured_by")),
+    *(f"{name}_{role}" for role in IN_BITS.values() for name in OF_QUANTIZED),
     *("cases", "cases_ok", "cases_cured", "faulty_cases"),
 )
 
@@ -33,9 +34,8 @@ def cases(cells: pd.DataFrame, study: Study) -> pd.DataFrame:
     def rows(result: Result) -> Iterator[Row]:
         if is_operator(spec := result.cell.workload):
             operator = operator_of(str(spec.params["op"]))
-            failure = result.workload.failure
-            why = failure.finding if failure and failure.finding else Finding("")
-            scope = operator.out_of_scope or (why.kind if why.topic == "scope" else "")
+            why = result.workload.failure and result.workload.failure.finding
+            scope = operator.out_of_scope or (why.kind if why and why.topic == "scope" else "")
             yield {
                 "operator": operator.name,
                 "case": spec.params["case"],
@@ -64,7 +64,7 @@ def _operator_row(own: list[Row]) -> Row:
     plain = by_role.get(IN_FLOAT)
     row = plain or {name: own[0][name] for name in ("operator", "device", "standard")}
     for role in (role for role in IN_BITS.values() if role in by_role):
-        row = row | {f"{name}_{role}": by_role[role][name] for name in ("status", "cured_by")}
+        row = row | {f"{name}_{role}": by_role[role][name] for name in OF_QUANTIZED}
     others = [case for case in own if case["role"] == OTHER]
     faults = (
         f"{case['case']}: {case['reason']}"
@@ -100,7 +100,7 @@ def _curing_rewrites(result: Result, study: Study) -> str | None:
 
 
 def _what_is_wrong(result: Result, study: Study) -> str:
-    """Without the advice, and without the name of a graph's only node."""
+    """Shorter than a cell's `reason`: with no advice, and no count of the operators."""
     if not (faults := attempts.faults_of(result, study)):
         unchecked = status.why_unchecked(result, study.gate)
         return "No answer could be compared." if unchecked else ""
@@ -110,19 +110,33 @@ def _what_is_wrong(result: Result, study: Study) -> str:
     for fault in faults:
         if fault.topic in ("fallback", "unused"):
             refusals = (refusal for refused in fault.causes for refusal in refused.causes)
-            sentences += (f"{wording.detail(refusal)}." for refusal in refusals)
+            # Some are the runtime's own words, which end as it pleases.
+            said = [f"{wording.detail(refusal).rstrip('.!')}." for refusal in refusals]
+            sentences += said or [wording.detail(fault)]
         else:
             sentences.append(wording.detail(fault))
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
+def counts(rows: pd.DataFrame) -> pd.Series:
+    """Whether each case or operator says anything about its device."""
+    return rows["out_of_scope"].isna() & rows["status"].notna() & (rows["status"] != "unavailable")
+
+
 def outcomes(every_case: pd.DataFrame) -> pd.DataFrame:
-    """The cases that count, each with its `group` and its `outcome`: a status, or `cured`."""
-    counted = every_case[every_case["out_of_scope"].isna()]
+    """The cases that count, with a `group` and an `outcome`: a status, `cured` or `in_float`."""
+    counted = every_case[counts(every_case)]
     firsts = counted[counted["role"] != OTHER].drop_duplicates(["device", "operator", "role"])
     rows = pd.concat([firsts, counted[counted["role"] == OTHER]])
     is_runtimes = (rows["role"] == IN_FLOAT) & ~rows["standard"].astype(bool)
+    in_float = rows["role"].isin(IN_BITS.values()) & rows["precision"].map(has_floats).astype(bool)
+    outcome = rows["status"].mask(in_float & (rows["status"] == "ok"), "in_float")
     return rows.assign(
         group=rows["role"].mask(is_runtimes, "runtime"),
-        outcome=rows["status"].mask(rows["cured_by"].notna(), "cured"),
+        outcome=outcome.mask(rows["cured_by"].notna(), "cured"),
     )
+
+
+def has_floats(precision: object) -> bool:
+    """A device may take a quantized operator, and convert its operands back to floats."""
+    return "fp" in str(precision)

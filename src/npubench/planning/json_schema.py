@@ -42,7 +42,8 @@ def schema() -> dict[str, Any]:
     # A file with no sweeps of its own overrides config.yaml.
     del strict["required"]
     root = _lenient(strict)
-    root["properties"]["energy"]["anyOf"].append(_SWITCH)
+    for name in ("energy", "parts", "advice"):
+        root["properties"][name]["anyOf"].append(_SWITCH)
     return head | root | {"$defs": sections}
 
 

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from npubench.errors import InputError, choose
 from npubench.finding import Finding
 from npubench.models.workloads.catalog import OPERATOR
-from npubench.models.workloads.operators.table import PLAIN, listed, operator_of
+from npubench.models.workloads.operators.table import NO_TENSORS, PLAIN, listed, operator_of
 from npubench.planning.sweeps import Expanded
 from npubench.specs import Value, WorkloadSpec
 from npubench.store import keys
@@ -40,17 +40,16 @@ class Operators:
         if op == FLOAT:
             operators = [own for own in operators if own.floats and not own.out_of_scope]
         for operator in operators:
-            # No step could do anything with these, so none is run.
-            why = Finding(operator.out_of_scope)
-            refusal = Failure(
-                "unsupported", f"{operator.name} takes or gives no tensors.", finding=why
-            )
+            refusal = None
+            if operator.out_of_scope == NO_TENSORS:
+                reason = f"{operator.name} takes or gives no tensors of numbers."
+                refusal = Failure("unsupported", reason, finding=Finding(NO_TENSORS))
             for name in operator.case_names if case == ALL else [case]:
                 params: dict[str, Value] = {"op": operator.name, "case": name}
                 source = keys.fingerprint(_REVISION, astuple(operator.case(name)))
                 digest = keys.graph_digest(source, params)
                 spec = WorkloadSpec(name=OPERATOR, params=params, digest=digest)
-                yield Expanded(spec, refusal if why.kind == "scope.no_tensors" else None)
+                yield Expanded(spec, refusal)
 
 
 @functools.cache

@@ -6,18 +6,18 @@ from pathlib import Path
 import pandas as pd
 
 from npubench.analysis.columns import TEXT, Column, titled
-from npubench.analysis.operator_support import IN_BITS, OTHER
+from npubench.analysis.operator_support import IN_BITS, IN_FLOAT, OTHER, counts
 from npubench.analysis.prose import operators as prose
 from npubench.analysis.prose import scope
 from npubench.analysis.view import View
 from npubench.analysis.words import listing
 from npubench.report import method, terminal
 from npubench.report.blocks import Block, Items, Paragraph, Picture, Table, table
-from npubench.report.tables import OPERATOR_CASE, SHEETS, Shown
+from npubench.report.tables import SHEETS, Shown
 
 _NAMES = Column("names", TEXT, "Operators", "The operators that have this in common")
 _WHY = titled("reason", "Why")
-_MOST_ROWS, _MOST_TERMINAL_ROWS = 1000, 12
+_MOST_UNFOLDED_ROWS, _MOST_TERMINAL_ROWS = 50, 12
 
 
 def title(view: View) -> str:
@@ -25,51 +25,61 @@ def title(view: View) -> str:
 
 
 def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
-    support, cases = view.operator_support, view.operator_cases
-    faulty = cases[(cases["status"] != "ok") & cases["out_of_scope"].isna()]
-
-    def listed(heading: str, rows: pd.DataFrame, columns: Shown, *, folded: bool) -> list[Table]:
-        return table(heading, rows, _varied(view, columns), most=_MOST_ROWS, folded=folded)
-
-    cured = _together(support.dropna(subset="cured_by"), ["device", "cured_by"])
-    left_out = _together(support.drop_duplicates("operator"), ["out_of_scope"])
-    uncured = ["operator", "device", "status", _WHY]
-    other = faulty[faulty["role"] == OTHER]
-    quantized = faulty[faulty["role"].isin(IN_BITS.values())]
-    content: dict[str, list[Block]] = {
+    return {
         "What was learned": [
             Paragraph(" ".join(scope.measured(view))),
             Items(list(prose.learned(view)), numbered=True),
             *pictures,
         ],
         "Which operators need work?": [
-            *listed("Not ok with any rewrite", prose.uncured(view), uncured, folded=False),
-            *listed("Ok after a rewrite", cured, ["device", "cured_by", _NAMES], folded=False),
-            *listed("Other cases that are not ok", other, OPERATOR_CASE, folded=True),
-            *listed("Not ok in 8 or 16 bits", quantized, OPERATOR_CASE, folded=True),
-            *listed("Every operator", support, SHEETS["operator_support"].shown, folded=True),
+            *tables(view),
             *(Paragraph(step.text, step.lead) for step in prose.next_steps(view)),
         ],
-        "Which operators count?": [
-            Paragraph(prose.SCOPE),
-            *listed(
-                "Out of scope", left_out, [titled("out_of_scope", "Why"), _NAMES], folded=False
-            ),
-        ],
-        "Method": [Paragraph(prose.method(view)), *method.schemes(view)],
+        "Method": [Paragraph(prose.SCOPE), Paragraph(prose.method(view)), *method.schemes(view)],
         "Machine and versions": method.machines(view),
         "Reproducing it": method.reproduction(view),
     }
-    return {heading: blocks for heading, blocks in content.items() if blocks}
+
+
+def tables(view: View) -> list[Table]:
+    """docs/operators.md has these too."""
+    support, cases = view.operator_support, view.operator_cases
+    faulty = cases[counts(cases) & (cases["status"] != "ok")]
+    # Most operators that are refused in float are refused in any scheme.
+    alike = faulty.groupby(["device", "operator", "cured_by", "reason"], dropna=False).ngroup()
+    repeated = alike.isin(alike[faulty["role"] == IN_FLOAT])
+    quantized = faulty[faulty["role"].isin(IN_BITS.values()) & ~repeated]
+    cured = _together(support.dropna(subset="cured_by"), ["device", "cured_by"])
+    left_out = _together(prose.left_out(view), ["out_of_scope"])
+
+    def listed(heading: str, rows: pd.DataFrame, *columns: str | Column) -> list[Table]:
+        folded = len(rows) > _MOST_UNFOLDED_ROWS
+        return table(heading, rows, _varied(view, columns), most=len(rows), folded=folded)
+
+    outcome = ("device", "status", "cured_by", _WHY)
+    return [
+        *listed("Not ok with any rewrite", prose.uncured(view), "operator", *outcome),
+        *listed("Ok after a rewrite", cured, "device", "cured_by", _NAMES),
+        *listed("Faults that appear in 8 or 16 bits", quantized, "operator", "scheme", *outcome),
+        *listed(
+            "Other cases that are not ok",
+            faulty[faulty["role"] == OTHER],
+            "operator",
+            "case",
+            *outcome,
+        ),
+        *listed("Out of scope", left_out, titled("out_of_scope", "Why"), _NAMES),
+        *listed("Every operator", support, *SHEETS["operator_support"].shown),
+    ]
 
 
 def closing(view: View, folder: Path) -> str:
     rows = _together(prose.uncured(view), ["device", "status"])
     columns = _varied(view, ["device", "status", _NAMES])
-    tables = table("Not ok with any rewrite", rows, columns, most=_MOST_TERMINAL_ROWS)
+    shown = table("Not ok with any rewrite", rows, columns, most=_MOST_TERMINAL_ROWS)
     said = [" ".join(scope.measured(view)), *(f"- {point.lead}" for point in prose.learned(view))]
     said.append(f"{(folder / 'tables/operator_support.csv').as_posix()} has the reasons.")
-    return terminal.closing_text(view, folder, tables, said, prose.next_steps(view))
+    return terminal.closing_text(view, folder, shown, said, prose.next_steps(view))
 
 
 def _together(rows: pd.DataFrame, alike: list[str]) -> pd.DataFrame:

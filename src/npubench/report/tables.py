@@ -23,6 +23,7 @@ from npubench.analysis.columns import (
     titled,
 )
 from npubench.analysis.llm import rates
+from npubench.analysis.operator_support import IN_BITS, OF_QUANTIZED, has_floats
 from npubench.analysis.reasons import cause_of
 from npubench.analysis.view import View
 from npubench.analysis.words import text
@@ -33,10 +34,6 @@ Shown = Sequence[str | Column]
 
 STEP = ("step", "status", *LATENCY, "peak_pct", "estimate_ms", "snr_db")
 OPERATOR = ("op_type", "name", "shapes", "ran_on", titled("reason", "Why"))
-OPERATOR_CASE: Shown = (
-    *("operator", "case", "scheme", "device", "status", "cured_by"),
-    titled("reason", "Why"),
-)
 PART = ("part", "first_op", "last_op", "op_types", "macs_pct", "estimate_ms", "estimate_pct")
 _RATES = (
     *("decode_tokens_per_s", "decode_lo_tokens_per_s", "prefill_tokens_per_s"),
@@ -137,6 +134,21 @@ def _set_up(title: str, *names: str) -> Column:
         return ", ".join(filter(None, (text(getattr(row, name)) for name in names)))
 
     return Column(names[0], TEXT, title, "The fastest scheme and mode within the error gate", cell)
+
+
+def _when_quantized(role: str) -> Column:
+    def cell(row: Any) -> str:
+        status, cure, used = (text(getattr(row, f"{name}_{role}")) for name in OF_QUANTIZED)
+        if cure:
+            return f"ok after {cure}"
+        return f"ok in {used}" if status == "ok" and has_floats(used) else status
+
+    return replace(COLUMNS[f"status_{role}"], row_format=cell)
+
+
+def _other_cases(row: Any) -> str:
+    cured = f", {row.cases_cured} cured" if row.cases_cured else ""
+    return f"{row.cases_ok} of {row.cases} ok{cured}" if row.cases else ""
 
 
 SHEETS = {
@@ -312,14 +324,15 @@ SHEETS = {
         "Every operator",
         lambda view: view.operator_support,
         [
-            *("operator", "device", "status", "cured_by", "status_8_bits", "cured_by_8_bits"),
-            *("status_16_bits", "cured_by_16_bits", "cases", "cases_ok", "cases_cured"),
+            *("operator", "device", "status", "cured_by"),
+            *map(_when_quantized, IN_BITS.values()),
+            replace(COLUMNS["cases"], quantity=TEXT, row_format=_other_cases),
         ],
     ),
     "operator_cases": Sheet(
         "Every case of each operator",
         lambda view: view.operator_cases.drop(columns=["role", "standard", "out_of_scope"]),
-        OPERATOR_CASE,
+        ["operator", "case", "scheme", "device", "status", "cured_by", titled("reason", "Why")],
     ),
     "time_by_type": _of_profiles(CHECK_KEY, "type"),
     "time_by_shape": _of_profiles(CHECK_KEY, "type and shape"),

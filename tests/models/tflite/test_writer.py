@@ -186,7 +186,7 @@ def test_a_transposed_conv_takes_no_more_operators_than_it_needs(name, scheme, o
 
 def test_the_cases_cover_the_writer_and_the_writer_the_workloads():
     assert {node.op_type for name in CASES for node in case(name).graph.node} == set(FORMS)
-    for name in WORKLOADS:
+    for name in WORKLOADS.keys() - {"operator"}:
         nodes = load_draft(WorkloadSpec(name=name)).model.graph.node
         assert {node.op_type for node in nodes} <= set(FORMS)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from npubench.analysis.operator_support import IN_BITS, IN_FLOAT, OTHER, outcomes
+from npubench.analysis.operator_support import IN_BITS, IN_FLOAT, OTHER, counts, outcomes
 from npubench.analysis.prose.point import Point
 from npubench.analysis.view import View
 from npubench.analysis.wording.accuracy import of_gate
@@ -17,6 +17,7 @@ GROUPS = {
     **{role: f"operators in {width} bits" for width, role in IN_BITS.items()},
     OTHER: "cases with other types, attributes or values",
 }
+_WAYS_TO_BE_OK = {"ok": "as they are", "in_float": "in floats", "cured": "after a rewrite"}
 SCOPE = (
     "An operator counts if ONNX Runtime's CPU runs it on tensors, its output has a fixed shape, "
     "and it is not random. Its status is that of its plain case: alone in a small graph, in float "
@@ -36,16 +37,19 @@ def method(view: View) -> str:
 
 def place(view: View, rows: pd.DataFrame) -> str:
     """The rows are of one device."""
-    name = rows["device"].iloc[0]
-    return view.names.device(name, "the" if view.devices[name].target.silicon else "the emulated")
+    if view.devices[name := rows["device"].iloc[0]].target.silicon:
+        return view.names.device(name)
+    is_emulated = rows["evidence"].eq("emulated").any()
+    return view.names.device(name, "the emulated" if is_emulated else "a stand-in for the")
 
 
 def share(rows: pd.DataFrame, group: str) -> str:
-    as_is, cured = (int(rows["outcome"].eq(outcome).sum()) for outcome in ("ok", "cured"))
+    by_way = {way: rows["outcome"].eq(outcome).sum() for outcome, way in _WAYS_TO_BE_OK.items()}
     # Rounded down, so that 89.6% doesn't pass for 90%.
-    text = f"{as_is + cured} of {len(rows)} {GROUPS[group]} are ok"
-    text += f" ({100 * (as_is + cured) // len(rows)}%)"
-    return f"{text}: {as_is} as they are, and {cured} after a rewrite" if cured else text
+    share_pct = 100 * (ok := sum(by_way.values())) // len(rows)
+    text = f"{ok} of {len(rows)} {GROUPS[group]} are ok ({share_pct}%)"
+    ways = listing(f"{count} {way}" for way, count in by_way.items() if count)
+    return text if rows["outcome"].eq("ok").sum() == ok else f"{text}: {ways}"
 
 
 def groups(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -60,9 +64,11 @@ def learned(view: View) -> Iterator[Point]:
             opening = ""
         if len(wrong := rows[(rows["status"] == "inaccurate") & (rows["role"] == IN_FLOAT)]):
             names = listing(wrong["operator"], 12)
-            yield Point(f"These run there without an error, and give a wrong answer: {names}.")
-    support = view.operator_support.dropna(subset="out_of_scope").drop_duplicates("operator")
-    if len(support):
+            yield Point(f"A wrong answer, with no error message, comes from {names}.")
+    absent = view.operator_cases[view.operator_cases["status"] == "unavailable"]
+    for row in absent.drop_duplicates("device").itertuples():
+        yield Point(f"The device {row.device} is unavailable. {row.reason}")
+    if len(support := left_out(view)):
         reasons = support["out_of_scope"].value_counts().items()
         text = " ".join(f"{str(why).removesuffix('.')} ({count})." for why, count in reasons)
         yield Point(f"The shares leave out {counted(len(support), 'operator')}. {text}")
@@ -70,14 +76,18 @@ def learned(view: View) -> Iterator[Point]:
 
 def next_steps(view: View) -> Iterator[Point]:
     rows = outcomes(view.operator_cases)
-    if "advice" not in view.study.config and not rows["outcome"].eq("ok").all():
+    if "advice" not in view.study.config and not rows["status"].eq("ok").all():
         yield Point("No rewrite was tried.", "`advice: true` in the study tries them.")
-    for row in rows[rows["outcome"] != "ok"].head(1).itertuples():
+    for row in rows[(rows["status"] != "ok") & (rows["scheme"] == "as_is")].head(1).itertuples():
         command = f"npubench bench operator --dim op={row.operator} --dim case={row.case}"
         yield Point("Look at one case alone.", f"For example: `{command}`.")
 
 
 def uncured(view: View) -> pd.DataFrame:
     """The operators that count, and whose plain case is not ok with any rewrite."""
-    rows = view.operator_support.dropna(subset="status")
-    return rows[(rows["status"] != "ok") & rows["cured_by"].isna() & rows["out_of_scope"].isna()]
+    rows = view.operator_support
+    return rows[counts(rows) & (rows["status"] != "ok") & rows["cured_by"].isna()]
+
+
+def left_out(view: View) -> pd.DataFrame:
+    return view.operator_support.dropna(subset="out_of_scope").drop_duplicates("operator")

@@ -20,7 +20,7 @@ USUAL_AIM = 1.5
 @dataclass(frozen=True)
 class Change:
     cell: str
-    # status, evidence, speed, estimate, accuracy, placement or precision
+    # status, cure, evidence, speed, estimate, accuracy, placement or precision
     aspect: str
     before: str
     after: str
@@ -85,6 +85,7 @@ def compare(
     changes: list[Change] = []
     for old, new in pairs:
         changes += _standing(old, new)
+        changes += _cure(old, new)
         changes += _speed(old, new, tolerance_pct, aim, timed, same_machine)
         changes += _estimate(old, new, tolerance_pct)
         changes += _accuracy(old, new, tolerance_db)
@@ -128,6 +129,13 @@ def _standing(old: Published, new: Published) -> Iterator[Change]:
         if was and now and was != now:
             lost = aspect == "evidence" and was == "measured"
             yield _change(new, aspect, was, now, lost or None)
+
+
+def _cure(old: Published, new: Published) -> Iterator[Change]:
+    """A cell that is ok on either side needed no cure there, and its status tells the change."""
+    if old.cured_by != new.cured_by and "ok" not in (old.row["status"], new.row["status"]):
+        worse = None if old.cured_by and new.cured_by else bool(old.cured_by)
+        yield _change(new, "cure", old.cured_by or "none", new.cured_by or "none", worse)
 
 
 def _share_rounds(old: Published, new: Published) -> bool:

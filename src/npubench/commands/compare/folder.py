@@ -39,6 +39,8 @@ class Published:
     too_fast: bool
     # Empty if the row names no machine.
     processor: object
+    # For a case of an operator: the rewrites that make it ok.
+    cured_by: str = ""
 
     @property
     def name(self) -> str:
@@ -84,6 +86,7 @@ def read_folder(path: Path) -> Folder:
     rows = [row for row in rows if row["evidence"] != "imported"]
     rounds = _rounds(path / "tables")
     too_fast = _too_fast(path / "tables" / "findings.csv")
+    cures = _cures(path / "tables" / "operator_cases.csv")
     manifest = _manifest(path / "manifest.json")
     machines = dict(flattened(manifest.get("machines")))
     keys = [_identity(row) for row in rows]
@@ -97,7 +100,8 @@ def read_folder(path: Path) -> Folder:
         doubted = _set_up(row) in too_fast or (_number(row, "peak_pct") or 0) > 100
         machine = row.get("machine", "")
         processor = machines.get(f"{machine}.processor", machine)
-        cells[key] = Published(row, rounds.get(_naming(row), ()), doubted, processor)
+        cure = cures.get(_set_up(row), "")
+        cells[key] = Published(row, rounds.get(_naming(row), ()), doubted, processor, cure)
     return Folder(manifest, cells)
 
 
@@ -121,6 +125,11 @@ def _naming(row: Row) -> tuple[str, ...]:
 def _too_fast(findings: Path) -> set[tuple[str, ...]]:
     rows = _rows(findings, ()) if findings.is_file() else []
     return {_set_up(row) for row in rows if row.get("kind") == "too_fast"}
+
+
+def _cures(cases: Path) -> dict[tuple[str, ...], str]:
+    rows = _rows(cases, ()) if cases.is_file() else []
+    return {_set_up(row): row.get("cured_by", "") for row in rows}
 
 
 def _identity(row: Row) -> Identity:

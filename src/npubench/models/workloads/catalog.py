@@ -147,7 +147,7 @@ WORKLOADS = {
         lambda p: (*_attention(p), *_product(1, p.batch * p.tokens, p.hidden, p.width)),
         multiples=(("width", "heads"),),
     ),
-    OPERATOR: Generator("the operator", "operators.draft:operator", {}, lambda p: [1 << 16]),
+    OPERATOR: Generator("the test graph", "operators.draft:operator", {}, lambda p: [1 << 16]),
     **{
         name: Generator(
             title,

@@ -12,15 +12,16 @@ from npubench.report.figures.style import Drawn
 
 _OUTCOMES = {
     "ok": "ok as it is",
+    "in_float": "ok, but computed in floats",
     "cured": "ok after a rewrite",
     "unchecked": "not checked",
     "fallback": "on the CPU",
     "inaccurate": "wrong answer",
     "unsupported": "refused",
-    "unavailable": "no device",
     "failed": "failed",
 }
-_CURED_COLOUR = "#44AA99"
+_COLOURS = {name: look["color"] for name, look in LOOKS.items()}
+_COLOURS |= {"in_float": "#44AA99", "cured": "#332288"}
 # A narrower piece has no room for its count.
 _LEAST_LABELLED_PCT = 2.5
 
@@ -37,10 +38,7 @@ def operators(view: View) -> Drawn | None:
     counts = pd.DataFrame([own["outcome"].value_counts() for _, own in bars], names)
     counts = counts.reindex(columns=list(_OUTCOMES)).fillna(0).astype(int)
     shares = 100 * counts.div(counts.sum(axis="columns"), axis="index")
-    colours = {
-        text: LOOKS[name]["color"] if name in LOOKS else _CURED_COLOUR
-        for name, text in _OUTCOMES.items()
-    }
+    colours = {text: _COLOURS[name] for name, text in _OUTCOMES.items()}
     unreal = [not view.devices[own["device"].iloc[0]].target.silicon for _, own in bars]
     figure, (ax,) = style.canvas(style.rows_height(len(bars)) + 0.12 * len(bars))
     legend = style.stacked_bars(ax, shares.rename(columns=_OUTCOMES), colours, unreal)
@@ -52,7 +50,7 @@ def operators(view: View) -> Drawn | None:
             ax.text(middles.at[name, outcome], row, count, ha="center", va="center", bbox=box)
     ax.set(xlim=(0, 100), xlabel="Share, %")
     name, own = bars[0]
-    title = capitalized(f"on {prose.place(view, own)}, {prose.share(own, name)}")
+    title = capitalized(f"on {prose.place(view, devices[0])}, {prose.share(own, name)}")
     caption = "The numbers are counts. Operators that are out of scope are left out."
     if any(unreal):
         caption += " Hatched bars come from a compiler or an emulator, and not from a chip."

@@ -67,9 +67,13 @@ OF_VALUES: dict[str, Callable[[Array], Array]] = {
     "int32": lambda values: _small_integers(values).astype(np.int32),
     "int64_large": lambda values: _small_integers(values) + _LARGE_INTEGER,
     "int64_huge": lambda values: _small_integers(values) + 2**40,
+    # For a test whose large, positive values saturate its gates or leave only noise in a spectrum.
+    "centred": lambda values: _unit(values - values.mean()),
+    # Quantizing a value that lies on a step would move it to either side.
+    "no_ties": lambda values: np.floor(2 * values) / 2 + np.float32(0.25),
     "minus_zero": _with_zeros,
     "tiny": lambda values: _unit(values) * np.float32(_TINY),
     "huge": lambda values: _unit(values) * np.float32(_HUGE),
 }
-# These change the constants of the same type too, since the operator's inputs must agree.
-OF_TYPES = frozenset(OF_VALUES) - {"minus_zero", "tiny", "huge"}
+# The others change the constants of the data's type too.
+OF_LIVE_VALUES = ("no_ties", "minus_zero", "tiny", "huge")

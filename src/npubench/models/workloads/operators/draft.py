@@ -13,7 +13,7 @@ from npubench.models.workloads.draft import Draft
 from npubench.models.workloads.network import Network
 from npubench.models.workloads.operators import changes, sources
 from npubench.models.workloads.operators.sources import Source
-from npubench.models.workloads.operators.table import operator_of
+from npubench.models.workloads.operators.table import OPEN_SHAPE, operator_of
 from npubench.specs import WorkloadSpec
 
 _SAMPLES = 4
@@ -24,8 +24,9 @@ def operator(g: Network, op: str, case: str) -> Draft:
     chosen = entry.case(case)
     source = sources.written(chosen, rng) if chosen.written else sources.from_test(op, chosen)
     values = {name: changes.uneven(own, rng) for name, own in source.values.items()}
-    live = list(dict.fromkeys([*source.live, *values])) if "all_live" in chosen.changes else None
-    live = live or source.live[: 1 if "one_live" in chosen.changes else None]
+    live = source.live[:1] if "one_live" in chosen.changes else source.live
+    if "all_live" in chosen.changes:
+        live = list(dict.fromkeys([*live, *values]))
     # Truth values that choose among floats, as Where's do, are not the data.
     data = next((name for name in live if values[name].dtype.kind == "f"), live[0])
     drawn = [values]
@@ -35,7 +36,7 @@ def operator(g: Network, op: str, case: str) -> Draft:
     for change in filter(changes.OF_VALUES.__contains__, chosen.changes):
         drawn = [_changed(sample, change, data, live) for sample in drawn]
     source = replace(source, values=drawn[0], live=live)
-    model = _with_outputs(source, has_fixed_shapes=entry.out_of_scope != "scope.shape")
+    model = _with_outputs(source, has_fixed_shapes=entry.out_of_scope != OPEN_SHAPE)
     # Through a file, so that it is treated as any user's model is.
     scratch = tempfile.TemporaryDirectory()
     onnx.save(model, file := Path(scratch.name, "case.onnx"))
@@ -44,7 +45,7 @@ def operator(g: Network, op: str, case: str) -> Draft:
 
 
 def _changed(sample: dict[str, Array], change: str, data: str, live: list[str]) -> dict[str, Array]:
-    names = sample if change in changes.OF_TYPES else live
+    names = live if change in changes.OF_LIVE_VALUES else sample
     alike = (name for name in names if sample[name].dtype == sample[data].dtype)
     return sample | {name: np.asarray(changes.OF_VALUES[change](sample[name])) for name in alike}
 

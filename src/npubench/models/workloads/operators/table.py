@@ -15,8 +15,10 @@ TEST = "test_"
 # What a case may change in the graph or the values that it starts from. changes.py makes each.
 CHANGES = (
     *("float32", "float16", "float64", "bool", "int32", "int64_large", "int64_huge"),
-    *("minus_zero", "tiny", "huge", "all_live", "one_live"),
+    *("centred", "no_ties", "minus_zero", "tiny", "huge", "all_live", "one_live"),
 )
+# Why an operator doesn't count, as kinds of finding.
+RANDOM, OPEN_SHAPE, NO_TENSORS = "scope.random", "scope.shape", "scope.no_tensors"
 _RUNTIME_DOMAIN = "com.microsoft."
 
 
@@ -69,8 +71,8 @@ class Operator:
 def listed() -> dict[str, Operator]:
     """Those about which the table has something to say."""
     table = tomllib.loads(Path(__file__).with_name("cases.toml").read_text(encoding="utf-8"))
-    scopes = table.pop("out_of_scope")
-    outside = {name: why for why, names in scopes.items() for name in names.split()}
+    scopes = (RANDOM, OPEN_SHAPE, NO_TENSORS)
+    outside = {name: why for why in scopes for name in table["out_of_scope"][why].split()}
     entries = {name: {} for name in outside} | table["onnx"]
     for name, entry in table["runtime"].items():
         entries[_RUNTIME_DOMAIN + name] = entry | {"standard": False}
