@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from npubench.analysis import fallbacks, latency, remedies, status
 from npubench.finding import Finding, Remedy
 from npubench.models.schemes.catalog import SCHEMES, quantizes, scheme_of
+from npubench.models.workloads.catalog import unconverted_scheme
 from npubench.store.records import Attempt
 from npubench.store.results import Result, Study
 
@@ -69,7 +70,7 @@ class Search:
         self.attempts: list[Attempt] = []
         # The attempts that are worth building on, each with its groups of further remedies.
         self._leads = [(self._start, list(_steps(self._start, result)))]
-        unconverted = Remedy("schemes", "as_is" if result.cell.workload.file else "fp32")
+        unconverted = Remedy("schemes", unconverted_scheme(result.cell.workload))
         is_quantized = quantizes(scheme_of(result.cell)) and not result.model.failure
         may_help = is_quantized and _may_be_cured(self._start, result)
         self._in_float: list[Change] = [(unconverted,)] if may_help else []

@@ -8,7 +8,7 @@ import typer
 
 from npubench.backends.catalog import BACKENDS, USUAL_NPU
 from npubench.errors import InputError, choose, unknown
-from npubench.models.workloads.catalog import WORKLOADS
+from npubench.models.workloads.catalog import OPERATOR, WORKLOADS
 from npubench.paths import HUB_PREFIX, names_function
 from npubench.specs import SHIPPING_SNR_DB, Gate
 
@@ -89,7 +89,9 @@ def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, 
     given = {key: context.params[key] for key in (*vars(Gate()), "function", "max_samples")}
     # That one judges only whole numbers, so the other outputs still need the default.
     gates = (given[key] for key in vars(Gate()) if key != "min_exact_agreement")
-    if all(least is None for least in gates) and any("model" in sweep for sweep in sweeps):
+    # A single operator is judged as in `npubench run operators`.
+    is_strict = ("model" in own or OPERATOR in map(str.lower, own["workload"]) for own in sweeps)
+    if all(least is None for least in gates) and any(is_strict):
         given["min_snr_db"] = SHIPPING_SNR_DB
     return given
 

@@ -288,8 +288,9 @@ class Report(Section):
 
 class Config(Section):
     name: str | None = _key("Outputs go to results/NAME. By default the file's name.")
-    kind: Literal["comparison", "search"] = _key(
-        "With `search`, as `tune` writes, the report is about the best set-up and not all of them.",
+    kind: Literal["comparison", "search", "operators"] = _key(
+        "With `search`, as `tune` writes, the report is about the best set-up and not all of them. "
+        "With `operators`, it is about which operators each device takes.",
         "comparison",
     )
     sweeps: Axis[Sweep] = _key("What to run. Every list is an axis.", ...)

@@ -10,7 +10,7 @@ from npubench.errors import CellError, InputError
 from npubench.hardware.machine import version
 from npubench.models import formats
 from npubench.models.rewrites import catalog
-from npubench.models.workloads.catalog import WORKLOADS
+from npubench.models.workloads.catalog import WORKLOADS, is_operator
 from npubench.paths import names_function
 from npubench.planning import generators, sources
 from npubench.planning.contents import Contents, Files
@@ -66,8 +66,8 @@ def with_keys(spec: WorkloadSpec, files: Files) -> Expanded:
 
 
 def size(spec: WorkloadSpec) -> Size:
-    if spec.generator:
-        # Planning runs none of a user's code.
+    if spec.generator or is_operator(spec):
+        # Planning runs none of a user's code, and none of onnx's tests.
         return Size()
     # Imported here, so that a run doesn't wait for onnx to load.
     from npubench.models.graph import memory
@@ -130,8 +130,8 @@ def _generated(axes: Axes, functions: FileNames) -> Iterator[Expanded]:
     for generator in named:
         for point in axes.points(known, generator.parameters, generator.parse):
             with axes.at("params"):
-                generators.require_modest(spec := generator.spec(point))
-            yield Expanded(spec)
+                workloads = list(generator.workloads(point))
+            yield from workloads
 
 
 def _from_files(

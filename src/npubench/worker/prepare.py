@@ -15,6 +15,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads import masks, onnx_model, reference
 from npubench.models.workloads.arrays import Wanted
+from npubench.models.workloads.catalog import is_operator
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft, load_encodings, load_reference
 from npubench.store.labels import files_label
@@ -75,6 +76,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         reference_from=method,
         ports=ports,
         quantized=qdq.is_quantized(graph),
+        is_original=is_operator(spec),
     )
     if answer is None:
         # One sample is enough to time it.

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from npubench.analysis import words
-from npubench.analysis.wording import accuracy, attempts, estimates, placement, speed
+from npubench.analysis.wording import accuracy, attempts, estimates, operators, placement, speed
 from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 
@@ -24,6 +24,7 @@ WORDS = {
     **accuracy.WORDS,
     **attempts.WORDS,
     **estimates.WORDS,
+    **operators.WORDS,
     **placement.WORDS,
     **speed.WORDS,
     # Words that came finished: from a record of format 1, or from the reader of another's log.

@@ -155,6 +155,12 @@ class Compilation:
         """The type of each of QNN's own nodes, by name."""
         return {name: node["type"] for g in self._graphs for name, node in g["nodes"].items()}
 
+    def drop_profile_details(self) -> None:
+        """The profile then lists no operators. It still tells a chip from the emulator."""
+        path = str(self._folder / "profile.csv")
+        basic = {"profiling_level": "basic", "profiling_file_path": path}
+        self.session = qnn.open_session(self._target, self._model, basic)
+
     def profile_text(self) -> str:
         path = self._folder / "profile.csv"
         return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""

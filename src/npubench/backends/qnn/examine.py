@@ -66,7 +66,14 @@ class QnnExamination:
 
     def run(self, feed: Feed) -> list[Array]:
         self._feed = feed
-        return runtime.run_once(self._compiled.session, feed)
+        try:
+            return runtime.run_once(self._compiled.session, feed)
+        except Exception as error:
+            # Some graphs, such as a small LayerNormalization, run only without a detailed profile.
+            if "QNN_GRAPH_ERROR_SET_PROFILE" not in str(error):
+                raise
+            self._compiled.drop_profile_details()
+            return runtime.run_once(self._compiled.session, feed)
 
     def findings(self) -> Check:
         if self._feed is None:

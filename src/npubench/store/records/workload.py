@@ -74,6 +74,8 @@ class Workload(Record):
     uncompared: str = ""
     # Whether the model is quantized already.
     quantized: bool = False
+    # Whether its own arithmetic is the right answer even so, as a quantized operator's is.
+    is_original: bool = False
     # Whole sentences that a reader of its rows must know.
     remarks: tuple[str, ...] = ()
     # The user's files. A failure's reason may name them, though the record's key doesn't.
@@ -88,7 +90,7 @@ class Workload(Record):
     @property
     def quantized_reference(self) -> bool:
         """Whether it is quantized and is its own reference, so that its own error is unknown."""
-        return self.quantized and not self.ports
+        return self.quantized and not self.ports and not self.is_original
 
     def tested(self, held_out: bool = False) -> range:
         """The numbers of the held-out samples, or of the others."""
