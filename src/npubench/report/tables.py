@@ -23,6 +23,7 @@ from npubench.analysis.columns import (
     titled,
 )
 from npubench.analysis.llm import rates
+from npubench.analysis.operator_support import IN_BITS, OF_QUANTIZED, has_floats
 from npubench.analysis.reasons import cause_of
 from npubench.analysis.view import View
 from npubench.analysis.words import text
@@ -133,6 +134,21 @@ def _set_up(title: str, *names: str) -> Column:
         return ", ".join(filter(None, (text(getattr(row, name)) for name in names)))
 
     return Column(names[0], TEXT, title, "The fastest scheme and mode within the error gate", cell)
+
+
+def _when_quantized(role: str) -> Column:
+    def cell(row: Any) -> str:
+        status, cure, used = (text(getattr(row, f"{name}_{role}")) for name in OF_QUANTIZED)
+        if cure:
+            return f"ok after {cure}"
+        return f"ok in {used}" if status == "ok" and has_floats(used) else status
+
+    return replace(COLUMNS[f"status_{role}"], row_format=cell)
+
+
+def _other_cases(row: Any) -> str:
+    cured = f", {row.cases_cured} cured" if row.cases_cured else ""
+    return f"{row.cases_ok} of {row.cases} ok{cured}" if row.cases else ""
 
 
 SHEETS = {
@@ -303,6 +319,20 @@ SHEETS = {
         lambda view: details.operators(view.all_checks),
         [*CHECK, *OPERATOR],
         newer=("root", "macs"),
+    ),
+    "operator_support": Sheet(
+        "Every operator",
+        lambda view: view.operator_support,
+        [
+            *("operator", "device", "status", "cured_by"),
+            *map(_when_quantized, IN_BITS.values()),
+            replace(COLUMNS["cases"], quantity=TEXT, row_format=_other_cases),
+        ],
+    ),
+    "operator_cases": Sheet(
+        "Every case of each operator",
+        lambda view: view.operator_cases.drop(columns=["role", "standard", "out_of_scope"]),
+        ["operator", "case", "scheme", "device", "status", "cured_by", titled("reason", "Why")],
     ),
     "time_by_type": _of_profiles(CHECK_KEY, "type"),
     "time_by_shape": _of_profiles(CHECK_KEY, "type and shape"),
