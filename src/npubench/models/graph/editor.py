@@ -16,7 +16,7 @@ import onnxruntime as ort
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from npubench.models.graph import files
-from npubench.models.graph.nodes import RESHAPES, constant, operand, producer, shape_of
+from npubench.models.graph.nodes import RESHAPES, constant, has_bodies, operand, producer, shape_of
 from npubench.models.graph.skim import INLINE_BYTES
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Samples
@@ -39,6 +39,8 @@ class Editor:
         self.rules, self.quantizes = rules, quantizes
         self.graph = self.model.graph
         self.changed, self.opset = False, self.graph.opset_imports.get("", 1)
+        # The nodes with a result that another has taken over.
+        self.replaced: set[ir.Node] = set()
         # The inputs and outputs whose channels were moved to the last axis.
         self.channels_last: set[str] = set()
         # The outputs that continue the one before them, and along which axis.
@@ -77,6 +79,11 @@ class Editor:
         self.graph.append(node)
         _infer(node, self.opset)
         return node
+
+    def infer(self, node: ir.Node) -> None:
+        """Find its shapes again, since more is now known of its inputs."""
+        if not node.domain and not has_bodies(node):
+            _infer(node, self.opset)
 
     def once(self, make: Callable[..., ir.Value], *arguments: Hashable) -> ir.Value:
         """`make(editor, *arguments)`, shared by all callers with the same arguments."""
@@ -121,6 +128,13 @@ class Editor:
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
         """`new` takes over the uses, the shape and the name, which layer errors are matched by."""
+        if (node := old.producer()) is not None:
+            self.replaced.add(node)
+        if new.is_initializer() and not old.is_graph_output():
+            # Behind an Identity, later edits would not see that it is a constant.
+            old.replace_all_uses_with(new)
+            self.changed = True
+            return
         if new.producer() is None or new.is_graph_output() or new.name in self._values:
             new = self.op("Identity", new)
         if shape_of(old) or not shape_of(new):

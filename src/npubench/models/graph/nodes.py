@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from npubench.models.runtime import Array
@@ -26,6 +27,23 @@ def shape_of(value: ir.Value | None) -> Shape:
     """Empty for a scalar, and where any size is unknown."""
     known = value is not None and value.shape is not None and value.shape.is_static()
     return tuple(value.shape.numpy()) if known else ()  # type: ignore[union-attr]
+
+
+def is_fixed(value: ir.Value | None) -> bool:
+    """Whether it is a tensor whose type and sizes are all known."""
+    if value is None or not isinstance(value.type, ir.TensorType):
+        return False
+    return value.shape is not None and value.shape.is_static()
+
+
+def dtype_of(value: ir.Value | None) -> np.dtype:
+    """Of a value that `is_fixed`."""
+    assert value is not None and value.dtype is not None
+    return value.dtype.numpy()
+
+
+def is_used(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
 
 
 def constant(value: ir.Value | None) -> Array | None:
@@ -58,6 +76,10 @@ def only_user(value: ir.Value, *op_types: str) -> ir.Node | None:
 def setting(node: ir.Node, name: str, default: Any = None) -> Any:
     """An attribute's value."""
     return node.attributes[name].value if name in node.attributes else default
+
+
+def has_bodies(node: ir.Node) -> bool:
+    return any(given.type == ir.AttributeType.GRAPH for given in node.attributes.values())
 
 
 def permutation(transpose: ir.Node) -> list[int]:

@@ -87,7 +87,8 @@ def own_rules(cell: Cell) -> dict[str, object]:
     """Its device's rules that shape its model and are not the default. Others share the model."""
     rules, is_static = cell.device.traits.rules, scheme_of(cell).activations in INTEGERS
     rewrites = cell.workload.rewrites
-    applies = {"most_axes": "lower_rank" in rewrites, "refused": "replace_ops" in rewrites}
+    applies = {"most_axes": "lower_rank" in rewrites}
+    applies |= dict.fromkeys(("refused", "native", "refused_types"), "replace_ops" in rewrites)
     given = ((name, value) for name, value in vars(rules).items() if applies.get(name, is_static))
     return {name: value for name, value in given if value != getattr(Rules, name)}
 

@@ -1,101 +1,79 @@
-"""Equivalents of ONNX's own operators."""
+"""Equivalents of ONNX's own operators that work on each value by itself."""
 
 import math
 from collections.abc import Callable
 
-import numpy as np
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import constant, operand, optional, setting, shape_of
+from npubench.models.graph.nodes import constant, dtype_of, operand, optional, producer, setting
+from npubench.models.graph.view import DEQUANTIZE
+from npubench.models.runtime import Array
 
 # Fitted: erf(x) is within 4e-5 of tanh(a x + b x^3 + c x^5), less than fp16 can show near 1.
 _ERF = (1.12814, 0.104091, -0.001791)
 _ERF_IS_ONE_FROM = 4.0
+_ASINH_IS_X_BELOW = 0.03
 # `Editor.op`.
 _Op = Callable[..., ir.Value]
-
-
-def depthwise_conv(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    """The NPU takes one with strides or with dilations, but not with both."""
-    strides, dilations = (setting(node, name, [1]) for name in ("strides", "dilations"))
-    group, channels = setting(node, "group", 1), shape_of(node.inputs[1])[:2]
-    if group == 1 or channels != (group, 1) or 1 in (max(strides), max(dilations)):
-        return []
-    if setting(node, "auto_pad", "").startswith("SAME"):
-        return []
-    # Zeros in the kernel are the faster cure, until they make it large.
-    if max(dilations) == 2 and (spread := undilated(editor, node)):
-        return spread
-    ones = [1] * len(strides)
-    dense = editor.again(node, node.inputs, strides=ones)
-    # A Slice would do too, but the compiler can't estimate every one.
-    return [editor.op("MaxPool", dense, kernel_shape=ones, strides=strides)]
-
-
-def undilated(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    """The same convolution, with its kernel spread out by zeros."""
-    dilations, kernel = setting(node, "dilations", [1]), constant(node.inputs[1])
-    if max(dilations) == 1 or kernel is None:
-        return []
-    sizes = [(size - 1) * step + 1 for size, step in zip(kernel.shape[2:], dilations, strict=True)]
-    spread = np.zeros((*kernel.shape[:2], *sizes), kernel.dtype)
-    spread[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = kernel
-    inputs = [operand(node), spread, *node.inputs[2:]]
-    return [editor.again(node, inputs, kernel_shape=sizes, dilations=[1] * len(sizes))]
 
 
 def by_formula(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [FORMULAS[node.op_type](editor.op, operand(node))]
 
 
-def celu(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, alpha = editor.op, setting(node, "alpha", 1.0)
-    return [op("Mul", op("Elu", op("Div", operand(node), alpha)), alpha)] if alpha > 0 else []
-
-
-def shrink(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, x, limit = editor.op, operand(node), setting(node, "lambd", 0.5)
-    if limit < 0 or x.dtype is None or not x.dtype.is_floating_point():
+def clip(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU takes only fixed limits that are in order."""
+    x, limits = operand(node), {"Max": optional(node, 1), "Min": optional(node, 2)}
+    fixed = [_stored(limit) for limit in limits.values() if limit is not None]
+    known = [limit.item() for limit in fixed if limit is not None]
+    if len(known) == len(fixed) and known == sorted(known):
         return []
-    shrunk = op("Sub", x, op("Mul", op("Sign", x), setting(node, "bias", 0.0)))
-    return [op("Where", op("Less", limit, op("Abs", x)), shrunk, 0.0)]
+    for op_type, limit in limits.items():
+        x = x if limit is None else editor.op(op_type, x, limit)
+    return [x]
 
 
-def trilu(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    x, given = operand(node), optional(node, 1)
-    if (diagonal := np.array(0) if given is None else constant(given)) is None or x.dtype is None:
+def float_mod(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    op, a, b = editor.op, operand(node), operand(node, 1)
+    if dtype_of(a).kind != "f":
         return []
-    triangle = np.triu if setting(node, "upper", 1) else np.tril
-    kept = triangle(np.ones(shape_of(x)[-2:], bool), diagonal.item())
-    if x.dtype == ir.DataType.BOOL:
-        return [editor.op("And", x, kept)]
-    return [editor.op("Where", kept, x, np.zeros((), x.dtype.numpy()))]
+    quotient = op("Div", a, b)
+    if setting(node, "fmod"):
+        whole = op("Mul", op("Sign", quotient), op("Floor", op("Abs", quotient)))
+    else:
+        whole = op("Floor", quotient)
+    return [op("Sub", a, op("Mul", whole, b))]
 
 
-def mean_variance_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    op, x, axes = editor.op, operand(node), setting(node, "axes", (0, 2, 3))
-    centred = op("Sub", x, editor.reduce("ReduceMean", x, axes))
-    variance = editor.reduce("ReduceMean", op("Mul", centred, centred), axes)
-    return [op("Div", centred, op("Add", op("Sqrt", variance), 1e-9))]
-
-
-def global_lp_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
+def is_infinite(editor: Editor, node: ir.Node) -> list[ir.Value]:
     x = operand(node)
-    axes = list(range(2, len(shape_of(x))))
-    return [editor.reduce("ReduceL2", x, axes)] if setting(node, "p", 2) == 2 else []
+    above, below = setting(node, "detect_positive", 1), setting(node, "detect_negative", 1)
+    if above and below:
+        x = editor.op("Abs", x)
+    return [editor.op("Equal", x, math.inf if above else -math.inf)] if above or below else []
 
 
-def as_sum(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    """ReduceL1, ReduceSumSquare or ReduceLogSum, with a ReduceSum over the same axes."""
-    op, terms = editor.op, operand(node)
-    if node.op_type == "ReduceL1":
-        terms = op("Abs", terms)
-    elif node.op_type == "ReduceSumSquare":
-        terms = op("Mul", terms, terms)
-    attributes = {name: given for name, given in node.attributes.items() if name != "axes"}
-    total = op("ReduceSum", terms, setting(node, "axes") or optional(node, 1), **attributes)
-    return [op("Log", total) if node.op_type == "ReduceLogSum" else total]
+def float_exponent(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU's Pow takes an exponent only in the type of its base."""
+    base, exponent = operand(node), operand(node, 1)
+    if dtype_of(base).kind != "f" or base.dtype == exponent.dtype:
+        return []
+    return [editor.op("Pow", base, editor.op("Cast", exponent, to=base.dtype))]
+
+
+def power(editor: Editor, x: ir.Value, exponent: float) -> ir.Value:
+    if exponent == 2:
+        return editor.op("Mul", x, x)
+    if exponent == 0.5:
+        return editor.op("Sqrt", x)
+    return x if exponent == 1 else editor.op("Pow", x, float(exponent))
+
+
+def _stored(limit: ir.Value) -> Array | None:
+    """A constant, or the integer behind it in a quantized model."""
+    encoded = producer(limit, DEQUANTIZE)
+    return constant(operand(encoded) if encoded else limit)
 
 
 def _erf(op: _Op, x: ir.Value) -> ir.Value:
@@ -112,15 +90,33 @@ def _asin(op: _Op, x: ir.Value) -> ir.Value:
     return op("Mul", op("Atan", op("Div", x, op("Add", cosine, 1.0))), 2.0)
 
 
+def _acosh(op: _Op, x: ir.Value) -> ir.Value:
+    """With two roots, since the square would overflow fp16 from 256 on."""
+    root = op("Mul", op("Sqrt", op("Sub", x, 1.0)), op("Sqrt", op("Add", x, 1.0)))
+    return op("Add", op("Log", x), op("Log", op("Add", op("Div", root, x), 1.0)))
+
+
+def _asinh(op: _Op, x: ir.Value) -> ir.Value:
+    """log(x + sqrt(x^2 + 1)), with large values scaled down before they are squared."""
+    size = op("Abs", x)
+    scale = op("Max", size, 1.0)
+    a, b = op("Div", size, scale), op("Div", 1.0, scale)
+    root = op("Sqrt", op("Add", op("Mul", a, a), op("Mul", b, b)))
+    far = op("Mul", op("Sign", x), op("Add", op("Log", scale), op("Log", op("Add", a, root))))
+    # Near 0 the sum with 1 would round x away, and asinh(x) is x.
+    return op("Where", op("Less", size, _ASINH_IS_X_BELOW), x, far)
+
+
 # The functions of one input that have no attributes.
 FORMULAS: dict[str, Callable[[_Op, ir.Value], ir.Value]] = {
     "Acos": lambda op, x: op("Sub", math.pi / 2, _asin(op, x)),
+    "Acosh": _acosh,
     "Asin": _asin,
+    "Asinh": _asinh,
     "Atanh": lambda op, x: op(
         "Mul", op("Log", op("Div", op("Add", x, 1.0), op("Sub", 1.0, x))), 0.5
     ),
     "Cosh": lambda op, x: op("Mul", op("Add", op("Exp", x), op("Exp", op("Neg", x))), 0.5),
     "Erf": _erf,
     "Sinh": lambda op, x: op("Mul", op("Sub", op("Exp", x), op("Exp", op("Neg", x))), 0.5),
-    "Softsign": lambda op, x: op("Div", x, op("Add", op("Abs", x), 1.0)),
 }

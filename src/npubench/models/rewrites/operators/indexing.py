@@ -1,0 +1,226 @@
+"""Equivalents of the operators that move or select values by their positions."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from npubench.models.graph.editor import Editor
+from npubench.models.graph.nodes import (
+    constant,
+    dtype_of,
+    operand,
+    optional,
+    resized,
+    setting,
+    shape_of,
+)
+from npubench.models.rewrites.operators.integers import as_int32, remainder
+from npubench.models.runtime import Array
+
+_INT64 = ir.DataType.INT64
+
+
+def counting(size: int, axis: int, rank: int) -> Array:
+    """0, 1, 2 and so on, along one axis."""
+    return np.arange(size, dtype=np.int32).reshape(resized((1,) * rank, axis % rank, size))
+
+
+def flipped(editor: Editor, x: ir.Value, axis: int) -> ir.Value:
+    return editor.op("Gather", x, np.arange(shape_of(x)[axis], dtype=np.int32)[::-1], axis=axis)
+
+
+def unchanged(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """Such as the sum of one tensor."""
+    return [operand(node)] if len(node.inputs) == 1 else []
+
+
+def dropout(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    x, training = operand(node), optional(node, 2)
+    if training is not None and ((mode := constant(training)) is None or mode.any()):
+        return []
+    return [x, editor.op("Expand", np.array(True), shape_of(x))]
+
+
+def tensor_scatter(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    op, cache, update, starts = editor.op, operand(node), operand(node, 1), optional(node, 2)
+    shape = shape_of(update)
+    axis = setting(node, "axis", -2) % len(shape)
+    # For each sequence of the batch, and each row that it writes: the place up to `axis`.
+    places = np.indices(shape[: axis + 1], np.int32).reshape(axis + 1, shape[0], -1)
+    places = np.moveaxis(places, 0, -1)
+    indices = editor.constant(places)
+    if starts is not None:
+        rows = op(
+            "Add", editor.reshape(as_int32(editor, starts), (shape[0], 1, 1)), places[..., -1:]
+        )
+        if setting(node, "mode") == "circular":
+            rows = remainder(editor, rows, shape_of(cache)[axis])
+        indices = op("Concat", places[..., :-1], rows, axis=-1)
+    update = editor.reshape(update, (*places.shape[:2], *shape[axis + 1 :]))
+    return [op("ScatterND", cache, op("Cast", indices, to=_INT64), update)]
+
+
+def gather_nd(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """With `batch_dims`: one Gather of rows."""
+    if not (batch_axes := setting(node, "batch_dims", 0)):
+        return []
+    x, indices = operand(node), operand(node, 1)
+    shape, (*outer, depth) = shape_of(x), shape_of(indices)
+    batch, end = math.prod(shape[:batch_axes]), batch_axes + depth
+    rows = editor.constant(counting(batch, 0, 3))
+    indices = editor.reshape(as_int32(editor, indices), (batch, math.prod(outer) // batch, depth))
+    columns = editor.split(indices, 2, [1] * depth) if depth > 1 else [indices]
+    for column, size in zip(columns, shape[batch_axes:end], strict=True):
+        start = editor.op("Mul", rows, np.array(size, np.int32))
+        rows = editor.op("Add", start, _from_the_start(editor, column, size))
+    table = editor.reshape(x, (math.prod(shape[:end]), *shape[end:]))
+    return [editor.op("Gather", table, editor.reshape(rows, outer))]
+
+
+def scatter_elements(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """With sums or products, which ScatterND has too."""
+    if (reduction := setting(node, "reduction")) not in ("add", "mul"):
+        return []
+    op, x, indices = editor.op, operand(node), as_int32(editor, operand(node, 1))
+    shape, axis = shape_of(x), setting(node, "axis", 0) % len(shape_of(x))
+    places = np.indices(shape_of(indices))
+    places[axis] = 0
+    step = np.array(math.prod(shape[axis + 1 :]), np.int32)
+    offsets = op("Mul", _from_the_start(editor, indices, shape[axis]), step)
+    flat = op("Add", offsets, np.ravel_multi_index(tuple(places), shape).astype(np.int32))
+    return [_scattered(editor, x, flat, operand(node, 2), reduction)]
+
+
+def max_unpool(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    x, given = operand(node), constant(optional(node, 2))
+    if not (shape := shape_of(node.outputs[0]) if given is None else tuple(given.tolist())):
+        return []
+    zeros = editor.constant(np.zeros(shape, dtype_of(x)))
+    return [_scattered(editor, zeros, operand(node, 1), x, "none")]
+
+
+def reverse_sequence(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    op, x, time_axis = editor.op, operand(node), setting(node, "time_axis", 0)
+    shape, batch_axis = shape_of(x), 1 - time_axis
+    lengths = editor.reshape(as_int32(editor, operand(node, 1)), resized(shape[:2], time_axis, 1))
+    steps = counting(shape[time_axis], time_axis, 2)
+    sources = op("Where", op("Less", steps, lengths), op("Sub", lengths, steps + 1), steps)
+    strides = np.array([shape[1], 1], np.int32)
+    starts = counting(shape[batch_axis], batch_axis, 2) * strides[batch_axis]
+    rows = op("Add", op("Mul", sources, np.asarray(strides[time_axis])), starts)
+    return [op("Gather", editor.reshape(x, (shape[0] * shape[1], *shape[2:])), rows)]
+
+
+def compress(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    x, kept, axis = operand(node), constant(node.inputs[1]), setting(node, "axis")
+    if kept is None or not kept.any():
+        return []
+    if axis is None:
+        x, axis = editor.reshape(x, [math.prod(shape_of(x))]), 0
+    return [editor.op("Gather", x, np.flatnonzero(kept[: shape_of(x)[axis]]), axis=axis)]
+
+
+def pad(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU pads only floats, with a fixed value, and never around or by named axes."""
+    x, fill, named = operand(node), optional(node, 2), optional(node, 3)
+    mode, pads = setting(node, "mode", "constant"), constant(node.inputs[1])
+    axes = np.arange(len(shape_of(x))) if named is None else constant(named)
+    if pads is None or axes is None:
+        return []
+    is_plain = mode == "constant" or (mode != "wrap" and pads.min() >= 0)
+    has_fixed_fill = fill is None or constant(fill) is not None
+    if is_plain and has_fixed_fill and named is None and dtype_of(x).kind == "f":
+        return []
+    for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1).tolist(), strict=True):
+        axis %= len(shape_of(x))
+        if min(before, after) < 0:
+            x = editor.op(
+                "Slice", x, [max(-before, 0)], [shape_of(x)[axis] + min(after, 0)], [axis]
+            )
+        if not (size := shape_of(x)[axis]):
+            return []
+        before, after = max(before, 0), max(after, 0)
+        sources = np.pad(np.arange(size, dtype=np.int32), (before, after), mode)
+        left, right = (
+            [_border(editor, x, axis, side, mode, fill)] if side.size else []
+            for side in (sources[:before], sources[before + size :])
+        )
+        if left or right:
+            x = editor.op("Concat", *left, x, *right, axis=axis)
+    return [x]
+
+
+def trilu(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    op, x, given = editor.op, operand(node), optional(node, 1)
+    rows, columns = shape_of(x)[-2:]
+    # A fixed diagonal may lie far outside, where no int32 reaches.
+    if (fixed := np.array(0) if given is None else constant(given)) is not None:
+        given = editor.constant(fixed.clip(-rows, columns))
+    assert given
+    distances, diagonal = counting(columns, 1, 2) - counting(rows, 0, 2), as_int32(editor, given)
+    upper = setting(node, "upper", 1)
+    kept = op("Less", diagonal, distances + 1) if upper else op("Less", distances - 1, diagonal)
+    if x.dtype == ir.DataType.BOOL:
+        return [op("And", x, kept)]
+    return [op("Where", kept, x, np.zeros((), dtype_of(x)))]
+
+
+def one_hot(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU takes it only for the last axis, whole numbers and fixed values."""
+    indices, depth, values = operand(node), constant(node.inputs[1]), operand(node, 2)
+    rank = len(shape_of(indices)) + 1
+    axis = setting(node, "axis", -1) % rank
+    is_plain = axis == rank - 1 and dtype_of(indices).kind == "i" and constant(values) is not None
+    if depth is None or is_plain:
+        return []
+    size = int(depth.item())
+    indices = editor.op(
+        "Unsqueeze", _from_the_start(editor, as_int32(editor, indices), size), [axis]
+    )
+    off, on = editor.split(values, 0, [1, 1])
+    return [editor.op("Where", editor.op("Equal", indices, counting(size, axis, rank)), on, off)]
+
+
+def hardmax(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    x, axis = operand(node), setting(node, "axis", -1)
+    first = as_int32(editor, editor.op("ArgMax", x, axis=axis))
+    chosen = editor.op("Equal", first, counting(shape_of(x)[axis], axis, len(shape_of(x))))
+    return [editor.op("Cast", chosen, to=x.dtype)]
+
+
+def last_extreme(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """An ArgMax or ArgMin that takes the last of equal values."""
+    if not setting(node, "select_last_index"):
+        return []
+    x, axis = operand(node), setting(node, "axis", 0)
+    from_the_end = editor.again(node, [flipped(editor, x, axis)], select_last_index=0)
+    return [editor.op("Sub", np.array(shape_of(x)[axis] - 1, np.int64), from_the_end)]
+
+
+def _from_the_start(editor: Editor, indices: ir.Value, size: int) -> ir.Value:
+    """A negative index counts from the end."""
+    negative = editor.op("Less", indices, np.array(0, np.int32))
+    return editor.op(
+        "Where", negative, editor.op("Add", indices, np.array(size, np.int32)), indices
+    )
+
+
+def _scattered(
+    editor: Editor, x: ir.Value, flat: ir.Value, updates: ir.Value, reduction: str
+) -> ir.Value:
+    """`flat` counts through all of `x`."""
+    count, row = math.prod(shape_of(updates)), editor.reshape(x, [math.prod(shape_of(x))])
+    indices = editor.op("Cast", editor.reshape(flat, (count, 1)), to=_INT64)
+    settings = {} if reduction == "none" else {"reduction": reduction}
+    written = editor.op("ScatterND", row, indices, editor.reshape(updates, [count]), **settings)
+    return editor.reshape(written, shape_of(x))
+
+
+def _border(
+    editor: Editor, x: ir.Value, axis: int, sources: Array, mode: str, fill: ir.Value | None
+) -> ir.Value:
+    if mode != "constant":
+        return editor.op("Gather", x, sources, axis=axis)
+    value = fill or np.zeros((), dtype_of(x))
+    return editor.op("Expand", value, resized(shape_of(x), axis, sources.size))
