@@ -16,10 +16,8 @@ _MOST_CAUSES = 3
 
 
 def with_remedies(refusal: Finding) -> Finding:
-    """The refusal with the remedies that hold for any device. A backend may have added its own."""
+    """The refusal with the remedies that its kind alone decides. The worker has added others."""
     match refusal.kind:
-        case "unsupported_operator" | "kept_on_cpu" | "strided_dilated_depthwise":
-            return refusal.having(Remedy("rewrites", "replace_ops"))
         # A vendor with another limit than the default adds this remedy itself.
         case "rank_too_high" if refusal.get("most") == Rules.most_axes:
             return refusal.having(Remedy("rewrites", "lower_rank"))

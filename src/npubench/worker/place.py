@@ -9,7 +9,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.workloads.load import load_draft
 from npubench.specs import Target, WorkloadSpec
 from npubench.store.records import Check, Record
-from npubench.worker import fallback
+from npubench.worker import fallback, replaceable
 from npubench.worker.check import require_readable
 from npubench.worker.jobs import MODEL_FILE
 
@@ -29,9 +29,11 @@ def place_workload(job: tuple[WorkloadSpec, Target]) -> Iterator[Check]:
     files.write_model(draft.model, model)
     graph = Graph(draft.model)
     require_readable(backend.name, model, graph)
-    examination = backend.examine(target, model, graph, scratch)
+    with replaceable.naming_remedies(graph, model, backend.traits.rules):
+        examination = backend.examine(target, model, graph, scratch)
     check = examination.findings()
     if backend.accelerator(target) and check.cpu_ops:
         check = backend.complete_check(examination, check) if backend.complete_check else check
         check = fallback.explained(check, graph, model, None)
+        check = replaceable.with_remedies(check, graph, model, backend.traits.rules)
     yield check

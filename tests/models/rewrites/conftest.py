@@ -22,7 +22,7 @@ class Case:
     Keywords are its inputs or its weights, with lists as int64. Other inputs are random.
     """
 
-    def __init__(self, names, graph, opset=21, quantizes=False, **arrays):
+    def __init__(self, names, graph, opset=21, quantizes=False, rules=None, **arrays):
         scratch = Path(tempfile.mkdtemp(dir=Path.cwd()))
         given = {
             name: np.array(one, np.float32 if isinstance(one, float) else None)
@@ -43,7 +43,7 @@ class Case:
             names.split("+"),
             lambda: iter([self.feed]),
             scratch,
-            Rules(),
+            rules or Rules(),
             quantizes=quantizes,
         )
         self.graph = Graph(files.read_model(self.done.path))

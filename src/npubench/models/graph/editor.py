@@ -39,8 +39,6 @@ class Editor:
         self.rules, self.quantizes = rules, quantizes
         self.graph = self.model.graph
         self.changed, self.opset = False, self.graph.opset_imports.get("", 1)
-        # The nodes with a result that another has taken over.
-        self.replaced: set[ir.Node] = set()
         # The inputs and outputs whose channels were moved to the last axis.
         self.channels_last: set[str] = set()
         # The outputs that continue the one before them, and along which axis.
@@ -128,8 +126,6 @@ class Editor:
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
         """`new` takes over the uses, the shape and the name, which layer errors are matched by."""
-        if (node := old.producer()) is not None:
-            self.replaced.add(node)
         if new.is_initializer() and not old.is_graph_output():
             # Behind an Identity, later edits would not see that it is a constant.
             old.replace_all_uses_with(new)
@@ -149,10 +145,14 @@ class Editor:
         self.graph.sort()
         return files.open_edited(ir.to_proto(self.model), self._path)
 
-    def save(self, path: Path) -> None:
-        """With its weights in a side file, and without the nodes that were replaced."""
+    def drop_unused(self) -> None:
+        """Such as the nodes that were replaced."""
         self.graph.sort()
         RemoveUnusedNodesPass()(self.model)
+
+    def save(self, path: Path) -> None:
+        """With its weights in a side file."""
+        self.drop_unused()
         ir.save(
             self.model, path, external_data=f"{path.name}.data", size_threshold_bytes=INLINE_BYTES
         )

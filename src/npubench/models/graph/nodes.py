@@ -51,6 +51,12 @@ def constant(value: ir.Value | None) -> Array | None:
     return None if tensor is None else tensor.numpy()
 
 
+def stored(value: ir.Value | None) -> Array | None:
+    """A constant, or the integers behind it in a quantized model."""
+    encoded = producer(value, "DequantizeLinear")
+    return constant(operand(encoded) if encoded else value)
+
+
 def operand(node: ir.Node, position: int = 0) -> ir.Value:
     """An input that the operator requires."""
     value = node.inputs[position]

@@ -35,10 +35,12 @@ _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
         **dict.fromkeys(("LayerNormalization", "RMSNormalization"), reductions.last_axis_norm),
         **dict.fromkeys(("Neg", "Sign"), integers.signs),
         "AveragePool": windows.average_pool,
+        "BatchNormalization": reductions.batch_norm,
         "BitwiseNot": integers.bitwise_not,
         "Clip": standard.clip,
         "Col2Im": windows.col2im,
         "Compress": indexing.compress,
+        "Concat": indexing.concat,
         "Conv": windows.depthwise_conv,
         "ConvTranspose": windows.undilated,
         "DFT": matrices.dft,
@@ -49,7 +51,6 @@ _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
         "GatherND": indexing.gather_nd,
         "GlobalLpPool": reductions.global_lp_pool,
         "Hardmax": indexing.hardmax,
-        "IsInf": standard.is_infinite,
         "LpNormalization": reductions.lp_norm,
         "LpPool": windows.lp_pool,
         "MaxPool": windows.max_pool,
@@ -60,10 +61,12 @@ _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
         "Pad": indexing.pad,
         "Pow": standard.float_exponent,
         "RNN": matrices.rnn,
+        "Reciprocal": standard.inverse_root,
         "ReduceProd": reductions.product,
         "Resize": matrices.resize,
         "ReverseSequence": indexing.reverse_sequence,
         "ScatterElements": indexing.scatter_elements,
+        "Split": indexing.split,
         "TensorScatter": indexing.tensor_scatter,
         "Trilu": indexing.trilu,
     },
@@ -115,7 +118,9 @@ def _equivalents(editor: Editor, node: ir.Node) -> Iterator[_Equivalent]:
     yield folding.folded
     inputs = list(filter(None, node.inputs))
     needed = inputs[:1] if node.domain else inputs
-    if not inputs or not all(map(is_fixed, needed)) or 0 in shape_of(inputs[0]):
+    if not inputs or not all(map(is_fixed, needed)):
+        return
+    if 0 in shape_of(inputs[0]) and node.op_type != "Concat":
         return
     # No equivalent would bring these onto an NPU.
     if any(value.dtype in (ir.DataType.DOUBLE, ir.DataType.STRING) for value in needed):

@@ -13,12 +13,14 @@ import onnx
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import constant, has_bodies, setting, shape_of
+from npubench.models.graph.nodes import constant, has_bodies, is_fixed, setting, shape_of
 from npubench.models.graph.view import is_random
 from npubench.models.rewrites.operators.folding import folded
 
 # For one node. A longer loop would take the compiler many minutes.
 _MOST_NODES = 5000
+# Its function quantizes with a computed scale, which no NPU takes either.
+_NO_GAIN = ("DynamicQuantizeLinear",)
 _Values = Sequence[ir.Value | None]
 # Each value of a body, with the one that stands for it in the main graph.
 _Scope = dict[ir.Value | None, ir.Value | None]
@@ -29,15 +31,22 @@ class _NotFixedError(Exception):
 
 
 def expanded(editor: Editor, node: ir.Node) -> _Values:
-    if node.domain or not onnx.defs.has(node.op_type, editor.opset):
+    if node.domain or node.op_type in _NO_GAIN or not onnx.defs.has(node.op_type, editor.opset):
         return []
     schema = onnx.defs.get_schema(node.op_type, editor.opset)
-    if (function := _function(schema, node, editor.opset)) is None:
+    function = _function(schema, node, editor.opset)
+    if function is None or not function.node:
         return []
+    # A body that is fitted to its node lists the outputs that it leaves out, too.
+    names, written = list(function.output), {name for own in function.node for name in own.output}
+    function.output[:] = [name for name in names if name in written]
     defaults = (given.default_value for given in schema.attributes.values())
     settings = {own.name: ir.serde.deserialize_attribute(own) for own in defaults if own.name}
     with contextlib.suppress(_NotFixedError):
-        return _Copier(editor, settings | dict(node.attributes)).body(function, node.inputs, {})
+        copier = _Copier(editor, settings | dict(node.attributes))
+        results = copier.body(ir.serde.deserialize_function(function), node.inputs, {})
+        by_name = dict(zip(function.output, results, strict=True))
+        return [value if is_fixed(value) else None for value in map(by_name.get, names)]
     return []
 
 
@@ -48,7 +57,7 @@ def unrolled(editor: Editor, node: ir.Node) -> _Values:
     return []
 
 
-def _function(schema: onnx.defs.OpSchema, node: ir.Node, opset: int) -> ir.Function | None:
+def _function(schema: onnx.defs.OpSchema, node: ir.Node, opset: int) -> onnx.FunctionProto | None:
     fixed = [version for version in schema.function_opset_versions if version <= opset]
     fitted = [v for v in schema.context_dependent_function_opset_versions if v <= opset]
     if not (fixed or fitted) or is_random(proto := ir.serde.serialize_node(node)):
@@ -60,8 +69,7 @@ def _function(schema: onnx.defs.OpSchema, node: ir.Node, opset: int) -> ir.Funct
         written = schema.get_context_dependent_function_with_opset_version(
             max(fitted), proto.SerializeToString(), [kind.SerializeToString() for kind in types]
         )
-    function = onnx.FunctionProto.FromString(written)
-    return ir.serde.deserialize_function(function) if function.node else None
+    return onnx.FunctionProto.FromString(written)
 
 
 class _Copier:

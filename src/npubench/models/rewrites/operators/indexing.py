@@ -1,6 +1,7 @@
 """Equivalents of the operators that move or select values by their positions."""
 
 import math
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -14,6 +15,7 @@ from npubench.models.graph.nodes import (
     resized,
     setting,
     shape_of,
+    stored,
 )
 from npubench.models.rewrites.operators.integers import as_int32, remainder
 from npubench.models.runtime import Array
@@ -42,6 +44,24 @@ def dropout(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [x, editor.op("Expand", np.array(True), shape_of(x))]
 
 
+def concat(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU has no empty tensors."""
+    filled = [x for x in node.inputs if x and 0 not in shape_of(x)]
+    if len(filled) in (0, len(node.inputs)):
+        return []
+    return [editor.again(node, filled)] if filled[1:] else filled
+
+
+def split(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    x, sizes, axis = operand(node), constant(optional(node, 1)), setting(node, "axis", 0)
+    if sizes is None or sizes.all():
+        return []
+    filled = sizes[sizes > 0].tolist()
+    pieces = iter(editor.split(x, axis, filled) if filled[1:] else [x])
+    empty = np.zeros(resized(shape_of(x), axis % len(shape_of(x)), 0), dtype_of(x))
+    return [next(pieces) if size else editor.constant(empty) for size in sizes]
+
+
 def tensor_scatter(editor: Editor, node: ir.Node) -> list[ir.Value]:
     op, cache, update, starts = editor.op, operand(node), operand(node, 1), optional(node, 2)
     shape = shape_of(update)
@@ -62,20 +82,23 @@ def tensor_scatter(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 
 def gather_nd(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    """With `batch_dims`: one Gather of rows."""
-    if not (batch_axes := setting(node, "batch_dims", 0)):
-        return []
-    x, indices = operand(node), operand(node, 1)
+    """One Gather of rows. The NPU has no `batch_dims`, few types, and no indices of rank 5."""
+    x, indices, batch_axes = operand(node), operand(node, 1), setting(node, "batch_dims", 0)
     shape, (*outer, depth) = shape_of(x), shape_of(indices)
+    has_kernel = dtype_of(x).kind == "f" or x.dtype == ir.DataType.INT32
+    if has_kernel and not batch_axes and len(outer) < 4:
+        return []
     batch, end = math.prod(shape[:batch_axes]), batch_axes + depth
     rows = editor.constant(counting(batch, 0, 3))
-    indices = editor.reshape(as_int32(editor, indices), (batch, math.prod(outer) // batch, depth))
+    indices = as_int32(editor, editor.reshape(indices, (batch, math.prod(outer) // batch, depth)))
     columns = editor.split(indices, 2, [1] * depth) if depth > 1 else [indices]
     for column, size in zip(columns, shape[batch_axes:end], strict=True):
         start = editor.op("Mul", rows, np.array(size, np.int32))
         rows = editor.op("Add", start, _from_the_start(editor, column, size))
     table = editor.reshape(x, (math.prod(shape[:end]), *shape[end:]))
-    return [editor.op("Gather", table, editor.reshape(rows, outer))]
+    # For booleans and int64, the compiler fails on indices with more axes.
+    gathered = editor.op("Gather", table, editor.reshape(rows, [math.prod(outer)]))
+    return [editor.reshape(gathered, (*outer, *shape[end:]))]
 
 
 def scatter_elements(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -129,7 +152,7 @@ def pad(editor: Editor, node: ir.Node) -> list[ir.Value]:
     if pads is None or axes is None:
         return []
     is_plain = mode == "constant" or (mode != "wrap" and pads.min() >= 0)
-    has_fixed_fill = fill is None or constant(fill) is not None
+    has_fixed_fill = fill is None or stored(fill) is not None
     if is_plain and has_fixed_fill and named is None and dtype_of(x).kind == "f":
         return []
     for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1).tolist(), strict=True):
@@ -138,16 +161,10 @@ def pad(editor: Editor, node: ir.Node) -> list[ir.Value]:
             x = editor.op(
                 "Slice", x, [max(-before, 0)], [shape_of(x)[axis] + min(after, 0)], [axis]
             )
-        if not (size := shape_of(x)[axis]):
+        if not shape_of(x)[axis]:
             return []
-        before, after = max(before, 0), max(after, 0)
-        sources = np.pad(np.arange(size, dtype=np.int32), (before, after), mode)
-        left, right = (
-            [_border(editor, x, axis, side, mode, fill)] if side.size else []
-            for side in (sources[:before], sources[before + size :])
-        )
-        if left or right:
-            x = editor.op("Concat", *left, x, *right, axis=axis)
+        if max(before, after) > 0:
+            x = _padded(editor, x, axis, (max(before, 0), max(after, 0)), mode, fill)
     return [x]
 
 
@@ -217,10 +234,23 @@ def _scattered(
     return editor.reshape(written, shape_of(x))
 
 
-def _border(
-    editor: Editor, x: ir.Value, axis: int, sources: Array, mode: str, fill: ir.Value | None
+def _padded(
+    editor: Editor, x: ir.Value, axis: int, pads: tuple[int, int], mode: Any, fill: ir.Value | None
 ) -> ir.Value:
-    if mode != "constant":
-        return editor.op("Gather", x, sources, axis=axis)
-    value = fill or np.zeros((), dtype_of(x))
-    return editor.op("Expand", value, resized(shape_of(x), axis, sources.size))
+    op, shape, value = editor.op, shape_of(x), fill or np.zeros((), dtype_of(x))
+    sources = np.pad(np.arange(shape[axis], dtype=np.int32), pads, mode)
+    # The NPU gets integers wrong that are joined with constants along two axes.
+    if dtype_of(x).kind in "iu":
+        inside = np.pad(np.ones(shape[axis], bool), pads).reshape(-1, *[1] * len(shape[axis + 1 :]))
+        gathered = op("Gather", x, sources, axis=axis)
+        return op("Where", inside, gathered, value) if mode == "constant" else gathered
+
+    def border(side: Array) -> list[ir.Value]:
+        if not side.size:
+            return []
+        if mode == "constant":
+            return [op("Expand", value, resized(shape, axis, side.size))]
+        return [op("Gather", x, side, axis=axis)]
+
+    before, _, after = np.split(sources, [pads[0], pads[0] + shape[axis]])
+    return op("Concat", *border(before), x, *border(after), axis=axis)

@@ -18,7 +18,7 @@ _BITWISE = ("BitwiseAnd", "BitwiseOr", "BitwiseXor")
 # In a wider type these give the same values, which all fit in the narrow one.
 _EXACT = (
     *("Identity", "Transpose", "Expand", "Tile", "Slice", "Split", "Concat", "Where", "TopK"),
-    *("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"),
+    *("Gather", "GatherElements", "ScatterElements", "ScatterND"),
     *("Max", "Min", "Clip", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin"),
     *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", *_BITWISE),
 )
@@ -77,7 +77,7 @@ def signs(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 def bitwise_not(editor: Editor, node: ir.Node) -> list[ir.Value]:
     x = operand(node)
-    all_ones = ~np.array(0, dtype := dtype_of(x))
+    all_ones = np.asarray(~np.array(0, dtype := dtype_of(x)))
     if dtype.name in _NARROW:
         flipped = editor.op("Sub", all_ones.astype(np.int32), as_int32(editor, x))
         return [_narrowed(editor, flipped, dtype.name)]

@@ -76,8 +76,9 @@ def dft(editor: Editor, node: ir.Node) -> list[ir.Value]:
         return []
     others = [other for other in range(len(shape)) if other != axis]
     order, outer = [*others, axis, len(shape)], [shape[other] for other in others]
-    rows = editor.reshape(_transposed(editor, x, order), (math.prod(outer), width))
-    product = editor.op("MatMul", rows, answer[0].reshape(width, -1).astype(dtype_of(x)))
+    # With a 2-D matrix the provider merges the Reshapes into the product, and fails to compile it.
+    rows = editor.reshape(_transposed(editor, x, order), (1, math.prod(outer), width))
+    product = editor.op("MatMul", rows, answer[0].reshape(1, width, -1).astype(dtype_of(x)))
     spectrum = editor.reshape(product, (*outer, *answer[0].shape[1:]))
     return [_transposed(editor, spectrum, np.argsort(order).tolist())]
 
@@ -104,11 +105,13 @@ def determinant(editor: Editor, node: ir.Node) -> list[ir.Value]:
     if size > _LARGEST_DETERMINANT:
         return []
     columns = np.array(list(itertools.permutations(range(size))))
-    signs = np.linalg.det(np.eye(size)[columns]).astype(dtype_of(x))[:, None]
+    signs = np.linalg.det(np.eye(size)[columns]).round().astype(dtype_of(x))
     flat = editor.reshape(x, (math.prod(batch), size * size))
     factors = editor.op("Gather", flat, columns + size * np.arange(size), axis=1)
     products = editor.reshape(editor.reduce("ReduceProd", factors, [2]), shape_of(factors)[:2])
-    return [editor.reshape(editor.op("MatMul", products, signs), batch)]
+    return [
+        editor.reshape(editor.reduce("ReduceSum", editor.op("Mul", products, signs), [1]), batch)
+    ]
 
 
 def rnn(editor: Editor, node: ir.Node) -> list[ir.Value]:

@@ -17,6 +17,7 @@ from npubench.models.graph.nodes import (
     resized,
     setting,
     shape_of,
+    stored,
 )
 from npubench.models.rewrites.operators.indexing import flipped
 from npubench.models.rewrites.operators.standard import power
@@ -40,7 +41,7 @@ def last_axis_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:
         result = editor.op("Add", result, offset)
     mean, _, variance = _moments(editor, x, range(axis, len(shape)))
     deviation = editor.op("Sqrt", editor.op("Add", variance, setting(node, "epsilon", 1e-5)))
-    statistics = mean, editor.op("Reciprocal", deviation)
+    statistics = mean, editor.op("Div", 1.0, deviation)
     return [
         result,
         *(editor.op("Cast", own, to=setting(node, "stash_type", 1)) for own in statistics),
@@ -51,6 +52,28 @@ def mean_variance_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The standard's function subtracts two large squares, and fp16 loses the difference."""
     _, centred, variance = _moments(editor, operand(node), setting(node, "axes", (0, 2, 3)))
     return [editor.op("Div", centred, editor.op("Add", editor.op("Sqrt", variance), 1e-9))]
+
+
+def batch_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU's own takes only fixed statistics, and never those of the batch."""
+    op, (x, *weights) = editor.op, filter(None, node.inputs)
+    in_training, rank = setting(node, "training_mode"), len(shape_of(x))
+    are_fixed = all(stored(weight) is not None for weight in weights)
+    if (are_fixed and not in_training) or any(weight.dtype != x.dtype for weight in weights):
+        return []
+    column = shape_of(x)[1:2] + (1,) * (rank - 2)
+    scale, offset, *before = (editor.reshape(weight, column) for weight in weights)
+    mean, variance, updated = *before, []
+    if in_training:
+        mean, centred, variance = _moments(editor, x, [0, *range(2, rank)])
+        share = 1 - setting(node, "momentum", 0.9)
+        for old, new in zip(before, (mean, variance), strict=True):
+            moved = op("Add", old, op("Mul", op("Sub", new, old), share))
+            updated.append(editor.reshape(moved, column[:1]))
+    else:
+        centred = op("Sub", x, mean)
+    gain = op("Div", scale, op("Sqrt", op("Add", variance, setting(node, "epsilon", 1e-5))))
+    return [op("Add", op("Mul", centred, gain), offset), *updated]
 
 
 def lp_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:

@@ -6,9 +6,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import constant, dtype_of, operand, optional, producer, setting
-from npubench.models.graph.view import DEQUANTIZE
-from npubench.models.runtime import Array
+from npubench.models.graph.nodes import dtype_of, operand, optional, producer, setting, stored
 
 # Fitted: erf(x) is within 4e-5 of tanh(a x + b x^3 + c x^5), less than fp16 can show near 1.
 _ERF = (1.12814, 0.104091, -0.001791)
@@ -25,7 +23,7 @@ def by_formula(editor: Editor, node: ir.Node) -> list[ir.Value]:
 def clip(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The NPU takes only fixed limits that are in order."""
     x, limits = operand(node), {"Max": optional(node, 1), "Min": optional(node, 2)}
-    fixed = [_stored(limit) for limit in limits.values() if limit is not None]
+    fixed = [stored(limit) for limit in limits.values() if limit is not None]
     known = [limit.item() for limit in fixed if limit is not None]
     if len(known) == len(fixed) and known == sorted(known):
         return []
@@ -46,14 +44,6 @@ def float_mod(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [op("Sub", a, op("Mul", whole, b))]
 
 
-def is_infinite(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    x = operand(node)
-    above, below = setting(node, "detect_positive", 1), setting(node, "detect_negative", 1)
-    if above and below:
-        x = editor.op("Abs", x)
-    return [editor.op("Equal", x, math.inf if above else -math.inf)] if above or below else []
-
-
 def float_exponent(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The NPU's Pow takes an exponent only in the type of its base."""
     base, exponent = operand(node), operand(node, 1)
@@ -62,18 +52,18 @@ def float_exponent(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [editor.op("Pow", base, editor.op("Cast", exponent, to=base.dtype))]
 
 
+def inverse_root(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The compiler fails on an RMS norm with a Reciprocal, as PyTorch exports it for Llama."""
+    root = operand(node)
+    return [editor.op("Div", 1.0, root)] if producer(root, "Sqrt") else []
+
+
 def power(editor: Editor, x: ir.Value, exponent: float) -> ir.Value:
     if exponent == 2:
         return editor.op("Mul", x, x)
     if exponent == 0.5:
         return editor.op("Sqrt", x)
     return x if exponent == 1 else editor.op("Pow", x, float(exponent))
-
-
-def _stored(limit: ir.Value) -> Array | None:
-    """A constant, or the integer behind it in a quantized model."""
-    encoded = producer(limit, DEQUANTIZE)
-    return constant(operand(encoded) if encoded else limit)
 
 
 def _erf(op: _Op, x: ir.Value) -> ir.Value:
@@ -93,14 +83,15 @@ def _asin(op: _Op, x: ir.Value) -> ir.Value:
 def _acosh(op: _Op, x: ir.Value) -> ir.Value:
     """With two roots, since the square would overflow fp16 from 256 on."""
     root = op("Mul", op("Sqrt", op("Sub", x, 1.0)), op("Sqrt", op("Add", x, 1.0)))
-    return op("Add", op("Log", x), op("Log", op("Add", op("Div", root, x), 1.0)))
+    half = op("Add", op("Mul", x, 0.5), op("Mul", root, 0.5))
+    return op("Add", op("Log", half), math.log(2))
 
 
 def _asinh(op: _Op, x: ir.Value) -> ir.Value:
     """log(x + sqrt(x^2 + 1)), with large values scaled down before they are squared."""
     size = op("Abs", x)
     scale = op("Max", size, 1.0)
-    a, b = op("Div", size, scale), op("Div", 1.0, scale)
+    a, b = op("Min", size, 1.0), op("Div", 1.0, scale)
     root = op("Sqrt", op("Add", op("Mul", a, a), op("Mul", b, b)))
     far = op("Mul", op("Sign", x), op("Add", op("Log", scale), op("Log", op("Add", a, root))))
     # Near 0 the sum with 1 would round x away, and asinh(x) is x.

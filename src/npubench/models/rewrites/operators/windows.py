@@ -17,6 +17,7 @@ from npubench.models.graph.nodes import (
     producer,
     setting,
     shape_of,
+    stored,
 )
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE
 from npubench.models.rewrites.operators.standard import power
@@ -49,7 +50,7 @@ def depthwise_conv(editor: Editor, node: ir.Node) -> list[ir.Value]:
 def undilated(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The same convolution, with its kernel spread out by zeros."""
     dilations, encoded = setting(node, "dilations", [1]), producer(node.inputs[1], DEQUANTIZE)
-    kernel = constant(operand(encoded) if encoded else node.inputs[1])
+    kernel = stored(node.inputs[1])
     if max(dilations) == 1 or kernel is None or (encoded and setting(encoded, "block_size")):
         return []
     sizes = [(size - 1) * step + 1 for size, step in zip(kernel.shape[2:], dilations, strict=True)]
@@ -112,22 +113,29 @@ def max_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
     is_plain = len(kernel) < 3 and max(setting(node, "dilations", [1])) == 1
     if not result or (is_plain and dtype_of(x).kind == "f" and not has_indices):
         return []
-    places = editor.constant(_places(shape, setting(node, "storage_order"))) if has_indices else x
+    # The NPU's Max takes no more than four axes.
+    planes = (shape[0] * shape[1], *shape[2:])
+    x = editor.reshape(x, planes)
+    places = x
+    if has_indices:
+        places = editor.constant(_places(shape, setting(node, "storage_order")).reshape(planes))
     # The last axis goes first, so that of equal values the CPU's choice wins.
-    for axis in reversed(range(2, len(shape))):
-        taps = _taps(node, axis - 2, kernel[axis - 2], shape[axis], result[axis])
-        inside = (taps >= 0) & (taps < shape[axis])
+    for axis, size in reversed(list(enumerate(shape[2:]))):
+        taps = _taps(node, axis, kernel[axis], size, result[axis + 2])
+        inside = (taps >= 0) & (taps < size)
         if not inside.any(0).all():
             return []
         # In place of padding, a window sees its first value again.
-        taps = np.where(inside, taps, np.where(inside, taps, shape[axis]).min(0))
-        (x, places), *others = (
-            [op("Gather", source, tap, axis=axis) for source in (x, places)] for tap in taps
-        )
+        taps = np.where(inside, taps, np.where(inside, taps, size).min(0))
+        (x, places), *others = [
+            [op("Gather", source, tap, axis=axis + 1) for source in (x, places)] for tap in taps
+        ]
         for other, its_places in others:
-            places = op("Where", op("Less", x, other), its_places, places) if has_indices else x
+            if has_indices:
+                places = op("Where", op("Less", x, other), its_places, places)
             x = op("Max", x, other)
-    return [x, op("Cast", places, to=ir.DataType.INT64)]
+    indices = op("Cast", editor.reshape(places, result), to=ir.DataType.INT64)
+    return [editor.reshape(x, result), indices]
 
 
 def average_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
