@@ -86,8 +86,8 @@ FIXED = {
     "W": normal(2, 3, 5) / 2,
     "R": normal(2, 3, 3) / 2,
     "B": normal(2, 6),
-    "COS": np.cos(normal(5, 4)),
-    "SIN": np.sin(normal(5, 4)),
+    "COS": np.cos(normal(50, 4)),
+    "SIN": np.sin(normal(50, 4)),
 }
 SCAN = """a = Gather(steps, ZERO) b = Transpose(a)
     y, z = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
@@ -123,6 +123,7 @@ FORMS = [
     'y = BitShift<direction = "LEFT">(bytes, bits) z = BitwiseNot(bytes)',
     "y = BitwiseXor(words, words2) z = BitwiseNot(words)",
     "y = BitwiseAnd(ids, SIX)",
+    "y = Cast<to = 7>(x) z = Pow(spots, TWO)",
     "y = MaxPool<kernel_shape = [2, 2]>(bytes)",
     "y = Pad(ids, PADS, SIX) z = Pad(flags, PADS)",
     # By position.
@@ -153,6 +154,9 @@ FORMS = [
     "y = ReduceProd<keepdims = 0>(x, LAST) z = GlobalLpPool<p = 3>(x)",
     "y = CumSum<reverse = 1, exclusive = 1>(x, TWO) z = CumProd(x, TWO)",
     # Windows.
+    "y = AveragePool<kernel_shape = [2, 2, 3], dilations = [2, 2, 1], strides = [2, 2, 2]>(cube)",
+    "y = AveragePool<kernel_shape = [2, 2], dilations = [2, 2], strides = [2, 3],"
+    " pads = [1, 0, 1, 0], ceil_mode = 1, count_include_pad = 1>(x)",
     "y = MaxPool<kernel_shape = [2, 2, 2], dilations = [1, 2, 1]>(cube)",
     "y = AveragePool<kernel_shape = [2, 2], dilations = [2, 2], pads = [1, 1, 0, 1]>(x)",
     'y = LpPool<kernel_shape = [2, 3], p = 3, auto_pad = "SAME_LOWER">(x)',
@@ -160,6 +164,8 @@ FORMS = [
     "y = DeformConv<group = 2, offset_group = 2, strides = [2, 1], pads = [1, 0, 1, 0]>("
     'x, FILTERS, offsets, "", shares)',
     # Products.
+    "a = Flatten<axis = 3>(x) y = Gemm<alpha = 0.5, beta = 2.0, transB = 1>(a, PLANE, HIGH)",
+    'y = Resize<mode = "cubic">(x, "", SMALLER)',
     'y = Resize<mode = "cubic", antialias = 1>(x, "", SMALLER) z = Resize(x, "", LARGER)',
     'y = Resize<mode = "linear", coordinate_transformation_mode = "tf_crop_and_resize">('
     'x, CROP, "", NEW)',
@@ -258,9 +264,35 @@ def test_the_devices_rules_decide_what_is_replaced(rewritten):
         assert ("Cast" in case.ops) == (rules is RULES), "Only a vendor may narrow int64."
 
 
+def test_a_logarithm_of_summed_powers_keeps_large_and_hidden_values(rewritten):
+    x = f32([[300, 299, -np.inf], [-np.inf] * 3, [-1e9, -1e9, -2e9]])
+    graph = "g (float[3,3] x) => (y) { y = ReduceLogSumExp<keepdims = 0>(x, axes) }"
+    case = rewritten("replace_ops", graph, x=x, axes=[1])
+    assert case.ops["Exp"] == 1
+    np.testing.assert_allclose(case.answers()[0], [300.31326, -np.inf, -1e9])
+
+
 def test_neighbours_share_one_pair_of_casts(rewritten):
     case = replaced(rewritten, "a = Transpose(bytes) b = Max(a, a) y = ReduceMin(b, LAST)")
     assert case.ops["Cast"] == 2
+
+
+@pytest.mark.parametrize("dilation", [2, 3])
+def test_a_quantized_convolution_stays_quantized(rewritten, dilation):
+    graph = f"""g (float[2,4,6,5] x) => (y) {{
+        q = QuantizeLinear(x, step, middle) a = DequantizeLinear(q, step, middle)
+        w = DequantizeLinear<axis = 0>(kernel, steps, zeros)
+        c = Conv<group = 4, strides = [2, 2], dilations = [{dilation}, 2]>(a, w)
+        r = QuantizeLinear(c, step, middle) y = DequantizeLinear(r, step, middle) }}"""
+    weights = {"kernel": LIVE["bytes"][0, :, None, :2, :2], "zeros": np.uint8([9, 90, 128, 200])}
+    steps = f32([1, 2, 3, 4]) / 1024
+    case = rewritten(
+        "replace_ops", graph, step=0.0625, middle=np.uint8(128), steps=steps, **weights
+    )
+    case.assert_same()
+    (conv,) = (node for node in case.graph.nodes if node.op_type == "Conv")
+    edges = [*map(case.graph.source, conv.input), case.graph.result(conv.output[0])]
+    assert [case.graph.tensor(name).dtype for name in edges] == ["uint8"] * 3
 
 
 def left_to_the_cpu(calls, values, opset=24):

@@ -7,6 +7,7 @@ node is folded as it is copied, so that the next one has fixed shapes.
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,8 +20,8 @@ from npubench.models.rewrites.operators.folding import folded
 
 # For one node. A longer loop would take the compiler many minutes.
 _MOST_NODES = 5000
-# Its function quantizes with a computed scale, which no NPU takes either.
-_NO_GAIN = ("DynamicQuantizeLinear",)
+# Their functions need a computed scale or float64, which no NPU takes either.
+_NO_GAIN = ("DynamicQuantizeLinear", "ReduceLogSumExp")
 _Values = Sequence[ir.Value | None]
 # Each value of a body, with the one that stands for it in the main graph.
 _Scope = dict[ir.Value | None, ir.Value | None]
@@ -57,7 +58,8 @@ def unrolled(editor: Editor, node: ir.Node) -> _Values:
     return []
 
 
-def _function(schema: onnx.defs.OpSchema, node: ir.Node, opset: int) -> onnx.FunctionProto | None:
+def _function(schema: Any, node: ir.Node, opset: int) -> onnx.FunctionProto | None:
+    """onnx's type stubs lack these methods of an `OpSchema`."""
     fixed = [version for version in schema.function_opset_versions if version <= opset]
     fitted = [v for v in schema.context_dependent_function_opset_versions if v <= opset]
     if not (fixed or fitted) or is_random(proto := ir.serde.serialize_node(node)):

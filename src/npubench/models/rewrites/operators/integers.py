@@ -11,6 +11,7 @@ import onnx_ir as ir
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import dtype_of, operand, setting
 from npubench.models.rewrites.operators.folding import on_cpu
+from npubench.models.rewrites.operators.standard import truncated
 
 _INT32 = ir.DataType.INT32
 _NARROW = ("bool", "int8", "uint8", "int16", "uint16")
@@ -28,8 +29,6 @@ _LOSSLESS = "lossless"
 
 def carried(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The same operator in int32, between Casts."""
-    if node.op_type == "Cast" and (wide := _before_narrowing(operand(node))):
-        return [editor.again(node, [wide])]
     if node.domain or node.op_type not in _EXACT or setting(node, "reduction", "none") != "none":
         return []
     position = 1 if node.op_type == "Where" else 0
@@ -63,6 +62,15 @@ def remainder(editor: Editor, x: ir.Value, divisor: int) -> ir.Value:
     """Of an int32 that is not negative. An NPU may compute a Mod in fp16."""
     by = np.array(divisor, np.int32)
     return editor.op("Sub", x, editor.op("Mul", editor.op("Div", x, by), by))
+
+
+def cast(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """By way of int32: from what was carried in it, or from a float to int64."""
+    x = operand(node)
+    from_float = dtype_of(x).kind == "f" and setting(node, "to") == ir.DataType.INT64
+    if _before_narrowing(x) or (from_float and "Cast:int64" in (editor.rules.refused_types or ())):
+        return [editor.again(node, [as_int32(editor, x)])]
+    return []
 
 
 def signs(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -131,7 +139,9 @@ def _looked_up(editor: Editor, table: ir.Value, a: ir.Value, b: ir.Value) -> ir.
 
 
 def _widened(editor: Editor, value: ir.Value) -> ir.Value:
-    return editor.op("Cast", value, to=_INT32)
+    # The NPU's Cast may round to the nearest.
+    whole = truncated(editor, value) if dtype_of(value).kind == "f" else value
+    return editor.op("Cast", whole, to=_INT32)
 
 
 def _narrowed(editor: Editor, value: ir.Value, dtype: str) -> ir.Value:

@@ -83,6 +83,17 @@ def dft(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [_transposed(editor, spectrum, np.argsort(order).tolist())]
 
 
+def gemm(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU's own has no factors."""
+    alpha, beta, bias = setting(node, "alpha", 1.0), setting(node, "beta", 1.0), optional(node, 2)
+    if (alpha, beta) == (1, 1) or dtype_of(operand(node)).kind != "f":
+        return []
+    result = editor.again(node, node.inputs[:2], alpha=1.0, beta=1.0)
+    if alpha != 1:
+        result = editor.op("Mul", result, alpha)
+    return [editor.op("Add", result, editor.op("Mul", bias, beta)) if bias and beta else result]
+
+
 def einsum(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The provider knows only a few equations, and makes the same products of those."""
     values = list(filter(None, node.inputs))
@@ -116,9 +127,9 @@ def determinant(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 def rnn(editor: Editor, node: ir.Node) -> list[ir.Value]:
     op, (x, _, _, bias, lengths, start) = editor.op, (optional(node, i) for i in range(6))
-    (steps, batch, _), (directions, size, _) = shape_of(x), shape_of(node.inputs[1])
+    (steps, _, _), (directions, size, _) = shape_of(x), shape_of(node.inputs[1])
     activations = setting(node, "activations", ["Tanh"] * 2)
-    is_padded = lengths is not None and not np.array_equal(constant(lengths), [steps] * batch)
+    is_padded = lengths is not None and not np.all(constant(lengths) == steps)
     if is_padded or steps > _MOST_STEPS or setting(node, "layout") or setting(node, "clip"):
         return []
     if not {*activations} <= {"Tanh", "Relu", "Sigmoid"}:
@@ -150,6 +161,8 @@ def _is_usual_resize(node: ir.Node, shape: Sequence[int], result: Sequence[int])
     """Whether the NPU takes it."""
     coordinates = setting(node, "coordinate_transformation_mode", "half_pixel")
     is_special = any(setting(node, name) for name in ("antialias", "exclude_outside"))
+    if setting(node, "mode") == "cubic" and any(np.less(result, shape)):
+        return False
     is_image = 3 <= len(shape) <= 5 and shape[:2] == result[:2]
     return is_image and coordinates in _USUAL_COORDINATES and not is_special
 

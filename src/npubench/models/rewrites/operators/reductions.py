@@ -93,6 +93,18 @@ def global_lp_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [power(editor, total, 1 / p)]
 
 
+def log_sum_exp(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU's own takes no quantized values, and the standard's function works in float64."""
+    op, x, axes = editor.op, operand(node), reduced_axes(node)
+    if not axes or dtype_of(x).kind != "f":
+        return []
+    # An infinite peak would leave a NaN.
+    most = float(np.finfo(dtype_of(x)).max)
+    peak = op("Clip", editor.reduce("ReduceMax", x, axes), -most, most)
+    total = editor.reduce("ReduceSum", op("Exp", op("Sub", x, peak)), axes)
+    return [editor.reshape(op("Add", op("Log", total), peak), shape_of(node.outputs[0]))]
+
+
 def product(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """One half times the other, until one value is left."""
     x, axes = operand(node), reduced_axes(node)
@@ -103,9 +115,7 @@ def product(editor: Editor, node: ir.Node) -> list[ir.Value]:
             first, second, *odd = editor.split(x, axis, [size // 2] * 2 + [1] * (size % 2))
             x = editor.op("Mul", first, second)
             x = editor.op("Concat", x, *odd, axis=axis) if odd else x
-    if setting(node, "keepdims", 1):
-        return [x]
-    return [editor.reshape(x, [size for i, size in enumerate(shape_of(x)) if i not in axes])]
+    return [editor.reshape(x, shape_of(node.outputs[0]))]
 
 
 def running(editor: Editor, node: ir.Node) -> list[ir.Value]:

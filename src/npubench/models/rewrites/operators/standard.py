@@ -1,17 +1,27 @@
 """Equivalents of ONNX's own operators that work on each value by itself."""
 
+import functools
 import math
 from collections.abc import Callable
 
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import dtype_of, operand, optional, producer, setting, stored
+from npubench.models.graph.nodes import (
+    constant,
+    dtype_of,
+    operand,
+    optional,
+    producer,
+    setting,
+    stored,
+)
 
 # Fitted: erf(x) is within 4e-5 of tanh(a x + b x^3 + c x^5), less than fp16 can show near 1.
 _ERF = (1.12814, 0.104091, -0.001791)
 _ERF_IS_ONE_FROM = 4.0
 _ASINH_IS_X_BELOW = 0.03
+_MOST_FACTORS = 8
 # `Editor.op`.
 _Op = Callable[..., ir.Value]
 
@@ -37,25 +47,31 @@ def float_mod(editor: Editor, node: ir.Node) -> list[ir.Value]:
     if dtype_of(a).kind != "f":
         return []
     quotient = op("Div", a, b)
-    if setting(node, "fmod"):
-        whole = op("Mul", op("Sign", quotient), op("Floor", op("Abs", quotient)))
-    else:
-        whole = op("Floor", quotient)
+    whole = truncated(editor, quotient) if setting(node, "fmod") else op("Floor", quotient)
     return [op("Sub", a, op("Mul", whole, b))]
 
 
-def float_exponent(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    """The NPU's Pow takes an exponent only in the type of its base."""
+def typed_power(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU's Pow takes only two floats of one type."""
     base, exponent = operand(node), operand(node, 1)
-    if dtype_of(base).kind != "f" or base.dtype == exponent.dtype:
+    if dtype_of(base).kind == "f":
+        if base.dtype == exponent.dtype:
+            return []
+        return [editor.op("Pow", base, editor.op("Cast", exponent, to=base.dtype))]
+    count = constant(exponent)
+    if count is None or count.shape or count.item() not in range(1, _MOST_FACTORS + 1):
         return []
-    return [editor.op("Pow", base, editor.op("Cast", exponent, to=base.dtype))]
+    return [functools.reduce(lambda total, x: editor.op("Mul", total, x), [base] * int(count))]
 
 
 def inverse_root(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The compiler fails on an RMS norm with a Reciprocal, as PyTorch exports it for Llama."""
     root = operand(node)
     return [editor.op("Div", 1.0, root)] if producer(root, "Sqrt") else []
+
+
+def truncated(editor: Editor, x: ir.Value) -> ir.Value:
+    return editor.op("Mul", editor.op("Sign", x), editor.op("Floor", editor.op("Abs", x)))
 
 
 def power(editor: Editor, x: ir.Value, exponent: float) -> ir.Value:

@@ -15,15 +15,15 @@ from npubench.models.graph.nodes import (
     operand,
     optional,
     producer,
+    resized,
     setting,
     shape_of,
     stored,
 )
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE
+from npubench.models.rewrites.operators.fused import added
 from npubench.models.rewrites.operators.standard import power
 from npubench.models.runtime import Array
-
-_GEOMETRY = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
 
 
 def depthwise_conv(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -110,7 +110,7 @@ def max_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
     op, x, kernel = editor.op, operand(node), setting(node, "kernel_shape")
     shape, result = shape_of(x), shape_of(node.outputs[0])
     has_indices = any(map(is_used, node.outputs[1:]))
-    is_plain = len(kernel) < 3 and max(setting(node, "dilations", [1])) == 1
+    is_plain = len(kernel) < 3 and not _is_dilated(node)
     if not result or (is_plain and dtype_of(x).kind == "f" and not has_indices):
         return []
     # The NPU's Max takes no more than four axes.
@@ -121,7 +121,7 @@ def max_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
         places = editor.constant(_places(shape, setting(node, "storage_order")).reshape(planes))
     # The last axis goes first, so that of equal values the CPU's choice wins.
     for axis, size in reversed(list(enumerate(shape[2:]))):
-        taps = _taps(node, axis, kernel[axis], size, result[axis + 2])
+        taps = _pool_taps(node, axis)
         inside = (taps >= 0) & (taps < size)
         if not inside.any(0).all():
             return []
@@ -139,28 +139,48 @@ def max_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 
 def average_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
-    x = operand(node)
-    if max(setting(node, "dilations", [1])) == 1 or not (sums := _sums(editor, node, x)):
+    if not _is_dilated(node) or not shape_of(node.outputs[0]):
         return []
-    if setting(node, "count_include_pad"):
-        return [editor.op("Div", sums, float(math.prod(setting(node, "kernel_shape"))))]
-    ones = editor.constant(np.ones((1, 1, *shape_of(x)[2:]), dtype_of(x)))
-    return [editor.op("Div", sums, _sums(editor, node, ones))]
+    x, kernel = operand(node), setting(node, "kernel_shape")
+    ends = setting(node, "pads", [0] * 2 * len(kernel))[len(kernel) :]
+    for axis, (size, end) in enumerate(zip(shape_of(x)[2:], ends, strict=True)):
+        taps = _pool_taps(node, axis)
+        counted = inside = (taps >= 0) & (taps < size)
+        if setting(node, "count_include_pad"):
+            # What `ceil_mode` adds beyond the padding never counts.
+            counted = (taps < size + end) | setting(node, "auto_pad", "").startswith("SAME")
+        x = _weighed(editor, x, axis + 2, taps, inside / counted.sum(0).clip(1))
+    return [x]
 
 
 def lp_pool(editor: Editor, node: ir.Node) -> list[ir.Value]:
     p = setting(node, "p", 2)
-    sums = _sums(editor, node, power(editor, editor.op("Abs", operand(node)), p))
-    return [power(editor, sums, 1 / p)] if sums else []
+    if (p <= 2 and not _is_dilated(node)) or not shape_of(node.outputs[0]):
+        return []
+    x = power(editor, editor.op("Abs", operand(node)), p)
+    for axis, size in enumerate(shape_of(x)[2:]):
+        taps = _pool_taps(node, axis)
+        x = _weighed(editor, x, axis + 2, taps, (taps >= 0) & (taps < size))
+    return [power(editor, x, 1 / p)]
 
 
-def _sums(editor: Editor, pool: ir.Node, x: ir.Value) -> ir.Value | None:
-    """Over each window. None where `ceil_mode` adds windows, which a convolution can't."""
-    channels, kernel = shape_of(x)[1], setting(pool, "kernel_shape")
-    geometry = {name: given for name, given in pool.attributes.items() if name in _GEOMETRY}
-    ones = np.ones((channels, 1, *kernel), dtype_of(x))
-    sums = editor.op("Conv", x, ones, group=channels, **geometry)
-    return sums if shape_of(sums)[2:] == shape_of(pool.outputs[0])[2:] else None
+def _is_dilated(node: ir.Node) -> bool:
+    return bool(max(setting(node, "dilations", [1])) > 1)
+
+
+def _weighed(editor: Editor, x: ir.Value, axis: int, taps: Array, weights: Array) -> ir.Value:
+    """The sum over each window along one axis. `weights` has the shape of `taps`."""
+    shape, terms = shape_of(x), []
+    # With five axes the compiler crashes.
+    rows = editor.reshape(x, (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])))
+    for tap, weight in zip(taps.clip(0, shape[axis] - 1), weights.astype(dtype_of(x)), strict=True):
+        terms.append(editor.op("Mul", editor.op("Gather", rows, tap, axis=1), weight[:, None]))
+    return editor.reshape(added(editor, *terms), resized(shape, axis, taps.shape[1]))
+
+
+def _pool_taps(pool: ir.Node, axis: int) -> Array:
+    size, windows = (shape_of(value)[axis + 2] for value in (operand(pool), pool.outputs[0]))
+    return _taps(pool, axis, setting(pool, "kernel_shape")[axis], size, windows)
 
 
 def _taps(node: ir.Node, axis: int, kernel: int, size: int, windows: int) -> Array:
@@ -169,8 +189,8 @@ def _taps(node: ir.Node, axis: int, kernel: int, size: int, windows: int) -> Arr
     spare = max((windows - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
     by_mode = {"SAME_UPPER": spare // 2, "SAME_LOWER": (spare + 1) // 2, "VALID": 0}
     before = by_mode.get(setting(node, "auto_pad"), setting(node, "pads", [0] * 3)[axis])
-    taps = np.add.outer(np.arange(kernel) * dilation, np.arange(windows) * stride - before)
-    return taps.astype(np.int32)
+    starts = np.arange(windows) * stride - before
+    return np.asarray(np.add.outer(np.arange(kernel) * dilation, starts), np.int32)
 
 
 def _places(shape: Sequence[int], by_column: int | None) -> Array:
