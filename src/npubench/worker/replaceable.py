@@ -47,9 +47,8 @@ def naming_remedies(graph: Graph, model: Path, rules: Rules) -> Iterator[None]:
         rejection = error.finding
         if rejection and (node := _by_title(graph).get(rejection.get("place"))):
             own = _remedies(graph, model, rules)(*node)
-            error.finding = replace(
-                rejection, causes=tuple(c.having(*own) for c in rejection.causes)
-            )
+            causes = tuple(cause.having(*own) for cause in rejection.causes)
+            error.finding = replace(rejection, causes=causes)
         raise
 
 

@@ -1,5 +1,6 @@
 """Operators that a device refuses, replaced by equivalents that it takes."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import onnx
@@ -26,7 +27,7 @@ _Equivalent = Callable[[Editor, ir.Node], Sequence[ir.Value | None]]
 _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
     "": {
         **dict.fromkeys(standard.FORMULAS, standard.by_formula),
-        **dict.fromkeys(("Add", "Sub", "Mul", "Div", "BitShift"), integers.by_table),
+        **dict.fromkeys(("Add", "Sub", "Mul", "Div"), integers.by_table),
         **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), integers.by_table),
         **dict.fromkeys(("Max", "Mean", "Min", "Sum", "OptionalGetElement"), indexing.unchanged),
         **dict.fromkeys(("ArgMax", "ArgMin"), indexing.last_extreme),
@@ -36,6 +37,7 @@ _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
         **dict.fromkeys(("Neg", "Sign"), integers.signs),
         "AveragePool": windows.average_pool,
         "BatchNormalization": reductions.batch_norm,
+        "BitShift": integers.shift,
         "BitwiseNot": integers.bitwise_not,
         "Cast": integers.cast,
         "Clip": standard.clip,
@@ -98,22 +100,25 @@ def replace_refused(editor: Editor) -> None:
     while len(done) < len(editor.graph):
         for node in editor.nodes():
             if node not in done and (refused is None or node.op_type in refused):
-                _replace(editor, node)
+                _replace(editor, node, done)
             done.add(node)
 
 
-def _replace(editor: Editor, node: ir.Node) -> None:
+def _replace(editor: Editor, node: ir.Node, done: set[ir.Node]) -> None:
     if not (used := list(filter(is_used, node.outputs))):
         return
     if not all(map(is_fixed, used)):
         editor.infer(node)
     for equivalent in _equivalents(editor, node):
+        count = len(editor.graph)
         results = dict(zip(node.outputs, equivalent(editor, node), strict=False))
         pairs = [(old, new) for old in used if (new := results.get(old)) is not None]
         if len(pairs) == len(used):
             for old, new in pairs:
                 editor.replace(old, new)
             return
+        # Nothing reads what an abandoned equivalent has added, so replacing that is no change.
+        done.update(itertools.islice(reversed(editor.graph), len(editor.graph) - count))
 
 
 def _equivalents(editor: Editor, node: ir.Node) -> Iterator[_Equivalent]:

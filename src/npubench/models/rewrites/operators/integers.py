@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import dtype_of, operand, setting
+from npubench.models.graph.nodes import constant, dtype_of, operand, setting
 from npubench.models.rewrites.operators.folding import on_cpu
 from npubench.models.rewrites.operators.standard import truncated
 
@@ -103,6 +103,28 @@ def by_table(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [_narrowed(editor, looked_up, "uint8")]
 
 
+def shift(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """Of bytes, or to the right by a constant."""
+    op, x, bits = editor.op, operand(node), constant(node.inputs[1])
+    if (dtype := dtype_of(x)).name not in ("uint16", "uint32", "int32"):
+        return by_table(editor, node)
+    if setting(node, "direction") != "RIGHT" or bits is None or not np.isin(bits, range(16)).all():
+        return []
+    negative, rest = _sign_and_rest(editor, as_int32(editor, x))
+    # What the shift makes of the highest bit.
+    top = np.asarray(np.array(1 << 31).astype(dtype) >> bits).astype(np.int32)
+    low = op("Div", rest, np.asarray(1 << bits.astype(np.int32)))
+    total = op("Add", low, op("Where", negative, top, np.array(0, np.int32)))
+    return [total if x.dtype == _INT32 else op("Cast", total, to=x.dtype)]
+
+
+def _sign_and_rest(editor: Editor, x: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """Only the bits below the sign can be divided, since devices round negatives either way."""
+    zero, lowest = np.array(0, np.int32), np.array(np.iinfo(np.int32).min, np.int32)
+    negative = editor.op("Less", x, zero)
+    return negative, editor.op("Sub", x, editor.op("Where", negative, lowest, zero))
+
+
 def _byte_by_byte(editor: Editor, node: ir.Node) -> list[ir.Value]:
     if not (table := _table(editor, node)):
         return []
@@ -117,10 +139,8 @@ def _byte_by_byte(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 
 def _bytes(editor: Editor, x: ir.Value) -> list[ir.Value]:
-    """The highest first. Only the bits below the sign are divided, as devices round either way."""
-    op, lowest = editor.op, np.array(np.iinfo(np.int32).min, np.int32)
-    negative = op("Less", x, np.array(0, np.int32))
-    rest = op("Sub", x, op("Where", negative, lowest, np.array(0, np.int32)))
+    """The highest first."""
+    op, (negative, rest) = editor.op, _sign_and_rest(editor, x)
     top, *lower = (op("Div", rest, np.array(1 << bits, np.int32)) for bits in (24, 16, 8))
     top = op("Where", negative, op("Add", top, np.array(128, np.int32)), top)
     return [top, *(remainder(editor, shifted, 256) for shifted in (*lower, rest))]

@@ -22,6 +22,9 @@ from npubench.models.graph.nodes import (
 from npubench.models.rewrites.operators.indexing import flipped
 from npubench.models.rewrites.operators.standard import power
 
+# Far below this, the NPU's Exp gives any number.
+_LEAST_EXPONENT = -80.0
+
 
 def last_axis_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The NPU's LayerNormalization and RMSNormalization take one axis, and give no statistics.
@@ -98,10 +101,10 @@ def log_sum_exp(editor: Editor, node: ir.Node) -> list[ir.Value]:
     op, x, axes = editor.op, operand(node), reduced_axes(node)
     if not axes or dtype_of(x).kind != "f":
         return []
-    # An infinite peak would leave a NaN.
-    most = float(np.finfo(dtype_of(x)).max)
-    peak = op("Clip", editor.reduce("ReduceMax", x, axes), -most, most)
-    total = editor.reduce("ReduceSum", op("Exp", op("Sub", x, peak)), axes)
+    peak, most = editor.reduce("ReduceMax", x, axes), float(np.finfo(dtype_of(x)).max)
+    # Less an infinite peak, it would be NaN.
+    below = op("Sub", x, op("Clip", peak, -most, most))
+    total = editor.reduce("ReduceSum", op("Exp", op("Max", below, _LEAST_EXPONENT)), axes)
     return [editor.reshape(op("Add", op("Log", total), peak), shape_of(node.outputs[0]))]
 
 
