@@ -172,6 +172,16 @@ class Rules:
     most_axes: int = 5
     # The operators that `replace_ops` replaces. None is all that it has equivalents for.
     refused: tuple[str, ...] | None = None
+    # Where that is None: the operators that the standard defines as functions, but that the device
+    # has kernels for. `replace_ops` writes out all others.
+    native: tuple[str, ...] = (
+        *("Clip", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "PRelu", "Relu"),
+        *("Softmax", "LogSoftmax", "Softplus", "GreaterOrEqual", "LessOrEqual", "ReduceL2"),
+        *("LayerNormalization", "GroupNormalization", "RMSNormalization"),
+        *("DepthToSpace", "SpaceToDepth"),
+    )
+    # As in `Equal:bool`. `replace_ops` runs these in int32. None is all that it can, but int64.
+    refused_types: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

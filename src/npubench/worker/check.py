@@ -24,7 +24,7 @@ from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Accuracy, Check, PredictorInputs
-from npubench.worker import fallback, segments
+from npubench.worker import fallback, replaceable, segments
 from npubench.worker.jobs import CheckJob
 
 # One run of a graph on the device.
@@ -108,10 +108,12 @@ def _compile_and_run(
     job: CheckJob, driver: Driver, graphs: Mapping[Path, Graph]
 ) -> Iterator[Check]:
     backend, began = BACKENDS[job.target.backend], time.monotonic()
-    examinations = {
-        path: backend.examine(job.target, path, graph, Path(tempfile.mkdtemp(dir=Path.cwd())))
-        for path, graph in graphs.items()
-    }
+    rules, can_be_rewritten = backend.traits.rules, "rewrites" not in job.spec.kind.refused_keys
+    with replaceable.naming_remedies(graphs[job.model_file], job.model_file, rules):
+        examinations = {
+            path: backend.examine(job.target, path, graph, Path(tempfile.mkdtemp(dir=Path.cwd())))
+            for path, graph in graphs.items()
+        }
     checks = {path: examination.findings() for path, examination in examinations.items()}
     dropped = _joined(job, checks).dropped_options
     if any(check.dropped_options.keys() != dropped.keys() for check in checks.values()):
@@ -131,6 +133,9 @@ def _compile_and_run(
         if backend.accelerator(job.target) and completed.cpu_ops:
             checks[path] = fallback.explained(completed, graphs[path], path, driver.feed())
             yield _joined(job, checks)
+            if can_be_rewritten:
+                checks[path] = replaceable.with_remedies(checks[path], graphs[path], path, rules)
+                yield _joined(job, checks)
     compiled = _joined(job, checks)
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
         return

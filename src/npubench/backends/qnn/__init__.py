@@ -4,7 +4,7 @@ from pathlib import Path
 
 from npubench.backends.backend import Backend, Formats, Hardware, Shipping
 from npubench.backends.options import Modes
-from npubench.backends.qnn import options
+from npubench.backends.qnn import kernels, options
 from npubench.backends.qnn.chips import DEFAULT_CHIP, SNAPDRAGONS
 from npubench.backends.vendor import Predictor, TokenRates, Vendor
 from npubench.function import Function
@@ -61,9 +61,14 @@ BACKEND = Backend(
         default_chip=DEFAULT_CHIP,
         aliases={str(chip.soc_model): name for name, chip in SNAPDRAGONS.items()},
         # It multiplies 16 bits by 8 unsigned or 16 signed ones, and narrows others in silence.
-        # These are the default rules, so it shares its models with the CPU.
+        # These are the default rules, so it shares its models with the CPU, but for `replace_ops`.
         rules=Rules(
-            narrow_live_operands=True, offsets_per_channel=False, fixed_scales=True, most_axes=5
+            narrow_live_operands=True,
+            offsets_per_channel=False,
+            fixed_scales=True,
+            most_axes=5,
+            native=kernels.NATIVE,
+            refused_types=kernels.REFUSED_TYPES,
         ),
         tile=32,
         estimate=Function(f"{__name__}.estimates:basis"),

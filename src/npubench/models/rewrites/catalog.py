@@ -26,7 +26,9 @@ class Rewrite:
 # In the order in which they are applied.
 REWRITES = {
     "replace_ops": Rewrite(
-        "Operators that the NPU refuses replaced by equivalents", "operators:replace_refused"
+        "Operators that the NPU refuses replaced by equivalents",
+        "operators:replace_refused",
+        revision=2,
     ),
     "clamp_masks": Rewrite(
         "Mask constants that fp16 can hold", "masks:clamp_masks", cures=("mask_constant",)
