@@ -16,7 +16,7 @@ import onnxruntime as ort
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from npubench.models.graph import files
-from npubench.models.graph.nodes import RESHAPES, constant, operand, producer, shape_of
+from npubench.models.graph.nodes import RESHAPES, constant, has_bodies, operand, producer, shape_of
 from npubench.models.graph.skim import INLINE_BYTES
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Samples
@@ -78,6 +78,11 @@ class Editor:
         _infer(node, self.opset)
         return node
 
+    def infer(self, node: ir.Node) -> None:
+        """Find its shapes again, since more is now known of its inputs."""
+        if not node.domain and not has_bodies(node):
+            _infer(node, self.opset)
+
     def once(self, make: Callable[..., ir.Value], *arguments: Hashable) -> ir.Value:
         """`make(editor, *arguments)`, shared by all callers with the same arguments."""
         if (key := (make, *arguments)) not in self._made:
@@ -121,6 +126,11 @@ class Editor:
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
         """`new` takes over the uses, the shape and the name, which layer errors are matched by."""
+        if new.is_initializer() and not old.is_graph_output():
+            # Behind an Identity, later edits would not see that it is a constant.
+            old.replace_all_uses_with(new)
+            self.changed = True
+            return
         if new.producer() is None or new.is_graph_output() or new.name in self._values:
             new = self.op("Identity", new)
         if shape_of(old) or not shape_of(new):
@@ -135,10 +145,14 @@ class Editor:
         self.graph.sort()
         return files.open_edited(ir.to_proto(self.model), self._path)
 
-    def save(self, path: Path) -> None:
-        """With its weights in a side file, and without the nodes that were replaced."""
+    def drop_unused(self) -> None:
+        """Such as the nodes that were replaced."""
         self.graph.sort()
         RemoveUnusedNodesPass()(self.model)
+
+    def save(self, path: Path) -> None:
+        """With its weights in a side file."""
+        self.drop_unused()
         ir.save(
             self.model, path, external_data=f"{path.name}.data", size_threshold_bytes=INLINE_BYTES
         )

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from npubench.models.runtime import Array
@@ -28,6 +29,23 @@ def shape_of(value: ir.Value | None) -> Shape:
     return tuple(value.shape.numpy()) if known else ()  # type: ignore[union-attr]
 
 
+def is_fixed(value: ir.Value | None) -> bool:
+    """Whether it is a tensor whose type and sizes are all known."""
+    if value is None or not isinstance(value.type, ir.TensorType):
+        return False
+    return value.shape is not None and value.shape.is_static()
+
+
+def dtype_of(value: ir.Value | None) -> np.dtype:
+    """Of a value that `is_fixed`."""
+    assert value is not None and value.dtype is not None
+    return value.dtype.numpy()
+
+
+def is_used(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()
+
+
 def constant(value: ir.Value | None) -> Array | None:
     tensor = None if value is None else ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy()
@@ -37,6 +55,12 @@ def number(value: ir.Value | None) -> float:
     """NaN, unless it is one constant number."""
     array = constant(value)
     return float(array.item()) if array is not None and array.size == 1 else math.nan
+
+
+def stored(value: ir.Value | None) -> Array | None:
+    """A constant, or the integers behind it in a quantized model."""
+    encoded = producer(value, "DequantizeLinear")
+    return constant(operand(encoded) if encoded else value)
 
 
 def operand(node: ir.Node, position: int = 0) -> ir.Value:
@@ -64,6 +88,10 @@ def only_user(value: ir.Value, *op_types: str) -> ir.Node | None:
 def setting(node: ir.Node, name: str, default: Any = None) -> Any:
     """An attribute's value."""
     return node.attributes[name].value if name in node.attributes else default
+
+
+def has_bodies(node: ir.Node) -> bool:
+    return any(given.type == ir.AttributeType.GRAPH for given in node.attributes.values())
 
 
 def permutation(transpose: ir.Node) -> list[int]:

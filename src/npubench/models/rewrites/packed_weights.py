@@ -10,12 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-import onnxruntime as ort
 
-from npubench.models import runtime
-from npubench.models.graph import tidy
 from npubench.models.graph.editor import Editor, Operand
 from npubench.models.graph.nodes import (
     constant,
@@ -27,6 +23,7 @@ from npubench.models.graph.nodes import (
     shape_of,
 )
 from npubench.models.graph.view import DEQUANTIZE
+from npubench.models.rewrites.folding import on_cpu
 from npubench.models.runtime import Array
 
 _DOMAIN = "com.microsoft"
@@ -214,21 +211,9 @@ def _computed(
 ) -> Array:
     """The node's result from these constants, or its own. The runtime knows every packing."""
     arrays = [x if isinstance(x, np.ndarray) else constant(x) for x in inputs or node.inputs]
-    names = ["" if array is None else f"input_{index}" for index, array in enumerate(arrays)]
-    alone = ir.serde.serialize_node(node)
-    alone.input[:], alone.output[:] = names, ["result"]
     # That setting lets the CPU round the activations.
-    tidy.keep(alone.attribute, lambda attribute: attribute.name != "accuracy_level")
-    graph = onnx.GraphProto(name="alone", node=[alone], output=[onnx.ValueInfoProto(name="result")])
-    for name, array in zip(names, arrays, strict=True):
-        if array is not None:
-            graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    opsets = [onnx.helper.make_opsetid(*entry) for entry in editor.graph.opset_imports.items()]
-    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=editor.model.ir_version)
-    session = ort.InferenceSession(
-        model.SerializeToString(), runtime.literal_options(), providers=[runtime.CPU_PROVIDER]
-    )
-    return runtime.run_once(session, {})[0]
+    (result,) = on_cpu(editor, node, arrays, accuracy_level=None)
+    return result
 
 
 def _are_constant(values: Sequence[ir.Value | None]) -> bool:
