@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 import onnxruntime as ort
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.graph.builder import value_info
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import constant, dtype_of, has_bodies, is_fixed, shape_of
 from npubench.models.graph.view import DEQUANTIZE, MEASURES, is_random
@@ -31,16 +30,19 @@ def on_cpu(
 ) -> list[Array]:
     """What a node like this one makes of these inputs. Empty if the CPU can't run it."""
     names = ["" if array is None else f"in{index}" for index, array in enumerate(inputs)]
-    feed = {name: array for name, array in zip(names, inputs, strict=True) if array is not None}
     outputs = [f"out{index}" for index in range(len(node.outputs))]
     alone = helper.make_node(node.op_type, names, outputs, domain=node.domain, **changed)
     kept = (given for name, given in node.attributes.items() if name not in changed)
     alone.attribute.extend(map(ir.serde.serialize_attribute, kept))
     with best_effort(f"Running {node.op_type} on the CPU"):
-        ports = [value_info(name, array.shape, array.dtype.name) for name, array in feed.items()]
+        # As constants, since a session takes no array of 4-bit numbers as an input.
+        given = zip(inputs, names, strict=True)
+        constants = [
+            numpy_helper.from_array(array, name) for array, name in given if array is not None
+        ]
         results = list(map(helper.make_empty_tensor_value_info, outputs))
         model = helper.make_model(
-            helper.make_graph([alone], "alone", ports, results),
+            helper.make_graph([alone], "alone", [], results, constants),
             opset_imports=[
                 helper.make_opsetid(*entry) for entry in editor.graph.opset_imports.items()
             ],
@@ -49,7 +51,7 @@ def on_cpu(
         options = runtime.literal_options()
         options.intra_op_num_threads = 1
         session = ort.InferenceSession(model.SerializeToString(), options, [runtime.CPU_PROVIDER])
-        return runtime.run_once(session, feed)
+        return runtime.run_once(session, {})
     return []
 
 
