@@ -13,7 +13,9 @@ from typing import Any, Literal
 class Remedy:
     """One change to a study, in the study's own keys. planning/remedies.py applies it."""
 
-    key: Literal["rewrites", "schemes", "outputs", "pin", "params", "options", "accuracy"]
+    key: Literal[
+        "rewrites", "schemes", "outputs", "pin", "bound", "after", "params", "options", "accuracy"
+    ]
     value: str | tuple[str, ...] | dict[str, str | float]
 
 

@@ -65,7 +65,7 @@ LANGUAGE_MODEL = Kind(
     refused_keys={
         "split": "is not for language models. Give them `inputs` and `calibration`.",
         **dict.fromkeys(
-            ("shapes", "types", "outputs", "pin", "reference", "rewrites"),
+            ("shapes", "types", "outputs", "pin", "bound", "after", "reference", "rewrites"),
             "is not for a language model. Remove it.",
         ),
     },

@@ -23,7 +23,7 @@ _PATH_KEYS = (*FILE_KEYS, "python", "options")
 _NAME_KEYS = ("workload", "scheme", "schemes", "rewrites")
 _LOGIN_KEYS = ("ssh", "ssh_options", "folder")
 # The user chooses the keys under these, so they may be any word.
-_FREE_KEYS = ("params", "shapes", "types", "pin", "report")
+_FREE_KEYS = ("params", "shapes", "types", "pin", "bound", "report")
 # It stands for what was taken out.
 _HIDDEN = "..."
 

@@ -76,6 +76,10 @@ class WorkloadSpec:
     # The tensors to keep as outputs, if not the file's own, and the inputs to make constants.
     outputs: tuple[str, ...] = ()
     pins: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Fixed shapes for inner tensors whose size the data decides.
+    bounds: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # Only what is computed from these tensors is kept. The rest still computes its inputs.
+    after: tuple[str, ...] = ()
     # The model that gives the right answers, if that is not `file` itself.
     reference: Path | None = None
     # Made when a scheme's model is built, so they are no part of the digest.
@@ -94,6 +98,12 @@ class WorkloadSpec:
     @property
     def kind(self) -> Kind:
         return next((kind for kind in KINDS if getattr(self, kind.spec_field, None)), SINGLE_RUN)
+
+    @property
+    def cuts(self) -> list[object]:
+        """All that cuts a user's model down, as keys hold it."""
+        later = [self.bounds, self.after] if self.bounds or self.after else []
+        return [self.outputs, self.pins, *later]
 
     @property
     def outline(self) -> "WorkloadSpec":

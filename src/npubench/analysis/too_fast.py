@@ -66,9 +66,7 @@ class TimedCells:
         params = frozenset({"pad": 1, **cell.workload.params, **changes}.items())
         place = cell.device.name, cell.mode, cell.scenario
         spec = cell.workload
-        graph = repr(
-            (spec.name, spec.file, spec.revision, spec.shapes, spec.types, spec.outputs, spec.pins)
-        )
+        graph = repr((spec.name, spec.file, spec.revision, spec.shapes, spec.types, spec.cuts))
         return graph, spec.rewrites, scheme or cell.scheme, params, place
 
 

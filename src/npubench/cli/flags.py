@@ -29,6 +29,10 @@ Shapes = Annotated[
 Types = Annotated[Words, repeated("--type", "INPUT=TYPE", "Take an input in another element type.")]
 Outputs = Annotated[Words, repeated("--outputs", "A,B", "Keep only these tensors as outputs.")]
 Pins = Annotated[Words, repeated("--pin", "INPUT=VALUE", "Make an input a constant.")]
+Bounds = Annotated[
+    Words, repeated("--bound", "TENSOR=1x256", "Fix the shape of a tensor that the data sizes.")
+]
+After = Annotated[Words, repeated("--after", "A,B", "Keep only the part after these tensors.")]
 Reference = Annotated[
     str | None,
     typer.Option(metavar="FLOAT.onnx", help="Judge a quantized or compiled model by this one."),
@@ -74,13 +78,17 @@ def pairs(flag: str, values: Words, separators: str = ",") -> dict[str, list[str
     return by_name
 
 
-def edits(shapes: Words, types: Words, outputs: Words, pins: Words) -> dict[str, Any]:
+def edits(
+    shapes: Words, types: Words, outputs: Words, pins: Words, bounds: Words, after: Words
+) -> dict[str, Any]:
     """The keys of a sweep that change a user's file."""
     return {
         "shapes": pairs("--shape", shapes, "x,"),
         "types": {name: values[-1] for name, values in pairs("--type", types).items()},
         "outputs": listed(outputs),
         "pin": pairs("--pin", pins),
+        "bound": pairs("--bound", bounds, "x,"),
+        "after": listed(after),
     }
 
 

@@ -19,6 +19,8 @@ def inspect(
     dtype: flags.Types = None,
     outputs: flags.Outputs = None,
     pin: flags.Pins = None,
+    bound: flags.Bounds = None,
+    after: flags.After = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every number as JSON.")] = False,
     dot: Annotated[
         Path | None,
@@ -38,7 +40,7 @@ def inspect(
     spec, graph, notes = inspection.open_graph(
         model,
         flags.pairs("--dim", dim),
-        flags.edits(shape, dtype, outputs, pin),
+        flags.edits(shape, dtype, outputs, pin, bound, after),
         generated=flags.is_workload(model),
     )
     facts = {"model": spec.name, **statistics(graph), "notes": notes}

@@ -41,6 +41,8 @@ def tune(
     dtype: flags.Types = None,
     outputs: flags.Outputs = None,
     pin: flags.Pins = None,
+    bound: flags.Bounds = None,
+    after: flags.After = None,
     reference: flags.Reference = None,
     inputs: flags.Inputs = None,
     calibration: flags.Calibration = None,
@@ -67,7 +69,7 @@ def tune(
     backend, chip = flags.device(device)
     if not BACKENDS[backend].shipping:
         raise InputError(f"tune can't search {backend}. Sweep its schemes and options in a study.")
-    for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
+    for_files = flags.edits(shape, dtype, outputs, pin, bound, after) | {"reference": reference}
     (base,) = without_empty(flags.sweeps([model], dim, inputs, calibration, for_files))
     # The search divides the real samples, so it has no use for noise beside them.
     if "model" in base and "calibration" in base and "inputs" not in base:

@@ -24,7 +24,7 @@ from npubench.planning import aliases
 Study = Mapping[str, Any]
 # The keys of a sweep that name its model, and those that change what the model takes and gives.
 _MODEL_KEYS = ("model", "workload", "llm")
-_INTERFACE_KEYS = ("params", "shapes", "types", "outputs", "pin")
+_INTERFACE_KEYS = ("params", "shapes", "types", "outputs", "pin", "bound", "after")
 
 
 def for_report(name: str, study: Study) -> str:

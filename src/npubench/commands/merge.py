@@ -93,7 +93,7 @@ def publish(study: Study, folder: Path) -> None:
 
 def _settings(spec: WorkloadSpec) -> str:
     """What a study says of a workload, whatever its file holds."""
-    interface = sorted(spec.params.items()), spec.shapes, spec.types, spec.outputs, spec.pins
+    interface = sorted(spec.params.items()), spec.shapes, spec.types, spec.cuts
     return repr((spec.name, interface, spec.seed, spec.inputs, spec.calibration))
 
 

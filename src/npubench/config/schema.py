@@ -102,7 +102,9 @@ class Sweep(Section):
     workload: Axis[str] | None = _key("Generated workloads: names, or FILE.py:NAME.")
     model: Axis[str] | None = _key("Your own files, folders, globs or hf:// addresses.")
     llm: Axis[Text] | None = _key("Language models: folders, hf://owner/repo, or by name.")
-    params: dict[str, Axis[str]] = _key("Sizes, or a model's symbolic dimensions.", {})
+    params: dict[str, Axis[str]] = _key(
+        "Sizes, or a model's symbolic dimensions. Those left out are taken from `inputs`.", {}
+    )
     schemes: Axis[str] | None = _key(
         "Presets, names from the top-level `schemes`, or FILE.py:NAME. "
         "By default fp32, or as_is for a `model`."
@@ -121,6 +123,10 @@ class Sweep(Section):
     types: dict[str, str] = _key("Replace inputs' element types, as {ids: int32}.", {})
     outputs: Axis[Text] | None = _key("Keep only these tensors of a model as its outputs.")
     pin: dict[str, Axis[Text]] = _key("Make inputs constants, as {use_cache: true}.", {})
+    bound: dict[str, Axis[Count]] = _key(
+        "Fix the shapes of inner tensors that the data sizes, as {frames: 256, found: [1, 64]}.", {}
+    )
+    after: Axis[Text] | None = _key("Keep only the part of a model that follows these tensors.")
     reference: Text | None = _key(
         "The float model that gives the right answers. By default the model itself."
     )

@@ -31,8 +31,8 @@ class Files:
         self.seen: dict[str, Contents] = {}
 
     def contents(self, path: Path, model: WorkloadSpec | None = None) -> Contents:
-        """With `model`, the file is read as one. Raises InputError for its outputs and pins."""
-        memo = f"files/{keys.fingerprint(str(path), model and [model.outputs, model.pins])}.json"
+        """With `model`, the file is read as one. Raises InputError for what cuts it."""
+        memo = f"files/{keys.fingerprint(str(path), model and model.cuts)}.json"
         contents = self._store.recall(memo, Contents)
         if contents is None or not contents.is_current:
             contents = read_contents(path, model)

@@ -76,6 +76,8 @@ def validate_settings(
         ("types", sweep.types, "input", inputs),
         ("pin", sweep.pin, "input", inputs),
         ("outputs", outputs, "output", outputs),
+        ("bound", sweep.bound, "tensor", sweep.bound),
+        ("after", sweep.after or (), "tensor", sweep.after or ()),
     ):
         for name in names:
             if not any(formats.of_file(path).editable for path in models):

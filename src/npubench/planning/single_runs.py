@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from npubench.analysis.words import listing
 from npubench.config.schema import points
 from npubench.errors import CellError, InputError
 from npubench.hardware.machine import version
@@ -12,7 +13,7 @@ from npubench.models import formats
 from npubench.models.rewrites import catalog
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.paths import names_function
-from npubench.planning import generators, sources
+from npubench.planning import generators, input_sizes, sources
 from npubench.planning.contents import Contents, Files
 from npubench.planning.cost import Size
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
@@ -42,7 +43,7 @@ def expand(
             texts = sweep.rewrites or [catalog.NONE]
             rewrites = dict.fromkeys(_rewrites(t, axes.document.file, functions) for t in texts)
         for workload in (
-            _from_files(axes, own, names, files) if own else _generated(axes, functions)
+            _from_files(axes, own, names, files, inputs) if own else _generated(axes, functions)
         ):
             spec = replace(workload.spec, inputs=inputs, calibration=calibration, seed=sweep.seed)
             spec = replace(spec, holds_out=sweep.split is not None, reference=reference)
@@ -54,7 +55,7 @@ def expand(
 
 
 def with_keys(spec: WorkloadSpec, files: Files) -> Expanded:
-    """As `expand` would give it, after a change to its outputs or pins. Raises InputError."""
+    """As `expand` would give it, after a change to its sizes or cuts. Raises InputError."""
     if spec.file is None:
         return Expanded(spec)
     contents = files.contents(spec.file, spec)
@@ -121,7 +122,8 @@ def _reference(axes: Axes, files: Files) -> tuple[Path | None, str]:
 
 def _generated(axes: Axes, functions: FileNames) -> Iterator[Expanded]:
     message = "is for a `model`. A generated workload takes only `params`."
-    axes.refuse(dict.fromkeys(("shapes", "types", "outputs", "pin", "reference"), message))
+    for_files = ("shapes", "types", "outputs", "pin", "bound", "after", "reference")
+    axes.refuse(dict.fromkeys(for_files, message))
     with axes.at("workload"):
         named = [
             generators.find(t, axes.document.file, functions) for t in axes.sweep.workload or ()
@@ -135,23 +137,45 @@ def _generated(axes: Axes, functions: FileNames) -> Iterator[Expanded]:
 
 
 def _from_files(
-    axes: Axes, models: list[Source], names: Mapping[Path, str], files: Files
+    axes: Axes,
+    models: list[Source],
+    names: Mapping[Path, str],
+    files: Files,
+    inputs: Sequence[Path],
 ) -> Iterator[Expanded]:
     sweep = axes.sweep
     with axes.at("pin"):
         pins = parse_pins(sweep.pin)
-    cut = WorkloadSpec(name="", outputs=tuple(dict.fromkeys(sweep.outputs or ())), pins=pins)
+    if sweep.reference:
+        message = "can't be used with `reference`, since the uncut model gives the right answers."
+        axes.refuse(dict.fromkeys(("bound", "after"), message))
+    with axes.at("bound"):
+        for bound in sweep.bound.values():
+            generators.limit_size(math.prod(bound))
+    cut = WorkloadSpec(
+        name="",
+        outputs=tuple(dict.fromkeys(sweep.outputs or ())),
+        pins=pins,
+        bounds={name: tuple(shape) for name, shape in sweep.bound.items()},
+        after=tuple(dict.fromkeys(sweep.after or ())),
+    )
     with axes.at():
         read = {source: files.contents(source.path, cut) for source in models}
     signatures = {source.path: None if c.failure else c.signature for source, c in read.items()}
-    sizes, types = validate_settings(signatures, sweep, axes.document, axes.key)
+    asked, types = validate_settings(signatures, sweep, axes.document, axes.key)
     for source, contents in read.items():
         failure, signature = contents.failure, contents.signature
-        if problem := _left_open(axes, names[source.path], contents):
+        needed = open_dimensions(signature, [*sweep.shapes, *contents.unused], asked)
+        left = [dim for dim in needed if dim not in asked]
+        taken = input_sizes.read(inputs, signature) if left else {}
+        sizes = asked | {dim: [taken[dim]] for dim in left if dim in taken}
+        left = [dim for dim in left if dim not in taken]
+        if problem := _left_open(axes, names[source.path], contents, left):
             if source.direct:
                 raise axes.document.error((*axes.key, "params"), problem)
             failure = Failure("failed", problem)
-        spec = WorkloadSpec(
+        spec = replace(
+            cut if formats.of_file(source.path).editable else WorkloadSpec(name=""),
             name=names[source.path],
             file=source.path,
             revision=source.revision,
@@ -159,7 +183,6 @@ def _from_files(
                 name: tuple(shape) for name, shape in sweep.shapes.items() if name in signature
             },
             types={name: dtype for name, dtype in types.items() if name in signature},
-            outputs=cut.outputs if formats.of_file(source.path).editable else (),
             pins={name: values for name, values in pins.items() if name in signature},
         )
         dimensions = open_dimensions(signature, sweep.shapes, sizes)
@@ -178,7 +201,7 @@ def _graph_digest(file: Path, contents: Contents, point: Mapping[str, Value]) ->
     return keys.graph_digest(contents.digest, point, *versions)
 
 
-def _left_open(axes: Axes, model: str, contents: Contents) -> str | None:
+def _left_open(axes: Axes, model: str, contents: Contents, left: Sequence[str]) -> str | None:
     sweep, signature = axes.sweep, contents.signature
     settled = [*sweep.shapes, *contents.unused]
     for name in signature:
@@ -187,12 +210,17 @@ def _left_open(axes: Axes, model: str, contents: Contents) -> str | None:
                 f"{model} gives no shape for its input '{name}'. "
                 f"Give one under `shapes`, or with --shape {name}=1x3x224x224."
             )
-    needed = open_dimensions(signature, settled, sweep.params)
-    left = [dim for dim in needed if dim not in sweep.params]
     if not left:
         return None
     noun = "dimensions" if len(left) > 1 else "dimension"
+    shapes = [
+        f"'{name}' is [{', '.join(map(str, dims))}]"
+        for name, dims in signature.items()
+        if dims and set(left) & set(open_dimensions({name: dims}))
+    ]
     return (
-        f"{model} leaves the {noun} {', '.join(map(repr, left))} "
-        f"open. Give a size under `params`, or with {' '.join(f'--dim {d}=N' for d in left)}."
+        f"{model} leaves the {noun} {', '.join(map(repr, left))} open: {listing(shapes, 3)}. "
+        f"Give a size under `params`, or with {' '.join(f'--dim {d}=N' for d in left)}. "
+        "A batch is usually 1, and if the model fails on a size, npubench looks for one that works."
+        f"{'' if sweep.inputs else ' Test inputs (--inputs) can give the sizes too.'}"
     )

@@ -95,6 +95,8 @@ def _settings(spec: WorkloadSpec) -> dict[str, str]:
         **{f"shape({name})": "x".join(map(str, shape)) for name, shape in spec.shapes.items()},
         **{f"type({name})": dtype for name, dtype in spec.types.items()},
         **{f"pin({name})": ",".join(values) for name, values in spec.pins.items()},
+        **{f"bound({name})": "x".join(map(str, shape)) for name, shape in spec.bounds.items()},
+        **({"after": "+".join(spec.after)} if spec.after else {}),
         **({"outputs": "+".join(spec.outputs)} if spec.outputs else {}),
         **({"rewrites": "+".join(spec.rewrites)} if spec.rewrites else {}),
         **{key: "+".join(path.name for path in paths) for key, paths in files.items() if paths},

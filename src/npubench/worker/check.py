@@ -134,7 +134,8 @@ def _compile_and_run(
     compiled = _joined(job, checks)
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
         return
-    check = _run(job, driver, examinations, time.monotonic() - began)
+    with fallback.explaining_run(graphs[job.model_file]):
+        check = _run(job, driver, examinations, time.monotonic() - began)
     if compiled.device_ops and compiled.cpu_ops:
         check = replace(check, operators=compiled.operators)
     yield check

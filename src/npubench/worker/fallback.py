@@ -1,5 +1,7 @@
 """Trace each operator that fell back to the first cause, and count the work that it takes along."""
 
+import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,16 +9,17 @@ from pathlib import Path
 import onnx
 
 from npubench.backends.placement import Origins
+from npubench.errors import CellError
 from npubench.finding import Finding, Remedy
 from npubench.models import formats
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import branches, files, flow, unknown_shapes
+from npubench.models.graph import branches, deciders, files, flow, unknown_shapes
 from npubench.models.graph.macs import node_macs
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Feed
 from npubench.store.records import Check, Operator
-from npubench.worker.accuracy.inner_values import Probed
+from npubench.worker.work_shares import with_run_shapes
 
 _NO_REASON = Finding("no_reason")
 # A node's name, with why it is on the CPU and the operator that is to blame.
@@ -34,7 +37,7 @@ def explained(check: Check, graph: Graph, model: Path, feed: Feed | None) -> Che
     causes = dict(_after_unknown_shapes(origins, fallen)) | causes
     if feed is not None and formats.of_stored(model).editable:
         with best_effort("Finding the shapes in a run"):
-            graph = _with_run_shapes(graph, model, feed)
+            graph = with_run_shapes(graph, model, feed)
 
     def completed(operator: Operator) -> Operator:
         node = origins.find(operator.name)
@@ -49,6 +52,22 @@ def explained(check: Check, graph: Graph, model: Path, feed: Feed | None) -> Che
         return replace(operator, macs=node_macs(graph, node) if node else None)
 
     return replace(check, operators=tuple(map(completed, check.operators)))
+
+
+@contextlib.contextmanager
+def explaining_run(graph: Graph) -> Iterator[None]:
+    """A compiler trusts the size that a file declares, even where the data decides it."""
+    try:
+        yield
+    except CellError as error:
+        counting = filter(unknown_shapes.counts, unknown_shapes.sized_by_data(graph))
+        node = next((n for n in counting if graph.tensor(n.output[0]).shape is not None), None)
+        if node is None or error.status != "failed" or error.transient:
+            raise
+        cause = Finding.of("data_dependent_shape", op_type=node.op_type)
+        shape = str(graph.tensor(node.output[0]))
+        finding = Finding.of("declared_size", cause, place=_title(node), shape=shape)
+        raise CellError("unsupported", str(error), finding=finding) from error
 
 
 def _title(node: onnx.NodeProto) -> str:
@@ -67,27 +86,20 @@ def _after_unknown_shapes(origins: Origins, fallen: Sequence[Operator]) -> _Caus
     nodes = [(op, node.name) for op in fallen if (node := origins.find(op.name))]
     unshaped = {name for op, name in nodes if op.refusal == Finding("unknown_shape")}
     roots = unknown_shapes.roots(origins.graph, {name for _, name in nodes}, unshaped)
+
+    @functools.cache
+    def switches(result: str) -> tuple[str, ...]:
+        return deciders.switches(origins.graph, origins.graph.producer[result])
+
     for operator, name in nodes:
         if name not in roots:
             continue
         root, by_data = roots[name]
         kind = "data_dependent_shape" if by_data else "uninferred_shape"
         refusal = Finding.of(kind, op_type=root.op_type)
+        if by_data and (own := switches(root.output[0])):
+            refusal = refusal.having(switches=own)
         if by_data and root.op_type == "NonMaxSuppression":
             before = (flow.source(origins.graph, n, flow.CONVERSIONS) for n in root.input[:2])
             refusal = refusal.having(Remedy("outputs", tuple(before)))
         yield operator.name, (refusal, _title(root))
-
-
-def _with_run_shapes(graph: Graph, model: Path, feed: Feed) -> Graph:
-    products = (node for node in graph.operators if is_product(node.op_type))
-    names = list({name: None for node in products for name in (*node.input, *node.output) if name})
-    tensors = {name: graph.tensor(name) for name in names}
-    if unknown := [name for name in names if tensors[name].shape is None]:
-        copy = Probed(model)
-        for name in unknown:
-            copy.shape(name)
-        for name, shape in zip(unknown, next(copy.on_cpu([feed])), strict=True):
-            tensors[name] = replace(tensors[name], shape=tuple(shape.tolist()))
-        return Graph(graph.model, tensors)
-    return graph

@@ -1,15 +1,16 @@
 """Write a workload: its float model, its inputs and its reference outputs."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from npubench.errors import CellError
-from npubench.models import runtime
+from npubench.errors import CellError, InputError
+from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import files, memory, qdq, unknown_shapes
+from npubench.models.graph import deciders, files, memory, qdq, unknown_shapes
 from npubench.models.graph.macs import total_macs
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
@@ -19,16 +20,21 @@ from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft, load_encodings, load_reference
 from npubench.store.labels import files_label
 from npubench.store.records import Port, Workload
-from npubench.worker import pulse, sample_choice, tensors
+from npubench.worker import fixed_sizes, pulse, sample_choice, tensors, working_sizes
 from npubench.worker.accuracy import order
 from npubench.worker.jobs import MODEL_FILE, REFERENCE_FILE, PrepareJob, float_model
+from npubench.worker.original import Original
 from npubench.worker.outputs import Outputs
 
 _GIVE_REFERENCE = "Give its float original as `reference` (--reference)"
 
 
 def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
-    draft = load_draft(job.spec)
+    try:
+        draft = load_draft(job.spec)
+    except InputError as error:
+        # Planning can't find a mistake that shows only once the sizes are fixed.
+        raise CellError("failed", f"The model can't be cut: {error}") from error
     graph = Graph(draft.model)
     if all(name in graph.constants or name in graph.inputs for name in graph.outputs):
         raise CellError(
@@ -38,7 +44,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
         )
     if reason := memory.shortage(graph):
         raise CellError("failed", reason, transient=True)
-    with memory.explaining_shortage(graph):
+    with memory.explaining_shortage(graph), working_sizes.explaining_failure(job.spec, graph):
         yield _write_workload(job, draft, graph)
 
 
@@ -47,6 +53,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     # The model whose inputs are drawn and whose answers are right.
     right = _write_reference(job, spec.reference, graph) if spec.reference else draft
     original = Graph(right.model) if spec.reference else graph
+    uncut = Original(spec, graph) if spec.bounds or spec.after else None
     draft.write_weights(job.folder)
     files.write_model(draft.model, path)
     ports = tuple[Port, ...]()
@@ -59,10 +66,14 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     else:
         answer, method = load_reference(path)
 
-    wanted = _wanted(original, right, ports)
-    chosen = sample_choice.choose(job, original, right, wanted)
+    # The model that the samples are for.
+    fed, fed_draft = (uncut.graph, uncut.draft) if uncut else (original, right)
+    wanted = _wanted(fed, fed_draft, ports)
+    chosen = sample_choice.choose(job, fed, fed_draft, wanted)
     for index, sample in enumerate(sample_choice.calibration(job, wanted, chosen.held_out)):
-        tensors.save(job.folder, "calibration", index, sample.feed.values())
+        with _failing_on(files_label(spec.calibration)):
+            feed = uncut.run(sample.feed)[0] if uncut else sample.feed
+        tensors.save(job.folder, "calibration", index, feed.values())
     but = " that are not held out" if chosen.held_out else ""
     macs = draft.exact.macs if draft.exact else total_macs(graph)
     workload = Workload(
@@ -81,15 +92,23 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         tensors.save(job.folder, "inputs", 0, chosen.tested[0].feed.values())
         uncompared = f"No answer was compared: {method}. {_GIVE_REFERENCE}."
         return replace(workload, samples=1, reference_from="none", uncompared=uncompared)
-    workload = _write_answers(job, workload, original, answer, chosen)
+    workload = _write_answers(job, workload, original, answer, chosen, uncut)
     del answer
+    tested = [sample.feed for sample in chosen.tested]
+    if uncut:
+        workload = uncut.described(workload, tested[0])
+    may_need_more = unknown_shapes.follows_data(graph) or (spec.bounds and not spec.after)
+    if may_need_more and spec.file and formats.of_file(spec.file).editable:
+        with best_effort("Finding the values for pins and bounds"):
+            file = uncut.file if uncut else float_model(job.folder)
+            workload = replace(workload, remedies=fixed_sizes.remedies(spec, fed, file, tested))
     with best_effort("Recording the scores that rank the outputs"):
         stored = pulse.each(tensors.load_all(job.folder, "inputs"))
         feeds = (dict(zip(original.inputs, arrays, strict=True)) for arrays in stored)
         spreads = order.record(original, float_model(job.folder), feeds)
         outputs = (replace(out, spread=spreads.get(out.name, 0)) for out in workload.outputs)
         workload = replace(workload, outputs=tuple(outputs))
-    return replace(workload, remarks=(*workload.remarks, *_remarks(job, original, chosen)))
+    return replace(workload, remarks=(*workload.remarks, *_remarks(job, fed, chosen)))
 
 
 def _write_reference(job: PrepareJob, file: Path, graph: Graph) -> Draft:
@@ -114,20 +133,30 @@ def _wanted(graph: Graph, draft: Draft, ports: Sequence[Port]) -> dict[str, Want
 
 
 def _write_answers(
-    job: PrepareJob, workload: Workload, graph: Graph, answer: Answer, chosen: sample_choice.Chosen
+    job: PrepareJob,
+    workload: Workload,
+    graph: Graph,
+    answer: Answer,
+    chosen: sample_choice.Chosen,
+    uncut: Original | None,
 ) -> Workload:
     seen, counts = Outputs(graph, answer), [0, 0]
     for side, group in enumerate((chosen.tested, chosen.held_out)):
         for sample in pulse.each(group):
             try:
-                outputs, real = _answered(graph, answer, sample.feed, workload.inputs_from)
+                with _failing_on(workload.inputs_from):
+                    feed, originals = uncut.run(sample.feed) if uncut else (sample.feed, {})
+                outputs, real = _answered(graph, answer, feed, workload.inputs_from)
             except CellError:
                 # The padded sample is our own idea, and a model need not accept it.
                 if counts[0] and not job.spec.inputs:
                     break
                 raise
-            seen.add(sample.feed, outputs, real)
-            tensors.save(job.folder, "inputs", index := sum(counts), sample.feed.values())
+            own = outputs
+            if uncut:
+                outputs, real = uncut.expected(originals, own, real)
+            seen.add(feed, own, real)
+            tensors.save(job.folder, "inputs", index := sum(counts), feed.values())
             tensors.save(job.folder, "reference", index, outputs)
             tensors.save(job.folder, "real", index, real)
             tensors.save_labels(job.folder, index, sample.labels)
@@ -148,10 +177,7 @@ def _answered(
     graph: Graph, answer: Answer, feed: Feed, inputs_from: str
 ) -> tuple[list[Array], list[Array]]:
     """The right outputs, and their positions that are no padding."""
-    cure = "Check its dimensions, or give valid `inputs`."
-    with runtime.failing_as(
-        "failed", f"The model fails on inputs from {inputs_from}: {{cause}}. {cure}"
-    ):
+    with _failing_on(inputs_from):
         outputs = answer(feed)
     real = masks.real_positions(graph, feed, outputs)
     if any(
@@ -165,6 +191,13 @@ def _answered(
     return outputs, real
 
 
+def _failing_on(source: str) -> contextlib.AbstractContextManager[None]:
+    cure = "Check its dimensions, or give valid `inputs`."
+    return runtime.failing_as(
+        "failed", f"The model fails on inputs from {source}: {{cause}}. {cure}"
+    )
+
+
 def _has_open_outputs(graph: Graph) -> bool:
     return any(graph.tensor(name).shape is None for name in graph.outputs)
 
@@ -172,6 +205,9 @@ def _has_open_outputs(graph: Graph) -> bool:
 def _remarks(job: PrepareJob, graph: Graph, chosen: sample_choice.Chosen) -> Iterator[str]:
     if any(sample.fitted for sample in (*chosen.tested, *chosen.held_out)):
         yield "The test inputs were cut or padded to the model's sizes."
+    if not job.spec.inputs and (values := deciders.seeded_values(graph)):
+        settings = ", ".join(f"{name}={value:g}" for name, value in values.items())
+        yield f"The inputs that decide a branch or a size were not seeded, but set: {settings}."
     if tensors.has(job.folder, "ranks"):
         yield "Rows whose scores nearly tie may come in either order."
     if not job.spec.inputs and total_macs(graph) is None and unknown_shapes.follows_data(graph):

@@ -61,8 +61,14 @@ REFUSALS: dict[str, str | tuple[str, str]] = {
     "data_dependent_shape": (
         "The data decides the size of this {op_type}'s output, so the shapes are unknown from "
         "there on",
-        "Give that size a fixed value and mask what is unused, or split the model there: "
-        "--outputs[ {outputs}] keeps the part before it.",
+        "[Make the input that decides it a constant: {pin}."
+        "|Fix that size, and keep the part that has most of the work: {bound} --after {after}."
+        "|Fix that size, and pad the data to it: {bound}."
+        "|Keep the part after it, which has most of the work: --after {after}."
+        "|Split the model there: --outputs {outputs} keeps the part before it."
+        "|Make the input that decides it a constant, with a value that your application uses: "
+        "{switches:pins}. With --inputs, npubench takes the value from them."
+        "|Give that size a fixed value and mask what is unused, or leave this part to the CPU.]",
     ),
     "loop": (
         _CONTROL_FLOW,
@@ -70,7 +76,8 @@ REFUSALS: dict[str, str | tuple[str, str]] = {
     ),
     "branch": (
         _CONTROL_FLOW,
-        "[Make the condition a constant, so that one branch is left: {switches:pins}."
+        "[Make the condition a constant, so that one branch is left: {pin}."
+        "|Make the condition a constant, so that one branch is left: {switches:pins}."
         "|Export each branch as a model of its own, or compute both and choose with Where.]",
     ),
 }
@@ -84,6 +91,40 @@ WORDS = REFUSALS | {
         "The NPU compiler rejects the model[ at {place}]: {causes}."
         "[ The NPU takes no empty tensor, and '{empty_input}' is {shape}.]",
         "[{empty_input?}Give it a size of 1, and mask that position.|{causes}]",
+    ),
+    "declared_size": (
+        "The run failed at {place}. The file declares its output as {shape}, and the device was "
+        "compiled for that. {causes}.",
+        "{causes}",
+    ),
+    "model_fails.sizes": (
+        "{detail}",
+        "[It runs with other sizes ({params}), though it may not be made for those."
+        "|Give the sizes that the model was made for.]",
+    ),
+    "model_fails.switches": (
+        "{detail}",
+        "Seeded values decide a size in it. Give real ones, with --inputs or {switches:pins}.",
+    ),
+    "cut": (
+        "This is only the part after {after:list}, with {macs_pct:rough}% of the MACs. The part "
+        "before it computes its inputs, on the CPU, and is in no figure here."
+    ),
+    "bounded": (
+        "A bound fixes {shapes:list}, where the samples need up to {needed:list}. Shorter data is "
+        "padded and costs as much time. Longer data loses its end[, as in {longer} of "
+        "{samples:#sample}]. "
+        "[{same?}The answers are the original model's, as far as both go."
+        "|The bound alone leaves {snr_db:.0f} dB against the original model."
+        "|Whether padding changes the answer was not tested.]"
+        "[{seeded?} The inputs were seeded, so real data may need another bound.]"
+    ),
+    "padding": (
+        "The bound changes the answer: the model mixes the padding into the real positions, or "
+        "needs what was cut off.",
+        "Make the bound at least as large as the samples need. The model's author must mask the "
+        "padding wherever the model sums, normalises or looks ahead along that axis. Until then, "
+        "only data of exactly that size gets the original's answer.",
     ),
     "products_in_body": (
         "The model's float products are all inside {place}, where {scheme} can't quantize them.",

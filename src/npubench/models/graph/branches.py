@@ -6,10 +6,10 @@ import onnx
 
 from npubench.finding import Finding
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import tidy
+from npubench.models.graph import deciders, tidy
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.files import all_graphs
-from npubench.models.graph.view import MEASURES, Graph, attribute, reads
+from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Array
 
 
@@ -25,13 +25,7 @@ def control_flow(graph: Graph, node: onnx.NodeProto) -> Finding:
     """The finding for a node with a body. An If's names the inputs that could pin its branch."""
     if node.op_type != "If":
         return Finding("loop")
-    used = {node.input[0]}
-    for source in graph.ancestors(node.input[0], MEASURES):
-        if source.op_type not in MEASURES:
-            used.update(reads(source))
-    switches = tuple(name for name in graph.inputs if name in used)
-    scalars = all(graph.tensor(name).elements == 1 for name in switches)
-    return Finding.of("branch", switches=switches if scalars else ())
+    return Finding.of("branch", switches=deciders.switches(graph, node))
 
 
 def _taken_branches(graph: Graph) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Follow values through the operators that only move or convert them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import onnx
 
@@ -27,6 +27,19 @@ def source(graph: Graph, name: str, through: frozenset[str] = MOVES) -> str:
     while (node := graph.producer.get(name)) and node.op_type in through:
         name = node.input[0]
     return name
+
+
+def downstream(
+    graph: Graph, names: Iterable[str], through: Callable[[str], bool] = bool
+) -> set[str]:
+    """The tensors that are computed from these. It goes on only `through` those that pass."""
+    reached, pending = set[str](), list(names)
+    while pending:
+        for node in graph.consumers[pending.pop()]:
+            new = [name for name in node.output if name and name not in reached]
+            reached.update(new)
+            pending += filter(through, new)
+    return reached
 
 
 def origin(graph: Graph, name: str) -> onnx.NodeProto | None:

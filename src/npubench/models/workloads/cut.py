@@ -1,6 +1,7 @@
-"""Cut a user's model down to what they deploy: some inputs pinned, and only some outputs kept."""
+"""Cut a user's model down to what they deploy: some inputs pinned, and only a part kept."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Collection, Mapping, Sequence, Set
 from decimal import Decimal
 
 import numpy as np
@@ -8,10 +9,10 @@ import onnx
 
 from npubench.config import limits
 from npubench.errors import InputError, unknown
-from npubench.models.graph import branches, tidy
+from npubench.models.graph import branches, flow, tidy
 from npubench.models.graph.builder import Builder, value_info
 from npubench.models.graph.shapes import Tensor, declared
-from npubench.models.graph.view import Graph, live_inputs
+from npubench.models.graph.view import MEASURES, Graph, live_inputs, reads
 from npubench.models.runtime import Array
 from npubench.models.workloads.arrays import as_type
 
@@ -33,6 +34,54 @@ def apply(
         _set_outputs(model, outputs)
     if outputs or pins:
         tidy.drop_unused(model)
+
+
+def require_inner(model: onnx.ModelProto, names: Collection[str]) -> None:
+    """Raise InputError for a name that no node computes."""
+    computed = Graph(model).producer if names else {}
+    for name in (name for name in names if name not in computed):
+        near = difflib.get_close_matches(name, computed, n=1)
+        hint = f" Did you mean '{near[0]}'?" if near else ""
+        raise InputError(f"'{name}' is no tensor that the model computes and uses.{hint}")
+
+
+def keep_after(model: onnx.ModelProto, names: Sequence[str]) -> None:
+    """Keep what is computed from these tensors. They become inputs, as does all else that it reads.
+
+    Raises InputError.
+    """
+    graph, body = Graph(model), model.graph
+    earlier = {result for name in names for node in graph.ancestors(name) for result in node.output}
+    kept = flow.downstream(graph, names) - earlier
+    if kept.isdisjoint(graph.outputs):
+        raise InputError(f"no output is computed from {', '.join(names)}, so nothing comes after.")
+    inputs = {n: graph.tensor(n) for n in crossing(graph, kept) if n not in graph.inputs}
+    for name in (name for name, tensor in inputs.items() if tensor.shape is None):
+        raise InputError(
+            f"the part after the cut reads '{name}', whose shape is not known before a run. "
+            "Give it one with --bound, or bound the tensor that its size comes from."
+        )
+    # A known shape would otherwise keep the tensor that it is taken from.
+    measures = (node for node in graph.nodes if node.op_type in MEASURES)
+    early = (node.output[0] for node in measures if node.input[0] not in kept)
+    sizes = {name: graph.value(name) for name in early if name in graph.constants}
+    staying = (kept | graph.constants) - sizes.keys()
+    tidy.keep(body.node, lambda node: not staying.isdisjoint(node.output))
+    tidy.keep(body.output, lambda value: value.name in kept)
+    builder = Builder(body)
+    for name, tensor in inputs.items():
+        builder.input(name, tensor.shape, tensor.dtype)
+    for name, values in sizes.items():
+        builder.constant(name, values)
+    tidy.forget_shapes(body, {*inputs, *sizes})
+    tidy.drop_unused(model)
+
+
+def crossing(graph: Graph, later: Set[str]) -> list[str]:
+    """What the nodes that compute `later` read from the rest of the graph, but for constants."""
+    live = (node for node in graph.nodes if graph.constants.isdisjoint(node.output))
+    read = (name for node in live if not later.isdisjoint(node.output) for name in reads(node))
+    return [n for n in dict.fromkeys(read) if n not in later and n not in graph.constants]
 
 
 def _constant(name: str, texts: Sequence[str], tensor: Tensor) -> Array:

@@ -35,7 +35,7 @@ def load_draft(spec: WorkloadSpec) -> Draft:
 
 
 def load_summary(spec: WorkloadSpec, file: Path) -> Summary:
-    """Of the spec, only the outputs and pins count. Raises InputError for a mistake in them."""
+    """Of the spec, only what cuts the model counts. Raises InputError for a mistake in them."""
     if formats.of_file(file) is TFLITE:
         require_identifier(file)
         return Summary()

@@ -13,11 +13,11 @@ from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Encodings, Summary
-from npubench.models.graph import files, precompiled, qdq, tidy
+from npubench.models.graph import branches, evaluated_shapes, files, precompiled, qdq, tidy
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.opsets import with_opset
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs, opset
-from npubench.models.workloads import cut, dimensions
+from npubench.models.workloads import bounds, cut, dimensions
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.specs import WorkloadSpec
 
@@ -40,6 +40,9 @@ def summary(spec: WorkloadSpec, file: Path) -> Summary:
     kept = copy.deepcopy(model)
     if spec.outputs or spec.pins:
         cut.apply(kept, spec.outputs, spec.pins)
+    # A branch that the sizes will choose may hold the tensor.
+    if all(node.op_type != "If" for node in kept.graph.node):
+        cut.require_inner(kept, [*spec.bounds, *spec.after])
     used = dimensions.signature(kept)
     unused = tuple(name for name in signature if name not in used)
     try:
@@ -78,6 +81,16 @@ def draft(spec: WorkloadSpec, file: Path, scratch: TemporaryDirectory[str] | Non
         model = with_opset(model, _NEWEST_OPSET)
     elif 0 < opset(model) < _OLDEST_OPSET:
         model = with_opset(model, 13)
+    if spec.bounds:
+        cut.require_inner(model, spec.bounds)
+        model = with_opset(model, bounds.OPSET) if opset(model) < bounds.OPSET else model
+        bounds.apply(model, spec.bounds)
+        branches.fold_conditions(model)
+    if spec.bounds or spec.after:
+        evaluated_shapes.record(model)
+    if spec.after:
+        cut.require_inner(model, spec.after)
+        cut.keep_after(model, spec.after)
     tidy.name_nodes(model)
 
     def write_weights(folder: Path) -> None:

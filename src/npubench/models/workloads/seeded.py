@@ -6,7 +6,7 @@ import numpy as np
 
 from npubench.errors import CellError
 from npubench.models import runtime
-from npubench.models.graph import flow
+from npubench.models.graph import deciders, flow
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.runtime import Array, Feed
 from npubench.models.workloads import masks
@@ -20,7 +20,10 @@ _PROOF_SEED = 1
 def draw(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     """A sample whose masks hide nothing."""
     shown = {name: mask.shown for name, mask in masks.of_graph(graph).items()}
-    return {name: _draw(graph, name, rng, shown.get(name)) for name in graph.inputs}
+    sample = {name: _draw(graph, name, rng, shown.get(name)) for name in graph.inputs}
+    for name, value in deciders.seeded_values(graph).items():
+        sample[name] = np.full(sample[name].shape, value).astype(sample[name].dtype)
+    return sample
 
 
 def padded(graph: Graph, sample: Feed) -> Feed | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from npubench.finding import Finding, Remedy
 from npubench.store.records.record import Record
 
 
@@ -76,6 +77,10 @@ class Workload(Record):
     quantized: bool = False
     # Whole sentences that a reader of its rows must know.
     remarks: tuple[str, ...] = ()
+    # How `bound` and `after` changed the user's model.
+    changes: tuple[Finding, ...] = ()
+    # By a finding's kind: the remedies for it that take their values from the samples.
+    remedies: dict[str, tuple[Remedy, ...]] = field(default_factory=dict)
     # The user's files. A failure's reason may name them, though the record's key doesn't.
     file_names: tuple[str, ...] = ()
     # The size of each file beside the record, to tell when one is lost or cut short.
@@ -88,7 +93,7 @@ class Workload(Record):
     @property
     def quantized_reference(self) -> bool:
         """Whether it is quantized and is its own reference, so that its own error is unknown."""
-        return self.quantized and not self.ports
+        return self.quantized and (not self.ports or bool(self.changes))
 
     def tested(self, held_out: bool = False) -> range:
         """The numbers of the held-out samples, or of the others."""
