@@ -107,7 +107,7 @@ def test_a_branch_is_blamed_on_its_switch_and_goes_once_that_is_pinned():
     whole, quantized, pinned = compiled(sweeps).summary.itertuples()
     assert (whole.status, quantized.status) == ("fallback", "unsupported")
     assert all(
-        "If 'choice'" in r.reason and "--pin cached=VALUE" in r.reason for r in (whole, quantized)
+        "If 'choice'" in r.reason and "--pin cached=true" in r.reason for r in (whole, quantized)
     )
     assert (pinned.cpu_ops, pinned.precision, pinned.macs) == (0, "int8", 2 * 32 * 32)
 

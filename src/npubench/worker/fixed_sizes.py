@@ -6,6 +6,7 @@ they are added to the findings of any device that turns out to need them.
 
 import copy
 import itertools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from npubench.worker import pulse, work_shares
 from npubench.worker.accuracy.inner_values import Probed
 
 _BRANCH, _SIZE, _ANY = "branch", "data_dependent_shape", "fallback"
-_MOST_PINS_TO_TRY, _MORE_DRAWS = 2, 4
+_MOST_PINS_TO_TRY, _MORE_DRAWS, _RANDOM_RUNS = 2, 4, 16
 # A bound is a multiple of this, and leaves one part in this many as room for longer data.
 _STEP = 8
 
@@ -88,7 +89,8 @@ def _bounds_and_cuts(
     needs_cut = any(root in early for root in staying)
     to_bound = [root for root in roots if root in early or root not in staying]
     if needs_cut:
-        kept, shaped = {*after, *flow.downstream(graph, after)}, evaluated_shapes.view(graph)
+        kept = {*after, *flow.downstream(graph, after)}
+        shaped = evaluated_shapes.view(graph.model)
         to_bound = [root for root in to_bound if kept & unknown_shapes.sized_with(shaped, root)]
     if names := [name for name in _used_outputs(graph, to_bound) if name not in spec.bounds]:
         bound = Remedy("bound", _sizes(graph, model, feeds, names))
@@ -134,7 +136,8 @@ def _sizes(
     def lengths(samples: Sequence[Feed]) -> list[list[Array]]:
         return list(probed.on_cpu({n: feed[n] for n in inputs} for feed in pulse.each(samples)))
 
-    runs = lengths(feeds)
+    by_chance = any(map(is_random, head.graph.node))
+    runs = lengths([*feeds] * math.ceil(_RANDOM_RUNS / len(feeds)) if by_chance else feeds)
     largest = max(runs, key=lambda shapes: sum(map(np.sum, shapes)))
     # One sample can't show which axes vary.
     with best_effort("Running the model on more seeded inputs"):

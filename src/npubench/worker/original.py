@@ -15,7 +15,7 @@ import numpy as np
 from npubench.errors import CellError, InputError
 from npubench.finding import Finding
 from npubench.models import runtime
-from npubench.models.graph import files, flow
+from npubench.models.graph import evaluated_shapes, files, flow
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.shapes import shape_text
 from npubench.models.graph.view import Graph
@@ -28,15 +28,17 @@ from npubench.worker import work_shares
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.jobs import MODEL_FILE
 
-# Sums in another order differ by this little.
-_SAME_DB = 80.0
+# Sums in another order differ by less than this share of the largest value.
+_ROUNDING = 1e-3
+# Of an output's real length, no more than this counts as its edge.
+_LONGEST_EDGE = 0.25
 
 
 class Original:
     def __init__(self, spec: WorkloadSpec, changed: Graph) -> None:
         self._spec, self._changed = spec, changed
         self.draft = load_draft(replace(spec, bounds={}, after=()))
-        self.graph = Graph(self.draft.model)
+        self.graph = evaluated_shapes.view(self.draft.model)
         self.file = Path(tempfile.mkdtemp(dir=Path.cwd()), MODEL_FILE)
         self.draft.write_weights(self.file.parent)
         files.write_model(self.draft.model, self.file)
@@ -52,9 +54,10 @@ class Original:
         self._names = [value.name for value in probed.graph.output]
         with runtime.failing_as("unsupported", "ONNX Runtime can't load the model: {cause}."):
             self._session = files.open_edited(probed, self.file)
-        self._meter = ErrorMeter([Output(name=name) for name in changed.outputs], detailed=False)
+        self._meter = ErrorMeter([Output(name=name) for name in changed.outputs])
         # For each sample, the shapes that the bounded tensors have without their bounds.
         self._needed: list[dict[str, Array]] = []
+        self._edges: list[int | None] = []
 
     def run(self, feed: Feed) -> tuple[Feed, Feed]:
         """The changed model's inputs, and the values of this model's outputs and probes."""
@@ -71,13 +74,16 @@ class Original:
         self, values: Feed, outputs: Sequence[Array], real: Sequence[Array]
     ) -> tuple[list[Array], list[Array]]:
         """A run's answers in the shapes of the changed model's, and the positions that count."""
-        pairs = list(zip((values[name] for name in self._changed.outputs), outputs, strict=True))
-        expected = [_fitted(right, own.shape) for right, own in pairs]
-        counted = [
-            counts & _fitted(np.ones(right.shape, bool), own.shape)
-            for (right, own), counts in zip(pairs, real, strict=True)
-        ]
+        originals = [values[name] for name in self._changed.outputs]
+        expected, counted = [], []
+        for right, own, counts in zip(originals, outputs, real, strict=True):
+            expected.append(_fitted(right, own.shape))
+            counted.append(counts & _fitted(np.ones(right.shape, bool), own.shape))
         self._meter.add(outputs, expected, counted)
+        for index, (right, own) in enumerate(zip(originals, outputs, strict=True)):
+            self._edges.append(edge := _edge(right, own))
+            if edge:
+                expected[index] = own
         self._needed.append({name: values[probe] for name, probe in self._shapes.items()})
         return expected, counted
 
@@ -105,18 +111,40 @@ class Original:
             spare = [np.hstack([spec.bounds[n] - own[n] for n in own]) for own in self._needed]
             most = (np.max([own[name] for own in self._needed], axis=0) for name in spec.bounds)
             is_tested = is_compared and np.any(spare)
-            snr_db = self._meter.result().least_snr_db if is_tested else None
-            is_same = snr_db is not None and snr_db >= _SAME_DB
+            error = self._meter.result() if is_tested else None
+            edge = None if None in self._edges else max(filter(None, self._edges), default=0)
             yield Finding.of(
                 "bounded",
                 shapes=tuple(f"'{n}' at {shape_text(shape)}" for n, shape in spec.bounds.items()),
                 needed=tuple(shape_text(tuple(shape)) for shape in most),
                 samples=len(spare),
                 longer=sum(bool(sizes.min() < 0) for sizes in spare) or None,
-                snr_db=None if is_same else snr_db,
-                same=is_same,
+                same=bool(error) and edge == 0,
+                edge=edge if error and edge else None,
+                snr_db=error.snr_db if error else None,
+                least_db=error.least_snr_db if error and edge is None else None,
                 seeded=not spec.inputs,
             )
+
+
+def _edge(right: Array, own: Array) -> int | None:
+    """How many of the last positions differ. None if the difference goes further than an edge.
+
+    A convolution there sees the padding, where the original saw the end of its input. No bound can
+    avoid that, so the changed model's own answer is the right one for a device.
+    """
+    both = tuple(map(slice, map(min, right.shape, own.shape)))
+    if right.dtype.kind != "f":
+        return 0 if np.array_equal(own[both], right[both]) else None
+    tolerance = _ROUNDING * np.abs(right[np.isfinite(right)]).max(initial=0)
+    differs = ~np.isclose(own[both], right[both], rtol=0, atol=tolerance, equal_nan=True)
+    if not differs.any():
+        return 0
+    for axis in np.flatnonzero(np.subtract(right.shape, own.shape)):
+        length = differs.shape[axis]
+        if (edge := length - int(np.nonzero(differs)[axis].min())) <= _LONGEST_EDGE * length:
+            return edge
+    return None
 
 
 def _fitted(array: Array, shape: tuple[int, ...]) -> Array:

@@ -117,11 +117,12 @@ class Outputs:
 
     def _why_none(self, outputs: Sequence[Output]) -> str:
         if self._random:
-            node = self._draws[0]
+            node = self._draws[-1]
             return (
                 f"The model is random ({node.op_type} '{node.name}'), so two right answers differ "
                 "and none was compared. To check it, keep only tensors from before the noise with "
-                "--outputs. If an input scales the noise, --pin can turn it off instead."
+                f"--outputs, or the part after it with --after {node.output[0]}. If an input "
+                "scales the noise, --pin can turn it off instead."
             )
         what = "empty or wholly infinite" if len(self._finite) < len(outputs) else "all zeros"
         return (

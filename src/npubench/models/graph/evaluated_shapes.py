@@ -1,18 +1,19 @@
 """Shapes that only evaluating the graph's constants can tell.
 
 PyTorch's exporter works out a Pad's amounts with a Transpose, and an Expand's shape with a Where.
-Shape inference loses the trail there. This takes a second or two, so only bounds and cuts use it.
+Shape inference loses the trail there. A cut needs them, since its inputs must have fixed shapes.
 """
 
 import contextlib
 import functools
+from collections.abc import Callable, Mapping
 
-import numpy as np
 import onnx
+from onnx.numpy_helper import from_array
 
 from npubench.models.graph import tidy
-from npubench.models.graph.builder import value_info
-from npubench.models.graph.shapes import Tensor, declared, stored
+from npubench.models.graph.builder import Builder, value_info
+from npubench.models.graph.shapes import Tensor, declared, infer, stored
 from npubench.models.graph.view import MEASURES, Graph, is_random, reads
 from npubench.models.runtime import Array
 
@@ -20,52 +21,80 @@ from npubench.models.runtime import Array
 _MOST_ELEMENTS = 64
 
 
-def view(graph: Graph) -> Graph:
-    """The same graph, knowing more shapes."""
-    names = (*graph.inputs, *graph.stored, *graph.producer)
-    tensors = {name: graph.tensor(name) for name in names}
-    completed, constants = Graph(graph.model, tensors), set(graph.stored)
-    versions = {entry.domain: entry.version for entry in graph.model.opset_import}
+def view(model: onnx.ModelProto) -> Graph:
+    # Symbolic inference is slow, and adds only the nodes that onnx's own doesn't know or refuses.
+    for symbolically in (False, True):
+        tensors = infer(model, symbolically=symbolically)
+        if _complete(graph := Graph(model, tensors), tensors):
+            break
+    return graph
+
+
+def record(graph: Graph) -> None:
+    """Write the shapes that a view knows into its model, where every later view finds them."""
+    body, tensors = graph.model.graph, {name: graph.tensor(name) for name in graph.producer}
+    known = {n: value_info(n, t.shape, t.dtype) for n, t in tensors.items() if t.shape is not None}
+    tidy.forget_shapes(body, known)
+    for output in (output for output in body.output if output.name in known):
+        output.type.CopyFrom(known.pop(output.name).type)
+    body.value_info.extend(known.values())
+    # The runtime doesn't fold a NonZero of constants, and would leave all after it to the CPU.
+    counts = (node for node in graph.nodes if node.op_type == "NonZero")
+    for node in (n for n in counts if n.output[0] in graph.constants and n.output[0] in known):
+        values = Builder(body).constant(f"{node.output[0]}/values", graph.value(node.output[0]))
+        node.op_type, node.input[0] = "Identity", values
+
+
+def _complete(graph: Graph, tensors: dict[str, Tensor]) -> bool:
+    """Add to the view's own `tensors`. False if onnx could not follow some node."""
+    constants, followed = set(graph.stored), True
 
     @functools.cache
     def value(name: str) -> Array:
-        return completed.value(name, read=value)
-
-    def inferred(node: onnx.NodeProto) -> dict[str, Tensor]:
-        if constants.issuperset(node.output) and node.op_type == "NonZero":
-            return {name: stored(onnx.numpy_helper.from_array(value(name))) for name in node.output}
-        operands = {name: tensors[name] for name in node.input if name}
-        types = {n: value_info(n, t.shape, t.dtype).type for n, t in operands.items()}
-        small = (n for n, t in operands.items() if (t.elements or np.inf) <= _MOST_ELEMENTS)
-        data = {n: onnx.numpy_helper.from_array(value(n), n) for n in small if n in constants}
-        schema = onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
-        results = onnx.shape_inference.infer_node_outputs(schema, node, types, data)
-        return {n: declared(onnx.helper.make_value_info(n, kind)) for n, kind in results.items()}
+        return graph.value(name, read=value)
 
     for node in graph.nodes:
         if node.op_type in MEASURES:
-            is_constant = completed.tensor(node.input[0]).shape is not None
+            is_constant = graph.tensor(node.input[0]).shape is not None
         else:
             is_constant = not is_random(node) and constants.issuperset(reads(node))
         if is_constant:
             constants.update(node.output)
-        if any(tensors[name].shape is None for name in node.output if name):
-            # Such as an operator that onnx doesn't know. Its shapes stay unknown.
-            with contextlib.suppress(Exception):
-                tensors.update((n, t) for n, t in inferred(node).items() if t.shape is not None)
-    return completed
+        unknown = [name for name in node.output if name and graph.tensor(name).shape is None]
+        if not unknown or not all(graph.tensor(name).bits for name in node.input if name):
+            continue
+        try:
+            if is_constant and node.op_type == "NonZero":
+                learned = {unknown[0]: stored(from_array(value(unknown[0])))}
+            else:
+                learned = _inferred(graph, node, _small_constants(graph, node, constants, value))
+        # Each of onnx's parts has exceptions of its own.
+        except Exception:
+            followed = False
+        else:
+            tensors.update((name, learned[name]) for name in unknown if name in learned)
+    return followed
 
 
-def record(model: onnx.ModelProto) -> None:
-    """Write them into the graph, where every later view of it finds them."""
-    plain = Graph(model)
-    graph = view(plain)
-    learned = {
-        name: value_info(name, tensor.shape, tensor.dtype)
-        for name in graph.producer
-        if (tensor := graph.tensor(name)).shape != plain.tensor(name).shape
-    }
-    tidy.forget_shapes(model.graph, learned)
-    for output in (output for output in model.graph.output if output.name in learned):
-        output.type.CopyFrom(learned.pop(output.name).type)
-    model.graph.value_info.extend(learned.values())
+def _small_constants(
+    graph: Graph, node: onnx.NodeProto, constants: set[str], value: Callable[[str], Array]
+) -> dict[str, onnx.TensorProto]:
+    operands = {}
+    for name in constants.intersection(node.input):
+        elements = graph.tensor(name).elements
+        # It may be a piece of a weight, whose file is not read.
+        with contextlib.suppress(Exception):
+            if elements is not None and elements <= _MOST_ELEMENTS:
+                operands[name] = from_array(value(name), name)
+    return operands
+
+
+def _inferred(
+    graph: Graph, node: onnx.NodeProto, values: Mapping[str, onnx.TensorProto]
+) -> dict[str, Tensor]:
+    operands = {name: graph.tensor(name) for name in node.input if name}
+    types = {name: value_info(name, t.shape, t.dtype).type for name, t in operands.items()}
+    version = next(o.version for o in graph.model.opset_import if o.domain == node.domain)
+    schema = onnx.defs.get_schema(node.op_type, version, node.domain)
+    results = onnx.shape_inference.infer_node_outputs(schema, node, types, dict(values))
+    return {name: declared(onnx.helper.make_value_info(name, t)) for name, t in results.items()}

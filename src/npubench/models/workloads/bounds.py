@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from npubench.errors import InputError
-from npubench.models.graph import tidy
+from npubench.models.graph import evaluated_shapes, tidy
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.shapes import shape_text
 from npubench.models.graph.view import Graph
@@ -23,8 +23,12 @@ _SHAPE_OPERANDS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1}
 
 def apply(model: onnx.ModelProto, bounds: Mapping[str, tuple[int, ...]]) -> None:
     """Raises InputError. Each name must be a node's output."""
-    graph = Graph(model)
-    # Before any edit, since the graph infers and evaluates only when it is asked.
+    inferred = onnx.shape_inference.infer_shapes(model).graph
+    for value in (*inferred.value_info, *inferred.output):
+        if value.name in bounds and value.type.tensor_type.HasField("shape"):
+            require_rank(value.name, bounds[value.name], len(value.type.tensor_type.shape.dim))
+    graph = evaluated_shapes.view(model)
+    # Before any edit, since the graph evaluates only when it is asked.
     dtypes = {name: graph.tensor(name).dtype for name in bounds}
     ends = {name: _slice_ends(graph, graph.producer[name], bounds[name]) for name in bounds}
     for name, shape in bounds.items():
@@ -36,8 +40,6 @@ def apply(model: onnx.ModelProto, bounds: Mapping[str, tuple[int, ...]]) -> None
             continue
         node.output[list(node.output).index(name)] = unbounded = f"{name}/unbounded"
         if node.op_type == "Range":
-            if len(shape) > 1:
-                raise _other_rank(name, shape, 1)
             # It counts on: a model masks the positions beyond a length, and zeros are not beyond.
             steps = builder.op("Mul", np.arange(shape[0], dtype=dtypes[name]), node.input[2])
             builder.op("Add", node.input[0], steps, outputs=[name])
@@ -50,7 +52,6 @@ def apply(model: onnx.ModelProto, bounds: Mapping[str, tuple[int, ...]]) -> None
         padded = builder.op("Pad", kept, builder.op("Concat", zeros, missing, axis=0))
         builder.op("Reshape", padded, sizes, outputs=[name])
     tidy.forget_sizes(model)
-    tidy.drop_unused(model)
 
 
 def settles(graph: Graph, node: onnx.NodeProto) -> bool:
@@ -60,15 +61,11 @@ def settles(graph: Graph, node: onnx.NodeProto) -> bool:
 
 def require_rank(name: str, bound: tuple[int, ...], rank: int) -> None:
     if len(bound) != rank:
-        raise _other_rank(name, bound, rank)
-
-
-def _other_rank(name: str, bound: tuple[int, ...], rank: int) -> InputError:
-    example = "x".join(["1"] * (rank - 1) + [str(max(bound))])
-    return InputError(
-        f"'{name}' has rank {rank}, so its bound needs a size for each axis, such as {example}, "
-        f"and not {shape_text(bound)}."
-    )
+        example = "x".join(["1"] * (rank - 1) + [str(max(bound))])
+        raise InputError(
+            f"'{name}' has rank {rank}, so its bound needs a size for each axis, such as "
+            f"{example}, and not {shape_text(bound)}."
+        )
 
 
 def _slice_starts(graph: Graph, node: onnx.NodeProto) -> np.ndarray | None:

@@ -45,12 +45,12 @@ def require_inner(model: onnx.ModelProto, names: Collection[str]) -> None:
         raise InputError(f"'{name}' is no tensor that the model computes and uses.{hint}")
 
 
-def keep_after(model: onnx.ModelProto, names: Sequence[str]) -> None:
+def keep_after(graph: Graph, names: Sequence[str]) -> None:
     """Keep what is computed from these tensors. They become inputs, as does all else that it reads.
 
     Raises InputError.
     """
-    graph, body = Graph(model), model.graph
+    body = graph.model.graph
     earlier = {result for name in names for node in graph.ancestors(name) for result in node.output}
     kept = flow.downstream(graph, names) - earlier
     if kept.isdisjoint(graph.outputs):
@@ -74,7 +74,6 @@ def keep_after(model: onnx.ModelProto, names: Sequence[str]) -> None:
     for name, values in sizes.items():
         builder.constant(name, values)
     tidy.forget_shapes(body, {*inputs, *sizes})
-    tidy.drop_unused(model)
 
 
 def crossing(graph: Graph, later: Set[str]) -> list[str]:

@@ -87,10 +87,11 @@ def draft(spec: WorkloadSpec, file: Path, scratch: TemporaryDirectory[str] | Non
         bounds.apply(model, spec.bounds)
         branches.fold_conditions(model)
     if spec.bounds or spec.after:
-        evaluated_shapes.record(model)
-    if spec.after:
         cut.require_inner(model, spec.after)
-        cut.keep_after(model, spec.after)
+        evaluated_shapes.record(graph := evaluated_shapes.view(model))
+        if spec.after:
+            cut.keep_after(graph, spec.after)
+        tidy.drop_unused(model)
     tidy.name_nodes(model)
 
     def write_weights(folder: Path) -> None:
