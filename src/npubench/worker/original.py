@@ -143,7 +143,7 @@ def _edge(right: Array, own: Array) -> int | None:
     for axis in np.flatnonzero(np.subtract(right.shape, own.shape)):
         length = differs.shape[axis]
         if (edge := length - int(np.nonzero(differs)[axis].min())) <= _LONGEST_EDGE * length:
-            return edge
+            return int(edge)
     return None
 
 

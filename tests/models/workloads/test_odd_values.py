@@ -19,7 +19,7 @@ def model(tmp_path):
 
 
 def opened(model, dim="N=2", shape=None, pin=None):
-    edits = flags.edits(shape and [shape], None, None, pin and [pin])
+    edits = flags.edits(shape and [shape], None, None, pin and [pin], None, None)
     dims = flags.pairs("--dim", None if shape else [dim])
     return open_graph(model, dims, edits, generated=False)[1]
 

@@ -65,10 +65,11 @@ REFUSALS: dict[str, str | tuple[str, str]] = {
         "|Fix that size, and keep the part that has most of the work: {bound} --after {after}."
         "|Fix that size, and pad the data to it: {bound}."
         "|Keep the part after it, which has most of the work: --after {after}."
-        "|Split the model there: --outputs {outputs} keeps the part before it."
+        "|{outputs?}"
         "|Make the input that decides it a constant, with a value that your application uses: "
         "{switches:pins}. With --inputs, npubench takes the value from them."
-        "|Give that size a fixed value and mask what is unused, or leave this part to the CPU.]",
+        "|Give that size a fixed value and mask what is unused, or leave this part to the CPU.]"
+        "[ Split the model there: --outputs {outputs} keeps the part before it.]",
     ),
     "loop": (
         _CONTROL_FLOW,
