@@ -24,7 +24,7 @@ from npubench.specs import WorkloadSpec
 from npubench.worker import pulse, work_shares
 from npubench.worker.accuracy.inner_values import Probed
 
-_BRANCH, _SIZE, _ANY = "branch", "data_dependent_shape", "fallback"
+_BRANCH, _SIZE, _ANY, _REJECTED = "branch", "data_dependent_shape", "fallback", "rejected"
 _MOST_PINS_TO_TRY, _MORE_DRAWS, _RANDOM_RUNS = 2, 4, 16
 # A bound is a multiple of this, and leaves one part in this many as room for longer data.
 _STEP = 8
@@ -38,7 +38,8 @@ def remedies(
     """By the kind of finding that they are for."""
     given, found = feeds if spec.inputs else [], {}
     if pins := _pins(graph, [node for node in graph.nodes if node.op_type == "If"], given):
-        found[_BRANCH] = pins
+        # The runtime refuses a whole model if a branch that is never taken doesn't fit its sizes.
+        found[_BRANCH] = found[_REJECTED] = pins
     roots = unknown_shapes.sized_by_data(graph)
     if pins := _pins(graph, [root for root in roots if root.output[0] not in spec.bounds], given):
         return found | {_SIZE: pins}

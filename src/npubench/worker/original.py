@@ -88,18 +88,14 @@ class Original:
         return expected, counted
 
     def described(self, workload: Workload, feed: Feed) -> Workload:
-        """With what its readers and its caller must know, once `expected` has seen every sample."""
-        changed, demands = self._changed, []
-        if self._spec.after:
-            demands.append("inputs that the part before the cut computes")
-        if self._spec.bounds:
-            demands.append("data that fits the bound, and outputs trimmed to its real length")
+        """With what its readers must know, once `expected` has seen every sample."""
+        changed = self._changed
         # Ports tell the later steps that another model is the reference.
         names = (*changed.inputs, *changed.outputs)
         ports = tuple(Port(name=name, dtype=changed.tensor(name).dtype) for name in names)
         is_compared = all(output.compared for output in workload.outputs)
         changes = tuple(self._changes(feed, is_compared=is_compared))
-        return replace(workload, ports=ports, changes=changes, demands=tuple(demands))
+        return replace(workload, ports=ports, changes=changes)
 
     def _changes(self, feed: Feed, *, is_compared: bool) -> Iterator[Finding]:
         spec = self._spec

@@ -182,7 +182,9 @@ def test_a_pin_has_the_value_of_the_inputs_or_else_of_the_comparison(rates, pinn
     np.savez("in.npz", x=normal(2, 1, 64), rate=ints(*rates))
     inputs = (Path("in.npz"),) if rates else ()
     workload = prepared(by_rate(), params={"batch": 1, "length": 64}, inputs=inputs)
-    assert advised(workload, "branch") == [("pin", {"rate": pinned})]
+    assert (
+        advised(workload, "branch") == advised(workload, "rejected") == [("pin", {"rate": pinned})]
+    )
     assert tensors.load(Path("w"), "inputs")[1] == (*rates, 16000)[0]
 
 

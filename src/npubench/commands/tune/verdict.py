@@ -140,6 +140,8 @@ class Story:
             yield f"{words.placement(result.cell.device.accelerator, *counts)}."
         if widened := result.model.widened:
             yield f"{counted(len(widened), 'operator')} got more bits: see the column `widened`."
+        if result.workload.changes:
+            yield wording.details(result.workload.changes)
         if asks := demands(result):
             yield f"The model's file asks for {listing(asks)}. `load()` sees to that."
 
