@@ -14,7 +14,7 @@ from onnx.numpy_helper import from_array
 from npubench.models.graph import tidy
 from npubench.models.graph.builder import Builder, value_info
 from npubench.models.graph.shapes import Tensor, declared, infer, stored
-from npubench.models.graph.view import MEASURES, Graph, is_random, reads
+from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array
 
 # No operand that holds sizes is longer.
@@ -54,11 +54,7 @@ def _complete(graph: Graph, tensors: dict[str, Tensor]) -> bool:
         return graph.value(name, read=value)
 
     for node in graph.nodes:
-        if node.op_type in MEASURES:
-            is_constant = graph.tensor(node.input[0]).shape is not None
-        else:
-            is_constant = not is_random(node) and constants.issuperset(reads(node))
-        if is_constant:
+        if is_constant := graph.follows_from(node, constants):
             constants.update(node.output)
         unknown = [name for name in node.output if name and graph.tensor(name).shape is None]
         if not unknown or not all(graph.tensor(name).bits for name in node.input if name):

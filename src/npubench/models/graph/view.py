@@ -56,13 +56,15 @@ class Graph:
         """The tensors that are known before the first run."""
         known = {tensor.name for tensor in self.model.graph.initializer}
         for node in self.nodes:
-            if node.op_type in MEASURES:
-                fixed = self.tensor(node.input[0]).shape is not None
-            else:
-                fixed = not is_random(node) and known.issuperset(reads(node))
-            if fixed:
+            if self.follows_from(node, known):
                 known.update(name for name in node.output if name)
         return known
+
+    def follows_from(self, node: onnx.NodeProto, constants: set[str]) -> bool:
+        """Whether these constants and the known shapes decide a node's outputs."""
+        if node.op_type in MEASURES:
+            return self.tensor(node.input[0]).shape is not None
+        return not is_random(node) and constants.issuperset(reads(node))
 
     def value(self, name: str, folder: str = "", read: _Read | None = None) -> Array:
         """Compute one of the `constants`. `folder` holds the weights, and `read` gives operands."""
