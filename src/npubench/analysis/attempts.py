@@ -16,8 +16,10 @@ from npubench.store.results import Result, Study
 Change = tuple[Remedy, ...]
 
 # These keep the numeric form and the outputs that the user asked for, so they are tried first.
-_REPAIRS = ("rewrites", "pin")
-TRIED_KEYS = (*_REPAIRS, "schemes", "outputs")
+_REPAIRS = ("rewrites", "pin", "bound", "params")
+# These keep only a part of the model.
+CUTS = ("outputs", "after")
+TRIED_KEYS = (*_REPAIRS, "schemes", *CUTS)
 _MOST_ATTEMPTS, _SIDE_BY_SIDE = 10, 2
 _LEAST_GAIN_DB = 1.0
 
@@ -47,6 +49,7 @@ def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
         samples=result.samples_compared,
         samples_left=check.samples_left,
         ms=latency.time_or_stand_in(result),
+        changes=result.workload.changes if any(r.key in ("bound", "after") for r in change) else (),
     )
 
 
@@ -100,11 +103,14 @@ class Search:
         return []
 
     def _joined(self, parent: Attempt, step: Change) -> Change:
-        """Rewrites add up. Of any other key, the last value holds."""
-        by_key = {
-            (remedy.key, str(remedy.value) if remedy.key == "rewrites" else ""): remedy
-            for remedy in (*parent.remedies, *step)
-        }
+        """Rewrites and named values add up. Of any other key, the last value holds."""
+        by_key: dict[tuple[str, str], Remedy] = {}
+        for remedy in (*parent.remedies, *step):
+            key = remedy.key, str(remedy.value) if remedy.key == "rewrites" else ""
+            before, value = by_key.get(key, remedy).value, remedy.value
+            if isinstance(before, dict) and isinstance(value, dict):
+                value = before | value
+            by_key[key] = Remedy(remedy.key, value)
         scheme = self.result.cell.scheme
         no_change = remedies.FLOATS if scheme in ("as_is", "fp32") else remedies.schemes(scheme)
         return tuple(by_key[key] for key in sorted(by_key) if by_key[key] not in no_change)
@@ -145,14 +151,17 @@ def _steps(attempt: Attempt, result: Result) -> Iterator[list[Change]]:
     advised = [remedy for part in parts for remedy in part.remedies]
     # Each cause needs its own cure, and a large model has time for few attempts.
     firsts = (next((r for r in part.remedies if r.key in _REPAIRS), None) for part in parts)
-    yield [tuple(filter(None, firsts))]
+    # A bound that comes with a cut is not enough alone.
+    bounded = (part for part in parts if any(r.key == "bound" for r in part.remedies))
+    cuts = (remedy for part in bounded for remedy in part.remedies if remedy.key == "after")
+    yield [(*filter(None, firsts), *cuts)]
     yield _singly(advised, _REPAIRS)
     long_shots = [Remedy("rewrites", name) for name in remedies.rewrites_for(attempt.faults)]
     if not result.model.failure and (result.check.failure or status.fell_back(result)):
         long_shots.append(Remedy("rewrites", remedies.FOR_ANY_REFUSAL))
     yield _singly(remedies.applicable(long_shots, result), _REPAIRS)
     yield _singly((r for r in advised if not gives_up_integers((r,), result)), ["schemes"])
-    yield _singly(advised, ["outputs"])
+    yield _singly(advised, CUTS)
 
 
 def _may_be_cured(attempt: Attempt, result: Result) -> bool:

@@ -35,6 +35,9 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Findi
     assert check.accuracy
     if any(output.shapes for output in check.accuracy.outputs):
         return Finding("output_size")
+    for padded_db in (change.get("least_db") for change in result.workload.changes):
+        if padded_db is not None and padded_db - max(check.accuracy.least_snr_db, 0) <= DOUBLED_DB:
+            return Finding("padding")
     devices_own = by_device(result)
     if result.cell.workload.kind.has_token_rates:
         agreement = check.accuracy.value("top1_agreement") or 0

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from npubench.analysis import attempts, best, status
-from npubench.analysis.attempts import TRIED_KEYS, Change
+from npubench.analysis.attempts import CUTS, TRIED_KEYS, Change
 from npubench.analysis.remedies import FLOATS, schemes
 from npubench.analysis.wording import catalog as wording
 from npubench.finding import Finding, Remedy
@@ -19,7 +19,7 @@ from npubench.models.rewrites.catalog import added
 from npubench.store.records import Attempt
 from npubench.store.results import Result, Study
 
-_FLAGS = {"rewrites": "--rewrite", "schemes": "--scheme"}
+_FLAGS = {"rewrites": "--rewrite", "schemes": "--scheme", "params": "--dim"}
 
 
 def cure_of(result: Result, study: Study) -> Attempt | None:
@@ -30,7 +30,7 @@ def cure_of(result: Result, study: Study) -> Attempt | None:
     advised = [(remedy,) for remedy in _remedies(faults)]
     if not cures or not (result.advice or any(cure.remedies in advised for cure in cures)):
         return None
-    whole = [cure for cure in cures if all(r.key != "outputs" for r in cure.remedies)] or cures
+    whole = [cure for cure in cures if all(r.key not in CUTS for r in cure.remedies)] or cures
     contenders = (
         best.Contender(ms=cure.ms, measured=cure.evidence == "measured", changes=len(cure.remedies))
         for cure in whole
@@ -120,14 +120,15 @@ def _outcome(kind: str, attempt: Attempt, result: Result) -> Finding:
         samples=attempt.samples,
         all_samples=attempt.samples + attempt.samples_left if attempt.samples_left else None,
         out_of_time=attempt.out_of_time,
+        changes=wording.details(attempt.changes),
     )
 
 
 def _partial(result: Result, study: Study, own: Sequence[Attempt]) -> Attempt | None:
-    """The attempt that gets the most of the model onto the device, and is not known to be wrong."""
+    """The attempt that gets the most onto the device. Only its bound may spoil the answer."""
     start = attempts.progress(attempts.attempt_of((), result, study))
     further = (a for a in own if a.device_ops and attempts.progress(a)[:2] > start[:2])
-    sound = (a for a in further if a.status != "inaccurate")
+    sound = (a for a in further if a.status != "inaccurate" or a.faults[0].kind == "padding")
     as_asked = (a for a in sound if not attempts.gives_up_integers(a.remedies, result))
     return max(as_asked, key=attempts.progress, default=None)
 

@@ -51,6 +51,7 @@ def _remarks(result: Result) -> Iterator[str]:
         yield f"By the device's rules, its activations and weights are {types}."
     if why := why_no_estimate(result):
         yield f"No estimate: {wording.detail(why)}."
+    yield wording.details(result.workload.changes)
     yield from (*check.remarks, *check.dropped_options.values())
     yield from result.workload.remarks if check.is_finished else ()
     if check.held_out and check.accuracy:

@@ -33,7 +33,12 @@ def applicable(remedies: Iterable[Remedy], result: Result) -> tuple[Remedy, ...]
 
 def for_cell(finding: Finding, result: Result) -> Finding:
     causes = tuple(for_cell(cause, result) for cause in finding.causes)
-    return replace(finding, remedies=applicable(finding.remedies, result), causes=causes)
+    remedies = finding.remedies
+    if (from_samples := result.workload.remedies.get(finding.kind)) is not None:
+        # They know which side of a cut has the work, and the finding's own `outputs` doesn't.
+        own = (r for r in remedies if r.key != "outputs" and r not in from_samples)
+        remedies = (*from_samples, *own)
+    return replace(finding, remedies=applicable(remedies, result), causes=causes)
 
 
 def _applies(remedy: Remedy, result: Result) -> bool:
@@ -48,4 +53,6 @@ def _applies(remedy: Remedy, result: Result) -> bool:
             return editable and remedy.value not in spec.rewrites
         case "outputs" | "pin":
             return editable and spec.file is not None
+        case "bound" | "after":
+            return editable and spec.file is not None and spec.reference is None
     return True

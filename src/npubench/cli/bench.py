@@ -37,6 +37,8 @@ def bench(
     dtype: flags.Types = None,
     outputs: flags.Outputs = None,
     pin: flags.Pins = None,
+    bound: flags.Bounds = None,
+    after: flags.After = None,
     reference: flags.Reference = None,
     inputs: flags.Inputs = None,
     calibration: flags.Calibration = None,
@@ -87,7 +89,7 @@ def bench(
     from npubench.commands import folders
     from npubench.commands.studies import run_study
 
-    for_files = flags.edits(shape, dtype, outputs, pin) | {"reference": reference}
+    for_files = flags.edits(shape, dtype, outputs, pin, bound, after) | {"reference": reference}
     sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
     axes = {"schemes": listed(scheme), "rewrites": listed(rewrite), "scenarios": listed(scenario)}
     devices = flags.devices(listed(device) or _usual(models), listed(mode), listed(threads))

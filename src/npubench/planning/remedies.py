@@ -41,6 +41,13 @@ def _applied(remedy: Remedy, cell: Cell) -> Cell:
             spec = replace(spec, rewrites=added(spec.rewrites, [name]))
         case "outputs", tuple(names):
             spec = replace(spec, outputs=names)
+        case "after", tuple(names):
+            spec = replace(spec, after=names)
+        case "bound", dict(values):
+            shapes = {name: tuple(map(int, str(text).split("x"))) for name, text in values.items()}
+            spec = replace(spec, bounds={**spec.bounds, **shapes})
+        case "params", dict(values):
+            spec = replace(spec, params={**spec.params, **{n: int(v) for n, v in values.items()}})
         case "pin", dict(values):
             pins = parse_pins({name: str(value).split(",") for name, value in values.items()})
             spec = replace(spec, pins={**spec.pins, **pins})

@@ -13,6 +13,7 @@ from npubench.analysis.prose import advice, estimates, llm, outlook, scope, spee
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import band, counted, missing, predicted
 from npubench.config.scenarios import PHASES
 from npubench.report.blocks import Table, table
@@ -50,6 +51,8 @@ def _notes(view: View) -> Iterator[str]:
     """Why a number may mislead, or why one that the user would look for is missing."""
     yield from itertools.islice(speed.timing_warnings(view, view.timing_warnings), 1)
     yield from llm.notes(view)
+    changed = (result.workload.changes for result in view.study.results if result.workload.changes)
+    yield from map(wording.details, itertools.islice(changed, 1))
     if view.all_cells["energy_j"].isna().all():
         yield from speed.energy(view)
     if view.all_cells["status"].eq("fallback").any():

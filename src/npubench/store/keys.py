@@ -53,7 +53,7 @@ def workload_digest(
     graph: str, spec: WorkloadSpec, inputs: Sequence[str], calibration: Sequence[str]
 ) -> str:
     """The float model and its inputs. It is the same on any machine."""
-    cut = [spec.outputs, spec.pins] if spec.outputs or spec.pins else []
+    cut = spec.cuts if any(spec.cuts) else []
     data = [inputs, calibration, "holds_out"] if spec.holds_out else [inputs, calibration]
     return fingerprint(graph, spec.shapes, spec.types, spec.seed, data, *cut)
 

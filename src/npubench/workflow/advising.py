@@ -106,7 +106,9 @@ def _run(context: "_Hurried") -> Study:
         return replace(context, plan=replace(plan, cells=cells, todo=todo))
 
     def may_be_right(result: Result) -> bool:
-        on_cpu = result.model.accuracy
+        # Where only a bound spoils the answer, the placement is still worth knowing.
+        is_only_bounded = result.cell.workload.bounds and not result.model.converted
+        on_cpu = None if is_only_bounded else result.model.accuracy
         return on_cpu is None or gate.passes(on_cpu, gate.for_workload(result.workload, limits))
 
     def is_worth_timing(result: Result) -> bool:

@@ -5,7 +5,7 @@ _OUTCOME = (
     "[{cpu_ops} of {total:#operator} on the CPU|all on the {accelerator}|it passes]"
     "[, {snr_db:.0f} dB emulated{emulated?}|, {snr_db:.0f} dB on a stand-in{on_stand_in?}"
     "|, {snr_db:.0f} dB][ on {samples} of the {all_samples} samples]"
-    "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated]."
+    "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated].[ {changes}]"
 )
 _FOR_THE_AUTHOR = (
     "[ The rest is for the model's author, and was not tried: {causes}"

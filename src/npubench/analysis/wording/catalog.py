@@ -11,6 +11,7 @@ A kind has a template for what was found, and may have a second for what to do. 
 """
 
 import re
+import shlex
 import string
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -47,7 +48,7 @@ _REMEDIES = {
     "rewrites": "the rewrite {}",
     "schemes": "the scheme {}",
     "outputs": "--outputs {}",
-    "pin": "pinning {}",
+    "after": "--after {}",
     "options": "the options {}",
 }
 _COSTS = {"macs": "MACs", "traffic": "memory traffic", "call": "the profiled call"}
@@ -160,9 +161,12 @@ def _named(remedies: Iterable[Remedy]) -> str:
 
 
 def _either(remedies: Iterable[Remedy]) -> str:
-    def shown(value: str | tuple[str, ...] | dict[str, Any]) -> str:
+    def shown(remedy: Remedy) -> str:
+        value = remedy.value
+        if isinstance(value, dict) and remedy.key in ("pin", "bound"):
+            return " ".join(f"--{remedy.key} {shlex.quote(f'{n}={v}')}" for n, v in value.items())
         if isinstance(value, dict):
             return ", ".join(f"{name}: {setting}" for name, setting in value.items())
         return value if isinstance(value, str) else ",".join(value)
 
-    return words.listing((shown(remedy.value) for remedy in remedies), last="or")
+    return words.listing(map(shown, remedies), last="or")

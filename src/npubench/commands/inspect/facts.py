@@ -42,8 +42,8 @@ def open_graph(
     if generated:
         if any(overrides.values()):
             raise InputError(
-                "--shape, --type, --outputs and --pin are for files. Give a workload's sizes "
-                "with --dim."
+                "--shape, --type, --outputs, --pin, --bound and --after are for files. Give a "
+                "workload's sizes with --dim."
             )
         generator = generators.find(model, None)
         given = {choose("parameter", name, generator.parameters): v for name, v in sizes.items()}
@@ -57,6 +57,11 @@ def open_graph(
         file=source.path,
         outputs=tuple(dict.fromkeys(overrides["outputs"])),
         pins=parse_pins(overrides["pin"]),
+        bounds={
+            name: tuple(whole_number(f"a size of {name}", size) for size in shape)
+            for name, shape in overrides["bound"].items()
+        },
+        after=tuple(dict.fromkeys(overrides["after"])),
     )
     summary = load_summary(spec, source.path)
     sweep = Sweep.model_construct(params={name: [n] for name, n in sizes.items()}, **overrides)

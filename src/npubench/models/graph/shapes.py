@@ -47,7 +47,7 @@ def declared(value: onnx.ValueInfoProto) -> Tensor:
     return _tensor(kind.elem_type, tuple(dims) if known else None)
 
 
-def infer(model: onnx.ModelProto) -> dict[str, Tensor]:
+def infer(model: onnx.ModelProto, *, symbolically: bool = True) -> dict[str, Tensor]:
     """Every tensor of the main graph that can be inferred, by name."""
     # Either library may reject a graph that the runtime accepts; what is known so far stands.
     with best_effort("Shape inference"):
@@ -56,7 +56,11 @@ def infer(model: onnx.ModelProto) -> dict[str, Tensor]:
     nodes = (node for node in model.graph.node if node.domain != _BLOCKED_DOMAIN)
     produced = (name for node in nodes for name in node.output if name)
     fixed = all(declared(value).shape is not None for value in model.graph.input)
-    if fixed and any(tensors.get(name, Tensor()).shape is None for name in produced):
+    if (
+        symbolically
+        and fixed
+        and any(tensors.get(name, Tensor()).shape is None for name in produced)
+    ):
         with best_effort("Symbolic shape inference"):
             tensors |= {n: t for n, t in listed(_infer_symbolically(model)).items() if t.bits}
     return tensors
