@@ -7,7 +7,7 @@ _OUTCOME = (
     "|, {snr_db:.0f} dB][ on {samples} of the {all_samples} samples]"
     "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated]."
     "[{out_of_time?} The time ran out before its answer was checked."
-    "|{unjudged?} No answer was compared.]"
+    "|{unjudged?} No answer was compared.][ {changes}]"
 )
 _FOR_THE_AUTHOR = (
     "[ The rest is for you or the model's author, and was not tried: {causes}"
