@@ -42,6 +42,9 @@ def shortfalls(result: Result, gate: Gate) -> list[Finding]:
     check, on_cpu, gate = result.check, result.model.accuracy, for_workload(result.workload, gate)
     if check.accuracy and (missed := list(misses(check.accuracy, gate))):
         return missed
+    for change in result.workload.changes if check.accuracy else ():
+        if change.get("longer"):
+            return [replace(change, kind="miss.cut_off")]
     if check.samples_left and on_cpu and (missed := list(misses(on_cpu, gate))):
         return [Finding.of("miss.on_cpu", *missed)]
     return []

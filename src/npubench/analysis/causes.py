@@ -35,7 +35,10 @@ def diagnose(result: Result, others: Mapping[str, tuple[Result, bool]]) -> Findi
     assert check.accuracy
     if any(output.shapes for output in check.accuracy.outputs):
         return Finding("output_size")
-    for padded_db in (change.get("least_db") for change in result.workload.changes):
+    for change in result.workload.changes:
+        if change.get("longer"):
+            return Finding.of("short_bound", needed=change.get("needed"))
+        padded_db = change.get("least_db")
         if padded_db is not None and padded_db - max(check.accuracy.least_snr_db, 0) <= DOUBLED_DB:
             return Finding("padding")
     devices_own = by_device(result)

@@ -235,3 +235,10 @@ def test_bench_tries_the_bound_and_the_cut_together():
     printed = " ".join(command("bench", speech(PICKED), *arguments).stdout.split())
     assert "Tried `--after sized --bound sized=1x16`: all on the NPU" in printed
     assert "This is only the part after 'sized'" in printed
+
+
+def test_a_bound_that_cuts_a_sample_off_is_not_ok():
+    sweep = {"model": speech(SIZED["Range"][0]), "inputs": str(samples(5, 11)[0])}
+    short, roomy = rows_of([sweep | {"bound": {"sized": size}} for size in (8, 16)])
+    assert (short.status, short.why.kind, roomy.status) == ("inaccurate", "short_bound", "ok")
+    assert "Raise it to 11." in short.reason

@@ -61,6 +61,7 @@ _MISSES = {
     "miss.measure": (
         "The {measure:measure}[ of '{output}'] is {reached:.6g}, below the gate of {least:g}."
     ),
+    "miss.cut_off": "The bound cuts off the end of {longer} of {samples:#sample}.",
     "miss.on_cpu": "The CPU ran this model on all of the samples. {causes}",
 }
 _UNCHECKED = {

@@ -137,12 +137,11 @@ WORDS = REFUSALS | {
         "|Whether padding changes the answer was not tested.]"
         "[{seeded?} The inputs were seeded, so real data may need another bound.]"
     ),
+    "short_bound": ("The bound is too small for the samples.", "Raise it to {needed:list}."),
     "padding": (
-        "The bound changes the answer: the model mixes the padding into the real positions, or "
-        "needs what was cut off.",
-        "Make the bound at least as large as the samples need. The model's author must mask the "
-        "padding wherever the model sums, normalises or looks ahead along that axis. Until then, "
-        "only data of exactly that size gets the original's answer.",
+        "The bound changes the answer: the model mixes the padding into the real positions.",
+        "Mask the padding wherever the model sums, normalises or looks ahead along that axis. "
+        "Until then, only data of exactly that size gets the original's answer.",
     ),
     "products_in_body": (
         "The model's float products are all inside {place}, where {scheme} can't quantize them.",

@@ -24,7 +24,7 @@ from npubench.models.graph import (
     tidy,
 )
 from npubench.models.graph.builder import Builder
-from npubench.models.graph.opsets import with_opset
+from npubench.models.graph.opsets import converted
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, live_inputs, opset
 from npubench.models.workloads import bounds, cut, dimensions
 from npubench.models.workloads.draft import Answer, Draft
@@ -87,7 +87,9 @@ def draft(spec: WorkloadSpec, file: Path, scratch: TemporaryDirectory[str] | Non
     model = loadable.in_known_opset(model)
     if spec.bounds:
         cut.require_inner(model, spec.bounds)
-        model = with_opset(model, bounds.OPSET) if opset(model) < bounds.OPSET else model
+        if opset(model) < bounds.OPSET:
+            with best_effort(f"The conversion to opset {bounds.OPSET}"):
+                model = converted(model, bounds.OPSET)
         bounds.apply(model, spec.bounds)
         branches.fold_conditions(model)
     if spec.bounds or spec.after:
