@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from npubench.analysis import ceilings, expectation, fallbacks, parts
 from npubench.analysis.findings import FLOAT_EDGES, NOTABLE, breakdown, cost, placement, ranked
 from npubench.analysis.latency import time_of
+from npubench.analysis.names import chip_title
 from npubench.analysis.remedies import for_cell, schemes
 from npubench.analysis.status import diagnosis, other_precision
 from npubench.analysis.too_fast import TimedCells
@@ -35,6 +36,7 @@ def findings_of(study: Study, result: Result, timed: TimedCells) -> list[Finding
     ]
     findings = [
         *expectation.findings(study, result),
+        *_slow_model(result),
         *parts.findings(check),
         *timed.too_fast(result, ms),
         *_placement(result, costs),
@@ -86,11 +88,21 @@ def _dispatch(study: Study, result: Result, ms: float | None) -> Iterator[Findin
         yield Finding.of("dispatch", floor_ms=floor_ms, ms=ms, **cost(min(floor_ms / ms, 1)))
 
 
+def _slow_model(result: Result) -> Iterator[Finding]:
+    if slow := result.check.slowness:
+        ratio = slow.get("ms") / slow.get("usual_ms")
+        chip = chip_title(result.check.basis.chip) if result.check.basis else None
+        yield slow.having(ratio=ratio, chip=chip, evidence="compiled", **cost(1 - 1 / ratio))
+
+
 def _spill(result: Result) -> Iterator[Finding]:
     if (traffic := result.check.traffic) and traffic.spill_bytes:
         moved_bytes = traffic.read_bytes + traffic.write_bytes
         if (share := (traffic.spill_bytes + traffic.fill_bytes) / moved_bytes) >= NOTABLE:
-            spill = Finding.of("spill", mb=traffic.spill_bytes / 1e6, evidence="compiled")
+            slow = result.check.slowness.causes if result.check.slowness else ()
+            spilling = [operator for operator in slow if operator.get("spills")]
+            causes = spilling or filter(None, [result.check.largest_tensor])
+            spill = Finding.of("spill", *causes, mb=traffic.spill_bytes / 1e6, evidence="compiled")
             yield spill.having(**cost(min(share, 1), "traffic"))
 
 

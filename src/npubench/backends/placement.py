@@ -40,6 +40,22 @@ def quoted(kind: str, said: str) -> Finding:
     return Finding.of(kind, *remedies, said=said)
 
 
+def too_large(
+    graph: Graph, node: onnx.NodeProto | None, needed_bytes: int, capacity_bytes: int | None
+) -> Finding:
+    """The refusal of an operator that the compiler can't cut to fit on-chip memory."""
+    capacity_mb = capacity_bytes and capacity_bytes / 1e6
+    refusal = Finding.of("too_large", needed_mb=needed_bytes / 1e6, capacity_mb=capacity_mb)
+    if node is None:
+        return refusal
+    sizes = (graph.tensor(node.output[0]).shape or ())[2:]
+    return refusal.having(
+        shapes=graph.signature(node),
+        convolution=node.op_type in ("Conv", "ConvTranspose"),
+        sequence=node.op_type == "Conv" and sum(size > 1 for size in sizes) == 1,
+    )
+
+
 def count_operators(
     origins: Origins,
     on_device: list[Node],

@@ -74,6 +74,20 @@ class Predictor:
 
 
 @dataclass(frozen=True, kw_only=True)
+class UsualSpeed:
+    """What `Vendor.estimate` gives for networks that suit the NPU."""
+
+    # By precision. Any other gets the lowest.
+    macs_per_ms: Mapping[str, float]
+    weight_bytes_per_ms: float
+    # For converting inputs and outputs, at the slowest.
+    edge_bytes_per_ms: float
+
+    def computing_ms(self, macs: int, precision: str | None) -> float:
+        return macs / self.macs_per_ms.get(precision or "", min(self.macs_per_ms.values()))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tried(Record):
     """The outcome of a self-test. It is never stored."""
 
@@ -95,6 +109,7 @@ class Vendor:
     # Matrix sizes that are no multiple of this waste part of the accelerator.
     tile: int | None = None
     estimate: Estimator | None = None
+    usual_speed: UsualSpeed | None = None
     predictor: Predictor | None = None
     # What `doctor` tests on a real chip. Each is a worker's job, from a target to a `Tried`.
     self_tests: Mapping[str, Function] = field(default_factory=dict)

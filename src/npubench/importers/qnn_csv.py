@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"(OpId_\d+)(?: \(\w+\)|$)")
 _UNCOSTED = re.compile(r"(.*) : OpId_\d+")
 _SEPARATOR = re.compile(r"[,;\t]")
 _ESTIMATES = {
+    "Intermediate Spill": "spill_bytes",
     "Simulated (Accelerator exec time us)": "estimate_us",
     "Simulated (Accelerator exec time us (lower estimate))": "estimate_lo_us",
     "Simulated (Accelerator exec time us (upper estimate))": "estimate_hi_us",

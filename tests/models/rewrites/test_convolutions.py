@@ -35,3 +35,23 @@ def test_2d_convolutions_and_products_of_two_inputs_are_left(rewritten):
         c = Conv(x, w) y = MatMul(c, x) }"""
     case = rewritten("conv_2d+conv_2d_wide+linear_as_conv", graph, w=normal(2, 2, 1, 1))
     assert len(case.done.idle) == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "kernel"),
+    [
+        ("Conv<pads = [1, 1, 1, 1]>", [1, 1500, 7, 7], (2, 1500, 7, 7)),
+        ("Conv<group = 2>", [1, 3000, 7, 7], (2, 1500, 7, 7)),
+        ("ConvTranspose<strides = [2, 2]>", [1, 1500, 2, 2], (1500, 2, 7, 7)),
+    ],
+)
+def test_a_large_convolution_is_split_by_its_input_channels(rewritten, body, shape, kernel):
+    graph = f"g (float{shape} x) => (float[1, 2, h, w] y) {{ y = {body}(x, k, b) }}"
+    case = rewritten("split_convs", graph, k=normal(*kernel), b=100 * normal(2))
+    case.assert_same()
+    assert len(case.shapes("Conv", "ConvTranspose")) == 3 * shape[1] // 1500
+
+
+def test_a_convolution_that_fits_is_not_split(rewritten):
+    graph = "g (float[1, 512, 7, 7] x) => (float[1, 2, 1, 1] y) { y = Conv(x, k) }"
+    assert rewritten("split_convs", graph, k=normal(2, 512, 7, 7)).done.idle

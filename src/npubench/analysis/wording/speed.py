@@ -8,6 +8,10 @@ _SLOWEST = (
     "Of the operators that the file lists, the slowest is '{name}'.",
     "Try fewer bits or another form, as `npubench tune` does.",
 )
+_SLOW_OPERATOR = (
+    "{op_type} '{name}' ({shape})[ and {more} more like it take| takes] about {ms:rough} ms"
+    "[ for {macs_pct:rough}% of the MACs][{spills?}, with spills from on-chip memory]."
+)
 
 WORDS: dict[str, str | tuple[str, str]] = {
     "too_fast": (
@@ -58,6 +62,24 @@ WORDS: dict[str, str | tuple[str, str]] = {
         "This is the work itself: try fewer bits or another form, as `npubench tune` does.",
     ),
     **dict.fromkeys(("compute.slowest", "conversion.slowest", "io.slowest"), _SLOWEST),
+    "slow_model": (
+        "Its estimate of {ms:estimate} ms[ ({chip}, fully optimized)] is {ratio:rough} times what "
+        "is usual for its MACs. [{causes}|No single operator was found to explain that.]",
+        "[{causes}|See which part is slow with --parts, and try `npubench tune`.]",
+    ),
+    "slow_operator": (
+        _SLOW_OPERATOR,
+        "Write the {op_type} in another way, or give it smaller tensors.",
+    ),
+    "slow_operator.mask": (
+        _SLOW_OPERATOR,
+        "Add one small mask to attention's scores, with no Where or IsNaN on them"
+        "[, as --rewrite {rewrites} does].",
+    ),
+    "slow_operator.sequence": (
+        _SLOW_OPERATOR,
+        "Cut long sequences into rows, and use 2-D convolutions[, as --rewrite {rewrites} does].",
+    ),
     "slow_part": (
         "The part [from '{first}' to '{last}'|'{first}'] ({contents}) has {cost_pct:.0f}% of the "
         "estimate[, and {macs_pct:rough}% of the MACs].",
@@ -75,8 +97,13 @@ WORDS: dict[str, str | tuple[str, str]] = {
         "Time it with profiling off. If a gap remains, do more work in each call.",
     ),
     "spill": (
-        "On-chip memory runs out, so in each run {mb:number} MB spill to main memory and back.",
-        "Shrink the intermediate tensors with fewer bits or smaller pieces.",
+        "On-chip memory runs out, so in each run {mb:number} MB spill to main memory and back. "
+        "{causes}",
+        "[{causes}|Shrink the intermediate tensors with fewer bits or smaller pieces.]",
+    ),
+    "largest_tensor": (
+        "The largest tensor is the result of {op_type} '{name}' ({shape}).",
+        "Make that tensor smaller: use fewer bits or smaller inputs, or compute it in pieces.",
     ),
     "precision": (
         "Computed [{partly?}partly ]in {used}, not {asked}.",

@@ -6,7 +6,7 @@ from npubench.backends.backend import Backend, Formats, Hardware, Shipping
 from npubench.backends.options import Modes
 from npubench.backends.qnn import options
 from npubench.backends.qnn.chips import DEFAULT_CHIP, SNAPDRAGONS
-from npubench.backends.vendor import Predictor, TokenRates, Vendor
+from npubench.backends.vendor import Predictor, TokenRates, UsualSpeed, Vendor
 from npubench.function import Function
 from npubench.specs import Rules
 
@@ -67,6 +67,10 @@ BACKEND = Backend(
         ),
         tile=32,
         estimate=Function(f"{__name__}.estimates:basis"),
+        # About the medians of calibrated/twins.csv. Its decoders wait for their weights.
+        usual_speed=UsualSpeed(
+            macs_per_ms={"fp16": 1.2e9, "int8": 4e9}, weight_bytes_per_ms=3e7, edge_bytes_per_ms=4e6
+        ),
         predictor=PREDICTOR,
         self_tests={
             claim: Function(f"{__name__}.self_tests:{name}") for claim, name in _SELF_TESTS.items()

@@ -94,6 +94,8 @@ class Compilation:
 
     def _rejection(self, error: Exception) -> Finding:
         """The exception often names only a consequence of a node's being refused."""
+        if late := refusals.of_graph(self._origins, self._log, qnn.on_chip_bytes(self._target)):
+            return late
         named = re.search(r"Node '(.*?)' OpType", str(error))
         name = named[1] if named and named[1] in self.refusals else next(iter(self.refusals), None)
         said = refusals.complaint(self._log.rpartition("backendValidateOpConfig() failed")[2])
@@ -103,9 +105,7 @@ class Compilation:
             for empty in (name for name in graph.inputs if graph.tensor(name).elements == 0):
                 return rejected.having(empty_input=empty, shape=str(graph.tensor(empty)))
             return rejected
-        node = self._origins.find(name)
-        place = f"{node.op_type} '{node.name}'" if node else f"'{name}'"
-        return Finding.of("rejected", self.refusals[name], place=place)
+        return refusals.rejected(self.refusals[name], self._origins.find(name), name)
 
     @cached_property
     def refusals(self) -> dict[str, Finding]:

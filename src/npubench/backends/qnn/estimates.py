@@ -1,6 +1,8 @@
 """The compiler's estimate of a run's time, which it gives only for a few chips."""
 
+import math
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +23,8 @@ from npubench.store.records import Estimate, PredictorInputs
 
 # Of the operators that have no cost, this many are named.
 _NAMED = 3
+# An input with no more values than this costs nothing to convert.
+_FEW = 8192
 
 
 def as_published(target: Target) -> Target:
@@ -71,7 +75,10 @@ def of_profile(
     estimates = profile.estimates
     if not estimates.get("estimate_us"):
         return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
-    uncosted = _uncosted(profile, Origins(graph))
+    # The provider narrows int64 inputs with a Cast of its own. For token ids that takes no time.
+    small = (name for name in graph.inputs if (graph.tensor(name).elements or math.inf) <= _FEW)
+    free = Counter({name: profile.uncosted[name] for name in map("{}Cast".format, small)})
+    uncosted = _uncosted(profile.uncosted - free, Origins(graph))
     more = f" and {len(uncosted) - _NAMED} more" if len(uncosted) > _NAMED else ""
     inputs = PredictorInputs(
         chip=target.chip,
@@ -79,17 +86,18 @@ def of_profile(
         lo_ms=estimates["estimate_lo_us"] / 1000,
         hi_ms=estimates["estimate_hi_us"] / 1000,
         compiler=qnn.compiler_version(),
-        uncosted_kernels=estimates.get("missing_ops", 0),
+        spill_bytes=estimates.get("spill_bytes"),
+        uncosted_kernels=estimates.get("missing_ops", 0) - free.total(),
         uncosted_in=", ".join(list(uncosted)[:_NAMED]) + more,
         uncosted_products=sum(uncosted.values()),
     )
     return with_sizes(inputs, model, graph, folder)
 
 
-def _uncosted(profile: qnn_csv.QnnProfile, origins: Origins) -> dict[str, bool]:
+def _uncosted(kernels: Counter[str], origins: Origins) -> dict[str, bool]:
     """Each operator that lacks a cost, and whether it is a product. The products come first."""
     operators = {}
-    for name, _ in profile.uncosted.most_common():
+    for name, _ in kernels.most_common():
         # The runtime names the operators that it adds after their types.
         node = origins.find(name)
         label = f"{node.op_type} '{node.name}'" if node else f"'{name}'"

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import onnx
 
-from npubench.backends.placement import Origins, quoted
+from npubench.backends.placement import Origins, quoted, too_large
 from npubench.backends.qnn import BACKEND, op_trace
 from npubench.finding import Finding
 from npubench.models import runtime
@@ -20,6 +20,11 @@ _FAILED = re.compile(r"backendValidateOpConfig\(\) failed for node `(.*)` of typ
 _COMPLAINT = re.compile(r"<E> (?:\[\d+\] )?([^\r\n\x1b]+)")
 # These only report that something went wrong, or are logged by every compile.
 _SAYS_NOTHING = re.compile(r"validateOpConfig failed|Failed to validate op|unexpected GraphHtp")
+# Once every node is accepted, the compiler's errors name the node that a failed kernel is from.
+_IN_KERNEL = re.compile(r'<E> "(.*?)" generated: ([^\r\n\x1b]+)')
+# A kernel that fails takes many of its neighbours with it, and those are logged first.
+_FOLLOWS = "could not create op"
+_NEEDS = re.compile(r"[Rr]equires (0x[0-9a-f]+|\d+) bytes(?:.*TCM size of (0x[0-9a-f]+))?")
 # At the most verbose level: the nodes of one group, and the provider's reason.
 _GROUP = re.compile(
     r"Validation FAILED[^\n]*\n((?:\tOperator type[^\n]*\n)+)\tREASON : ([^\n\x1b]+)"
@@ -39,6 +44,30 @@ def of_nodes(origins: Origins, traced: Mapping[str, str], log: str) -> dict[str,
             name, node = _named(origins, failed[1])
             refusals[name] = _of_compiler(said, origins.graph, node)
     return refusals
+
+
+def of_graph(origins: Origins, log: str, capacity_bytes: int | None) -> Finding | None:
+    """Why the graph did not compile, if that was after each of its nodes was accepted."""
+    errors = _IN_KERNEL.findall(log)
+    first = min(errors, key=lambda error: _FOLLOWS in error[1], default=None)
+    name, said = first or ("", "")
+    node = _named(origins, name)[1]
+    if needs := _NEEDS.search(said) or _NEEDS.search("\n".join(re.findall("::ERROR:.*", log))):
+        capacity_bytes = int(needs[2], 0) if needs[2] else capacity_bytes
+        # The node is to blame only if its own line has the size.
+        node, name = (node, name) if needs[0] in said else (None, "")
+        refusal = too_large(origins.graph, node, int(needs[1], 0), capacity_bytes)
+    elif first:
+        refusal = _of_compiler(said, origins.graph, node)
+    else:
+        return None
+    return rejected(refusal, node, name)
+
+
+def rejected(refusal: Finding, node: onnx.NodeProto | None, name: str) -> Finding:
+    """`name` is the runtime's, for a node that the model lacks."""
+    place = f"{node.op_type} '{node.name}'" if node else name and f"'{name}'"
+    return Finding.of("rejected", refusal, place=place)
 
 
 def complaint(log: str) -> str | None:

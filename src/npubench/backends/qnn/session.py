@@ -73,6 +73,12 @@ def is_on(target: Target, option: str) -> bool:
     return target.options.get(option) == "1"
 
 
+def on_chip_bytes(target: Target) -> int | None:
+    """The memory that the compiler plans for, if the chip is known."""
+    chip = SNAPDRAGONS.get(target.chip or "")
+    return int(target.options.get("vtcm_mb") or (chip.vtcm_mb if chip else 0)) * 2**20 or None
+
+
 def _settings(target: Target) -> dict[str, str]:
     settings = {}
     # A real chip describes itself; only the compiler on another machine needs telling.

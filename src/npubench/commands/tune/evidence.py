@@ -39,6 +39,8 @@ class Seen:
     rewrites_for_error: tuple[str, ...] = ()
     # The rewrites that its operators could gain from.
     rewrites_for_speed: frozenset[str] = frozenset()
+    # Those among them that replace an operator which the compiler finds slow.
+    rewrites_for_slowness: tuple[str, ...] = ()
 
 
 TOO_FAST = Seen(fault="failed", reason="Its time is too fast to be true.", finalist=True)
@@ -92,6 +94,7 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
         rewrites_for_fallback=_for_fallback([operator.refusal for operator in fallen]),
         rewrites_for_error=_for_error(result) if fault == "wrong" else (),
         rewrites_for_speed=frozenset(name for name in REWRITES if _speeds(name, list(types))),
+        rewrites_for_slowness=tuple(rewrites_for([check.slowness] if check.slowness else [])),
     )
 
 

@@ -174,7 +174,9 @@ class Tuner:
         start, seconds = self._space.start, _FOR_PARTS * self._trials.budget_s
         seen = self._search.seen[start]
         useful = seen.rewrites_for_speed & set(self._space.rewrites)
-        if seen.ms and len(useful) > 1 and self._in_time():
+        if seen.rewrites_for_slowness:
+            self._search.first = seen.rewrites_for_slowness
+        elif seen.ms and len(useful) > 1 and self._in_time():
             trial = self._trials.run({start: False}, "check", parts={"seconds": seconds})
             self._search.first = evidence.by_promise(trial.results[start].check.segments)
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.simplify import simplified
 from npubench.models.rewrites.catalog import REWRITES
@@ -40,9 +42,8 @@ def rewrite(
     """`start` is a model in its `starting_form`. The result lies somewhere in `scratch`."""
     done = Rewritten(start)
     for name in names:
-        entry, editor = REWRITES[name], Editor(done.path, samples, rules, quantizes=quantizes)
-        function = pkgutil.resolve_name(f"npubench.models.rewrites.{entry.function}")
-        function(editor, **entry.settings)
+        editor = Editor(done.path, samples, rules, quantizes=quantizes)
+        _apply(name, editor)
         if not editor.changed:
             done.idle.append(name)
             continue
@@ -51,3 +52,18 @@ def rewrite(
         done.channels_last |= editor.channels_last
         done.continues |= editor.continues
     return done
+
+
+def replaced_by(name: str, model: Path) -> set[str | None]:
+    """The nodes that a rewrite which needs no samples would replace. Nothing is saved."""
+    editor = Editor(model, lambda: iter(()), Rules())
+    before = {node.name for node in editor.graph}
+    _apply(name, editor)
+    editor.graph.sort()
+    RemoveUnusedNodesPass()(editor.model)
+    return before - {node.name for node in editor.graph}
+
+
+def _apply(name: str, editor: Editor) -> None:
+    function = pkgutil.resolve_name(f"npubench.models.rewrites.{REWRITES[name].function}")
+    function(editor, **REWRITES[name].settings)

@@ -87,6 +87,7 @@ class PredictorInputs(Estimate):
     uncosted_in: str = ""
     uncosted_products: int = 0
     io_bytes: int | None = None
+    spill_bytes: int | None = None
     # See models/graph/architecture.py.
     depth: int = 0
     batch: int = 1
@@ -158,6 +159,10 @@ class Check(Record):
     # The estimate by part of the graph, if the study asked for it, and why it is not finer.
     segments: tuple[Segment, ...] = ()
     segments_note: Finding | None = None
+    # Only if the estimate is far above what the MACs explain. Its causes are the slow operators.
+    slowness: Finding | None = None
+    # Only if on-chip memory spills.
+    largest_tensor: Finding | None = None
     memory: tuple[MemoryArea, ...] = ()
     # As the device stores them.
     weights_bytes: int | None = None
