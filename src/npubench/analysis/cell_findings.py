@@ -92,6 +92,9 @@ def _slow_model(result: Result) -> Iterator[Finding]:
     if slow := result.check.slowness:
         ratio = slow.get("ms") / slow.get("usual_ms")
         chip = chip_title(result.check.basis.chip) if result.check.basis else None
+        rest_ms = slow.get("ms") - slow.get("usual_ms") - sum(c.get("ms") for c in slow.causes)
+        if slow.causes and rest_ms >= _UNEXPLAINED * slow.get("ms"):
+            slow = slow.having(rest_ms=rest_ms)
         yield slow.having(ratio=ratio, chip=chip, evidence="compiled", **cost(1 - 1 / ratio))
 
 

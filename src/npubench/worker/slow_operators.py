@@ -3,10 +3,11 @@
 A model of usual speed costs nothing here. The findings' words are in analysis/wording/speed.py.
 """
 
+import faulthandler
 import functools
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import onnx
@@ -26,12 +27,15 @@ from npubench.worker.jobs import CheckJob, float_model
 _TIMES_USUAL, _LEAST_EXCESS_MS = 2, 2
 # Like operators are named if they have this share of the estimate, and are slow for their MACs.
 _LEAST_SHARE, _MOST_NAMED = 0.04, 6
+# No light operator was seen to take longer, so one with few values is not compiled.
+_MOST_MS_PER_VALUE = 4e-6
 # The search ends when it has explained this share of the excess.
 _ENOUGH = 0.9
 # The search gets half the check's CPU time, within these limits. Wall time depends on other jobs.
 _LEAST_S, _MOST_S = 10, 60
-# The rewrites that were seen to make a slow operator faster wherever they change it.
-_CURES = {"add_masks": "slow_operator.mask", "conv_rows": "slow_operator.sequence"}
+_LONGEST_COMPILE_S = 30
+# The rewrites that were seen to make a slow operator faster wherever they replace it.
+_KINDS = {"add_masks": "slow_operator.mask", "conv_rows": "slow_operator.sequence"}
 
 
 def slowness(job: CheckJob, check: Check, usual: UsualSpeed) -> Finding | None:
@@ -48,61 +52,82 @@ def slowness(job: CheckJob, check: Check, usual: UsualSpeed) -> Finding | None:
 
 
 def explained(
-    slow: Finding,
-    job: CheckJob,
-    check: Check,
-    estimator: Estimator,
-    usual: UsualSpeed,
-    checked_s: float,
-) -> Finding:
-    """With the slow operators as its causes. `checked_s` is the CPU time of the check so far."""
-    source = _folded(job.model_file)
+    job: CheckJob, check: Check, estimator: Estimator, usual: UsualSpeed, checked_s: float
+) -> Iterator[Finding]:
+    """The check's `slowness`, with ever more causes. `checked_s` is its CPU time so far."""
+    slow, source = check.slowness, _folded(job.model_file)
+    assert slow
     deadline = time.process_time() + min(max(checked_s / 2, _LEAST_S), _MOST_S)
     graph, excess_ms = Graph(files.read_model(source)), slow.get("ms") - slow.get("usual_ms")
-    segments = Segments(graph)
-
-    def estimate(model: onnx.ModelProto) -> PredictorInputs:
-        with files.written_beside(model, source) as path:
-            return estimator(job.target, path, Graph(model), source.parent / path.stem)
-
-    as_it_is = functools.cache(lambda segment: estimate(segments.model(segment)))
-
-    def measured(suspect: Suspect) -> Iterator[Finding]:
-        whole, count = as_it_is(suspect.segment), len(suspect.nodes)
-        if not whole.ms:
-            return
-        ms, spill_bytes = whole.ms - (whole.io_bytes or 0) / usual.edge_bytes_per_ms, 0
-        if suspect.bypassed:
-            if not (rest := estimate(without(segments, suspect))).ms:
-                return
-            ms = (whole.ms - rest.ms) / len(suspect.bypassed)
-            spill_bytes = max((whole.spill_bytes or 0) - (rest.spill_bytes or 0), 0)
-        explained_ms = _TIMES_USUAL * usual.computing_ms(suspect.macs, check.precision)
-        if ms > explained_ms and count * ms >= _LEAST_SHARE * slow.get("ms"):
-            yield Finding.of(
-                "slow_operator",
-                **named(suspect.nodes[0]),
-                shape=str(graph.tensor(suspect.nodes[0].output[0])),
-                more=count - 1 or None,
-                ms=count * ms,
-                macs_pct=100 * count * suspect.macs / slow.get("macs") or None,
-                spills=spill_bytes > 0,
-            )
-
+    meter = _Meter(graph, source, functools.partial(estimator, job.target), usual)
+    # Rewrites come before the quantizer, which keeps the nodes' names.
+    is_quantized = qdq.is_quantized(graph) and not job.workload.quantized
+    rewritable = float_model(job.workload_folder) if is_quantized else source
+    cures: dict[str | None, str] | None = None
     causes: list[Finding] = []
+    least_ms = _LEAST_SHARE * slow.get("ms")
     for suspect in suspects(graph):
         is_explained = sum(cause.get("ms") for cause in causes) >= _ENOUGH * excess_ms
         if is_explained or time.process_time() > deadline:
-            break
-        causes += measured(suspect)
-    causes = sorted(causes, key=lambda cause: cause.get("ms"), reverse=True)[:_MOST_NAMED]
-    with best_effort("Finding the rewrites for slow operators"):
-        if causes:
-            # Rewrites come before the quantizer, which keeps the nodes' names.
-            is_quantized = qdq.is_quantized(graph) and not job.workload.quantized
-            model = _folded(float_model(job.workload_folder)) if is_quantized else source
-            causes = _with_cures(causes, model)
-    return slow.having(*causes)
+            return
+        count, node = len(suspect.nodes), suspect.nodes[0]
+        if not suspect.macs and count * suspect.values * _MOST_MS_PER_VALUE < least_ms:
+            continue
+        ms, spills = meter.cost(suspect)
+        is_usual = ms <= _TIMES_USUAL * usual.computing_ms(suspect.macs, check.precision)
+        if is_usual or count * ms < least_ms:
+            continue
+        if cures is None:
+            cures = _cures(rewritable, is_folded=rewritable == source)
+        cause = Finding("slow_operator")
+        if rewrite := cures.get(node.name):
+            cause = Finding.of(_KINDS[rewrite], Remedy("rewrites", rewrite))
+        cause = cause.having(**named(node), shape=str(graph.tensor(node.output[0])), spills=spills)
+        macs_pct = 100 * count * suspect.macs / slow.get("macs")
+        causes.append(
+            cause.having(ms=count * ms, more=count - 1 or None, macs_pct=macs_pct or None)
+        )
+        causes.sort(key=lambda cause: cause.get("ms"), reverse=True)
+        yield slow.having(*causes[:_MOST_NAMED])
+    if not causes:
+        yield slow.having(searched=True)
+
+
+class _Meter:
+    """Compiles pieces of a graph for their estimates."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        source: Path,
+        estimator: Callable[[Path, Graph, Path], PredictorInputs],
+        usual: UsualSpeed,
+    ) -> None:
+        self._segments, self._source = Segments(graph), source
+        self._estimator, self._usual = estimator, usual
+        self._known: dict[range, PredictorInputs] = {}
+
+    def cost(self, suspect: Suspect) -> tuple[float, bool]:
+        """The milliseconds of one of them, or 0 if unknown, and whether it makes memory spill."""
+        if suspect.segment not in self._known:
+            self._known[suspect.segment] = self._estimate(self._segments.model(suspect.segment))
+        if not (whole := self._known[suspect.segment]).ms:
+            return 0, False
+        if not suspect.bypassed:
+            return whole.ms - (whole.io_bytes or 0) / self._usual.edge_bytes_per_ms, False
+        if not (rest := self._estimate(without(self._segments, suspect))).ms:
+            return 0, False
+        spills = (whole.spill_bytes or 0) > 2 * (rest.spill_bytes or 0)
+        return (whole.ms - rest.ms) / len(suspect.bypassed), spills
+
+    def _estimate(self, model: onnx.ModelProto) -> PredictorInputs:
+        # A compile can't be interrupted, and a few never end. The check's last record is kept.
+        faulthandler.dump_traceback_later(_LONGEST_COMPILE_S, exit=True)
+        try:
+            with files.written_beside(model, self._source) as path:
+                return self._estimator(path, Graph(model), path.with_suffix(""))
+        finally:
+            faulthandler.cancel_dump_traceback_later()
 
 
 def largest_tensor(graph: Graph) -> Finding | None:
@@ -122,17 +147,14 @@ def _folded(model: Path) -> Path:
     return folded
 
 
-def _with_cures(causes: list[Finding], model: Path) -> list[Finding]:
-    """A rewrite is a remedy only for an operator that it replaces."""
-    # Imported here: onnx-ir is slow to load.
-    from npubench.models.rewrites.apply import replaced_by
+def _cures(model: Path, *, is_folded: bool) -> dict[str | None, str]:
+    """For each node that one of the rewrites would replace, by its name, that rewrite."""
+    cures: dict[str | None, str] = {}
+    with best_effort("Finding the rewrites for slow operators"):
+        # Imported here: onnx-ir is slow to load.
+        from npubench.models.rewrites.apply import replaced_by
 
-    for rewrite, kind in _CURES.items():
-        replaced = replaced_by(rewrite, model)
-        causes = [
-            Finding(kind, cause.values, (Remedy("rewrites", rewrite),))
-            if cause.get("name") in replaced
-            else cause
-            for cause in causes
-        ]
-    return causes
+        folded = model if is_folded else _folded(model)
+        for rewrite in _KINDS:
+            cures |= dict.fromkeys(replaced_by(rewrite, folded), rewrite)
+    return cures

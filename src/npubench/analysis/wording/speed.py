@@ -64,7 +64,9 @@ WORDS: dict[str, str | tuple[str, str]] = {
     **dict.fromkeys(("compute.slowest", "conversion.slowest", "io.slowest"), _SLOWEST),
     "slow_model": (
         "Its estimate of {ms:estimate} ms[ ({chip}, fully optimized)] is {ratio:rough} times what "
-        "is usual for its MACs. [{causes}|No single operator was found to explain that.]",
+        "is usual for its MACs. [{causes}|{searched?}No single operator explains that."
+        "|The time ran out before a cause was found.]"
+        "[ Another {rest_ms:rough} ms were not traced to single operators.]",
         "[{causes}|See which part is slow with --parts, and try `npubench tune`.]",
     ),
     "slow_operator": (

@@ -77,7 +77,8 @@ def of_profile(
         return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
     # The provider narrows int64 inputs with a Cast of its own. For token ids that takes no time.
     small = (name for name in graph.inputs if (graph.tensor(name).elements or math.inf) <= _FEW)
-    free = Counter({name: profile.uncosted[name] for name in map("{}Cast".format, small)})
+    casts = (name + suffix for name in small for suffix in ("Cast", "_cast_int32"))
+    free = Counter({name: profile.uncosted[name] for name in casts})
     uncosted = _uncosted(profile.uncosted - free, Origins(graph))
     more = f" and {len(uncosted) - _NAMED} more" if len(uncosted) > _NAMED else ""
     inputs = PredictorInputs(

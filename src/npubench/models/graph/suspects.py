@@ -17,13 +17,15 @@ from npubench.models.graph.products import is_product
 from npubench.models.graph.segments import Segments
 from npubench.models.graph.view import Graph
 
-_MOST_OF_A_KIND = 10
+_MOST_PRODUCTS, _MOST_OTHERS = 14, 10
 # A compiler merges these into their neighbours.
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
 # How many operators a neighbourhood may reach to either side.
 _REACH = 20
-# For the order alone: touching a value in memory may take as long as this many MACs.
+# Touching a value in memory may take as long as this many MACs.
 _MACS_PER_VALUE = 500
+# A convolution with more work may take as long to compile as all the other suspects.
+_HEAVY_WORK = 1.6e9
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class Suspect:
     """Operators that are alike in type, shapes and attributes, as a network's layers are."""
 
     nodes: list[onnx.NodeProto]
-    # Of one of them.
+    # Of one of them: its MACs, and the values that it reads and writes, without the weights.
     macs: int
+    values: int
     # What to compile for the first, as positions in `graph.operators`.
     segment: range
     # The outputs of those to leave out of it, each with the input that takes its place.
@@ -40,29 +43,27 @@ class Suspect:
 
 
 def suspects(graph: Graph) -> Iterator[Suspect]:
-    """The products and then the others, each with the most work first."""
+    """The products and then the others, each with the most work first. Heavy ones come last."""
     position = {node.output[0]: index for index, node in enumerate(graph.operators)}
-
-    def work(nodes: list[onnx.NodeProto]) -> int:
-        values = sum(graph.tensor(name).elements or 0 for name in _live(graph, nodes[0]))
-        return len(nodes) * ((node_macs(graph, nodes[0]) or 0) + _MACS_PER_VALUE * values)
 
     computing = (node for node in graph.operators if node.op_type not in _RESHAPES)
     groups = grouped(computing, lambda n: (n.op_type, graph.signature(n), str(n.attribute)))
-    groups.sort(key=work, reverse=True)
+    groups.sort(key=lambda nodes: len(nodes) * _work(graph, nodes[0]), reverse=True)
     products = [nodes for nodes in groups if is_product(nodes[0].op_type)]
     others = [nodes for nodes in groups if not is_product(nodes[0].op_type)]
-    for nodes in (*products[:_MOST_OF_A_KIND], *others[:_MOST_OF_A_KIND]):
+    chosen = (*products[:_MOST_PRODUCTS], *others[:_MOST_OTHERS])
+    for nodes in sorted(chosen, key=lambda nodes: _heavy_work(graph, nodes[0])):
         first, index = nodes[0], position[nodes[0].output[0]]
         segment, bypassed = range(index, index + 1), {}
         if _stand_in(graph, first):
             segment = _between_products(graph, position, index)
+        if len(segment) > 1:
             # Either of two may be enough to slow the neighbourhood, so its like go with it.
             for node in graph.operators[segment.start : segment.stop]:
                 is_alike = graph.tensor(node.output[0]) == graph.tensor(first.output[0])
                 if node.op_type == first.op_type and is_alike and (name := _stand_in(graph, node)):
                     bypassed[node.output[0]] = name
-        yield Suspect(nodes, node_macs(graph, first) or 0, segment, bypassed)
+        yield Suspect(nodes, node_macs(graph, first) or 0, _values(graph, first), segment, bypassed)
 
 
 def without(segments: Segments, suspect: Suspect) -> onnx.ModelProto:
@@ -73,6 +74,20 @@ def without(segments: Segments, suspect: Suspect) -> onnx.ModelProto:
             node.CopyFrom(onnx.helper.make_node("Identity", [stand_in], node.output, node.name))
     tidy.drop_unused(model)
     return model
+
+
+def _values(graph: Graph, node: onnx.NodeProto) -> int:
+    return sum(graph.tensor(name).elements or 0 for name in _live(graph, node))
+
+
+def _work(graph: Graph, node: onnx.NodeProto) -> int:
+    return (node_macs(graph, node) or 0) + _MACS_PER_VALUE * _values(graph, node)
+
+
+def _heavy_work(graph: Graph, node: onnx.NodeProto) -> int:
+    """0 unless it is a heavy convolution."""
+    work = _work(graph, node)
+    return work if "Conv" in node.op_type and work > _HEAVY_WORK else 0
 
 
 def _live(graph: Graph, node: onnx.NodeProto) -> list[str]:
@@ -106,6 +121,8 @@ def _between_products(graph: Graph, position: dict[str, int], index: int) -> ran
         end = index
         while not is_product(operators[end].op_type):
             if (further := step(end)) is None or abs(further - index) > _REACH:
+                break
+            if _heavy_work(graph, operators[further]):
                 break
             end = further
         ends.append(end)

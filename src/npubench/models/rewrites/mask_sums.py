@@ -270,7 +270,7 @@ def _is_switch(mask: ir.Value | None) -> bool:
 
 def _without_closed_rows(editor: Editor, mask: ir.Value, open_rows: ir.Value) -> ir.Value:
     """A row of -inf would give NaN, which no later product could make 0."""
-    return editor.op("Where", editor.op("Greater", open_rows, 0.5), mask, 0.0)
+    return editor.op("Where", editor.op("Cast", open_rows, to=int(ir.DataType.BOOL)), mask, 0.0)
 
 
 def _sum(editor: Editor, first: ir.Value, *others: ir.Value) -> ir.Value:
