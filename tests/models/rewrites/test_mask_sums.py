@@ -65,6 +65,12 @@ def test_a_mask_after_the_softmax_still_cures_a_row_of_infinities(rewritten):
     assert not case.answers()[0][1].any()
 
 
+def test_a_guard_behind_a_finite_mask_is_dropped(rewritten):
+    case = attention(rewritten, FULL_ADDED, LOWEST, NAN_GUARD)
+    assert_same_and_small(case)
+    assert "Mul" not in case.ops
+
+
 def test_a_guard_with_no_mask_is_dropped(rewritten):
     case = attention(rewritten, "m = Identity(s)", 0.0, NAN_GUARD)
     case.assert_same()

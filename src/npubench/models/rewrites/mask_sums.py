@@ -124,7 +124,7 @@ def _drop_guard(editor: Editor, softmax: ir.Node) -> None:
     if any("product" in _sources(mask) for mask in masks) or (test and not finds_nan):
         return
     open_rows = None
-    if masks:
+    if len(masks) > 1 or any(_may_be_infinite(mask) for mask in masks):
         if shape_of(weights) not in map(shape_of, rest):
             return
         mask = editor.once(_sum, *(editor.once(_smallest, term) for term in masks))
@@ -260,6 +260,12 @@ def _above_infinity(editor: Editor, mask: ir.Value) -> ir.Value:
     return editor.op("Not", editor.op("Equal", mask, -math.inf))
 
 
+def _may_be_infinite(mask: ir.Value | None) -> bool:
+    if where := producer(mask, "Where"):
+        return any(map(_may_be_infinite, where.inputs[1:]))
+    return (array := constant(mask)) is None or not np.isfinite(array).all()
+
+
 def _is_switch(mask: ir.Value | None) -> bool:
     """Whether it holds only 0 and -inf. Finite masks may overflow when they are added."""
     node = producer(mask, "Where", "Add")
@@ -270,6 +276,10 @@ def _is_switch(mask: ir.Value | None) -> bool:
 
 def _without_closed_rows(editor: Editor, mask: ir.Value, open_rows: ir.Value) -> ir.Value:
     """A row of -inf would give NaN, which no later product could make 0."""
+    if _is_switch(mask) and mask.dtype:
+        # This needs no test of the rows, which the compiler has no estimate for.
+        hiding = float(np.finfo(mask.dtype.numpy()).min) / 2
+        return _added_mask(editor, editor.once(_above_infinity, mask), hiding, mask.dtype)
     return editor.op("Where", editor.op("Cast", open_rows, to=int(ir.DataType.BOOL)), mask, 0.0)
 
 
