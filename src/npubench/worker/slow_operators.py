@@ -17,6 +17,7 @@ from npubench.finding import Finding, Remedy
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import files, qdq
+from npubench.models.graph.macs import total_macs
 from npubench.models.graph.segments import Segments
 from npubench.models.graph.suspects import Suspect, suspects, without
 from npubench.models.graph.view import Graph, named
@@ -55,14 +56,19 @@ def explained(
     job: CheckJob, check: Check, estimator: Estimator, usual: UsualSpeed, checked_s: float
 ) -> Iterator[Finding]:
     """The check's `slowness`, with ever more causes. `checked_s` is its CPU time so far."""
-    slow, source = check.slowness, _folded(job.model_file)
+    slow, source = check.slowness, job.model_file
     assert slow
+    graph = Graph(files.read_model(source))
+    is_half = any(graph.tensor(name).dtype == "float16" for name in graph.producer)
+    # Folding spells out the fp16 operators that the CPU lacks, so it must be worth that.
+    if not is_half or total_macs(graph) is None:
+        graph = Graph(files.read_model(source := _folded(source)))
     deadline = time.process_time() + min(max(checked_s / 2, _LEAST_S), _MOST_S)
-    graph, excess_ms = Graph(files.read_model(source)), slow.get("ms") - slow.get("usual_ms")
+    excess_ms = slow.get("ms") - slow.get("usual_ms")
     meter = _Meter(graph, source, functools.partial(estimator, job.target), usual)
-    # Rewrites come before the quantizer, which keeps the nodes' names.
-    is_quantized = qdq.is_quantized(graph) and not job.workload.quantized
-    rewritable = float_model(job.workload_folder) if is_quantized else source
+    # Rewrites come before the scheme, which keeps the nodes' names.
+    is_converted = is_half or qdq.is_quantized(graph)
+    rewritable = float_model(job.workload_folder) if is_converted else source
     cures: dict[str | None, str] | None = None
     causes: list[Finding] = []
     least_ms = _LEAST_SHARE * slow.get("ms")
@@ -78,7 +84,7 @@ def explained(
         if is_usual or count * ms < least_ms:
             continue
         if cures is None:
-            cures = _cures(rewritable, is_folded=rewritable == source)
+            cures = _cures(rewritable, is_folded=not is_converted)
         cause = Finding("slow_operator")
         if rewrite := cures.get(node.name):
             cause = Finding.of(_KINDS[rewrite], Remedy("rewrites", rewrite))
@@ -125,7 +131,7 @@ class _Meter:
         faulthandler.dump_traceback_later(_LONGEST_COMPILE_S, exit=True)
         try:
             with files.written_beside(model, self._source) as path:
-                return self._estimator(path, Graph(model), path.with_suffix(""))
+                return self._estimator(path, Graph(model), Path.cwd() / path.stem)
         finally:
             faulthandler.cancel_dump_traceback_later()
 

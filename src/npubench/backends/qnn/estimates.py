@@ -23,7 +23,7 @@ from npubench.store.records import Estimate, PredictorInputs
 
 # Of the operators that have no cost, this many are named.
 _NAMED = 3
-# An input with no more values than this costs nothing to convert.
+# A tensor with no more values than this costs nothing to convert.
 _FEW = 8192
 
 
@@ -75,11 +75,9 @@ def of_profile(
     estimates = profile.estimates
     if not estimates.get("estimate_us"):
         return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
-    # The provider narrows int64 inputs with a Cast of its own. For token ids that takes no time.
-    small = (name for name in graph.inputs if (graph.tensor(name).elements or math.inf) <= _FEW)
-    casts = (name + suffix for name in small for suffix in ("Cast", "_cast_int32"))
-    free = Counter({name: profile.uncosted[name] for name in casts})
-    uncosted = _uncosted(profile.uncosted - free, Origins(graph))
+    origins = Origins(graph)
+    free = Counter({n: count for n, count in profile.uncosted.items() if _is_free(n, origins)})
+    uncosted = _uncosted(profile.uncosted - free, origins)
     more = f" and {len(uncosted) - _NAMED} more" if len(uncosted) > _NAMED else ""
     inputs = PredictorInputs(
         chip=target.chip,
@@ -93,6 +91,16 @@ def of_profile(
         uncosted_products=sum(uncosted.values()),
     )
     return with_sizes(inputs, model, graph, folder)
+
+
+def _is_free(name: str, origins: Origins) -> bool:
+    """Whether it only converts a few values, such as token ids or their mask."""
+    node = origins.find(name)
+    # The provider narrows an int64 input with a Cast of its own, which it names after the input.
+    converted = name.removesuffix("Cast").removesuffix("_cast_int32")
+    if node is not None:
+        converted = node.input[0] if node.op_type == "Cast" else ""
+    return (origins.graph.tensor(converted).elements or math.inf) <= _FEW
 
 
 def _uncosted(kernels: Counter[str], origins: Origins) -> dict[str, bool]:
