@@ -23,6 +23,9 @@ def with_remedies(refusal: Finding) -> Finding:
         # A vendor with another limit than the default adds this remedy itself.
         case "rank_too_high" if refusal.get("most") == Rules.most_axes:
             return refusal.having(Remedy("rewrites", "lower_rank"))
+        case "too_large" if refusal.get("convolution"):
+            names = ["conv_rows", "split_convs"] if refusal.get("sequence") else ["split_convs"]
+            return refusal.having(*(Remedy("rewrites", name) for name in names))
         case "no_floats" | "signed_scale":
             return refusal.having(*schemes("u8", "a16w8"))
     causes = tuple(map(with_remedies, refusal.causes))

@@ -15,7 +15,7 @@ from pathlib import Path
 from npubench.backends import precision
 from npubench.backends.backend import Examination
 from npubench.backends.catalog import BACKENDS, working
-from npubench.backends.vendor import Estimator
+from npubench.backends.vendor import Estimator, UsualSpeed
 from npubench.errors import CellError
 from npubench.finding import Finding
 from npubench.models import formats, runtime
@@ -24,7 +24,7 @@ from npubench.models.graph import files, memory, precompiled
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Accuracy, Check, PredictorInputs
-from npubench.worker import fallback, segments
+from npubench.worker import fallback, segments, slow_operators
 from npubench.worker.jobs import CheckJob
 
 # One run of a graph on the device.
@@ -54,6 +54,7 @@ class Driver(ABC):
 
 
 def check_model(job: CheckJob) -> Iterator[Check]:
+    began_s = time.process_time()
     graph, backend = Graph(files.read_model(job.model_file)), BACKENDS[job.target.backend]
     require_readable(job.target.backend, job.model_file, graph)
     driver: Driver = job.spec.kind.driver(job)
@@ -65,9 +66,28 @@ def check_model(job: CheckJob) -> Iterator[Check]:
     if untried and backend.try_options and (feed := driver.feed()) is not None:
         check = backend.try_options(job.target, job.model_file, feed, check)
         yield check
-    if backend.vendor and backend.vendor.estimate:
+    if check.traffic and check.traffic.spill_bytes:
+        check = replace(check, largest_tensor=slow_operators.largest_tensor(graph))
+        yield check
+    if backend.vendor and (estimator := backend.vendor.estimate):
         with best_effort("Compiling for estimates"):
-            yield from _with_estimates(job, graph, check, backend.vendor.estimate)
+            estimated = check
+            for estimated in _with_estimates(job, graph, check, estimator):
+                yield estimated
+            if usual := backend.vendor.usual_speed:
+                checked_s = time.process_time() - began_s
+                yield from _with_slowness(job, estimated, estimator, usual, checked_s)
+
+
+def _with_slowness(
+    job: CheckJob, check: Check, estimator: Estimator, usual: UsualSpeed, checked_s: float
+) -> Iterator[Check]:
+    """This comes last, since one of its compiles may end the process."""
+    if slow := slow_operators.slowness(job, check, usual):
+        check = replace(check, slowness=slow)
+        yield check
+        for slow in slow_operators.explained(job, check, estimator, usual, checked_s):
+            yield replace(check, slowness=slow)
 
 
 def _with_estimates(

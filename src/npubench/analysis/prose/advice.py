@@ -13,7 +13,7 @@ from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import counted, listing
 from npubench.store.results import Result
 
-_SLOW = ("conversion", "io", "spill", "slower_than_expected", "slow_part")
+_SLOW = ("conversion", "io", "spill", "slower_than_expected", "slow_model", "slow_part")
 _NOTABLE_PCT = 20
 
 
@@ -52,7 +52,9 @@ def improvements(view: View) -> Iterator[Point]:
         yield point(f"Distrust the speed of {view.names.cell(row)}.", row.detail, row.next_step)
     slow = view.in_focus(right[right["kind"].isin(_SLOW) & (right["cost_pct"] >= _NOTABLE_PCT)])
     worth_it = slow[slow.index.isin(_worth_improving(view, slow))]
-    for row in worth_it.sort_values("cost_pct", ascending=False, kind="stable")[:1].itertuples():
+    # A spill's cost is a share of the memory traffic, so it comes after any share of the time.
+    worth_it = worth_it.assign(is_time=worth_it["kind"] != "spill")
+    for row in worth_it.sort_values(["is_time", "cost_pct"], ascending=False)[:1].itertuples():
         yield point(f"Speed up {view.names.cell(row)}.", row.detail, row.next_step)
 
 
@@ -63,6 +65,10 @@ def _worth_improving(view: View, slow: pd.DataFrame) -> list[int]:
     """
     cells = view.eligible(view.all_cells).dropna(subset="ms")
     chosen = [view.best(rows).name for _, rows in cells.groupby(["work", "family"])]
+    # One kernel with no cost withholds the estimate, but not the prediction.
+    for _, rows in view.eligible(view.all_cells).groupby(["work", "family"]):
+        if rows["ms"].isna().all() and rows["predicted_ms"].notna().any():
+            chosen.append(view.best(rows, predicted=True).name)
     if not view.study.is_search:
         usual = view.swept.index[view.swept["accelerated"]].intersection(cells.index)
         always = slow.index[slow["kind"].isin(("conversion", "slower_than_expected"))]

@@ -53,6 +53,13 @@ REFUSALS: dict[str, str | tuple[str, str]] = {
         "The compiler says that it {said}[, and it has {attributes:list}]",
         "Write it without that setting, or move it to the graph's ends.",
     ),
+    "too_large": (
+        "[It ({shapes})|An operator] needs {needed_mb:number} MB of on-chip memory at once"
+        "[, and the NPU has {capacity_mb:number} MB]",
+        "[{convolution?}Split the convolution into smaller ones|Split that operator's largest "
+        "tensor along another axis][, as the rewrite {rewrites} does (--rewrite)], or give the "
+        "model smaller inputs.",
+    ),
     "unknown_shape": "The runtime can't tell its shapes before a run",
     "uninferred_shape": (
         "The runtime can't infer the shapes from this {op_type} on",

@@ -28,6 +28,11 @@ REWRITES = {
     "replace_ops": Rewrite(
         "Operators that the NPU refuses replaced by equivalents", "operators:replace_refused"
     ),
+    "add_masks": Rewrite(
+        "Masks added to the scores, with no Where on them",
+        "mask_sums:add_masks",
+        speeds=("Where", "IsNaN", "Expand"),
+    ),
     "clamp_masks": Rewrite(
         "Mask constants that fp16 can hold", "masks:clamp_masks", cures=("mask_constant",)
     ),
@@ -48,6 +53,14 @@ REWRITES = {
         "convolutions:as_2d",
         {"new_axis": 2},
         speeds=("Conv", "ConvTranspose"),
+    ),
+    "conv_rows": Rewrite(
+        "Long 1-D convolutions as 2-D ones, with time cut into rows",
+        "rows:conv_rows",
+        speeds=("Conv",),
+    ),
+    "split_convs": Rewrite(
+        "Convolutions in pieces that fit on-chip memory", "convolutions:split_channels"
     ),
     "split_heads": Rewrite("Attention split by head", "attention:split_heads", speeds=("Softmax",)),
     "linear_as_conv": Rewrite(
