@@ -30,6 +30,8 @@ class Kind:
     shown_params: tuple[str, ...] = ()
     # If not, a cell has one time. The report has other sections for rates than for times.
     has_token_rates: bool = False
+    # Whether remedies are tried on its faulty cells. Not where one check takes minutes.
+    tries_advice: bool = True
     # Planning.
     expand: Function
     size: Function
@@ -72,6 +74,7 @@ LANGUAGE_MODEL = Kind(
     scenarios=scenarios.PHASES,
     default_scenarios=scenarios.PHASES,
     default_samples=8,
+    tries_advice=False,
     # Part of a model must never pass for the whole.
     shown_params=("layers",),
     has_token_rates=True,

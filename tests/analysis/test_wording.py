@@ -8,6 +8,7 @@ import pytest
 from helpers import ROOT
 from made_up import EMULATOR, accuracy_of, result, study
 
+from npubench.analysis.attempts import TRIED_KEYS
 from npubench.analysis.prose.correctness import accuracy
 from npubench.analysis.view import View
 from npubench.analysis.wording import catalog as wording
@@ -116,3 +117,11 @@ def test_a_quantized_file_alone_is_not_said_to_be_judged_against_the_float_model
     alone = replace(wrong, workload=replace(wrong.workload, quantized=True))
     assert next(accuracy(View(study(wrong)))).startswith("Against the float model")
     assert next(accuracy(View(study(alone)))).startswith("Against the quantized file's own")
+
+
+def test_advice_still_has_words_once_its_remedies_have_failed():
+    for kind in wording.WORDS:
+        values = example(kind).values
+        keys = (*TRIED_KEYS, "options", "accuracy", "remedies")
+        bare = Finding(kind, {name: values[name] for name in values if name not in keys})
+        assert NO_WORDS not in wording.advice(bare), kind

@@ -25,10 +25,13 @@ from helpers import (
 )
 
 from npubench.analysis import next_step
+from npubench.errors import StoppedError
+from npubench.execution.launcher import Launcher
 from npubench.finding import Remedy
 from npubench.planning.plan import Why
 from npubench.store.records import Advice, Attempt
 from npubench.store.store import Store
+from npubench.workflow.steps import HOW_TO_GO_ON, stopping_on_trouble
 from npubench.workflow.todo import find_todo
 
 pytestmark = needs_qnn
@@ -160,3 +163,35 @@ def test_the_workflow_tries_advice_once(tmp_path):
     assert command("export", "s").returncode == 0
     assert command("merge", *Path().glob("*.zip"), "--name", "both").returncode == 0
     assert list(pd.read_csv("results/both/tables/advice.csv")["cures"]) == [True]
+
+
+def test_a_fallback_is_cured_even_in_a_scheme_that_was_wrong_already():
+    sweep = {"model": troubled.rank_6(), "schemes": "u8"}
+    ((_, step),) = steps_of(sweep, advice=True, compile_only=True, accuracy={"min_snr_db": 90})
+    assert step.get("flags") == "--rewrite lower_rank"
+
+
+def test_the_cpu_keeps_its_result_where_only_the_npu_has_something_to_replace():
+    graph = "g (float[8, 32] x) => (int64[8, 32] y) { p = MatMul(x, w) y = Cast<to = 7>(p) }"
+    sweep = {"model": troubled.saved("cast", graph, w=normal(32, 32)), "rewrites": "replace_ops"}
+    cpu, npu = plan_of([sweep], [CPU, NPU]).cells
+    assert cpu.model == npu.model != plan_of([sweep], [CPU]).cells[0].model
+
+
+def test_a_trial_that_ran_out_of_time_is_repeated_only_if_that_is_asked_for():
+    sweep = {"model": save(Path("fine.onnx"), dense())}
+    plan, again = (plan_of([sweep], advice=True, retry_failed=asked) for asked in (False, True))
+    run_plan(plan)
+    Store().write(name := plan.cells[0].advice, Advice(ran_out_s=45))
+    assert [name in find_todo(own, Store()) for own in (plan, again)] == [False, True]
+
+
+def test_a_stop_during_the_trial_says_once_how_to_go_on():
+    with (
+        pytest.raises(StoppedError) as caught,
+        Launcher() as launcher,
+        stopping_on_trouble(launcher),
+        stopping_on_trouble(launcher),
+    ):
+        raise KeyboardInterrupt
+    assert str(caught.value).count(HOW_TO_GO_ON) == 1

@@ -101,8 +101,10 @@ def attempts(cells: pd.DataFrame) -> pd.DataFrame:
         for attempt in result.advice.attempts if result.advice else ():
             time = "latency_ms" if attempt.evidence == "measured" else "estimate_ms"
             change = json.dumps(next_step.as_keys(attempt.remedies), ensure_ascii=False)
+            uncompiled = {} if attempt.evidence else {"device_ops": None, "cpu_ops": None}
             yield (
                 vars(attempt)
+                | uncompiled
                 | {"latency_ms": None, "estimate_ms": None, time: attempt.ms}
                 | {"change": change, "cures": attempt.cures}
                 | {"reason": next_step.what_is_wrong(attempt), "samples_compared": attempt.samples}

@@ -32,7 +32,11 @@ def cure_of(result: Result, study: Study) -> Attempt | None:
         return None
     whole = [cure for cure in cures if all(r.key not in CUTS for r in cure.remedies)] or cures
     contenders = (
-        best.Contender(ms=cure.ms, measured=cure.evidence == "measured", changes=len(cure.remedies))
+        best.Contender(
+            ms=cure.ms or cure.stand_in_ms,
+            measured=cure.evidence == "measured",
+            changes=len(cure.remedies),
+        )
         for cure in whole
     )
     return whole[best.best(dict(enumerate(contenders)), study.same_within_pct)]
@@ -45,15 +49,16 @@ def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) ->
     tried, advice = _tried(result, study), result.advice
     failed = [remedy for attempt in tried for remedy in _ruled_out(attempt)]
     if cure := cure_of(result, study):
+        cured = _outcome("tried.cured", cure, result, study)
         if not attempts.gives_up_integers(cure.remedies, result):
-            return _outcome("tried.cured", cure, result)
+            return cured
         # Another scheme that was not tried might be slower than this one.
         left = (_without(fault, [*failed, *_remedies(faults)]) for fault in faults)
-        return _outcome("tried.cured", cure, result).having(*left, scheme=result.cell.scheme)
+        return cured.having(*left, scheme=result.cell.scheme)
     if advice and (partial := _partial(result, study, advice.attempts)):
         left = (_without(fault, failed) for fault in partial.faults)
         details = what_is_wrong(partial)
-        return _outcome("tried.partly", partial, result).having(*left, details=details)
+        return _outcome("tried.partly", partial, result, study).having(*left, details=details)
     if status.failure_of(result) and faults[0].kind == "stated":
         # Such a failure's own words say what to do.
         return None
@@ -63,7 +68,8 @@ def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) ->
     if advice:
         return Finding.of("tried.in_vain", *left, count=len(advice.attempts) or None)
     step = Finding.of("tried.not", *left)
-    return step.having(can_be_tried=any(r.key in TRIED_KEYS for r in _remedies([step])))
+    has_remedies = any(remedy.key in TRIED_KEYS for remedy in _remedies([step]))
+    return step.having(can_be_tried=has_remedies and result.cell.workload.kind.tries_advice)
 
 
 def words(result: Result, study: Study, faults: Sequence[Finding] | None = None) -> str:
@@ -92,12 +98,13 @@ def as_keys(change: Change) -> dict[str, Any]:
     return ({"rewrites": "+".join(rewrites)} if rewrites else {}) | others
 
 
-def flags(change: Change, result: Result) -> str:
+def _flags(change: Change, result: Result, study: Study) -> str:
     """The change as flags of `bench`, which take the place of any with the same names."""
     keys, arguments = as_keys(change), []
     if "rewrites" in keys:
         more = keys["rewrites"].split("+")
-        keys["rewrites"] = "+".join(added(result.cell.workload.rewrites, more))
+        names = added(result.cell.workload.rewrites, more)
+        keys["rewrites"] = "+".join(_as_given(name, study) for name in names)
     for key, value in keys.items():
         if isinstance(value, dict):
             values = [f"{name}={setting}" for name, setting in value.items()]
@@ -107,12 +114,26 @@ def flags(change: Change, result: Result) -> str:
     return " ".join(arguments)
 
 
-def _outcome(kind: str, attempt: Attempt, result: Result) -> Finding:
-    accelerator, measured = result.cell.device.accelerator, attempt.evidence == "measured"
+def _as_given(rewrite: str, study: Study) -> str:
+    """A cell names the user's own rewrite without its folder."""
+    texts = (text for sweep in study.config["sweeps"] for text in sweep.get("rewrites", ()))
+    given = (word.strip() for text in texts for word in text.split("+"))
+    in_folders = (word for word in given if word.replace("\\", "/").endswith(f"/{rewrite}"))
+    return next(in_folders, rewrite)
+
+
+def _outcome(kind: str, attempt: Attempt, result: Result, study: Study) -> Finding:
+    spec, measured = result.cell.workload, attempt.evidence == "measured"
+    keys = as_keys(attempt.remedies)
+    # A flag that is repeated adds to the first one, and a command's flags go to all of its models.
+    repeated = (key for key in ("rewrites", *CUTS) if key in keys and getattr(spec, key))
+    has_other_models = any(other.cell.workload.name != spec.name for other in study.results)
     return Finding.of(
         kind,
-        flags=flags(attempt.remedies, result),
-        accelerator=accelerator,
+        flags=_flags(attempt.remedies, result, study),
+        replaces=tuple(_FLAGS.get(key, f"--{key}") for key in repeated),
+        alone=has_other_models and keys.keys() != {"schemes"},
+        accelerator=result.cell.device.accelerator,
         cpu_ops=attempt.cpu_ops or None,
         total=attempt.cpu_ops + attempt.device_ops,
         snr_db=attempt.snr_db,
@@ -129,10 +150,13 @@ def _outcome(kind: str, attempt: Attempt, result: Result) -> Finding:
 
 
 def _partial(result: Result, study: Study, own: Sequence[Attempt]) -> Attempt | None:
-    """The attempt that gets the most onto the device. Only its bound may spoil the answer."""
+    """The attempt that gets the most onto the device. Only its bound may spoil a right answer."""
     start = attempts.progress(attempts.attempt_of((), result, study))
     further = (a for a in own if a.device_ops and attempts.progress(a)[:2] > start[:2])
-    sound = (a for a in further if a.status != "inaccurate" or a.faults[0].kind == "padding")
+    was_wrong = attempts.is_wrong_on_cpu(result, study)
+    sound = (
+        a for a in further if was_wrong or a.status != "inaccurate" or a.faults[0].kind == "padding"
+    )
     as_asked = (a for a in sound if not attempts.gives_up_integers(a.remedies, result))
     return max(as_asked, key=attempts.progress, default=None)
 

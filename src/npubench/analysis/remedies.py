@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from npubench.finding import Finding, Remedy
 from npubench.models import formats
-from npubench.models.rewrites.catalog import REWRITES
+from npubench.models.rewrites.catalog import REWRITES, added
 from npubench.store.results import Result
 
 # Other operators may get round any refusal, so this is tried where nothing else is known.
@@ -54,7 +54,7 @@ def _applies(remedy: Remedy, result: Result) -> bool:
         case "schemes":
             return editable and not result.workload.quantized and remedy.value != result.cell.scheme
         case "rewrites":
-            return editable and remedy.value not in spec.rewrites
+            return editable and added(spec.rewrites, [str(remedy.value)]) != spec.rewrites
         case "outputs" | "pin":
             return editable and spec.file is not None
         case "bound" | "after":

@@ -1,19 +1,19 @@
 """Multiply each sweep's axes out into cells, and name each cell's records in the store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import Config, Sweep
 from npubench.kinds import SINGLE_RUN
-from npubench.models.rewrites.catalog import with_revisions
-from npubench.models.schemes.catalog import AUTO, own_rules, scheme_of, settings
+from npubench.models.rewrites.catalog import REWRITES, with_revisions
+from npubench.models.schemes.catalog import AUTO, REPLACING_RULES, own_rules, scheme_of, settings
 from npubench.planning import devices
 from npubench.planning.environments import Environments
 from npubench.planning.schemes import Named
 from npubench.planning.sweeps import Axes, Expanded
-from npubench.specs import Cell, UserFunction, WorkloadSpec
+from npubench.specs import Cell, Device, UserFunction, WorkloadSpec
 from npubench.store import keys
 from npubench.store.index import Entry
 from npubench.store.migrations.rounds import carry_over
@@ -37,7 +37,10 @@ class Entries:
         positions: dict[Axes, list[int]] = {axes: [] for axes in sweeps}
         for axes in sorted(sweeps, key=_rank):
             probed = [devices.probed(d, self.environments, axes.sweep) for d in axes.devices]
+            npu = next((v.device for v in probed if not v.device.on_cpu), None)
             for workload, scheme, variant in product(axes.workloads, axes.schemes, probed):
+                if npu and variant.device.on_cpu and "replace_ops" in workload.spec.rewrites:
+                    variant = replace(variant, device=_replacing_as(npu, variant.device))
                 for cell in _cells(workload.spec, scheme, variant, axes.scenarios):
                     identity, entry = self.entry(cell, workload, axes.sweep)
                     if (refusal := workload.failure or variant.failure) and not entry.predict_only:
@@ -69,7 +72,10 @@ class Entries:
         timing = keys.timing(session(recipe), cell, config.sampling)
         numbers = range(1, config.timing.rounds + 1) if cell.scenario else ()
         metering = config.metering if cell.scenario not in (None, "cold") else None
-        advice = config.advice and keys.advice(check, timing, config.gate, config.advice.seconds)
+        advice = None
+        if config.advice and spec.kind.tries_advice:
+            rewrites = with_revisions(list(REWRITES))
+            advice = keys.advice(check, timing, config.gate, config.advice.seconds, rewrites)
         entry = Entry(
             cell=cell,
             compile_only=compile_only,
@@ -103,6 +109,12 @@ class Entries:
             *(aim if definition and AUTO in definition.wider else ()),
         )
         return keys.fingerprint(recipe, rules) if (rules := own_rules(cell)) else recipe
+
+
+def _replacing_as(npu: Device, cpu: Device) -> Device:
+    """By its own rules the baseline may have nothing to replace, and would have no result."""
+    own = {name: getattr(npu.traits.rules, name) for name in REPLACING_RULES}
+    return replace(cpu, traits=replace(cpu.traits, rules=replace(cpu.traits.rules, **own)))
 
 
 def _op_types(spec: WorkloadSpec) -> Sequence[str]:

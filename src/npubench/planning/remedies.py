@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from npubench import privacy
 from npubench.config.schema import Sweep
 from npubench.errors import InputError
 from npubench.finding import Remedy
@@ -24,7 +25,7 @@ def remedied(entry: Entry, remedies: Sequence[Remedy], entries: Entries, files: 
     try:
         workload = single_runs.with_keys(cell.workload, files)
     except InputError as error:
-        workload = Expanded(cell.workload, Failure("failed", str(error)))
+        workload = Expanded(cell.workload, Failure("failed", privacy.redact_files(str(error))))
     if workload.failure:
         return Entry(cell=cell, refusal=workload.failure)
     sweep = Sweep(compile_only=entry.compile_only, split="held_out" if entry.held_out else None)

@@ -134,9 +134,12 @@ def energy(timing_key: str, how: Metering) -> str:
     return fingerprint(timing_key, settings)
 
 
-def advice(check_key: str, timing_key: str, gate: Gate, seconds: float | None) -> str:
+def advice(
+    check_key: str, timing_key: str, gate: Gate, seconds: float | None, rewrites: Sequence[str]
+) -> str:
+    """`rewrites` are all that can be tried, so that a new or a changed one is."""
     limits = gate.min_snr_db, gate.limits()
-    return fingerprint(_ADVICE_PROTOCOL, check_key, timing_key, limits, seconds)
+    return fingerprint(_ADVICE_PROTOCOL, check_key, timing_key, limits, seconds, rewrites)
 
 
 def probe(target: Target, environment: str) -> str:

@@ -1,6 +1,7 @@
 """Decide how each of a workload's outputs is judged, and whether it can be at all."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -121,8 +122,8 @@ class Outputs:
             return (
                 f"The model is random ({node.op_type} '{node.name}'), so two right answers differ "
                 "and none was compared. To check it, keep only tensors from before the noise with "
-                f"--outputs, or the part after it with --after {node.output[0]}. If an input "
-                "scales the noise, --pin can turn it off instead."
+                f"--outputs, or the part after it with --after {shlex.quote(node.output[0])}. "
+                "If an input scales the noise, --pin can turn it off instead."
             )
         what = "empty or wholly infinite" if len(self._finite) < len(outputs) else "all zeros"
         return (

@@ -14,7 +14,7 @@ from npubench.errors import CellError
 from npubench.finding import Remedy
 from npubench.models import formats
 from npubench.models.best_effort import best_effort
-from npubench.models.graph import precompiled
+from npubench.models.graph import files, precompiled
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.rewrites.catalog import SIMPLIFY
 from npubench.specs import Rules
@@ -66,21 +66,11 @@ def _remedies(graph: Graph, model: Path, rules: Rules) -> _Remedies:
 def _dry_run(model: Path, rules: Rules) -> tuple[Origins, set[str]]:
     """The form that rewrites start from, and the names of its nodes that this one changes."""
     # Imported here: onnx-ir is slow to load, and a model that the device takes doesn't need it.
-    from npubench.models.graph.editor import Editor
-    from npubench.models.rewrites.apply import starting_form
-    from npubench.models.rewrites.operators import replace_refused
+    from npubench.models.rewrites.apply import changed_by, starting_form
 
     with tempfile.TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True) as scratch:
-        editor = Editor(starting_form(model, Path(scratch)), lambda: iter(()), rules)
-
-        def wiring() -> dict[str, list[str | None]]:
-            return {n.name or "": [x.name for x in n.inputs if x] for n in editor.graph}
-
-        before = wiring()
-        replace_refused(editor)
-        editor.drop_unused()
-        after = wiring()
-    return Origins(editor.view), {name for name in before if before[name] != after.get(name)}
+        start = starting_form(model, Path(scratch))
+        return Origins(Graph(files.read_model(start))), changed_by(_REWRITE, start, rules)
 
 
 def _matched(given: Origins, start: Origins, changed: set[str]) -> _Remedies:

@@ -4,13 +4,15 @@ An attempt is an ordinary cell with ordinary records. A user who follows the adv
 the store, unless the time limit cut them short.
 """
 
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from npubench import gate
-from npubench.analysis.attempts import Search
+from npubench.analysis.attempts import Change, Search
 from npubench.analysis.words import counted
+from npubench.config.scenarios import BACK_TO_BACK
 from npubench.execution.process import Task
 from npubench.planning.contents import Files
 from npubench.planning.entries import Entries
@@ -89,39 +91,40 @@ def _search(context: Context, searches: Sequence[tuple[Entry, Search]], seconds:
         # The study's own records are never made again in a hurry.
         own = replace(own, todo={n: why for n, why in todo.items() if n not in plan.entry_of})
         progress = Progress(own, say)
-        study = _run(_Hurried(own, store, context.launcher, progress, context.log, began + seconds))
+        hurried = _Hurried(own, store, context.launcher, progress, context.log, began + seconds)
+        study = _run(hurried, [(search, change) for _, search, change, _ in batch])
         for (_, search, change, parent), result in zip(batch, study.results, strict=True):
             search.add(change, parent, result, study)
 
 
-def _run(context: "_Hurried") -> Study:
-    """A scheme that is wrong on the CPU is not compiled, and only a right answer is timed."""
-    plan, store, limits = context.plan, context.store, context.plan.settings.gate
+def _run(context: "_Hurried", trials: Sequence[tuple[Search, Change]]) -> Study:
+    """There is a trial for each of the plan's cells. Only a right answer is timed."""
+    plan, store = context.plan, context.store
 
-    def only(rules: Sequence[str], wanted: Callable[[Result], bool]) -> Context:
-        pairs = zip(plan.cells, _stored(plan, store).results, strict=True)
-        cells = [entry for entry, result in pairs if wanted(result)]
+    def only(rules: Sequence[str], wanted: Iterable[bool]) -> Context:
+        cells = list(itertools.compress(plan.cells, wanted))
         names = {name for entry in cells for name in entry.names if rule_of(name) in rules}
         todo = {name: why for name, why in plan.todo.items() if name in names}
         return replace(context, plan=replace(plan, cells=cells, todo=todo))
 
-    def may_be_right(result: Result) -> bool:
-        # Where only a bound spoils the answer, the placement is still worth knowing.
-        is_only_bounded = result.cell.workload.bounds and not result.model.converted
-        on_cpu = None if is_only_bounded else result.model.accuracy
-        return on_cpu is None or gate.passes(on_cpu, gate.for_workload(result.workload, limits))
-
     def is_worth_timing(result: Result) -> bool:
-        return result.check.can_be_timed and not gate.shortfalls(result, limits)
+        # Cures are compared back to back, and another scenario's round may take minutes.
+        can_be_timed = result.check.can_be_timed and result.cell.scenario == BACK_TO_BACK
+        return can_be_timed and not gate.shortfalls(result, plan.settings.gate)
 
-    steps.make_records(only(["prepare", "build"], lambda _: True), slots.usual_total(), "build")
-    steps.make_records(only(["check"], may_be_right), slots.usual_total(), "check")
-    if context.left_s > _SHORTEST_STEP_S:
-        time_cells(only(["time"], is_worth_timing))
+    every = itertools.repeat(True)
+    steps.make_records(only(["prepare", "build"], every), slots.usual_total(), "build")
+    built = _stored(plan, store)
+    compiles = [
+        search.is_worth_compiling(change, result, built)
+        for (search, change), result in zip(trials, built.results, strict=True)
+    ]
+    steps.make_records(only(["check"], compiles), slots.usual_total(), "check")
+    time_cells(only(["time"], map(is_worth_timing, _stored(plan, store).results)))
     study = _stored(plan, store)
     results = [
-        r if may_be_right(r) else replace(r, check=Check(accuracy=r.model.accuracy))
-        for r in study.results
+        result if compiled else replace(result, check=Check(accuracy=result.model.accuracy))
+        for result, compiled in zip(study.results, compiles, strict=True)
     ]
     return replace(study, results=results)
 
@@ -140,6 +143,10 @@ class _Hurried(Context):
     @property
     def left_s(self) -> float:
         return max(self.deadline - time.monotonic(), _SHORTEST_STEP_S)
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
 
     def task(self, function: str, job: object, host: Host = HERE) -> Task:
         if isinstance(job, CheckJob):

@@ -33,6 +33,11 @@ class Context:
     progress: Progress
     log: TextIO = field(default_factory=lambda: sys.stderr)
 
+    @property
+    def is_out_of_time(self) -> bool:
+        """Only a trial of advice has a deadline."""
+        return False
+
     @contextlib.contextmanager
     def logging_to(self, path: Path) -> Iterator["Context"]:
         """For one job. None starts once the run has been stopped."""

@@ -25,6 +25,8 @@ def time_cells(context: Context) -> None:
     cells = list({entry.rounds: entry for entry in plan.cells if entry.rounds}.values())
     live = [entry for entry in cells if store.read(entry.check, Check).can_be_timed]
     for number in range(plan.settings.timing.rounds):
+        if context.is_out_of_time:
+            return
         _drop_the_rest(context, cells, live)
         _time(context, [entry for entry in live if entry.rounds[number] in plan.todo], number)
         live = [entry for entry in live if not store.read(entry.rounds[number], Round).failure]

@@ -122,7 +122,7 @@ class Run:
                 signal.signal(number, handle)
 
     def explain_stop(self) -> None:
-        say(f"{self._session.stop_reason or 'The run stopped early.'} {steps.HOW_TO_GO_ON}")
+        say(steps.with_how_to_go_on(self._session.stop_reason or "The run stopped early."))
 
     def finish(self) -> None:
         """Print the results, if the run went as far as them, and enforce `strict`."""

@@ -162,4 +162,9 @@ def stopping_on_trouble(launcher: Launcher) -> Iterator[None]:
         if not isinstance(error, StoppedError | OSError | KeyboardInterrupt):
             raise
         reason = STOPPED if isinstance(error, KeyboardInterrupt) else in_words(error)
-        raise StoppedError(f"{reason} {HOW_TO_GO_ON}") from None
+        raise StoppedError(with_how_to_go_on(reason)) from None
+
+
+def with_how_to_go_on(reason: str) -> str:
+    """Said once, though the `advise` step runs steps of its own."""
+    return reason if reason.endswith(HOW_TO_GO_ON) else f"{reason} {HOW_TO_GO_ON}"

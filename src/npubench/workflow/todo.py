@@ -9,7 +9,7 @@ from npubench.console import say
 from npubench.execution.launcher import Launcher
 from npubench.planning.plan import Plan, Why
 from npubench.store.index import Entry, kind_of
-from npubench.store.records import Check, Model, Record, Workload
+from npubench.store.records import Advice, Check, Model, Record, Workload
 from npubench.store.store import Store
 from npubench.workflow import retiming
 
@@ -80,6 +80,8 @@ def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> Why | 
             return Why.TIME_LIMIT_RAISED
         if isinstance(record, Workload) and record.file_names not in ((), file_names(entry)):
             return Why.FAILED_UNDER_ANOTHER_FILE_NAME
+    elif isinstance(record, Advice) and record.ran_out_s and plan.retry_failed:
+        return Why.FAILED_BEFORE
     elif isinstance(record, Workload | Model):
         for name, size in record.file_bytes.items():
             if not (folder / name).is_file() or (folder / name).stat().st_size != size:

@@ -33,7 +33,7 @@ def repairs(view: View) -> Iterator[Point]:
         step = next_step.words(first.result, view.study, [fallback])
         yield point(lead, blamed and f"The cause is the operator {blamed}", step)
     failed = view.all_cells[view.all_cells["status"].isin(NO_RESULT)]
-    missing = _alike(failed, (repr(failure_of(result)) for result in failed["result"]))
+    missing = _alike(failed, ((repr(failure_of(r)), _step_key(view, r)) for r in failed["result"]))
     for rows in missing[:MOST_WORKLOADS]:
         first = rows.iloc[0]
         lead = f"{view.names.device(first.device, 'The')} is unavailable."

@@ -8,6 +8,8 @@ _OUTCOME = (
     "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated]."
     "[{out_of_time?} The time ran out before its answer was checked."
     "|{unjudged?} No answer was compared.][ {changes}]"
+    "[ Give that in place of your own {replaces:list}.]"
+    "[{alone?} Leave the other models out of that run.]"
 )
 _FOR_THE_AUTHOR = (
     "[ The rest is for you or the model's author, and was not tried: {causes}"

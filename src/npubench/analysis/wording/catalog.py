@@ -39,9 +39,9 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "db": words.decibels,
     "list": words.listing,
     "commas": ", ".join,
-    "tight": ",".join,
+    "tight": lambda names: shlex.quote(",".join(names)),
     "sentence": words.sentence,
-    "pins": lambda names: " ".join(f"--pin {name}=VALUE" for name in names),
+    "pins": lambda names: " ".join(f"--pin {shlex.quote(f'{name}=VALUE')}" for name in names),
     "clock": lambda evidence: "estimated time" if evidence == "compiled" else "time",
     **accuracy.FORMATS,
 }
@@ -168,6 +168,6 @@ def _either(remedies: Iterable[Remedy]) -> str:
             return " ".join(f"--{remedy.key} {shlex.quote(f'{n}={v}')}" for n, v in value.items())
         if isinstance(value, dict):
             return ", ".join(f"{name}: {setting}" for name, setting in value.items())
-        return value if isinstance(value, str) else ",".join(value)
+        return value if isinstance(value, str) else _FORMATS["tight"](value)
 
     return words.listing(map(shown, remedies), last="or")

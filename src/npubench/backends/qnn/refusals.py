@@ -11,7 +11,7 @@ import onnx
 
 from npubench.backends.placement import Origins, quoted, too_large
 from npubench.backends.qnn import BACKEND, op_trace
-from npubench.finding import Finding, Remedy
+from npubench.finding import Finding
 from npubench.models import runtime
 from npubench.models.graph.view import Graph, attribute
 
@@ -88,17 +88,16 @@ def _named(origins: Origins, name: str) -> tuple[str, onnx.NodeProto | None]:
 
 def _of_form(node: onnx.NodeProto | None, said: str) -> Finding | None:
     """Where the way in which the file was quantized is at fault, and not the operator."""
-    cure = Remedy("rewrites", "replace_ops")
     if node is None or "Cannot get shape" in said:
         return None
     if node.op_type.startswith(("QLinear", "QGemm")):
-        return Finding.of("integer_operator", cure)
+        return Finding("integer_operator")
     if node.op_type == "MatMulNBits":
-        return Finding.of("packed_product", cure, said=said)
+        return Finding.of("packed_product", said=said)
     # The provider says this of blocks too.
     if "standalone DQ op with per-channel" in said:
         size = attribute(node, "block_size") or None
-        return Finding.of("weights_with_many_scales", cure, block_size=size)
+        return Finding.of("weights_with_many_scales", block_size=size)
     return None
 
 

@@ -65,6 +65,8 @@ _PRESETS = {
     ),
 }
 SCHEMES = {name: scheme for name, (_, scheme) in _PRESETS.items()}
+# The fields of `Rules` that `replace_ops` reads.
+REPLACING_RULES = ("refused", "native", "refused_types")
 
 
 def scheme_of(cell: Cell) -> Scheme:
@@ -88,7 +90,8 @@ def own_rules(cell: Cell) -> dict[str, object]:
     rules, is_static = cell.device.traits.rules, scheme_of(cell).activations in INTEGERS
     rewrites = cell.workload.rewrites
     applies = {"most_axes": "lower_rank" in rewrites}
-    applies |= dict.fromkeys(("refused", "native", "refused_types"), "replace_ops" in rewrites)
+    applies |= dict.fromkeys(REPLACING_RULES, "replace_ops" in rewrites)
+    applies["offsets_per_channel"] = is_static or "replace_ops" in rewrites
     given = ((name, value) for name, value in vars(rules).items() if applies.get(name, is_static))
     return {name: value for name, value in given if value != getattr(Rules, name)}
 

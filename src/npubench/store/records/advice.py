@@ -27,6 +27,8 @@ class Attempt:
     samples_left: int = 0
     # Measured if the evidence says so, and otherwise estimated.
     ms: float | None = None
+    # Where its chip has no estimate: another chip's, which only ranks it.
+    stand_in_ms: float | None = None
     # What its bounds and cuts did to the model.
     changes: tuple[Finding, ...] = ()
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import onnx
 
 from npubench.finding import Finding, Remedy
-from npubench.models.graph import files
 from npubench.models.graph.products import is_product
 from npubench.models.graph.view import named
 from npubench.models.rewrites.catalog import REWRITES
@@ -77,13 +76,10 @@ def _may_meet_its_fault(node: onnx.NodeProto, run: FloatRun) -> bool:
 def _changes(topic: str, run: FloatRun) -> Iterator[tuple[Remedy, set[str]]]:
     """Each rewrite that is made for the topic, with the names of the nodes that it changes."""
     # Imported here: onnx-ir is slow to load, and only a wrong answer needs it.
-    from npubench.models.rewrites.apply import rewrite, starting_form
+    from npubench.models.rewrites.apply import changed_by, starting_form
 
-    with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
+    with tempfile.TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True) as folder:
         start = starting_form(run.path, Path(folder))
-        before = files.read_model(start).graph.node
         for name in (name for name, entry in REWRITES.items() if topic in entry.cures):
-            done = rewrite(start, [name], lambda: iter([run.feed]), Path(folder), Rules())
-            after = {node.name: node.input for node in files.read_model(done.path).graph.node}
-            changed = {node.name for node in before if after.get(node.name) != node.input}
+            changed = changed_by(name, start, Rules(), lambda: iter([run.feed]))
             yield Remedy("rewrites", name), changed
