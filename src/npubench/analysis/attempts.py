@@ -6,6 +6,7 @@ attempt that helps becomes the start of further ones, which add the remedies for
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from npubench import gate
 from npubench.analysis import fallbacks, latency, remedies, status
 from npubench.finding import Finding, Remedy
 from npubench.models.schemes.catalog import SCHEMES, quantizes, scheme_of
@@ -49,7 +50,8 @@ def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
         snr_db=check.accuracy.least_snr_db if check.accuracy else None,
         samples=result.samples_compared,
         samples_left=check.samples_left,
-        ms=latency.time_or_stand_in(result),
+        ms=(ms := latency.time_of(result)),
+        stand_in_ms=None if ms else latency.time_or_stand_in(result),
         changes=result.workload.changes if any(r.key in ("bound", "after") for r in change) else (),
     )
 
@@ -63,6 +65,12 @@ def progress(attempt: Attempt) -> tuple[bool, int, float]:
 def gives_up_integers(change: Change, result: Result) -> bool:
     floats = (not quantizes(SCHEMES[str(r.value)]) for r in change if r.key == "schemes")
     return quantizes(scheme_of(result.cell)) and any(floats)
+
+
+def is_wrong_on_cpu(result: Result, study: Study) -> bool:
+    """Whether its model misses the gate before any device has a part in it."""
+    on_cpu, limits = result.model.accuracy, gate.for_workload(result.workload, study.gate)
+    return on_cpu is not None and not gate.passes(on_cpu, limits)
 
 
 class Search:
@@ -88,6 +96,15 @@ class Search:
         # It goes with the first attempt, since more bits may well be slower than float.
         in_float = [(change, self._start) for change in self._in_float if self._is_new(change)]
         return [*in_float, *self._most_promising()][:_SIDE_BY_SIDE]
+
+    def is_worth_compiling(self, change: Change, result: Result, study: Study) -> bool:
+        """A model that is wrong on the CPU cures nothing, but may show what cures a fallback."""
+        is_only_bounded = result.cell.workload.bounds and not result.model.converted
+        if is_only_bounded or not is_wrong_on_cpu(result, study):
+            return True
+        is_misplaced = self._start.cpu_ops > 0 or self._start.status in status.NO_RESULT
+        same_scheme = all(remedy.key != "schemes" for remedy in change)
+        return is_misplaced and same_scheme and is_wrong_on_cpu(self.result, study)
 
     def add(self, change: Change, parent: Attempt, result: Result, study: Study) -> None:
         attempt = attempt_of(change, result, study)
@@ -166,11 +183,10 @@ def _steps(attempt: Attempt, result: Result) -> Iterator[list[Change]]:
 
 
 def _may_be_cured(attempt: Attempt, result: Result) -> bool:
-    """A language model's check takes minutes, and no change to a model brings a device back."""
+    """No change to a model brings a device back."""
     failure = status.failure_of(result)
     outside = failure and (failure.status == "unavailable" or failure.transient)
-    is_faulty = bool(attempt.faults) and not attempt.out_of_time
-    return is_faulty and not outside and not result.cell.workload.kind.has_token_rates
+    return bool(attempt.faults) and not attempt.out_of_time and not outside
 
 
 def _singly(given: Iterable[Remedy], keys: Sequence[str]) -> list[Change]:

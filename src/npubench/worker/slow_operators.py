@@ -21,6 +21,7 @@ from npubench.models.graph.macs import total_macs
 from npubench.models.graph.segments import Segments
 from npubench.models.graph.suspects import Suspect, suspects, without
 from npubench.models.graph.view import Graph, named
+from npubench.specs import Rules
 from npubench.store.records import Check, PredictorInputs
 from npubench.worker.jobs import CheckJob, float_model
 
@@ -158,9 +159,9 @@ def _cures(model: Path, *, is_folded: bool) -> dict[str | None, str]:
     cures: dict[str | None, str] = {}
     with best_effort("Finding the rewrites for slow operators"):
         # Imported here: onnx-ir is slow to load.
-        from npubench.models.rewrites.apply import replaced_by
+        from npubench.models.rewrites.apply import changed_by
 
         folded = model if is_folded else _folded(model)
         for rewrite in _KINDS:
-            cures |= dict.fromkeys(replaced_by(rewrite, folded), rewrite)
+            cures |= dict.fromkeys(changed_by(rewrite, folded, Rules()), rewrite)
     return cures

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onnx_ir.passes.common import RemoveUnusedNodesPass
-
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.simplify import simplified
 from npubench.models.rewrites.catalog import REWRITES
@@ -54,14 +52,20 @@ def rewrite(
     return done
 
 
-def replaced_by(name: str, model: Path) -> set[str | None]:
-    """The nodes that a rewrite which needs no samples would replace. Nothing is saved."""
-    editor = Editor(model, lambda: iter(()), Rules())
-    before = {node.name for node in editor.graph}
+def changed_by(
+    name: str, start: Path, rules: Rules, samples: Samples = lambda: iter(())
+) -> set[str]:
+    """The names of the nodes that a rewrite would replace or rewire. Nothing is saved."""
+    editor = Editor(start, samples, rules)
+
+    def wiring() -> dict[str, list[str | None]]:
+        return {node.name or "": [x.name for x in node.inputs if x] for node in editor.graph}
+
+    before = wiring()
     _apply(name, editor)
-    editor.graph.sort()
-    RemoveUnusedNodesPass()(editor.model)
-    return before - {node.name for node in editor.graph}
+    editor.drop_unused()
+    after = wiring()
+    return {node for node in before if before[node] != after.get(node)}
 
 
 def _apply(name: str, editor: Editor) -> None:
