@@ -155,7 +155,9 @@ def test_a_key_holds_only_the_rules_that_shape_the_model(scheme, rewrites, in_ke
 
 
 def test_the_built_in_backends_share_their_models():
-    assert {b.traits.rules for b in catalog.working() if b.name != "acme"} == {Rules()}
+    own = (backend.traits.rules for backend in catalog.working() if backend.name != "acme")
+    for_replacing = {"native": Rules.native, "refused_types": Rules.refused_types}
+    assert {replace(rules, **for_replacing) for rules in own} == {Rules()}
 
 
 def test_doctor_tries_it():

@@ -29,9 +29,12 @@ def old_check(**fields):
 def test_old_rows_say_what_they_said_and_their_causes_gain_remedies():
     view = View(read_export(HERE / "format-1-findings.zip"))
     old = pd.read_csv(HERE / "format-1-findings.csv")
+    for column in ("status", "prediction_reason"):
+        assert list(view.summary[column]) == list(old[column])
     reasons = view.summary["reason"].str.replace(r" This was not tried[^.]*\.", "", regex=True)
-    for column in ("status", "reason", "prediction_reason"):
-        assert list(view.summary.assign(reason=reasons)[column]) == list(old[column])
+    # The advice for an overflow is in today's words, after the same cause.
+    for reason, before in zip(reasons, old["reason"], strict=True):
+        assert reason.partition("65,504. ")[0] == before.partition("65,504. ")[0]
     first = view.findings[view.findings["rank"] == 1]
     remedies = {row.label: (row.kind, json.loads(row.remedies)) for row in first.itertuples()}
     assert remedies["rank6.onnx"] == ("fallback", [])

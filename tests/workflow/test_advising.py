@@ -101,6 +101,19 @@ def test_where_nothing_helps_no_remedy_is_named():
     assert [part.kind for part in step.walk()][-1] == "loop"
 
 
+def test_the_author_is_told_what_the_nearest_attempt_leaves_wrong():
+    """Lowering the rank puts on the NPU an offset that fp16 can't hold beside its values."""
+    graph = """g (float[8, 64] x) => (float[8, 64] y) {
+        p = MatMul(x, w) r = Reshape(p, six) far = Add(r, offset) s = Sin(far)
+        y = Reshape(s, two) }"""
+    shapes = {"six": troubled.ints(1, 8, 2, 2, 2, 8), "two": troubled.ints(8, 64)}
+    model = troubled.saved("far", graph, w=normal(64, 64), offset=np.float32(2e4), **shapes)
+    ((result, step),) = steps_of({"model": model}, advice=True, accuracy=STRICT)
+    assert result.advice.attempts[0].status == "inaccurate"
+    assert (step.kind, step.causes[0].kind) == ("tried.in_vain", "fp16_cancellation")
+    assert remedies_in(step) == []
+
+
 def test_a_scheme_that_failed_in_the_same_study_is_not_advised():
     sweep = {"model": troubled.outlier_channel(), "schemes": ["u8"]}
     limits = {"min_snr_db": 90}

@@ -11,7 +11,7 @@ from npubench.analysis import fallbacks, latency, remedies, status
 from npubench.finding import Finding, Remedy
 from npubench.models.schemes.catalog import SCHEMES, quantizes, scheme_of
 from npubench.models.workloads.catalog import unconverted_scheme
-from npubench.store.records import Attempt
+from npubench.store.records import Attempt, Failure
 from npubench.store.results import Result, Study
 
 # Remedies that are applied together.
@@ -62,6 +62,11 @@ def progress(attempt: Attempt) -> tuple[bool, int, float]:
     return compiles, -attempt.cpu_ops, attempt.snr_db or 0
 
 
+def is_nearer(attempt: Attempt, other: Attempt) -> bool:
+    *placed, snr_db = progress(attempt)
+    return (*placed, snr_db - _LEAST_GAIN_DB) > progress(other)
+
+
 def gives_up_integers(change: Change, result: Result) -> bool:
     floats = (not quantizes(SCHEMES[str(r.value)]) for r in change if r.key == "schemes")
     return quantizes(scheme_of(result.cell)) and any(floats)
@@ -79,6 +84,8 @@ class Search:
     def __init__(self, result: Result, study: Study) -> None:
         self.result, self._start = result, attempt_of((), result, study)
         self.attempts: list[Attempt] = []
+        # A failure that was no attempt's own, such as a lost link. The next run tries again.
+        self.mishap: Failure | None = None
         # The attempts that are worth building on, each with its groups of further remedies.
         self._leads = [(self._start, list(_steps(self._start, result)))]
         unconverted = Remedy("schemes", unconverted_scheme(result.cell.workload))
@@ -109,6 +116,8 @@ class Search:
     def add(self, change: Change, parent: Attempt, result: Result, study: Study) -> None:
         attempt = attempt_of(change, result, study)
         self.attempts.append(attempt)
+        if (failure := status.failure_of(result)) and failure.transient and not attempt.out_of_time:
+            self.mishap = failure
         if _helps(attempt, parent):
             self._leads.append((attempt, list(_steps(attempt, result))))
 
@@ -148,13 +157,10 @@ def _is_unexplained(attempt: Attempt) -> bool:
 
 
 def _helps(attempt: Attempt, parent: Attempt) -> bool:
-    """Whether it is nearer to a cure, or as near and held up by something else."""
-    (*placed, snr_db), (*placed_before, before_db) = progress(attempt), progress(parent)
-    if placed != placed_before:
-        return placed > placed_before
-    if _is_unexplained(attempt):
-        return False
-    return snr_db > before_db + _LEAST_GAIN_DB or _kinds(attempt) != _kinds(parent)
+    """Whether it is nearer to a cure, or as well placed and held up by something else."""
+    is_placed_alike = progress(attempt)[:2] == progress(parent)[:2]
+    has_new_fault = _kinds(attempt) != _kinds(parent) and not _is_unexplained(attempt)
+    return is_nearer(attempt, parent) or (is_placed_alike and has_new_fault)
 
 
 def _kinds(attempt: Attempt) -> set[str]:

@@ -66,7 +66,7 @@ def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) ->
     if advice and advice.ran_out_s:
         return Finding.of("tried.out_of_time", *left, seconds=advice.ran_out_s)
     if advice:
-        return Finding.of("tried.in_vain", *left, count=len(advice.attempts) or None)
+        return _in_vain(result, study, advice.attempts, faults, failed)
     step = Finding.of("tried.not", *left)
     has_remedies = any(remedy.key in TRIED_KEYS for remedy in _remedies([step]))
     return step.having(can_be_tried=has_remedies and result.cell.workload.kind.tries_advice)
@@ -147,6 +147,23 @@ def _outcome(kind: str, attempt: Attempt, result: Result, study: Study) -> Findi
         unjudged=attempt.snr_db is None,
         changes=wording.details(attempt.changes),
     )
+
+
+def _in_vain(
+    result: Result,
+    study: Study,
+    own: Sequence[Attempt],
+    faults: Sequence[Finding],
+    failed: Sequence[Remedy],
+) -> Finding:
+    """What the author must change is what the nearest attempt still has wrong."""
+    step = Finding.of("tried.in_vain", count=len(own) or None)
+    start = attempts.attempt_of((), result, study)
+    as_asked = (a for a in own if all(remedy.key != "schemes" for remedy in a.remedies))
+    nearer = (a for a in as_asked if a.snr_db is not None and attempts.is_nearer(a, start))
+    if nearest := max(nearer, key=attempts.progress, default=None):
+        faults, step = nearest.faults, step.having(details=what_is_wrong(nearest))
+    return step.having(*(_without(fault, failed) for fault in faults))
 
 
 def _partial(result: Result, study: Study, own: Sequence[Attempt]) -> Attempt | None:

@@ -52,7 +52,8 @@ def advise(context: Context) -> None:
     for name, search in searches.items():
         unfinished = search.pending() or any(attempt.out_of_time for attempt in search.attempts)
         ran_out_s = seconds if unfinished else None
-        store.write(name, Advice(attempts=tuple(search.attempts), ran_out_s=ran_out_s))
+        advice = Advice(attempts=tuple(search.attempts), ran_out_s=ran_out_s, failure=search.mishap)
+        store.write(name, advice)
 
 
 def _seconds(plan: Plan, results: Sequence[Result]) -> float:

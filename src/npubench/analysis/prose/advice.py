@@ -22,8 +22,10 @@ def repairs(view: View) -> Iterator[Point]:
     """For the cells that are not as they should be. No fallback's cure is left out."""
     causes = view.findings[(view.findings["status"] == "inaccurate") & (view.findings["rank"] == 1)]
     wrong = _alike(causes, (_step_key(view, view.study.results[i]) for i in causes.index))
+    said = set()
     for rows in wrong[:MOST_WORKLOADS]:
         first = rows.iloc[0]
+        said.add(first.next_step)
         yield point(f"Repair the answers of {_some(view, rows)}.", first.detail, first.next_step)
     fallen = view.all_checks[view.all_checks["falls_back"]]
     for rows in _alike(fallen, (_step_key(view, result) for result in fallen["result"])):
@@ -31,6 +33,8 @@ def repairs(view: View) -> Iterator[Point]:
         lead = f"Get all of {_some(view, rows)} onto {view.names.device(first.device)}."
         blamed = wording.details(fallback.causes)
         step = next_step.words(first.result, view.study, [fallback])
+        if step in said:
+            step = "The advice above is for this too."
         yield point(lead, blamed and f"The cause is the operator {blamed}", step)
     failed = view.all_cells[view.all_cells["status"].isin(NO_RESULT)]
     missing = _alike(failed, ((repr(failure_of(r)), _step_key(view, r)) for r in failed["result"]))

@@ -24,7 +24,9 @@ WORDS = {
     ),
     "tried.in_vain": (
         "",
-        f"Nothing that npubench can change helps[ ({{count:#change}} tried)].{_FOR_THE_AUTHOR}",
+        "Nothing that npubench can change cures it[ ({count:#change} tried)]."
+        "[ The nearest attempt in tables/advice.csv leaves this: {details}]"
+        f"{_FOR_THE_AUTHOR}",
     ),
     "tried.out_of_time": (
         "",
