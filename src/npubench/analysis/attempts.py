@@ -92,7 +92,8 @@ class Search:
     def add(self, change: Change, parent: Attempt, result: Result, study: Study) -> None:
         attempt = attempt_of(change, result, study)
         self.attempts.append(attempt)
-        if _helps(attempt, parent):
+        # Float has its own faults and cures, even where it starts further from the answer.
+        if change in self._in_float or _helps(attempt, parent):
             self._leads.append((attempt, list(_steps(attempt, result))))
 
     def _most_promising(self) -> list[tuple[Change, Attempt]]:

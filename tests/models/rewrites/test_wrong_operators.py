@@ -27,6 +27,12 @@ WRONG = {
     "pads": (POOL.format("pads = [2, 1, 0, 2], count_include_pad = 1"), {"x": IMAGE}, {}),
     "same": (POOL.format('strides = [2, 2], auto_pad = "SAME_LOWER"'), {"x": IMAGE}, {}),
     "edge": ('y = Pad<mode = "edge">(x, p, , a)', {"x": IMAGE}, {"p": [-1, 2, 1, 3], "a": [-1, 2]}),
+    "last block": ("p = Pad(x, n, v) y = Relu(p)", {"x": IMAGE}, {"n": [0] * 7 + [3], "v": 1.5}),
+    "channels": (
+        "c = Conv(x, w) p = Pad(c, n, v) y = Relu(p)",
+        {"x": IMAGE},
+        {"w": normal(24, 4, 1, 1), "n": [0, 0, 0, 0, 0, 4, 0, 0], "v": 1.5},
+    ),
     "output padding": (
         "y = ConvTranspose<strides = [3, 3], output_padding = [2, 1], pads = [1, 0, 1, 2]>(x, w)",
         {"x": IMAGE},
@@ -37,13 +43,13 @@ WRONG = {
 }
 
 
-def replaced(rewritten, body, inputs, constants):
+def replaced(rewritten, body, inputs, constants, names="replace_wrong_ops"):
     def declared(name):
         return f"{inputs[name].dtype.name.removesuffix('32')}{list(inputs[name].shape)} {name}"
 
     result = "bool" if "Cast" in body else "int64" if "Mod" in body else "float"
     graph = f"g ({', '.join(map(declared, inputs))}) => ({result}[] y) {{ {body} }}"
-    return rewritten("replace_wrong_ops", graph, **inputs, **constants)
+    return rewritten(names, graph, **inputs, **constants)
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -65,7 +71,27 @@ def test_the_npu_gets_an_equivalent_right(rewritten, name):
         ("y = Resize(x, , s)", {"s": np.float32([1, 1, 2, 3])}),
         ('y = Resize<mode = "linear">(x, , , s)', {"s": [1, 4, 4, 10]}),
         ('y = Pad<mode = "reflect">(x, p)', {"p": [0, 0, 1, 1] * 2}),
+        ("y = Pad(x, p)", {"p": [0, 0, 1, 1] * 2}),
+        ("y = Pad(x, p)", {"p": [0] * 7 + [26]}),
     ],
 )
 def test_forms_that_the_npu_gets_right_are_left(rewritten, body, constants):
     assert replaced(rewritten, body, {"x": IMAGE}, constants).done.idle
+
+
+@pytest.mark.parametrize(("name", "op_type"), [("integer exponent", "Pow"), ("fmod", "Mod")])
+def test_a_refused_operator_comes_to_the_npu_in_a_form_that_is_right(rewritten, name, op_type):
+    case = replaced(rewritten, *WRONG[name], "replace_ops")
+    case.assert_same()
+    assert op_type not in case.ops
+
+
+def test_replace_ops_leaves_the_wrong_operators_that_it_did_not_bring(rewritten):
+    case = replaced(rewritten, "a = Sinh(x) y = Pow(a, e)", {"x": TINY}, {"e": 2.0}, "replace_ops")
+    assert (case.ops["Sinh"], case.ops["Pow"]) == (0, 1)
+
+
+def test_a_rewrite_is_not_idle_if_an_earlier_one_did_its_work(rewritten):
+    body, names = "s = Pow(x, e) y = Log(s)", "rescale_values+replace_wrong_ops+conv_2d"
+    case = replaced(rewritten, body, {"x": IMAGE * 1000}, {"e": 2.0}, names)
+    assert case.done.idle == ["conv_2d"]

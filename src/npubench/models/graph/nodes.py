@@ -42,6 +42,10 @@ def dtype_of(value: ir.Value | None) -> np.dtype:
     return value.dtype.numpy()
 
 
+def is_float(value: ir.Value) -> bool:
+    return value.dtype is not None and value.dtype.is_floating_point()
+
+
 def is_used(value: ir.Value) -> bool:
     return bool(value.uses()) or value.is_graph_output()
 
@@ -92,6 +96,13 @@ def setting(node: ir.Node, name: str, default: Any = None) -> Any:
 
 def has_bodies(node: ir.Node) -> bool:
     return any(given.type == ir.AttributeType.GRAPH for given in node.attributes.values())
+
+
+def padding_before(window: ir.Node, axis: int, missing: int) -> int:
+    """Along an axis of the image, for a convolution or pool whose windows need `missing` more."""
+    by_mode = {"SAME_UPPER": missing // 2, "SAME_LOWER": missing - missing // 2, "VALID": 0}
+    given = setting(window, "pads")
+    return by_mode.get(setting(window, "auto_pad"), given[axis] if given else 0)
 
 
 def permutation(transpose: ir.Node) -> list[int]:

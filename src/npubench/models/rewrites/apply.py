@@ -40,12 +40,18 @@ def rewrite(
     quantizes: bool = False,
 ) -> Rewritten:
     """`start` is a model in its `starting_form`. The result lies somewhere in `scratch`."""
+
+    def edited(name: str, model: Path) -> Editor:
+        editor = Editor(model, samples, rules, quantizes=quantizes)
+        _apply(name, editor)
+        return editor
+
     done = Rewritten(start)
     for name in names:
-        editor = Editor(done.path, samples, rules, quantizes=quantizes)
-        _apply(name, editor)
-        if not editor.changed:
-            done.idle.append(name)
+        if not (editor := edited(name, done.path)).changed:
+            # An earlier one may have done its work, as `rescale_values` does with a Pow.
+            if done.path == start or not edited(name, start).changed:
+                done.idle.append(name)
             continue
         done.path = Path(tempfile.mkdtemp(dir=scratch)) / "rewritten.onnx"
         editor.save(done.path)

@@ -48,7 +48,7 @@ REWRITES = {
     ),
     "replace_wrong_ops": Rewrite(
         "Operators that the NPU gets wrong replaced by equivalents",
-        "wrong_operators:replace_wrong",
+        "operators.wrong:replace_wrong",
         cures=("kernel", "large_whole_numbers"),
     ),
     "lower_rank": Rewrite(

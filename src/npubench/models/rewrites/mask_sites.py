@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import constant, operand
+from npubench.models.graph.nodes import constant, is_float, operand
 from npubench.models.graph.whole_numbers import selected
 from npubench.models.workloads import masks
 
@@ -59,7 +59,7 @@ class _Finder:
     def sites(self) -> Iterator[Site]:
         for node in self._nodes:
             for position, value in enumerate(node.inputs):
-                if value is not None and _is_float(value):
+                if value is not None and is_float(value):
                     yield from self._at(node, position, value)
 
     def _at(self, node: ir.Node, position: int, value: ir.Value) -> Iterator[Site]:
@@ -110,7 +110,7 @@ class _Finder:
         return "whole" if (array == array.astype(float).round()).all() else None
 
     def _new_switch(self, value: ir.Value) -> Switch | None:
-        if value.dtype is not None and not _is_float(value):
+        if value.dtype is not None and not is_float(value):
             return "binary" if value.dtype == ir.DataType.BOOL else "whole"
         if (node := value.producer()) is None:
             mask = self._masks.get(value.name or "")
@@ -131,10 +131,6 @@ def _ignores_size(node: ir.Node) -> bool:
     """Whether it asks only where the mask is."""
     is_test = node.op_type == "Cast" and node.outputs[0].dtype == ir.DataType.BOOL
     return is_test or node.op_type in ("Shape", "Size", "Equal")
-
-
-def _is_float(value: ir.Value) -> bool:
-    return value.dtype is not None and value.dtype.is_floating_point()
 
 
 def _is_huge(value: ir.Value) -> bool:

@@ -21,6 +21,7 @@ from npubench.models.graph.nodes import (
     shape_of,
 )
 from npubench.models.graph.products import is_product
+from npubench.models.rewrites.arithmetic import added
 from npubench.models.rewrites.mask_sites import LEAST_MASK
 
 # A score that is added to a constant of this size leaves it as it is.
@@ -127,9 +128,9 @@ def _drop_guard(editor: Editor, softmax: ir.Node) -> None:
     if len(masks) > 1 or any(_may_be_infinite(mask) for mask in masks):
         if shape_of(weights) not in map(shape_of, rest):
             return
-        mask = editor.once(_sum, *(editor.once(_smallest, term) for term in masks))
+        mask = editor.once(added, *(editor.once(_smallest, term) for term in masks))
         open_rows = editor.once(_open_rows, editor.once(_above_infinity, mask), dtype)
-        scores = _sum(editor, *rest, editor.once(_without_closed_rows, mask, open_rows))
+        scores = added(editor, *rest, editor.once(_without_closed_rows, mask, open_rows))
         weights = editor.again(softmax, [scores])
     if not finds_nan:
         shown = editor.once(_shown, (fill.condition, fill.keeps_if))
@@ -281,9 +282,3 @@ def _without_closed_rows(editor: Editor, mask: ir.Value, open_rows: ir.Value) ->
         hiding = float(np.finfo(mask.dtype.numpy()).min) / 2
         return _added_mask(editor, editor.once(_above_infinity, mask), hiding, mask.dtype)
     return editor.op("Where", editor.op("Cast", open_rows, to=int(ir.DataType.BOOL)), mask, 0.0)
-
-
-def _sum(editor: Editor, first: ir.Value, *others: ir.Value) -> ir.Value:
-    for term in others:
-        first = editor.op("Add", first, term)
-    return first

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import (
+    is_float,
     number,
     only_user,
     operand,
@@ -46,7 +47,7 @@ def rescale_norms(editor: Editor) -> None:
 
 def _is_square(node: ir.Node) -> bool:
     x, other = operand(node), optional(node, 1)
-    if x.dtype is None or not x.dtype.is_floating_point():
+    if not is_float(x):
         return False
     return {"Mul": other is x, "Pow": number(other) == 2}.get(node.op_type, True)
 

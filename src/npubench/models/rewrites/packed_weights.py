@@ -23,6 +23,7 @@ from npubench.models.graph.nodes import (
     shape_of,
 )
 from npubench.models.graph.view import DEQUANTIZE
+from npubench.models.rewrites.arithmetic import times, with_zeros
 from npubench.models.rewrites.folding import on_cpu
 from npubench.models.runtime import Array
 
@@ -112,9 +113,9 @@ def _repacked(editor: Editor, conversion: ir.Node, reader: ir.Node) -> bool:
         return False
     if (packed := _packed(conversion, int(is_transposed))) is None:
         return False
-    result = _times(editor, _product(editor, x, packed), setting(reader, "alpha", 1.0))
+    result = times(editor, _product(editor, x, packed), setting(reader, "alpha", 1.0))
     if bias := optional(reader, 2):
-        result = editor.op("Add", result, _times(editor, bias, setting(reader, "beta", 1.0)))
+        result = editor.op("Add", result, times(editor, bias, setting(reader, "beta", 1.0)))
     editor.replace(reader.outputs[0], result)
     return True
 
@@ -166,10 +167,8 @@ def _in_bytes(values: Array, bits: int) -> Array:
 def _product(editor: Editor, x: ir.Value, weights: _Packed) -> ir.Value:
     (*outer, length), dtype = shape_of(x), (x.dtype or ir.DataType.FLOAT).numpy()
     rows = outer if len(outer) == 2 else [1, math.prod(outer)]
-    x = editor.reshape(x, (*rows, length))
-    if missing := -length % weights.block_size:
-        # With a Pad in this place, the NPU's product is wrong.
-        x = editor.op("Concat", x, np.zeros((*rows, missing), dtype), axis=2)
+    missing = -length % weights.block_size
+    x = with_zeros(editor, editor.reshape(x, (*rows, length)), 2, 0, missing)
     sizes = {"K": length + missing, "N": weights.columns, "block_size": weights.block_size}
     inputs = [x, weights.integers, weights.scales.astype(dtype), weights.zero_points]
     node = editor.node("MatMulNBits", inputs, sizes | {"bits": weights.bits})
@@ -218,7 +217,3 @@ def _computed(
 
 def _are_constant(values: Sequence[ir.Value | None]) -> bool:
     return all(ir.convenience.get_const_tensor(value) is not None for value in values if value)
-
-
-def _times(editor: Editor, value: ir.Value, factor: float) -> ir.Value:
-    return value if factor == 1 else editor.op("Mul", value, factor)

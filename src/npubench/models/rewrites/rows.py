@@ -11,8 +11,8 @@ import numpy as np
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import Shape, constant, operand, resized, setting, shape_of
-from npubench.models.runtime import Array
+from npubench.models.graph.nodes import Shape, constant, operand, padding_before, setting, shape_of
+from npubench.models.rewrites.arithmetic import with_zeros
 
 _WIDTH = 32
 # Fewer rows gain nothing, and a longer overlap costs more than the rows gain.
@@ -79,14 +79,13 @@ def _window(conv: ir.Node) -> _Window | None:
     ones = [1] * len(made[2:])
     stride, dilation = (setting(conv, name, ones)[axis] for name in ("strides", "dilations"))
     size, pads = _length(kernel), setting(conv, "pads", [0] * 2 * len(ones))
-    span, mode = (size - 1) * dilation + 1, setting(conv, "auto_pad", "NOTSET")
+    span = (size - 1) * dilation + 1
     if sum(pads) != pads[axis] + pads[axis + len(ones)]:
         return None
     if span - stride > _MOST_ROWS_OF_OVERLAP * _WIDTH * stride and not _can_stack(conv, dilation):
         return None
     missing = max((_length(made) - 1) * stride + span - _length(given), 0)
-    before = {"SAME_UPPER": missing // 2, "SAME_LOWER": missing - missing // 2}
-    zeros = before.get(mode, pads[axis])
+    zeros = padding_before(conv, axis, missing)
     return _Window(size, stride, dilation, zeros, missing > zeros)
 
 
@@ -146,7 +145,7 @@ def _overlapping(
     first = above * step - zeros
     spanned = math.ceil((first + width) / step)
     whole = max(count + spanned - 1, above + math.ceil(height / joined))
-    rows = _with_zeros(editor, rows, 2, above * joined, (whole - above) * joined - height)
+    rows = with_zeros(editor, rows, 2, above * joined, (whole - above) * joined - height)
     if joined > 1:
         last = editor.op("Transpose", rows, perm=_CHANNELS_LAST)
         wider = editor.op("Reshape", last, [batch, whole, step, channels])
@@ -168,20 +167,9 @@ def _as_rows(editor: Editor, sequence: ir.Value, width: int) -> ir.Value:
     flat = editor.op(
         "Transpose", editor.reshape(sequence, [batch, channels, _length(shape)]), perm=[0, 2, 1]
     )
-    filled = _with_zeros(editor, flat, 1, 0, -_length(shape) % width)
+    filled = with_zeros(editor, flat, 1, 0, -_length(shape) % width)
     rows = editor.op("Reshape", filled, [batch, math.ceil(_length(shape) / width), width, channels])
     return editor.op("Transpose", rows, perm=_CHANNELS_FIRST)
-
-
-def _with_zeros(editor: Editor, value: ir.Value, axis: int, before: int, after: int) -> ir.Value:
-    """By Concat, which the compiler estimates to be faster than Pad."""
-
-    def zeros(count: int) -> list[Array]:
-        return [np.zeros(resized(shape_of(value), axis, count), _dtype(value))] if count else []
-
-    if not (before or after):
-        return value
-    return editor.op("Concat", *zeros(before), value, *zeros(after), axis=axis)
 
 
 def _dtype(value: ir.Value) -> np.dtype:

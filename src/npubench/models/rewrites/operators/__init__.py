@@ -21,6 +21,7 @@ from npubench.models.rewrites.operators import (
     rotary,
     standard,
     windows,
+    wrong,
 )
 
 # Each gives the node's results in order. None, or a shorter list, for those that it can't give.
@@ -61,7 +62,7 @@ _EQUIVALENTS: dict[str, dict[str, _Equivalent]] = {
         "MaxPool": windows.max_pool,
         "MaxUnpool": indexing.max_unpool,
         "MeanVarianceNormalization": reductions.mean_variance_norm,
-        "Mod": standard.float_mod,
+        "Mod": standard.modulo,
         "OneHot": indexing.one_hot,
         "Pad": indexing.pad,
         "Pow": standard.typed_power,
@@ -105,13 +106,17 @@ def replace_refused(editor: Editor) -> None:
         return
     quantized.to_qdq(editor)
     packed_weights.repack(editor)
-    refused, done = editor.rules.refused, set[ir.Node]()
+    refused, done, own = editor.rules.refused, set[ir.Node](), set(editor.graph)
     # An equivalent may bring operators that are refused in their turn.
     while len(done) < len(editor.graph):
         for node in editor.nodes():
             if node not in done and (refused is None or node.op_type in refused):
                 _replace(editor, node, done)
             done.add(node)
+    if editor.changed:
+        # What the CPU got right must not become wrong by its move to the NPU.
+        editor.drop_unused()
+        wrong.replace_wrong(editor, but=own)
 
 
 def _replace(editor: Editor, node: ir.Node, done: set[ir.Node]) -> None:

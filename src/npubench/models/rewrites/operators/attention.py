@@ -6,8 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor, Operand
-from npubench.models.graph.nodes import constant, operand, optional, resized, setting, shape_of
-from npubench.models.rewrites.operators.fused import added, scaled_product
+from npubench.models.graph.nodes import constant, operand, optional, setting, shape_of
+from npubench.models.rewrites.arithmetic import added, with_zeros
+from npubench.models.rewrites.operators.fused import scaled_product
 from npubench.models.rewrites.operators.rotary import counted_from, rotated
 
 # It hides a position from the softmax, and fits in fp16.
@@ -170,8 +171,7 @@ def _written(
     placed = editor.op("MatMul", editor.once(_one_hot, positions, room, new.dtype), new)
     if past is None or not (held := shape_of(past)[2]):
         return placed
-    if held < room:
-        past = editor.op("Pad", past, resized((0,) * 8, 6, room - held))
+    past = with_zeros(editor, past, 2, 0, room - held)
     return editor.op("Where", editor.once(_is_past, positions, room), past, placed)
 
 

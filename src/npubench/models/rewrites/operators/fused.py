@@ -1,6 +1,5 @@
 """Equivalents of the products, norms and activations that ONNX Runtime's optimizer fuses."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ import onnx_ir as ir
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import constant, operand, optional, setting, shape_of
 from npubench.models.graph.view import DEQUANTIZE
+from npubench.models.rewrites.arithmetic import added, times
 
 _EPSILON = 1e-12
 _FIRST_OPSET_WITH_GELU = 20
@@ -43,8 +43,7 @@ def matmul(editor: Editor, node: ir.Node) -> list[ir.Value]:
         if setting(node, f"trans{side}"):
             axes[-2:] = reversed(axes[-2:])
         operands.append(x if axes == sorted(axes) else editor.op("Transpose", x, perm=axes))
-    product, factor = editor.op("MatMul", *operands), setting(node, "alpha", 1.0)
-    return [product if factor == 1 else editor.op("Mul", product, factor)]
+    return [times(editor, editor.op("MatMul", *operands), setting(node, "alpha", 1.0))]
 
 
 def dynamic_lstm(editor: Editor, node: ir.Node) -> Sequence[ir.Value]:
@@ -96,12 +95,6 @@ def embed_layer_norm(editor: Editor, node: ir.Node) -> list[ir.Value | None]:
     if mask is not None:
         lengths = editor.op("ReduceSum", mask, [1], keepdims=0)
     return [_normed(editor, node, "LayerNormalization", total, scale, offset), lengths, total]
-
-
-def added(editor: Editor, *terms: ir.Value | None) -> ir.Value:
-    """The sum of those that are given."""
-    given = [term for term in terms if term is not None]
-    return functools.reduce(lambda total, term: editor.op("Add", total, term), given)
 
 
 def as_standard(

@@ -17,7 +17,8 @@ from npubench.models.graph.nodes import (
     shape_of,
     stored,
 )
-from npubench.models.rewrites.operators.integers import as_int32, remainder
+from npubench.models.rewrites.arithmetic import remainder
+from npubench.models.rewrites.operators.integers import as_int32
 from npubench.models.runtime import Array
 
 _INT64 = ir.DataType.INT64
@@ -146,17 +147,29 @@ def compress(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 def pad(editor: Editor, node: ir.Node) -> list[ir.Value]:
     """The NPU pads only floats, with a fixed value, and never around or by named axes."""
-    x, fill, named = operand(node), optional(node, 2), optional(node, 3)
-    mode, pads = setting(node, "mode", "constant"), constant(node.inputs[1])
-    axes = np.arange(len(shape_of(x))) if named is None else constant(named)
-    if pads is None or axes is None:
+    x, fill, mode = operand(node), optional(node, 2), setting(node, "mode", "constant")
+    if not (sides := pad_sides(node)):
         return []
-    is_plain = mode == "constant" or (mode != "wrap" and pads.min() >= 0)
+    is_plain = mode == "constant" or (mode != "wrap" and np.min(sides) >= 0)
     has_fixed_fill = fill is None or stored(fill) is not None
-    if is_plain and has_fixed_fill and named is None and dtype_of(x).kind == "f":
+    if is_plain and has_fixed_fill and not optional(node, 3) and dtype_of(x).kind == "f":
         return []
-    for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1).tolist(), strict=True):
-        axis %= len(shape_of(x))
+    return joined_with_borders(editor, node)
+
+
+def pad_sides(pad: ir.Node) -> list[tuple[int, int, int]]:
+    """Each axis, with the counts before and after it. Empty unless they are fixed."""
+    rank, pads, named = len(shape_of(operand(pad))), constant(pad.inputs[1]), optional(pad, 3)
+    axes = np.arange(rank) if named is None else constant(named)
+    if pads is None or axes is None or not rank:
+        return []
+    return list(zip((axes % rank).tolist(), *pads.reshape(2, -1).tolist(), strict=True))
+
+
+def joined_with_borders(editor: Editor, pad: ir.Node) -> list[ir.Value]:
+    """What a Pad with fixed sides gives, one axis at a time."""
+    x, fill, mode = operand(pad), optional(pad, 2), setting(pad, "mode", "constant")
+    for axis, before, after in pad_sides(pad):
         if min(before, after) < 0:
             x = editor.op(
                 "Slice", x, [max(-before, 0)], [shape_of(x)[axis] + min(after, 0)], [axis]

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import constant, dtype_of, operand, setting
+from npubench.models.rewrites.arithmetic import remainder
 from npubench.models.rewrites.folding import on_cpu
 from npubench.models.rewrites.operators.standard import truncated
 
@@ -56,12 +57,6 @@ def as_int32(editor: Editor, value: ir.Value) -> ir.Value:
     if value.dtype == _INT32:
         return value
     return _before_narrowing(value) or editor.once(_widened, value)
-
-
-def remainder(editor: Editor, x: ir.Value, divisor: int) -> ir.Value:
-    """Of an int32 that is not negative. An NPU may compute a Mod in fp16."""
-    by = np.array(divisor, np.int32)
-    return editor.op("Sub", x, editor.op("Mul", editor.op("Div", x, by), by))
 
 
 def cast(editor: Editor, node: ir.Node) -> list[ir.Value]:

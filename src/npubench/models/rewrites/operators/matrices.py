@@ -14,6 +14,7 @@ import onnx_ir as ir
 
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import constant, dtype_of, operand, optional, setting, shape_of
+from npubench.models.rewrites.arithmetic import times
 from npubench.models.rewrites.folding import on_cpu
 from npubench.models.rewrites.operators.bodies import stacked, unstacked
 from npubench.models.runtime import Array
@@ -88,9 +89,7 @@ def gemm(editor: Editor, node: ir.Node) -> list[ir.Value]:
     alpha, beta, bias = setting(node, "alpha", 1.0), setting(node, "beta", 1.0), optional(node, 2)
     if (alpha, beta) == (1, 1) or dtype_of(operand(node)).kind != "f":
         return []
-    result = editor.again(node, node.inputs[:2], alpha=1.0, beta=1.0)
-    if alpha != 1:
-        result = editor.op("Mul", result, alpha)
+    result = times(editor, editor.again(node, node.inputs[:2], alpha=1.0, beta=1.0), alpha)
     return [editor.op("Add", result, editor.op("Mul", bias, beta)) if bias and beta else result]
 
 

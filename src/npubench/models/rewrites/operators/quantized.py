@@ -22,7 +22,8 @@ from npubench.models.graph.nodes import (
     shape_of,
 )
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE
-from npubench.models.rewrites.operators.fused import added, as_standard, scaled_product
+from npubench.models.rewrites.arithmetic import added
+from npubench.models.rewrites.operators.fused import as_standard, scaled_product
 from npubench.models.runtime import Array
 
 # A scale and a zero point, of the same shape.

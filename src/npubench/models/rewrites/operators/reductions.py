@@ -19,11 +19,8 @@ from npubench.models.graph.nodes import (
     shape_of,
     stored,
 )
+from npubench.models.rewrites.arithmetic import power
 from npubench.models.rewrites.operators.indexing import flipped
-from npubench.models.rewrites.operators.standard import power
-
-# Far below this, the NPU's Exp gives any number.
-_LEAST_EXPONENT = -80.0
 
 
 def last_axis_norm(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -104,7 +101,7 @@ def log_sum_exp(editor: Editor, node: ir.Node) -> list[ir.Value]:
     peak, most = editor.reduce("ReduceMax", x, axes), float(np.finfo(dtype_of(x)).max)
     # Less an infinite peak, it would be NaN.
     below = op("Sub", x, op("Clip", peak, -most, most))
-    total = editor.reduce("ReduceSum", op("Exp", op("Max", below, _LEAST_EXPONENT)), axes)
+    total = editor.reduce("ReduceSum", op("Exp", below), axes)
     return [editor.reshape(op("Add", op("Log", total), peak), shape_of(node.outputs[0]))]
 
 

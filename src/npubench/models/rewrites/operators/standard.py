@@ -1,6 +1,5 @@
 """Equivalents of ONNX's own operators that work on each value by itself."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -16,12 +15,12 @@ from npubench.models.graph.nodes import (
     setting,
     stored,
 )
+from npubench.models.rewrites.arithmetic import WHOLE_EXPONENTS, power, remainder
 
 # Fitted: erf(x) is within 4e-5 of tanh(a x + b x^3 + c x^5), less than fp16 can show near 1.
 _ERF = (1.12814, 0.104091, -0.001791)
 _ERF_IS_ONE_FROM = 4.0
 _ASINH_IS_X_BELOW = 0.03
-_MOST_FACTORS = 8
 # `Editor.op`.
 _Op = Callable[..., ir.Value]
 
@@ -42,10 +41,12 @@ def clip(editor: Editor, node: ir.Node) -> list[ir.Value]:
     return [x]
 
 
-def float_mod(editor: Editor, node: ir.Node) -> list[ir.Value]:
+def modulo(editor: Editor, node: ir.Node) -> list[ir.Value]:
+    """The NPU takes it only for integers, and without `fmod`."""
     op, a, b = editor.op, operand(node), operand(node, 1)
     if dtype_of(a).kind != "f":
-        return []
+        is_wide = a.dtype in (ir.DataType.INT32, ir.DataType.INT64)
+        return [remainder(editor, a, b)] if is_wide and setting(node, "fmod") else []
     quotient = op("Div", a, b)
     whole = truncated(editor, quotient) if setting(node, "fmod") else op("Floor", quotient)
     return [op("Sub", a, op("Mul", whole, b))]
@@ -59,9 +60,9 @@ def typed_power(editor: Editor, node: ir.Node) -> list[ir.Value]:
             return []
         return [editor.op("Pow", base, editor.op("Cast", exponent, to=base.dtype))]
     count = constant(exponent)
-    if count is None or count.shape or count.item() not in range(1, _MOST_FACTORS + 1):
+    if count is None or count.shape or count.item() not in WHOLE_EXPONENTS:
         return []
-    return [functools.reduce(lambda total, x: editor.op("Mul", total, x), [base] * int(count))]
+    return [power(editor, base, count.item())]
 
 
 def inverse_root(editor: Editor, node: ir.Node) -> list[ir.Value]:
@@ -72,14 +73,6 @@ def inverse_root(editor: Editor, node: ir.Node) -> list[ir.Value]:
 
 def truncated(editor: Editor, x: ir.Value) -> ir.Value:
     return editor.op("Mul", editor.op("Sign", x), editor.op("Floor", editor.op("Abs", x)))
-
-
-def power(editor: Editor, x: ir.Value, exponent: float) -> ir.Value:
-    if exponent == 2:
-        return editor.op("Mul", x, x)
-    if exponent == 0.5:
-        return editor.op("Sqrt", x)
-    return x if exponent == 1 else editor.op("Pow", x, float(exponent))
 
 
 def _erf(op: _Op, x: ir.Value) -> ir.Value:

@@ -14,6 +14,7 @@ from npubench.models.graph.nodes import (
     only_user,
     operand,
     optional,
+    padding_before,
     producer,
     resized,
     setting,
@@ -21,8 +22,7 @@ from npubench.models.graph.nodes import (
     stored,
 )
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE
-from npubench.models.rewrites.operators.fused import added
-from npubench.models.rewrites.operators.standard import power
+from npubench.models.rewrites.arithmetic import added, power
 from npubench.models.runtime import Array
 
 
@@ -187,9 +187,7 @@ def _taps(node: ir.Node, axis: int, kernel: int, size: int, windows: int) -> Arr
     """For each tap and each window, the position along one of the image's axes."""
     stride, dilation = (setting(node, name, [1] * 3)[axis] for name in ("strides", "dilations"))
     spare = max((windows - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
-    by_mode = {"SAME_UPPER": spare // 2, "SAME_LOWER": (spare + 1) // 2, "VALID": 0}
-    before = by_mode.get(setting(node, "auto_pad"), setting(node, "pads", [0] * 3)[axis])
-    starts = np.arange(windows) * stride - before
+    starts = np.arange(windows) * stride - padding_before(node, axis, spare)
     return np.asarray(np.add.outer(np.arange(kernel) * dilation, starts), np.int32)
 
 

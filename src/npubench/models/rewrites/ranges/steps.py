@@ -20,6 +20,7 @@ from npubench.models.graph.nodes import (
     setting,
     shape_of,
 )
+from npubench.models.rewrites.arithmetic import power
 from npubench.models.rewrites.ranges.scaled import Scaled, Scaler
 from npubench.models.rewrites.ranges.survey import LARGE, PRODUCTS
 
@@ -188,9 +189,8 @@ def _power(scaler: Scaler, node: ir.Node) -> list[Scaled]:
     if abs(exponent) > 1:
         scale = scaler.scale_for([node.outputs[0]]) ** (1 / exponent)
     base = scaler.at(x, scale, degree)
-    if name := {0.5: "Sqrt", -1.0: "Reciprocal"}.get(exponent):
-        return [Scaled(editor.op(name, base), scale**exponent)]
-    return [Scaled(base if exponent == 1 else editor.op("Pow", base, exponent), scale**exponent)]
+    result = editor.op("Reciprocal", base) if exponent == -1 else power(editor, base, exponent)
+    return [Scaled(result, scale**exponent)]
 
 
 def _log(scaler: Scaler, node: ir.Node) -> list[Scaled]:

@@ -3,40 +3,46 @@
 Each fault was seen on an emulator. docs/accuracy.md lists them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-import onnxruntime as ort
 
-from npubench.models import runtime
-from npubench.models.graph.builder import Builder
 from npubench.models.graph.editor import Editor
-from npubench.models.graph.nodes import constant, number, operand, optional, setting, shape_of
+from npubench.models.graph.nodes import (
+    constant,
+    dtype_of,
+    is_float,
+    number,
+    operand,
+    optional,
+    padding_before,
+    setting,
+    shape_of,
+)
+from npubench.models.rewrites.arithmetic import WHOLE_EXPONENTS, power, remainder
+from npubench.models.rewrites.folding import on_cpu
+from npubench.models.rewrites.operators.indexing import joined_with_borders, pad_sides
 from npubench.models.runtime import Array
 
 # Below this, Exp leaves the normal numbers of fp32 too.
 _LEAST_EXPONENT = -87.0
-_MOST_FACTORS = 16
+# An NPU stores one axis in blocks of this many values.
+_BLOCK = 32
 
 
-def replace_wrong(editor: Editor) -> None:
+def replace_wrong(editor: Editor, but: Container[ir.Node] = ()) -> None:
     if editor.opset < 13:
         return
     for node in editor.nodes(*_EQUIVALENTS):
-        is_known = not node.domain and all(value.dtype for value in node.inputs if value)
-        if is_known and (result := _EQUIVALENTS[node.op_type](editor, node)):
+        if node in but or node.domain or not all(value.dtype for value in node.inputs if value):
+            continue
+        if result := _EQUIVALENTS[node.op_type](editor, node):
             editor.replace(node.outputs[0], result)
 
 
 def _like(value: ir.Value, scalar: float) -> Array:
-    assert value.dtype
-    return np.array(scalar, value.dtype.numpy())
-
-
-def _is_float(value: ir.Value) -> bool:
-    return bool(value.dtype and value.dtype.is_floating_point())
+    return np.array(scalar, dtype_of(value))
 
 
 def _is_signed(value: ir.Value) -> bool:
@@ -46,32 +52,21 @@ def _is_signed(value: ir.Value) -> bool:
 def _power(editor: Editor, node: ir.Node) -> ir.Value | None:
     """Pow(-0, 2) is -4, and fp16 rounds any tiny negative number to -0."""
     x, exponent = operand(node), number(node.inputs[1])
-    if shape_of(x) == shape_of(node.outputs[0]):
-        if exponent in range(1, _MOST_FACTORS + 1):
-            return _multiplied(editor, x, int(exponent))
-        if exponent == 0.5 and _is_float(x):
-            return editor.op("Sqrt", x)
-    if exponent <= 0 or constant(x) is not None or not _is_float(x):
+    is_simple = exponent in WHOLE_EXPONENTS or (exponent == 0.5 and is_float(x))
+    if is_simple and shape_of(x) == shape_of(node.outputs[0]):
+        return power(editor, x, exponent)
+    if exponent <= 0 or constant(x) is not None or not is_float(x):
         return None
     without_sign = editor.op("Where", editor.op("Equal", x, 0.0), 0.0, x)
     return editor.again(node, [without_sign, node.inputs[1]])
 
 
-def _multiplied(editor: Editor, x: ir.Value, count: int) -> ir.Value:
-    if count == 1:
-        return x
-    half = _multiplied(editor, x, count // 2)
-    square = editor.op("Mul", half, half)
-    return editor.op("Mul", square, x) if count % 2 else square
-
-
 def _modulo(editor: Editor, node: ir.Node) -> ir.Value | None:
-    """It is computed in fp16, while Div, Mul and Sub are exact up to 2 ** 24."""
+    """It is computed in fp16."""
     x, divisor = operand(node), operand(node, 1)
     if not _is_signed(x):
         return None
-    # Div rounds towards 0, so this has the sign of x.
-    rest = editor.op("Sub", x, editor.op("Mul", editor.op("Div", x, divisor), divisor))
+    rest = remainder(editor, x, divisor)
     if setting(node, "fmod"):
         return rest
     sign = editor.op("Min", editor.op("Max", divisor, _like(x, -1)), _like(x, 1))
@@ -130,17 +125,15 @@ def _average_pool(editor: Editor, node: ir.Node) -> ir.Value | None:
         return None
     strides = list(setting(node, "strides", [1] * len(kernel)))
     overhang = np.maximum((np.array(result[2:]) - 1) * strides + kernel - shape[2:], 0)
-    before = {"SAME_UPPER": overhang // 2, "SAME_LOWER": overhang - overhang // 2}.get(
-        setting(node, "auto_pad"), np.array(setting(node, "pads", [0] * len(kernel))[: len(kernel)])
-    )
-    pads = [*before.tolist(), *np.maximum(overhang - before, 0).tolist()]
+    before = [padding_before(node, *pair) for pair in enumerate(overhang.tolist())]
+    pads = [*before, *np.maximum(overhang - before, 0).tolist()]
     if not any(pads):
         return None
     weights = np.full((shape[1], 1, *kernel), _like(x, 1 / np.prod(kernel)))
     mean = editor.op("Conv", x, weights, group=shape[1], strides=strides, pads=pads)
     ones, conv = np.ones(shape, weights.dtype), mean.producer()
     assert conv
-    pooled, convolved = (_on_cpu(editor, own)(ones)[:1, :1] for own in (node, conv))
+    pooled, convolved = (_answer(editor, own, ones)[:1, :1] for own in (node, conv))
     if not convolved.all():
         return None
     factors = pooled / convolved
@@ -148,16 +141,15 @@ def _average_pool(editor: Editor, node: ir.Node) -> ir.Value | None:
 
 
 def _pad(editor: Editor, node: ir.Node) -> ir.Value | None:
-    """Edges that it should repeat can hold any number."""
-    shape, pads = shape_of(x := operand(node)), constant(node.inputs[1])
-    axes = constant(given) if (given := optional(node, 3)) else np.arange(len(shape))
-    if setting(node, "mode") != "edge" or not shape or pads is None or axes is None:
-        return None
-    for axis, before, after in zip(axes.tolist(), *pads.reshape(2, -1), strict=True):
-        if before or after:
-            kept = np.arange(-before, shape[axis] + after).clip(0, shape[axis] - 1)
-            x = editor.op("Gather", x, kept, axis=axis)
-    return x
+    """Repeated edges can hold any number, and so can a fill that only tops up the last block.
+
+    Any axis may be the one in blocks, since the runtime moves Transposes past a Pad.
+    """
+    shape, mode, sides = shape_of(operand(node)), setting(node, "mode", "constant"), pad_sides(node)
+    tops_up = any(before <= 0 < after <= -shape[axis] % _BLOCK for axis, before, after in sides)
+    if sides and (mode == "edge" or (mode == "constant" and tops_up)):
+        return next(iter(joined_with_borders(editor, node)), None)
+    return None
 
 
 def _conv_transpose(editor: Editor, node: ir.Node) -> ir.Value | None:
@@ -188,11 +180,11 @@ def _resize(editor: Editor, node: ir.Node) -> ir.Value | None:
         return None
     if x.dtype != ir.DataType.FLOAT or (mode == "linear" and _is_stretched_evenly(node)):
         return None
-    resize, positions = _on_cpu(editor, node), {}
+    positions = {}
     # Resizing the indices along an axis shows where each value of the result comes from.
     for axis, indices in enumerate(np.indices(shape, np.float32, sparse=True)):
         line = tuple(slice(None) if other == axis else 0 for other in range(len(shape)))
-        own = resize(np.broadcast_to(indices, shape).copy())[line]
+        own = _answer(editor, node, np.broadcast_to(indices, shape))[line]
         if len(own) != indices.size or not np.allclose(own, indices.ravel(), 0, 1e-4):
             positions[axis] = own
     repeated = (np.arange(shape[axis]).repeat(result[axis] // shape[axis]) for axis in positions)
@@ -223,15 +215,10 @@ def _interpolated(editor: Editor, x: ir.Value, axis: int, positions: Array, rank
     return editor.op("Add", first, editor.op("Mul", step, shares))
 
 
-def _on_cpu(editor: Editor, node: ir.Node) -> Callable[[Array], Array]:
-    """The node as a function of its first input. Its other inputs are constants."""
-    builder, dtype = Builder(onnx.GraphProto(name="node")), _like(operand(node), 0).dtype.name
-    others = ("" if array is None else array for array in map(constant, node.inputs[1:]))
-    builder.output(builder.op(node.op_type, builder.input("x", None, dtype), *others), None, dtype)
-    builder.graph.node[0].attribute.extend(ir.serde.serialize_node(node).attribute)
-    model = builder.model(editor.opset).SerializeToString()
-    session = ort.InferenceSession(model, runtime.literal_options(), [runtime.CPU_PROVIDER])
-    return lambda x: runtime.run_once(session, {"x": x})[0]
+def _answer(editor: Editor, node: ir.Node, x: Array) -> Array:
+    """The node's other inputs are constants."""
+    (result,) = on_cpu(editor, node, [x, *map(constant, node.inputs[1:])])
+    return result
 
 
 _EQUIVALENTS: dict[str, Callable[[Editor, ir.Node], ir.Value | None]] = {
