@@ -25,6 +25,7 @@ from helpers import (
 )
 
 from npubench.analysis import next_step
+from npubench.analysis.attempts import Search
 from npubench.finding import Remedy
 from npubench.planning.plan import Why
 from npubench.store.records import Advice, Attempt
@@ -76,6 +77,19 @@ def test_following_what_bench_prints_cures_a_fault_that_hides_another():
     assert command(*bench, *shlex.split(flags)).returncode == 0
     assert list(pd.read_csv("results/bench-two/summary.csv")["status"]) == ["ok"]
     assert measurements(Path()) == before
+
+
+def test_float_is_repaired_even_if_it_starts_as_wrong_as_the_scheme():
+    graph = "g (float[1, 8, 56] x) => (float[1, 8, 16] y) { p = Pad(x, n) y = MatMul(p, w) }"
+    model = troubled.saved("pad", graph, n=troubled.ints(0, 0, 0, 0, 0, 8), w=normal(64, 16))
+    plan = plan_of([{"model": model, "schemes": ["a16w8"]}], [NPU], accuracy=STRICT)
+    study = run_plan(plan).study
+    search = Search(study.results[0], study)
+    while steps := search.pending():
+        for change, parent in steps:
+            search.add(change, parent, search.result, study)
+    in_float = Remedy("rewrites", "replace_wrong_ops"), Remedy("schemes", "as_is")
+    assert in_float in [attempt.remedies for attempt in search.attempts]
 
 
 def test_nothing_is_tried_without_a_fault():
