@@ -118,7 +118,8 @@ class Search:
         self.attempts.append(attempt)
         if (failure := status.failure_of(result)) and failure.transient and not attempt.out_of_time:
             self.mishap = failure
-        if _helps(attempt, parent):
+        # Float has its own faults and cures, even where it starts further from the answer.
+        if change in self._in_float or _helps(attempt, parent):
             self._leads.append((attempt, list(_steps(attempt, result))))
 
     def _most_promising(self) -> list[tuple[Change, Attempt]]:
