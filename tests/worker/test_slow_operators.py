@@ -34,6 +34,14 @@ def test_a_light_operator_is_judged_between_its_products():
     assert (by_name["mix"].segment, by_name["mix"].bypassed) == (range(4, 5), {})
 
 
+def test_a_residual_add_is_not_charged_for_its_branch():
+    graph = """g (float[8, 32] x) => (float[8, 32] y) {
+        [first] a = MatMul(x, w) [branch] b = MatMul(a, w) [gate] g = Relu(b)
+        [join] s = Add(a, g) [last] y = MatMul(s, w) }"""
+    named = [suspect.nodes[0].name for suspect in suspects(Graph(parse(graph, w=normal(32, 32))))]
+    assert sorted(named) == ["first", "gate"]
+
+
 @needs_qnn
 @pytest.mark.slow
 def test_a_where_on_the_scores_is_named_with_its_cure():

@@ -130,8 +130,12 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     )
     yield model
     feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
+    run = float_run(folder, sample)
     steps = layer_errors.trace(
-        folder, sample, graph, path, lambda p: runtime.run_once(runtime.open_literal(p), feed)
+        run,
+        graph,
+        path,
+        lambda p: runtime.run_once(runtime.open_literal(p), feed),
     )
     model = replace(model, error_steps=steps)
     yield model
@@ -139,7 +143,6 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
         return
     quantized, cause = qdq.is_quantized(graph), None
     if any(graph.tensor(name).dtype == "float16" for name in (*graph.producer, *graph.stored)):
-        run = float_run(folder, sample)
         if cause := fp16.find_cause(run, first_grown(steps, accuracy.snr_db), accuracy.snr_db):
             yield replace(model, cause=cause)
             cause = rewritable.with_rewrite(cause, run)

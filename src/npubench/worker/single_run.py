@@ -89,7 +89,7 @@ class SingleRunDriver(Driver):
             examination = BACKENDS[job.target.backend].examine(job.target, model, probed, scratch)
             return examination.run(self.feed(sample))
 
-        accuracy, folder, in_float = check.accuracy, job.workload_folder, self._in_float(graph)
+        accuracy, in_float = check.accuracy, self._in_float(graph)
         # A precompiled model doesn't tell its precision.
         in_fp16, snr_db = "fp16" in (check.precision or "fp16"), accuracy.snr_db
         with best_effort("Explaining the device's error"):
@@ -100,7 +100,7 @@ class SingleRunDriver(Driver):
         for traced in () if check.cause else (False, True):
             with best_effort("Explaining the device's error"):
                 if traced:
-                    steps = layer_errors.trace(folder, sample, graph, job.model_file, run)
+                    steps = layer_errors.trace(in_float, graph, job.model_file, run)
                     cause = check.cause or ties.find_cause(graph, steps, snr_db)
                     check = replace(check, error_steps=steps, cause=cause)
                     yield check

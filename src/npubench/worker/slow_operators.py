@@ -82,7 +82,8 @@ def explained(
             continue
         ms, spills = meter.cost(suspect)
         is_usual = ms <= _TIMES_USUAL * usual.computing_ms(suspect.macs, check.precision)
-        if is_usual or count * ms < least_ms:
+        # Alone, a piece may be planned far worse than it is in the model.
+        if is_usual or not least_ms <= count * ms <= slow.get("ms"):
             continue
         if cures is None:
             cures = _cures(rewritable, is_folded=not is_converted)

@@ -63,7 +63,9 @@ def suspects(graph: Graph) -> Iterator[Suspect]:
                 is_alike = graph.tensor(node.output[0]) == graph.tensor(first.output[0])
                 if node.op_type == first.op_type and is_alike and (name := _stand_in(graph, node)):
                     bypassed[node.output[0]] = name
-        yield Suspect(nodes, node_macs(graph, first) or 0, _values(graph, first), segment, bypassed)
+        if not _joins_a_product(graph, segment, bypassed):
+            macs = node_macs(graph, first) or 0
+            yield Suspect(nodes, macs, _values(graph, first), segment, bypassed)
 
 
 def without(segments: Segments, suspect: Suspect) -> onnx.ModelProto:
@@ -74,6 +76,16 @@ def without(segments: Segments, suspect: Suspect) -> onnx.ModelProto:
             node.CopyFrom(onnx.helper.make_node("Identity", [stand_in], node.output, node.name))
     tidy.drop_unused(model)
     return model
+
+
+def _joins_a_product(graph: Graph, segment: range, bypassed: dict[str, str]) -> bool:
+    """Without a residual Add its other branch goes too, and the Add would get that one's cost."""
+    inside = {node.output[0] for node in graph.operators[segment.start : segment.stop]}
+
+    def products(name: str) -> set[str]:
+        return {n.output[0] for n in graph.ancestors(name) if is_product(n.op_type)} & inside
+
+    return any(products(result) - products(stand_in) for result, stand_in in bypassed.items())
 
 
 def _values(graph: Graph, node: onnx.NodeProto) -> int:

@@ -9,9 +9,8 @@ from npubench.models import formats
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph, named
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import ErrorStep
-from npubench.worker.accuracy.inner_values import Probed, float_run
+from npubench.worker.accuracy.inner_values import FloatRun, Probed
 from npubench.worker.accuracy.snr import snr_db
-from npubench.worker.jobs import float_model
 
 _MOST_TENSORS = 1000
 # A tensor that varies by less than this share of its size is a constant, but for fp32's rounding.
@@ -21,13 +20,11 @@ _FLOAT_NOISE = 1e-6
 Run = Callable[[Path], list[Array]]
 
 
-def trace(
-    workload_folder: Path, sample: int, graph: Graph, model: Path, run: Run
-) -> tuple[ErrorStep, ...]:
+def trace(right: FloatRun, graph: Graph, model: Path, run: Run) -> tuple[ErrorStep, ...]:
     """The error after each operator of `model`, as `run` computes a probed copy on a sample."""
-    if not formats.of_stored(float_model(workload_folder)).editable:
+    path, original, feed = right
+    if not formats.of_stored(path).editable:
         return ()
-    path, original, feed = float_run(workload_folder, sample)
     reference = {
         name: expected
         for name, expected in _reference(path, original, feed).items()
