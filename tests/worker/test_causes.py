@@ -215,7 +215,7 @@ def test_a_kernel_that_is_wrong_in_one_precision_points_to_the_scheme_that_is_ri
         for name, last in (("fused", "Softplus"), ("pool", pool))
     ]
     sweeps = [{"model": models, "schemes": ["fp32", "u8"]}]
-    sweeps.append({"model": models[0], "outputs": ["c", "y"]})
+    sweeps.append({"model": models[0], "rewrites": "replace_wrong_ops"})
     statuses, (fused, pooled, _), _ = outcomes(sweeps, [NPU])
     assert statuses == ["inaccurate", "ok", "inaccurate", "inaccurate", "ok"]
     assert cause(fused, "op_types") == ("kernel.fused", ("Conv", "Softplus"))

@@ -132,10 +132,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", sample))
     run = float_run(folder, sample)
     steps = layer_errors.trace(
-        run,
-        graph,
-        path,
-        lambda p: runtime.run_once(runtime.open_literal(p), feed),
+        run, graph, path, lambda p: runtime.run_once(runtime.open_literal(p), feed)
     )
     model = replace(model, error_steps=steps)
     yield model

@@ -226,7 +226,7 @@ _CAUSES = {
         "The device gets each operator right alone ({op_types:list}), but not fused[ in {used}]."
         f"{_OTHERS}",
         "[Write the last one in another way, with the rewrite {rewrites} (--rewrite). ]{causes}"
-        "[{rewrites?}|{uncured?} Keep a tensor between them as one more output, with --outputs.]",
+        "[{rewrites?}|{uncured?} Write one of those operators in another way.]",
     ),
     "kernel.untraced": (
         "The device gets the model wrong[ in {used}], at a place that could not be traced."
