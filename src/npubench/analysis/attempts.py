@@ -47,7 +47,8 @@ def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
         precision=check.precision,
         device_ops=check.device_ops,
         cpu_ops=check.cpu_ops if result.cell.device.accelerator else 0,
-        snr_db=check.accuracy.least_snr_db if check.accuracy else None,
+        snr_db=check.accuracy.snr_db if check.accuracy else None,
+        least_snr_db=check.accuracy.least_snr_db if check.accuracy else None,
         samples=result.samples_compared,
         samples_left=check.samples_left,
         ms=(ms := latency.time_of(result)),
@@ -59,7 +60,7 @@ def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
 def progress(attempt: Attempt) -> tuple[bool, int, float]:
     """Greater is nearer to a cure: first a compile, then placement, and then accuracy."""
     compiles = attempt.device_ops + attempt.cpu_ops > 0 or attempt.status not in status.NO_RESULT
-    return compiles, -attempt.cpu_ops, attempt.snr_db or 0
+    return compiles, -attempt.cpu_ops, attempt.least_snr_db or 0
 
 
 def is_nearer(attempt: Attempt, other: Attempt) -> bool:

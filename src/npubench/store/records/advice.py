@@ -22,6 +22,8 @@ class Attempt:
     device_ops: int = 0
     cpu_ops: int = 0
     snr_db: float | None = None
+    # Of the whole, or of its worst part if that is lower. The gate goes by this.
+    least_snr_db: float | None = None
     # The samples that the device ran, and those that it had no time for.
     samples: int = 0
     samples_left: int = 0
