@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
+from npubench.models.graph.builder import value_info
 from npubench.models.graph.editor import Editor
 from npubench.models.graph.nodes import constant, dtype_of, has_bodies, is_fixed, shape_of
 from npubench.models.graph.view import DEQUANTIZE, MEASURES, is_random
@@ -35,14 +36,14 @@ def on_cpu(
     kept = (given for name, given in node.attributes.items() if name not in changed)
     alone.attribute.extend(map(ir.serde.serialize_attribute, kept))
     with best_effort(f"Running {node.op_type} on the CPU"):
-        # As constants, since a session takes no array of 4-bit numbers as an input.
-        given = zip(inputs, names, strict=True)
-        constants = [
-            numpy_helper.from_array(array, name) for array, name in given if array is not None
-        ]
+        given = {name: a for name, a in zip(names, inputs, strict=True) if a is not None}
+        # A session takes no 4-bit numbers as an input, and is stricter about a constant's shape.
+        feed = {name: array for name, array in given.items() if array.dtype.kind != "V"}
+        ports = [value_info(name, array.shape, array.dtype.name) for name, array in feed.items()]
+        packed = [numpy_helper.from_array(given[name], name) for name in given.keys() - feed.keys()]
         results = list(map(helper.make_empty_tensor_value_info, outputs))
         model = helper.make_model(
-            helper.make_graph([alone], "alone", [], results, constants),
+            helper.make_graph([alone], "alone", ports, results, packed),
             opset_imports=[
                 helper.make_opsetid(*entry) for entry in editor.graph.opset_imports.items()
             ],
@@ -51,7 +52,7 @@ def on_cpu(
         options = runtime.literal_options()
         options.intra_op_num_threads = 1
         session = ort.InferenceSession(model.SerializeToString(), options, [runtime.CPU_PROVIDER])
-        return runtime.run_once(session, {})
+        return runtime.run_once(session, feed)
     return []
 
 
