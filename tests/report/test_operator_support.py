@@ -93,7 +93,7 @@ def test_rows_of_the_page_hold_on_the_real_compiler():
     """LayerNormalization runs only without a detailed profile, and QLinearConv is quantized."""
     page = rows_of_the_page()
     wanted = [(op, "none", page[op][0]) for op in ("LayerNormalization", "QLinearConv", "Acos")]
-    wanted.append(("Acos", page["Acos"][1], "ok"))
+    wanted += [(op, page[op][1], "ok") for op in ("Acos", "AffineGrid")]
     sweeps = [{"workload": "operator", "params": {"op": op}, "rewrites": r} for op, r, _ in wanted]
     rows = rows_of(sweeps, [NPU], accuracy={"min_snr_db": 25})
     assert [row.status for row in rows] == [status for *_, status in wanted]
