@@ -63,7 +63,7 @@ def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     assert {row["cpu_ops"] for row in table("s", "placement")} == {"0"}
     assert float(npu["top1_agreement"]) > 0.9 > float(rows["a16w4"]["top1_agreement"])
     assert rows["a16w4"]["status"] == "inaccurate"
-    assert "Use 8-bit weights (a16w8_per_channel)" in rows["a16w4"]["reason"]
+    assert "Tried `--scheme a16w8_per_channel`" in rows["a16w4"]["reason"]
     assert "over 104 tokens of t.txt" in Path("results/s/report.md").read_text("utf-8")
     assert Path("results/s/figures/llm.png").exists()
 

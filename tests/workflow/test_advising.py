@@ -115,6 +115,7 @@ def test_where_nothing_helps_no_remedy_is_named():
     assert [part.kind for part in step.walk()][-1] == "loop"
 
 
+@pytest.mark.slow
 def test_the_author_is_told_what_the_nearest_attempt_leaves_wrong():
     """Lowering the rank puts on the NPU an offset that fp16 can't hold beside its values."""
     graph = """g (float[8, 64] x) => (float[8, 64] y) {
@@ -137,6 +138,7 @@ def test_a_scheme_that_failed_in_the_same_study_is_not_advised():
 
 
 @pytest.mark.parametrize(("wider_ms", "named"), [(9.8, "as_is"), (4.0, "a16w16")])
+@pytest.mark.slow
 def test_the_fastest_cure_is_named(wider_ms, named):
     plan = plan_of([{"model": troubled.detector(), "schemes": "u8"}], [NPU], advice=True)
     attempts = tuple(
@@ -149,6 +151,7 @@ def test_the_fastest_cure_is_named(wider_ms, named):
     assert next_step.of(study.results[0], study).get("flags") == f"--scheme {named}"
 
 
+@pytest.mark.slow
 def test_on_real_hardware_a_cure_is_timed_and_float_is_among_those_tried():
     sweep = {"model": troubled.detector(), "schemes": "u8"}
     timing = {"rounds": 1, "iterations": 2}
@@ -159,6 +162,7 @@ def test_on_real_hardware_a_cure_is_timed_and_float_is_among_those_tried():
     assert step.get("measured_ms") > 0
 
 
+@pytest.mark.slow
 def test_what_the_time_limit_cuts_short_is_made_again_for_a_user():
     """The rewrite is quick for the study's own cell, and waits for ever in the attempt."""
     Path("mine.py").write_text(
