@@ -30,8 +30,6 @@ from npubench.worker.jobs import MODEL_FILE
 
 # Sums in another order differ by less than this share of the largest value.
 _ROUNDING = 1e-3
-# Of an output's real length, no more than this counts as its edge.
-_LONGEST_EDGE = 0.25
 
 
 class Original:
@@ -57,7 +55,7 @@ class Original:
         self._meter = ErrorMeter([Output(name=name) for name in changed.outputs])
         # For each sample, the shapes that the bounded tensors have without their bounds.
         self._needed: list[dict[str, Array]] = []
-        self._edges: list[int | None] = []
+        self._is_same = True
 
     def run(self, feed: Feed) -> tuple[Feed, Feed]:
         """The changed model's inputs, and the values of this model's outputs and probes."""
@@ -80,10 +78,7 @@ class Original:
             expected.append(_fitted(right, own.shape))
             counted.append(counts & _fitted(np.ones(right.shape, bool), own.shape))
         self._meter.add(outputs, expected, counted)
-        for index, (right, own) in enumerate(zip(originals, outputs, strict=True)):
-            self._edges.append(edge := _edge(right, own))
-            if edge:
-                expected[index] = own
+        self._is_same &= all(map(_agree, originals, outputs))
         self._needed.append({name: values[probe] for name, probe in self._shapes.items()})
         return expected, counted
 
@@ -108,39 +103,26 @@ class Original:
             most = (np.max([own[name] for own in self._needed], axis=0) for name in spec.bounds)
             is_tested = is_compared and np.any(spare)
             error = self._meter.result() if is_tested else None
-            edge = None if None in self._edges else max(filter(None, self._edges), default=0)
             yield Finding.of(
                 "bounded",
                 shapes=tuple(f"'{n}' at {shape_text(shape)}" for n, shape in spec.bounds.items()),
                 needed=tuple(shape_text(tuple(shape)) for shape in most),
                 samples=len(spare),
                 longer=sum(bool(sizes.min() < 0) for sizes in spare) or None,
-                same=bool(error) and edge == 0,
-                edge=edge if error and edge else None,
+                same=bool(error) and self._is_same,
                 snr_db=error.snr_db if error else None,
-                least_db=error.least_snr_db if error and edge is None else None,
+                least_db=error.least_snr_db if error and not self._is_same else None,
                 seeded=not spec.inputs,
             )
 
 
-def _edge(right: Array, own: Array) -> int | None:
-    """How many of the last positions differ. None if the difference goes further than an edge.
-
-    A convolution there sees the padding, where the original saw the end of its input. No bound can
-    avoid that, so the changed model's own answer is the right one for a device.
-    """
+def _agree(right: Array, own: Array) -> bool:
+    """Whether two answers differ only by rounding, as far as both go."""
     both = tuple(map(slice, map(min, right.shape, own.shape)))
     if right.dtype.kind != "f":
-        return 0 if np.array_equal(own[both], right[both]) else None
+        return np.array_equal(own[both], right[both])
     tolerance = _ROUNDING * np.abs(right[np.isfinite(right)]).max(initial=0)
-    differs = ~np.isclose(own[both], right[both], rtol=0, atol=tolerance, equal_nan=True)
-    if not differs.any():
-        return 0
-    for axis in np.flatnonzero(np.subtract(right.shape, own.shape)):
-        length = differs.shape[axis]
-        if (edge := length - int(np.nonzero(differs)[axis].min())) <= _LONGEST_EDGE * length:
-            return int(edge)
-    return None
+    return np.allclose(own[both], right[both], rtol=0, atol=tolerance, equal_nan=True)
 
 
 def _fitted(array: Array, shape: tuple[int, ...]) -> Array:

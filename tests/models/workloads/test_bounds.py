@@ -124,12 +124,13 @@ def test_where_the_work_comes_first_that_part_is_kept():
     assert advised(prepared(saved("m", graph, w=normal(8, 8)))) == [("outputs", ("p",))]
 
 
-def test_an_edge_that_sees_the_padding_is_reported_and_not_blamed_on_a_device():
+def test_a_last_position_that_sees_the_padding_is_judged_against_the_original():
     ending = """t = Transpose(z) u = Unsqueeze(t, first) y = Conv<pads = [1, 1]>(u, taps)"""
     file = speech(SIZED["Range"][0], ending)
-    (bounded,) = prepared(file, inputs=samples(11), bounds={"sized": (16,)}).changes
-    assert (bounded.get("edge"), bounded.get("same"), bounded.get("least_db")) == (1, False, None)
-    np.testing.assert_allclose(tensors.load(Path("w"), "reference")[0], stored_run(0)[1], atol=1e-5)
+    sweep = {"model": file, "inputs": str(samples(11)[0]), "bound": {"sized": 16}}
+    (row,) = rows_of([sweep], accuracy={"min_snr_db": 25})
+    assert (row.status, row.why.kind) == ("inaccurate", "padding")
+    assert "The bound alone leaves 19 dB" in row.reason
 
 
 def test_padding_that_spoils_the_answer_makes_the_row_inaccurate():

@@ -138,8 +138,6 @@ WORDS = REFUSALS | {
         "padded and costs as much time. Longer data loses its end[, as in {longer} of "
         "{samples:#sample}]. "
         "[{same?}The answers are the original model's, as far as both go."
-        "|The answers are the original model's, but for the last {edge:,} real positions, which "
-        "see the padding ({snr_db:.0f} dB in all). There the bounded model counts as right."
         "|The bound alone leaves {snr_db:.0f} dB against the original model."
         "|Whether padding changes the answer was not tested.]"
         "[{seeded?} The inputs were seeded, so real data may need another bound.]"
