@@ -10,7 +10,8 @@ _SLOWEST = (
 )
 _SLOW_OPERATOR = (
     "{op_type} '{name}' ({shape})[ and {more} more like it take| takes] about {ms:rough} ms"
-    "[ for {macs_pct:rough}% of the MACs][{spills?}, with spills from on-chip memory]."
+    " by the estimate[, for {macs_pct:rough}% of the MACs]"
+    "[{spills?}, with spills from on-chip memory]."
 )
 
 WORDS: dict[str, str | tuple[str, str]] = {
