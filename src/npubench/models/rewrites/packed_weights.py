@@ -15,6 +15,7 @@ import onnx_ir as ir
 from npubench.models.graph.editor import Editor, Operand
 from npubench.models.graph.nodes import (
     constant,
+    is_used,
     operand,
     optional,
     permutation,
@@ -87,7 +88,7 @@ def _readers(value: ir.Value) -> list[ir.Node]:
         result = user.outputs[0]
         if user.op_type in _ON_THE_WAY and not result.is_graph_output():
             readers += _readers(result)
-        elif any(output.uses() or output.is_graph_output() for output in user.outputs):
+        elif any(map(is_used, user.outputs)):
             readers.append(user)
     return readers
 
