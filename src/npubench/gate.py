@@ -7,6 +7,7 @@ from npubench.finding import Finding
 from npubench.specs import Gate
 from npubench.store.records import Accuracy, OutputError, Workload
 from npubench.store.results import Result
+from npubench.tasks import LEAST_AGREEMENT
 
 
 def misses(accuracy: Accuracy, gate: Gate) -> Iterator[Finding]:
@@ -20,8 +21,13 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[Finding]:
         name, wrong = accuracy.worst_slice
         small = wrong.peak * 10 < wrong.output_peak
         yield Finding.of("miss.slice", output=name, least=least_db, small=small, **vars(wrong))
-    for measure, least in gate.limits().items():
-        if (reached := accuracy.value(measure)) is not None and reached < least:
+    for measure, least in _for_task(gate, accuracy.task).limits().items():
+        if (reached := accuracy.value(measure)) is None or reached >= least:
+            continue
+        if measure == "agreement" and (task := accuracy.task):
+            alone = reached != task.tally.agreement
+            yield Finding.of("miss.task", task=task.task, reached=reached, least=least, alone=alone)
+        else:
             miss = Finding.of("miss.measure", measure=measure, reached=reached, least=least)
             output = accuracy.worst(measure) if measure != "score" else None
             yield miss.having(output=output.name) if output and accuracy.outputs[1:] else miss
@@ -31,8 +37,20 @@ def passes(accuracy: Accuracy | None, gate: Gate) -> bool:
     return accuracy is not None and not any(misses(accuracy, gate))
 
 
+def misses_task(accuracy: Accuracy) -> bool:
+    """By the default gate. A stored record must not depend on a study's own."""
+    return any(miss.kind == "miss.task" for miss in misses(accuracy, Gate()))
+
+
+def _for_task(gate: Gate, task: object) -> Gate:
+    """A task is gated by default, unless the study has its own limit on the score."""
+    by_default = task and gate.min_agreement is None and gate.min_score is None
+    return replace(gate, min_agreement=LEAST_AGREEMENT) if by_default else gate
+
+
 def for_workload(workload: Workload, gate: Gate) -> Gate:
     """One flipped rounding spreads, so a sound device also differs from a quantized reference."""
+    gate = _for_task(gate, workload.task)
     lower = replace(gate, min_snr_db=min(gate.min_snr_db, Gate.min_snr_db))
     return lower if workload.quantized_reference else gate
 
@@ -45,13 +63,17 @@ def shortfalls(result: Result, gate: Gate) -> list[Finding]:
     for change in result.workload.changes if check.accuracy else ():
         if change.get("longer"):
             return [replace(change, kind="miss.cut_off")]
-    if check.samples_left and on_cpu and (missed := list(misses(on_cpu, gate))):
+    if check.samples_left and on_cpu and not on_cpu.task and (missed := list(misses(on_cpu, gate))):
         return [Finding.of("miss.on_cpu", *missed)]
     return []
 
 
 def unmeasured(accuracy: Accuracy, gate: Gate) -> Finding | None:
     """Why a limit that the study sets could not be applied. None if all were."""
+    if (task := accuracy.task) and task.tally.share is None:
+        return Finding.of("unchecked.no_answers", task=task.task)
+    if task and not task.on_device.samples:
+        return Finding("unchecked.on_cpu")
     for measure in (measure for measure in gate.limits() if accuracy.value(measure) is None):
         return Finding.of("unchecked.measure", measure=measure, **{measure: True})
     return None

@@ -57,7 +57,7 @@ SINGLE_RUN = Kind(
     memory_bytes=Function("npubench.planning.single_runs:memory_bytes"),
     prepare=Function("npubench.worker.prepare:prepare_workload"),
     build=Function("npubench.worker.build:build_model"),
-    driver=Function("npubench.worker.single_run:SingleRunDriver"),
+    driver=Function("npubench.worker.task_run:driver_for"),
     loader=Function("npubench.worker.timing:single_run_loader"),
 )
 LANGUAGE_MODEL = Kind(
@@ -67,7 +67,10 @@ LANGUAGE_MODEL = Kind(
     refused_keys={
         "split": "is not for language models. Give them `inputs` and `calibration`.",
         **dict.fromkeys(
-            ("shapes", "types", "outputs", "pin", "bound", "after", "reference", "rewrites"),
+            (
+                *("shapes", "types", "outputs", "pin", "bound", "after", "reference", "rewrites"),
+                *("processor", "task"),
+            ),
             "is not for a language model. Remove it.",
         ),
     },

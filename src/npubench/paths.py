@@ -25,6 +25,11 @@ def names_function(text: str) -> bool:
     return re.search(r"\.py(:|\s*$)", text, re.IGNORECASE) is not None
 
 
+def samples_page(study: str) -> Path:
+    """The samples whose answers differ. They are the user's data, so they lie in the store."""
+    return STORE / "samples" / f"{study}.html"
+
+
 def ready_studies() -> dict[str, Path]:
     others = sorted((HOME / "workflow" / "studies").glob("*.yaml"))
     return {"matmul": HOME / STUDY_FILE} | {path.stem: path for path in others}

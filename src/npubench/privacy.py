@@ -17,7 +17,7 @@ from npubench.finding import Finding
 from npubench.paths import names_function
 
 # The keys of a study whose values are paths, and those that tell how to log in to a machine.
-FILE_KEYS = ("model", "llm", "reference", "inputs", "calibration", "function", "file")
+FILE_KEYS = ("model", "llm", "reference", "inputs", "calibration", "processor", "function", "file")
 _PATH_KEYS = (*FILE_KEYS, "python", "options")
 # These hold a path only where they name a user's function.
 _NAME_KEYS = ("workload", "scheme", "schemes", "rewrites")

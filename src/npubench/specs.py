@@ -35,6 +35,22 @@ class UserFunction:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Processor:
+    """What turns raw data into a model's inputs: a repository's own processor, or a function."""
+
+    # Whether a sample is a text, an image or a sound.
+    medium: str
+    folder: Path | None = None
+    function: UserFunction | None = None
+    # How many arguments the function takes.
+    arguments: int = 1
+    # One of tasks.py's, by which the answers are scored.
+    task: str | None = None
+    # Of all the above, and of the folder's files.
+    digest: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Decoder:
     """A language model's architecture. models/decoder/config.py reads it from a config.json."""
 
@@ -87,6 +103,10 @@ class WorkloadSpec:
     # The user's own functions: the one that generates it, and those among its rewrites.
     generator: UserFunction | None = None
     own_rewrites: tuple[UserFunction, ...] = ()
+    # Set where `inputs` or `calibration` is raw data.
+    processor: Processor | None = None
+    # Set where `file` is npubench's export of a repository: its SNR against the original.
+    export_snr_db: float | None = None
     # For a language model: its architecture, and its folder's files that are used. `file` is its
     # config.json, and `inputs` and `calibration` are texts.
     decoder: Decoder | None = None
@@ -256,6 +276,7 @@ class Gate:
     min_top5_agreement: float | None = None
     min_exact_agreement: float | None = None
     min_score: float | None = None
+    min_agreement: float | None = None
 
     def limits(self) -> dict[str, float]:
         """By measure, those that are set beside the SNR."""

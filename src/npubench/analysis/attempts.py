@@ -5,9 +5,10 @@ attempt that helps becomes the start of further ones, which add the remedies for
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from npubench import gate
-from npubench.analysis import fallbacks, latency, remedies, status
+from npubench.analysis import fallbacks, latency, remedies, status, task_score
 from npubench.finding import Finding, Remedy
 from npubench.models.schemes.catalog import SCHEMES, quantizes, scheme_of
 from npubench.models.workloads.catalog import unconverted_scheme
@@ -36,7 +37,7 @@ def faults_of(result: Result, study: Study) -> list[Finding]:
 
 
 def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
-    check = result.check
+    check, score = result.check, task_score.of(result)
     out_of_time = check.failure is not None and check.failure.timed_out_s is not None
     return Attempt(
         remedies=change,
@@ -51,6 +52,7 @@ def attempt_of(change: Change, result: Result, study: Study) -> Attempt:
         least_snr_db=check.accuracy.least_snr_db if check.accuracy else None,
         samples=result.samples_compared,
         samples_left=check.samples_left,
+        task=score and replace(score, differences=()),
         ms=(ms := latency.time_of(result)),
         stand_in_ms=None if ms else latency.time_or_stand_in(result),
         changes=result.workload.changes if any(r.key in ("bound", "after") for r in change) else (),

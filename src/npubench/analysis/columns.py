@@ -84,6 +84,11 @@ def _scenario(row: Any) -> str:
     return words.text(row.scenario).removeprefix(BACK_TO_BACK)
 
 
+def _score_interval(row: Any) -> str:
+    ends = map(SCORE.format, (row.score_lo, row.score_hi))
+    return "" if words.missing(row.score_lo) else " to ".join(ends)
+
+
 def _band(row: Any) -> str:
     return words.band(row.predicted_lo_ms, row.predicted_hi_ms)
 
@@ -215,8 +220,8 @@ SUMMARY = (
            noun="SNR of the worst part"),
     Column("worst_part", TEXT, "Worst part",
            "Which output that part is in, and which of its values it has"),
-    Column("score", SCORE, "Score", "The mean of the study's own accuracy.function"),
-    Column("reference_score", SCORE, "Reference's score", "That function on the right answers"),
+    Column("score", SCORE, "Score", "The task's own measure, or the mean of the study's function"),
+    Column("reference_score", SCORE, "Reference's score", "The same for the float model"),
     Column("cpu_macs_pct", PERCENT, "MACs on the CPU %",
            "The share of the multiply-adds that fell back to the CPU",
            noun="Multiply-adds on the CPU"),
@@ -237,6 +242,24 @@ SUMMARY = (
     Column("widened", TEXT, "", "The operators that `wider: auto` gave more bits"),
     Column("kl_divergence", NATS, "KL divergence",
            "How far a language model's next-token probabilities are from the float model's"),
+    Column("task", TEXT, "", "What raw inputs were scored on, such as classification"),
+    Column("score_name", TEXT, "Measure", "What `score` is, such as accuracy or word error rate"),
+    Column("score_lo", SCORE, "95% interval", "The lower end of the score's 95% interval",
+           _score_interval, noun="Lower end of the score"),
+    Column("score_hi", SCORE, "", "The upper end of that interval", noun="Upper end of the score"),
+    Column("score_evidence", TEXT, "Answers from",
+           "Whose answers were scored: the row's evidence, cpu for the CPU in the device's "
+           "arithmetic, or both"),
+    Column("score_samples", COUNT, "Samples", "The raw samples that were scored"),
+    Column("device_samples", COUNT, "On the device",
+           "Those of them that the device or its emulator ran. The columns of error are of these"),
+    Column("answers", REAL, "", "The labels, entities, boxes, words or ranked pairs compared"),
+    Column("same_answers", REAL, "",
+           "Those that are the float model's. For embeddings, the sum of the cosines"),
+    Column("near_ties", REAL, "", "Those that differ, but which the float model nearly gave too"),
+    Column("agreement", NEAR_ONE, "Agreement",
+           "What the task's gate goes by: the share that are the same or near ties"),
+    Column("device_agreement", NEAR_ONE, "", "That share among the samples that the device ran"),
 )  # fmt: skip
 OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),

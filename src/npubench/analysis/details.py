@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import fallbacks, latency, next_step
+from npubench.analysis import fallbacks, latency, next_step, task_score
 from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
 from npubench.analysis.remedies import for_cell
@@ -64,7 +64,13 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
     spec, workload, count = result.cell.workload, result.workload, result.samples_compared
     inputs = files_label(spec.inputs) or workload.inputs_from
     used = count or workload.samples
-    if workload.held_out:
+    if score := task_score.of(result):
+        count = score.tally.samples
+    if workload.preparation:
+        inputs += (
+            f", {'final test' if result.check.held_out else 'search'}" if workload.held_out else ""
+        )
+    elif workload.held_out:
         inputs = f"the {'held-out' if result.check.held_out else 'search'} half of {inputs}"
     elif result.check.samples_left:
         inputs = f"{used} of the {workload.samples} samples of {inputs}"
@@ -74,6 +80,8 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
     reference = workload.reference_from
     if spec.reference:
         reference = f"{spec.reference.name}, in {reference}"
+    if spec.export_snr_db:
+        reference += f", on an export that matches PyTorch to {spec.export_snr_db:.0f} dB"
     return inputs, calibration, reference, spec.revision, count
 
 

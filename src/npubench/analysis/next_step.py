@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from npubench.analysis import attempts, best, status
+from npubench.analysis import attempts, best, status, task_score
 from npubench.analysis.attempts import CUTS, TRIED_KEYS, Change
 from npubench.analysis.remedies import FLOATS, schemes
 from npubench.analysis.wording import catalog as wording
@@ -142,7 +142,12 @@ def _outcome(kind: str, attempt: Attempt, result: Result, study: Study) -> Findi
         measured_ms=attempt.ms if measured else None,
         estimate_ms=None if measured or attempt.cpu_ops else attempt.ms,
         samples=attempt.samples,
-        all_samples=attempt.samples + attempt.samples_left if attempt.samples_left else None,
+        all_samples=attempt.samples + attempt.samples_left
+        if attempt.samples_left and not attempt.task
+        else None,
+        score=task_score.briefly(attempt.task)
+        if attempt.task and attempt.task.tally.total
+        else None,
         out_of_time=attempt.out_of_time,
         unjudged=attempt.snr_db is None,
         changes=wording.details(attempt.changes),

@@ -52,6 +52,7 @@ def _remarks(result: Result) -> Iterator[str]:
     if why := why_no_estimate(result):
         yield f"No estimate: {wording.detail(why)}."
     yield wording.details(result.workload.changes)
+    yield wording.details(own for own in result.workload.preparation if own.kind != "raw.split")
     yield from (*check.remarks, *check.dropped_options.values())
     yield from result.workload.remarks if check.is_finished else ()
     if check.held_out and check.accuracy:

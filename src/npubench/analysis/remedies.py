@@ -55,6 +55,9 @@ def _applies(remedy: Remedy, result: Result) -> bool:
             return editable and not result.workload.quantized and remedy.value != result.cell.scheme
         case "rewrites":
             return editable and added(spec.rewrites, [str(remedy.value)]) != spec.rewrites
+        case "outputs" if result.workload.task:
+            # The task's answer is read from the model's own.
+            return False
         case "outputs" | "pin":
             return editable and spec.file is not None
         case "bound" | "after":

@@ -25,7 +25,7 @@ def status_of(result: Result, gate: Gate) -> str:
 def samples_left(result: Result) -> str:
     """What became of the samples that the device had no time for. Empty if it ran all."""
     ran, total = result.samples_compared, result.samples_compared + result.check.samples_left
-    if ran == total:
+    if ran == total or result.workload.task:
         return ""
     on_cpu = ", and the CPU judged all of them" if result.model.accuracy else ""
     return (

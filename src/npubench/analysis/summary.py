@@ -17,6 +17,7 @@ from npubench.analysis import (
     prediction,
     reasons,
     status,
+    task_score,
     timing_warnings,
 )
 from npubench.analysis.columns import AFTER_PARAMETERS, parameter_column
@@ -98,6 +99,7 @@ def _row(study: Study, result: Result) -> dict[str, Any]:
     if check.profile:
         device = f"{cell.device.name} {compile_mode}".strip()
         row["profile"] = f"profiles/{_file_name(labels.model(cell), device)}.csv"
+    row |= task_score.columns(study, result)
     return row | _speed(study, result) | energy.columns(result) | prediction.columns(study, result)
 
 

@@ -20,7 +20,7 @@ def bench(
         list[str],
         typer.Argument(
             metavar="MODEL...",
-            help="Model files, folders, globs, hf://owner/repo/file, or workloads by name.",
+            help="Model files, folders, globs, hf://owner/repo[/file], or workloads by name.",
         ),
     ],
     device: Annotated[
@@ -42,6 +42,8 @@ def bench(
     reference: flags.Reference = None,
     inputs: flags.Inputs = None,
     calibration: flags.Calibration = None,
+    processor: flags.Processor = None,
+    task: flags.Task = None,
     threads: Annotated[Words, repeated("--threads", "N", "CPU threads. [default: all]")] = None,
     scenario: Annotated[
         Words, repeated("--scenario", "SCENARIO", "Such as cold or paced. [default: back_to_back]")
@@ -74,7 +76,10 @@ def bench(
     min_exact_agreement: flags.MinExact = None,
     function: flags.Function = None,
     min_score: flags.MinScore = None,
+    min_agreement: flags.MinAgreement = None,
     max_samples: flags.MaxSamples = None,
+    device_samples: flags.DeviceSamples = None,
+    publish_samples: flags.PublishSamples = False,
     name: flags.Name = None,
     retry_failed: flags.RetryFailed = False,
 ) -> None:
@@ -89,7 +94,8 @@ def bench(
     from npubench.commands import folders
     from npubench.commands.studies import run_study
 
-    for_files = flags.edits(shape, dtype, outputs, pin, bound, after) | {"reference": reference}
+    for_files = flags.edits(shape, dtype, outputs, pin, bound, after)
+    for_files |= {"reference": reference, "processor": processor, "task": task}
     sweeps = flags.sweeps(models, dim, inputs, calibration, for_files)
     axes = {"schemes": listed(scheme), "rewrites": listed(rewrite), "scenarios": listed(scenario)}
     devices = flags.devices(listed(device) or _usual(models), listed(mode), listed(threads))
@@ -107,7 +113,7 @@ def bench(
         },
         "energy": energy or None,
         "limits": {"timeout_s": timeout},
-        "report": {"formats": ["png"]},
+        "report": {"formats": ["png"], "samples": publish_samples or None},
         "accuracy": flags.accuracy(context, sweeps),
         "compile_only": compile_only or None,
         "parts": (parts or None) if parts_seconds is None else {"seconds": parts_seconds},
@@ -116,7 +122,10 @@ def bench(
         "retry_failed": retry_failed or None,
     }
     name = name or folders.for_report(flags.folder_name("bench", models), study)
-    raise typer.Exit(run_study({"name": name, **study}, launcher, ["operators", "summary"]))
+    # Nobody chose an export's spelling, so the user is not asked to mend it.
+    repairs = len(models) == 1 and not rewrite
+    texts = "operators", "summary"
+    raise typer.Exit(run_study({"name": name, **study}, launcher, texts, repairs_exports=repairs))
 
 
 def _usual(models: list[str]) -> list[str]:

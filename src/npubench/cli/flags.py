@@ -1,5 +1,6 @@
 """The flags that describe a workload, which the commands share."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from npubench.errors import InputError, choose, unknown
 from npubench.models.workloads.catalog import OPERATOR, WORKLOADS
 from npubench.paths import HUB_PREFIX, names_function
 from npubench.specs import SHIPPING_SNR_DB, Gate
+from npubench.tasks import LEAST_AGREEMENT, NO_TASK, TASKS
 
 Words = list[str] | None
 
@@ -37,13 +39,30 @@ Reference = Annotated[
     str | None,
     typer.Option(metavar="FLOAT.onnx", help="Judge a quantized or compiled model by this one."),
 ]
-Inputs = Annotated[Words, repeated("--inputs", "FILE", "Test inputs, .npz or .npy.")]
-Calibration = Annotated[Words, repeated("--calibration", "FILE", "Inputs to quantize by.")]
+Inputs = Annotated[
+    Words,
+    repeated(
+        "--inputs",
+        "PATH",
+        "Test inputs: a folder of images or sounds, .txt, .csv, .jsonl, .npz or .npy.",
+    ),
+]
+Calibration = Annotated[Words, repeated("--calibration", "PATH", "Inputs to quantize by.")]
+Processor = Annotated[
+    str | None,
+    typer.Option(
+        metavar="REPOSITORY|FILE.py:NAME", help="What prepares raw inputs. [default: the model's]"
+    ),
+]
+Task = Annotated[
+    str | None,
+    typer.Option(help=f"What to score raw inputs on: {', '.join(TASKS)} or {NO_TASK}."),
+]
 MinSnr = Annotated[
     float | None,
     typer.Option(
         help=f"The gate: the least signal to error. [default: {SHIPPING_SNR_DB:g} for your own "
-        f"model; {Gate.min_snr_db:g} for a generated one, or beside another gate]"
+        f"model; {Gate.min_snr_db:g} for a generated one, or beside a task or another gate]"
     ),
 ]
 MinCosine = Annotated[float | None, typer.Option(help="Gate on the mean cosine too.")]
@@ -53,7 +72,24 @@ MinExact = Annotated[float | None, typer.Option(help="Gate on equal integers and
 Function = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="Your own measure of the answers.")
 ]
-MinScore = Annotated[float | None, typer.Option(help="Gate on that measure too.")]
+MinScore = Annotated[
+    float | None, typer.Option(help="Gate on that measure, or on the task's score.")
+]
+MinAgreement = Annotated[
+    float | None,
+    typer.Option(
+        help="The task's gate: the least share of answers that agree with the float model's, "
+        f"near ties included. [default: {LEAST_AGREEMENT:g}]"
+    ),
+]
+DeviceSamples = Annotated[
+    int | None,
+    typer.Option(min=1, help="How many of a task's samples an emulator runs. [default: up to 8]"),
+]
+PublishSamples = Annotated[
+    bool,
+    typer.Option("--publish-samples", help="Put the samples that differ in the report's folder."),
+]
 MaxSamples = Annotated[
     int | None, typer.Option(min=1, help="Use only this many test samples. [default: all]")
 ]
@@ -94,7 +130,15 @@ def edits(
 
 def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, Any]:
     """A study's `accuracy`, from the command's flags of the same names."""
-    given = {key: context.params[key] for key in (*vars(Gate()), "function", "max_samples")}
+    from npubench.planning.sources import find_data
+    from npubench.worker.raw.items import is_raw
+
+    others = "function", "max_samples", "device_samples"
+    given = {key: context.params[key] for key in (*vars(Gate()), *others)}
+    # Planning knows whether raw data has a task, and so which gate it needs.
+    with contextlib.suppress(InputError):
+        if any(is_raw(p) for text in sweeps[-1].get("inputs") or () for p in find_data(text, None)):
+            return given
     # That one judges only whole numbers, so the other outputs still need the default.
     gates = (given[key] for key in vars(Gate()) if key != "min_exact_agreement")
     # A single operator is judged as in `npubench run operators`.

@@ -12,7 +12,9 @@ from npubench.cli import flags
 def inspect(
     model: Annotated[
         str,
-        typer.Argument(help="An ONNX or TFLite file, hf://owner/repo/file, or a workload's name."),
+        typer.Argument(
+            help="A model's file, a repository's folder, hf://owner/repo[/file], or a workload."
+        ),
     ],
     dim: flags.Dims = None,
     shape: flags.Shapes = None,

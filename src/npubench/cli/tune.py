@@ -16,7 +16,10 @@ from npubench.models.workloads.catalog import WORKLOADS
 def tune(
     context: typer.Context,
     model: Annotated[
-        str, typer.Argument(help="An ONNX file, hf://owner/repo/file, or a workload's name.")
+        str,
+        typer.Argument(
+            help="An ONNX file, a repository's folder, hf://owner/repo[/file], or a workload."
+        ),
     ],
     device: Annotated[str, typer.Option(metavar="BACKEND[:CHIP]")] = USUAL_NPU,
     min_snr_db: flags.MinSnr = None,
@@ -26,7 +29,9 @@ def tune(
     min_exact_agreement: flags.MinExact = None,
     function: flags.Function = None,
     min_score: flags.MinScore = None,
+    min_agreement: flags.MinAgreement = None,
     max_samples: flags.MaxSamples = None,
+    device_samples: flags.DeviceSamples = None,
     budget: Annotated[
         float, typer.Option(help="Seconds after which no new set-up is tried.")
     ] = 600,
@@ -46,6 +51,9 @@ def tune(
     reference: flags.Reference = None,
     inputs: flags.Inputs = None,
     calibration: flags.Calibration = None,
+    processor: flags.Processor = None,
+    task: flags.Task = None,
+    publish_samples: flags.PublishSamples = False,
     name: flags.Name = None,
 ) -> None:
     """Search rewrites, schemes, forms, options and modes, and write the winner, ready to ship.
@@ -64,12 +72,13 @@ def tune(
     from npubench.planning.planner import make_plan
     from npubench.store.store import Store
     from npubench.worker.protocol import UNTIMED
-    from npubench.workflow import slots
+    from npubench.workflow import slots, steps
 
     backend, chip = flags.device(device)
     if not BACKENDS[backend].shipping:
         raise InputError(f"tune can't search {backend}. Sweep its schemes and options in a study.")
-    for_files = flags.edits(shape, dtype, outputs, pin, bound, after) | {"reference": reference}
+    for_files = flags.edits(shape, dtype, outputs, pin, bound, after)
+    for_files |= {"reference": reference, "processor": processor, "task": task}
     (base,) = without_empty(flags.sweeps([model], dim, inputs, calibration, for_files))
     # The search divides the real samples, so it has no use for noise beside them.
     if "model" in base and "calibration" in base and "inputs" not in base:
@@ -111,13 +120,16 @@ def tune(
         device=entry,
         measured=plan.cells[0].cell.device.target.silicon,
         accuracy=accuracy,
+        report={"samples": True} if publish_samples else {},
         budget_s=budget,
         launcher=launcher,
     )
     try:
         with trials.background:
             tuner = Tuner(space, trials)
-            print(tuner.hand_over(tuner.run()))
+            closing = tuner.hand_over(outcome := tuner.run())
+            steps.show(outcome.final.plan.folder, ())
+            print(closing)
     except CellError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from error

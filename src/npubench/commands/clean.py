@@ -14,7 +14,9 @@ def clean(store: Store, *, everything: bool, dry_run: bool) -> tuple[int, int]:
         return 0, 0
     store.lock()
     used = set() if everything else _used(store)
-    folders = [*store.root.glob("workloads/*"), *store.root.glob("models/*")]
+    folders = [
+        f for kind in ("exports", "workloads", "models") for f in store.root.glob(f"{kind}/*")
+    ]
     unused = [files for f in folders if f.name not in used and (files := _large_files(f))]
     size = sum(file.stat().st_size for files in unused for file in files)
     if not dry_run:

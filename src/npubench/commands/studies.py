@@ -10,11 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from npubench.analysis import next_step
+from npubench.analysis.words import listing
 from npubench.config.document import from_values, without_empty
+from npubench.console import say
 from npubench.execution.launcher import Launcher
+from npubench.models.rewrites.catalog import NONE
 from npubench.planning import aliases, cost
 from npubench.planning.planner import make_plan
 from npubench.store import outputs
+from npubench.store.index import study_of
 from npubench.store.store import Store
 from npubench.worker.protocol import REPORTING
 from npubench.workflow import freshness, slots, steps, todo
@@ -25,7 +30,9 @@ from npubench.workflow.progress import Progress
 Study = Mapping[str, Any]
 
 
-def run_study(study: Study, launcher: Launcher, texts: Sequence[str]) -> int:
+def run_study(
+    study: Study, launcher: Launcher, texts: Sequence[str], *, repairs_exports: bool = False
+) -> int:
     """Returns the exit status. `texts` names the texts beside the report to print."""
     launcher.pool.start_ahead(None, REPORTING)
     context = open_folder(planned(study, launcher), study)
@@ -37,9 +44,24 @@ def run_study(study: Study, launcher: Launcher, texts: Sequence[str]) -> int:
         if context.plan.settings.advice:
             with context.logging_to(_log(context, "advise")) as logged:
                 advise(logged)
+        if repairs_exports and (cures := _cures_of_export(context)):
+            say(f"The export needs {listing(cures)}, so that is run too.")
+            (sweep,) = study["sweeps"]
+            repaired = {**study, "sweeps": [sweep | {"rewrites": [NONE, *cures]}]}
+            return run_study(repaired, launcher, texts)
         write_outputs(context)
     steps.show(context.plan.folder, texts)
     return int(freshness.fails_strictly(context.plan))
+
+
+def _cures_of_export(context: Context) -> list[str]:
+    """The rewrites that were seen to cure a model which npubench exported itself."""
+    if not any(entry.cell.workload.export_snr_db for entry in context.plan.cells):
+        return []
+    stored = study_of(context.plan.stored_index(context.store), context.store.read)
+    cures = filter(None, (next_step.cure_of(result, stored) for result in stored.results))
+    changes = (next_step.as_keys(cure.remedies) for cure in cures)
+    return list(dict.fromkeys(keys["rewrites"] for keys in changes if [*keys] == ["rewrites"]))
 
 
 def planned(study: Study, launcher: Launcher) -> Context:

@@ -30,6 +30,7 @@ from npubench.specs import (
     Sampling,
     WorkloadSpec,
 )
+from npubench.tasks import LEAST_AGREEMENT
 
 _LONGEST_S = 7 * 24 * 3600
 
@@ -100,7 +101,9 @@ class Step(Section):
 
 class Sweep(Section):
     workload: Axis[str] | None = _key("Generated workloads: names, or FILE.py:NAME.")
-    model: Axis[str] | None = _key("Your own files, folders, globs or hf:// addresses.")
+    model: Axis[str] | None = _key(
+        "Your own files, folders or globs, hf://owner/repo, or hf://owner/repo/file."
+    )
     llm: Axis[Text] | None = _key("Language models: folders, hf://owner/repo, or by name.")
     params: dict[str, Axis[str]] = _key(
         "Sizes, or a model's symbolic dimensions. Those left out are taken from `inputs`.", {}
@@ -131,9 +134,17 @@ class Sweep(Section):
         "The float model that gives the right answers. By default the model itself."
     )
     inputs: Axis[str] | None = _key(
-        "Test inputs, as .npz or .npy files, or text for `llm`. By default they are random."
+        "Test inputs: a folder of images or sounds, a .txt, .csv or .jsonl file, or arrays in "
+        ".npz or .npy files. By default they are random."
     )
-    calibration: Axis[str] | None = _key("Inputs to quantize by. By default the test inputs.")
+    calibration: Axis[str] | None = _key(
+        "Inputs to quantize by. By default the test inputs, or a quarter of raw ones."
+    )
+    processor: Text | None = _key(
+        "What prepares raw inputs: hf://owner/repo, a folder of one, or FILE.py:NAME. "
+        "By default the model's own."
+    )
+    task: Text | None = _key("What raw inputs are scored on, or none. By default the model's own.")
     split: Literal["search", "held_out"] | None = _key(
         "Divide the test inputs in two, and judge on this half. Only the search half calibrates "
         "and chooses layers."
@@ -237,17 +248,18 @@ class AccuracySection(Section):
     min_top5_agreement: Share | None = _key("The same, with the argmax among the top five.")
     min_exact_agreement: Share | None = _key("The least share of equal integers and booleans.")
     function: Text | None = _key("Your own measure, as FILE.py:NAME. It fills the column `score`.")
-    min_score: float | None = _key("The least mean of that function.")
+    min_score: float | None = _key("The least mean of that function, or the least task score.")
+    min_agreement: Share | None = _key(
+        "The least share of a task's answers that are the float model's, or differ by a near "
+        f"tie. By default {LEAST_AGREEMENT:g}."
+    )
+    device_samples: Count | None = _key(
+        "How many of a task's samples an emulator runs. By default up to 8, by the model's size."
+    )
     max_samples: Count | None = _key(
         "Use only this many test samples. "
         f"By default all, or {LANGUAGE_MODEL.default_samples} passages for `llm`."
     )
-
-    @model_validator(mode="after")
-    def _score_has_function(self) -> "AccuracySection":
-        if self.min_score is not None and self.function is None:
-            raise ValueError("min_score needs a `function` (--function FILE.py:NAME) to give it.")
-        return self
 
 
 class Limits(Section):
@@ -290,6 +302,7 @@ class Report(Section):
     dpi: Annotated[int, Field(ge=30, le=600)] = _key("The resolution of the PNGs.", 150)
     figures: Axis[FigureEntry] | None = _key("More figures, from the summary's columns.")
     names: bool = _key("Keep host names and absolute paths in the outputs.", False)
+    samples: bool = _key("Put the raw samples whose answers differ among the outputs.", False)
 
 
 class Config(Section):

@@ -114,7 +114,7 @@ def weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
             f"{checkpoint.name} is already quantized: its config has a quantization_config. "
             f"Give the float model. {_OR_SEEDED}"
         )
-    if files := _safetensors(checkpoint, names):
+    if files := safetensors(names, checkpoint.fetch):
         return files
     has = f"has {weights[0]}, but" if weights else "has"
     raise InputError(
@@ -123,18 +123,18 @@ def weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
     )
 
 
-def _safetensors(checkpoint: Checkpoint, names: list[str]) -> tuple[Path, ...]:
+def safetensors(names: list[str], fetch: Callable[[str], Path | None]) -> tuple[Path, ...]:
     shards = [name for name in names if name.endswith(".safetensors") and "/" not in name]
     cause = "the weights include"
     if WEIGHTS_FILE in names:
         shards = [WEIGHTS_FILE]
     elif _INDEX_FILE in names or not shards:
         # A file that the cache lacks may still be in the repository, so it is asked for.
-        if _INDEX_FILE not in names and (whole := checkpoint.fetch(WEIGHTS_FILE)):
+        if _INDEX_FILE not in names and (whole := fetch(WEIGHTS_FILE)):
             return (whole,)
-        if index := checkpoint.fetch(_INDEX_FILE):
+        if index := fetch(_INDEX_FILE):
             shards, cause = _listed(index), f"{_INDEX_FILE} lists"
-    paths = {name: checkpoint.fetch(name) for name in shards}
+    paths = {name: fetch(name) for name in shards}
     for name in (name for name, path in paths.items() if path is None):
         raise InputError(f"{cause} {name}, which is missing. Download it.")
     return tuple(filter(None, paths.values()))

@@ -1,13 +1,16 @@
 """What planning needs to know of a user's file, remembered until the file changes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npubench.errors import CellError
-from npubench.specs import WorkloadSpec
+from npubench.planning.exports import Exports
+from npubench.specs import Processor, WorkloadSpec
 from npubench.store import keys
 from npubench.store.records import Failure, Record
 from npubench.store.store import Store
+from npubench.worker.raw import items
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,20 +29,25 @@ class Contents(Record):
 class Files:
     """The user's files that a study names."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, exports: Exports | None = None) -> None:
+        self._store, self.exports = store, exports
         self.seen: dict[str, Contents] = {}
 
-    def contents(self, path: Path, model: WorkloadSpec | None = None) -> Contents:
-        """With `model`, the file is read as one. Raises InputError for what cuts it."""
-        memo = f"files/{keys.fingerprint(str(path), model and model.cuts)}.json"
+    def contents(self, path: Path, model: WorkloadSpec | None = None, medium: str = "") -> Contents:
+        """With `model` it is read as one, and with `medium` as raw data. Raises InputError."""
+        memo = f"files/{keys.fingerprint(str(path), medium or (model and model.cuts))}.json"
         contents = self._store.recall(memo, Contents)
         if contents is None or not contents.is_current:
-            contents = read_contents(path, model)
+            contents = _read_raw(path, medium) if medium else read_contents(path, model)
             if not contents.failure:
                 self._store.write_later(memo, contents)
         self.seen[str(path)] = contents
         return contents
+
+    def of_data(self, paths: Sequence[Path], processor: Processor | None) -> list[str]:
+        """The digests of a sweep's inputs."""
+        medium = processor.medium if processor else ""
+        return [self.contents(p, medium=medium if items.is_raw(p) else "").digest for p in paths]
 
 
 def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
@@ -53,6 +61,19 @@ def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
         return Contents(failure=Failure(error.status, str(error)))
     except OSError as error:
         return Contents(failure=Failure("failed", f"{path.name} can't be read: {error.strerror}."))
+
+
+def _read_raw(path: Path, medium: str) -> Contents:
+    # A folder's own stamp changes when a file is added to it.
+    watched = [
+        path,
+        *(own for own in path.rglob("*") if own.is_dir()),
+        *items.files_in(path, medium),
+    ]
+    stamps, listed = {str(file): _stamp(file) for file in watched}, items.read([path], medium)
+    stamps = {str(item.file): _stamp(item.file) for item in listed if item.file} | stamps
+    samples = [(item.name, item.label, items.content(item)) for item in listed]
+    return Contents(digest=keys.fingerprint(samples), stamps=stamps)
 
 
 def _read_model(path: Path, spec: WorkloadSpec) -> tuple[Contents, list[Path]]:

@@ -40,8 +40,8 @@ def preview(plan: Plan) -> str:
     if plan.downloads:
         files = "".join(f"  {address}\n" for address in plan.downloads)
         return (
-            f"A real run would first download these files, and any weights that they name:\n{files}"
-            "The study's cells are not known before that, so none is shown. To only download "
+            f"A real run would first download or make these, with their weights:\n{files}"
+            "The study's cells are not known before that, so none is shown. To only get "
             "them, run the study with Snakemake's flag `--until plan`."
         )
     sizes: dict[str, Size] = {}

@@ -64,7 +64,8 @@ class Entries:
         environment = self.environments.key(cell.device)
         parts_s = config.parts_s if cell.device.accelerator else 0
         checked = 0 if compile_only else samples
-        check = keys.check(model, target, environment, checked, self.function, parts_s)
+        emulated = config.accuracy.device_samples if spec.processor and checked else None
+        check = keys.check(model, target, environment, checked, self.function, parts_s, emulated)
 
         def session(recipe: str) -> str:
             return keys.session(spec.digest, self.builders, recipe, target, environment)
@@ -101,7 +102,8 @@ class Entries:
 
     def _recipe(self, cell: Cell) -> str:
         spec, definition, function = cell.workload, cell.definition, self.function
-        aim = [vars(self.config.gate), self.config.most_samples(spec), function and vars(function)]
+        gate = {k: v for k, v in vars(self.config.gate).items() if v or k != "min_agreement"}
+        aim = [gate, self.config.most_samples(spec), function and vars(function)]
         recipe = keys.recipe(
             settings(definition) if definition else cell.scheme,
             with_revisions(spec.rewrites),

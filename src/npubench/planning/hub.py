@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from npubench.errors import CellError, InputError
+from npubench.paths import HUB_PREFIX
 
 # A revision may hold slashes, as a pull request's does.
 _REPOSITORY = r"([^/]+/[^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?"
@@ -31,6 +32,22 @@ def from_cache_only() -> Iterator[list[str]]:
         _MISSING.reset(token)
 
 
+def is_offline() -> bool:
+    return _MISSING.get() is not None
+
+
+def require_online(what: str) -> None:
+    """Within `from_cache_only`, note what would have to be fetched or made, and stop."""
+    if (missing := _MISSING.get()) is not None:
+        missing.append(what)
+        raise NotCachedError
+
+
+def names_repository(text: str) -> bool:
+    """Whether it is the address of a whole repository, and not of a file in one."""
+    return re.fullmatch(rf"{HUB_PREFIX}{_REPOSITORY}(?:/|/config\.json)?", text) is not None
+
+
 @dataclass(frozen=True)
 class Repository:
     name: str
@@ -51,12 +68,11 @@ class Repository:
                 'hf:// models need the hub extra. Run `pip install ".[hub]"` in the npubench '
                 "checkout."
             ) from error
-        if (missing := _MISSING.get()) is not None:
+        if is_offline():
             cached = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.revision)
             if isinstance(cached, str):
                 return Path(cached)
-            missing.append(f"hf://{self.name}{f'@{self.revision}' if self.revision else ''}/{file}")
-            raise NotCachedError
+            require_online(f"hf://{self.name}{f'@{self.revision}' if self.revision else ''}/{file}")
         try:
             return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.revision))
         except Exception as error:
@@ -73,10 +89,10 @@ class Repository:
         from huggingface_hub import model_info
 
         with contextlib.suppress(Exception):
-            if _MISSING.get() is None:
+            if not is_offline():
                 listing = model_info(self.name, revision=self.revision, timeout=_LISTING_TIMEOUT_S)
                 return [file.rfilename for file in listing.siblings or ()]
-        return [path.name for path in snapshot.iterdir()]
+        return [p.relative_to(snapshot).as_posix() for p in snapshot.rglob("*") if p.is_file()]
 
     def fetch_if_there(self, file: str) -> Path | None:
         """None only if the repository has no such file. A lost network is still an error."""

@@ -25,12 +25,12 @@ def read(files: Sequence[Path], signature: Signature) -> dict[str, int]:
     for file in files:
         # numpy lets through whatever its parsers raise.
         with contextlib.suppress(Exception):
-            for name, size in _sizes(_shapes(file, list(signature)), signature):
+            for name, size in of_shapes(_shapes(file, list(signature)), signature):
                 sizes[name] = max(size, sizes.get(name, 0))
     return sizes
 
 
-def _sizes(shapes: Mapping[str, Shape], signature: Signature) -> Iterator[tuple[str, int]]:
+def of_shapes(shapes: Mapping[str, Shape], signature: Signature) -> Iterator[tuple[str, int]]:
     pairs = [(dims, shapes[n]) for n, dims in signature.items() if dims is not None and n in shapes]
     # An array with an axis more than its input is a stack of samples.
     counts = [shape[0] for dims, shape in pairs if len(shape) > len(dims)]

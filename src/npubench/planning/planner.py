@@ -7,21 +7,31 @@ from dataclasses import replace
 
 from npubench import privacy
 from npubench.config.document import Document
-from npubench.config.schema import parse_config
-from npubench.errors import choose
+from npubench.config.schema import Config, parse_config
+from npubench.errors import InputError, choose
 from npubench.execution.launcher import Launcher
 from npubench.hardware import machine
 from npubench.paths import HUB_PREFIX, study_folder
-from npubench.planning import aliases, ceilings, checkpoints, hub, report_settings, sources
+from npubench.planning import (
+    aliases,
+    ceilings,
+    checkpoints,
+    hub,
+    report_settings,
+    repositories,
+    sources,
+)
 from npubench.planning.contents import Files
 from npubench.planning.entries import Entries
 from npubench.planning.environments import Environments
+from npubench.planning.exports import Exports
 from npubench.planning.imports import read_imports
 from npubench.planning.plan import Plan
 from npubench.planning.sweeps import expand_sweeps
 from npubench.planning.user_function import read_function
-from npubench.specs import HERE, Device
+from npubench.specs import HERE, SHIPPING_SNR_DB, Device, Gate, WorkloadSpec
 from npubench.store.store import Store
+from npubench.tasks import TASKS
 
 _BUILD_PACKAGES = ("numpy", "onnx", "onnxruntime")
 
@@ -41,8 +51,13 @@ def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str
     """Raises InputError for any mistake in the study, before a device is touched."""
     data = privacy.map_paths(document.data, aliases.resolved, privacy.FILE_KEYS)
     document = replace(document, data=data)
-    config, name, files = parse_config(document), study_name(document), Files(store)
+    config, name = parse_config(document), study_name(document)
+    files = Files(store, Exports(store, launcher, config))
     sweeps = expand_sweeps(config, document, files)
+    with document.at("accuracy"):
+        config = _gated(
+            config, [w.spec for axes in sweeps for w in axes.workloads if not w.failure]
+        )
     imported = list(read_imports(config.imported or (), document))
     with document.at("accuracy", "function"):
         text = config.accuracy.function
@@ -97,7 +112,9 @@ def plan_offline(document: Document, store: Store, launcher: Launcher, cluster: 
         for sweep in config.sweeps:
             for text in (*(sweep.model or ()), *(sweep.llm or ()), sweep.reference or ""):
                 with contextlib.suppress(hub.NotCachedError):
-                    if text.startswith(HUB_PREFIX):
+                    if hub.names_repository(text) and not sweep.llm:
+                        repositories.find(text, None)
+                    elif text.startswith(HUB_PREFIX):
                         (checkpoints.find if sweep.llm else sources.find_models)(text, None)
     return Plan(
         name=study_name(document),
@@ -107,6 +124,22 @@ def plan_offline(document: Document, store: Store, launcher: Launcher, cluster: 
         cells=[],
         downloads=list(dict.fromkeys(missing)),
     )
+
+
+def _gated(config: Config, specs: Sequence[WorkloadSpec]) -> Config:
+    """Raw data that has no task to score is held to the SNR of a model that is to be shipped."""
+    accuracy, processors = config.accuracy, [spec.processor for spec in specs if spec.processor]
+    tasks = [TASKS[processor.task] for processor in processors if processor.task]
+    if accuracy.min_score is not None and accuracy.function is None and specs:
+        if not tasks:
+            raise InputError("min_score needs a `function` (--function FILE.py:NAME) to give it.")
+        if any(task.counts_errors for task in tasks):
+            raise InputError("a lower error rate is better. Use min_agreement, not min_score.")
+    is_given = any(getattr(accuracy, key) for key in accuracy.model_fields_set & {*vars(Gate())})
+    if is_given or len(tasks) == len(processors):
+        return config
+    strict = accuracy.model_copy(update={"min_snr_db": SHIPPING_SNR_DB})
+    return config.model_copy(update={"accuracy": strict})
 
 
 def _versions(used: Iterable[Device], environments: Environments) -> dict[str, str | None]:

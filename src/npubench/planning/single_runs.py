@@ -1,28 +1,21 @@
 """Plan models that run once on fixed inputs: generated workloads, and a user's own files."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from npubench.analysis.words import listing
-from npubench.config.schema import points
 from npubench.errors import CellError, InputError
-from npubench.hardware.machine import version
 from npubench.models import formats
 from npubench.models.rewrites import catalog
 from npubench.models.workloads.catalog import WORKLOADS, is_operator
 from npubench.paths import names_function
-from npubench.planning import generators, input_sizes, sources
+from npubench.planning import generators, model_files, sources
 from npubench.planning.contents import Contents, Files
 from npubench.planning.cost import Size
-from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
-from npubench.planning.sources import Source
 from npubench.planning.sweeps import Axes, Expanded
 from npubench.planning.user_function import FileNames, read_transform
-from npubench.specs import UserFunction, Value, WorkloadSpec
+from npubench.specs import UserFunction, WorkloadSpec
 from npubench.store import keys
-from npubench.store.records import Failure
 
 # Quantizing holds a few copies of a model's weights, and a check a few of its largest tensor.
 _COPIES = 5
@@ -32,23 +25,26 @@ def expand(
     sweeps: Sequence[Axes], files: Files, functions: FileNames, tflite: bool
 ) -> Iterator[tuple[Axes, Expanded]]:
     """`tflite` says whether any device takes such files."""
-    models = [list(_models(axes, tflite=tflite)) for axes in sweeps]
-    names = sources.short_names([source for own in models for source in own])
-    for axes, own in zip(sweeps, models, strict=True):
-        sweep = axes.sweep
-        inputs, calibration = (axes.files(key, ".npz", ".npy") for key in ("inputs", "calibration"))
-        data = [[files.contents(file).digest for file in side] for side in (inputs, calibration)]
+    data = list(map(model_files.data_of, sweeps))
+    models = [list(model_files.find(*own, tflite=tflite)) for own in zip(sweeps, data, strict=True)]
+    names = sources.short_names([model.source for own in models for model in own])
+    for axes, own, given in zip(sweeps, models, data, strict=True):
+        sweep, inputs, calibration = axes.sweep, given.inputs, given.calibration
+        if given.raw and not own:
+            raise axes.document.error(axes.key, "a generated workload takes only arrays as inputs.")
         reference, reference_digest = _reference(axes, files) if own else (None, "")
         with axes.at("rewrites"):
             texts = sweep.rewrites or [catalog.NONE]
             rewrites = dict.fromkeys(_rewrites(t, axes.document.file, functions) for t in texts)
         for workload in (
-            _from_files(axes, own, names, files, inputs) if own else _generated(axes, functions)
+            model_files.expand(axes, own, names, files, given)
+            if own
+            else _generated(axes, functions)
         ):
             spec = replace(workload.spec, inputs=inputs, calibration=calibration, seed=sweep.seed)
             spec = replace(spec, holds_out=sweep.split is not None, reference=reference)
             # So far the digest is of the graph alone.
-            digest = keys.workload_digest(spec.digest, spec, *data)
+            digest = _digest(spec.digest, spec, files)
             for chosen, own_rewrites in rewrites:
                 rewritten = replace(spec, digest=digest, rewrites=chosen, own_rewrites=own_rewrites)
                 yield axes, replace(workload, spec=rewritten, reference_digest=reference_digest)
@@ -59,9 +55,7 @@ def with_keys(spec: WorkloadSpec, files: Files) -> Expanded:
     if spec.file is None:
         return Expanded(spec)
     contents = files.contents(spec.file, spec)
-    sides = (spec.inputs, spec.calibration)
-    data = [[files.contents(file).digest for file in side] for side in sides]
-    digest = keys.workload_digest(_graph_digest(spec.file, contents, spec.params), spec, *data)
+    digest = _digest(model_files.graph_digest(spec.file, contents, spec.params), spec, files)
     reference = spec.reference and files.contents(spec.reference, WorkloadSpec(name="")).digest
     return Expanded(replace(spec, digest=digest), contents.failure, reference or "")
 
@@ -91,10 +85,9 @@ def memory_bytes(spec: WorkloadSpec, files: Mapping[str, Contents]) -> int:
     return 0 if spec.generator else _COPIES * 4 * WORKLOADS[spec.name].extent(spec.params)[0]
 
 
-def _models(axes: Axes, *, tflite: bool) -> Iterator[Source]:
-    with axes.at("model"):
-        for text in axes.sweep.model or ():
-            yield from sources.find_models(text, axes.document.file, tflite=tflite)
+def _digest(graph: str, spec: WorkloadSpec, files: Files) -> str:
+    data = (files.of_data(side, spec.processor) for side in (spec.inputs, spec.calibration))
+    return keys.workload_digest(graph, spec, *data)
 
 
 def _rewrites(
@@ -123,7 +116,7 @@ def _reference(axes: Axes, files: Files) -> tuple[Path | None, str]:
 def _generated(axes: Axes, functions: FileNames) -> Iterator[Expanded]:
     message = "is for a `model`. A generated workload takes only `params`."
     for_files = ("shapes", "types", "outputs", "pin", "bound", "after", "reference")
-    axes.refuse(dict.fromkeys(for_files, message))
+    axes.refuse(dict.fromkeys((*for_files, "processor", "task"), message))
     with axes.at("workload"):
         named = [
             generators.find(t, axes.document.file, functions) for t in axes.sweep.workload or ()
@@ -134,93 +127,3 @@ def _generated(axes: Axes, functions: FileNames) -> Iterator[Expanded]:
             with axes.at("params"):
                 workloads = list(generator.workloads(point))
             yield from workloads
-
-
-def _from_files(
-    axes: Axes,
-    models: list[Source],
-    names: Mapping[Path, str],
-    files: Files,
-    inputs: Sequence[Path],
-) -> Iterator[Expanded]:
-    sweep = axes.sweep
-    with axes.at("pin"):
-        pins = parse_pins(sweep.pin)
-    if sweep.reference:
-        message = "can't be used with `reference`, since the uncut model gives the right answers."
-        axes.refuse(dict.fromkeys(("bound", "after"), message))
-    with axes.at("bound"):
-        for bound in sweep.bound.values():
-            generators.limit_size(math.prod(bound))
-    cut = WorkloadSpec(
-        name="",
-        outputs=tuple(dict.fromkeys(sweep.outputs or ())),
-        pins=pins,
-        bounds={name: tuple(shape) for name, shape in sweep.bound.items()},
-        after=tuple(dict.fromkeys(sweep.after or ())),
-    )
-    with axes.at():
-        read = {source: files.contents(source.path, cut) for source in models}
-    signatures = {source.path: None if c.failure else c.signature for source, c in read.items()}
-    asked, types = validate_settings(signatures, sweep, axes.document, axes.key)
-    for source, contents in read.items():
-        failure, signature = contents.failure, contents.signature
-        needed = open_dimensions(signature, [*sweep.shapes, *contents.unused], asked)
-        left = [dim for dim in needed if dim not in asked]
-        taken = input_sizes.read(inputs, signature) if left else {}
-        sizes = asked | {dim: [taken[dim]] for dim in left if dim in taken}
-        left = [dim for dim in left if dim not in taken]
-        if problem := _left_open(axes, names[source.path], contents, left):
-            if source.direct:
-                raise axes.document.error((*axes.key, "params"), problem)
-            failure = Failure("failed", problem)
-        spec = replace(
-            cut if formats.of_file(source.path).editable else WorkloadSpec(name=""),
-            name=names[source.path],
-            file=source.path,
-            revision=source.revision,
-            shapes={
-                name: tuple(shape) for name, shape in sweep.shapes.items() if name in signature
-            },
-            types={name: dtype for name, dtype in types.items() if name in signature},
-            pins={name: values for name, values in pins.items() if name in signature},
-        )
-        dimensions = open_dimensions(signature, sweep.shapes, sizes)
-        for point in points({dim: sizes[dim] for dim in sizes if dim in dimensions}):
-            with axes.at("params"):
-                for name, declared in signature.items():
-                    given = [point.get(str(dim), dim) for dim in declared or ()]
-                    shape: Sequence[Value] = sweep.shapes.get(name) or given
-                    generators.limit_size(math.prod(dim for dim in shape if isinstance(dim, int)))
-            sized = replace(spec, params=point, digest=_graph_digest(source.path, contents, point))
-            yield Expanded(sized, failure)
-
-
-def _graph_digest(file: Path, contents: Contents, point: Mapping[str, Value]) -> str:
-    versions = map(version, formats.of_file(file).reference_packages)
-    return keys.graph_digest(contents.digest, point, *versions)
-
-
-def _left_open(axes: Axes, model: str, contents: Contents, left: Sequence[str]) -> str | None:
-    sweep, signature = axes.sweep, contents.signature
-    settled = [*sweep.shapes, *contents.unused]
-    for name in signature:
-        if signature[name] is None and name not in settled:
-            return (
-                f"{model} gives no shape for its input '{name}'. "
-                f"Give one under `shapes`, or with --shape {name}=1x3x224x224."
-            )
-    if not left:
-        return None
-    noun = "dimensions" if len(left) > 1 else "dimension"
-    shapes = [
-        f"'{name}' is [{', '.join(map(str, dims))}]"
-        for name, dims in signature.items()
-        if dims and set(left) & set(open_dimensions({name: dims}))
-    ]
-    return (
-        f"{model} leaves the {noun} {', '.join(map(repr, left))} open: {listing(shapes, 3)}. "
-        f"Give a size under `params`, or with {' '.join(f'--dim {d}=N' for d in left)}. "
-        "A batch is usually 1, and if the model fails on a size, npubench looks for one that works."
-        f"{'' if sweep.inputs else ' Test inputs (--inputs) can give the sizes too.'}"
-    )

@@ -1,8 +1,8 @@
 """Find the files that a study names."""
 
+import contextlib
 import glob
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from npubench.errors import InputError, unknown
 from npubench.models.formats import ONNX, ORT, TFLITE, of_file
 from npubench.paths import HUB_PREFIX, STORE
 from npubench.planning import hub
+from npubench.worker.raw import items
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> 
         # Path.glob takes no absolute pattern.
         matches = glob.glob(str(given), root_dir=base, recursive=True)  # noqa: PTH207
         roots = [base / given] if (base / given).is_dir() else [base / match for match in matches]
-        files = {_absolute(file) for root in roots for file in _walk(root)}
+        files = {_absolute(file) for root in roots for file in items.walk(root)}
         store = _absolute(STORE)
         files = {f for f in files if f.suffix.lower() in suffixes and not f.is_relative_to(store)}
         if files:
@@ -66,6 +67,25 @@ def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> 
         raise InputError(f"there is no {kinds} file in '{pattern}'.")
     near = sorted(f.name for f in given.parent.glob("*") if f.suffix.lower() in suffixes)[:20]
     raise InputError(unknown("file", given.name, near) if near else f"'{pattern}' does not exist.")
+
+
+def find_data(pattern: str, beside: Path | None) -> list[Path]:
+    """Files of arrays, or else raw data. A folder of that stays whole, for its labels."""
+    with contextlib.suppress(InputError):
+        return [source.path for source in find_files(pattern, beside, items.ARRAYS)]
+    if pattern.strip() and (folder := find_folder(pattern, beside)):
+        if any(file.suffix.lower() in items.ALL_SUFFIXES for file in items.walk(folder)):
+            return [folder]
+        raise InputError(f"there is no .npz or .npy file, image, sound or text in '{pattern}'.")
+    with contextlib.suppress(InputError):
+        return [source.path for source in find_files(pattern, beside, items.ALL_SUFFIXES)]
+    return [source.path for source in find_files(pattern, beside, (*items.ARRAYS, ".txt", ".csv"))]
+
+
+def find_folder(text: str, beside: Path | None) -> Path | None:
+    given = Path(text.replace("\\", "/")).expanduser()
+    paths = (base / given for base in ([beside.parent] if beside else []) + [Path()])
+    return next((path.resolve() for path in paths if path.is_dir()), None)
 
 
 def _limited(sources: list[Source]) -> list[Source]:
@@ -78,15 +98,6 @@ def _limited(sources: list[Source]) -> list[Source]:
 def short_names(sources: Sequence[Source]) -> dict[Path, str]:
     names = privacy.shortest_names(source.path for source in sources)
     return {source.path: source.hub_name or names[source.path] for source in sources}
-
-
-def _walk(root: Path) -> Iterable[Path]:
-    if root.is_file():
-        yield root
-    for folder, folders, names in os.walk(root):
-        # A hidden folder is usually an environment, full of its packages' test models.
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
 def _absolute(path: Path) -> Path:

@@ -47,7 +47,15 @@ class Code:
     title: str = ""
 
 
-Block = Paragraph | Items | Table | Picture | Code
+@dataclass(frozen=True)
+class Page:
+    """The page of samples, shown within the report wherever it can be found."""
+
+    address: str
+    text: str
+
+
+Block = Paragraph | Items | Table | Picture | Code | Page
 
 
 def table(

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -11,7 +12,7 @@ from npubench.analysis.prose import scope
 from npubench.analysis.view import View
 from npubench.paths import RESULTS
 from npubench.report import markup, operators, terminal
-from npubench.report.blocks import Picture
+from npubench.report.blocks import Page, Picture
 from npubench.report.explorer import explorer
 from npubench.report.sections import sections
 from npubench.store.results import Study
@@ -46,11 +47,13 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
     title, outline, closing = scope.title, sections, terminal.closing
     if view.is_about_operators:
         title, outline, closing = operators.title, operators.sections, operators.closing
-    words = {
+    words: dict[str, Any] = {
         "title": study.config["report"].get("title") or title(view),
         "subtitle": f"The npubench study called {study.name}",
         "sections": outline(view, [Picture(**entry) for entry in captions]),
     }
+    blocks = (block for own in words["sections"].values() for block in own)
+    words["shows_page"] = any(isinstance(block, Page) for block in blocks)
     texts = {
         "report.html": templates.get_template("report.html.j2").render(words | explorer(view)),
         "report.md": templates.get_template("report.md.j2").render(words),

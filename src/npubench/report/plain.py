@@ -12,10 +12,13 @@ from npubench.finding import Finding
 _WIDTH, _CELL_WIDTH = 100, 70
 
 
-def grid(header: Sequence[str], rows: Iterable[Sequence[str]], right: Container[int] = ()) -> str:
-    body = [
-        ["\n".join(textwrap.wrap(printable(cell), _CELL_WIDTH)) for cell in row] for row in rows
-    ]
+def grid(
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    right: Container[int] = (),
+    most: int = _CELL_WIDTH,
+) -> str:
+    body = [["\n".join(textwrap.wrap(printable(cell), most)) for cell in row] for row in rows]
     aligns = ["right" if index in right else "left" for index in range(len(header))]
     return tabulate(body, header, colalign=aligns if body else None, disable_numparse=True)
 

@@ -1,16 +1,18 @@
 """The report's outline: what was studied and learned, the evidence, and how far to trust it."""
 
 from collections.abc import Sequence
+from urllib.parse import quote
 
-from npubench.analysis import details
+from npubench.analysis import details, task_score
 from npubench.analysis.columns import CHECK_DEVICE
-from npubench.analysis.prose import advice, scope
+from npubench.analysis.prose import advice, correctness, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.view import View
 from npubench.analysis.words import placement
+from npubench.paths import RESULTS, samples_page
 from npubench.report import method
-from npubench.report.blocks import Block, Items, Paragraph, Picture, table
+from npubench.report.blocks import Block, Items, Page, Paragraph, Picture, table
 from npubench.report.tables import OPERATOR, SHEETS, operator_times
 from npubench.report.threats import threats
 
@@ -54,6 +56,10 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
             *_operators(view),
         ],
         "Was it right?": [
+            *map(Paragraph, correctness.task_scores(view, most=_MOST_FOLDS)),
+            *said("preparation"),
+            *tables("task"),
+            *_samples(view),
             *said("accuracy", "quality"),
             *shown("error"),
             *said("precision"),
@@ -96,6 +102,22 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
         "Reproducing it": method.reproduction(view),
     }
     return {title: blocks for title, blocks in content.items() if blocks}
+
+
+def _samples(view: View) -> list[Block]:
+    study = view.study
+    scores = filter(None, map(task_score.of, study.results))
+    # A merged report is made of exports, which have no samples.
+    if study.command or not any(score.differing for score in scores):
+        return []
+    if study.config["report"].get("samples"):
+        return [Page("samples/index.html", "They are part of this folder, as the study asked.")]
+    address = quote(f"../{samples_page(study.name).relative_to(RESULTS).as_posix()}")
+    text = (
+        "They are the user's own data, so they lie in the store, and a copy of this folder has "
+        "none. --publish-samples, or `report: {samples: true}`, puts them in it."
+    )
+    return [Page(address, text)]
 
 
 def _operators(view: View) -> list[Block]:

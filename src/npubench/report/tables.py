@@ -61,6 +61,11 @@ _LLM_CHIPS: Shown = (
     *("memory_bytes", "prediction_reason"),
 )
 _PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason")
+_TASK = (
+    *("status", "task", "score_name", "score", "score_lo", "score_hi", "reference_score"),
+    *("agreement", "answers", "same_answers", "near_ties", "score_evidence", "score_samples"),
+    *("device_samples", "device_agreement"),
+)
 _RATIO = ("ratio", "ratio_lo", "verdict", "reason")
 _COSTS = (
     "count",
@@ -235,6 +240,11 @@ SHEETS = {
             "error_origin",
         ],
         ["part_snr_db", "cosine", "top1_agreement", "exact_agreement", "score"],
+    ),
+    "task": Sheet(
+        "The task's own score",
+        lambda view: view.checks.dropna(subset="score_samples")[[*CHECK_KEY, *_TASK]],
+        [*CHECK, *_TASK],
     ),
     "outputs": Sheet(
         "Error of each output",

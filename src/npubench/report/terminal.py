@@ -9,7 +9,7 @@ import pandas as pd
 from npubench.analysis.columns import CELL, PREDICTED, TEXT, Column, titled
 from npubench.analysis.llm import rates
 from npubench.analysis.names import chip_title
-from npubench.analysis.prose import advice, estimates, llm, outlook, scope, speed
+from npubench.analysis.prose import advice, correctness, estimates, llm, outlook, scope, speed
 from npubench.analysis.prose.lessons import lessons
 from npubench.analysis.prose.point import Point
 from npubench.analysis.status import other_precision
@@ -34,7 +34,11 @@ def closing(view: View, folder: Path) -> str:
     if not steps or never_ran:
         steps += itertools.islice(advice.further_runs(view), 1)
     notes = (f"Note: {note}" for note in _notes(view))
-    return closing_text(view, folder, tables, [*learned, *notes], steps)
+    scores = [
+        *correctness.task_scores(view, _MOST_MODELS + 1),
+        " ".join(correctness.preparation(view)),
+    ]
+    return closing_text(view, folder, tables, [*filter(None, scores), *learned, *notes], steps)
 
 
 def closing_text(
@@ -87,7 +91,9 @@ def _cells(view: View) -> list[Table]:
     if (rows["part_snr_db"] < view.study.gate.min_snr_db).any():
         columns.append("part_snr_db")
     # A generated workload's seeded weights give these no meaning.
-    if _has_files(rows):
+    if rows["score_samples"].notna().any():
+        columns += ["score_name", "score"]
+    elif _has_files(rows):
         columns += ["cosine", "exact_agreement", "score"]
     if one_label:
         title.append(rows["label"].iloc[0])

@@ -36,6 +36,8 @@ def write(
             # Workers do this too, but those of earlier releases left some paths in.
             for failure in filter(None, map(record.get, ("failure", "cut_short"))):
                 failure["reason"] = privacy.redact_files(failure["reason"])
+            if task := (record.get("accuracy") or {}).get("task"):
+                task["differences"] = []
             archive.writestr(zipfile.ZipInfo(name), json.dumps(record), zipfile.ZIP_DEFLATED)
         archive.comment = _digest(originals.values())
 

@@ -27,6 +27,8 @@ from npubench.specs import (
 _PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL, _ADVICE_PROTOCOL = 2, 6, 6, 1
 # These do: raise one when the model or input that is timed, its session or the timing changes.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
+# So do these: for the way in which raw data is prepared, and in which a repository is exported.
+_RAW_PROTOCOL, _EXPORT_PROTOCOL = 1, 1
 
 
 def fingerprint(*parts: object) -> str:
@@ -55,7 +57,17 @@ def workload_digest(
     """The float model and its inputs. It is the same on any machine."""
     cut = spec.cuts if any(spec.cuts) else []
     data = [inputs, calibration, "holds_out"] if spec.holds_out else [inputs, calibration]
-    return fingerprint(graph, spec.shapes, spec.types, spec.seed, data, *cut)
+    raw = [_RAW_PROTOCOL, spec.processor.digest] if spec.processor else []
+    return fingerprint(graph, spec.shapes, spec.types, spec.seed, data, *cut, *raw)
+
+
+def sizes(processor: str, data: Sequence[str]) -> str:
+    return fingerprint(_RAW_PROTOCOL, processor, data)
+
+
+def export(source: str, shapes: Mapping[str, Sequence[int]], versions: Sequence[str | None]) -> str:
+    """`source` is a commit on the Hub, or the digest of a folder's files."""
+    return fingerprint(_EXPORT_PROTOCOL, source, shapes, versions)
 
 
 def workload(
@@ -97,10 +109,11 @@ def check(
     max_samples: int = FEW_SAMPLES,
     function: UserFunction | None = None,
     parts_s: float = 0,
+    device_samples: int | None = None,
 ) -> str:
     """A check of no samples only compiles."""
     measure = [function.name, function.source] if function and max_samples else None
-    asked = max_samples, measure, parts_s
+    asked = max_samples, measure, parts_s, *filter(None, [device_samples])
     return fingerprint(_CHECK_PROTOCOL, model_key, _target(target), environment, *asked)
 
 

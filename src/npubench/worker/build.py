@@ -8,6 +8,7 @@ from pathlib import Path
 from npubench.backends.placement import Origins
 from npubench.errors import CellError
 from npubench.finding import Finding
+from npubench.gate import misses_task
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.formats import Encodings
@@ -26,6 +27,7 @@ from npubench.worker.accuracy import fp16, layer_errors, order, rewritable, roun
 from npubench.worker.accuracy.inner_values import float_run
 from npubench.worker.accuracy.meter import ErrorMeter
 from npubench.worker.accuracy.snr import scattered
+from npubench.worker.accuracy.task_meter import TaskMeter
 from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
 
 # Finding the cause takes several more runs, so it is kept for an error of a tenth of the signal.
@@ -50,9 +52,11 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         with memory.explaining_shortage(graph):
             path, model = rewriting.rewritten(job, path, model)
         graph = Graph(files.read_model(path))
-    unconverted, widened = model, list[str]()
+    unconverted, widened, calibrated = model, list[str](), False
 
     def calibration() -> Iterator[Feed]:
+        nonlocal calibrated
+        calibrated = True
         for arrays in pulse.each(tensors.load_calibration(job.workload_folder, job.workload)):
             yield tensors.encode(unconverted.inputs, arrays)
 
@@ -75,7 +79,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     if encodings is not None or job.rewrites:
         path, graph = target, Graph(files.read_model(target))
         model = describe(graph, (*model.inputs, *model.outputs), encodings or {})
-        model = replace(model, converted=True, widened=tuple(widened))
+        model = replace(model, converted=True, calibrated=calibrated, widened=tuple(widened))
     yield model
     # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
     # be divided between the scheme and the device.
@@ -114,17 +118,24 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
         answer = functools.partial(runtime.run_once, runtime.open_literal(path))
     else:
         answer, _ = load_reference(path)
-    if answer is None or not (samples := workload.tested(job.held_out)):
+    if answer is None or not (
+        samples := workload.tested(job.held_out, calibrated=model.calibrated)
+    ):
         return
-    meter = ErrorMeter(workload.outputs)
+    meter, task = ErrorMeter(workload.outputs), TaskMeter.of(workload, folder)
     for index in pulse.each(samples):
         feed = tensors.encode(model.inputs, tensors.load(folder, "inputs", index))
         outputs = tensors.decode(model.outputs, workload.crop, answer(feed))
+        if task:
+            task.add(index, outputs)
+            # The check needs these again, for the samples that an emulator has no time for.
+            tensors.save(job.folder, "answers", index, outputs)
         outputs, expected, real = order.to_compare(folder, index, outputs)
         meter.add(outputs, expected, real)
         tensors.save(job.folder, "exact", index, scattered(outputs))
     del answer
-    accuracy, sample = meter.result(), samples[meter.worst_sample]
+    accuracy = replace(meter.result(), task=task.result() if task else None)
+    sample = samples[meter.worst_sample]
     model = replace(
         model, scheme_snr_db=accuracy.snr_db, least_snr_db=accuracy.least_snr_db, accuracy=accuracy
     )
@@ -136,7 +147,7 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     )
     model = replace(model, error_steps=steps)
     yield model
-    if accuracy.least_snr_db >= _EXPLAIN_BELOW_DB:
+    if accuracy.least_snr_db >= _EXPLAIN_BELOW_DB and not misses_task(accuracy):
         return
     quantized, cause = qdq.is_quantized(graph), None
     if any(graph.tensor(name).dtype == "float16" for name in (*graph.producer, *graph.stored)):

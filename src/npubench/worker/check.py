@@ -4,6 +4,7 @@ Every kind of workload gets this one check. Its `Driver` knows how to run it and
 """
 
 import itertools
+import math
 import random
 import tempfile
 import time
@@ -39,6 +40,12 @@ class Driver(ABC):
         self.job = job
         # The graphs that the device compiles. The job's own comes first.
         self.graph_files = [job.model_file]
+
+    def samples_to_run(self, compiled: Check) -> Sequence[int]:
+        """The first are run first, and there may be no time for the last."""
+        samples = self.job.samples
+        # Shuffled, so that any number of them stands for a sorted file.
+        return random.Random(0).sample(samples, len(samples)) if self.job.limit_s else samples
 
     @abstractmethod
     def compare(self, runs: Sequence[Run], samples: Iterable[int]) -> tuple[Accuracy, float | None]:
@@ -160,7 +167,7 @@ def _compile_and_run(
     if compiled.compile_only or (backend.accelerator(job.target) and not compiled.device_ops):
         return
     with fallback.explaining_run(graphs[job.model_file]):
-        check = _run(job, driver, examinations, time.monotonic() - began)
+        check = _run(job, driver, examinations, compiled, time.monotonic() - began)
     if compiled.device_ops and compiled.cpu_ops:
         check = replace(check, operators=compiled.operators)
     yield check
@@ -170,13 +177,20 @@ def _compile_and_run(
 
 
 def _run(
-    job: CheckJob, driver: Driver, examinations: Mapping[Path, Examination], spent_s: float
+    job: CheckJob,
+    driver: Driver,
+    examinations: Mapping[Path, Examination],
+    compiled: Check,
+    spent_s: float,
 ) -> Check:
     failing = runtime.failing_as("failed", "The run failed: {cause}.")
     runs = [failing(examination.run) for examination in examinations.values()]
-    accuracy, device_snr_db, ran = None, None, len(job.samples)
+    chosen: Sequence[int] = job.samples
+    accuracy, device_snr_db, ran = None, None, len(chosen)
     if not (uncompared := _why_not_compared(job)):
-        samples, taken = itertools.tee(_in_time(job, driver.share_for_runs, spent_s))
+        chosen = driver.samples_to_run(compiled)
+        running_s = driver.share_for_runs * (job.limit_s - spent_s) if job.limit_s else math.inf
+        samples, taken = itertools.tee(_in_time(chosen, running_s))
         accuracy, device_snr_db = driver.compare(runs, samples)
         ran = len(list(taken))
     elif BACKENDS[job.target.backend].load and (feed := driver.feed()) is not None:
@@ -188,19 +202,14 @@ def _run(
         device_snr_db=device_snr_db,
         uncompared=uncompared,
         samples=ran,
-        samples_left=len(job.samples) - ran,
+        samples_left=len(chosen) - ran,
     )
 
 
-def _in_time(job: CheckJob, share: float, spent_s: float) -> Iterator[int]:
+def _in_time(samples: Sequence[int], running_s: float) -> Iterator[int]:
     """The samples that there is time for. An emulator can take a minute for one."""
-    if job.limit_s is None:
-        yield from job.samples
-        return
-    running_s = share * (job.limit_s - spent_s)
-    # Shuffled, so that any number of them stands for a sorted file.
-    shuffled, began = random.Random(0).sample(job.samples, len(job.samples)), time.monotonic()
-    for done, index in enumerate(shuffled):
+    began = time.monotonic()
+    for done, index in enumerate(samples):
         if done and (time.monotonic() - began) * (done + 1) / done > running_s:
             return
         yield index

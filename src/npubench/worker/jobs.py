@@ -31,6 +31,8 @@ METER = "npubench.worker.energy:try_meter"
 DRAFT = "npubench.report.drafts:write_draft"
 PLACE = "npubench.worker.place:place_workload"
 SCORE = "npubench.worker.single_run:score_model"
+SIZES = "npubench.worker.raw.sizes:find_sizes"
+EXPORT = "npubench.worker.raw.export:export_model"
 _UNNAMED = WorkloadSpec(name="")
 
 
@@ -38,6 +40,17 @@ def float_model(workload_folder: Path) -> Path:
     """The model that gave a workload's right answers."""
     reference = workload_folder / REFERENCE_FILE
     return reference if reference.exists() else workload_folder / MODEL_FILE
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportJob:
+    # The repository's folder, and the class of transformers that loads it.
+    source: Path
+    architecture: str
+    medium: str
+    task: str | None
+    shapes: dict[str, tuple[int, ...]]
+    folder: Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +92,8 @@ class CheckJob:
     # With 0, the model is compiled and not run.
     max_samples: int = ALL_SAMPLES
     held_out: bool = False
+    # For a task: how many of the samples an emulator runs. None leaves that to the model's size.
+    device_samples: int | None = None
     # With its time limit, it leaves out the samples that there is no time for.
     limit_s: float | None = None
     function: UserFunction | None = None
@@ -89,7 +104,8 @@ class CheckJob:
 
     @property
     def samples(self) -> range:
-        return self.workload.tested(self.held_out)[: self.max_samples]
+        tested = self.workload.tested(self.held_out, calibrated=self.model.calibrated)
+        return tested[: self.max_samples]
 
     @property
     def model_file(self) -> Path:

@@ -1,6 +1,7 @@
 """Write a workload: its float model, its inputs and its reference outputs."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from npubench.errors import CellError, InputError
+from npubench.finding import Finding
 from npubench.models import formats, runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph import deciders, files, memory, qdq, unknown_shapes
@@ -19,13 +21,15 @@ from npubench.models.workloads.arrays import Wanted
 from npubench.models.workloads.catalog import is_operator
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft, load_encodings, load_reference
+from npubench.store import notes
 from npubench.store.labels import files_label
 from npubench.store.records import Port, Workload
 from npubench.worker import fixed_sizes, pulse, sample_choice, tensors, working_sizes
-from npubench.worker.accuracy import order
+from npubench.worker.accuracy import order, task_meter
 from npubench.worker.jobs import MODEL_FILE, REFERENCE_FILE, PrepareJob, float_model
 from npubench.worker.original import Original
 from npubench.worker.outputs import Outputs
+from npubench.worker.raw.items import is_raw
 
 _GIVE_REFERENCE = "Give its float original as `reference` (--reference)"
 
@@ -71,11 +75,10 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     fed, fed_draft = (uncut.graph, uncut.draft) if uncut else (original, right)
     wanted = _wanted(fed, fed_draft, ports)
     chosen = sample_choice.choose(job, fed, fed_draft, wanted)
-    for index, sample in enumerate(sample_choice.calibration(job, wanted, chosen.held_out)):
+    for index, sample in enumerate(chosen.calibration):
         with _failing_on(files_label(spec.calibration)):
             feed = uncut.run(sample.feed)[0] if uncut else sample.feed
         tensors.save(job.folder, "calibration", index, feed.values())
-    but = " that are not held out" if chosen.held_out else ""
     macs = draft.exact.macs if draft.exact else total_macs(graph)
     workload = Workload(
         macs=total_macs(original) if macs is None else macs,
@@ -83,7 +86,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         demands=draft.demands,
         inputs_from=chosen.source,
         truncated=chosen.truncated,
-        calibration_from=files_label(spec.calibration) or f"the test inputs{but}",
+        calibration_from=files_label(spec.calibration) or "the test inputs",
         reference_from=method,
         ports=ports,
         quantized=qdq.is_quantized(graph),
@@ -96,6 +99,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         return replace(workload, samples=1, reference_from="none", uncompared=uncompared)
     workload = _write_answers(job, workload, original, answer, chosen, uncut)
     del answer
+    workload = _with_division(job, workload, chosen)
     tested = [sample.feed for sample in chosen.tested]
     if uncut:
         workload = uncut.described(workload, tested[0])
@@ -142,8 +146,9 @@ def _write_answers(
     chosen: sample_choice.Chosen,
     uncut: Original | None,
 ) -> Workload:
-    seen, counts = Outputs(graph, answer), [0, 0]
-    for side, group in enumerate((chosen.tested, chosen.held_out)):
+    seen, counts = Outputs(graph, answer), [0, 0, 0]
+    tested = itertools.chain(chosen.tested, chosen.more_tested)
+    for side, group in enumerate((tested, chosen.held_out, chosen.for_calibration)):
         for sample in pulse.each(group):
             try:
                 with _failing_on(workload.inputs_from):
@@ -162,17 +167,49 @@ def _write_answers(
             tensors.save(job.folder, "reference", index, outputs)
             tensors.save(job.folder, "real", index, real)
             tensors.save_labels(job.folder, index, sample.labels)
+            if sample.notes:
+                notes.save(job.folder, index, sample.notes)
             counts[side] += 1
     judged, uncompared, remarks = seen.judged()
     return replace(
         workload,
         samples=counts[0],
         held_out=counts[1],
+        for_calibration=counts[2],
         outputs=judged,
         varies=seen.is_random and _has_open_outputs(graph),
         uncompared=uncompared,
         remarks=remarks,
     )
+
+
+def _with_division(job: PrepareJob, workload: Workload, chosen: sample_choice.Chosen) -> Workload:
+    """How the samples were divided, and the task that raw ones are scored on."""
+    spec = job.spec
+    if workload.held_out and not spec.calibration:
+        workload = replace(workload, calibration_from="the test inputs that are not held out")
+    if not (spec.processor and any(map(is_raw, spec.inputs))):
+        return workload
+    if workload.for_calibration:
+        workload = replace(workload, calibration_from="samples that were set aside")
+    numbers = iter(itertools.count())
+    tested, held_out, aside = (
+        sum(len(notes.load(job.folder, index)) for index in itertools.islice(numbers, count))
+        for count in (workload.samples, workload.held_out, workload.for_calibration)
+    )
+    division = Finding.of(
+        "raw.split",
+        total=tested + held_out + aside,
+        tested=tested,
+        held_out=held_out or None,
+        aside=aside or None,
+        given=bool(spec.calibration),
+    )
+    task = None if workload.uncompared else spec.processor.task
+    workload = replace(workload, task=task, preparation=(division, *chosen.findings()))
+    if task:
+        task_meter.require_fitting(workload, job.folder)
+    return workload
 
 
 def _answered(

@@ -37,7 +37,7 @@ class SingleRunDriver(Driver):
         super().__init__(job)
         function = job.function if job.max_samples else None
         self.scorer = Scorer(function, job.workload, job.workload_folder) if function else None
-        self._worst_sample = 0
+        self.worst_sample = 0
 
     def feed(self, sample: int = 0) -> Feed:
         job = self.job
@@ -67,7 +67,7 @@ class SingleRunDriver(Driver):
                 added.add(scattered(outputs), exact, scattered(counts))
             if self.scorer:
                 scores.append([self.scorer.score(index, side) for side in (answer, expected)])
-        accuracy, self._worst_sample = total.result(), ran[total.worst_sample]
+        accuracy, self.worst_sample = total.result(), ran[total.worst_sample]
         if scores:
             score, reference_score = map(statistics.fmean, zip(*scores, strict=True))
             accuracy = replace(accuracy, score=score, reference_score=reference_score)
@@ -77,7 +77,7 @@ class SingleRunDriver(Driver):
 
     def explained(self, check: Check, graph: Graph) -> Iterator[Check]:
         assert check.accuracy
-        job, sample = self.job, self._worst_sample
+        job, sample = self.job, self.worst_sample
         own = job.model.least_snr_db
         limit = _TRACE_BELOW_DB if own is None else min(own - _TRACE_MARGIN_DB, _TRACE_BELOW_DB)
         if check.accuracy.least_snr_db >= limit:
@@ -118,7 +118,7 @@ class SingleRunDriver(Driver):
 
     def _in_float(self, graph: Graph) -> FloatRun:
         """The rewritten model if that is in float, so that a cured fault is not found again."""
-        job, sample = self.job, self._worst_sample
+        job, sample = self.job, self.worst_sample
         has_halves = any(graph.tensor(name).dtype == "float16" for name in graph.producer)
         if job.model.converted and not has_halves and not qdq.is_quantized(graph):
             return FloatRun(job.model_file, graph, self.feed(sample))
@@ -131,7 +131,11 @@ def score_model(job: CheckJob) -> Iterator[Model]:
     It is not stored, since a model's record does not depend on the function.
     """
     driver, accuracy = SingleRunDriver(job), job.model.accuracy
-    assert driver.scorer and accuracy
+    assert accuracy
+    if not driver.scorer:
+        score = accuracy.task.score if accuracy.task else None
+        yield replace(job.model, accuracy=replace(accuracy, score=score))
+        return
     run = functools.partial(runtime.run_once, runtime.open_literal(job.model_file))
     scores = [driver.scorer.score(i, driver.answer(run, i)) for i in pulse.each(job.samples)]
     yield replace(job.model, accuracy=replace(accuracy, score=statistics.fmean(scores)))

@@ -10,7 +10,7 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.tflite.encoding import Encoding
 from npubench.store.records import Crop, Port, Workload
 
-Role = Literal["inputs", "calibration", "reference", "real", "labels", "exact", "ranks"]
+Role = Literal["inputs", "calibration", "reference", "real", "labels", "exact", "ranks", "answers"]
 
 
 def save(folder: Path, role: Role, index: int, arrays: Iterable[Array]) -> None:
@@ -38,7 +38,9 @@ def load_calibration(folder: Path, workload: Workload) -> Iterator[list[Array]]:
     """The samples to calibrate on. Those that are held out are never among them."""
     if has(folder, "calibration"):
         return load_all(folder, "calibration")
-    return (load(folder, "inputs", index) for index in workload.tested())
+    first = workload.samples + workload.held_out
+    numbers = range(first, first + workload.for_calibration) or workload.tested()
+    return (load(folder, "inputs", index) for index in numbers)
 
 
 def load_expected(folder: Path, index: int) -> tuple[list[Array], list[Array]]:

@@ -34,6 +34,7 @@ from npubench.workflow.todo import find_todo
 
 # By default, for each model. A large one gets more, or not even one attempt would end.
 _LEAST_S, _S_PER_MB = 45.0, 0.45
+_CPU_PASSES = 8
 _SHORTEST_STEP_S, _BETWEEN_LINES_S = 1.0, 20.0
 _HURRIED = Failure("failed", "The time for trying advice ran out.", _SHORTEST_STEP_S, True)
 
@@ -59,7 +60,10 @@ def advise(context: Context) -> None:
 def _seconds(plan: Plan, results: Sequence[Result]) -> float:
     def usual_s(result: Result) -> float:
         weights_mb = max(result.workload.file_bytes.values(), default=0) / 1e6
-        return max(_LEAST_S, min(_S_PER_MB * weights_mb, plan.settings.limits.timeout_s))
+        for_model_s = max(_LEAST_S, min(_S_PER_MB * weights_mb, plan.settings.limits.timeout_s))
+        began_s, _, ended_s = result.workload.span_unix_s or (0, 0, 0)
+        # Each attempt answers all of a task's samples on the CPU, as `prepare` did.
+        return for_model_s + (_CPU_PASSES * (ended_s - began_s) if result.workload.task else 0)
 
     asked_s = plan.settings.advice.seconds if plan.settings.advice else None
     models = {result.cell.workload.digest: result for result in results}

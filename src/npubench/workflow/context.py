@@ -125,16 +125,20 @@ class Context:
 
 
 def check_job(plan: Plan, store: Store, entry: Entry) -> CheckJob:
-    spec = entry.cell.workload
+    spec, accuracy = entry.cell.workload, plan.settings.accuracy
+    workload = store.read(entry.workload, Workload)
+    # A number of samples that the study asks for is run, however long that takes.
+    asked = accuracy.device_samples if workload.task else accuracy.max_samples
     return CheckJob(
         target=entry.cell.device.target,
-        workload=store.read(entry.workload, Workload),
+        workload=workload,
         workload_folder=(store.root / entry.workload).parent.absolute(),
         model=store.read(entry.model, Model),
         model_folder=(store.root / entry.model).parent.absolute(),
         max_samples=0 if entry.compile_only else plan.settings.most_samples(spec),
         held_out=entry.held_out,
-        limit_s=None if plan.settings.accuracy.max_samples else plan.settings.limits.timeout_s,
+        device_samples=accuracy.device_samples,
+        limit_s=None if asked else plan.settings.limits.timeout_s,
         function=plan.function,
         parts_s=plan.settings.parts_s,
         spec=spec.outline,

@@ -62,6 +62,8 @@ def start_plan(plan: Plan, store: Store, log: Path) -> None:
             old.unlink()
     # `npubench clean` keeps the models whose keys a marker lists.
     built = {Path(name).parent.name for entry in plan.cells for name in entry.untimed[:2]}
+    specs = (entry.cell.workload for entry in plan.cells)
+    built |= {spec.file.parent.name for spec in specs if spec.file and spec.export_snr_db}
     atomic.write_bytes(marker(plan, "plan"), json.dumps(sorted(built)).encode())
     plan_file(plan.name).touch()
 

@@ -19,6 +19,7 @@ from npubench.store import archive, index, outputs
 from npubench.store.records import Failure, Record, Workload
 from npubench.worker.jobs import CHECK, DRAFT, BuildJob, PrepareJob
 from npubench.worker.protocol import MEASURING, REPORTING, UNTIMED
+from npubench.workflow import samples
 from npubench.workflow.context import Context, check_job
 from npubench.workflow.rounds import time_cells
 from npubench.workflow.slots import Slots
@@ -121,6 +122,7 @@ def write_index(context: Context) -> None:
         lambda name: (store.root / name).read_bytes(),
         hosts=None if with_names else {},
     )
+    samples.write(plan, store)
 
 
 def publish(context: Context, wanted: Sequence[str] = ("tables", "figures", "pages")) -> None:
@@ -135,10 +137,9 @@ def publish(context: Context, wanted: Sequence[str] = ("tables", "figures", "pag
 
 
 def show(folder: Path, texts: Sequence[str]) -> None:
-    """Print these texts, which lie beside the report."""
-    encoding = sys.stdout.encoding or "utf-8"
-    for name in texts:
-        text = (folder / f"{name}.txt").read_text(encoding="utf-8")
+    """Print the samples that differ, and then these texts, which lie beside the report."""
+    encoding, files = sys.stdout.encoding or "utf-8", (folder / f"{name}.txt" for name in texts)
+    for text in (samples.printed(folder), *(file.read_text(encoding="utf-8") for file in files)):
         print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
 
 

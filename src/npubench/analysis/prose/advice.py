@@ -91,8 +91,9 @@ def further_runs(view: View) -> Iterator[Point]:
     if any(not spec.inputs for spec in own):
         yield point(
             "Give real inputs.",
-            "Random inputs test the arithmetic, but real data may have other ranges. Save some "
-            "as an .npz file, and name it with --inputs, or under `inputs` in the study.",
+            "Random inputs test the arithmetic, but real data may have other ranges. Name a folder "
+            "of images or sounds, a text file or an .npz file with --inputs, or under `inputs` in "
+            "the study.",
         )
     if any(spec.tokenizer and not spec.inputs for spec in specs):
         yield point(

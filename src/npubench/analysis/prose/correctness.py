@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from npubench import gate
+from npubench.analysis import task_score
 from npubench.analysis.causes import DOUBLED_DB
 from npubench.analysis.names import chip_title
 from npubench.analysis.status import other_precision
 from npubench.analysis.view import View
+from npubench.analysis.wording import catalog as wording
 from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, decibels, listing, out_of
 
@@ -83,14 +85,34 @@ def accuracy(view: View) -> Iterator[str]:
         yield f"No answer was checked for {models}."
 
 
+def task_scores(view: View, most: int) -> Iterator[str]:
+    """A paragraph for each check. A CPU's is left out where it only repeats the float model."""
+    rows = view.all_checks.dropna(subset="score_samples")
+    repeats = ~rows["accelerated"] & (rows["same_answers"] > rows["answers"] - 1e-3)
+    rows = rows if repeats.all() else rows[~repeats]
+    for row in rows.head(most).itertuples():
+        side = ", in the final test" if row.result.check.held_out else ""
+        if said := " ".join(task_score.sentences(row.result)):
+            model = view.names.opening(row.label, view.names.model(row))
+            yield f"{model} on {view.names.device(row.device)}{side}. {said}"
+
+
+def preparation(view: View) -> Iterator[str]:
+    """How raw data was divided, and what had to be done to it."""
+    workloads = (result.workload for result in view.study.results)
+    yield from dict.fromkeys(wording.detail(own) for w in workloads for own in w.preparation)
+
+
 def judged_by(view: View, rows: pd.DataFrame) -> tuple[str, str]:
     """What the answers were compared with, and the gate."""
-    own = [result.workload for result in rows["result"] if result.workload.quantized_reference]
+    workloads = [result.workload for result in rows["result"]]
+    own = [workload for workload in workloads if workload.quantized_reference]
     if len(own) == len(rows):
         limits = gate.for_workload(own[0], view.study.gate)
         return "the quantized file's own answer on the CPU", of_gate(limits)
     reference = "the float model, or a quantized file's own answer" if own else "the float model"
-    return reference, of_gate(view.study.gate)
+    scored = (gate.for_workload(w, view.study.gate) for w in workloads if w.task and not own)
+    return reference, of_gate(next(scored, view.study.gate))
 
 
 def least_accurate(view: View, rows: pd.DataFrame) -> str:

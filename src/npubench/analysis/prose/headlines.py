@@ -8,6 +8,7 @@ from npubench.analysis.view import View
 _TOPICS: dict[str, Callable[[View], Iterator[str]]] = {
     "placement": correctness.placement,
     "accuracy": correctness.accuracy,
+    "preparation": correctness.preparation,
     "precision": correctness.precisions,
     "quality": llm.quality,
     "speed": speed.fastest,

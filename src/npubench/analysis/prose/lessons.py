@@ -119,7 +119,7 @@ def _gate_words(view: View, right: pd.DataFrame) -> Iterator[str]:
         reference, limits = correctness.judged_by(view, right)
         yield f"The gate asks for a signal-to-error ratio of {limits} against {reference}."
         yield correctness.least_accurate(view, right)
-        if view.study.gate == Gate():
+        if view.study.gate == Gate() and right["task"].isna().all():
             yield "A gate this low catches broken answers, but lets rough ones through."
 
 

@@ -13,6 +13,7 @@ MEASURES = {
     "top5_agreement": "top-5 agreement",
     "exact_agreement": "exact agreement",
     "score": "score",
+    "agreement": "task agreement",
 }
 FORMATS: dict[str, Callable[[Any], str]] = {
     "measure": MEASURES.__getitem__,
@@ -66,7 +67,8 @@ _MISSES = {
 }
 _UNCHECKED = {
     "unchecked.measure": (
-        "The gate on the {measure:measure} needs [{exact_agreement?}an integer or boolean output"
+        "The gate on the {measure:measure} needs [{agreement?}raw inputs and a task"
+        "|{score?}raw inputs and a task|{exact_agreement?}an integer or boolean output"
         "|an output of vectors][{top5_agreement?} with more than five values].",
         "Gate on another measure.",
     ),

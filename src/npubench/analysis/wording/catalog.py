@@ -17,7 +17,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from npubench.analysis import words
-from npubench.analysis.wording import accuracy, attempts, estimates, operators, placement, speed
+from npubench.analysis.wording import (
+    accuracy,
+    attempts,
+    estimates,
+    operators,
+    placement,
+    speed,
+    tasks,
+)
 from npubench.finding import Finding, Remedy
 from npubench.grouping import grouped
 
@@ -28,6 +36,7 @@ WORDS = {
     **operators.WORDS,
     **placement.WORDS,
     **speed.WORDS,
+    **tasks.WORDS,
     # Words that came finished: from a record of format 1, or from the reader of another's log.
     "stated": ("[{detail}]", "[{advice}]"),
 }
@@ -44,6 +53,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "pins": lambda names: " ".join(f"--pin {shlex.quote(f'{name}=VALUE')}" for name in names),
     "clock": lambda evidence: "estimated time" if evidence == "compiled" else "time",
     **accuracy.FORMATS,
+    **tasks.FORMATS,
 }
 _REMEDIES = {
     "rewrites": "the rewrite {}",

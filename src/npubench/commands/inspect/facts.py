@@ -13,8 +13,8 @@ from npubench.analysis import fallbacks
 from npubench.analysis.words import placement
 from npubench.backends.catalog import BACKENDS
 from npubench.backends.placement import Origins
-from npubench.config.document import Document
-from npubench.config.schema import Limits, Sweep
+from npubench.config.document import Document, from_values, without_empty
+from npubench.config.schema import Limits, Sweep, parse_config
 from npubench.console import say
 from npubench.errors import CellError, InputError, choose, whole_number
 from npubench.execution.launcher import Launcher
@@ -22,11 +22,15 @@ from npubench.execution.process import Task
 from npubench.models.graph.dot import to_dot
 from npubench.models.graph.view import Graph
 from npubench.models.workloads.load import load_draft, load_summary
-from npubench.planning import generators, sources
+from npubench.planning import generators, repositories, sources
+from npubench.planning.contents import Files
+from npubench.planning.exports import Exports
 from npubench.planning.model_settings import open_dimensions, parse_pins, validate_settings
+from npubench.planning.sweeps import expand_sweeps
 from npubench.specs import WorkloadSpec
 from npubench.store.keys import fingerprint
 from npubench.store.records import Check, Record
+from npubench.store.store import Store
 from npubench.worker.jobs import MODEL_FILE, PLACE
 
 _LAYOUT_TIMEOUT_S = 60
@@ -56,7 +60,14 @@ def open_graph(
         spec = workload.spec
         return spec, Graph(_own_model(spec) if spec.generator else load_draft(spec).model), []
 
-    source = sources.only(sources.find_models(model, None), model)
+    repository = repositories.find(model, None)
+    if repository and not repository.float_model and not any(repository.folder.glob("*.onnx")):
+        spec = _exported(model, dims, overrides)
+        return spec, Graph(load_draft(spec).model), []
+    if repository and repository.float_model:
+        source = sources.Source(repository.float_model, True, repository.name)
+    else:
+        source = sources.only(sources.find_models(model, None), model)
     spec = WorkloadSpec(
         name=source.hub_name or source.path.name,
         file=source.path,
@@ -88,6 +99,23 @@ def open_graph(
     if summary.problem:
         notes.append(str(summary.problem))
     return spec, Graph(load_draft(spec).model), notes
+
+
+def _exported(model: str, dims: dict[str, list[str]], overrides: dict[str, Any]) -> WorkloadSpec:
+    """The export that `bench` would make and keep."""
+    document = from_values(
+        without_empty({"sweeps": [{"model": model, "params": dims} | overrides]})
+    )
+    config, store = parse_config(document), Store()
+    with Launcher() as launcher:
+        (axes,) = expand_sweeps(config, document, Files(store, Exports(store, launcher, config)))
+    store.flush()
+    workload, *others = axes.workloads
+    if others:
+        raise InputError("inspect takes one model, so give one value of each dimension.")
+    if workload.failure:
+        raise CellError(workload.failure.status, workload.failure.reason)
+    return workload.spec
 
 
 def _own_model(spec: WorkloadSpec) -> onnx.ModelProto:

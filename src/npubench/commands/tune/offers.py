@@ -29,8 +29,8 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
     spec, space = result.cell.workload, search.space
     for scheme in space.withheld:
         what, quantized = f"Quantized as {scheme}", winner.in_scheme(scheme)
-        yield Offer(what, "--inputs SAMPLES.npz", quantized, judged=False)
-    if spec.file and len(job.workload.outputs) > 1:
+        yield Offer(what, "--inputs SAMPLES", quantized, judged=False)
+    if spec.file and len(job.workload.outputs) > 1 and not job.workload.task:
         first = job.workload.outputs[0].name
         yield Offer(
             "Only the first output", f"--outputs {first}", replace(winner, outputs=(first,))

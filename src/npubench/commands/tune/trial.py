@@ -63,8 +63,9 @@ class Trials:
     device: Mapping[str, Any]
     # Whether that is real hardware.
     measured: bool
-    # The study's section of that name.
+    # The study's sections of these names.
     accuracy: Mapping[str, Any]
+    report: Mapping[str, Any] = field(default_factory=dict)
     budget_s: float
     launcher: Launcher
     # The candidates that are judged on the held-out samples.
@@ -87,6 +88,7 @@ class Trials:
             "schemes": definitions(candidates),
             "devices": [dict(self.device)],
             "accuracy": dict(self.accuracy),
+            "report": dict(self.report),
         }
 
     def run(self, candidates: Mapping[Candidate, bool], until: str | None, **more: Any) -> Trial:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from npubench.analysis import latency, ratios, status, words
+from npubench.analysis import latency, ratios, status, task_score, words
 from npubench.analysis.best import unbeaten
 from npubench.analysis.latency import time_or_stand_in
 from npubench.analysis.summary import demands
@@ -14,6 +14,7 @@ from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.offers import Offer
 from npubench.commands.tune.search import Search
 from npubench.commands.tune.space import Candidate
+from npubench.gate import for_workload
 from npubench.models.schemes.catalog import INTEGERS, scheme_of
 from npubench.report.plain import grid, paragraphs
 from npubench.specs import Gate
@@ -156,8 +157,14 @@ class Story:
         samples = f"{counted(result.samples_compared, kind)} from {workload.inputs_from}"
         if workload.quantized_reference:
             yield f"It ran on {samples}. {wording.in_full(status.why_unchecked(result, self.gate))}"
+        elif accuracy.task:
+            yield from task_score.sentences(result)
+            limits = of_gate(for_workload(workload, self.gate))
+            yield f"It has {decibels(accuracy.least_snr_db)} dB. The gate is {limits}."
         else:
             yield f"On {samples} it has {reached}. The gate is {of_gate(self.gate)}."
+        if workload.preparation:
+            yield wording.details(workload.preparation)
         if result.check.held_out:
             failed = sum(seen.held_out and bool(seen.fault) for seen in self.search.seen.values())
             others = f" {counted(failed, 'other set-up')} failed on them." if failed else ""

@@ -1,5 +1,6 @@
 """The passages that a decoder is tested and calibrated on, as tokens."""
 
+import json
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -35,9 +36,12 @@ def tokenized(text: str, tokenizer: Path, vocabulary: int) -> Array:
     read_head(tokenizer)
     text = "".join(text[piece] for piece in spread(len(text), _PIECE_CHARACTERS, _MOST_PIECES))
     with failing_as("failed", f"{tokenizer.name} can't be used: {{cause}}. Download it again."):
-        compiled = Tokenizer.from_file(str(tokenizer)).compile()
         # The file may store the truncation and padding that the model was trained with.
-        encoded = compiled.encode(text, add_special_tokens=False, truncation=None, padding=None)
+        settings = json.loads(tokenizer.read_bytes()) | {"truncation": None, "padding": None}
+        loaded = Tokenizer.from_str(json.dumps(settings))
+        # From 1.0 on it must be compiled. transformers holds the package below that.
+        ready = loaded.compile() if hasattr(loaded, "compile") else loaded
+        encoded = ready.encode(text, add_special_tokens=False)
     tokens = np.array(encoded.ids, np.int64)
     if tokens.max(initial=0) >= vocabulary:
         raise CellError(

@@ -34,6 +34,8 @@ class Sample:
     labels: Feed
     # Whether it was cut or padded.
     fitted: bool = False
+    # For raw data: what is known of each row of the batch. See store/notes.py.
+    notes: tuple[Mapping[str, object], ...] = ()
 
 
 def read_samples(files: tuple[Path, ...], inputs: Mapping[str, Wanted]) -> Iterator[Sample]:
@@ -42,7 +44,7 @@ def read_samples(files: tuple[Path, ...], inputs: Mapping[str, Wanted]) -> Itera
         given, others = _match(file, _load(file), inputs)
         at_start = any(_pads_at_start(array, inputs[name].mask) for name, array in given.items())
         arrays = {
-            name: _taken(f"In {file.name}, the array for '{name}'", array, inputs[name], at_start)
+            name: taken(f"In {file.name}, the array for '{name}'", array, inputs[name], at_start)
             for name, array in given.items()
         }
         fitted = any(arrays[name].shape != given[name].shape for name in given)
@@ -131,7 +133,7 @@ def _empty(wanted: Wanted) -> Array:
     return np.empty(wanted.tensor.shape or (), wanted.tensor.dtype)
 
 
-def _taken(where: str, given: Array, wanted: Wanted, at_start: bool) -> Array:
+def taken(where: str, given: Array, wanted: Wanted, at_start: bool) -> Array:
     array = _converted(where, given, wanted)
     if array.size and not _holds_samples(array, wanted.tensor):
         array = _fitted(array, wanted, at_start)

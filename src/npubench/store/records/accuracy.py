@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from npubench.store.records.task import TaskScore
+
 # With less error than this, fp16's own rounding explains it.
 BROKEN_DB = 20.0
 
@@ -43,12 +45,15 @@ class Accuracy:
     max_error: float | None
     snr_db: float
     outputs: tuple[OutputError, ...]
-    # The mean of the user's function: for the device's answers, and for the reference's own.
+    # The mean of the user's function, or else the task's score: for the device's answers, and for
+    # the reference's own.
     score: float | None = None
     reference_score: float | None = None
     # For a language model: the mean divergence from the float model in nats, over so many tokens.
     kl_divergence: float | None = None
     tokens: int | None = None
+    # It covers all samples, even where the measures above are of the few that an emulator ran.
+    task: TaskScore | None = None
 
     @property
     def least_snr_db(self) -> float:
@@ -61,6 +66,8 @@ class Accuracy:
 
     def value(self, measure: str) -> float | None:
         """The measure's value for the worst output that has it."""
+        if measure == "agreement":
+            return self.task.agreement if self.task else None
         return self.score if measure == "score" else getattr(self.worst(measure), measure, None)
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from npubench.finding import Finding, Remedy
 from npubench.store.records.check import Evidence
 from npubench.store.records.record import Record
+from npubench.store.records.task import TaskScore
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,8 @@ class Attempt:
     # The samples that the device ran, and those that it had no time for.
     samples: int = 0
     samples_left: int = 0
+    # Without its differences.
+    task: TaskScore | None = None
     # Measured if the evidence says so, and otherwise estimated.
     ms: float | None = None
     # Where its chip has no estimate: another chip's, which only ranks it.

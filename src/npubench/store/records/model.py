@@ -12,6 +12,8 @@ from npubench.store.records.workload import Port
 class Model(Record):
     # False where no rewrite or scheme changes it, and the workload's own file is run.
     converted: bool = False
+    # Whether the scheme has seen the calibration samples.
+    calibrated: bool = False
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
     # Inputs, outputs and constants: what any device must move at least once.

@@ -60,6 +60,11 @@ class Workload(Record):
     # The held-out samples are stored after the others.
     samples: int = 0
     held_out: int = 0
+    # Those that were set aside from raw data to calibrate on. They are stored last.
+    for_calibration: int = 0
+    # For raw data: what its answers are scored on, and how it was divided and made to fit.
+    task: str | None = None
+    preparation: tuple[Finding, ...] = ()
     # Whether the files hold more samples than the study lets it take.
     truncated: bool = False
     # Where the test inputs, the calibration inputs and the right answers came from, in words.
@@ -98,8 +103,11 @@ class Workload(Record):
         has_reference = self.ports and not self.changes
         return self.quantized and not has_reference and not self.is_original
 
-    def tested(self, held_out: bool = False) -> range:
-        """The numbers of the held-out samples, or of the others."""
-        return (
-            range(self.samples, self.samples + self.held_out) if held_out else range(self.samples)
-        )
+    def tested(self, held_out: bool = False, *, calibrated: bool = True) -> range:
+        """The numbers of the held-out samples, or of the others.
+
+        Outside a search, a model that was not calibrated is tested on the calibration samples too.
+        """
+        if held_out:
+            return range(self.samples, self.samples + self.held_out)
+        return range(self.samples + (0 if calibrated or self.held_out else self.for_calibration))

@@ -29,6 +29,7 @@ from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import order, unrounded
 from npubench.worker.accuracy.function import Scorer
 from npubench.worker.accuracy.meter import ErrorMeter
+from npubench.worker.accuracy.task_meter import TaskMeter
 from npubench.worker.jobs import BuildJob, float_model
 
 # The gate must hold with the error 1 dB larger: a device adds its own, and so do 16 bits.
@@ -88,13 +89,17 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
 def _meets(job: BuildJob, answers: Iterable[list[Array]]) -> bool:
     folder, meter, scores = job.workload_folder, ErrorMeter(job.workload.outputs), []
     scorer = Scorer(job.function, job.workload, folder) if job.function else None
+    task = TaskMeter.of(job.workload, folder)
     for sample, outputs in enumerate(answers):
         outputs, expected, real = order.to_compare(folder, sample, outputs)
         worse = list(map(_with_margin, outputs, expected))
         meter.add(worse, expected, real)
         scores += [scorer.score(sample, worse)] if scorer else []
-    score = statistics.fmean(scores) if scores else None
-    return passes(replace(meter.result(), score=score), job.gate)
+        if task:
+            task.add(sample, worse)
+    scored = task.result() if task else None
+    score = statistics.fmean(scores) if scores else scored.score if scored else None
+    return passes(replace(meter.result(), score=score, task=scored), job.gate)
 
 
 def _with_margin(actual: Array, expected: Array) -> Array:

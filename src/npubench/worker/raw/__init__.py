@@ -1,0 +1,1 @@
+"""From a repository and ordinary files to an ONNX model and its inputs."""

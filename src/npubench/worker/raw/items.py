@@ -1,0 +1,164 @@
+"""List the samples in a folder, a text file or a table. Planning does this too, to hash them."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from npubench.errors import InputError
+from npubench.importers.text import delimiter_of
+from npubench.store.keys import file_sha256
+
+TEXT, IMAGE, SOUND = "text", "image", "sound"
+ARRAYS = (".npz", ".npy")
+# Some of these have no decoder. They are listed so that the report can say that they were left out.
+SUFFIXES = {
+    TEXT: (".txt", ".csv", ".tsv", ".jsonl", ".ndjson"),
+    IMAGE: (
+        *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"),
+        *(".ppm", ".pgm", ".heic", ".heif"),
+    ),
+    SOUND: (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac"),
+}
+ALL_SUFFIXES = tuple(suffix for own in SUFFIXES.values() for suffix in own)
+# The names of each field's column, in the order of preference.
+_COLUMNS = {
+    "text": ("question", "query", "premise", "sentence1", "text", "sentence"),
+    "pair": ("text_pair", "context", "passage", "document", "hypothesis", "sentence2", "text"),
+    "file": ("file", "file_name", "filename", "path", "image", "audio"),
+    "label": ("label", "answer", "transcript", "transcription"),
+}
+_LONGEST_FIELD = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Item:
+    # Where the user finds it, as in `cats/1.jpg` or `reviews.csv:7`.
+    name: str
+    file: Path | None = None
+    text: str = ""
+    # The second text, for a model that takes a question and a passage.
+    pair: str = ""
+    label: str = ""
+
+
+def content(item: Item) -> str | tuple[str, str]:
+    """Equal for copies of one sample."""
+    return file_sha256(item.file) if item.file else (item.text, item.pair)
+
+
+def is_raw(path: Path) -> bool:
+    """`path` is one that planning has found, so a folder holds no arrays."""
+    return path.is_dir() or path.suffix.lower() in ALL_SUFFIXES
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """A hidden folder is usually an environment, and a hidden file a file manager's."""
+    if root.is_file():
+        yield root
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def files_in(path: Path, medium: str) -> list[Path]:
+    return [
+        file for file in walk(path) if path.is_file() or file.suffix.lower() in SUFFIXES[medium]
+    ]
+
+
+def read(paths: Sequence[Path], medium: str) -> list[Item]:
+    """Raises InputError."""
+    items = []
+    for path in paths:
+        if not (own := [i for file in files_in(path, medium) for i in _of(file, path, medium)]):
+            raise InputError(f"the model takes {medium}s, and there are none in {path.name}.")
+        items += own
+    return items
+
+
+def _of(file: Path, root: Path, medium: str) -> Iterator[Item]:
+    """The first folder below `root` is the label."""
+    parts = file.relative_to(root).parts or (file.name,)
+    item = Item("/".join(parts), label=parts[0] if parts[1:] else "")
+    if file.suffix.lower() in SUFFIXES[TEXT]:
+        yield from _listed(file, item, medium)
+    elif file.suffix.lower() in SUFFIXES[medium]:
+        yield replace(item, file=file)
+
+
+def _listed(file: Path, whole: Item, medium: str) -> Iterator[Item]:
+    key = "text" if medium == TEXT else "file"
+    for line, row in _rows(file, key):
+        name, given = f"{whole.name}:{line}", _fields(row)
+        if key not in given:
+            raise InputError(
+                f"{name} has no '{key}', only {', '.join(map(repr, row)) or 'blanks'}. "
+                f"The model takes {medium}s, so name a column '{key}'."
+            )
+        label = given.get("label") or whole.label
+        if medium == TEXT and given["text"]:
+            yield Item(name, text=given["text"], pair=given.get("pair", ""), label=label)
+        elif medium != TEXT and given["file"]:
+            path = file.parent / Path(given["file"].replace("\\", "/")).expanduser()
+            if not path.is_file():
+                raise InputError(f"{name} names '{given['file'][:80]}', which is no {medium} file.")
+            # A sound's text is its transcript.
+            label = label or (given.get("text", "") if medium == SOUND else "")
+            yield Item(given["file"], file=path, label=label)
+
+
+def _fields(row: Mapping[str, Any]) -> dict[str, str]:
+    left, fields = {str(key).strip().lower(): value for key, value in row.items()}, {}
+    for field, names in _COLUMNS.items():
+        if name := next((name for name in names if name in left), None):
+            value = left.pop(name)
+            fields[field] = "" if value is None else str(value).strip()
+    return fields
+
+
+def _rows(file: Path, key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    """Each row that is not blank, after the number of its line."""
+    import charset_normalizer
+
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_path(file, threshold=1, cp_isolation=encodings).best()
+    if text is None:
+        raise InputError(f"{file.name} is not text. Save it as UTF-8.")
+    lines, suffix = io.StringIO(str(text).lstrip("\ufeff"), newline=None), file.suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        yield from _table(file, lines)
+        return
+    for number, line in enumerate(lines, 1):
+        if line.strip() and suffix == ".txt":
+            first, _, second = line.strip().partition("\t")
+            yield number, {key: first, "text_pair" if key == "text" else "label": second}
+        elif line.strip():
+            try:
+                yield number, {**json.loads(line)}
+            except (ValueError, TypeError) as error:
+                raise InputError(f"{file.name}:{number} is no JSON object.") from error
+
+
+def _table(file: Path, lines: io.StringIO) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    csv.field_size_limit(_LONGEST_FIELD)
+    header = next((line for line in lines if line.strip()), "")
+    delimiter = "\t" if file.suffix.lower() == ".tsv" else delimiter_of(header)
+    lines.seek(0)
+    # A table with tabs is seldom quoted, and its texts may well start with a quote.
+    reader = csv.reader(lines, delimiter=delimiter, strict=delimiter != "\t")
+    rows = (row for row in reader if any(map(str.strip, row)))
+    try:
+        names = next(rows, [])
+        for row in rows:
+            if len(names) == 1:
+                row = [delimiter.join(row)]
+            if any(row[len(names) :]):
+                raise csv.Error(f"it has more fields than the header. Quote each '{delimiter}'")
+            yield reader.line_num, dict(zip(names, [*row, *[""] * len(names)], strict=False))
+    except csv.Error as error:
+        raise InputError(f"{file.name}:{reader.line_num} can't be read: {error}.") from error
