@@ -1,8 +1,6 @@
 """SmolLM2-135M: our decoder's answers against transformers, and its 4-bit speed against two peers.
 
-It needs an environment of its own, since transformers refuses the tokenizers that `[llm]` installs:
-
-    pip install -e . torch transformers onnxruntime-genai gguf
+    pip install -e ".[export]" onnxruntime-genai gguf
     python benchmarks/llm_peers.py SCRATCH_FOLDER [CONTEXT]
 
 llama-bench and llama-quantize must be on the PATH. Each contestant runs in a fresh process for each

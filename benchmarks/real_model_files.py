@@ -61,7 +61,9 @@ class Sketch:
 
 
 def tokenized(repo: str, text: str) -> list[int]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
     return list(tokenizer.encode(text).ids)
 
 

@@ -3,7 +3,7 @@
 python benchmarks/real_models.py [--only NAME] [--genai MODEL.onnx] [--folder FOLDER]
 
 Where the advice is a change, the next line follows it. The exit status is 1 if a row is not as
-expected. It downloads 0.7 GB, and needs `pip install ".[hub]" safetensors "tokenizers>=1"`.
+expected. It downloads 0.7 GB, and needs `pip install ".[data]"`.
 `--genai` adds a SmolLM2 that onnxruntime-genai's builder made with `-p int4 -e cpu`.
 """
 

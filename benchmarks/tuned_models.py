@@ -3,7 +3,7 @@
 python benchmarks/tuned_models.py [--only NAME] [--folder FOLDER]
 
 Each of the three searches takes up to 10 minutes. It needs the program espeak-ng, and
-`pip install ".[hub]" librosa safetensors "tokenizers>=1"`.
+`pip install ".[data]" librosa`.
 """
 
 import argparse

@@ -27,7 +27,8 @@ TEST = [
 ]
 
 file = hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
-tokenizer = Tokenizer.from_file(file).compile()
+tokenizer = Tokenizer.from_file(file)
+tokenizer.no_padding()
 # Long texts too, so that the calibration sees the later positions.
 paragraphs = [" ".join(CALIBRATION[:6]), " ".join(CALIBRATION[6:])]
 for name, texts in {"test": TEST, "calibration": CALIBRATION + paragraphs}.items():

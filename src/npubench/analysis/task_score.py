@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from npubench import tasks
-from npubench.analysis.words import capitalized, fraction, number
+from npubench.analysis.words import capitalized, counted, fraction, number
 from npubench.store.records import Tally, TaskScore
 from npubench.store.results import Result, Study
 
@@ -77,7 +77,7 @@ def briefly(score: TaskScore) -> str:
         )
     counts = _agreeing(score, score.tally)
     if score.task == tasks.SPEECH:
-        return f"against the float model's transcripts there {counts}"
+        return f"the transcripts have {counts} of the float model's"
     return f"{counts} with the float model's"
 
 
@@ -89,8 +89,7 @@ def _agreeing(score: TaskScore, tally: Tally) -> str:
     if score.task == tasks.EMBEDDING:
         return f"a cosine of {fraction(tally.share)}"
     if score.task == tasks.SPEECH:
-        errors = round(tally.total - tally.same)
-        return f"{'is 1 error' if errors == 1 else f'are {errors:,} errors'} in {units}"
+        return f"{counted(round(tally.total - tally.same), 'error')} in {units}"
     return f"{round(tally.same):,} of {units} agree"
 
 

@@ -156,6 +156,11 @@ def redacted(index: Index) -> Index:
     specs = [entry.cell.workload for entry in index.cells]
     names = privacy.shortest_names(p for spec in specs for p in (*spec.inputs, *spec.calibration))
 
+    for spec in (spec for spec in specs if spec.processor):
+        # Many are a pattern's matches, and the name of a photo or a recording is the user's data.
+        for side in (side for side in (spec.inputs, spec.calibration) if side[1:]):
+            names |= {path: f"{number}{path.suffix}" for number, path in enumerate(side)}
+
     def public(cell: Cell) -> Cell:
         spec, target = cell.workload, cell.device.target
         workload = replace(

@@ -83,6 +83,9 @@ def place_label(device: str, *how: str | None) -> str:
 
 
 def files_label(paths: Sequence[Path]) -> str:
+    if paths[1:] and paths[0].suffix.lower() not in (".npz", ".npy", ".txt"):
+        # The name of a photo or a recording is the user's data.
+        return f"{len(paths):,} files"
     more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
     return paths[0].name + more if paths else ""
 

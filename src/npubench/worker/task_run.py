@@ -11,10 +11,12 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from npubench import gate
 from npubench.models import runtime
 from npubench.models.best_effort import best_effort
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array
+from npubench.specs import Gate
 from npubench.store.records import Accuracy, Check
 from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import halves
@@ -27,7 +29,7 @@ from npubench.worker.single_run import SingleRunDriver
 # MACs and not seconds gives the same samples on every machine.
 _EMULATED_MACS, _MOST_EMULATED = 12e9, 8
 # Beyond the first, there is time for only one sample, and beyond the second for none.
-_LARGE_MACS, _TOO_LARGE_MACS = 15e9, 45e9
+_LARGE_MACS, _TOO_LARGE_MACS = 10e9, 45e9
 
 
 def driver_for(job: CheckJob) -> SingleRunDriver:
@@ -80,7 +82,8 @@ class TaskDriver(SingleRunDriver):
         return answer
 
     def explained(self, check: Check, graph: Graph) -> Iterator[Check]:
-        if check.samples:
+        # A trace takes the emulator as long as a sample does.
+        if check.samples and not gate.passes(check.accuracy, Gate()):
             yield from super().explained(check, graph)
 
     def _answer_on_cpu(self, *, in_halves: bool) -> None:

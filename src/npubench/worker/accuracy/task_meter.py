@@ -27,7 +27,7 @@ class TaskMeter:
         assert workload.task
         self._task, self._folder = workload.task, folder
         self._names = [output.name for output in workload.outputs]
-        self._key = Key(**notes.load(folder, notes.KEY))
+        self._key = Key(**notes.load(folder, notes.KEY), squashed=workload.outputs[0].squashed)
         self._on_cpu: dict[_Place, Outcome] = {}
         self._on_device: dict[_Place, Outcome] = {}
         self._queries: dict[_Place, str] = {}
@@ -103,7 +103,7 @@ class TaskMeter:
         self, got: dict[str, Array], right: dict[str, Array], own: notes.Notes
     ) -> Outcome:
         measure = MEASURES[self._task]
-        if all(got[n].shape == right[n].shape and not np.isnan(got[n]).any() for n in right):
+        if all(_is_sound(got[name], right[name]) for name in right):
             outcome = measure(got, right, own, self._key)
             if math.isfinite(outcome.same):
                 return outcome
@@ -123,7 +123,9 @@ class TaskMeter:
         if self._task != tasks.RERANKING or not outcomes:
             return outcomes
         with np.errstate(all="ignore"):
-            pairs = ranked(list(outcomes.values()), [self._queries[place] for place in outcomes])
+            pairs = ranked(
+                list(outcomes.values()), [self._queries[place] for place in outcomes], self._key
+            )
         return dict(zip(outcomes, pairs, strict=True))
 
     def _is_wrong(self, outcome: Outcome) -> bool:
@@ -173,6 +175,10 @@ def require_fitting(workload: Workload, folder: Path) -> None:
             f"No answer for {workload.task} can be read from the outputs {', '.join(shapes)}. "
             f"Name another --task, or {tasks.NO_TASK}.",
         ) from error
+
+
+def _is_sound(got: Array, right: Array) -> bool:
+    return got.shape == right.shape and bool((np.isfinite(got) | (got == right)).all())
 
 
 def _share(outcome: Outcome, *, near_ties: bool = False) -> float:

@@ -35,6 +35,8 @@ class Key:
     pooling: str = "mean"
     # The samples along each output's first axis.
     batch: int = 1
+    # Whether the model ends in a sigmoid or a softmax of its own.
+    squashed: bool = False
 
     def label(self, number: Any) -> str:
         return self.labels.get(str(number), f"class {number}")
@@ -60,7 +62,7 @@ class Outcome:
 def _classification(actual: Outputs, expected: Outputs, notes: Notes, key: Key) -> Outcome:
     sides = [_vector(_output(side, "logits")) for side in (actual, expected)]
     if key.multi_label or len(sides[1]) == 1:
-        got, right = sides if key.multi_label else map(_log_odds, sides)
+        got, right = map(_log_odds, sides) if key.squashed else sides
         chosen = [set(np.flatnonzero(side > 0).tolist()) for side in (got, right)]
         gap, margin = abs(right[list(chosen[0] ^ chosen[1])]).max(initial=0), abs(got).min()
         words = [", ".join(map(key.label, sorted(own))) or "no label" for own in chosen]
@@ -149,11 +151,11 @@ def _relevance(actual: Outputs, expected: Outputs, *_: object) -> Outcome:
     return Outcome(same=0, total=0, scores=(own, theirs))
 
 
-def ranked(outcomes: Sequence[Outcome], queries: Sequence[str]) -> list[Outcome]:
+def ranked(outcomes: Sequence[Outcome], queries: Sequence[str], key: Key) -> list[Outcome]:
     """Each pair of samples with the same query counts half for both. With none, every pair does."""
     groups = np.unique(queries, return_inverse=True)[1] * (len({*queries}) < len(queries))
     got, right = np.array([outcome.scores for outcome in outcomes]).T
-    if right.min() >= 0 and right.max() <= 1:
+    if key.squashed and right.min() >= 0:
         got, right = _log_odds(got), _log_odds(right)
     results = []
     for index, outcome in enumerate(outcomes):

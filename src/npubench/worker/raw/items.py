@@ -100,6 +100,8 @@ def _listed(file: Path, whole: Item, medium: str) -> Iterator[Item]:
                 f"{name} has no '{key}', only {', '.join(map(repr, row)) or 'blanks'}. "
                 f"The model takes {medium}s, so name a column '{key}'."
             )
+        if any(isinstance(row[column], list | dict) for column in {*row} & {*_COLUMNS[key]}):
+            raise InputError(f"{name} has a list or an object as its '{key}'. Give one value.")
         label = given.get("label") or whole.label
         if medium == TEXT and given["text"]:
             yield Item(name, text=given["text"], pair=given.get("pair", ""), label=label)
@@ -131,7 +133,7 @@ def _rows(file: Path, key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
         raise InputError(f"{file.name} is not text. Save it as UTF-8.")
     lines, suffix = io.StringIO(str(text).lstrip("\ufeff"), newline=None), file.suffix.lower()
     if suffix in (".csv", ".tsv"):
-        yield from _table(file, lines)
+        yield from _table(file, list(lines), key)
         return
     for number, line in enumerate(lines, 1):
         if line.strip() and suffix == ".txt":
@@ -144,21 +146,38 @@ def _rows(file: Path, key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
                 raise InputError(f"{file.name}:{number} is no JSON object.") from error
 
 
-def _table(file: Path, lines: io.StringIO) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def _table(file: Path, lines: list[str], key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    """The header is the first line that names the column `key`. A title may stand above it."""
+    headers = ([name.strip(' "\n') for name in line.split(delimiter_of(line))] for line in lines)
+    top = next((n for n, own in enumerate(headers) if key in _fields(dict.fromkeys(own))), None)
+    if top is None:
+        first = next((line.strip() for line in lines if line.strip()), "")
+        raise InputError(
+            f"{file.name} has no column '{key}'. It starts with '{first[:80]}'. Name the columns "
+            "in its first line."
+        )
+    delimiter = delimiter_of(lines[top])
+    (_, names), *rows = _records(file, lines, top, delimiter)
+    for number, row in rows:
+        if len(names) == 1:
+            row = [delimiter.join(row)]
+        if any(row[len(names) :]):
+            raise InputError(
+                f"{file.name}:{number} has more fields than the header. Put quotes around each "
+                f"text that holds {delimiter!r}."
+            )
+        yield number, dict(zip(names, [*row, *[""] * len(names)], strict=False))
+
+
+def _records(file: Path, lines: list[str], top: int, delimiter: str) -> list[tuple[int, list[str]]]:
     csv.field_size_limit(_LONGEST_FIELD)
-    header = next((line for line in lines if line.strip()), "")
-    delimiter = "\t" if file.suffix.lower() == ".tsv" else delimiter_of(header)
-    lines.seek(0)
-    # A table with tabs is seldom quoted, and its texts may well start with a quote.
-    reader = csv.reader(lines, delimiter=delimiter, strict=delimiter != "\t")
-    rows = (row for row in reader if any(map(str.strip, row)))
+    reader = csv.reader(lines[top:], delimiter=delimiter, strict=True)
     try:
-        names = next(rows, [])
-        for row in rows:
-            if len(names) == 1:
-                row = [delimiter.join(row)]
-            if any(row[len(names) :]):
-                raise csv.Error(f"it has more fields than the header. Quote each '{delimiter}'")
-            yield reader.line_num, dict(zip(names, [*row, *[""] * len(names)], strict=False))
+        rows = [(top + reader.line_num, row) for row in reader]
     except csv.Error as error:
-        raise InputError(f"{file.name}:{reader.line_num} can't be read: {error}.") from error
+        if delimiter != "\t":
+            where = f"{file.name}:{top + reader.line_num}"
+            raise InputError(f"{where} can't be read: {error}. Check its quotes.") from error
+        # Data sets with tabs quote nothing, so a quote is part of the text.
+        rows = [(n, line.rstrip("\n").split("\t")) for n, line in enumerate(lines[top:], top + 1)]
+    return [(number, row) for number, row in rows if any(map(str.strip, row))]
