@@ -44,7 +44,7 @@ HEADER += ("Emulated", "Predicted ms", "Seconds")
 
 
 def bench(name, folder, flags):
-    """The rows of the NPU, without those that a repaired export replaces, and the seconds."""
+    """The rows of the NPU, and the seconds."""
     repository = repositories.find(f"hf://{name}", None)
     repository.float_model or repository.weights()
     data = BY_MEDIUM[repository.medium]
@@ -63,7 +63,7 @@ def bench(name, folder, flags):
     seconds = time.monotonic() - began
     with (folder / "results" / study / "summary.csv").open(encoding="utf-8-sig") as table:
         rows = [row for row in csv.DictReader(table) if row["backend"] != "cpu"]
-    return [row for row in rows if row["rewrites"]] or rows, seconds
+    return rows, seconds
 
 
 def line(name, row, seconds):

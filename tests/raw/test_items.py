@@ -41,11 +41,13 @@ def test_a_table_is_read_as_a_spreadsheet_saves_it(encoding, end, separator):
     ],
 )
 def test_a_second_text(name, data):
-    assert [(i.text, i.pair, i.label) for i in listed(name, data)] == [("Who?", "Anna did.", "")]
+    assert [(i.text, i.pair, i.label) for i in listed(name, data, items.PAIR)] == [
+        ("Who?", "Anna did.", "")
+    ]
 
 
 def test_a_line_keeps_its_commas_and_quotes():
-    lines = ['"Well, no', "so\u2028what"]
+    lines = ['"Well, no', "so\u2028what", "a\ttab", "très\0"]
     assert [item.text for item in listed("a.txt", "\n".join(lines))] == lines
     assert listed("a.csv", "text\nwell, no\n")[0].text == "well, no"
     assert listed("a.tsv", 'sentence\tlabel\n"Well" she said\t1\n')[0].text == '"Well" she said'

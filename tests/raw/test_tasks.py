@@ -175,6 +175,13 @@ def test_boxes_are_matched_by_class_and_overlap(logits, shift, expected):
     assert counts(scored("object-detection", [answer], [right], **key)) == expected
 
 
+def test_a_faint_double_of_a_box_does_not_take_its_match():
+    boxes = [[0.5, 0.5, 0.4, 0.36], [0.5, 0.5, 0.4, 0.4]]
+    right, answer = [[[0.01, 0], [5, 0]], boxes], [[[-0.01, 0], [5, 0]], boxes]
+    key = {"names": ("logits", "pred_boxes"), "labels": {0: "cat"}}
+    assert counts(scored("object-detection", [answer], [right], **key)) == (1, 1, 2)
+
+
 def test_samples_with_nothing_to_find_check_nothing():
     empty = [[one_hot(2, width=3), [[0.5, 0.5, 0.1, 0.1]]]]
     key = {"names": ("logits", "pred_boxes"), "labels": {0: "cat", 1: "dog"}}

@@ -91,6 +91,9 @@ def completed(cause: Finding, result: Result) -> Finding:
             return cause.having(mod=op_type == "Mod")
         case "mask_constant" if cause.get("limit"):
             return cause.having(Remedy("rewrites", "clamp_masks"))
+        case "mask_constant" if scheme_of(result.cell).function:
+            # Our own quantizer clamps them unasked.
+            return cause.having(Remedy("rewrites", "clamp_masks"))
         case "mask_constant":
             return cause.having(_in_float(result))
         case "unlike_ranges" if joined and isinstance(joined, tuple) and not _is_own(result):

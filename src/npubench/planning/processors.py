@@ -12,12 +12,12 @@ from npubench.planning.sweeps import Axes
 from npubench.planning.user_function import arguments, read_function
 from npubench.specs import Processor
 from npubench.store import keys
-from npubench.worker.raw.items import IMAGE, SOUND, TEXT
+from npubench.worker.raw.items import IMAGE, PAIR, SOUND, TEXT
 
 # The arguments that a user's function may have. Their names say what it takes.
 _SIGNATURES = {
     ("text",): TEXT,
-    ("text", "text_pair"): TEXT,
+    ("text", "text_pair"): PAIR,
     ("image",): IMAGE,
     ("sound", "rate"): SOUND,
 }
@@ -48,8 +48,12 @@ def processor_of(
             task = choose("task", sweep.task, [*tasks.TASKS, tasks.NO_TASK])
         if task in tasks.TASKS and processor.function and tasks.TASKS[task].needs_tokenizer:
             raise InputError(f"{task} needs a repository's tokenizer as the `processor`.")
+    if task in (tasks.SPANS, tasks.RERANKING) and processor.medium == TEXT and processor.folder:
+        processor = replace(processor, medium=PAIR)
     task = task if task in tasks.TASKS and has_raw_inputs else None
-    return replace(processor, task=task, digest=keys.fingerprint(processor.digest, task))
+    return replace(
+        processor, task=task, digest=keys.fingerprint(processor.digest, processor.medium, task)
+    )
 
 
 def of_repository(repository: Repository, files: Files) -> Processor:

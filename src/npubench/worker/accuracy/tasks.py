@@ -189,14 +189,13 @@ def _detection(actual: Outputs, expected: Outputs, _: Notes, key: Key) -> Outcom
     (got, own_boxes), (right, right_boxes) = candidates(actual), candidates(expected)
     least, overlap = _log_odds(np.array(_LEAST_BOX_SCORE)), _overlaps(own_boxes, right_boxes)
     sides = [np.argwhere(side > least).tolist() for side in (got, right)]
-    extra, gaps = list(sides[0]), []
-    for query, kind in sides[1]:
-        near = [b for b in extra if b[1] == kind and overlap[b[0], query] >= _LEAST_OVERLAP]
-        if near:
-            extra.remove(max(near, key=lambda box: overlap[box[0], query]))
-        else:
-            gaps.append(right[query, kind] - least)
-    same = len(sides[1]) - len(gaps)
+    extra, lost = map(list, sides)
+    pairs = ((a, b) for a, b in itertools.product(*sides) if a[1] == b[1])
+    for own, theirs in sorted(pairs, key=lambda pair: -overlap[pair[0][0], pair[1][0]]):
+        if own in extra and theirs in lost and overlap[own[0], theirs[0]] >= _LEAST_OVERLAP:
+            extra.remove(own)
+            lost.remove(theirs)
+    same, gaps = len(sides[1]) - len(lost), [right[query, kind] - least for query, kind in lost]
     for query, kind in extra:
         # The float model's best box there, among those that it didn't report.
         there = (overlap[query] >= _LEAST_OVERLAP) & (right[:, kind] <= least)

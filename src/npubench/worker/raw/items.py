@@ -13,11 +13,12 @@ from npubench.errors import InputError
 from npubench.importers.text import delimiter_of
 from npubench.store.keys import file_sha256
 
-TEXT, IMAGE, SOUND = "text", "image", "sound"
+# What a model takes. A pair is a question or a query, and a passage.
+TEXT, PAIR, IMAGE, SOUND = "text", "text pair", "image", "sound"
 ARRAYS = (".npz", ".npy")
 # Some of these have no decoder. They are listed so that the report can say that they were left out.
 SUFFIXES = {
-    TEXT: (".txt", ".csv", ".tsv", ".jsonl", ".ndjson"),
+    **dict.fromkeys((TEXT, PAIR), (".txt", ".csv", ".tsv", ".jsonl", ".ndjson")),
     IMAGE: (
         *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"),
         *(".ppm", ".pgm", ".heic", ".heif"),
@@ -27,10 +28,14 @@ SUFFIXES = {
 ALL_SUFFIXES = tuple(suffix for own in SUFFIXES.values() for suffix in own)
 # The names of each field's column, in the order of preference.
 _COLUMNS = {
-    "text": ("question", "query", "premise", "sentence1", "text", "sentence"),
-    "pair": ("text_pair", "context", "passage", "document", "hypothesis", "sentence2", "text"),
+    "text": ("text", "sentence", "sentence1", "premise", "question", "query"),
+    "pair": ("text_pair", "sentence2", "hypothesis"),
     "file": ("file", "file_name", "filename", "path", "image", "audio"),
     "label": ("label", "answer", "transcript", "transcription"),
+}
+_COLUMNS_OF_PAIRS = _COLUMNS | {
+    "text": ("question", "query", *_COLUMNS["text"]),
+    "pair": (*_COLUMNS["pair"], "context", "passage", "document", "text"),
 }
 _LONGEST_FIELD = 2**31 - 1
 
@@ -92,9 +97,9 @@ def _of(file: Path, root: Path, medium: str) -> Iterator[Item]:
 
 
 def _listed(file: Path, whole: Item, medium: str) -> Iterator[Item]:
-    key = "text" if medium == TEXT else "file"
-    for line, row in _rows(file, key):
-        name, given = f"{whole.name}:{line}", _fields(row)
+    key = _main_column(medium)
+    for line, row in _rows(file, medium):
+        name, given = f"{whole.name}:{line}", _fields(row, medium)
         if key not in given:
             raise InputError(
                 f"{name} has no '{key}', only {', '.join(map(repr, row)) or 'blanks'}. "
@@ -103,9 +108,9 @@ def _listed(file: Path, whole: Item, medium: str) -> Iterator[Item]:
         if any(isinstance(row[column], list | dict) for column in {*row} & {*_COLUMNS[key]}):
             raise InputError(f"{name} has a list or an object as its '{key}'. Give one value.")
         label = given.get("label") or whole.label
-        if medium == TEXT and given["text"]:
+        if key == "text" and given["text"]:
             yield Item(name, text=given["text"], pair=given.get("pair", ""), label=label)
-        elif medium != TEXT and given["file"]:
+        elif key == "file" and given["file"]:
             path = file.parent / Path(given["file"].replace("\\", "/")).expanduser()
             if not path.is_file():
                 raise InputError(f"{name} names '{given['file'][:80]}', which is no {medium} file.")
@@ -114,31 +119,39 @@ def _listed(file: Path, whole: Item, medium: str) -> Iterator[Item]:
             yield Item(given["file"], file=path, label=label)
 
 
-def _fields(row: Mapping[str, Any]) -> dict[str, str]:
+def _main_column(medium: str) -> str:
+    return "text" if medium in (TEXT, PAIR) else "file"
+
+
+def _fields(row: Mapping[str, Any], medium: str) -> dict[str, str]:
     left, fields = {str(key).strip().lower(): value for key, value in row.items()}, {}
-    for field, names in _COLUMNS.items():
+    for field, names in (_COLUMNS_OF_PAIRS if medium == PAIR else _COLUMNS).items():
         if name := next((name for name in names if name in left), None):
             value = left.pop(name)
             fields[field] = "" if value is None else str(value).strip()
     return fields
 
 
-def _rows(file: Path, key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def _rows(file: Path, medium: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
     """Each row that is not blank, after the number of its line."""
     import charset_normalizer
 
     encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_path(file, threshold=1, cp_isolation=encodings).best()
+    fitting = charset_normalizer.from_path(file, threshold=1, cp_isolation=encodings)
+    text = min(fitting, key=lambda own: "utf_8" not in own.could_be_from_charset, default=None)
     if text is None:
         raise InputError(f"{file.name} is not text. Save it as UTF-8.")
     lines, suffix = io.StringIO(str(text).lstrip("\ufeff"), newline=None), file.suffix.lower()
     if suffix in (".csv", ".tsv"):
-        yield from _table(file, list(lines), key)
+        yield from _table(file, list(lines), medium)
         return
     for number, line in enumerate(lines, 1):
         if line.strip() and suffix == ".txt":
-            first, _, second = line.strip().partition("\t")
-            yield number, {key: first, "text_pair" if key == "text" else "label": second}
+            first, _, second = (line, "", "") if medium == TEXT else line.strip().partition("\t")
+            yield (
+                number,
+                {_main_column(medium): first, "text_pair" if medium == PAIR else "label": second},
+            )
         elif line.strip():
             try:
                 yield number, {**json.loads(line)}
@@ -146,10 +159,13 @@ def _rows(file: Path, key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
                 raise InputError(f"{file.name}:{number} is no JSON object.") from error
 
 
-def _table(file: Path, lines: list[str], key: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    """The header is the first line that names the column `key`. A title may stand above it."""
+def _table(file: Path, lines: list[str], medium: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    """The header is the first line that names the main column. A title may stand above it."""
+    key = _main_column(medium)
     headers = ([name.strip(' "\n') for name in line.split(delimiter_of(line))] for line in lines)
-    top = next((n for n, own in enumerate(headers) if key in _fields(dict.fromkeys(own))), None)
+    top = next(
+        (n for n, own in enumerate(headers) if key in _fields(dict.fromkeys(own), medium)), None
+    )
     if top is None:
         first = next((line.strip() for line in lines if line.strip()), "")
         raise InputError(

@@ -18,7 +18,7 @@ from npubench.models.runtime import Array
 from npubench.specs import Processor
 from npubench.worker import pulse
 from npubench.worker.raw import media
-from npubench.worker.raw.items import IMAGE, SOUND, TEXT, Item
+from npubench.worker.raw.items import IMAGE, PAIR, SOUND, TEXT, Item
 from npubench.worker.raw.libraries import SAFELY, transformers
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -73,6 +73,7 @@ def preparer(processor: Processor) -> Preparer:
         return _Function(processor)
     kinds: dict[str, Callable[[Processor], Preparer]] = {
         TEXT: _Texts,
+        PAIR: _Texts,
         IMAGE: _Images,
         SOUND: _Sounds,
     }

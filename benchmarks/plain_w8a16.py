@@ -1,0 +1,27 @@
+"""w8a16 as ONNX Runtime's quantizer makes it with no preparation, as a scheme of one's own.
+
+    python benchmarks/corpus.py FOLDER OWNER/REPO -- --scheme $PWD/benchmarks/plain_w8a16.py:w8a16
+
+It has unsigned 8-bit weights with one scale each, unsigned 16-bit activations and min-max ranges.
+"""
+
+import onnx
+from onnxruntime import quantization
+
+
+def w8a16(model, samples):
+    class Reader(quantization.CalibrationDataReader):
+        feeds = iter(samples)
+
+        def get_next(self):
+            return next(self.feeds, None)
+
+    onnx.save(model, "float.onnx")
+    quantization.quantize_static(
+        "float.onnx",
+        "quantized.onnx",
+        Reader(),
+        activation_type=quantization.QuantType.QUInt16,
+        weight_type=quantization.QuantType.QUInt8,
+    )
+    return onnx.load("quantized.onnx")
