@@ -21,6 +21,11 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[Finding]:
         name, wrong = accuracy.worst_slice
         small = wrong.peak * 10 < wrong.output_peak
         yield Finding.of("miss.slice", output=name, least=least_db, small=small, **vars(wrong))
+    if (task := accuracy.task) and gate.min_score is not None and task.is_partly_on_cpu:
+        # The score itself is mostly of the CPU's answers.
+        least = min(gate.min_score, LEAST_AGREEMENT)
+        if (reached := task.unforeseen.agreement) is not None and reached < least:
+            yield Finding.of("miss.task", task=task.task, reached=reached, least=least, alone=True)
     for measure, least in _for_task(gate, accuracy.task).limits().items():
         if (reached := accuracy.value(measure)) is None or reached >= least:
             continue

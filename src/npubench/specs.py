@@ -42,6 +42,8 @@ class Processor:
     medium: str
     folder: Path | None = None
     function: UserFunction | None = None
+    # The repository whose config names the model's classes. It may be another than `folder`.
+    model: Path | None = None
     # How many arguments the function takes.
     arguments: int = 1
     # One of tasks.py's, by which the answers are scored.

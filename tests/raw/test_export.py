@@ -1,5 +1,6 @@
 """Export tiny seeded repositories with the real PyTorch. It needs the extra `export`."""
 
+import csv
 import importlib.util
 import json
 import pickle
@@ -34,6 +35,9 @@ model = T.BertForQuestionAnswering(config).eval()
 model.save_pretrained("answers")
 encoded = T.AutoTokenizer.from_pretrained("answers")("who ?", "anna in oslo", return_tensors="pt")
 numpy.save("start_logits.npy", model(**encoded).start_logits.detach())
+swin = T.SwinConfig(image_size=16, patch_size=2, embed_dim=8, depths=[2], num_heads=[2],
+    window_size=4, num_labels=3)
+T.SwinForImageClassification(swin).save_pretrained("swin")
 net = timm.create_model("test_resnet", num_classes=3).eval()
 safetensors.torch.save_file(net.state_dict(), "net/model.safetensors")
 json.dump({"architecture": "test_resnet", "num_classes": 3, "label_names": ["red", "green", "blue"],
@@ -46,9 +50,10 @@ numpy.save("logits.npy", net(transform(Image.open("photos/red/private_0.png"))[N
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
-    for name in ("answers", "net"):
+    for name in ("answers", "net", "swin"):
         (folder / name).mkdir()
     tiny.with_tokenizer(folder / "answers")
+    tiny.with_image_processor(folder / "swin")
     tiny.photos(folder / "photos", each=1)
     subprocess.run([sys.executable, "-c", SAVE], cwd=folder, check=True)
     return folder
@@ -92,6 +97,23 @@ def test_a_timm_model_gets_timms_own_transform(saved):
     (row,) = run_plan(plan_of([sweep], [CPU])).all_cells.itertuples()
     assert (row.status, row.task, row.score) == ("ok", "classification", 1)
     np.testing.assert_allclose(first_reference(), np.load(saved / "logits.npy"), atol=1e-4)
+
+
+@needs_qnn
+def test_bench_adds_the_rewrite_that_its_export_needs(saved):
+    done = command(
+        "bench",
+        saved / "swin",
+        "--inputs",
+        saved / "photos",
+        "--device",
+        "qnn",
+        "--dim",
+        "batch_size=2",
+    )
+    with Path("results/bench-swin/summary.csv").open(encoding="utf-8-sig") as table:
+        rows = [(row["rewrites"], row["status"]) for row in csv.DictReader(table)]
+    assert rows == [("", "fallback"), ("lower_rank", "ok")], done.stdout
 
 
 def test_a_head_that_the_file_lacks_is_not_made_up(saved):

@@ -35,6 +35,7 @@ def test_a_table_is_read_as_a_spreadsheet_saves_it(encoding, end, separator):
     [
         ("a.txt", "\n Who?\tAnna did.\n\n"),
         ("a.csv", "question,context\nWho?,Anna did.\n"),
+        ("a.csv", "question,sentence\nWho?,Anna did.\n"),
         ("a.csv", "text,query\nAnna did.,Who?\n"),
         ("a.csv", "My questions\n\ntext,text_pair\nWho?,Anna did.\n"),
         ("a.jsonl", '{"text": "Who?", "text_pair": "Anna did.", "label": null}\n\n'),
@@ -78,6 +79,15 @@ def test_a_folder_gives_its_media_with_the_sub_folders_as_labels():
         Path("d", name).touch()
     read = items.read([Path("d")], "image")
     assert {i.name: i.label for i in read} == dict(zip(names, ["", "cat", "cat"], strict=False))
+
+
+def test_linked_folders_are_followed_once():
+    for name in ("d/cat", "elsewhere"):
+        Path(name).mkdir(parents=True)
+        Path(name, "a.png").touch()
+    Path("d/dog").symlink_to(Path("elsewhere").absolute())
+    Path("d/cat/loop").symlink_to(Path("d").absolute())
+    assert [item.name for item in items.read([Path("d")], "image")] == ["cat/a.png", "dog/a.png"]
 
 
 def test_a_table_names_files_beside_itself():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tiny_repositories as tiny
 from helpers import CPU, command, dense, parse, plan_of, save
+from offline_hub import offline_hub
 
 from npubench.config.document import from_values
 from npubench.errors import InputError
@@ -93,6 +94,34 @@ def test_its_own_float_file_is_used_and_a_quantized_one_is_not():
     assert spec.params == {"batch_size": 1, "sequence_length": 8}
     # With no raw data, a folder of several models is a pattern for them all.
     assert len(plan_of([{"model": "sentiment", "params": SIZES | {"batch_size": 1}}]).cells) == 3
+
+
+@pytest.mark.parametrize("file", ["model_fp16.onnx", "exports/v1/model.onnx", "checkpoint5.onnx"])
+def test_without_raw_data_a_folders_one_model_is_run_as_it_is(file):
+    (tiny.with_config("r", "BertModel") / "model.safetensors").touch()
+    save(Path("r", file), dense())
+    assert plan_of([{"model": "r"}]).cells[0].cell.workload.file == Path("r", file).resolve()
+
+
+def test_folders_of_one_name_are_told_apart():
+    folders = [str(tiny.sentiment(f"{run}/final")) for run in "ab"]
+    cells = plan_of([{"model": folders, "params": SIZES}]).cells
+    assert [entry.cell.workload.name for entry in cells] == ["a/final", "b/final"]
+
+
+def test_a_file_with_no_tokenizer_beside_it_only_needs_its_sizes():
+    (tiny.sentiment() / "vocab.txt").unlink()
+    with pytest.raises(InputError, match="--dim sequence_length=N"):
+        plan_of([{"model": "sentiment"}])
+
+
+def test_a_repository_on_the_hub_is_read_from_its_cache(monkeypatch):
+    snapshot = offline_hub(monkeypatch)
+    tiny.sentiment(snapshot)
+    (entry,) = plan_of([{"model": "hf://owner/repo", "params": SIZES}]).cells
+    spec = entry.cell.workload
+    assert (spec.name, spec.revision) == ("owner/repo", snapshot.name)
+    assert spec.file == snapshot / "onnx/model.onnx"
 
 
 @pytest.mark.parametrize("config", ['{"learning_rate": 1}', "[", '{"model_type": "mine"}'])

@@ -90,7 +90,7 @@ def test_samples_that_differ_are_shown_and_not_published():
     line += ["--scheme", "mine.py:flipped", "--advice-seconds", 0]
     printed = " ".join(command(*line).stdout.split())
     assert "0 of 2 labels agree" in printed
-    assert "texts.txt:2 bad secret NEGATIVE (88%) POSITIVE (88%)" in printed
+    assert "texts.txt:2 'bad secret' NEGATIVE (88%) POSITIVE (88%)" in printed
     assert "\x1b" not in printed
     assert summary("b")[0]["status"] == "inaccurate"
     assert command("export", "b", "results/b/shared.zip").returncode == 0
@@ -107,12 +107,15 @@ def test_photos_as_people_have_them_in_batches():
     folder = tiny.photos()
     Image.new("RGBA", (9, 9), (200, 0, 0, 255)).save(folder / "red/alpha.png")
     (folder / "red/cut.jpg").write_bytes(b"\xff\xd8\xff")
+    Image.new("RGB", (640, 1), "blue").save(folder / "blue/thin.png")
+    (folder / "red/gone.png").symlink_to("nowhere")
     (folder / "README.txt").write_text("mine")
+    np.save(folder / "red/embeddings.npy", np.zeros(3))
     sweep = {"model": str(tiny.colours()), "inputs": str(folder), "params": {"batch": [1, 5]}}
     for row in rows_of([sweep]):
-        assert (row.status, row.score_samples, row.score) == ("ok", 13, 1)
+        assert (row.status, row.score_samples, row.score) == ("ok", 14, 1)
         assert row.result.cell.workload.params["height"] == 16
-        assert [f.get("count") for f in row.result.workload.preparation[1:]] == [1]
+        assert [f.get("count") for f in row.result.workload.preparation[1:]] == [2]
 
 
 def test_the_key_follows_the_files_and_their_labels():
@@ -154,6 +157,19 @@ def test_a_bare_file_takes_a_function_or_a_repositorys_processor():
     assert unfit.status == "failed"
     assert "'logits' [1, 3]" in unfit.reason
     assert (named.score_name, named.score) == ("accuracy", 1)
+
+
+def test_the_classes_are_the_models_own_and_no_file_name_or_message_is_published():
+    tiny.photos()
+    tiny.with_image_processor(tiny.with_config("base", "ViTModel", "abc", "vit"))
+    Path("mine.py").write_text("def prepare(image): raise KeyError('pri' + 'vate_word')")
+    line = ["bench", tiny.colours(), "--inputs", "photos/*/*.png", "--device", "cpu", *FAST]
+    command(*line, "--processor", "base", "--name", "good")
+    assert [(row["score_name"], row["score"]) for row in summary("good")] == [("accuracy", "1")]
+    sizes = "--dim", "height=8", "--dim", "width=8"
+    command(*line, *sizes, "--processor", "mine.py:prepare", "--name", "bad")
+    assert "KeyError on line 1" in summary("bad")[0]["reason"]
+    assert files_with("results/good", "private_") == files_with("results/bad", "private_") == []
 
 
 def test_entities_are_found_by_the_tokenizers_offsets():

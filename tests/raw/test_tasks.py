@@ -95,8 +95,9 @@ def test_accuracy_takes_a_name_a_synonym_or_a_number(label):
     assert (score.name, score.score, score.reference_score) == ("accuracy", 0.5, 1)
 
 
-def test_folders_that_are_no_classes_give_no_accuracy():
-    own = [{"label": label} for label in ("holiday", "2024", "dog")]
+@pytest.mark.parametrize("labels", [("holiday", "party", "dog"), "112"])
+def test_folders_that_are_no_classes_give_no_accuracy(labels):
+    own = [{"label": label} for label in labels]
     same = [[[2, 0]]] * 3
     score = scored("classification", same, same, labels={0: "dog", 1: "cat"}, own=own)
     assert (score.name, score.unknown_labels) == ("label agreement", 3)
@@ -150,9 +151,11 @@ def test_only_passages_of_one_query_are_ranked_against_each_other():
     assert counts(score) == (2, 1, 4)
 
 
-def test_single_texts_are_all_ranked_together():
+@pytest.mark.parametrize("queries", [[], [0, *range(29)]])
+def test_samples_are_all_ranked_together_if_few_share_a_query(queries):
+    own = [{"text": str(query), "pair": "p"} for query in queries]
     right, got = normal(30) * 9, normal(30, seed=1) + normal(30)
-    score = scored("reranking", [[[s]] for s in got], [[[s]] for s in right])
+    score = scored("reranking", [[[s]] for s in got], [[[s]] for s in right], own=own)
     assert score.score == pytest.approx((scipy.stats.kendalltau(got, right).statistic + 1) / 2)
 
 
@@ -215,6 +218,7 @@ def test_a_fault_of_the_device_is_not_lost_among_the_cpus_answers():
     meter.add(50, batched([[0, 1]]), on_device=True)
     score = meter.result()
     assert (score.tally.agreement, score.on_device.samples) == (0.99, 3)
+    assert not passes(score, min_score=0.9)
     assert not passes(score)
 
 

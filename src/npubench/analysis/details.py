@@ -15,7 +15,7 @@ from npubench.analysis.columns import CELL_KEY, CHECK_KEY, COLUMNS
 from npubench.analysis.ratios import rounds_of
 from npubench.analysis.remedies import for_cell
 from npubench.models.schemes.catalog import own_rules
-from npubench.store.labels import files_label
+from npubench.store.labels import data_label
 from npubench.store.results import Result, Study
 
 Row = dict[str, Any]
@@ -62,7 +62,7 @@ def origins(cells: pd.DataFrame) -> pd.DataFrame:
 def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
     # The record is stored under its content, so the file names in it may be out of date.
     spec, workload, count = result.cell.workload, result.workload, result.samples_compared
-    inputs = files_label(spec.inputs) or workload.inputs_from
+    inputs = data_label(spec, spec.inputs) or workload.inputs_from
     used = count or workload.samples
     if score := task_score.of(result):
         count = score.tally.samples
@@ -76,7 +76,7 @@ def _origin(result: Result) -> tuple[str, str, str, str | None, int]:
         inputs = f"{used} of the {workload.samples} samples of {inputs}"
     elif used < workload.samples or workload.truncated:
         inputs = f"the first {'sample' if used == 1 else f'{used} samples'} of {inputs}"
-    calibration = files_label(spec.calibration) or workload.calibration_from
+    calibration = data_label(spec, spec.calibration) or workload.calibration_from
     reference = workload.reference_from
     if spec.reference:
         reference = f"{spec.reference.name}, in {reference}"

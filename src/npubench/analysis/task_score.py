@@ -27,7 +27,7 @@ def columns(study: Study, result: Result) -> dict[str, Any]:
         ends = dict(zip(("score_lo", "score_hi"), score.interval, strict=False))
         row |= {"score_name": score.name, **ends}
     sources = [str(result.check.evidence)] if score.on_device.samples else []
-    if score.on_device.samples < score.tally.samples:
+    if score.is_partly_on_cpu:
         sources.append("cpu")
     return row | {
         "score_evidence": "+".join(sources),
@@ -50,7 +50,7 @@ def sentences(result: Result) -> Iterator[str]:
         interval = _interval(score, score.labelled)
         yield f"{capitalized(score.name)}: {own}{interval}; the float model has {theirs}."
     if score.unknown_labels and tasks.TASKS[score.task].labelled_measure:
-        why = "were cut off" if score.task == tasks.SPEECH else "name none of the model's classes"
+        why = "were cut off" if score.task == tasks.SPEECH else "don't fit the model's classes"
         yield f"The labels of {score.unknown_labels:,} samples were not used: they {why}."
     ran, total, device = score.on_device.samples, score.tally.samples, result.cell.device
     source = f"the {'emulated ' if result.check.evidence == 'emulated' else ''}{device.kind}"

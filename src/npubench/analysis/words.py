@@ -58,6 +58,11 @@ def fraction(value: Any) -> str:
     return "" if missing(value) else "1" if value > 1 - 1e-12 else f"{min(value, 0.9999):.4f}"
 
 
+def score(value: Any) -> str:
+    """Of any size. As in `fraction`, only an exact 1 reads as 1."""
+    return fraction(value) if not missing(value) and 0.9999 < value < 1 else number(value, 4)
+
+
 def text(value: Any) -> str:
     return "" if missing(value) else str(value)
 

@@ -130,6 +130,7 @@ def edits(
 
 def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, Any]:
     """A study's `accuracy`, from the command's flags of the same names."""
+    from npubench.planning.model_files import takes_raw
     from npubench.planning.sources import find_data
     from npubench.worker.raw.items import is_raw
 
@@ -137,7 +138,11 @@ def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, 
     given = {key: context.params[key] for key in (*vars(Gate()), *others)}
     # Planning knows whether raw data has a task, and so which gate it needs.
     with contextlib.suppress(InputError):
-        if any(is_raw(p) for text in sweeps[-1].get("inputs") or () for p in find_data(text, None)):
+        sweep = sweeps[-1]
+        raw = takes_raw(sweep.get("model", ()), sweep.get("processor"), None)
+        if any(
+            is_raw(p) for text in sweep.get("inputs") or () for p in find_data(text, None, raw=raw)
+        ):
             return given
     # That one judges only whole numbers, so the other outputs still need the default.
     gates = (given[key] for key in vars(Gate()) if key != "min_exact_agreement")

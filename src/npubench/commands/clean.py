@@ -17,6 +17,8 @@ def clean(store: Store, *, everything: bool, dry_run: bool) -> tuple[int, int]:
     folders = [
         f for kind in ("exports", "workloads", "models") for f in store.root.glob(f"{kind}/*")
     ]
+    if everything:
+        folders.append(store.root / "samples")
     unused = [files for f in folders if f.name not in used and (files := _large_files(f))]
     size = sum(file.stat().st_size for files in unused for file in files)
     if not dry_run:

@@ -32,7 +32,8 @@ def load(function: UserFunction) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def blaming(function: UserFunction) -> Iterator[None]:
+def blaming(function: UserFunction, *, is_private: bool = False) -> Iterator[None]:
+    """With `is_private`, its error may quote the user's data, so only the log gets the message."""
     running = Path(RUNNING_FILE).absolute()
     running.write_text(function.title, encoding="utf-8")
     try:
@@ -46,7 +47,7 @@ def blaming(function: UserFunction) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == function.file_name]
         where = f" on line {lines[-1]}" if lines else ""
-        said = privacy.redact_paths(str(error))
+        said = "" if is_private else privacy.redact_paths(str(error))
         cause = f"{type(error).__name__}: {plain_message(said)}" if said else type(error).__name__
         raise CellError("failed", f"{function.title} failed with {cause}{where}.") from error
     finally:

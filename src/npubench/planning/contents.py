@@ -47,7 +47,8 @@ class Files:
     def of_data(self, paths: Sequence[Path], processor: Processor | None) -> list[str]:
         """The digests of a sweep's inputs."""
         medium = processor.medium if processor else ""
-        return [self.contents(p, medium=medium if items.is_raw(p) else "").digest for p in paths]
+        digests = [self.contents(p, medium=medium if items.is_raw(p) else "").digest for p in paths]
+        return [*digests, *items.labels_of(paths)] if processor else digests
 
 
 def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
@@ -65,12 +66,14 @@ def read_contents(path: Path, model: WorkloadSpec | None) -> Contents:
 
 def _read_raw(path: Path, medium: str) -> Contents:
     # A folder's own stamp changes when a file is added to it.
-    watched = [
+    files = items.files_in(path, medium)
+    folders = {
         path,
         *(own for own in path.rglob("*") if own.is_dir()),
-        *items.files_in(path, medium),
-    ]
-    stamps, listed = {str(file): _stamp(file) for file in watched}, items.read([path], medium)
+        *(f.parent for f in files if f != path),
+    }
+    stamps = {str(file): _stamp(file) for file in (*sorted(folders), *files)}
+    listed = items.read([path], medium)
     stamps = {str(item.file): _stamp(item.file) for item in listed if item.file} | stamps
     samples = [(item.name, item.label, items.content(item)) for item in listed]
     return Contents(digest=keys.fingerprint(samples), stamps=stamps)

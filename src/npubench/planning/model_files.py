@@ -1,10 +1,12 @@
 """From a sweep's models to ONNX files in fixed sizes. A repository is exported if it has none."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from npubench import privacy
 from npubench.analysis.words import listing
 from npubench.config.schema import points
 from npubench.errors import CellError, InputError
@@ -49,33 +51,44 @@ class Data:
 
 
 def data_of(axes: Axes) -> Data:
-    sides = []
+    sides, sweep, beside = [], axes.sweep, axes.document.file
+    with axes.at("model"):
+        raw = takes_raw(sweep.model or (), sweep.processor, beside)
     for key in ("inputs", "calibration"):
         with axes.at(key):
             patterns = getattr(axes.sweep, key) or ()
-            paths = [p for text in patterns for p in sources.find_data(text, axes.document.file)]
+            paths = [p for text in patterns for p in sources.find_data(text, beside, raw=raw)]
             if len(set(map(is_raw, paths))) > 1:
                 raise InputError("give either arrays or raw data, not both.")
         sides.append(tuple(paths))
     return Data(*sides)
 
 
+def takes_raw(models: Sequence[str], processor: str | None, beside: Path | None) -> bool:
+    """Whether a folder's images, sounds and texts count, if it holds arrays too."""
+    return bool(processor) or any(repositories.find(text, beside) for text in models)
+
+
 def find(axes: Axes, data: Data, *, tflite: bool) -> Iterator[Model]:
+    beside = axes.document.file
     for text in axes.sweep.model or ():
         with axes.at("model"):
-            repository = repositories.find(text, axes.document.file)
-            is_local = repository and not repository.revision
-            names = repository.names if repository and is_local else ()
-            # A folder of several models stays a pattern, unless the data needs its processor.
-            count = sum(name.lower().endswith((".onnx", ".ort", ".tflite")) for name in names)
-            if repository and (data.raw or count < 2):
-                own = repository.float_model
-                if own or data.raw or not count or "model.safetensors" in names:
-                    path = own or repository.folder / "config.json"
-                    source = Source(path, True, repository.name, repository.revision)
-                    yield Model(source, repository, needs_export=own is None)
-                    continue
-            yield from map(Model, sources.find_models(text, axes.document.file, tflite=tflite))
+            if repository := repositories.as_model(text, beside, has_raw_data=bool(data.raw)):
+                path = repository.float_model or repository.folder / "config.json"
+                source = Source(path, True, repository.name, repository.revision)
+                yield Model(source, repository, needs_export=not repository.float_model)
+            else:
+                yield from map(Model, sources.find_models(text, beside, tflite=tflite))
+
+
+def names_of(models: Sequence[Model]) -> dict[Path, str]:
+    """Folders of one name get as much of their paths as tells them apart."""
+    local = {
+        m.source.path: m.repository.folder for m in models if m.repository and not m.source.revision
+    }
+    longer = privacy.shortest_names(local.values())
+    names = sources.short_names([model.source for model in models])
+    return names | {path: longer[folder] for path, folder in local.items() if "/" in longer[folder]}
 
 
 def expand(
@@ -160,7 +173,7 @@ def _open(axes: Axes, model: Model, name: str, cut: WorkloadSpec, files: Files, 
         with axes.at("model"):
             exports.require("export", f"{name} has no float ONNX file, and exporting it")
     if data.raw:
-        own = repository or (None if axes.sweep.processor else repositories.holding(model.source))
+        own = repository or repositories.holding(model.source)
         model.processor = processors.processor_of(
             axes, own, name, files, has_raw_inputs=any(map(is_raw, data.inputs))
         )
@@ -202,7 +215,10 @@ def _sizes(
     arrays = [path for path in data.inputs if not is_raw(path)]
 
     def from_processor() -> Mapping[str, int]:
-        shapes = _natural_shapes(model, files, data)
+        shapes: exports.Shapes = {}
+        # With no raw data, a file that lacks its processor only needs its sizes given.
+        with contextlib.suppress(*([] if data.raw else [CellError, InputError])):
+            shapes = _natural_shapes(model, files, data)
         if len(signature) == 1 and not signature.keys() <= shapes.keys():
             shapes = dict(zip(signature, shapes.values(), strict=False))
         return dict(input_sizes.of_shapes(shapes, signature))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from npubench import tasks
 from npubench.errors import InputError, choose
+from npubench.hardware.machine import version
 from npubench.paths import names_function
 from npubench.planning import exports, repositories
 from npubench.planning.contents import Files
@@ -14,6 +15,7 @@ from npubench.specs import Processor
 from npubench.store import keys
 from npubench.worker.raw.items import IMAGE, PAIR, SOUND, TEXT
 
+_PACKAGES = ("pillow", "soundfile", "tokenizers", "transformers")
 # The arguments that a user's function may have. Their names say what it takes.
 _SIGNATURES = {
     ("text",): TEXT,
@@ -51,15 +53,24 @@ def processor_of(
     if task in (tasks.SPANS, tasks.RERANKING) and processor.medium == TEXT and processor.folder:
         processor = replace(processor, medium=PAIR)
     task = task if task in tasks.TASKS and has_raw_inputs else None
-    return replace(
-        processor, task=task, digest=keys.fingerprint(processor.digest, processor.medium, task)
-    )
+    if own and task:
+        processor = replace(processor, model=own.folder)
+    classes = _digest(own, files) if own and task else None
+    versions = list(map(version, _PACKAGES))
+    digest = keys.fingerprint(processor.digest, processor.medium, task, classes, versions)
+    return replace(processor, task=task, digest=digest)
 
 
 def of_repository(repository: Repository, files: Files) -> Processor:
-    exports.require("export" if "Timm" in repository.architecture else "data", "Its processor")
-    digest = keys.fingerprint([files.contents(file).digest for file in repository.settings])
+    digest = _digest(repository, files)
     return Processor(medium=repository.medium, folder=repository.folder, digest=digest)
+
+
+def _digest(repository: Repository, files: Files) -> str:
+    """Of the files that a worker is to read, with transformers."""
+    extra = "export" if "Timm" in repository.architecture else "data"
+    exports.require(extra, f"the processor of {repository.name}")
+    return keys.fingerprint([files.contents(file).digest for file in repository.settings])
 
 
 def _of_function(axes: Axes, text: str) -> Processor:
@@ -71,7 +82,7 @@ def _of_function(axes: Axes, text: str) -> Processor:
         forms = ", ".join(f"{function.name}({', '.join(own)})" for own in _SIGNATURES)
         raise InputError(f"{function.title} must be defined as one of {forms}.")
     if _SIGNATURES[given] == SOUND:
-        exports.require("data", "Reading sounds")
+        exports.require("data", "reading sounds")
     digest = keys.fingerprint(function.name, function.source)
     return Processor(
         medium=_SIGNATURES[given], function=function, arguments=len(given), digest=digest

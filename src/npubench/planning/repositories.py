@@ -21,7 +21,7 @@ from npubench.worker.raw.items import IMAGE, SOUND, TEXT
 _CONFIG = "config.json"
 # The config, the tokenizer, the processor, and the pooling of sentence-transformers.
 _SETTINGS = re.compile(r"[^/.][^/]*\.(json|txt|model)|1_Pooling/config\.json")
-_NOT_FLOAT = re.compile(r"quant|int\d|fp16|bnb|(^|[_-])(q\d|qdq|O\d)", re.IGNORECASE)
+_NOT_FLOAT = re.compile(r"quant|(?<![a-z])[qu]*int\d|fp16|bnb|(^|[_-])(q\d|qdq|O\d)", re.IGNORECASE)
 # By the end of a transformers class's name. Other heads have no task.
 _TASKS = {
     "(Sequence|Image|Audio)Classification(WithTeacher)?": tasks.CLASSIFICATION,
@@ -140,14 +140,26 @@ def find(text: str, beside: Path | None) -> Repository | None:
     return in_folder(folder) if folder else None
 
 
+def as_model(text: str, beside: Path | None, *, has_raw_data: bool) -> Repository | None:
+    """A folder's model files are run as they are, unless raw data needs its processor."""
+    repository = find(text, beside)
+    if repository is None or repository.revision or has_raw_data:
+        return repository
+    try:
+        listed = [source.path for source in sources.find_models(text, beside)]
+    except InputError:
+        return repository
+    return repository if listed == [repository.float_model] else None
+
+
 def holding(source: sources.Source) -> Repository | None:
-    """The repository that a model's file is part of."""
-    if source.hub_name:
-        return find(
-            f"{HUB_PREFIX}{'/'.join(source.hub_name.split('/')[:2])}@{source.revision}", None
-        )
-    folder = source.path.parent
-    return in_folder(folder.parent if folder.name == "onnx" else folder)
+    """The repository that a model's file is part of, if it has a config."""
+    folder, name = source.path.parent, "/".join((source.hub_name or "").split("/")[:2])
+    with contextlib.suppress(InputError):
+        if name:
+            return find(f"{HUB_PREFIX}{name}@{source.revision}", None)
+        return in_folder(folder.parent if folder.name == "onnx" else folder)
+    return None
 
 
 def in_folder(folder: Path) -> Repository | None:
@@ -160,7 +172,7 @@ def in_folder(folder: Path) -> Repository | None:
     try:
         config = _read_config(folder / _CONFIG, folder.name)
     except InputError:
-        if has_weights and not any(name.endswith(".onnx") for name in names):
+        if has_weights and not any(name.endswith((".onnx", ".ort", ".tflite")) for name in names):
             raise
         return None
 

@@ -27,7 +27,7 @@ def expand(
     """`tflite` says whether any device takes such files."""
     data = list(map(model_files.data_of, sweeps))
     models = [list(model_files.find(*own, tflite=tflite)) for own in zip(sweeps, data, strict=True)]
-    names = sources.short_names([model.source for own in models for model in own])
+    names = model_files.names_of([model for own in models for model in own])
     for axes, own, given in zip(sweeps, models, data, strict=True):
         sweep, inputs, calibration = axes.sweep, given.inputs, given.calibration
         if given.raw and not own:

@@ -62,24 +62,30 @@ def find_files(pattern: str, beside: Path | None, suffixes: tuple[str, ...]) -> 
         files = {f for f in files if f.suffix.lower() in suffixes and not f.is_relative_to(store)}
         if files:
             return _limited([Source(file, False) for file in sorted(files)])
-    kinds = " or ".join(suffixes)
+    kinds = " or ".join(suffixes) if len(suffixes) < 4 else ".npz or .npy or raw"
     if given.is_dir() or any(mark in pattern for mark in "*?["):
         raise InputError(f"there is no {kinds} file in '{pattern}'.")
     near = sorted(f.name for f in given.parent.glob("*") if f.suffix.lower() in suffixes)[:20]
     raise InputError(unknown("file", given.name, near) if near else f"'{pattern}' does not exist.")
 
 
-def find_data(pattern: str, beside: Path | None) -> list[Path]:
-    """Files of arrays, or else raw data. A folder of that stays whole, for its labels."""
+def find_data(pattern: str, beside: Path | None, *, raw: bool) -> list[Path]:
+    """Files of arrays, or raw data. A folder of that stays whole, for its labels.
+
+    With `raw`, a few arrays among more raw files are stray files.
+    """
+    arrays = []
     with contextlib.suppress(InputError):
-        return [source.path for source in find_files(pattern, beside, items.ARRAYS)]
-    if pattern.strip() and (folder := find_folder(pattern, beside)):
-        if any(file.suffix.lower() in items.ALL_SUFFIXES for file in items.walk(folder)):
+        arrays = [source.path for source in find_files(pattern, beside, items.ARRAYS)]
+    if pattern.strip() and (folder := find_folder(pattern, beside)) and (raw or not arrays):
+        files = items.walk(folder, follows_links=True)
+        if sum(file.suffix.lower() in items.ALL_SUFFIXES for file in files) > len(arrays):
             return [folder]
-        raise InputError(f"there is no .npz or .npy file, image, sound or text in '{pattern}'.")
-    with contextlib.suppress(InputError):
-        return [source.path for source in find_files(pattern, beside, items.ALL_SUFFIXES)]
-    return [source.path for source in find_files(pattern, beside, (*items.ARRAYS, ".txt", ".csv"))]
+        if not arrays:
+            raise InputError(f"there is no .npz or .npy file, image, sound or text in '{pattern}'.")
+    return arrays or [
+        s.path for s in find_files(pattern, beside, (*items.ARRAYS, *items.ALL_SUFFIXES))
+    ]
 
 
 def find_folder(text: str, beside: Path | None) -> Path | None:

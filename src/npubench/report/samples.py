@@ -54,13 +54,13 @@ def text(cells: list[Differing]) -> str:
     blocks = []
     for cell in cells[:_MOST_CELLS]:
         rows = [
-            (_short(f"{own['name']} {own['text']}"), _short(d.expected), _short(d.actual), source)
+            (_short(_about(own)), _short(d.expected), _short(d.actual), source)
             for d, own, source in cell.samples[:_MOST_PRINTED]
         ]
         more = f", the worst {len(rows)} of {cell.count:,}" if cell.count > len(rows) else ""
         title = printable(f"Samples that differ in {cell.title}{more}:")
         blocks.append(
-            f"\n{title}\n{grid(('Sample', 'Float model', 'This', 'From'), rows, most=36)}\n"
+            f"\n{title}\n{grid(('Sample', 'Float model', 'Here', 'From'), rows, most=36)}\n"
         )
     return "".join(blocks)
 
@@ -73,6 +73,11 @@ def _title(study: Study, result: Result) -> str:
 def _source(result: Result, difference: Difference) -> str:
     where = str(result.check.evidence) if difference.on_device else "CPU"
     return f"{where}, near tie" if difference.near_tie else where
+
+
+def _about(own: notes.Notes) -> str:
+    texts = " | ".join(filter(None, (own["text"], own["pair"])))
+    return f"{own['name']} '{texts}'" if texts else str(own["name"])
 
 
 def _short(text: str) -> str:

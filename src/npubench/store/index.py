@@ -169,7 +169,8 @@ def redacted(index: Index) -> Index:
             reference=spec.reference and Path(spec.reference.name),
             weights=tuple(Path(path.name) for path in spec.weights),
             tokenizer=spec.tokenizer and Path(spec.tokenizer.name),
-            processor=spec.processor and replace(spec.processor, folder=None, function=None),
+            processor=spec.processor
+            and replace(spec.processor, folder=None, model=None, function=None),
             inputs=tuple(Path(names[path]) for path in spec.inputs),
             calibration=tuple(Path(names[path]) for path in spec.calibration),
             generator=spec.generator and replace(spec.generator, source=""),

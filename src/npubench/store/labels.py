@@ -82,10 +82,12 @@ def place_label(device: str, *how: str | None) -> str:
     return f"{device} ({', '.join(words)})" if words else device
 
 
+def data_label(spec: WorkloadSpec, paths: Sequence[Path]) -> str:
+    """Many raw files are a pattern's matches, and their names are the user's data."""
+    return f"{len(paths):,} files" if spec.processor and paths[1:] else files_label(paths)
+
+
 def files_label(paths: Sequence[Path]) -> str:
-    if paths[1:] and paths[0].suffix.lower() not in (".npz", ".npy", ".txt"):
-        # The name of a photo or a recording is the user's data.
-        return f"{len(paths):,} files"
     more = f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
     return paths[0].name + more if paths else ""
 

@@ -4,7 +4,6 @@ Every kind of workload gets this one check. Its `Driver` knows how to run it and
 """
 
 import itertools
-import math
 import random
 import tempfile
 import time
@@ -33,8 +32,8 @@ Run = Callable[[Feed], list[Array]]
 
 
 class Driver(ABC):
-    # Of the time that the compile leaves. The rest is for `explained`.
-    share_for_runs = 0.9
+    # Of the time that the compile leaves. The rest is for `explained`. None runs every sample.
+    share_for_runs: float | None = 0.9
 
     def __init__(self, job: CheckJob) -> None:
         self.job = job
@@ -45,7 +44,8 @@ class Driver(ABC):
         """The first are run first, and there may be no time for the last."""
         samples = self.job.samples
         # Shuffled, so that any number of them stands for a sorted file.
-        return random.Random(0).sample(samples, len(samples)) if self.job.limit_s else samples
+        shuffled = random.Random(0).sample(samples, len(samples))
+        return samples if self.job.limit_s is None else shuffled
 
     @abstractmethod
     def compare(self, runs: Sequence[Run], samples: Iterable[int]) -> tuple[Accuracy, float | None]:
@@ -189,8 +189,10 @@ def _run(
     accuracy, device_snr_db, ran = None, None, len(chosen)
     if not (uncompared := _why_not_compared(job)):
         chosen = driver.samples_to_run(compiled)
-        running_s = driver.share_for_runs * (job.limit_s - spent_s) if job.limit_s else math.inf
-        samples, taken = itertools.tee(_in_time(chosen, running_s))
+        in_time: Iterable[int] = chosen
+        if job.limit_s is not None and driver.share_for_runs:
+            in_time = _in_time(chosen, driver.share_for_runs * (job.limit_s - spent_s))
+        samples, taken = itertools.tee(in_time)
         accuracy, device_snr_db = driver.compare(runs, samples)
         ran = len(list(taken))
     elif BACKENDS[job.target.backend].load and (feed := driver.feed()) is not None:

@@ -22,7 +22,7 @@ from npubench.models.workloads.catalog import is_operator
 from npubench.models.workloads.draft import Answer, Draft
 from npubench.models.workloads.load import load_draft, load_encodings, load_reference
 from npubench.store import notes
-from npubench.store.labels import files_label
+from npubench.store.labels import data_label
 from npubench.store.records import Port, Workload
 from npubench.worker import fixed_sizes, pulse, sample_choice, tensors, working_sizes
 from npubench.worker.accuracy import order, task_meter
@@ -76,7 +76,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
     wanted = _wanted(fed, fed_draft, ports)
     chosen = sample_choice.choose(job, fed, fed_draft, wanted)
     for index, sample in enumerate(chosen.calibration):
-        with _failing_on(files_label(spec.calibration)):
+        with _failing_on(data_label(spec, spec.calibration)):
             feed = uncut.run(sample.feed)[0] if uncut else sample.feed
         tensors.save(job.folder, "calibration", index, feed.values())
     macs = draft.exact.macs if draft.exact else total_macs(graph)
@@ -86,7 +86,7 @@ def _write_workload(job: PrepareJob, draft: Draft, graph: Graph) -> Workload:
         demands=draft.demands,
         inputs_from=chosen.source,
         truncated=chosen.truncated,
-        calibration_from=files_label(spec.calibration) or "the test inputs",
+        calibration_from=data_label(spec, spec.calibration) or "the test inputs",
         reference_from=method,
         ports=ports,
         quantized=qdq.is_quantized(graph),
@@ -204,6 +204,7 @@ def _with_division(job: PrepareJob, workload: Workload, chosen: sample_choice.Ch
         held_out=held_out or None,
         aside=aside or None,
         given=bool(spec.calibration),
+        truncated=chosen.truncated,
     )
     task = None if workload.uncompared else spec.processor.task
     workload = replace(workload, task=task, preparation=(division, *chosen.findings()))

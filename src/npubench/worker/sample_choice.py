@@ -15,7 +15,7 @@ from npubench.models.workloads.arrays import Sample, Wanted, read_samples
 from npubench.models.workloads.draft import Draft
 from npubench.specs import FEW_SAMPLES
 from npubench.store import notes
-from npubench.store.labels import files_label
+from npubench.store.labels import data_label
 from npubench.worker.jobs import PrepareJob
 from npubench.worker.raw.items import content, is_raw
 
@@ -65,9 +65,11 @@ def _from_raw_data(job: PrepareJob, wanted: Mapping[str, Wanted]) -> Chosen:
             [i for i in data.read(spec.calibration) if content(i) not in held]
         )
     if not (first := list(itertools.islice(tested, FEW_SAMPLES))):
-        raise CellError("failed", f"No test sample in {files_label(spec.inputs)} can be decoded.")
+        raise CellError(
+            "failed", f"No test sample in {data_label(spec, spec.inputs)} can be decoded."
+        )
     return Chosen(
-        source=files_label(spec.inputs),
+        source=data_label(spec, spec.inputs),
         tested=first,
         more_tested=tested,
         held_out=data.samples(sides.held_out[:most]),
@@ -92,7 +94,7 @@ def _from_arrays(
         tested = [Sample(feed, {}) for feed in seeded.samples(graph, rng)]
         held_out = [Sample(f, {}) for f in seeded.samples(graph, rng)] if spec.holds_out else []
         return f"seed {spec.seed}", tested, held_out, False
-    most, source = job.max_samples * (2 if spec.holds_out else 1), files_label(spec.inputs)
+    most, source = job.max_samples * (2 if spec.holds_out else 1), data_label(spec, spec.inputs)
     samples = list(itertools.islice(read_samples(spec.inputs, wanted), most + 1))
     if truncated := len(samples) > most:
         samples, source = samples[:most], f"the first {most} samples of {source}"

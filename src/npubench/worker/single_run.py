@@ -31,7 +31,7 @@ _TRACE_MARGIN_DB, _TRACE_BELOW_DB = 6.0, SHIPPING_SNR_DB
 
 
 class SingleRunDriver(Driver):
-    share_for_runs = 1 / 3
+    share_for_runs: float | None = 1 / 3
 
     def __init__(self, job: CheckJob) -> None:
         super().__init__(job)

@@ -6,7 +6,6 @@ a few others, and its answers take the place of the CPU's. Real hardware runs th
 
 import functools
 import itertools
-import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,7 +24,7 @@ from npubench.worker.check import Run
 from npubench.worker.jobs import CheckJob
 from npubench.worker.single_run import SingleRunDriver
 
-# Qualcomm's emulator does about 2e8 MACs a second on two cores, so this takes it a minute. Counting
+# An emulator does about 2e8 MACs a second on two cores, so this takes it a minute. Counting
 # MACs and not seconds gives the same samples on every machine.
 _EMULATED_MACS, _MOST_EMULATED = 12e9, 8
 # Beyond the first, there is time for only one sample, and beyond the second for none.
@@ -40,7 +39,7 @@ class TaskDriver(SingleRunDriver):
     def __init__(self, job: CheckJob) -> None:
         super().__init__(job)
         # Each sample starts the time limit again.
-        self.share_for_runs = math.inf if job.target.silicon else 0.9
+        self.share_for_runs = None if job.target.silicon else 0.9
         self._meter = TaskMeter(job.workload, job.workload_folder)
         # The user's function sees every answer here, and not only those of the device.
         self._function, self.scorer = self.scorer, None

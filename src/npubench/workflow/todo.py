@@ -69,7 +69,10 @@ def set_aside_damaged(plan: Plan, store: Store) -> None:
 
 
 def file_names(entry: Entry) -> tuple[str, ...]:
-    return tuple(path.name for path in entry.cell.workload.files)
+    """The names of raw files are the user's data, and a record may be published."""
+    spec = entry.cell.workload
+    raw = {*spec.inputs, *spec.calibration} if spec.processor else set()
+    return tuple(path.name for path in spec.files if path not in raw)
 
 
 def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> Why | None:

@@ -99,8 +99,10 @@ def task_scores(view: View, most: int) -> Iterator[str]:
 
 def preparation(view: View) -> Iterator[str]:
     """How raw data was divided, and what had to be done to it."""
-    workloads = (result.workload for result in view.study.results)
-    yield from dict.fromkeys(wording.detail(own) for w in workloads for own in w.preparation)
+    findings = [own for result in view.study.results for own in result.workload.preparation]
+    yield from dict.fromkeys(map(wording.detail, findings))
+    if findings and (most := view.study.config["accuracy"].get("max_samples")):
+        yield f"But the study asks to score only the first {most:,}."
 
 
 def judged_by(view: View, rows: pd.DataFrame) -> tuple[str, str]:

@@ -9,6 +9,7 @@ FORMATS: dict[str, Callable[[Any], str]] = {"unit": lambda task: TASKS[task].uni
 
 WORDS: dict[str, str | tuple[str, str]] = {
     "raw.split": (
+        "[{truncated?}Only {total:,} of the samples were drawn from the files. ]"
         "[The {total:,} samples were divided by lot: {aside:,} to calibrate on, {tested:,} for the "
         "search, and {held_out:,} for the final test."
         "|The {total:,} samples were divided by lot: {tested:,} for the search, and {held_out:,} "

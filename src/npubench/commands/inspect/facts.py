@@ -60,12 +60,12 @@ def open_graph(
         spec = workload.spec
         return spec, Graph(_own_model(spec) if spec.generator else load_draft(spec).model), []
 
-    repository = repositories.find(model, None)
-    if repository and not repository.float_model and not any(repository.folder.glob("*.onnx")):
+    repository = repositories.as_model(model, None, has_raw_data=False)
+    if repository and not repository.float_model:
         spec = _exported(model, dims, overrides)
         return spec, Graph(load_draft(spec).model), []
-    if repository and repository.float_model:
-        source = sources.Source(repository.float_model, True, repository.name)
+    if (whole := repositories.find(model, None)) and whole.float_model:
+        source = sources.Source(whole.float_model, True, whole.name)
     else:
         source = sources.only(sources.find_models(model, None), model)
     spec = WorkloadSpec(

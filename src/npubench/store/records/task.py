@@ -82,6 +82,10 @@ class TaskScore:
         return sorted(end for end in ends if end is not None)
 
     @property
+    def is_partly_on_cpu(self) -> bool:
+        return self.on_device.samples < self.tally.samples
+
+    @property
     def agreement(self) -> float | None:
         """What the gate goes by. A device's fault must not vanish among the CPU's answers."""
         both = self.tally.agreement, self.unforeseen.agreement

@@ -32,6 +32,7 @@ class TaskMeter:
         self._on_device: dict[_Place, Outcome] = {}
         self._queries: dict[_Place, str] = {}
         self._labelled: set[_Place] = set()
+        self._misnumbered = False
 
     @staticmethod
     def of(workload: Workload, folder: Path) -> "TaskMeter | None":
@@ -51,6 +52,9 @@ class TaskMeter:
             self._queries[sample, row] = own["text"] if own["pair"] else ""
             if own["label"]:
                 self._labelled.add((sample, row))
+            # Numbers that count from 1, or stars, would all name the wrong class.
+            is_number = self._task == tasks.CLASSIFICATION and own["label"].isdecimal()
+            self._misnumbered |= is_number and not outcome.labelled
 
     def closest_calls(self) -> list[int]:
         """The samples, first those that the least further error would give another answer."""
@@ -65,7 +69,7 @@ class TaskMeter:
         differing.sort(key=lambda place: _share(outcomes[place], near_ties=True))
         labelled = [own.labelled for own in outcomes.values() if own.labelled]
         # A few folders' names may be classes by chance.
-        if 2 * len(labelled) < len(self._labelled):
+        if 2 * len(labelled) < len(self._labelled) or self._misnumbered:
             labelled = []
         own, reference = (
             self._tally(Outcome(same=float(counts[side]), total=counts[2]) for counts in labelled)

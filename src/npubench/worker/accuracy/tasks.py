@@ -66,7 +66,9 @@ def _classification(actual: Outputs, expected: Outputs, notes: Notes, key: Key) 
         chosen = [set(np.flatnonzero(side > 0).tolist()) for side in (got, right)]
         gap, margin = abs(right[list(chosen[0] ^ chosen[1])]).max(initial=0), abs(got).min()
         words = [", ".join(map(key.label, sorted(own))) or "no label" for own in chosen]
-        labelled = None
+        named = [_classes_called(name, key, len(right)) for name in notes["label"].split(";")]
+        known = set().union(*named) if key.multi_label and all(named) else set()
+        labelled = (chosen[0] == known, chosen[1] == known, 1) if known else None
     else:
         got, right = _as_logits(*sides)
         chosen = [{int(side.argmax())} for side in (got, right)]
@@ -152,8 +154,10 @@ def _relevance(actual: Outputs, expected: Outputs, *_: object) -> Outcome:
 
 
 def ranked(outcomes: Sequence[Outcome], queries: Sequence[str], key: Key) -> list[Outcome]:
-    """Each pair of samples with the same query counts half for both. With none, every pair does."""
-    groups = np.unique(queries, return_inverse=True)[1] * (len({*queries}) < len(queries))
+    """Each pair with one query counts half for both. If few share a query, every pair does."""
+    _, groups, sizes = np.unique(queries, return_inverse=True, return_counts=True)
+    if np.mean(sizes[groups] > 1) < 0.5:
+        groups = np.zeros_like(groups)
     got, right = np.array([outcome.scores for outcome in outcomes]).T
     if key.squashed and right.min() >= 0:
         got, right = _log_odds(got), _log_odds(right)

@@ -28,8 +28,8 @@ SUFFIXES = {
 ALL_SUFFIXES = tuple(suffix for own in SUFFIXES.values() for suffix in own)
 # The names of each field's column, in the order of preference.
 _COLUMNS = {
-    "text": ("text", "sentence", "sentence1", "premise", "question", "query"),
-    "pair": ("text_pair", "sentence2", "hypothesis"),
+    "text": ("text", "sentence1", "question1", "premise", "question", "query", "sentence"),
+    "pair": ("text_pair", "sentence2", "question2", "hypothesis", "sentence"),
     "file": ("file", "file_name", "filename", "path", "image", "audio"),
     "label": ("label", "answer", "transcript", "transcription"),
 }
@@ -53,7 +53,10 @@ class Item:
 
 def content(item: Item) -> str | tuple[str, str]:
     """Equal for copies of one sample."""
-    return file_sha256(item.file) if item.file else (item.text, item.pair)
+    if item.file is None:
+        return item.text, item.pair
+    # A link that leads nowhere is one more file that can't be decoded.
+    return file_sha256(item.file) if item.file.is_file() else item.name
 
 
 def is_raw(path: Path) -> bool:
@@ -61,35 +64,49 @@ def is_raw(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in ALL_SUFFIXES
 
 
-def walk(root: Path) -> Iterator[Path]:
+def walk(root: Path, *, follows_links: bool = False) -> Iterator[Path]:
     """A hidden folder is usually an environment, and a hidden file a file manager's."""
     if root.is_file():
         yield root
-    for folder, folders, names in os.walk(root):
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=follows_links):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
 def files_in(path: Path, medium: str) -> list[Path]:
-    return [
-        file for file in walk(path) if path.is_file() or file.suffix.lower() in SUFFIXES[medium]
-    ]
+    if path.is_file():
+        return [path]
+    files = (
+        file for file in walk(path, follows_links=True) if file.suffix.lower() in SUFFIXES[medium]
+    )
+    return [file for file in files if file.stem.lower() not in ("readme", "license", "licence")]
 
 
 def read(paths: Sequence[Path], medium: str) -> list[Item]:
     """Raises InputError."""
     items = []
-    for path in paths:
-        if not (own := [i for file in files_in(path, medium) for i in _of(file, path, medium)]):
+    for path, label in zip(paths, labels_of(paths), strict=True):
+        if not (own := [i for f in files_in(path, medium) for i in _of(f, path, medium, label)]):
             raise InputError(f"the model takes {medium}s, and there are none in {path.name}.")
         items += own
     return items
 
 
-def _of(file: Path, root: Path, medium: str) -> Iterator[Item]:
+def labels_of(paths: Sequence[Path]) -> list[str]:
+    """Where a pattern's files, or several folders, lie in different folders, those are labels."""
+    folders = [(path if path.is_dir() else path.parent).name for path in paths]
+    return folders if len({*folders}) > 1 else [""] * len(paths)
+
+
+def _of(file: Path, root: Path, medium: str, label: str) -> Iterator[Item]:
     """The first folder below `root` is the label."""
     parts = file.relative_to(root).parts or (file.name,)
-    item = Item("/".join(parts), label=parts[0] if parts[1:] else "")
+    item = Item("/".join(parts), label=parts[0] if parts[1:] else label)
     if file.suffix.lower() in SUFFIXES[TEXT]:
         yield from _listed(file, item, medium)
     elif file.suffix.lower() in SUFFIXES[medium]:

@@ -33,7 +33,8 @@ def image(file: Path) -> Image.Image:
 
 def thumbnail(picture: Image.Image) -> str:
     """As a `data:` address."""
-    ImageOps.contain(picture, _THUMBNAIL).save(data := io.BytesIO(), "JPEG")
+    (small := picture.copy()).thumbnail(_THUMBNAIL)
+    small.save(data := io.BytesIO(), "JPEG")
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
 
 

@@ -6,6 +6,7 @@ import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class Prepared:
 
 
 class Preparer(ABC):
+    def __init__(self, processor: Processor) -> None:
+        self.processor = processor
+
     @abstractmethod
     def __call__(self, item: Item, shapes: Shapes) -> Prepared:
         """In its natural size if there are no `shapes`. Raises UnreadableError."""
@@ -65,7 +69,16 @@ class Preparer(ABC):
 
     def key(self) -> dict[str, Any]:
         """What the model's outputs mean, for worker/accuracy/tasks.py."""
-        return {}
+        if (folder := self.processor.model) is None or not self.processor.task:
+            return {}
+        config, modes = _load("AutoConfig", folder), _settings(folder / "1_Pooling/config.json")
+        chosen = (name for name, is_on in modes.items() if "pooling_mode" in name and is_on)
+        usual = "cls" if self.processor.medium == IMAGE else "mean"
+        return {
+            "labels": config.id2label or {},
+            "multi_label": config.problem_type == "multi_label_classification",
+            "pooling": modes.get("pooling_mode") or next(chosen, usual),
+        }
 
 
 def preparer(processor: Processor) -> Preparer:
@@ -77,54 +90,42 @@ def preparer(processor: Processor) -> Preparer:
         IMAGE: _Images,
         SOUND: _Sounds,
     }
-    with runtime.failing_as("unsupported", "The model's processor can't be loaded: {cause}."):
-        return kinds[processor.medium](processor)
+    return kinds[processor.medium](processor)
 
 
 class _Function(Preparer):
     def __init__(self, processor: Processor) -> None:
         assert processor.function
-        self._function, self._medium = processor.function, processor.medium
-        self._call, self._count = user_code.load(self._function), processor.arguments
+        super().__init__(processor)
+        self._function, self._call = processor.function, user_code.load(processor.function)
 
     def __call__(self, item: Item, shapes: Shapes) -> Prepared:
         given: Sequence[object] = item.text, item.pair
         notes = {}
-        if item.file and self._medium == IMAGE:
+        if item.file and self.processor.medium == IMAGE:
             given = [picture := media.image(item.file)]
             notes["picture"] = media.thumbnail(picture)
         elif item.file:
             given = media.sound(item.file)
-        with user_code.blaming(self._function):
-            made = self._call(*given[: self._count])
+        with user_code.blaming(self._function, is_private=True):
+            made = self._call(*given[: self.processor.arguments])
             named = made if isinstance(made, Mapping) else {"": made}
             return Prepared({name: np.asarray(array) for name, array in named.items()}, notes)
 
 
-class _Own(Preparer):
-    """A repository's own processor."""
-
-    def __init__(self, processor: Processor) -> None:
-        assert processor.folder
-        self.folder, self.task = processor.folder, processor.task
-        self.config = self.load("AutoConfig")
-
-    def load(self, kind: str) -> Any:
-        return getattr(transformers(), kind).from_pretrained(self.folder, **SAFELY)
-
-    def settings(self, name: str) -> dict[str, Any]:
-        file = self.folder / name
-        return dict(json.loads(file.read_text(encoding="utf-8-sig"))) if file.is_file() else {}
-
-    def key(self) -> dict[str, Any]:
-        several = self.config.problem_type == "multi_label_classification"
-        return {"labels": self.config.id2label or {}, "multi_label": several}
+def _load(kind: str, folder: Path | None) -> Any:
+    with runtime.failing_as("unsupported", "The model's processor can't be loaded: {cause}."):
+        return getattr(transformers(), kind).from_pretrained(folder, **SAFELY)
 
 
-class _Texts(_Own):
+def _settings(file: Path) -> dict[str, Any]:
+    return dict(json.loads(file.read_bytes())) if file.is_file() else {}
+
+
+class _Texts(Preparer):
     def __init__(self, processor: Processor) -> None:
         super().__init__(processor)
-        self._tokenizer = tokenizer = self.load("AutoTokenizer")
+        self._tokenizer = tokenizer = _load("AutoTokenizer", self.processor.folder)
         # With none of its files there, transformers makes a tokenizer that knows no word.
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
             raise CellError("unsupported", "The repository has no tokenizer.")
@@ -145,7 +146,7 @@ class _Texts(_Own):
         if "position_ids" in shapes:
             arrays["position_ids"] = np.arange(length)[np.newaxis]
         notes: dict[str, Any] = {"cut": needed > length}
-        if self.task in (tasks.ENTITIES, tasks.SPANS):
+        if self.processor.task in (tasks.ENTITIES, tasks.SPANS):
             # Each token of the last text: its position, its word, and where it is in that text.
             places = zip(
                 encoded.sequence_ids(), encoded.word_ids(), encoded[0].offsets, strict=True
@@ -159,28 +160,25 @@ class _Texts(_Own):
 
     def shapes(self, items: Sequence[Item]) -> Shapes:
         longest = max(map(self._length, pulse.each(items)), default=_USUAL_TOKENS)
+        folder = self.processor.folder
+        assert folder
         limits = (
             self._tokenizer.model_max_length,
-            getattr(self.config, "max_position_embeddings", None),
-            self.settings("sentence_bert_config.json").get("max_seq_length"),
+            _settings(folder / "config.json").get("max_position_embeddings"),
+            _settings(folder / "sentence_bert_config.json").get("max_seq_length"),
         )
         most = min([_MOST_TOKENS, *(int(limit) for limit in limits if limit and limit > 0)])
         length = min(_TILE * math.ceil(longest / _TILE), most)
         return dict.fromkeys(self._tokenizer(["a"]), (1, length))
 
-    def key(self) -> dict[str, Any]:
-        modes = self.settings("1_Pooling/config.json")
-        chosen = (name for name, is_on in modes.items() if "pooling_mode" in name and is_on)
-        return super().key() | {"pooling": modes.get("pooling_mode") or next(chosen, "mean")}
-
     def _length(self, item: Item) -> int:
         return len(self._tokenizer(item.text, item.pair or None)["input_ids"])
 
 
-class _Images(_Own):
+class _Images(Preparer):
     def __init__(self, processor: Processor) -> None:
         super().__init__(processor)
-        self._processor = self.load("AutoImageProcessor")
+        self._processor = _load("AutoImageProcessor", self.processor.folder)
 
     def __call__(self, item: Item, shapes: Shapes) -> Prepared:
         picture = media.image(item.file) if item.file else Image.new("RGB", (640, 480))
@@ -203,14 +201,11 @@ class _Images(_Own):
     def shapes(self, items: Sequence[Item]) -> Shapes:
         return super().shapes(items or [Item("")])
 
-    def key(self) -> dict[str, Any]:
-        return super().key() | {"pooling": "cls"}
 
-
-class _Sounds(_Own):
+class _Sounds(Preparer):
     def __init__(self, processor: Processor) -> None:
         super().__init__(processor)
-        self._extractor = self.load("AutoFeatureExtractor")
+        self._extractor = _load("AutoFeatureExtractor", self.processor.folder)
         self._rate = int(self._extractor.sampling_rate)
 
     def __call__(self, item: Item, shapes: Shapes) -> Prepared:
@@ -236,9 +231,9 @@ class _Sounds(_Own):
         return {name: array.shape for name, array in self._extracted(silence).items()}
 
     def key(self) -> dict[str, Any]:
-        if self.task != tasks.SPEECH:
+        if self.processor.task != tasks.SPEECH:
             return super().key()
-        tokenizer = self.load("AutoTokenizer")
+        tokenizer = _load("AutoTokenizer", self.processor.folder)
         space, silent = (
             getattr(tokenizer, "word_delimiter_token", " "),
             tokenizer.all_special_tokens,

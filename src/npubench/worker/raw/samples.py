@@ -72,14 +72,18 @@ class RawData:
             own = {key: value for key, value in vars(item).items() if key != "file"}
             if "attention_mask" in feed:
                 own["shown"] = np.flatnonzero(feed["attention_mask"]).tolist()
-            notes.append(own | prepared.notes)
+            given = sum(array.size for array in prepared.arrays.values())
+            is_cut = len(feed) == len(prepared.arrays) and given > sum(
+                a.size for a in feed.values()
+            )
+            notes.append(own | prepared.notes | ({"cut": True} if is_cut else {}))
             self._counts.update(kind for kind in ("cut", "resized", "pair") if notes[-1].get(kind))
         # The last batch is filled with copies. They have no notes, so they are not scored.
         feeds += feeds[-1:] * (self.batch - len(feeds))
         joined = {n: np.concatenate([f[n] for f in feeds]) for n in feeds[0] if self.batch > 1}
         labels = [item.label for item, _ in batch]
-        given = {"label": np.array(labels)} if any(labels) else {}
-        return Sample(joined or feeds[0], given, notes=tuple(notes))
+        named = {"label": np.array(labels)} if any(labels) else {}
+        return Sample(joined or feeds[0], named, notes=tuple(notes))
 
     def _feed(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         if len(self._rows) == 1 and not self._rows.keys() <= arrays.keys():
