@@ -7,7 +7,7 @@ from npubench.finding import Finding
 from npubench.specs import Gate
 from npubench.store.records import Accuracy, OutputError, Workload
 from npubench.store.results import Result
-from npubench.tasks import LEAST_AGREEMENT
+from npubench.tasks import LEAST_AGREEMENT, TASKS
 
 
 def misses(accuracy: Accuracy, gate: Gate) -> Iterator[Finding]:
@@ -25,13 +25,13 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[Finding]:
         # The score itself is mostly of the CPU's answers.
         least = min(gate.min_score, LEAST_AGREEMENT)
         if (reached := task.unforeseen.agreement) is not None and reached < least:
-            yield Finding.of("miss.task", task=task.task, reached=reached, least=least, alone=True)
+            yield Finding.of("miss.task", reached=reached, least=least, alone=True)
     for measure, least in _for_task(gate, accuracy.task).limits().items():
         if (reached := accuracy.value(measure)) is None or reached >= least:
             continue
         if measure == "agreement" and (task := accuracy.task):
             alone = reached != task.tally.agreement
-            yield Finding.of("miss.task", task=task.task, reached=reached, least=least, alone=alone)
+            yield Finding.of("miss.task", reached=reached, least=least, alone=alone)
         else:
             miss = Finding.of("miss.measure", measure=measure, reached=reached, least=least)
             output = accuracy.worst(measure) if measure != "score" else None
@@ -76,7 +76,7 @@ def shortfalls(result: Result, gate: Gate) -> list[Finding]:
 def unmeasured(accuracy: Accuracy, gate: Gate) -> Finding | None:
     """Why a limit that the study sets could not be applied. None if all were."""
     if (task := accuracy.task) and task.tally.share is None:
-        return Finding.of("unchecked.no_answers", task=task.task)
+        return Finding.of("unchecked.no_answers", unit=TASKS[task.task].unit)
     if task and not task.on_device.samples:
         return Finding("unchecked.on_cpu")
     for measure in (measure for measure in gate.limits() if accuracy.value(measure) is None):

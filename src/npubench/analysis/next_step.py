@@ -14,6 +14,7 @@ from npubench.analysis import attempts, best, status, task_score
 from npubench.analysis.attempts import CUTS, TRIED_KEYS, Change
 from npubench.analysis.remedies import FLOATS, schemes
 from npubench.analysis.wording import catalog as wording
+from npubench.analysis.words import sentence
 from npubench.finding import Finding, Remedy
 from npubench.models.rewrites.catalog import added
 from npubench.store.records import Attempt
@@ -145,7 +146,7 @@ def _outcome(kind: str, attempt: Attempt, result: Result, study: Study) -> Findi
         all_samples=attempt.samples + attempt.samples_left
         if attempt.samples_left and not attempt.task
         else None,
-        score=task_score.briefly(attempt.task)
+        score=sentence(task_score.briefly(attempt.task))
         if attempt.task and attempt.task.tally.total
         else None,
         out_of_time=attempt.out_of_time,

@@ -130,8 +130,8 @@ def edits(
 
 def accuracy(context: typer.Context, sweeps: list[dict[str, Any]]) -> dict[str, Any]:
     """A study's `accuracy`, from the command's flags of the same names."""
-    from npubench.planning.model_files import takes_raw
     from npubench.planning.sources import find_data
+    from npubench.planning.sweep_files import takes_raw
     from npubench.worker.raw.items import is_raw
 
     others = "function", "max_samples", "device_samples"

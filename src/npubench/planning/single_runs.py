@@ -9,7 +9,7 @@ from npubench.models import formats
 from npubench.models.rewrites import catalog
 from npubench.models.workloads.catalog import WORKLOADS, is_operator
 from npubench.paths import names_function
-from npubench.planning import generators, model_files, sources
+from npubench.planning import generators, model_files, sources, sweep_files
 from npubench.planning.contents import Contents, Files
 from npubench.planning.cost import Size
 from npubench.planning.sweeps import Axes, Expanded
@@ -25,9 +25,9 @@ def expand(
     sweeps: Sequence[Axes], files: Files, functions: FileNames, tflite: bool
 ) -> Iterator[tuple[Axes, Expanded]]:
     """`tflite` says whether any device takes such files."""
-    data = list(map(model_files.data_of, sweeps))
-    models = [list(model_files.find(*own, tflite=tflite)) for own in zip(sweeps, data, strict=True)]
-    names = model_files.names_of([model for own in models for model in own])
+    data = list(map(sweep_files.data_of, sweeps))
+    models = [list(sweep_files.find(*own, tflite=tflite)) for own in zip(sweeps, data, strict=True)]
+    names = sweep_files.names_of([model for own in models for model in own])
     for axes, own, given in zip(sweeps, models, data, strict=True):
         sweep, inputs, calibration = axes.sweep, given.inputs, given.calibration
         if given.raw and not own:

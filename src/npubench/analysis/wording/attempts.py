@@ -6,7 +6,7 @@ _OUTCOME = (
     "[, {snr_db:.0f} dB emulated{emulated?}|, {snr_db:.0f} dB on a stand-in{on_stand_in?}"
     "|, {snr_db:.0f} dB][ on {samples} of the {all_samples} samples]"
     "[, {measured_ms:number} ms measured|, {estimate_ms:estimate} ms estimated]."
-    "[ {score:sentence}][{out_of_time?} The time ran out before its answer was checked."
+    "[ {score}][{out_of_time?} The time ran out before its answer was checked."
     "|{unjudged?} No answer was compared.][ {changes}]"
     "[ Give that in place of your own {replaces:list}.]"
     "[{alone?} Leave the other models out of that run.]"

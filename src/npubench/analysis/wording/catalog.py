@@ -53,7 +53,6 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "pins": lambda names: " ".join(f"--pin {shlex.quote(f'{name}=VALUE')}" for name in names),
     "clock": lambda evidence: "estimated time" if evidence == "compiled" else "time",
     **accuracy.FORMATS,
-    **tasks.FORMATS,
 }
 _REMEDIES = {
     "rewrites": "the rewrite {}",

@@ -1,12 +1,5 @@
 """The words for how raw data was divided and prepared, and for a task's score that falls short."""
 
-from collections.abc import Callable
-from typing import Any
-
-from npubench.tasks import TASKS
-
-FORMATS: dict[str, Callable[[Any], str]] = {"unit": lambda task: TASKS[task].unit}
-
 WORDS: dict[str, str | tuple[str, str]] = {
     "raw.split": (
         "[{truncated?}Only {total:,} of the samples were drawn from the files. ]"
@@ -31,7 +24,7 @@ WORDS: dict[str, str | tuple[str, str]] = {
         "below the gate of {least:g}."
     ),
     "unchecked.no_answers": (
-        "The float model gives no {task:unit} for these samples, so there was none to compare.",
+        "The float model gives no {unit} for these samples, so there was none to compare.",
         "Give samples in which it finds some, or judge its outputs alone with --task none.",
     ),
     "unchecked.on_cpu": (

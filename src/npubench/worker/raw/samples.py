@@ -52,9 +52,9 @@ class RawData:
 
     def findings(self) -> Iterator[Finding]:
         """Of the samples that have been prepared."""
-        for kind in ("unreadable", "cut", "resized"):
-            if count := self._counts[kind]:
-                yield Finding.of(f"raw.{kind}", count=count)
+        for kind in ("raw.unreadable", "raw.cut", "raw.resized"):
+            if count := self._counts[kind.removeprefix("raw.")]:
+                yield Finding.of(kind, count=count)
         if self._processor.task in (tasks.SPANS, tasks.RERANKING) and not self._counts["pair"]:
             yield Finding("raw.no_pairs")
 
