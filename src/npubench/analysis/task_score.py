@@ -77,7 +77,7 @@ def briefly(score: TaskScore) -> str:
         )
     counts = _agreeing(score, score.tally)
     if score.task == tasks.SPEECH:
-        return f"the transcripts have {counts} of the float model's"
+        return f"against the float model's transcripts it has {counts}"
     return f"{counts} with the float model's"
 
 

@@ -92,7 +92,7 @@ def _cells(view: View) -> list[Table]:
         columns.append("part_snr_db")
     # A generated workload's seeded weights give these no meaning.
     if rows["score_samples"].notna().any():
-        columns += ["score_name", "score"]
+        columns += ["score_name", "score", "score_evidence"]
     elif _has_files(rows):
         columns += ["cosine", "exact_agreement", "score"]
     if one_label:

@@ -24,6 +24,7 @@ _UNLIKE = 16
 _DISTINCT = 2
 # Fewer values than this, or a smaller share, can lie apart from the rest by chance.
 _FEWEST, _LEAST_SHARE, _BEYOND_CHANCE = 4, 0.02, 1000
+_MANY_SAMPLES = 100
 # A slice's spread means something from this many values on.
 _SPREAD_NEEDS = 8
 # What is smaller than this, both as it is and beside the output's peak, is the noise of a zero.
@@ -105,6 +106,7 @@ class SliceFinder:
         # By the words for an axis, and its length.
         self._axes: dict[tuple[str, int], _Slices] = {}
         self._values: list[list[Array]] = []
+        self._count = 0
 
     def add(self, actual: Array, expected: Array, kept: Array) -> None:
         sides = actual, expected, np.broadcast_to(kept, expected.shape)
@@ -117,8 +119,11 @@ class SliceFinder:
                     key = f"axis {axis}{note}", length
                     new = _Slices.of(*(_rows(side.reshape(shape), axis) for side in sides))
                     self._axes[key] = self._axes[key] + new if key in self._axes else new
-        if sum(len(kept) for *_, kept in self._values) < _MOST_VALUES:
+        # So that memory doesn't grow with the number of samples.
+        most = _MOST_VALUES if len(self._values) < _MANY_SAMPLES else _MOST_VALUES // 10
+        if self._count < most:
             self._values.append(scattered(sides, _MOST_SINGLY))
+            self._count += len(self._values[-1][0])
 
     def worst(self) -> OutputSlice | None:
         if not self._values:
