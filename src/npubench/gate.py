@@ -21,21 +21,18 @@ def misses(accuracy: Accuracy, gate: Gate) -> Iterator[Finding]:
         name, wrong = accuracy.worst_slice
         small = wrong.peak * 10 < wrong.output_peak
         yield Finding.of("miss.slice", output=name, least=least_db, small=small, **vars(wrong))
-    if (task := accuracy.task) and gate.min_score is not None and task.is_partly_on_cpu:
-        # The score itself is mostly of the CPU's answers.
-        least = min(gate.min_score, LEAST_AGREEMENT)
-        if (reached := task.unforeseen.agreement) is not None and reached < least:
-            yield Finding.of("miss.task", reached=reached, least=least, alone=True)
-    for measure, least in _for_task(gate, accuracy.task).limits().items():
-        if (reached := accuracy.value(measure)) is None or reached >= least:
-            continue
-        if measure == "agreement" and (task := accuracy.task):
-            alone = reached != task.tally.agreement
-            yield Finding.of("miss.task", reached=reached, least=least, alone=alone)
-        else:
+    gate = _for_task(gate, accuracy.task)
+    for measure, least in gate.limits().items():
+        if (reached := accuracy.value(measure)) is not None and reached < least:
             miss = Finding.of("miss.measure", measure=measure, reached=reached, least=least)
-            output = accuracy.worst(measure) if measure != "score" else None
+            output = accuracy.worst(measure) if measure not in ("score", "agreement") else None
             yield miss.having(output=output.name) if output and accuracy.outputs[1:] else miss
+    if (task := accuracy.task) and task.is_partly_on_cpu:
+        # A fault of the device's must not vanish among the CPU's answers.
+        least = gate.min_agreement or min(gate.min_score or 0, LEAST_AGREEMENT)
+        reached = task.unforeseen.agreement
+        if reached is not None and reached < least and reached < (task.tally.agreement or 0):
+            yield Finding.of("miss.emulated", reached=reached, least=least)
 
 
 def passes(accuracy: Accuracy | None, gate: Gate) -> bool:
@@ -44,7 +41,8 @@ def passes(accuracy: Accuracy | None, gate: Gate) -> bool:
 
 def misses_task(accuracy: Accuracy) -> bool:
     """By the default gate. A stored record must not depend on a study's own."""
-    return any(miss.kind == "miss.task" for miss in misses(accuracy, Gate()))
+    reached = accuracy.value("agreement")
+    return reached is not None and reached < LEAST_AGREEMENT
 
 
 def _for_task(gate: Gate, task: object) -> Gate:

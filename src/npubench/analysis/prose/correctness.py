@@ -99,9 +99,13 @@ def task_scores(view: View, most: int) -> Iterator[str]:
 
 def preparation(view: View) -> Iterator[str]:
     """How raw data was divided, and what had to be done to it."""
-    findings = [own for result in view.study.results for own in result.workload.preparation]
-    yield from dict.fromkeys(map(wording.detail, findings))
-    if findings and (most := view.study.config["accuracy"].get("max_samples")):
+    results = [result for result in view.study.results if result.workload.preparation]
+    said = {
+        wording.details(r.workload.preparation): view.study.labels.workload(r.cell) for r in results
+    }
+    for words, source in said.items():
+        yield f"For {view.names.tag(source)}: {words}" if len(said) > 1 else words
+    if said and (most := view.study.config["accuracy"].get("max_samples")):
         yield f"But the study asks to score only the first {most:,}."
 
 

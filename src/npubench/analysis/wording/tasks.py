@@ -19,9 +19,9 @@ WORDS: dict[str, str | tuple[str, str]] = {
         "The model is for a question and a passage, but each sample has one text. Give both, "
         "with a tab between them, or as the columns `text` and `text_pair`."
     ),
-    "miss.task": (
-        "Its agreement with the float model is {reached:.4g}[{alone?} on the emulated samples], "
-        "below the gate of {least:g}."
+    "miss.emulated": (
+        "On the emulated samples alone, the task agreement is {reached:.4g}, below the gate of "
+        "{least:g}."
     ),
     "unchecked.no_answers": (
         "The float model gives no {unit} for these samples, so there was none to compare.",

@@ -67,7 +67,7 @@ class Accuracy:
     def value(self, measure: str) -> float | None:
         """The measure's value for the worst output that has it."""
         if measure == "agreement":
-            return self.task.agreement if self.task else None
+            return self.task.tally.agreement if self.task else None
         return self.score if measure == "score" else getattr(self.worst(measure), measure, None)
 
     @property

@@ -85,12 +85,6 @@ class TaskScore:
     def is_partly_on_cpu(self) -> bool:
         return self.on_device.samples < self.tally.samples
 
-    @property
-    def agreement(self) -> float | None:
-        """What the gate goes by. A device's fault must not vanish among the CPU's answers."""
-        both = self.tally.agreement, self.unforeseen.agreement
-        return min((share for share in both if share is not None), default=None)
-
     def as_score(self, share: float | None) -> float | None:
         if share is None or not (self.labelled or self.tally).total:
             return None
