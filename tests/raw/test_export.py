@@ -14,6 +14,8 @@ import safetensors.numpy
 import tiny_repositories as tiny
 from helpers import CPU, NPU, command, needs_qnn, plan_of, run_plan
 
+from npubench.models.graph import files
+from npubench.models.graph.view import Graph
 from npubench.worker import tensors
 
 pytestmark = [
@@ -84,6 +86,10 @@ def test_a_text_model_is_exported_once_and_is_wholly_on_the_npu(saved, capsys):
     np.testing.assert_allclose(first_reference()[:, : right.shape[1]], right, atol=1e-4)
     exported = row.result.cell.workload.file
     assert sys.prefix.encode() not in exported.read_bytes()
+    graph = Graph(files.read_model(exported))
+    (softmax,) = (node for node in graph.nodes if node.op_type == "Softmax")
+    masking = graph.producer[softmax.input[0]]
+    assert graph.producer[masking.input[0]].op_type == "MatMul"
     assert any("encoder.layer.0" in operator.name for operator in row.result.check.operators)
     assert "Exporting" in capsys.readouterr().err
     assert plan_of([sweep]).cells[0].cell.workload.file == exported

@@ -43,6 +43,14 @@ def cure_of(result: Result, study: Study) -> Attempt | None:
     return whole[best.best(dict(enumerate(contenders)), study.same_within_pct)]
 
 
+def placing(result: Result, study: Study) -> Attempt | None:
+    """The attempt that gets the most onto the device, whatever its answer."""
+    start = attempts.progress(attempts.attempt_of((), result, study))
+    own = result.advice.attempts if result.advice else ()
+    further = (a for a in own if a.device_ops and attempts.progress(a)[:2] > start[:2])
+    return max(further, key=attempts.progress, default=None)
+
+
 def of(result: Result, study: Study, faults: Sequence[Finding] | None = None) -> Finding | None:
     """A finding whose advice is the next step: for the given faults, or for all of the cell's."""
     if not (faults := faults or attempts.faults_of(result, study)):

@@ -55,12 +55,12 @@ def run_study(
 
 
 def _cures_of_export(context: Context) -> list[str]:
-    """The rewrites that were seen to cure a model which npubench exported itself."""
+    """The rewrites that cure a model which npubench exported itself, or at least place it."""
     if not any(entry.cell.workload.export_snr_db for entry in context.plan.cells):
         return []
     stored = study_of(context.plan.stored_index(context.store), context.store.read)
-    cures = filter(None, (next_step.cure_of(result, stored) for result in stored.results))
-    changes = (next_step.as_keys(cure.remedies) for cure in cures)
+    tried = (next_step.cure_of(r, stored) or next_step.placing(r, stored) for r in stored.results)
+    changes = (next_step.as_keys(attempt.remedies) for attempt in tried if attempt)
     return list(dict.fromkeys(keys["rewrites"] for keys in changes if [*keys] == ["rewrites"]))
 
 

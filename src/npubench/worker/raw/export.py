@@ -13,13 +13,13 @@ from npubench import tasks
 from npubench.errors import CellError
 from npubench.models import runtime
 from npubench.models.graph import files
-from npubench.models.rewrites.apply import rewrite
 from npubench.models.runtime import Array
-from npubench.specs import DEFAULT_SEED, Rules
+from npubench.specs import DEFAULT_SEED
 from npubench.store.records import Export
 from npubench.worker import pulse
 from npubench.worker.accuracy.snr import snr_db
 from npubench.worker.jobs import MODEL_FILE, ExportJob
+from npubench.worker.raw import spelling
 from npubench.worker.raw.items import TEXT
 from npubench.worker.raw.libraries import SAFELY, transformers
 
@@ -64,10 +64,7 @@ def export_model(job: ExportJob) -> Iterator[Export]:
     _name_by_module(program.model.graph)
     program.save(path, external_data=True)
     del program
-    # transformers spells a padding mask as a gather from booleans, which NPUs refuse.
-    path = rewrite(
-        path, ["replace_ops"], lambda: iter(()), Path.cwd(), Rules(refused=("GatherND",))
-    ).path
+    spelling.mend(path, path := path.with_name("mended.onnx"))
     files.copy_weights(graph := files.read_model(path), path, job.folder)
     files.write_model(graph, job.folder / MODEL_FILE)
     yield Export(snr_db=_checked(job.folder / MODEL_FILE, feeds, arrays, outputs))
