@@ -135,7 +135,9 @@ def _gated(config: Config, specs: Sequence[WorkloadSpec]) -> Config:
             raise InputError("min_score needs a `function` (--function FILE.py:NAME) to give it.")
         if any(task.counts_errors for task in tasks):
             raise InputError("a lower error rate is better. Use min_agreement, not min_score.")
-    is_given = any(getattr(accuracy, key) for key in accuracy.model_fields_set & {*vars(Gate())})
+    # That one judges only whole numbers, so the other outputs still need the default.
+    gates = accuracy.model_fields_set & vars(Gate()).keys() - {"min_exact_agreement"}
+    is_given = any(getattr(accuracy, key) is not None for key in gates)
     if is_given or len(tasks) == len(processors):
         return config
     strict = accuracy.model_copy(update={"min_snr_db": SHIPPING_SNR_DB})
