@@ -252,7 +252,8 @@ SUMMARY = (
            "arithmetic, or both"),
     Column("score_samples", COUNT, "Samples", "The raw samples that were scored"),
     Column("device_samples", COUNT, "On the device",
-           "Those of them that the device or its emulator ran. The columns of error are of these"),
+           "Those of them that the device or its emulator ran. The columns of error are of these, "
+           "or of one sample on the CPU if there are none"),
     Column("answers", REAL, "", "The labels, entities, boxes, words or ranked pairs compared"),
     Column("same_answers", REAL, "",
            "Those that are the float model's. For embeddings, the sum of the cosines"),
