@@ -7,6 +7,7 @@ A FOLDER is kept, so that a second run installs nothing.
 """
 
 import csv
+import ctypes
 import os
 import re
 import shutil
@@ -33,6 +34,9 @@ RUNTIMES = (
 # pydantic-core needs this function, which wine 8 has only under its older name.
 RANDOM_BYTES = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
 LONGEST_STEP_S = 900
+# Debian's wine has no preloader to reserve the address 0x7ffe0000, which every Windows process
+# needs. With random addresses the heap lies there in about one start of 3,000, and that one fails.
+ADDR_NO_RANDOMIZE = 0x0040000
 
 
 def windows_path(path: Path) -> str:
@@ -162,6 +166,7 @@ def require_good_study(results: Path) -> None:
 
 
 def main(folder: Path) -> None:
+    ctypes.CDLL(None).personality(ADDR_NO_RANDOMIZE)
     wine = Wine(folder)
     if not wine.python.exists():
         install_python(wine.python)
