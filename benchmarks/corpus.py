@@ -1,14 +1,17 @@
 """Take a corpus of models from their names to a score and a predicted time, and print one table.
 
-    python benchmarks/corpus.py FOLDER [OWNER/REPO ...] [-- MORE FLAGS OF BENCH]
+    python benchmarks/corpus.py [--tune] FOLDER [OWNER/REPO ...] [-- MORE FLAGS OF THE COMMAND]
 
 It needs `pip install ".[export]" scikit-image scikit-learn` and espeak-ng, and downloads 3 GB.
-Each model gets one `npubench bench` line. Only its task chooses its data. The seconds are of that
-line, without the download, and they are from nothing only if FOLDER is new.
+Each model gets one `npubench bench` line, or with --tune one `npubench tune` line. Only its task
+chooses its data. The seconds are of that line, without the download, and they are from nothing
+only if FOLDER is new. Each winner is then checked from outside, by corpus_winner.py.
 """
 
 import csv
+import math
 import shlex
+import statistics
 import subprocess
 import sys
 import time
@@ -41,29 +44,33 @@ TEXTS_BY_TASK = {
 }
 HEADER = ("Model", "Scheme", "Status", "On the NPU", "Measure", "Score", "Float", "Same", "Ties")
 HEADER += ("Emulated", "Predicted ms", "Seconds")
+OF_A_WINNER = ("Model", "Scheme", "Status", "On the NPU", "Measure", "Score", "Same", "Ties")
+TUNE_HEADER = (*OF_A_WINNER, "Estimated ms", "Gain", "Predicted ms", "Gain")
+TUNE_HEADER += ("First winner, s", "Seconds", "Against PyTorch")
 
 
-def bench(name, folder, flags):
-    """The rows of the NPU, and the seconds."""
+def run(verb, name, folder, flags):
+    """The study's folder, the rows of the NPU, the seconds, and what the command printed."""
     repository = repositories.find(f"hf://{name}", None)
     repository.float_model or repository.weights()
     data = BY_MEDIUM[repository.medium]
     if repository.medium == "text":
         data = TEXTS_BY_TASK.get(repository.task, data)
-    study = name.rpartition("/")[2][:50]
-    command = ["bench", f"hf://{name}", "--inputs", f"data/{data}", *flags, "--name", study]
+    study = folder / "results" / name.rpartition("/")[2][:50]
+    command = [verb, f"hf://{name}", "--inputs", f"data/{data}", *flags, "--name", study.name]
     print(f"$ npubench {shlex.join(command)}", file=sys.stderr, flush=True)
-    began = time.monotonic()
-    program = Path(sys.executable).with_name("npubench")
-    if (
-        subprocess.run([program, *command], cwd=folder, stdout=sys.stderr, check=False).returncode
-        > 1
-    ):
-        return [], 0
-    seconds = time.monotonic() - began
-    with (folder / "results" / study / "summary.csv").open(encoding="utf-8-sig") as table:
+    began, said = time.monotonic(), []
+    program = [Path(sys.executable).with_name("npubench"), *command]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(program, cwd=folder, **pipes) as process:
+        for text in process.stdout:
+            said.append((time.monotonic() - began, text))
+            print(f"{said[-1][0]:4.0f} s  {text}", end="", file=sys.stderr, flush=True)
+    if process.returncode > 1 or not (study / "summary.csv").exists():
+        return study, [], 0, said
+    with (study / "summary.csv").open(encoding="utf-8-sig") as table:
         rows = [row for row in csv.DictReader(table) if row["backend"] != "cpu"]
-    return rows, seconds
+    return study, rows, time.monotonic() - began, said
 
 
 def line(name, row, seconds):
@@ -88,15 +95,44 @@ def line(name, row, seconds):
     )
 
 
+def bench(name, folder, flags):
+    _, rows, seconds, _ = run("bench", name, folder, flags)
+    return [line(name, row, seconds) for row in rows]
+
+
+def tune(name, folder, flags):
+    study, rows, seconds, said = run("tune", name, folder, flags)
+    by_role = {row["role"]: row for row in rows}
+    if not (winner := by_role.get("winner")):
+        return []
+    start, gains = by_role.get("start", winner), []
+    for column in ("estimate_ms", "predicted_ms"):
+        before, after = (float(row[column] or "nan") for row in (start, winner))
+        gains += [f"{before:.3g} to {after:.3g}", before / after]
+    first_s = next((at for at, text in said if "usable winner" in text), seconds)
+    check = [sys.executable, Path(__file__).with_name("corpus_winner.py"), name, study / "winner"]
+    outside = subprocess.run(check, stdout=subprocess.PIPE, text=True, check=False).stdout
+    outside = outside.splitlines()[-1] if outside else "failed"
+    print(f"From outside: {outside}", file=sys.stderr, flush=True)
+    own = dict(zip(HEADER, line(name, winner, seconds), strict=True))
+    return [(*map(own.get, OF_A_WINNER), *gains, round(first_s), round(seconds), outside)]
+
+
 def main(arguments):
     cut = arguments.index("--") if "--" in arguments else len(arguments)
-    (folder, *names), flags, lines = arguments[:cut], arguments[cut + 1 :], []
+    folder, *names = (word for word in arguments[:cut] if word != "--tune")
+    tunes, flags, lines = "--tune" in arguments[:cut], arguments[cut + 1 :], []
     if not Path(folder, "data").exists():
         corpus_data.write_all(Path(folder, "data"))
     for name in names or CORPUS:
-        rows, seconds = bench(name, Path(folder), flags)
-        lines += [line(name, row, seconds) for row in rows] or [(name, "", "refused")]
-    print(tabulate(lines, HEADER, "github", disable_numparse=True))
+        lines += (tune if tunes else bench)(name, Path(folder), flags) or [(name, "", "no result")]
+    shown = [[f"{c:.2f}x" if isinstance(c, float) else c for c in own] for own in lines]
+    print(tabulate(shown, TUNE_HEADER if tunes else HEADER, "github", disable_numparse=True))
+    for kind in ("Estimated", "Predicted") if tunes else ():
+        place = TUNE_HEADER.index(f"{kind} ms") + 1
+        gains = [own[place] for own in lines if own[place:] and not math.isnan(own[place])]
+        mean = statistics.geometric_mean(gains or [1])
+        print(f"{kind} gain: {mean:.2f}x, the geometric mean of {len(gains)} models")
 
 
 if __name__ == "__main__":

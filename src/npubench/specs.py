@@ -151,6 +151,10 @@ class Scheme:
     edges: str = "float"
     wider: tuple[str, ...] = ()
     keep_float: tuple[str, ...] = ()
+    equalize: bool = False
+    bias_correction: bool = False
+    headroom: float = 1.0
+    narrow_embeddings: bool = False
     # For a scheme that is the user's own function. Its types are then `as_is`.
     function: UserFunction | None = None
 

@@ -24,6 +24,8 @@ def compiled(name: str, network: Network, precision: str, model: Path) -> Twin:
         task = Task(f"{__name__}:examine", model.absolute(), _TIMEOUT_S)
         check, _ = launcher.run(task, Check)
     basis = check.basis or PredictorInputs()
+    if basis.left_to_cpu:
+        basis = PredictorInputs(withheld=Finding("work_on_cpu"))
     if failure := check.failure:
         late = f"its compile did not end within {_TIMEOUT_S} s"
         reason = late if failure.timed_out_s else failure_words(failure)

@@ -261,6 +261,9 @@ SUMMARY = (
     Column("agreement", NEAR_ONE, "Agreement",
            "What the task's gate goes by: the share that are the same or near ties"),
     Column("device_agreement", NEAR_ONE, "", "That share among the samples that the device ran"),
+    Column("prediction_note", TEXT, "About the prediction",
+           "What it rests on for mixed precision, and what it leaves out if operators fall back"),
+    Column("role", TEXT, "", "In a search: `start` for the model as it was given, and `winner`"),
 )  # fmt: skip
 OTHERS = (
     Column("workload", TEXT, "", "The generator's or the file's name"),

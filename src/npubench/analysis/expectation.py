@@ -23,6 +23,9 @@ def compare(study: Study, result: Result) -> Finding | None:
     by = prediction.predictor_of(result)
     if not (ms and chip and by) or (cell.mode, cell.scenario) != (by.mode, BACK_TO_BACK):
         return None
+    # A prediction leaves out the CPU's work, and the time has it.
+    if result.check.cpu_ops:
+        return None
     try:
         best = prediction.predicted(study, result, chip)
         expected_ms, limit_ms = best.value, _ABOVE_BAND * (best.high or best.value)

@@ -4,7 +4,8 @@ Its coefficients and limits are a vendor's own, in its fit.json.
 """
 
 import functools
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from npubench.analysis.wording import catalog as wording
@@ -28,6 +29,8 @@ QUANTITIES = {
 }
 # How far beyond the validated networks a quantity may lie.
 _MARGIN = 1.5
+# Products of two 16-bit operands have the activations of the one, and the weights of the other.
+_BETWEEN = {"int16": ["int16xint8", "fp16"]}
 
 
 class Withheld(Exception):
@@ -96,6 +99,21 @@ class Fit:
         ms, band = own.ms(terms(basis, precision or "")), own.bands.get(design(basis))
         band = band or own.bands[ALL]
         return Banded(ms, ms / band, ms * band)
+
+    def ends(self, precision: str | None) -> list[str | None]:
+        """The precisions whose times a model's lies between. That is its own, unless it mixes."""
+        if "+" not in (precision or ""):
+            return [precision]
+        parts = (_BETWEEN.get(part, [part]) for part in (precision or "").split("+"))
+        ends = list(dict.fromkeys(end for own in parts for end in own))
+        return [*ends] if set(ends) <= set(self.precisions) else [precision]
+
+
+def between(times: Sequence[Banded]) -> Banded:
+    """The middle of several predictions, in a band that covers all of theirs."""
+    values = [time.value for time in times]
+    low, high = (min(t.low or t.value for t in times), max(t.high or t.value for t in times))
+    return Banded(math.sqrt(min(values) * max(values)), low, high) if times[1:] else times[0]
 
 
 @functools.cache

@@ -70,7 +70,8 @@ def time_of(result: Result) -> float | None:
 def time_or_stand_in(result: Result) -> float | None:
     """For a chip with no cost model, the estimate for the one that predictions rest on."""
     basis = result.check.basis
-    stands_in = basis and not basis.uncosted_kernels and not result.cell.device.target.silicon
+    is_whole = basis and not (basis.uncosted_kernels or basis.left_to_cpu)
+    stands_in = is_whole and not result.cell.device.target.silicon
     return time_of(result) or (basis.ms if basis and stands_in else None)
 
 

@@ -9,7 +9,7 @@ from npubench.analysis import details, fit, published
 from npubench.analysis.columns import CHECK_KEY, PREDICTED
 from npubench.analysis.fit import Banded, Withheld
 from npubench.analysis.published import Published
-from npubench.analysis.words import sentence
+from npubench.analysis.words import listing, sentence
 from npubench.backends.catalog import CHIPS, USUAL_NPU, vendor_of
 from npubench.backends.vendor import Predictor, Vendor
 from npubench.store.records import PredictorInputs
@@ -52,14 +52,14 @@ def across_chips(study: Study, checks: pd.DataFrame) -> pd.DataFrame:
     # Devices that differ only in their chip have the same predictions.
     compiled = checks[checks["prediction_reason"].notna() | checks["predicted_ms"].notna()]
     names = [*CHECK_KEY, "chip", "precision", *PREDICTED, "predicted_peak_pct", "published_ms"]
-    names += ["published_for", "prediction_reason"]
+    names += ["published_for", "prediction_reason", "prediction_note"]
     frame = details.expanded(compiled, rows, [*names, "options", "model"])
     return frame.drop_duplicates(["model", "options", "chip"]).drop(columns="options")
 
 
 def peak_pct(result: Result, row: Any) -> float | None:
     """The rate that the predicted time gives, as a share of the advertised peak."""
-    if not row["predicted_ms"] or not (macs := _macs(result)):
+    if not row["predicted_ms"] or result.check.cpu_ops or not (macs := _macs(result)):
         return None
     peak = CHIPS[row["predicted_for"]].peak_gops.get(result.check.precision or "")
     return peak and 100 * 2 * macs / row["predicted_ms"] / 1e6 / peak
@@ -79,16 +79,35 @@ def predicted(study: Study, result: Result, chip: str | None) -> Banded:
     if (predictor := predictor_of(result)) is None:
         raise Withheld(f"no fit is installed for the backend {target.backend}", "no_fit")
     basis, fitted = _basis(study, result), fit.shipped(predictor)
-    fit.require_usable(basis, precision, fitted.precisions)
+    ends = fitted.ends(precision)
+    fit.require_usable(basis, ends[0], fitted.precisions)
     if basis.compiler != fitted.compiler:
         versions = f"{predictor.compiler} {fitted.compiler}, not {basis.compiler}"
         raise Withheld(f"the fit is for {versions}. {predictor.compiler_cure}", "compiler")
-    fitted.require_validated(basis, precision)
+    fitted.require_validated(basis, ends[0])
     if predictor.objection and (objection := predictor.objection(target)):
         raise Withheld(objection, objection)
     if chip is None:
         raise Withheld("this machine's chip is none that npubench knows", "unknown_chip")
-    return fitted.predict(chip, basis, precision)
+    return fit.between([fitted.predict(chip, basis, end) for end in ends])
+
+
+def note(result: Result) -> str:
+    """What a cell's prediction rests on or leaves out, where that is not the usual."""
+    predictor, basis, notes = predictor_of(result), result.check.basis, []
+    if predictor and (ends := fit.shipped(predictor).ends(result.check.precision))[1:]:
+        notes.append(
+            "No network in mixed precision was validated. So the prediction lies between those "
+            f"that its estimate would give in {listing(map(str, ends))}, and its band "
+            "covers theirs."
+        )
+    if basis and basis.left_to_cpu:
+        notes.append(
+            f"The prediction is for the {result.cell.device.accelerator}'s part alone. It leaves "
+            f"out {listing(basis.left_to_cpu)} on the CPU, and the time to pass data there "
+            "and back."
+        )
+    return " ".join(notes)
 
 
 def why_not(study: Study, result: Result) -> Withheld | None:
@@ -114,7 +133,8 @@ def _basis(study: Study, result: Result) -> PredictorInputs:
     check = result.check
     if not check.operators:
         raise Withheld("the model did not compile", "no_compile")
-    if check.cpu_ops or not check.device_ops:
+    few_left = check.basis and check.basis.left_to_cpu
+    if (check.cpu_ops and not few_left) or not check.device_ops:
         raise Withheld(
             "some of its work falls back to the CPU, whose time is not predicted", "fallback"
         )
@@ -129,7 +149,7 @@ def _basis(study: Study, result: Result) -> PredictorInputs:
 
 
 def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:
-    row = dict.fromkeys([*PREDICTED, "predicted_for", "prediction_reason"], None)
+    row = dict.fromkeys([*PREDICTED, "predicted_for", "prediction_reason", "prediction_note"], None)
     row |= {"published_ms": None, "published_for": None}
     if theirs := publication(result, chip):
         row |= {"published_ms": theirs.latency_ms, "published_for": theirs.network}
@@ -138,4 +158,4 @@ def _for_chip(study: Study, result: Result, chip: str | None) -> dict[str, Any]:
     except Withheld as why:
         return row | {"prediction_reason": sentence(str(why))}
     times = dict(zip(PREDICTED, (time.value, time.low, time.high), strict=True))
-    return row | times | {"predicted_for": chip}
+    return row | times | {"predicted_for": chip, "prediction_note": note(result) or None}

@@ -35,6 +35,8 @@ def summary_frame(study: Study) -> pd.DataFrame:
     given = [r.cell.workload.params for r in study.results] + [i.params for i in study.imported]
     params = [{parameter_column(name): value for name, value in own.items()} for own in given]
     rest = [_row(study, result) for result in study.results]
+    for role, position in zip(("start", "winner"), study.start_and_winner or (), strict=False):
+        rest[position]["role"] = role
     rest += map(_imported_row, study.imported)
     rows = [own | row for own, row in zip(params, rest, strict=True)]
     names = dict.fromkeys(name for own in params for name in own)

@@ -64,7 +64,7 @@ def sentences(result: Result) -> Iterator[str]:
     which = "the closest call" if ran == 1 else "the closest calls and others by lot"
     yield (
         f"Of the {total:,} samples, {source} ran {ran}, {which}: "
-        f"{_agreeing(score, score.on_device)}. The CPU ran the rest, {arithmetic}."
+        f"{agreeing(score, score.on_device)}. The CPU ran the rest, {arithmetic}."
     )
 
 
@@ -75,13 +75,13 @@ def briefly(score: TaskScore) -> str:
             f"the cosine with the float model's embedding is {fraction(score.least)} at the least, "
             f"and {fraction(score.tally.share)} on average over {score.tally.samples:,}"
         )
-    counts = _agreeing(score, score.tally)
+    counts = agreeing(score, score.tally)
     if score.task == tasks.SPEECH:
         return f"against the float model's transcripts it has {counts}"
     return f"{counts} with the float model's"
 
 
-def _agreeing(score: TaskScore, tally: Tally) -> str:
+def agreeing(score: TaskScore, tally: Tally) -> str:
     unit = tasks.TASKS[score.task].unit
     units = f"{round(tally.total):,} {_PLURALS.get(unit, f'{unit}s')}"
     if not tally.total:

@@ -44,6 +44,8 @@ class Options:
     loading: Mapping[str, str] = field(default_factory=dict)
     # The values that `tune` tries, of the option with the largest effect first.
     tuned: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Those of them whose gain only real hardware can show.
+    for_hardware: Collection[str] = ()
     # Shorter names for a device's name, and plain words for a sentence, by `short_name=value`.
     short_names: Mapping[str, str] = field(default_factory=dict)
     phrases: Mapping[str, str] = field(default_factory=dict)

@@ -65,11 +65,15 @@ def tune(
     # Before the other imports, so that the worker does its own meanwhile.
     launcher = context.with_resource(Launcher(workers=1))
     from npubench.commands import folders
-    from npubench.commands.tune.space import ALLOWANCES, LIKELY_SCHEMES, Space
+    from npubench.commands.tune.handover import Handover
+    from npubench.commands.tune.prospects import LIKELY_SCHEMES
+    from npubench.commands.tune.space import ALLOWANCES, Space
     from npubench.commands.tune.trial import Trials
     from npubench.commands.tune.tuner import Tuner
     from npubench.config.document import from_values, without_empty
+    from npubench.paths import study_folder
     from npubench.planning.planner import make_plan
+    from npubench.report.plain import paragraphs
     from npubench.store.store import Store
     from npubench.worker.protocol import UNTIMED
     from npubench.workflow import slots, steps
@@ -108,7 +112,8 @@ def tune(
         backend=BACKENDS[backend],
         # A generator's forms are its rewrites.
         rewrites=() if forms else REWRITES,
-        mixable=() if scheme else LIKELY_SCHEMES[:2],
+        mixable=() if scheme else LIKELY_SCHEMES,
+        accelerator=bool(plan.cells[0].cell.device.accelerator),
         allowed=[choose("change", word, ALLOWANCES) for word in listed(allow)],
     )
     folder = folders.for_search(name or flags.folder_name("tune", [model]), start, exact=bool(name))
@@ -126,10 +131,18 @@ def tune(
     )
     try:
         with trials.background:
-            tuner = Tuner(space, trials)
-            closing = tuner.hand_over(outcome := tuner.run())
-            steps.show(outcome.final.plan.folder, ())
-            print(closing)
+            handover = Handover(study_folder(trials.name), launcher)
+            tuner = Tuner(space, trials, handover)
+            story = tuner.hand_over(outcome := tuner.run())
+            places = [
+                f"Model and program: {(handover.folder / 'run.py').as_posix()}",
+                f"Report: {outcome.searched.report}",
+            ]
+        print(f"\n{story.lead()}", flush=True)
+        steps.show(outcome.final.plan.folder, ())
+        print(f"\n{story.details()}\n{paragraphs(places)}", flush=True)
+        if failure := story.failure():
+            raise CellError("failed", paragraphs([failure]))
     except CellError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from error

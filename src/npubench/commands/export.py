@@ -105,6 +105,7 @@ def _validated(listed: Index) -> Index:
     """Check what the report takes for granted."""
     limits.require(len(listed.cells), limits.MOST_CELLS, "it has {} cells", "Export less.")
     positions = [*listed.ladder_only, *(position for _, position in listed.ladder)]
+    positions += listed.start_and_winner or ()
     if not listed.cells or any(not 0 <= position < len(listed.cells) for position in positions):
         raise InputError("it names cells that it doesn't hold.")
     for entry in listed.cells:

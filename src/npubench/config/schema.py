@@ -149,6 +149,9 @@ class Sweep(Section):
         "Divide the test inputs in two, and judge on this half. Only the search half calibrates "
         "and chooses layers."
     )
+    winner: bool | None = _key(
+        "Lead the report with this sweep's first cell, against the study's first. `tune` sets it."
+    )
     seed: Annotated[int, Field(ge=0)] = _key("For generated inputs and weights.", DEFAULT_SEED)
     compile_only: bool | None = _key("Compile this sweep's models, and run none of them.")
     predict_only: bool | None = _key("Predict this sweep's language models, and build none.")
@@ -171,6 +174,14 @@ class SchemeEntry(Section):
     edges: Axis[str] | None = _key("Whether the inputs and outputs are float or integer.")
     wider: Operators | None = _key("Operator types or names that get more bits, or auto.")
     keep_float: Operators | None = _key("Operator types or names that stay in float.")
+    equalize: Axis[bool] | None = _key("Even out the channels between layers that a Relu joins.")
+    bias_correction: Axis[bool] | None = _key("Take the weights' mean error off each bias.")
+    headroom: Axis[Annotated[float, Field(ge=1, le=256)]] | None = _key(
+        "Widen the calibrated range of each 16-bit activation by this factor."
+    )
+    narrow_embeddings: Axis[bool] | None = _key(
+        "Keep large embedding tables in 8 bits, with a scale for each row."
+    )
 
 
 class DeviceEntry(Section):

@@ -50,6 +50,17 @@ def open_literal(model: Path) -> ort.InferenceSession:
     return open_session(model, literal_options(), providers=[CPU_PROVIDER])
 
 
+def open_dequantized(model: Path) -> ort.InferenceSession:
+    """As `open_literal` for a Q/DQ model, but its weights are dequantized once and not in each run.
+
+    That makes a run several times faster. Each Q and DQ of an activation still rounds.
+    """
+    keeps = ("session.disable_quant_qdq", "session.disable_double_qdq_remover")
+    options = literal_options(dict.fromkeys(keeps, "1"))
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    return open_session(model, options, providers=[CPU_PROVIDER])
+
+
 def save_optimized(options: ort.SessionOptions, path: Path) -> None:
     """Have a session write the graph that it will really run."""
     options.optimized_model_filepath = str(path)

@@ -103,7 +103,7 @@ class Entries:
     def _recipe(self, cell: Cell) -> str:
         spec, definition, function = cell.workload, cell.definition, self.function
         gate = {k: v for k, v in vars(self.config.gate).items() if v or k != "min_agreement"}
-        aim = [gate, self.config.most_samples(spec), function and vars(function)]
+        aim = [gate, self.config.most_samples(spec), function and vars(function), keys.WIDENING]
         recipe = keys.recipe(
             settings(definition) if definition else cell.scheme,
             with_revisions(spec.rewrites),

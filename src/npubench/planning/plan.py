@@ -35,6 +35,8 @@ class Why(enum.StrEnum):
     TIME_LIMIT_RAISED = enum.auto()
     FAILED_UNDER_ANOTHER_FILE_NAME = enum.auto()
     FILE_MISSING_OR_CUT_SHORT = enum.auto()
+    # A search deleted the files of a model that lost, and now a step needs them.
+    DISCARDED = enum.auto()
     # The machine was busy or saving energy, and that has passed.
     DISTURBED = enum.auto()
     PAIRED_WITH_DISTURBED = enum.auto()

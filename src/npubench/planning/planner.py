@@ -71,6 +71,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str
 
     environments = Environments(store, launcher, cluster)
     entries, by_sweep = Entries(config, function, builders(), environments, store).of_study(sweeps)
+    winners = [own[0] for axes, own in zip(sweeps, by_sweep, strict=True) if axes.sweep.winner]
     steps = [(axes.label, own) for axes, own in zip(sweeps, by_sweep, strict=True)]
     swept = {position for label, own in steps if label is None for position in own}
     ceiling_names = ceilings.names_of((entry.cell for entry in entries), environments)
@@ -90,6 +91,7 @@ def make_plan(document: Document, store: Store, launcher: Launcher, cluster: str
         ladder_only=sorted(set(range(len(entries))) - swept),
         imported=imported,
         baseline=baseline,
+        start_and_winner=(by_sweep[0][0], winners[0]) if winners else None,
         by_sweep=by_sweep,
         ceiling_names=ceiling_names,
         files=files.seen,

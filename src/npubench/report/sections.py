@@ -8,6 +8,8 @@ from npubench.analysis.columns import CHECK_DEVICE
 from npubench.analysis.prose import advice, correctness, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
+from npubench.analysis.prose.point import point
+from npubench.analysis.prose.winner import Card, fallen
 from npubench.analysis.view import View
 from npubench.analysis.words import placement
 from npubench.paths import RESULTS, samples_page
@@ -32,8 +34,12 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
         sheets = (SHEETS[name] for name in names)
         return [t for own in sheets for t in own.tables(view, (own.report_rows or own.rows)(view))]
 
-    steps = [*advice.repairs(view), *advice.improvements(view), *advice.further_runs(view)]
+    card = Card.of(view.study)
+    # What is wrong with the set-ups that lost needs no repair.
+    repairs = () if card and not fallen(card.winner) else advice.repairs(view)
+    steps = [*repairs, *advice.improvements(view), *advice.further_runs(view)]
     content: dict[str, list[Block]] = {
+        "The winner": [*_winner(view, card), *shown("winner")] if card else [],
         "What was studied": [
             Paragraph(" ".join(scope.studied(view))),
             Paragraph(
@@ -41,7 +47,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
             ),
             *method.schemes(view),
         ],
-        "What was learned": [Items(learned, numbered=True)] if learned else [],
+        "What was learned": [Items(learned, numbered=True)] if learned and not card else [],
         "What to do next": [Items(steps, numbered=False)] if steps else [],
         "How many tokens a second?": [
             *said("tokens"),
@@ -102,6 +108,12 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
         "Reproducing it": method.reproduction(view),
     }
     return {title: blocks for title, blocks in content.items() if blocks}
+
+
+def _winner(view: View, card: Card) -> list[Block]:
+    row = view.all_cells.iloc[view.study.results.index(card.winner)]
+    lines = [point(f"{label}.", text) for label, text in card.lines().items()]
+    return [Paragraph(f"The search chose {view.names.cell(row)}."), Items(lines, numbered=False)]
 
 
 def _samples(view: View) -> list[Block]:

@@ -60,7 +60,7 @@ _LLM_CHIPS: Shown = (
     *(f"predicted_{name}" for name in _RATES),
     *("memory_bytes", "prediction_reason"),
 )
-_PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason")
+_PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason", "prediction_note")
 _TASK = (
     *("status", "task", "score_name", "score", "score_lo", "score_hi", "reference_score"),
     *("agreement", "answers", "same_answers", "near_ties", "score_evidence", "score_samples"),
@@ -201,6 +201,7 @@ SHEETS = {
             "published_ms",
             "published_for",
             "prediction_reason",
+            titled("prediction_note", ""),
         ],
     ),
     "llm": Sheet(

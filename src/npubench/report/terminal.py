@@ -67,6 +67,9 @@ def _notes(view: View) -> Iterator[str]:
     yield from map(wording.details, itertools.islice(changed, 1))
     if view.all_cells["energy_j"].isna().all():
         yield from speed.energy(view)
+    # The lessons have the notes of the predictions that they quote.
+    said = " ".join(point.lead for point in lessons(view))
+    yield from (n for n in view.swept["prediction_note"].dropna().unique()[:2] if n not in said)
     if view.all_cells["status"].eq("fallback").any():
         return
     if view.all_cells["estimate_ms"].isna().all():

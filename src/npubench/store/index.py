@@ -91,6 +91,8 @@ class Index:
     # Each step's label and the position of its cell, and the cells that no sweep has.
     ladder: list[tuple[str, int]] = field(default_factory=list)
     ladder_only: list[int] = field(default_factory=list)
+    # For a search, the positions of those two cells.
+    start_and_winner: tuple[int, int] | None = None
     imported: list[Imported] = field(default_factory=list)
     baseline: list[str] = field(default_factory=list)
 
@@ -146,6 +148,7 @@ def study_of(index: Index, read: Callable[[str, type[Record]], Any]) -> Study:
         ceilings={(device, mode): ceiling for device, mode, ceiling in index.ceilings},
         ladder=index.ladder,
         ladder_only=frozenset(index.ladder_only),
+        start_and_winner=index.start_and_winner,
         imported=index.imported,
         baseline=index.baseline,
     )

@@ -9,7 +9,7 @@ import itertools
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from npubench.console import say
@@ -51,6 +51,20 @@ def publish(draft: Path, folder: Path) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).replace(folder / name)
         _remember(folder, top.name, new)
+
+
+def amend(folder: Path, top: str, texts: Mapping[str, str]) -> bool:
+    """Replace some files that we wrote under `top`. False, and none is, if any has been changed."""
+    known = _known(folder, top)
+    paths = (folder / name for name in known)
+    if not known or not all(map(Path.is_file, paths)):
+        return False
+    if any(_is_changed(folder / name, hashes) for name, hashes in known.items()):
+        return False
+    for name, text in texts.items():
+        atomic.write_bytes(folder / top / name, text.encode())
+    _remember(folder, top, known | _hashes(folder, (folder / top / name for name in texts)))
+    return True
 
 
 def move_ours(folder: Path, top: str, name: str) -> None:

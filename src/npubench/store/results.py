@@ -136,6 +136,8 @@ class Study:
     ladder: Sequence[tuple[str, int]] = ()
     # The positions of the results that only the ladder asked for.
     ladder_only: frozenset[int] = frozenset()
+    # For a search, the positions of those two results.
+    start_and_winner: tuple[int, int] | None = None
     imported: Sequence[Imported] = ()
     # The names of the devices that the others are compared with.
     baseline: Sequence[str] = ()
@@ -187,7 +189,11 @@ class Study:
     @functools.cached_property
     def _bases(self) -> dict[str, PredictorInputs]:
         bases = ((result, result.check.basis) for result in self.results)
-        return {self._compile(result): basis for result, basis in bases if basis and basis.ms}
+        return {
+            self._compile(result): basis
+            for result, basis in bases
+            if basis and basis.ms and not basis.left_to_cpu
+        }
 
     def _workload_and_device(self, result: Result) -> tuple[str, str]:
         return self.labels.workload(result.cell), result.cell.device.name

@@ -1,6 +1,7 @@
 """Write a workload's model in one scheme, and find the error of the scheme alone."""
 
 import functools
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
 from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.shared import Shared
 from npubench.models.workloads.draft import Answer
 from npubench.models.workloads.load import load_reference
 from npubench.specs import Scheme
@@ -35,6 +37,28 @@ _EXPLAIN_BELOW_DB = 20.0
 
 
 def build_model(job: BuildJob) -> Iterator[Model]:
+    path, model = _copied(job) or _built(job)
+    yield model
+    # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
+    # be divided between the scheme and the device.
+    if (model.converted or job.workload.ports) and not job.workload.uncompared:
+        with best_effort("Measuring the scheme's own error"):
+            yield from _add_scheme_error(job, Graph(files.read_model(path)), path, model)
+
+
+def _copied(job: BuildJob) -> tuple[Path, Model] | None:
+    """The same model, if it was already built to be judged on other samples."""
+    if job.same_model is None:
+        return None
+    folder, made = job.same_model
+    model = files.read_model(folder / MODEL_FILE)
+    for file in (folder / MODEL_FILE, *files.side_files(model, folder / MODEL_FILE)):
+        shutil.copyfile(file, job.folder / file.name)
+    kept = ("converted", "calibrated", "inputs", "outputs", "least_bytes", "widened")
+    return job.folder / MODEL_FILE, Model(**{name: getattr(made, name) for name in kept})
+
+
+def _built(job: BuildJob) -> tuple[Path, Model]:
     path, target = job.workload_folder / MODEL_FILE, job.folder / MODEL_FILE
     model_format = formats.of_stored(path)
     if not model_format.editable and (job.scheme != "as_is" or job.rewrites):
@@ -50,7 +74,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         from npubench.worker import rewriting
 
         with memory.explaining_shortage(graph):
-            path, model = rewriting.rewritten(job, path, model)
+            path, model = rewriting.rewritten_once(job, path, model)
         graph = Graph(files.read_model(path))
     unconverted, widened, calibrated = model, list[str](), False
 
@@ -71,6 +95,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         calibration=calibration,
         widen=widen,
         rules=job.rules,
+        shared=Shared(job.shared),
     )
     encodings = convert(job.scheme, job.definition or SCHEMES[job.scheme], graph, conversion)
     if encodings is None and job.rewrites:
@@ -80,12 +105,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
         path, graph = target, Graph(files.read_model(target))
         model = describe(graph, (*model.inputs, *model.outputs), encodings or {})
         model = replace(model, converted=True, calibrated=calibrated, widened=tuple(widened))
-    yield model
-    # The CPU may lack a kernel that a device has. The model is still usable, but its error can't
-    # be divided between the scheme and the device.
-    if (model.converted or job.workload.ports) and not job.workload.uncompared:
-        with best_effort("Measuring the scheme's own error"):
-            yield from _add_scheme_error(job, graph, path, model)
+    return path, model
 
 
 def convert(name: str, scheme: Scheme, graph: Graph, conversion: Conversion) -> Encodings | None:
@@ -115,7 +135,8 @@ def _add_scheme_error(job: BuildJob, graph: Graph, path: Path, model: Model) -> 
     folder, workload = job.workload_folder, job.workload
     answer: Answer | None
     if model.converted:
-        answer = functools.partial(runtime.run_once, runtime.open_literal(path))
+        opened = runtime.open_dequantized if model.calibrated else runtime.open_literal
+        answer = functools.partial(runtime.run_once, opened(path))
     else:
         answer, _ = load_reference(path)
     if answer is None or not (

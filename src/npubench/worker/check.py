@@ -107,8 +107,8 @@ def _with_estimates(
         yield check
     if not job.parts_s or check.basis is None:
         return
-    if check.basis.ms is None:
-        why = check.basis.withheld or Finding("no_estimate")
+    if check.basis.ms is None or check.cpu_ops:
+        why = check.basis.withheld or Finding("work_on_cpu" if check.cpu_ops else "no_estimate")
         yield replace(check, segments_note=Finding.of("parts.no_estimate", why))
         return
     yield replace(check, segments_note=Finding("parts.failed"))

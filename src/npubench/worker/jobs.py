@@ -80,6 +80,10 @@ class BuildJob:
     # As `Entry.fused`.
     fused: bool = False
     rules: Rules = field(default_factory=Rules)
+    # Where the builds of this workload and these rewrites keep what they have in common.
+    shared: Path | None = None
+    # The folder and the record of this very model, where it was built for other samples.
+    same_model: tuple[Path, Model] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

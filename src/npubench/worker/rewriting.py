@@ -2,9 +2,10 @@
 
 import functools
 import itertools
+import json
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from npubench.models.graph.view import Graph
 from npubench.models.rewrites.apply import Rewritten, rewrite, starting_form
 from npubench.models.rewrites.catalog import REWRITES, SIMPLIFY
 from npubench.models.runtime import Array, Feed, Samples
+from npubench.models.shared import Shared, gather
 from npubench.models.workloads import masks, onnx_model, seeded
 from npubench.store.records import Model, Port
 from npubench.worker import pulse, tensors
@@ -28,6 +30,23 @@ from npubench.worker.jobs import MODEL_FILE, BuildJob, float_model
 _SAME_DB, _SAME_ROUNDED_DB = 60.0, 30.0
 # A deep quantized model may do worse even against itself, and a rewrite gets this much leeway.
 _LEEWAY_DB, _LEAST_DB = 6.0, 10.0
+_PORTS = "ports.json"
+
+
+def rewritten_once(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:
+    """As `rewritten`, unless a build in another scheme has done that."""
+    if job.shared is None:
+        return rewritten(job, source, model)
+
+    def fill(folder: Path) -> None:
+        path, changed = rewritten(job, source, model)
+        gather(path, folder)
+        (folder / _PORTS).write_text(json.dumps(asdict(changed)), encoding="utf-8")
+
+    folder = Shared(job.shared).once("rewritten", fill)
+    record = json.loads((folder / _PORTS).read_bytes())
+    inputs, outputs = (tuple(Port(**p) for p in record[side]) for side in ("inputs", "outputs"))
+    return folder / MODEL_FILE, replace(model, inputs=inputs, outputs=outputs)
 
 
 def rewritten(job: BuildJob, source: Path, model: Model) -> tuple[Path, Model]:

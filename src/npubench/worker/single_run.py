@@ -131,11 +131,7 @@ def score_model(job: CheckJob) -> Iterator[Model]:
     It is not stored, since a model's record does not depend on the function.
     """
     driver, accuracy = SingleRunDriver(job), job.model.accuracy
-    assert accuracy
-    if not driver.scorer:
-        score = accuracy.task.score if accuracy.task else None
-        yield replace(job.model, accuracy=replace(accuracy, score=score))
-        return
+    assert accuracy and driver.scorer
     run = functools.partial(runtime.run_once, runtime.open_literal(job.model_file))
     scores = [driver.scorer.score(i, driver.answer(run, i)) for i in pulse.each(job.samples)]
     yield replace(job.model, accuracy=replace(accuracy, score=statistics.fmean(scores)))

@@ -43,7 +43,7 @@ _KINDS = {"add_masks": "slow_operator.mask", "conv_rows": "slow_operator.sequenc
 def slowness(job: CheckJob, check: Check, usual: UsualSpeed) -> Finding | None:
     """The finding without its causes, from figures that the check already has."""
     basis = check.basis
-    if basis is None or not basis.ms or not basis.macs:
+    if basis is None or not basis.ms or not basis.macs or basis.left_to_cpu:
         return None
     weights_ms = (job.model.least_bytes or 0) / usual.weight_bytes_per_ms
     usual_ms = max(usual.computing_ms(basis.macs, check.precision), weights_ms)

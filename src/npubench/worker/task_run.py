@@ -24,9 +24,10 @@ from npubench.worker.check import Run
 from npubench.worker.jobs import CheckJob
 from npubench.worker.single_run import SingleRunDriver
 
-# An emulator does about 2e8 MACs a second on two cores, so this takes it a minute. Counting
-# MACs and not seconds gives the same samples on every machine.
+# This takes an emulator a minute on two cores. Counting MACs and not seconds gives the same
+# samples on every machine.
 _EMULATED_MACS, _MOST_EMULATED = 12e9, 8
+EMULATED_MACS_PER_S = 2e8
 # Beyond the first, there is time for only one sample, and beyond the second for none.
 _LARGE_MACS, _TOO_LARGE_MACS = 10e9, 45e9
 
@@ -48,7 +49,7 @@ class TaskDriver(SingleRunDriver):
 
     def samples_to_run(self, compiled: Check) -> Sequence[int]:
         job = self.job
-        count = job.device_samples or _emulated_samples(job.workload.macs or 0)
+        count = job.device_samples or emulated_samples(job.workload.macs or 0)
         if job.target.silicon or count >= len(job.samples):
             return job.samples
         # The CPU may lack a kernel that the device has.
@@ -107,7 +108,7 @@ class TaskDriver(SingleRunDriver):
             self._scores[sample] = [self._function.score(sample, own) for own in (answer, expected)]
 
 
-def _emulated_samples(macs: int) -> int:
+def emulated_samples(macs: int) -> int:
     if macs > _LARGE_MACS:
         return int(macs <= _TOO_LARGE_MACS)
     return min(max(round(_EMULATED_MACS / max(macs, 1)), 2), _MOST_EMULATED)

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
@@ -32,6 +32,10 @@ class Context:
     launcher: Launcher
     progress: Progress
     log: TextIO = field(default_factory=lambda: sys.stderr)
+    # For a search, by each model's record: the folder that it shares with other builds, and the
+    # record of the same model as it was judged on other samples.
+    shared: Mapping[str, Path] = field(default_factory=dict, kw_only=True)
+    same_models: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @property
     def is_out_of_time(self) -> bool:

@@ -16,7 +16,7 @@ from npubench.execution.process import Task
 from npubench.planning.plan import Plan, rule_of
 from npubench.specs import FEW_SAMPLES
 from npubench.store import archive, index, outputs
-from npubench.store.records import Failure, Record, Workload
+from npubench.store.records import Failure, Model, Record, Workload
 from npubench.worker.jobs import CHECK, DRAFT, BuildJob, PrepareJob
 from npubench.worker.protocol import MEASURING, REPORTING, UNTIMED
 from npubench.workflow import samples
@@ -68,7 +68,10 @@ def build(context: Context, output: str) -> None:
         spec=spec,
         fused=entry.fused,
         rules=entry.cell.device.traits.rules,
+        shared=context.shared.get(entry.model),
     )
+    if other := context.same_models.get(entry.model):
+        job = replace(job, same_model=(context.folder(other), context.store.read(other, Model)))
     task = context.task(spec.kind.build, job)
     context.save(entry.model, context.run(entry.model, task))
 

@@ -52,7 +52,12 @@ def find_todo(
             if (record := visit(name, entry)) and record.failure:
                 break
     with contextlib.nullcontext(launcher) if launcher else Launcher() as at_hand:
-        return todo | retiming.find(plan, good, at_hand)
+        todo |= retiming.find(plan, good, at_hand)
+    for entry in plan.cells:
+        model = good.get(entry.model)
+        if isinstance(model, Model) and model.discarded and todo.keys() & entry.names[2:]:
+            todo[entry.model] = Why.DISCARDED
+    return todo
 
 
 def announce(plan: Plan, opening: str) -> None:
@@ -85,7 +90,7 @@ def _why_again(record: Record, plan: Plan, entry: Entry, folder: Path) -> Why | 
             return Why.FAILED_UNDER_ANOTHER_FILE_NAME
     elif isinstance(record, Advice) and record.ran_out_s and plan.retry_failed:
         return Why.FAILED_BEFORE
-    elif isinstance(record, Workload | Model):
+    elif isinstance(record, Workload) or (isinstance(record, Model) and not record.discarded):
         for name, size in record.file_bytes.items():
             if not (folder / name).is_file() or (folder / name).stat().st_size != size:
                 return Why.FILE_MISSING_OR_CUT_SHORT

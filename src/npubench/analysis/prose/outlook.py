@@ -51,7 +51,8 @@ def no_prediction(view: View, checks: pd.DataFrame | None = None) -> Iterator[st
 def times(view: View, rows: pd.DataFrame) -> str:
     """The rows are of one chip."""
     chip = chip_title(rows["predicted_for"].iloc[0])
-    return f"A real {chip} is predicted to need {listed_times(view, rows)}."
+    notes = dict.fromkeys(rows["prediction_note"].dropna())
+    return " ".join([f"A real {chip} is predicted to need {listed_times(view, rows)}.", *notes])
 
 
 def listed_times(view: View, rows: pd.DataFrame) -> str:
@@ -68,7 +69,7 @@ def peak_span(rows: pd.DataFrame) -> str:
     peaks = rows["precision"].map(CHIPS[rows["predicted_for"].iloc[0]].peak_gops.get)
     rates = 2e-6 * rows["macs"].astype(float) / rows["predicted_ms"]
     shares = (100 * rates / peaks.astype(float)).dropna()
-    if len(shares) < len(rows):
+    if len(shares) < len(rows) or rows["falls_back"].any():
         return ""
     span = words.span(f"{number(shares.min(), 2)}%", f"{number(shares.max(), 2)}%")
     return f"{span} of its advertised {peaks.max() / 1000:g} TOPS"

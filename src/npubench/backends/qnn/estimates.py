@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from npubench.backends.estimates import with_sizes
+from npubench.backends.estimates import trivial, with_sizes
 from npubench.backends.placement import Origins
 from npubench.backends.qnn import session as qnn
 from npubench.backends.qnn.chips import FITTED_TO, SNAPDRAGONS
@@ -63,10 +63,12 @@ def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> Pred
         raise
     except Exception:
         return PredictorInputs(withheld=Finding.of("no_compile", chip=title))
-    if assigned(session, on_cpu=True):
+    on_cpu = assigned(session, on_cpu=True)
+    if not (left := trivial(Origins(graph), on_cpu)) and on_cpu:
         return PredictorInputs(withheld=Finding.of("work_on_other_cpu", chip=title))
     text = csv.read_text(encoding="utf-8", errors="replace") if csv.exists() else ""
-    return of_profile(qnn_csv.parse(text.splitlines()), target, model, graph, folder)
+    inputs = of_profile(qnn_csv.parse(text.splitlines()), target, model, graph, folder)
+    return replace(inputs, left_to_cpu=left)
 
 
 def of_profile(
@@ -116,6 +118,8 @@ def _uncosted(kernels: Counter[str], origins: Origins) -> dict[str, bool]:
 
 def complete(inputs: PredictorInputs) -> Estimate:
     """The estimate to publish: none if it leaves out the cost of any kernel."""
+    if inputs.left_to_cpu:
+        return Estimate(withheld=Finding("work_on_cpu"))
     if inputs.withheld or inputs.uncosted_kernels:
         return Estimate(withheld=inputs.withheld or inputs.uncosted)
     return Estimate(chip=inputs.chip, ms=inputs.ms, lo_ms=inputs.lo_ms, hi_ms=inputs.hi_ms)

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from npubench.backends.estimates import trivial
 from npubench.backends.placement import Origins, count_operators
 from npubench.backends.qnn import estimates
 from npubench.backends.qnn import session as qnn
@@ -155,13 +156,15 @@ class QnnExamination:
         model, known = self._model, self._bases
 
         def compiled_for(other: Target) -> PredictorInputs:
-            if compiled.on_cpu or not compiled.on_npu:
+            is_published = other == estimates.as_published(target)
+            few_left = is_published and trivial(self._origins, compiled.on_cpu)
+            if (compiled.on_cpu and not few_left) or not compiled.on_npu:
                 return PredictorInputs(withheld=Finding("work_on_cpu"))
             if repr(other) not in known:
                 folder = self._scratch / f"estimate-{len(known)}"
                 # Only the profile of a compile holds an estimate.
                 loaded = precompiled.contexts(graph.model) or self._keeps(CONTEXT_CACHE)
-                if other == target and not loaded:
+                if other == target and not loaded and not compiled.on_cpu:
                     inputs = estimates.of_profile(compiled.profile(), other, model, graph, folder)
                 elif self._may_compile_again:
                     inputs = estimates.compile_for(other, model, graph, folder)

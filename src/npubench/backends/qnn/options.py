@@ -65,7 +65,8 @@ OPTIONS = Options(
     # The provider's own default is 2. Qualcomm publishes its times for 3.
     best={FINALIZATION: "3"},
     loading={CONTEXT_CACHE: "1"},
-    tuned={FINALIZATION: ("3", "2"), _OFFLOAD: ("1",)},
+    tuned={FINALIZATION: ("3",), _OFFLOAD: ("1",)},
+    for_hardware=(_OFFLOAD,),
     short_names={FINALIZATION: "finalization", SHARED_MEMORY: "shared_memory", _OFFLOAD: "offload"},
     phrases={
         **{f"finalization={level}": f"compiler optimization level {level}" for level in "0123"},

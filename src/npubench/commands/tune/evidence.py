@@ -5,21 +5,25 @@ from dataclasses import dataclass
 from typing import Literal
 
 from npubench import gate
-from npubench.analysis import causes, fallbacks, latency, status
+from npubench.analysis import causes, fallbacks, latency, status, task_score
+from npubench.analysis.prose.winner import predicted
 from npubench.analysis.remedies import FOR_ANY_REFUSAL, rewrites_for
 from npubench.analysis.wording import catalog as wording
+from npubench.analysis.words import decibels
 from npubench.finding import Finding
-from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.schemes.catalog import converts, scheme_of
 from npubench.specs import Gate
-from npubench.store.records import Segment
-from npubench.store.results import Result
+from npubench.store.records import Accuracy
+from npubench.store.results import Result, Study
 
 
 @dataclass(frozen=True, kw_only=True)
 class Seen:
     # Measured on real hardware, and otherwise estimated. None if there is neither.
     ms: float | None = None
+    # For the user's chip, and its ratio to the estimate that it was made from.
+    predicted_ms: float | None = None
+    on_chip: float | None = None
     # Why it can't win, and the same in sentences.
     fault: Literal["", "wrong", "failed"] = ""
     reason: str = ""
@@ -28,19 +32,24 @@ class Seen:
     # Whether a run was asked for, and whether its fault would show in any form of this scheme.
     finalist: bool = False
     by_scheme: bool = False
-    falls_back: bool = False
+    # The operators that fall back, by type and name.
+    on_cpu: tuple[str, ...] = ()
     # Whether the device, or its emulator, gave the answers. Otherwise the SNR is from the CPU.
     ran: bool = False
     snr_db: float | None = None
+    # How right it is, in a few words.
+    answers: str = ""
     # Whether all this is of the held-out samples, and not of those that the search uses.
     held_out: bool = False
     # The rewrites that may put it wholly on the device, and those that may make it right.
     rewrites_for_fallback: tuple[str, ...] = ()
     rewrites_for_error: tuple[str, ...] = ()
-    # The rewrites that its operators could gain from.
-    rewrites_for_speed: frozenset[str] = frozenset()
-    # Those among them that replace an operator which the compiler finds slow.
+    # Those that replace an operator which the compiler finds slow.
     rewrites_for_slowness: tuple[str, ...] = ()
+
+    @property
+    def falls_back(self) -> bool:
+        return bool(self.on_cpu)
 
 
 TOO_FAST = Seen(fault="failed", reason="Its time is too fast to be true.", finalist=True)
@@ -58,13 +67,14 @@ def of_model(result: Result, limits: Gate) -> Seen | None:
         reason=wording.details(gate.misses(model.accuracy, limits)),
         compiled=False,
         snr_db=model.least_snr_db,
+        answers=_answers(model.accuracy),
         rewrites_for_error=_for_error(result),
     )
 
 
-def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
+def of_result(result: Result, study: Study, *, runs: bool) -> Seen:
     """`runs` says whether more than a compile was asked for."""
-    check = result.check
+    check, limits = result.check, study.gate
     if failure := status.failure_of(result):
         reason = fallbacks.failure_words(failure, result)
         rewrites = _for_fallback([failure.finding])
@@ -81,34 +91,23 @@ def of_result(result: Result, limits: Gate, *, runs: bool) -> Seen:
     elif reason := wording.in_full(status.why_unchecked(result, limits)) if runs else "":
         fault = "failed"
     fallen = [op for op in check.operators if op.on_cpu and result.cell.device.accelerator]
-    types = {operator.op_type for operator in check.operators}
+    time, own = predicted(study, result), result.model.accuracy
     return Seen(
         ms=latency.time_or_stand_in(result),
+        predicted_ms=time.value if time else None,
+        on_chip=time.value / check.basis.ms if time and check.basis and check.basis.ms else None,
         fault=fault,
         reason=reason,
         finalist=runs,
         by_scheme=not check.accuracy or bool(check.cause) or not causes.by_device(result),
-        falls_back=bool(fallen),
+        on_cpu=tuple(f"{operator.op_type} '{operator.name}'" for operator in fallen),
         ran=check.accuracy is not None,
         snr_db=check.accuracy.least_snr_db if check.accuracy else _schemes_own_db(result),
+        answers=_answers(check.accuracy or (own if converts(scheme_of(result.cell)) else None)),
         rewrites_for_fallback=_for_fallback([operator.refusal for operator in fallen]),
         rewrites_for_error=_for_error(result) if fault == "wrong" else (),
-        rewrites_for_speed=frozenset(name for name in REWRITES if _speeds(name, list(types))),
         rewrites_for_slowness=tuple(rewrites_for([check.slowness] if check.slowness else [])),
     )
-
-
-def by_promise(parts: Sequence[Segment]) -> list[str]:
-    """The rewrites, first those for the part with the most time beyond its share of the MACs."""
-    total_ms = sum(part.estimate_ms for part in parts)
-    total_macs = sum(part.macs or 0 for part in parts) or 1
-
-    def excess(name: str) -> float:
-        own = (part for part in parts if _speeds(name, list(part.op_types)))
-        shares = (part.estimate_ms / total_ms - (part.macs or 0) / total_macs for part in own)
-        return max(shares, default=-1.0)
-
-    return sorted(REWRITES, key=excess, reverse=True)
 
 
 def _schemes_own_db(result: Result) -> float | None:
@@ -116,9 +115,12 @@ def _schemes_own_db(result: Result) -> float | None:
     return result.model.least_snr_db if converts(scheme_of(result.cell)) else None
 
 
-def _speeds(rewrite: str, op_types: Sequence[str]) -> bool:
-    """A runtime's name for an operator holds ONNX's, as FusedConv does."""
-    return any(kind in op_type for kind in REWRITES[rewrite].speeds for op_type in op_types)
+def _answers(accuracy: Accuracy | None) -> str:
+    if accuracy is None:
+        return ""
+    if (task := accuracy.task) and task.tally.total:
+        return task_score.agreeing(task, task.tally)
+    return f"{decibels(accuracy.least_snr_db)} dB"
 
 
 def _for_fallback(refusals: Sequence[Finding | None]) -> tuple[str, ...]:

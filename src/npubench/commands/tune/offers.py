@@ -48,7 +48,7 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
             yield Offer(what, "--allow split_outputs", split)
     if INTEGER_EDGES not in space.allowed and (integer := with_integer_edges(winner)):
         yield Offer("Integer inputs and outputs", f"--allow {INTEGER_EDGES}", integer)
-    may_help = "channels_last" in search.seen[winner].rewrites_for_speed & set(space.rewrites)
+    may_help = "channels_last" in space.rewrite_gains.keys() & set(space.rewrites)
     if may_help and not space.allows("channels_last"):
         last = winner.with_rewrite("channels_last")
         yield Offer("Images with their channels last", "--allow channels_last", last)

@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from npubench.analysis.best import scheme_changes
 from npubench.backends.backend import Backend
+from npubench.commands.tune import prospects
+from npubench.models.graph import architecture, files, tables
+from npubench.models.graph.view import Graph
 from npubench.models.rewrites.catalog import REWRITES, in_order
 from npubench.models.schemes.catalog import AUTO, INTEGERS, SCHEMES, bits, quantizes
 
 INTEGER_EDGES = "integer_edges"
 # What a user may allow. Each changes the inputs or outputs of the model's file.
 ALLOWANCES = (INTEGER_EDGES, "channels_last", "split_outputs")
-# The likeliest first. A finer scheme that is wrong rules out the coarser ones after it.
-LIKELY_SCHEMES = ("u8_per_channel", "a16w8_per_channel", "u8_io", "fp16", "a16w8")
 # Sizes are rounded up to this on a device that declares no tile.
 _USUAL_TILE = 32
 # Making the weights constant changes the problem, so that is the user's choice.
@@ -73,13 +75,30 @@ def definitions(candidates: Iterable[Candidate]) -> list[dict[str, str]]:
     ]
 
 
-def is_no_finer(scheme: str, other: str) -> bool:
+def is_no_finer(scheme: str, other: str, *, has_tables: bool = False) -> bool:
     """Whether the first can't be expected to be more accurate than the second."""
     first, second = SCHEMES[scheme], SCHEMES[other]
     if first.activations not in INTEGERS or second.activations not in INTEGERS:
-        return False
-    weights = [(bits(each.weights), each.per_channel) for each in (first, second)]
+        return scheme == other
+    if has_tables and bits(first.activations) == 16 and second.narrow_embeddings:
+        return first.narrow_embeddings
+    weights = [(bits(s.weights), s.per_channel, s.bias_correction) for s in (first, second)]
     return bits(first.activations) <= bits(second.activations) and weights[0] <= weights[1]
+
+
+def is_no_faster(scheme: str, other: str) -> bool:
+    """Whether, on an accelerator, the first can't be expected to be faster than the second."""
+    first, second = SCHEMES[scheme], SCHEMES[other]
+    if second.activations not in INTEGERS:
+        return False
+    if first.activations not in INTEGERS:
+        return True
+    widths = list(zip(prospects.widths(first), prospects.widths(second), strict=True))
+    if any(own != theirs for own, theirs in widths):
+        return all(own >= theirs for own, theirs in widths)
+    # Integer inputs need no conversion, and one scale for all channels can make a product quicker.
+    plainer = first.edges == "integer" or (second.per_channel and not first.per_channel)
+    return not plainer and first.narrow_embeddings <= second.narrow_embeddings
 
 
 def with_integer_edges(best: Candidate) -> Candidate | None:
@@ -102,6 +121,22 @@ class Space:
     allowed: Collection[str] = ()
     # The schemes whose gain is only offered, since there are no real samples to judge them on.
     withheld: Sequence[str] = ()
+    # Whether the device is one, and what is known of the model from its graph.
+    accelerator: bool = True
+    rewrite_gains: Mapping[str, float] = field(default_factory=dict)
+    has_attention: bool = False
+    has_tables: bool = False
+
+    def knowing(self, model: Path | None) -> "Space":
+        if model is None:
+            return self
+        graph = Graph(files.read_model(model))
+        return replace(
+            self,
+            rewrite_gains=prospects.of_rewrites(graph),
+            has_attention=architecture.has_attention(graph),
+            has_tables=any(tables.is_table(graph, node) for node in graph.operators),
+        )
 
     def in_float(self) -> "Space":
         """The same with no scheme that quantizes. The likeliest of those are withheld."""
@@ -119,14 +154,12 @@ class Space:
 
     @property
     def axes(self) -> list[str]:
-        """In the order of their usual effect, so that a short budget goes to what matters."""
+        """Of two moves that promise the same, that on the earlier axis is tried first."""
         words = [name for name, form in self.forms.items() if isinstance(form, tuple)]
         sizes = [name for name in self.forms if name not in words]
         options = list(self.backend.options.tuned)
-        # Rewrites are cheapest to try in float, and how far they help depends on the first option.
-        first = [*options[:1], "rewrite"] if self.rewrites else []
-        ordered = [*first, "scheme", *words, "mixed", "edges", *options, *sizes, "mode"]
-        return [axis for axis in dict.fromkeys(ordered) if axis not in _NEVER_SEARCHED]
+        ordered = ["rewrite", "scheme", *words, "mixed", "edges", *options, *sizes, "mode"]
+        return [axis for axis in ordered if axis not in _NEVER_SEARCHED]
 
     def allows(self, rewrite: str) -> bool:
         return rewrite in self.rewrites and (rewrite not in ALLOWANCES or rewrite in self.allowed)
@@ -159,8 +192,7 @@ class Space:
                 integer = with_integer_edges(best) if INTEGER_EDGES in self.allowed else None
                 return {"integer": integer} if integer else {}
             case "rewrite":
-                names = (name for name in REWRITES if REWRITES[name].speeds and self.allows(name))
-                return {name: _toggled(best, name) for name in names}
+                return {name: _toggled(best, name) for name in REWRITES if self.allows(name)}
             case "mode":
                 return {mode: replace(best, mode=mode) for mode in self.modes}
         if axis in self.forms:

@@ -1,26 +1,35 @@
 """What is said of a search and its winner, at the terminal and in the winner's folder."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from npubench.analysis import latency, ratios, status, task_score, words
-from npubench.analysis.best import unbeaten
-from npubench.analysis.latency import time_or_stand_in
+from npubench.analysis import fallbacks, status, words
+from npubench.analysis.prose import winner as card
 from npubench.analysis.summary import demands
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.wording.accuracy import of_gate
-from npubench.analysis.words import counted, decibels, estimate, listing, number
+from npubench.analysis.words import counted, estimate, listing, number
 from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.offers import Offer
-from npubench.commands.tune.search import Search
+from npubench.commands.tune.search import Move, Search
 from npubench.commands.tune.space import Candidate
+from npubench.commands.tune.trial import Trial
 from npubench.gate import for_workload
-from npubench.models.schemes.catalog import INTEGERS, scheme_of
+from npubench.models.schemes.catalog import INTEGERS, SCHEMES, quantizes, scheme_of
 from npubench.report.plain import grid, paragraphs
-from npubench.specs import Gate
 from npubench.store.results import Result
 
-_COARSE_MS = 0.02
+UNFINISHED = (
+    "This winner passed its tests early in a search that did not end. Run the same `npubench tune` "
+    "command again, and it goes on from there.\n"
+)
+# Quantizing is worth its error if it is this many times as fast.
+_WORTH_IT = 1.1
+_NOT_TRIED = {
+    "coarse": "since a more precise scheme already gave wrong answers",
+    "wide": "since they compute with no fewer bits than the winner",
+}
 
 
 def outcome(seen: Seen, *, measured: bool) -> str:
@@ -28,10 +37,13 @@ def outcome(seen: Seen, *, measured: bool) -> str:
     where = " on the held-out samples" if seen.held_out else ""
     if seen.fault:
         return f"{'wrong' if seen.fault == 'wrong' else 'no result'}{where}. {seen.reason}"
-    time = f"{number(seen.ms)} ms" if measured else f"an estimated {estimate(seen.ms)} ms"
-    parts = [time if seen.ms else "no estimate"]
+    parts = [f"{number(seen.ms)} ms" if measured else f"an estimated {estimate(seen.ms)} ms"]
+    if not seen.ms:
+        parts = [] if seen.predicted_ms else ["no estimate"]
+    if seen.predicted_ms and not measured:
+        parts.append(f"predicted at {words.predicted(seen.predicted_ms)} ms")
     if seen.falls_back:
-        parts.append("partly on the CPU")
+        parts.append(f"with {listing(seen.on_cpu, 3)} on the CPU")
     if seen.held_out or (seen.ran and not measured):
         parts.append(f"right{where or ' on the emulator'}")
     return ", ".join(parts)
@@ -41,16 +53,37 @@ def outcome(seen: Seen, *, measured: bool) -> str:
 class Story:
     search: Search
     winner: Candidate
-    # The winner's records, and the starting point's.
-    result: Result
-    start: Result
+    # The study that has the winner's last records, and the starting point's.
+    final: Trial
     # None for an offer that there was no time to try.
     offers: Mapping[Offer, Seen | None]
-    finished: bool
-    gate: Gate
+    not_reached: Sequence[Move]
+    left_s: float
 
-    def text(self) -> str:
+    @property
+    def result(self) -> Result:
+        return self.final.results[self.winner]
+
+    def lead(self) -> str:
+        start = self.final.results[self.search.space.start]
+        lines = card.Card(self.final.study, self.result, start).lines()
+        title = f"Winner: {self.search.space.name(self.winner)}."
+        return paragraphs([title, *(f"- {label}: {text}" for label, text in lines.items())])
+
+    def details(self) -> str:
         return "\n\n".join([*self._tables(), paragraphs(list(self._sentences()))])
+
+    def failure(self) -> str:
+        """Why the search is no success. Empty if it is one."""
+        if not (left := card.fallen(self.result)):
+            return ""
+        causes = wording.details(fallbacks.finding(self.result.check.operators).causes)
+        return (
+            f"Not a success: no set-up that is right runs wholly on the "
+            f"{self.result.cell.device.accelerator}. The winner leaves "
+            f"{counted(len(left), 'operator')} to the CPU. {causes or card.named(left)} "
+            "The report says what to change in the model."
+        )
 
     def markdown(self) -> str:
         """In code blocks, where a tensor's name can't be taken for markup."""
@@ -58,7 +91,11 @@ class Story:
             f"{self.search.space.name(candidate)}: {outcome(seen, measured=self._measured)}"
             for candidate, seen in self.search.seen.items()
         ]
-        blocks = {"What was changed": self.text(), "Every set-up that was tried": "\n".join(lines)}
+        blocks = {
+            "The winner": "\n\n".join(filter(None, [self.lead(), paragraphs([self.failure()])])),
+            "What was changed": self.details(),
+            "Every set-up that was tried": "\n".join(lines),
+        }
         return "\n".join(
             f"# {title}\n\n" + "".join(f"    {line}".rstrip() + "\n" for line in text.splitlines())
             for title, text in blocks.items()
@@ -68,147 +105,135 @@ class Story:
     def _measured(self) -> bool:
         return self.result.cell.device.target.silicon
 
-    def _ms(self, seen: Seen) -> str:
-        return (number if self._measured else estimate)(seen.ms) if seen.ms else "none"
+    def _row(self, what: str, before: Seen | None, seen: Seen) -> dict[str, str]:
+        times, _ = self._times(before, seen) if before else ([None, None], "")
+        row = {"Measured ms": number(seen.ms)}
+        if not self._measured:
+            row = {
+                "Predicted ms": words.predicted(seen.predicted_ms),
+                "Estimated ms": estimate(seen.ms),
+            }
+        gain = f"{words.times(times[0] / times[1])}x" if times[0] and times[1] else ""
+        return {"": what} | row | {"Gain": gain, "Answers": _answers(seen, self._measured)}
 
-    def _answer(self, seen: Seen) -> str:
-        if seen.fault == "failed":
-            return "no result"
-        where = "on the CPU" if not seen.ran else "" if self._measured else "emulated"
-        snr = "not run" if seen.snr_db is None else f"{decibels(seen.snr_db)} dB {where}".strip()
-        marks = {"held out": seen.held_out, seen.fault: seen.fault, "falls back": seen.falls_back}
-        return ", ".join([snr, *(mark for mark, applies in marks.items() if applies)])
-
-    def _frontier(self) -> list[Candidate]:
-        """In whole decibels and the best first, so that an idle change displaces nothing."""
-        seen, points = self.search.seen, {}
-        # A scheme's error on the CPU is of no interest once the device has given its own.
-        ran = {set_up.scheme_name for set_up in seen if seen[set_up].ran}
-        for set_up in (*self.search.ranked(), *seen):
-            ms, snr_db = seen[set_up].ms, seen[set_up].snr_db
-            if ms and snr_db is not None and (seen[set_up].ran or set_up.scheme_name not in ran):
-                points[set_up] = ms, round(snr_db)
-        return [list(points)[index] for index in unbeaten(list(points.values()))]
+    def _times(self, *sides: Seen) -> tuple[list[float | None], str]:
+        """The times to compare, and how they are known: as predicted, if all of them are."""
+        if not self._measured and all(side.predicted_ms for side in sides):
+            return [side.predicted_ms for side in sides], "predicted"
+        return [side.ms for side in sides], "measured" if self._measured else "estimated"
 
     def _tables(self) -> Iterator[str]:
         seen, space = self.search.seen, self.search.space
-        clock = "Search ms" if self._measured else "Estimated ms"
-        if len(front := self._frontier()) > 1:
-            rows = [(space.name(c), self._ms(seen[c]), self._answer(seen[c])) for c in front]
-            yield grid(("Frontier of speed and error", clock, "SNR"), rows, (1,))
-
         steps = [step for step in self.search.lineage(self.winner) if step in seen]
-        changes = [
-            (
-                space.difference(before, step) or f"The start: {step.scheme}",
-                self._ms(seen[step]),
-                _gain(seen[before].ms, seen[step].ms) if step != before else "",
-                self._answer(seen[step]),
-            )
-            for before, step in zip([steps[0], *steps], steps, strict=False)
-        ]
-        yield grid(("Change", clock, "Gain", "SNR"), changes, (1, 2))
-
-        best_ms = seen[steps[-1]].ms
+        changes = [self._row(f"The start: {steps[0].scheme}", None, seen[steps[0]])]
+        for before, step in itertools.pairwise(steps):
+            changes.append(self._row(space.difference(before, step), seen[before], seen[step]))
+        yield _grid("Change", changes)
+        best = seen[self.winner]
         offered = [
-            (
-                *(offer.what, self._ms(s), _gain(best_ms, s.ms)),
-                *(self._answer(s) if offer.judged else "unknown", offer.flag),
-            )
-            for offer, s in self.offers.items()
-            if s and s.ms and not s.fault and self.search.gains(seen[steps[-1]], s)
+            self._row(offer.what, best, own)
+            | ({} if offer.judged else {"Answers": "unknown"})
+            | {"To take it": offer.flag}
+            for offer, own in self.offers.items()
+            if own and not own.fault and self.search.gains(best, own)
         ]
         if offered:
-            yield grid(("Offered, not made", clock, "Gain", "SNR", "To take it"), offered, (1, 2))
+            yield _grid("Offered, not made", offered)
 
     def _sentences(self) -> Iterator[str]:
-        search, result = self.search, self.result
-        ending = "nothing more helped" if self.finished else "the time budget ran out"
-        yield f"Tried {counted(len(search.seen), 'set-up')}, until {ending}."
-        if ruled_out := search.ruled_out():
-            yield f"Not tried, since a finer scheme was wrong: {listing(ruled_out, 99)}."
-        options = search.space.backend.options
-        left = [options.in_words(axis, value, " ") for axis, value in search.not_reached()]
-        left += [offer.flag for offer, seen in self.offers.items() if offer.judged and not seen]
-        if not self.finished:
-            left.append("a last round of every change on top of the winner")
-        if left:
-            yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
-        yield from self._times()
-        yield from self._accuracy()
-        if result.cell.device.accelerator:
-            counts = result.check.device_ops, result.check.cpu_ops
-            yield f"{words.placement(result.cell.device.accelerator, *counts)}."
-        if widened := result.model.widened:
-            yield f"{counted(len(widened), 'operator')} got more bits: see the column `widened`."
+        result = self.result
+        yield from self._quantizing()
+        yield from self._ending()
+        yield from self._samples()
         if result.workload.changes:
             yield wording.details(result.workload.changes)
         if asks := demands(result):
             yield f"The model's file asks for {listing(asks)}. `load()` sees to that."
 
-    def _accuracy(self) -> Iterator[str]:
-        result, workload, accuracy = self.result, self.result.workload, self.result.check.accuracy
-        assert accuracy
-        cosine, score = accuracy.value("cosine"), accuracy.score
-        known = [] if cosine is None else [f"a cosine of {words.fraction(cosine)}"]
-        known += [] if score is None else [f"a score of {score:.6g}"]
-        reached = listing([f"{decibels(accuracy.least_snr_db)} dB", *known])
-        kind = "held-out sample" if result.check.held_out else "test sample"
-        samples = f"{counted(result.samples_compared, kind)} from {workload.inputs_from}"
-        if workload.quantized_reference:
-            yield f"It ran on {samples}. {wording.in_full(status.why_unchecked(result, self.gate))}"
-        elif accuracy.task:
-            yield from task_score.sentences(result)
-            limits = of_gate(for_workload(workload, self.gate))
-            yield f"It has {decibels(accuracy.least_snr_db)} dB. The gate is {limits}."
-        else:
-            yield f"On {samples} it has {reached}. The gate is {of_gate(self.gate)}."
-        if workload.preparation:
-            yield wording.details(workload.preparation)
-        if result.check.held_out:
-            failed = sum(seen.held_out and bool(seen.fault) for seen in self.search.seen.values())
-            others = f" {counted(failed, 'other set-up')} failed on them." if failed else ""
-            yield f"The search used other samples, and saw these only in its final test.{others}"
-        elif (
-            scheme_of(result.cell).activations in INTEGERS and not result.cell.workload.calibration
-        ):
-            yield "It was calibrated on the samples that it was tested on."
-        if note := status.samples_left(result):
-            yield note
-        if self.search.space.withheld:
+    def _quantizing(self) -> Iterator[str]:
+        """Whether it is worth it: the best quantized set-up, against the best in float."""
+        search, seen = self.search, self.search.seen
+        if search.space.withheld:
             yield (
                 "The winner stays in float, since quantizing needs real samples to calibrate on "
                 "and others to test on. Give some dozens with --inputs."
             )
+        narrow = [c for c in seen if quantizes(SCHEMES[c.scheme])]
+        usable = [c for c in search.ranked() if not seen[c].falls_back and search.time_of(seen[c])]
+        quantized = next((c for c in usable if c in narrow), None)
+        in_float = next((c for c in usable if c not in narrow), None)
+        wrong = [candidate for candidate in narrow if seen[candidate].fault == "wrong"]
+        if wrong and not quantized and self.winner not in narrow:
+            yield (
+                "Quantizing is not worth it here: it changed the answers by more than the gate "
+                f"allows, in {listing(c.scheme_name for c in wrong)}."
+            )
+        if not (quantized and in_float):
+            return
+        (own_ms, float_ms), how = self._times(seen[quantized], seen[in_float])
+        if own_ms and float_ms and float_ms < _WORTH_IT * own_ms:
+            own, other = map(words.predicted if how == "predicted" else number, (own_ms, float_ms))
+            yield f"Quantizing is not worth it for speed: {own} ms {how}, against {other} in float."
+            if self.winner == quantized:
+                yield "It still makes the file smaller. For a float winner, add `--scheme as_is`."
+        elif self.winner == quantized and search.space.has_tables and not self._measured:
+            yield (
+                "Part of the gain is less certain: the compiler counts reading a whole embedding "
+                "table in every run unless it has 8 bits, and a real chip may not need that time."
+            )
 
-    def _times(self) -> Iterator[str]:
-        result, start = self.result, self.start
-        name, ms, before = (
-            self.search.space.name(self.winner),
-            time_or_stand_in(result),
-            time_or_stand_in(start),
-        )
-        if times := latency.measured(result):
-            bounds = f"{number(times.latency_lo_ms)} to {number(times.latency_hi_ms)}"
-            yield f"Winner: {name}, {number(ms)} ms in fresh rounds (95% interval {bounds})."
-        elif ms:
-            source = next(e for e in (result.check.estimate, result.check.basis) if e and e.ms)
-            yield f"Winner: {name}, an estimated {estimate(ms)} ms on {source.chip}."
-            yield "There is no chip here, so this ranks by the compiler's estimate, not by time."
-            if ms < _COARSE_MS:
-                yield "Estimates come in whole microseconds, too coarse to rank a model this small."
+    def _ending(self) -> Iterator[str]:
+        space, tried = self.search.space, counted(len(self.search.seen), "set-up")
+        left = [
+            space.difference(
+                replace(move.parent, options=move.candidate.options)
+                if move.builds
+                else move.parent,
+                move.candidate,
+            )
+            for move in self.not_reached
+        ]
+        left += [offer.flag for offer, seen in self.offers.items() if offer.judged and not seen]
+        if not self.not_reached:
+            yield f"Tried {tried}. Nothing is left that is expected to make the winner faster."
+        elif self.left_s < 1:
+            yield f"Tried {tried}, until the time budget ran out."
         else:
-            yield f"Winner: {name}, the plainest set-up that is right."
-            why = wording.in_full(status.why_no_estimate(result))
-            yield f"There is no chip here, and no estimate{why and f': {why}'}."
-        if ms and before and self.winner != self.search.space.start:
-            theirs, gain = f"an estimated {estimate(before)}", f"{_gain(before, ms)} as long"
-            if times:
-                ratio = ratios.ratio(ratios.rounds_of(start), ratios.rounds_of(result))
-                bounds = " to ".join(map(words.times, ratio.bounds() or ()))
-                theirs, gain = number(before), f"{words.times(ratio.value)}x as long ({bounds})"
-            yield f"The starting point, {start.cell.scheme}, has {theirs} ms: {gain}."
+            rest = f"The last {self.left_s:.0f} s of the budget"
+            yield f"Tried {tried}. {rest} were too few to build and test another."
+        if left:
+            yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
+        for reason, schemes in self.search.ruled_out().items():
+            yield f"Not tried, {_NOT_TRIED[reason]}: {listing(schemes, 99)}."
+
+    def _samples(self) -> Iterator[str]:
+        result, workload = self.result, self.result.workload
+        if not workload.quantized_reference:
+            limits = of_gate(for_workload(workload, self.final.study.gate))
+            yield f"The gate, which every winner must pass, is a signal-to-error ratio of {limits}."
+        if workload.preparation:
+            yield wording.details(workload.preparation)
+        failed = sum(seen.held_out and bool(seen.fault) for seen in self.search.seen.values())
+        if failed:
+            yield f"{counted(failed, 'other set-up')} failed on the samples that were held out."
+        is_calibrated = scheme_of(result.cell).activations in INTEGERS
+        if is_calibrated and not result.check.held_out and not result.cell.workload.calibration:
+            yield "It was calibrated on the samples that it was tested on."
+        if note := status.samples_left(result):
+            yield note
 
 
-def _gain(before_ms: float | None, after_ms: float | None) -> str:
-    return f"{words.times(before_ms / after_ms)}x" if before_ms and after_ms else ""
+def _answers(seen: Seen, measured: bool) -> str:
+    if seen.fault == "failed":
+        return "no result"
+    where = "on the CPU" if not seen.ran else "" if measured else "emulated"
+    found = f"{seen.answers} {where}".strip() if seen.answers else "not run"
+    marks: dict[str, object] = {seen.fault: seen.fault, "falls back": seen.falls_back}
+    return ", ".join([found, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _grid(title: str, rows: Sequence[Mapping[str, str]]) -> str:
+    """Without the columns that are empty."""
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    numbers = [place for place, name in enumerate(names) if name.endswith((" ms", "Gain"))]
+    return grid([title, *names[1:]], ([row[name] for name in names] for row in rows), numbers, 36)

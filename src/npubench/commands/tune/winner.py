@@ -1,6 +1,5 @@
 """Write the winner's folder: the model, and a program that runs it wherever it is copied."""
 
-import itertools
 import re
 import textwrap
 from collections import Counter
@@ -27,13 +26,12 @@ from npubench.models.runtime import Array
 from npubench.models.workloads import masks, matmul
 from npubench.models.workloads.catalog import WORKLOADS
 from npubench.models.workloads.load import load_draft
-from npubench.store import keys, outputs
 from npubench.store.records import Port
 from npubench.store.results import Result
-from npubench.store.store import Store
 from npubench.worker import tensors
 from npubench.worker.jobs import MODEL_FILE, CheckJob, float_model
 from npubench.worker.program import Program
+from npubench.worker.task_run import EMULATED_MACS_PER_S
 from npubench.worker.winner_sample import fixed_shapes, quantized_ranges
 
 _SHIPPED = Path(__file__).with_name("shipped")
@@ -42,47 +40,9 @@ _CONTEXT_FILE = "context.onnx"
 
 
 def write_winner(
-    job: CheckJob,
-    result: Result,
-    mode: str,
-    study_folder: Path,
-    launcher: Launcher,
-    texts: Mapping[str, str],
-) -> Path:
-    """Returns its folder. An earlier winner is kept if the user changed it, or its model differs.
-
-    `texts` are further files for the folder, by name.
-    """
+    job: CheckJob, result: Result, mode: str, folder: Path, launcher: Launcher
+) -> None:
     job = replace(job, target=job.target.without(result.check.dropped_options))
-    store = Store()
-    # If this process is killed, the next run clears the draft away. The lock keeps it until then.
-    store.lock()
-    with outputs.draft_in(store.scratch) as draft:
-        folder, numbers = draft / "winner", itertools.count(2)
-        _write(job, result, mode, folder, launcher)
-        for name, text in texts.items():
-            (folder / name).write_bytes(text.encode())
-        while changed := outputs.in_the_way(draft, study_folder):
-            say(f"{changed[0].as_posix()} was changed, so that folder is left as it is.")
-            folder = folder.rename(draft / f"winner-{next(numbers)}")
-        _keep_earlier(study_folder / folder.name, folder)
-        outputs.publish(draft, study_folder)
-    return study_folder / folder.name
-
-
-def _keep_earlier(earlier: Path, new: Path) -> None:
-    def digest(folder: Path) -> str:
-        paths = (folder / name for name in (MODEL_FILE, files.WEIGHTS_FILE))
-        return keys.files_digest([path for path in paths if path.exists()])
-
-    if (earlier / MODEL_FILE).exists() and digest(earlier) != digest(new):
-        places = (earlier.with_name(f"earlier-{number}") for number in itertools.count(1))
-        kept = next(place for place in places if not place.exists())
-        outputs.move_ours(earlier.parent, earlier.name, kept.name)
-        say(f"The earlier winner is another model, so it is kept as {kept.as_posix()}.")
-
-
-def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Launcher) -> None:
     folder.mkdir()
     model = files.read_model(job.model_file)
     files.copy_weights(model, job.model_file, folder)
@@ -93,7 +53,9 @@ def _write(job: CheckJob, result: Result, mode: str, folder: Path, launcher: Lau
 
     spec, host = result.cell.workload, result.cell.device.host
     is_seeded = not (spec.inputs or spec.calibration)
-    task = Task(_PROGRAM, (job, mode, is_seeded), Limits().timeout_s, python=host.python)
+    # It may try several samples on an emulator.
+    timeout_s = Limits().timeout_s + 4 * (job.workload.macs or 0) / EMULATED_MACS_PER_S
+    task = Task(_PROGRAM, (job, mode, is_seeded), timeout_s, python=host.python)
     program, _ = launcher.run(task, Program, host)
     if program.failure and program.set_up is None:
         raise CellError("failed", f"The winner can't be written. {program.failure.reason}")

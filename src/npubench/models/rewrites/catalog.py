@@ -16,8 +16,7 @@ class Rewrite:
     # `module:function` in this package, and its settings.
     function: str
     settings: Mapping[str, int] = field(default_factory=dict)
-    # The operators that it may make faster, or the kinds of finding that it is made for.
-    speeds: tuple[str, ...] = ()
+    # The kinds of finding that it is made for.
     cures: tuple[str, ...] = ()
     # Raise it when the rewrite makes another model than before, which must then be timed again.
     revision: int = 1
@@ -33,7 +32,6 @@ REWRITES = {
     "add_masks": Rewrite(
         "Masks added to the scores, with no Where on them",
         "mask_sums:add_masks",
-        speeds=("Where", "IsNaN", "Expand"),
     ),
     "clamp_masks": Rewrite(
         "Mask constants that fp16 can hold", "masks:clamp_masks", cures=("mask_constant",)
@@ -58,37 +56,29 @@ REWRITES = {
         "1-D convolutions as 2-D ones, with time on the height axis",
         "convolutions:as_2d",
         {"new_axis": 3},
-        speeds=("Conv", "ConvTranspose"),
     ),
     "conv_2d_wide": Rewrite(
         "1-D convolutions as 2-D ones, with time on the width axis",
         "convolutions:as_2d",
         {"new_axis": 2},
-        speeds=("Conv", "ConvTranspose"),
     ),
     "conv_rows": Rewrite(
         "Long 1-D convolutions as 2-D ones, with time cut into rows",
         "rows:conv_rows",
-        speeds=("Conv",),
     ),
     "split_convs": Rewrite(
         "Convolutions in pieces that fit on-chip memory", "convolutions:split_channels"
     ),
-    "split_heads": Rewrite("Attention split by head", "attention:split_heads", speeds=("Softmax",)),
+    "split_heads": Rewrite("Attention split by head", "attention:split_heads"),
     "linear_as_conv": Rewrite(
         "Linear layers as 1x1 convolutions",
         "linear:as_conv",
-        speeds=("MatMul", "Gemm"),
     ),
     "split_outputs": Rewrite(
         "Each output of unlike ranges in parts", "edges:split_outputs", cures=("unlike_ranges",)
     ),
-    "channels_last": Rewrite(
-        "Images with their channels last", "edges:channels_last", speeds=("Conv",)
-    ),
-    SIMPLIFY: Rewrite(
-        "Constants folded, and norms, Gelu and biases fused", "linear:as_gemm", speeds=("MatMul",)
-    ),
+    "channels_last": Rewrite("Images with their channels last", "edges:channels_last"),
+    SIMPLIFY: Rewrite("Constants folded, and norms, Gelu and biases fused", "linear:as_gemm"),
 }
 
 

@@ -14,6 +14,7 @@ from npubench.models.graph.products import is_product
 from npubench.models.graph.view import Graph, reads
 from npubench.models.runtime import Samples
 from npubench.models.schemes import catalog
+from npubench.models.shared import Shared
 from npubench.models.workloads.onnx_model import encodings
 from npubench.specs import Rules, Scheme
 
@@ -39,6 +40,7 @@ class Conversion:
     is_ready: bool = False
     # For each tensor's name, the factor by which its calibrated range is widened.
     headroom: Callable[[str], float] = lambda _: 1.0
+    shared: Shared = field(default_factory=Shared)
 
     def simplified(self, *disabled: str) -> Path:
         """The source with its constants and BatchNorms folded, as the quantizer wants it."""

@@ -11,7 +11,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationMethod
-from onnxruntime.quantization.calibrate import HistogramCollector, TensorsData, save_tensors_data
+from onnxruntime.quantization.calibrate import (
+    HistogramCollector,
+    TensorsData,
+    load_tensors_data,
+    save_tensors_data,
+)
 
 from npubench.models.graph import files, shapes
 from npubench.models.graph.builder import Builder
@@ -24,26 +29,29 @@ _HISTOGRAM = {"num_bins": 2048, "num_quantized_bins": 128, "percentile": 99.999,
 _Ranges = dict[str, tuple[Array, Array]]
 
 
-def calibrate(
-    path: Path,
-    method: str,
-    feeds: Iterator[Feed],
-    headroom: Callable[[str], float],
-    least_spans: Mapping[str, float],
-) -> Path:
-    """Returns the file of ranges that the quantizer reads. It lies beside the model."""
+def calibrate(path: Path, method: str, feeds: Iterator[Feed], scratch: Path) -> Path:
+    """Returns a file of ranges, as the quantizer reads it."""
     model = files.read_model(path)
     if method == "minmax":
-        ranges = _extremes(model, path, feeds)
-    else:
-        ranges = _from_histograms(model, path, feeds, method)
+        return _saved(_extremes(model, path, feeds), scratch / "calibrated.json")
+    return _saved(_from_histograms(model, path, feeds, method), scratch / "calibrated.json")
+
+
+def adjusted(
+    file: Path, headroom: Callable[[str], float], least_spans: Mapping[str, float], scratch: Path
+) -> Path:
+    """The same ranges, each widened by its `headroom` and to any least span."""
+    ranges = {name: data.range_value for name, data in load_tensors_data(file).items()}
     widened = {n: (low * headroom(n), high * headroom(n)) for n, (low, high) in ranges.items()}
     for name in least_spans.keys() & widened.keys():
         low, high = widened[name]
         widened[name] = np.minimum(low, np.maximum(high, 0) - least_spans[name]), high
+    return _saved(widened, scratch / "ranges.json")
+
+
+def _saved(ranges: _Ranges, file: Path) -> Path:
     # Whatever the method, the quantizer needs only the two ends, which its default method has.
-    file = path.with_name("ranges.json")
-    save_tensors_data(TensorsData(CalibrationMethod.MinMax, widened), file)
+    save_tensors_data(TensorsData(CalibrationMethod.MinMax, ranges), file)
     return file
 
 

@@ -1,11 +1,12 @@
 """The schemes that have names, and what any scheme means. Planning reads this: no graph code."""
 
 from dataclasses import fields, replace
+from typing import Any
 
 from npubench.errors import InputError, choose
 from npubench.specs import Cell, Rules, Scheme
 
-# As the only word of `wider`: the fewest layers that meet the gate.
+# As the only word of `wider`: the layers that meet the gate at the least cost.
 AUTO = "auto"
 INTEGERS = ("u8", "s8", "u16", "s16")
 # The words that a field may hold.
@@ -14,6 +15,12 @@ WORDS = {
     "weights": ("fp32", "fp16", "u8", "s8", "s7", "s16", "u4", "s4"),
     "calibration_method": ("minmax", "percentile", "entropy"),
     "edges": ("float", "integer"),
+}
+REFINED: dict[str, Any] = {
+    "equalize": True,
+    "bias_correction": True,
+    "headroom": 2.0,
+    "narrow_embeddings": True,
 }
 
 
@@ -45,6 +52,18 @@ _PRESETS = {
         "16-bit activations, signed 8-bit weights with a scale per channel",
         *("u16", "s8"),
         per_channel=True,
+    ),
+    "u8_refined": _preset(
+        "8-bit activations and weights, with corrections that lessen their error",
+        *("u8", "s8"),
+        per_channel=True,
+        **REFINED,
+    ),
+    "a16w8_refined": _preset(
+        "16-bit activations and 8-bit weights, with corrections that lessen their error",
+        *("u16", "s8"),
+        per_channel=True,
+        **REFINED,
     ),
     "a16w16": _preset("16-bit activations and weights", "u16", "s16"),
     "a16w4": _preset(
@@ -104,6 +123,13 @@ def summary_of(cell: Cell) -> str:
     return ", ".join(f"{key}={shown(value)}" for key, value in settings(cell.definition).items())
 
 
+def in_words(cell: Cell) -> str:
+    """As `summary_of`, but in a preset's words for one that only its `wider` or `edges` changes."""
+    plain = replace(scheme_of(cell), wider=(), edges="float")
+    alike = (summary for summary, scheme in _PRESETS.values() if scheme == plain)
+    return next(alike, summary_of(cell)) if cell.definition else summary_of(cell)
+
+
 def settings(scheme: Scheme) -> dict[str, object]:
     """The fields that are not at their defaults, as a study file has them."""
     if scheme.function:
@@ -151,7 +177,7 @@ def require_possible(scheme: Scheme) -> None:
     takes: tuple[str, ...]
     if kind in INTEGERS:
         weights = ("u8", "s8", "s7", "s4", *(["s16"] if bits(kind) == 16 else []))
-        takes = ("per_channel", "symmetric", "calibration_method", "edges", *places)
+        takes = ("per_channel", "symmetric", "calibration_method", "edges", *places, *REFINED)
     elif kind == "fp32" and scheme.block_size:
         weights, takes = ("s4", "u4", "s8", "u8"), ("block_size", *places)
     elif kind == "dynamic":

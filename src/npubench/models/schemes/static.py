@@ -1,7 +1,10 @@
 """Static quantization to Q/DQ form, by ONNX Runtime's quantizer."""
 
+import functools
 import itertools
-from collections.abc import Collection, Iterator
+import tempfile
+import uuid
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,36 +12,47 @@ import onnx
 from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
-from npubench.models.graph import files, tidy
+from npubench.models.graph import files, tables, tidy
 from npubench.models.graph.view import Graph
-from npubench.models.runtime import Array, Feed
-from npubench.models.schemes import places, types
+from npubench.models.runtime import Array, Samples
+from npubench.models.schemes import biases, calibration, places, types
 from npubench.models.schemes.apply import Conversion
-from npubench.models.schemes.calibration import calibrate
 from npubench.models.schemes.catalog import AUTO, bits
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
 from npubench.models.schemes.indexing import indexed
+from npubench.models.schemes.types import Overrides
 from npubench.models.workloads import masks, seeded
-from npubench.specs import Rules, Scheme
+from npubench.specs import Scheme
 
 # With a step of less than 2 ** -14, an NPU's 16-bit Log gives its lowest value for every input.
 _LEAST_LOG_SPAN = 4.5
+_EQUALIZE, _EMBEDDINGS = "equalized", "scaled_rows"
 
 
 def quantize(conversion: Conversion, scheme: Scheme) -> None:
-    source, feeds = _prepared(conversion)
-    graph, target = Graph(files.read_model(source)), conversion.target
-    has_fixed_point_log = conversion.rules.fixed_scales and bits(scheme.activations) == 16
-    logs = (node.output[0] for node in graph.nodes if node.op_type == "Log" and has_fixed_point_log)
-    least_spans = dict.fromkeys(logs, _LEAST_LOG_SPAN)
-    ranges = calibrate(source, scheme.calibration_method, feeds, conversion.headroom, least_spans)
+    shared, target = conversion.shared, conversion.target
+    source, samples = _prepared(conversion)
+    graph, edits = Graph(files.read_model(source)), []
+    if scheme.narrow_embeddings and any(tables.is_table(graph, node) for node in graph.operators):
+        edits.append(_EMBEDDINGS)
+    if scheme.equalize and any(node.op_type in ("Relu", "LeakyRelu") for node in graph.operators):
+        edits.append(_EQUALIZE)
+    if edits:
+        edited = functools.partial(_edited, source, samples, conversion, edits)
+        source = shared.model("+".join(edits), edited)
+    graph, method = Graph(files.read_model(source)), scheme.calibration_method
+    found = functools.partial(calibration.calibrate, source, method, samples(), conversion.scratch)
+    ranges = shared.file("+".join([*edits, f"{method}.json"]), found)
+    means = biases.input_means(source, samples()) if scheme.bias_correction else {}
+    write = functools.partial(_write, conversion, scheme, source, ranges, means)
     if scheme.wider == (AUTO,):
-        narrow = source.with_name("narrow.onnx")
-        _write(source, narrow, scheme, conversion.rules, (), ranges)
+        # Beside the float model, since the search for the layers reads the weights of both.
+        write(narrow := source.with_name(f"narrow-{uuid.uuid4().hex[:8]}.onnx"), ())
         wide = conversion.widen(source, narrow)
+        narrow.with_name(f"{narrow.name}.data").unlink(missing_ok=True)
     else:
         wide = places.named(graph, scheme.wider)
-    _write(source, target, scheme, conversion.rules, wide, ranges)
+    write(target, wide)
     # `files.read_model` would leave large tensors, such as scales per channel, in this file.
     model = onnx.load(target, load_external_data=False)
     if scheme.weights == "s7":
@@ -48,34 +62,55 @@ def quantize(conversion: Conversion, scheme: Scheme) -> None:
     files.write_model(model, target)
 
 
-def _prepared(conversion: Conversion) -> tuple[Path, Iterator[Feed]]:
+def _prepared(conversion: Conversion) -> tuple[Path, Samples]:
     """The model with its masks clamped, and calibration inputs of which at least one is padded."""
-    source = conversion.simplified()
     if conversion.is_ready:
-        return source, conversion.calibration()
+        return conversion.source, conversion.calibration
+    source = conversion.shared.model("prepared", functools.partial(_clamped, conversion))
     graph = Graph(files.read_model(source))
+    samples, floors = _with_padding(conversion, graph), _input_floors(graph)
+    return source, lambda: (
+        {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
+        for feed in samples()
+    )
+
+
+def _with_padding(conversion: Conversion, graph: Graph) -> Samples:
+    """Otherwise the mask's range would be empty, and the quantized model would ignore padding."""
     hides = any(masks.hides_any(graph, feed) for feed in conversion.calibration())
-    # Otherwise the mask's range would be empty, and the quantized model would ignore padding.
     added = None if hides else seeded.padded(graph, next(conversion.calibration()))
+    return lambda: itertools.chain(conversion.calibration(), [added] if added else [])
 
-    def samples() -> Iterator[Feed]:
-        return itertools.chain(conversion.calibration(), [added] if added else [])
 
+def _clamped(conversion: Conversion) -> Path:
+    graph = Graph(files.read_model(source := conversion.simplified()))
     if any(node.op_type in ("Softmax", "BiasSoftmax") for node in graph.nodes):
         # Imported here: onnx-ir is slow to load, and only a softmax has a mask.
         from npubench.models.rewrites.apply import rewrite
 
-        scratch, rules = conversion.scratch, conversion.rules
-        source = rewrite(source, ["clamp_masks"], samples, scratch, rules, quantizes=True).path
+        samples, scratch = _with_padding(conversion, graph), conversion.scratch
+        done = rewrite(source, ["clamp_masks"], samples, scratch, conversion.rules, quantizes=True)
+        source = done.path
     model = files.read_model(source)
     _flatten_biases(model)
     tidy.name_nodes(model)
     files.write_model(model, source := source.with_name("prepared.onnx"))
-    floors = _input_floors(Graph(model))
-    return source, (
-        {**feed, **{name: np.maximum(feed[name], low) for name, low in floors.items()}}
-        for feed in samples()
-    )
+    return source
+
+
+def _edited(source: Path, samples: Samples, conversion: Conversion, edits: list[str]) -> Path:
+    """A float model with the same answers, which loses less in rounding."""
+    # Imported here: onnx-ir is slow to load.
+    from npubench.models.graph.editor import Editor
+    from npubench.models.schemes import embeddings, equalizing
+
+    editor = Editor(source, samples, conversion.rules)
+    if _EQUALIZE in edits:
+        equalizing.equalize(editor, source)
+    if _EMBEDDINGS in edits:
+        embeddings.scale_rows(editor)
+    editor.save(edited := Path(tempfile.mkdtemp(dir=conversion.scratch)) / "edited.onnx")
+    return edited
 
 
 def _input_floors(graph: Graph) -> dict[str, Array]:
@@ -89,13 +124,39 @@ def _input_floors(graph: Graph) -> dict[str, Array]:
     return floors
 
 
+def _ranges(
+    conversion: Conversion, scheme: Scheme, graph: Graph, overrides: Overrides, calibrated: Path
+) -> Path:
+    has_fixed_point_log = conversion.rules.fixed_scales and bits(scheme.activations) == 16
+    logs = (node.output[0] for node in graph.nodes if node.op_type == "Log" and has_fixed_point_log)
+    # The quantizer drops a Clip, and lets the ends of its range do that work.
+    clipped = {node.output[0] for node in graph.nodes if node.op_type == "Clip"}
+
+    def headroom(name: str) -> float:
+        can_spare = name not in clipped and types.has_16_bits(name, scheme, overrides)
+        return conversion.headroom(name) * (scheme.headroom if can_spare else 1)
+
+    least_spans = dict.fromkeys(logs, _LEAST_LOG_SPAN)
+    return calibration.adjusted(calibrated, headroom, least_spans, conversion.scratch)
+
+
 def _write(
-    source: Path, target: Path, scheme: Scheme, rules: Rules, wide: Collection[str], ranges: Path
+    conversion: Conversion,
+    scheme: Scheme,
+    source: Path,
+    calibrated: Path,
+    input_means: Mapping[str, Array],
+    target: Path,
+    wide: Collection[str],
 ) -> None:
-    model = files.read_model(source)
+    model, rules = files.read_model(source), conversion.rules
     _unshare_constants(model, wide)
     graph = Graph(model)
+    if input_means:
+        biases.correct(graph, source, input_means, types.overrides(graph, scheme, rules, wide))
+        graph = Graph(model)
     overrides = types.overrides(graph, scheme, rules, wide)
+    ranges = _ranges(conversion, scheme, graph, overrides, calibrated)
     # For a norm's gain. An NPU may refuse a signed one beside unsigned activations, and one of
     # 16 bits that is not symmetric.
     others = "u16" if scheme.weights == "s16" else "u8" if scheme.activations[0] == "u" else "s8"

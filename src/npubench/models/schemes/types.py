@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from onnxruntime.quantization import QuantType
 
+from npubench.models.graph.tables import is_table
 from npubench.models.graph.view import Graph, attribute
 from npubench.models.schemes.catalog import bits
 from npubench.specs import Rules, Scheme
@@ -39,7 +40,9 @@ def overrides(graph: Graph, scheme: Scheme, rules: Rules, wide: Collection[str])
             own = _WIDER[own]
         elif node.name in wide:
             weights = "s8" if weights == "s4" else "s16"
-        if node.op_type in SAME_SCALE:
+        if scheme.narrow_embeddings and node.name not in wide and is_table(graph, node):
+            own = f"{own[0]}8"
+        elif node.op_type in SAME_SCALE:
             own = written.get(node.input[0], own)
         written |= dict.fromkeys(node.output, own)
         for position, name in enumerate(node.input):
@@ -65,6 +68,12 @@ def overrides(graph: Graph, scheme: Scheme, rules: Rules, wide: Collection[str])
         elif own != scheme.activations and graph.tensor(name).dtype in ("float32", "?"):
             settings[name] = [_activation(scheme, own)]
     return settings
+
+
+def has_16_bits(activation: str, scheme: Scheme, settings: Overrides) -> bool:
+    """Whether it has them for its writer and for all its readers."""
+    (own,) = settings.get(activation, [_activation(scheme, scheme.activations)])
+    return all(side["quant_type"].name.endswith("16") for side in (own, own.get("convert", own)))
 
 
 def _live_operand(activations: str, weights: str) -> str:

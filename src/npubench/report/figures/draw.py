@@ -28,6 +28,7 @@ from npubench.report.figures import (
     status,
     style,
     verdicts,
+    winner,
 )
 from npubench.report.figures.style import Drawn
 from npubench.store.results import Study
@@ -35,6 +36,7 @@ from npubench.store.results import Study
 Draw = Callable[[View], Drawn | None]
 
 FIGURES: dict[str, Draw] = {
+    "winner": winner.winner,
     "verdicts": verdicts.verdicts,
     "llm": llm.llm,
     "latency": lambda view: ranking.ranking(view) or speed.latency(view),

@@ -17,7 +17,8 @@ def frontier(view: View) -> Drawn | None:
     same_work = cells["workload"].nunique() == 1 and cells["macs"].nunique() <= 1
     # Two vendors' compilers don't estimate in the same way.
     comparable = measured or cells["backend"].nunique() == 1
-    if not same_work or not comparable or len(cells) < _FEWEST_CELLS:
+    # A search has the figure of its winner instead.
+    if view.study.start_and_winner or not same_work or not comparable or len(cells) < _FEWEST_CELLS:
         return None
     best = cells.iloc[unbeaten(list(zip(cells["ms"], cells["least_snr_db"], strict=True)))]
     figure, (ax,) = style.canvas(3.6)

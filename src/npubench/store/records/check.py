@@ -92,6 +92,8 @@ class PredictorInputs(Estimate):
     depth: int = 0
     batch: int = 1
     attention: bool = False
+    # The few trivial operators that fall back. The estimate is then of the device's part alone.
+    left_to_cpu: tuple[str, ...] = ()
 
     @property
     def uncosted(self) -> Finding:

@@ -31,6 +31,8 @@ class Model(Record):
     # For a language model: one graph with ONNX Runtime's own attention, and not two static ones.
     fused: bool = False
     file_bytes: dict[str, int] = field(default_factory=dict)
+    # A search deleted those files. They are built again only for a step that reads them.
+    discarded: bool = False
 
     @property
     def is_whole(self) -> bool:

@@ -1,7 +1,8 @@
-"""Mixed precision: the fewest layers that need more bits for the answer to meet the gate.
+"""Mixed precision: more bits for the layers that need them, at the least cost in time.
 
-Each narrow rounding in the quantized model gets a switch that bypasses it. The layers are ranked
-by the error with only their own switch on, and then turned off from the worst down.
+Each narrow rounding in the quantized model gets a switch that bypasses it. A layer's error is that
+with only its own switch on. The switches are then turned off until the answer meets the gate, first
+those that remove the most error for the time that their bits will cost.
 """
 
 import bisect
@@ -20,11 +21,13 @@ from npubench.gate import passes
 from npubench.models import runtime
 from npubench.models.graph import files, flow
 from npubench.models.graph.builder import Builder
+from npubench.models.graph.macs import node_macs
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array
 from npubench.models.schemes.catalog import bits
 from npubench.models.schemes.types import PRODUCTS, SAME_SCALE, is_parameter
 from npubench.store.records import Model
+from npubench.tasks import EMBEDDING
 from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import order, unrounded
 from npubench.worker.accuracy.function import Scorer
@@ -34,6 +37,10 @@ from npubench.worker.jobs import BuildJob, float_model
 
 # The gate must hold with the error 1 dB larger: a device adds its own, and so do 16 bits.
 _MARGIN = 10 ** (1 / 20)
+# A few labels that just hold say little of the next ones, so they must hold with twice the error.
+_MARGIN_FOR_COUNTS = 2.0
+# Moving one more byte takes about as long as widening this many MACs does, by Qualcomm's estimates.
+_MACS_PER_VALUE = 32
 _PASSING_ON = SAME_SCALE - {"Gather"} | {QUANTIZE, DEQUANTIZE}
 
 
@@ -57,7 +64,9 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
     graph, original = Graph(files.read_model(narrow)), Graph(files.read_model(source))
     find = _activations if bits(job.definition.activations) == 8 else _second_operands
     layers = _by_layer(find(graph, original), float_model(job.workload_folder))
-    session = files.open_edited(_switched(graph, original, layers), narrow)
+    costs = [_cost(sites, graph, original) for sites in layers]
+    with files.written_beside(_switched(graph, original, layers), narrow) as switched:
+        session = runtime.open_dequantized(switched)
 
     def answer(sample: int, rounded: Collection[int]) -> list[Array]:
         feed = tensors.encode(model.inputs, tensors.load(job.workload_folder, "inputs", sample))
@@ -65,17 +74,15 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
         outputs = runtime.run_once(session, {**feed, **switches})
         return tensors.decode(model.outputs, job.workload.crop, outputs)
 
-    def snr_db(rounded: Collection[int]) -> float:
+    def error(layer: int) -> float:
+        """Its power, as a share of the signal's."""
         meter, real = ErrorMeter(job.workload.outputs), tensors.load(job.workload_folder, "real")
-        meter.add(answer(0, rounded), unrounded_answer, real)
-        return meter.result().least_snr_db
+        meter.add(answer(0, [layer]), unrounded_answer, real)
+        return float(10 ** (-meter.result().least_snr_db / 10))
 
     unrounded_answer = answer(0, ())
-    # A wider embedding table can double the model's size, so it comes last.
-    lookups = {node.name for node in original.operators if node.op_type == "Gather"}
-    ranked = sorted(
-        range(len(layers)), key=lambda i: (layers[i][0].operators[0] in lookups, snr_db([i]))
-    )
+    worth = [error(layer) / costs[layer] for layer in pulse.each(range(len(layers)))]
+    ranked = sorted(range(len(layers)), key=lambda layer: -worth[layer])
     samples = job.workload.tested()[: job.max_samples]
     count = bisect.bisect_left(
         range(len(ranked)),
@@ -86,27 +93,40 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
     return list(dict.fromkeys(names))
 
 
+def _cost(sites: Sequence[_Site], graph: Graph, original: Graph) -> float:
+    """The time that widening a layer adds, in MACs: for its products, and the values it moves."""
+    names = {name for site in sites for name in site.operators}
+    nodes = [node for node in original.operators if node.name in names]
+    values = sum(graph.tensor(site.rounded).elements or 0 for site in sites)
+    return 1 + sum(node_macs(original, node) or 0 for node in nodes) + _MACS_PER_VALUE * values
+
+
 def _meets(job: BuildJob, answers: Iterable[list[Array]]) -> bool:
     folder, meter, scores = job.workload_folder, ErrorMeter(job.workload.outputs), []
     scorer = Scorer(job.function, job.workload, folder) if job.function else None
-    task = TaskMeter.of(job.workload, folder)
+    task, counts = TaskMeter.of(job.workload, folder), job.workload.task != EMBEDDING
     for sample, outputs in enumerate(answers):
         outputs, expected, real = order.to_compare(folder, sample, outputs)
-        worse = list(map(_with_margin, outputs, expected))
+        worse = _with_margin(outputs, expected, _MARGIN)
         meter.add(worse, expected, real)
         scores += [scorer.score(sample, worse)] if scorer else []
         if task:
-            task.add(sample, worse)
+            task.add(
+                sample, _with_margin(outputs, expected, _MARGIN_FOR_COUNTS) if counts else worse
+            )
     scored = task.result() if task else None
     score = statistics.fmean(scores) if scores else scored.score if scored else None
     return passes(replace(meter.result(), score=score, task=scored), job.gate)
 
 
-def _with_margin(actual: Array, expected: Array) -> Array:
-    if actual.dtype.kind != "f" or actual.shape != expected.shape:
-        return actual
-    with np.errstate(all="ignore"):
-        return np.where(np.isfinite(expected), expected + _MARGIN * (actual - expected), actual)
+def _with_margin(outputs: Sequence[Array], expected: Sequence[Array], factor: float) -> list[Array]:
+    def worse(actual: Array, right: Array) -> Array:
+        if actual.dtype.kind != "f" or actual.shape != right.shape:
+            return actual
+        with np.errstate(all="ignore"):
+            return np.where(np.isfinite(right), right + factor * (actual - right), actual)
+
+    return list(map(worse, outputs, expected))
 
 
 def _activations(graph: Graph, original: Graph) -> Iterator[_Site]:

@@ -36,6 +36,8 @@ def build_model(job: BuildJob) -> Iterator[Model]:
             "unsupported",
             "`wider: auto` is not for language models. Name the operators, as in layers.*/down.",
         )
+    if refined := [name for name in catalog.REFINED if name in catalog.settings(scheme)]:
+        raise CellError("unsupported", f"A scheme with `{refined[0]}` is not for language models.")
     start, converts = folders.start(spec, job.workload_folder), catalog.converts(scheme)
     target = job.folder / MODEL_FILE
     source = Path(tempfile.mkdtemp(dir=Path.cwd()), MODEL_FILE) if converts else target
