@@ -14,11 +14,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import scipy.signal
 import skimage.data
 import soundfile
-import soxr
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from PIL import Image
 
 from npubench.worker.raw.libraries import transformers
@@ -49,12 +49,14 @@ def samples(library, source, shapes):
         subprocess.run(["espeak-ng", "-w", file := Path(folder, "words.wav"), WORDS], check=True)
         sound, rate = soundfile.read(file)
     extractor, length = library.AutoFeatureExtractor.from_pretrained(source), shapes["input_values"]
-    sound = np.pad(soxr.resample(sound, rate, extractor.sampling_rate), (0, length[1]))[: length[1]]
+    sound = scipy.signal.resample_poly(sound, extractor.sampling_rate, rate)
+    sound = np.pad(sound, (0, length[1]))[: length[1]]
     return [extractor(sound, sampling_rate=extractor.sampling_rate, return_tensors="np")]
 
 
 def main(name, folder):
-    source, library = snapshot_download(name, local_files_only=True), transformers()
+    source = Path(hf_hub_download(name, "config.json", local_files_only=True)).parent
+    library = transformers()
     config = library.AutoConfig.from_pretrained(source)
     program = runpy.run_path(str(Path(folder, "run.py")), run_name="winner")
     has_head = "last_hidden_state" not in program["OUTPUTS"]

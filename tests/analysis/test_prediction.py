@@ -49,6 +49,38 @@ ON_CPU = (
 
 
 @pytest.mark.parametrize(
+    ("precision", "ends"),
+    [
+        ("int8+int16xint8", ["int8", "int16xint8"]),
+        ("int16xint8+int16", ["int16xint8", "fp16"]),
+        ("int16", ["int16xint8", "fp16"]),
+    ],
+)
+def test_mixed_precision_is_predicted_between_its_ends_in_a_band_that_covers_both(precision, ends):
+    mixed, *pure = (
+        row_of(compiled(EMULATOR, basis=basis(), precision=own)) for own in (precision, *ends)
+    )
+    low, high = sorted(pure, key=lambda row: row.predicted_ms)
+    assert low.predicted_ms < mixed.predicted_ms < high.predicted_ms
+    assert (mixed.predicted_lo_ms, mixed.predicted_hi_ms) == (
+        low.predicted_lo_ms,
+        high.predicted_hi_ms,
+    )
+    assert " and ".join(ends) in mixed.prediction_note
+    assert pd.isna(low.prediction_note)
+
+
+def test_with_a_trivial_fallback_the_npus_part_is_predicted_and_said_to_be_that():
+    partly = compiled(EMULATOR, basis=basis(left_to_cpu=("Det 'b'",)), operators=ON_CPU)
+    row, whole = row_of(partly), row_of(compiled(EMULATOR, basis=basis()))
+    assert (row.status, row.predicted_ms) == ("fallback", whole.predicted_ms)
+    assert "leaves out Det 'b'" in row.prediction_note
+    said = headlines(View(study(partly)))["predictions"]
+    assert row.prediction_note in said
+    assert "advertised" not in said
+
+
+@pytest.mark.parametrize(
     ("device", "check", "words"),
     [
         (EMULATOR, {"basis": basis(depth=1)}, "convolutions and matrix products is 1"),
@@ -60,7 +92,7 @@ ON_CPU = (
         (EMULATOR, {"basis": basis(compiler="1.0.0")}, "not 1.0.0"),
         (EMULATOR, {"basis": basis(macs=None)}, "can't be inferred"),
         (EMULATOR, {"basis": basis(), "precision": "int16xint4"}, "computes in int16xint4"),
-        (EMULATOR, {"basis": basis(), "precision": "int8+fp16"}, "computes in int8+fp16"),
+        (EMULATOR, {"basis": basis(), "precision": "int8+int8xint4"}, "in int8+int8xint4"),
         (EMULATOR, {"basis": basis(), "operators": ON_CPU}, "falls back to the CPU"),
         (
             EMULATOR,

@@ -46,7 +46,7 @@ def test_the_winner_must_pass_on_samples_that_the_search_did_not_see(own_folder,
     np.save("x.npy", x)
     done = command("tune", layers(own_folder), "--scheme", "as_is,u8", "--inputs", "x.npy")
     assert done.returncode == 0, done.stderr
-    assert "On 3 held-out samples from x.npy" in done.stdout
+    assert "Tested on 3 samples from x.npy that the search never saw" in done.stdout
     assert ("wrong on the held-out samples" in done.stderr) == (scheme == "as_is")
     shipped = (own_folder / "results/tune-m/winner/model.onnx").read_bytes()
     assert (b"QuantizeLinear" in shipped) == (scheme == "u8")

@@ -1,7 +1,9 @@
+import json
 import pickle
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -49,7 +51,7 @@ def test_the_winner_keeps_the_error_budget_and_is_confirmed(own_folder):
     flags = ["--device", "cpu", "--scheme", "u8_io,as_is", "--mode", "single", "--min-snr-db", 60]
     done = command("tune", "m.onnx", *flags)
     assert done.returncode == 0, done.stderr
-    assert "as_is" in done.stdout.split("Winner:")[1].split("ms in fresh")[0]
+    assert re.search(r"Winner: as_is\..*Measured: \S+ ms in 6 rounds", done.stdout, re.DOTALL)
     confirmed = pd.read_csv(own_folder / "results/tune-m-confirm/summary.csv")
     assert set(confirmed["rounds"]) == {6}
 
@@ -61,8 +63,8 @@ def test_the_npus_program_runs_the_winner_and_a_users_edits_to_it_are_kept(own_f
     done = command("tune", "matmul", *sizes, "--scheme", "u8_io", "--budget", 0)
     assert "the time budget ran out" in done.stdout
     assert "It was calibrated on the samples that it was tested on" in done.stdout
-    assert re.search(r"Not reached: .*form split", done.stdout)
-    assert "in fresh rounds" in done.stdout or "ranks by the compiler's estimate" in done.stdout
+    assert re.search(r"Not reached: .*form=split", done.stdout, re.DOTALL)
+    assert "Time: Measured" in done.stdout or "Time: Not measured" in done.stdout
     program = run_winner(own_folder, "tune-matmul")
     (a, b), (y,) = program["inputs"], program["outputs"]
     scales = [scale for scale, _ in program["SCALE_AND_ZERO_POINT"].values()]
@@ -89,7 +91,7 @@ def test_a_wrong_model_is_cured_and_its_winner_runs_and_can_be_reproduced(own_fo
     assert "Winner: rewrite rescale_norms" in done.stdout
     winner = own_folder / "results/tune-m/winner"
     changes = (winner / "changes.md").read_text()
-    assert re.search(r"The start: as_is .* wrong\n +rewrite rescale_norms .* dB", changes)
+    assert re.search(r"The start: as_is .* wrong\n +rewrite rescale_norms.* dB", changes)
 
     script = subprocess.run([sys.executable, winner / "run.py"], capture_output=True, text=True)
     assert script.returncode == 0, script.stderr
@@ -126,5 +128,65 @@ def test_a_scheme_that_misses_the_users_own_gate_on_the_cpu_is_never_compiled(ow
     flags = ["--scheme", "as_is,u8", "--function", "mine.py:f", "--min-score", -0.03]
     np.save("x.npy", normal(4, 4, 32))
     done = command("tune", "m.onnx", *flags, "--mode", "burst", "--inputs", "x.npy")
-    assert "scheme u8: wrong. The score is" in done.stderr
+    assert re.search("scheme u8.*: wrong. The score is", done.stderr)
     assert set(pd.read_csv(own_folder / "results/tune-m/summary.csv")["scheme"]) == {"as_is"}
+
+
+def network(folder, last):
+    """Deep and large enough for a prediction."""
+    layers = " ".join(f"p{i} = MatMul(h{i}, w{i}) h{i + 1} = Relu(p{i})" for i in range(4))
+    graph = f"g (float[1, 32, 1024] h0) => (float[1, 32, 1024] y) {{ {layers} {last} }}"
+    weights = {f"w{i}": normal(1024, 1024, seed=i) / 22 for i in range(4)}
+    np.save("x.npy", normal(8, 1, 32, 1024))
+    return save(folder / "m.onnx", parse(graph, **weights))
+
+
+@needs_qnn
+@pytest.mark.slow
+def test_the_report_leads_with_the_winner_and_losers_keep_only_their_records(own_folder):
+    line = ["tune", network(own_folder, "y = Neg(h4)"), "--inputs", "x.npy"]
+    done = command(*line, "--scheme", "as_is,a16w8_refined,a16w4")
+    assert done.returncode == 0, done.stderr
+    assert "there is a usable winner" in done.stderr
+    assert [path.name for path in own_folder.glob("results/tune-m/*/run.py")] == ["run.py"]
+    summary = pd.read_csv("results/tune-m/summary.csv")
+    start, winner = (summary.set_index("role").loc[role] for role in ("start", "winner"))
+    assert (start.scheme, winner.scheme, winner.status) == ("as_is", "a16w8_refined", "ok")
+    assert winner.predicted_ms < start.predicted_ms
+    first_section = Path("results/tune-m/report.md").read_text().split("\n## ")[1]
+    for text in (first_section, " ".join(done.stdout.split())):
+        assert f"Predicted, not measured: {winner.predicted_ms:#.2g} ms" in text
+        assert "4.2 MB, from 17 MB" in text
+        assert re.search(r"cosine with the original's is 0\.9\d+ at the least", text)
+    assert "figures/winner.png" in first_section
+
+    def stored():
+        records = Path("results/store/models").glob("*/model.json")
+        return {p: (p.stat().st_mtime_ns, p.with_name("model.onnx").exists()) for p in records}
+
+    before = stored()
+    assert sum(whole for _, whole in before.values()) == 1
+    assert sum(json.loads(path.read_bytes())["discarded"] for path in before) >= 2
+    assert not list(Path("results/store/tmp").glob("shared/*"))
+    assert command(*line, "--scheme", "as_is,a16w8_refined,a16w4").stdout == done.stdout
+    assert stored() == before
+    # A step that needs a loser's files builds them again.
+    study = Path("results/tune-m/study.yaml")
+    study.with_name("again.yaml").write_text(
+        study.read_text().replace("split: held_out", "split: search").replace("tune-m", "again")
+    )
+    assert command("run", study.with_name("again.yaml")).returncode == 0
+    assert pd.read_csv("results/again/summary.csv").set_index("role").status["winner"] == "ok"
+
+
+@needs_qnn
+@pytest.mark.slow
+def test_a_winner_that_falls_back_names_the_operator_and_is_no_success(own_folder):
+    last = "[odd] flag = IsInf(h4) y = Where(flag, h3, h4)"
+    done = command("tune", network(own_folder, last), "--scheme", "as_is")
+    printed = " ".join(done.stdout.split())
+    assert done.returncode == 1
+    assert re.search(r"Not a success.*IsInf 'odd'", " ".join(done.stderr.split()))
+    assert "The NPU does not take IsInf 'odd'" in printed
+    assert "for the NPU's part alone. It leaves out IsInf 'odd'" in printed
+    assert (own_folder / "results/tune-m/winner/run.py").exists()

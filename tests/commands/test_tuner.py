@@ -22,6 +22,10 @@ from npubench.store.records import Check, Estimate
 STEP_S = 10
 
 
+class MadeUpTrial(Trial):
+    job = model_file = lambda *_: None
+
+
 @dataclass(frozen=True, kw_only=True)
 class MadeUpTrials(Trials):
     """Each set-up gets the time and the SNR that `behaves` gives it, after STEP_S on its clock."""
@@ -31,12 +35,13 @@ class MadeUpTrials(Trials):
     # Each set-up that went to the device, and how.
     calls: list = field(default_factory=list)
 
-    def run(self, candidates, until, **more):
+    def run(self, candidates, until, winner=None, with_files=False, **more):
         results = {c: self._result(c, runs, until, more) for c, runs in candidates.items()}
-        contenders = contenders_of(made_up.study(*results.values()))
+        study = made_up.study(*results.values())
+        contenders = dict(zip(results, contenders_of(study), strict=True))
         plan = SimpleNamespace(settings=SimpleNamespace(gate=Gate()), folder=Path(self.name))
         (written := Future()).set_result(None)
-        return Trial(plan, results, dict(zip(results, contenders, strict=True)), written, Mock())
+        return MadeUpTrial(plan, study, results, contenders, written, Mock())
 
     def _result(self, candidate, runs, until, more):
         how = SimpleNamespace(held_out=candidate in self.held_out, fresh="devices" in more)
@@ -70,6 +75,7 @@ def tuned(monkeypatch):
             accuracy={},
             budget_s=budget_s,
             launcher=Mock(),
+            stock=Mock(),
             behaves=behaves,
             **more,
         )
@@ -77,7 +83,11 @@ def tuned(monkeypatch):
         monkeypatch.setattr(tuner, "time", clock)
         schemes = ["as_is", "a16w8", "u8"]
         space = Space(schemes=schemes, modes=["burst"], backend=BACKENDS["qnn"])
-        return tuner.Tuner(space, trials).run(), trials.calls
+        handover = Mock(has_winner=False)
+        handover.write = lambda _, __, winner, ___: (
+            trials.calls.append((winner, "written")) or Path()
+        )
+        return tuner.Tuner(space, trials, handover).run(), trials.calls
 
     return tune
 
@@ -86,12 +96,23 @@ def narrower_is_faster(candidate, how):
     return {"as_is": 9, "a16w8": 6, "u8": 3}[candidate.scheme], 40
 
 
-def test_only_the_winner_meets_the_held_out_samples_and_only_after_the_others(tuned):
+def test_a_tested_winner_is_written_early_and_only_leaders_meet_the_held_out_samples(tuned):
     outcome, calls = tuned(narrower_is_faster)
-    assert (outcome.winner.scheme, outcome.winner.options, outcome.finished) == ("u8", {}, True)
-    ran = [(candidate.scheme, held_out) for candidate, runs, held_out in calls if runs]
-    assert ran == [("u8", False), ("u8", True), ("as_is", False)]
-    assert [sweep["schemes"] for sweep in outcome.study["sweeps"]] == ["as_is", "u8"]
+    assert (outcome.winner.scheme, outcome.winner.options, outcome.not_reached) == ("u8", {}, [])
+    (written,) = (place for place, call in enumerate(calls) if call[1] == "written")
+    assert calls[written - 1] == (calls[written][0], True, True)
+    assert calls[written + 1 :]
+    assert [call[0].scheme for call in calls if call[1:] == (True, True)] == ["a16w8", "u8"]
+    assert not any(call[1:] == (True, False) for call in calls)
+
+
+@pytest.mark.parametrize("budget_s", range(60, 160, 20))
+def test_the_search_stops_only_if_nothing_is_left_or_a_step_and_its_test_would_not_fit(
+    tuned, budget_s
+):
+    outcome, calls = tuned(narrower_is_faster, budget_s=budget_s)
+    assert len(calls) * STEP_S <= budget_s
+    assert not outcome.not_reached or outcome.left_s <= 5 * STEP_S
 
 
 @pytest.mark.parametrize("measured", [False, True])
@@ -112,8 +133,8 @@ def test_without_real_samples_no_quantized_set_up_is_tried(tuned):
 
 def test_a_spent_budget_still_gives_a_winner_that_was_tested(tuned):
     outcome, calls = tuned(narrower_is_faster, budget_s=1)
-    assert (outcome.winner.scheme, outcome.finished) == ("as_is", False)
-    assert [how for _, *how in calls] == [[False, False], [True, False], [True, True]]
+    assert (outcome.winner.scheme, bool(outcome.not_reached)) == ("as_is", True)
+    assert [how for _, *how in calls] == [[False, False], [True, True]]
 
 
 def test_there_is_no_winner_if_every_set_up_is_wrong(tuned):

@@ -25,7 +25,8 @@ from helpers import (
 )
 
 from npubench.backends import qnn
-from npubench.commands.tune.winner import write_winner
+from npubench.commands.tune.handover import Handover
+from npubench.commands.tune.space import Candidate
 from npubench.execution.launcher import Launcher
 from npubench.specs import DEFAULT_SEED
 from npubench.store.records import Port
@@ -43,11 +44,12 @@ import run
 """
 DIE_WHILE_WRITING = """
 import os, pathlib, pickle
-from npubench.commands.tune import winner
+from npubench.commands.tune import handover, space, winner
 write = winner.files.write_model
 winner.files.write_model = lambda *given: write(*given) or os._exit(9)
 job, result = pickle.loads(pathlib.Path("cell.pickle").read_bytes())
-winner.write_winner(job, result, "single", pathlib.Path("results/s"), None, {})
+candidate = space.Candidate("as_is", "single")
+handover.Handover(pathlib.Path("results/s"), None).write(job, result, candidate, {})
 """
 AS_SCRIPT = "import runpy; runpy.run_path('run.py', run_name='__main__')"
 CHECK = """
@@ -75,7 +77,7 @@ def checked(sweeps, device=CPU):
 
 def ship(job, result, folder, mode="single", texts=None):
     with Launcher() as launcher:
-        return write_winner(job, result, mode, folder, launcher, texts or {})
+        return Handover(folder, launcher).write(job, result, Candidate("as_is", mode), texts or {})
 
 
 def imported(folder):
@@ -496,3 +498,20 @@ def test_a_score_that_was_whole_in_every_sample_is_not_rounded(own_folder):
     x[:, 0] = 0.25
     y = imported(ship(job, result, own_folder / "results/s")).load()(x=x)["y"]
     np.testing.assert_array_equal(y[:, 0], 0.25)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_searchs_early_winner_gives_way_unless_the_user_changed_it(own_folder, edited):
+    models = (save(own_folder / f"m{seed}.onnx", dense(seed=seed)) for seed in (0, 1))
+    early, late = checked([{"model": model} for model in models])
+    first, second = Candidate("as_is", "single"), Candidate("fp32", "single")
+    with Launcher() as launcher:
+        handover = Handover(study := own_folder / "study", launcher)
+        handover.write(*early, first, {"changes.md": "early"})
+        handover.write(*early, first, {"changes.md": "again"})
+        assert (study / "winner/changes.md").read_text() == "again"
+        if edited:
+            (study / "winner/changes.md").write_text("mine")
+        handover.write(*late, second, {"changes.md": "late"})
+    texts = {path.name: (path / "changes.md").read_text() for path in study.glob("[!.]*")}
+    assert texts == ({"winner": "mine", "winner-2": "late"} if edited else {"winner": "late"})

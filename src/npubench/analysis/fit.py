@@ -101,9 +101,7 @@ class Fit:
         return Banded(ms, ms / band, ms * band)
 
     def ends(self, precision: str | None) -> list[str | None]:
-        """The precisions whose times a model's lies between. That is its own, unless it mixes."""
-        if "+" not in (precision or ""):
-            return [precision]
+        """The precisions whose times a model's lies between. For a validated one, its own."""
         parts = (_BETWEEN.get(part, [part]) for part in (precision or "").split("+"))
         ends = list(dict.fromkeys(end for own in parts for end in own))
         return [*ends] if set(ends) <= set(self.precisions) else [precision]

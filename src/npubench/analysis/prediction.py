@@ -97,8 +97,8 @@ def note(result: Result) -> str:
     predictor, basis, notes = predictor_of(result), result.check.basis, []
     if predictor and (ends := fit.shipped(predictor).ends(result.check.precision))[1:]:
         notes.append(
-            "No network in mixed precision was validated. So the prediction lies between those "
-            f"that its estimate would give in {listing(map(str, ends))}, and its band "
+            "No network that computes in these types was validated. So the prediction lies between "
+            f"those that its estimate would give in {listing(map(str, ends))}, and its band "
             "covers theirs."
         )
     if basis and basis.left_to_cpu:

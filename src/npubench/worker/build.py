@@ -1,6 +1,7 @@
 """Write a workload's model in one scheme, and find the error of the scheme alone."""
 
 import functools
+import json
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +19,12 @@ from npubench.models.graph.shapes import declared
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.models.schemes.apply import Conversion, apply_scheme
-from npubench.models.schemes.catalog import SCHEMES
+from npubench.models.schemes.catalog import SCHEMES, settings
 from npubench.models.shared import Shared
 from npubench.models.workloads.draft import Answer
 from npubench.models.workloads.load import load_reference
 from npubench.specs import Scheme
+from npubench.store.keys import fingerprint
 from npubench.store.records import Model, Port, first_grown
 from npubench.worker import pulse, tensors
 from npubench.worker.accuracy import fp16, layer_errors, order, rewritable, rounding, widening
@@ -76,6 +78,7 @@ def _built(job: BuildJob) -> tuple[Path, Model]:
         with memory.explaining_shortage(graph):
             path, model = rewriting.rewritten_once(job, path, model)
         graph = Graph(files.read_model(path))
+    scheme = job.definition or SCHEMES[job.scheme]
     unconverted, widened, calibrated = model, list[str](), False
 
     def calibration() -> Iterator[Feed]:
@@ -85,7 +88,14 @@ def _built(job: BuildJob) -> tuple[Path, Model]:
             yield tensors.encode(unconverted.inputs, arrays)
 
     def widen(source: Path, narrow: Path) -> list[str]:
-        widened.extend(widening.fewest(job, unconverted, source, narrow))
+        def choose() -> Path:
+            names = widening.choose(job, unconverted, source, narrow)
+            (file := Path("widened.json")).write_text(json.dumps(names), encoding="utf-8")
+            return file
+
+        # Integer inputs and outputs change nothing within, so they share the choice.
+        key = fingerprint(settings(replace(scheme, edges="float")))
+        widened.extend(json.loads(conversion.shared.file(f"{key}.json", choose).read_bytes()))
         return widened
 
     conversion = Conversion(
@@ -97,7 +107,7 @@ def _built(job: BuildJob) -> tuple[Path, Model]:
         rules=job.rules,
         shared=Shared(job.shared),
     )
-    encodings = convert(job.scheme, job.definition or SCHEMES[job.scheme], graph, conversion)
+    encodings = convert(job.scheme, scheme, graph, conversion)
     if encodings is None and job.rewrites:
         files.copy_weights(graph.model, path, job.folder)
         files.write_model(graph.model, target)

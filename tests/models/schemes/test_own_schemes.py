@@ -157,6 +157,18 @@ def test_mixed_precision_widens_only_the_layers_that_lose_the_answer(own_folder)
     assert mixed.widened == "stretch; undo"
 
 
+def test_mixed_precision_widens_the_cheap_layer_of_two_that_are_as_wrong(own_folder):
+    graph = """g (float[4, 16] x, float[4, 2048] z) => (float[4, 16] y) {
+        [cheap] a = MatMul(x, w) [costly] b = MatMul(z, v) y = Add(a, b) }"""
+    # The costly layer has a little more of the error.
+    model = parse(graph, w=normal(16, 16) / 4, v=normal(2048, 16) / 60)
+    sweep = {"model": save(own_folder / "m.onnx", model), "schemes": ["a16w8", "mixed"]}
+    more = {"schemes": [{"name": "mixed", "base": "a16w8", "wider": "auto"}]}
+    plain_db = run_plan(plan_of([sweep], **more)).summary["scheme_snr_db"][0]
+    view = run_plan(plan_of([sweep], accuracy={"min_snr_db": plain_db + 0.3}, **more))
+    assert view.study.results[1].model.widened == ("cheap",)
+
+
 def test_mixed_precision_widens_more_for_a_higher_gate(own_folder):
     sweep = {"model": save(own_folder / "m.onnx", attention_layer()), "schemes": "mixed"}
     counts = []

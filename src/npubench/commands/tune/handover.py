@@ -3,17 +3,16 @@
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from npubench.commands.tune.space import Candidate
-from npubench.commands.tune.trial import Trial
 from npubench.commands.tune.winner import write_winner
 from npubench.console import say
 from npubench.execution.launcher import Launcher
 from npubench.models.graph import files
-from npubench.planning import aliases
 from npubench.store import keys, outputs
-from npubench.worker.jobs import MODEL_FILE
+from npubench.store.results import Result
+from npubench.store.store import Store
+from npubench.worker.jobs import MODEL_FILE, CheckJob
 
 
 class Handover:
@@ -29,16 +28,19 @@ class Handover:
         return any(self._study_folder.glob(f"winner*/{MODEL_FILE}"))
 
     def write(
-        self, trial: Trial, winner: Candidate, study: Mapping[str, Any], changes: str
+        self, job: CheckJob, result: Result, winner: Candidate, texts: Mapping[str, str]
     ) -> Path:
-        """An earlier search's winner is kept if its model differs, and any that a user changed."""
-        texts = {"changes.md": changes, "study.yaml": aliases.study_text(study, depth=3)}
+        """An earlier search's winner is kept if its model differs, and any that a user changed.
+
+        `texts` are further files for the folder, by name.
+        """
         if winner == self._written and outputs.amend(self._study_folder, self.folder.name, texts):
             return self.folder
-        # If this process is killed, the next run clears the draft away.
-        with outputs.draft_in(trial.store.scratch) as draft:
+        store = Store()
+        # If this process is killed, the next run clears the draft away. Until then it is locked.
+        store.lock()
+        with outputs.draft_in(store.scratch) as draft:
             folder, numbers = draft / "winner", itertools.count(2)
-            job, result = trial.job(winner), trial.results[winner]
             write_winner(job, result, winner.mode, folder, self._launcher)
             for name, text in texts.items():
                 (folder / name).write_bytes(text.encode())

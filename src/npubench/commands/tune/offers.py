@@ -13,6 +13,9 @@ from npubench.store.results import Result
 from npubench.worker import tensors
 from npubench.worker.jobs import CheckJob, float_model
 
+# Converting inputs and outputs this small takes no time.
+_FEW_BYTES = 8192
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -46,7 +49,9 @@ def offers(search: Search, winner: Candidate, result: Result, job: CheckJob) -> 
             split = winner.in_scheme(spoiled.scheme).with_rewrite("split_outputs")
             what = f"An output in parts, which lets {spoiled.scheme} be right"
             yield Offer(what, "--allow split_outputs", split)
-    if INTEGER_EDGES not in space.allowed and (integer := with_integer_edges(winner)):
+    io_bytes = result.check.basis.io_bytes if result.check.basis else None
+    may_gain = INTEGER_EDGES not in space.allowed and (io_bytes or math.inf) > _FEW_BYTES
+    if may_gain and (integer := with_integer_edges(winner)):
         yield Offer("Integer inputs and outputs", f"--allow {INTEGER_EDGES}", integer)
     may_help = "channels_last" in space.rewrite_gains.keys() & set(space.rewrites)
     if may_help and not space.allows("channels_last"):

@@ -50,6 +50,9 @@ def of_scheme(name: str, now: str, *, accelerator: bool, has_attention: bool) ->
     """The gain over the scheme that is used now, times the chance that its answers are right."""
     scheme, times = SCHEMES[name], _TIME_ON_ACCELERATOR if accelerator else _TIME_ON_CPU
     saved = 1 - times.get(widths(scheme), 1) / times.get(widths(SCHEMES[now]), 1)
+    if accelerator and scheme.activations not in INTEGERS:
+        # It computes in float, whatever the weights are stored as.
+        return SLIGHT
     chance = 0.9
     if scheme.activations in INTEGERS and bits(scheme.activations) == 8:
         # A transformer's activations have outliers, which leave 8 bits no steps for the rest.

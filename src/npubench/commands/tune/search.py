@@ -95,7 +95,7 @@ class Search:
         """The schemes that were not worth a try: as too `coarse`, or as too `wide`."""
         tried, reasons = {candidate.scheme for candidate in self.seen}, dict[str, list[str]]()
         for scheme in (scheme for scheme in self.space.schemes if scheme not in tried):
-            if reason := self._why_not(scheme, self._best()):
+            if reason := self._why_not(scheme):
                 reasons.setdefault(reason, []).append(scheme)
         return reasons
 
@@ -106,7 +106,7 @@ class Search:
         steps = self.lineage(move.parent)
         # One value of an axis replaces another, which is then no step on the way.
         replaced = self._taken.get(move.parent)
-        if replaced and move.axis == replaced.axis == "scheme":
+        if replaced and {move.axis, replaced.axis} <= {"scheme", "mixed"}:
             steps.pop()
         return [*steps, last]
 
@@ -196,7 +196,7 @@ class Search:
         space, best, seen = self.space, move.parent, self.seen[move.parent]
         match move.axis:
             case "scheme":
-                return 0 if self._why_not(move.value, best) else self._of_scheme(move.value, best)
+                return 0 if self._why_not(move.value) else self._of_scheme(move.value, best)
             case "mixed":
                 return self._of_mixed(move.value, best)
             case "rewrite":
@@ -222,6 +222,9 @@ class Search:
 
     def _of_scheme(self, scheme: str, best: Candidate) -> float:
         space = self.space
+        if scheme in space.mixable and best.scheme == scheme:
+            # The leader without its mix, which is what was wrong.
+            return 0
         return prospects.of_scheme(
             scheme, best.scheme, accelerator=space.accelerator, has_attention=space.has_attention
         )
@@ -232,20 +235,26 @@ class Search:
         finer = (other for other in wrong & set(self.space.mixable) if other != scheme)
         if scheme not in wrong or any(is_no_finer(scheme, other) for other in finer):
             return 0
-        is_float = not quantizes(SCHEMES[best.scheme])
-        return 0.15 if is_float else 0 if self._is_wide(scheme, best) else 0.02
+        if not quantizes(SCHEMES[best.scheme]):
+            return 0.3
+        return 0 if self._is_wide(scheme) else 0.02
 
-    def _why_not(self, scheme: str, best: Candidate) -> str:
+    def _why_not(self, scheme: str) -> str:
         wrong = self._wrong_schemes()
         tables = self.space.has_tables
         if any(is_no_finer(scheme, other, has_tables=tables) for other in wrong):
             return "coarse"
-        return "wide" if self._is_wide(scheme, best) else ""
+        return "wide" if self._is_wide(scheme) else ""
 
-    def _is_wide(self, scheme: str, best: Candidate) -> bool:
-        space, is_sound = self.space, best in self.ranked() and not self.seen[best].falls_back
-        applies = space.accelerator and is_sound and not best.mixed and not space.forms
-        return applies and is_no_faster(scheme, best.scheme)
+    def _is_wide(self, scheme: str) -> bool:
+        """Whether a scheme that can only be faster is known to be right, and wholly placed."""
+        space, seen = self.space, self.seen
+        sound = (c.scheme for c in self.ranked() if not (c.mixed or seen[c].falls_back))
+        return (
+            space.accelerator
+            and not space.forms
+            and any(is_no_faster(scheme, other, has_tables=space.has_tables) for other in sound)
+        )
 
     def _wrong_schemes(self) -> set[str]:
         """Those that missed the gate, and have met it in no form."""

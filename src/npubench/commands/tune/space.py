@@ -86,7 +86,7 @@ def is_no_finer(scheme: str, other: str, *, has_tables: bool = False) -> bool:
     return bits(first.activations) <= bits(second.activations) and weights[0] <= weights[1]
 
 
-def is_no_faster(scheme: str, other: str) -> bool:
+def is_no_faster(scheme: str, other: str, *, has_tables: bool = False) -> bool:
     """Whether, on an accelerator, the first can't be expected to be faster than the second."""
     first, second = SCHEMES[scheme], SCHEMES[other]
     if second.activations not in INTEGERS:
@@ -96,9 +96,10 @@ def is_no_faster(scheme: str, other: str) -> bool:
     widths = list(zip(prospects.widths(first), prospects.widths(second), strict=True))
     if any(own != theirs for own, theirs in widths):
         return all(own >= theirs for own, theirs in widths)
+    if has_tables and bits(first.activations) == 16:
+        return first.narrow_embeddings <= second.narrow_embeddings
     # Integer inputs need no conversion, and one scale for all channels can make a product quicker.
-    plainer = first.edges == "integer" or (second.per_channel and not first.per_channel)
-    return not plainer and first.narrow_embeddings <= second.narrow_embeddings
+    return first.edges != "integer" and first.per_channel >= second.per_channel
 
 
 def with_integer_edges(best: Candidate) -> Candidate | None:

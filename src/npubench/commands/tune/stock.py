@@ -28,7 +28,6 @@ class Stock:
         self._items: list[_Item] = []
         # Another study may have built a model, and will want to find it again.
         self._built: set[str] = set()
-        self._store = Store()
 
     def adopt(
         self, context: Context, entries: Mapping[Candidate, Entry], *, with_files: bool | None
@@ -48,7 +47,7 @@ class Stock:
             key = keys.fingerprint(entry.workload, entry.cell.workload.rewrites)
             shared[entry.model] = (store.scratch / "shared" / key).absolute()
             for other in (i for i in self._items if i.candidate == candidate and entry.held_out):
-                if not other.held_out and other.model not in todo and self._is_whole(other.model):
+                if not other.held_out and other.model not in todo and _is_whole(store, other.model):
                     same_models[entry.model] = other.model
             self._items.append(_Item(candidate, entry.held_out, entry.model, shared[entry.model]))
         self._built |= todo.keys() & shared.keys()
@@ -57,6 +56,8 @@ class Stock:
 
     def keep_only(self, candidates: Collection[Candidate], *, final: bool = False) -> None:
         """With `final`, no more will be built, so only the models that were last tested stay."""
+        store = Store()
+        store.lock()
         kept = [item for item in self._items if item.candidate in candidates]
         if final:
             kept = [item for item in kept if item.held_out] or kept
@@ -64,18 +65,20 @@ class Stock:
         for folder in {item.shared for item in self._items} - in_use:
             shutil.rmtree(folder, ignore_errors=True)
         for name in self._built - {item.model for item in kept}:
-            self._discard(name)
+            _discard(store, name)
 
-    def _is_whole(self, name: str) -> bool:
-        record = self._store.recall(name, Model)
-        return bool(record and record.converted and not record.failure and not record.discarded)
 
-    def _discard(self, name: str) -> None:
-        path, record = self._store.root / name, self._store.recall(name, Model)
-        if record is None or record.discarded or not (record.converted or record.failure):
-            return
-        # The record first, so that no run takes a half-emptied folder for a whole one.
-        if not record.failure:
-            self._store.write(name, replace(record, discarded=True))
-        for file in (file for file in path.parent.iterdir() if file != path and file.is_file()):
-            file.unlink()
+def _is_whole(store: Store, name: str) -> bool:
+    record = store.recall(name, Model)
+    return bool(record and record.converted and not record.failure and not record.discarded)
+
+
+def _discard(store: Store, name: str) -> None:
+    path, record = store.root / name, store.recall(name, Model)
+    if record is None or record.discarded or not (record.converted or record.failure):
+        return
+    # The record first, so that no run takes a half-emptied folder for a whole one.
+    if not record.failure:
+        store.write(name, replace(record, discarded=True))
+    for file in (file for file in path.parent.iterdir() if file != path and file.is_file()):
+        file.unlink()

@@ -58,9 +58,10 @@ class Trial:
         (position, *_) = self.plan.by_sweep[list(self.results).index(candidate)]
         return check_job(self.plan, self.store, self.plan.cells[position])
 
-    def model_file(self, candidate: Candidate) -> Path | None:
+    def model_file(self) -> Path | None:
         """The workload's own, if it has one that a rewrite could change."""
-        if self.results[candidate].check.failure or self.results[candidate].workload.failure:
+        first = self.study.results[0]
+        if first.check.failure or first.workload.failure:
             return None
         file = self.store.root / Path(self.plan.cells[0].workload).with_name(MODEL_FILE)
         return file if formats.of_stored(file).editable else None

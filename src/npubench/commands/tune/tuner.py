@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 from npubench.analysis.best import best
 from npubench.analysis.words import counted
@@ -18,6 +18,7 @@ from npubench.commands.tune.space import Candidate, Space
 from npubench.commands.tune.trial import Trial, Trials
 from npubench.console import say
 from npubench.errors import CellError
+from npubench.planning import aliases
 from npubench.worker.protocol import REPORTING
 from npubench.workflow import slots
 
@@ -48,7 +49,7 @@ class Tuner:
         # Ranges from noise would clip real inputs, and one sample can't both set and test them.
         if spec.file and not first.workload.quantized and not (spec.inputs and self._holds_out):
             space = space.in_float()
-        self._space = space.knowing(prepared.model_file(space.start))
+        self._space = space.knowing(prepared.model_file())
         self._search = Search(self._space, measured=trials.measured)
         # The seconds that each kind of step has taken.
         self._took_s: dict[str, list[float]] = {
@@ -87,7 +88,7 @@ class Tuner:
             list(offers(search, winner, final.results[winner], final.job(winner)))
         )
         story = verdict.Story(search, winner, final, offered, outcome.not_reached, outcome.left_s)
-        self._handover.write(final, winner, self._study(winner), story.markdown())
+        self._write(final, winner, story.markdown())
         self._trials.stock.keep_only([winner], final=True)
         return story
 
@@ -184,18 +185,20 @@ class Tuner:
             return
         with self._timing("write"):
             trial = self._trials_for([winner]).run({winner: True}, "build", with_files=True)
-            folder = self._handover.write(trial, winner, self._study(winner), verdict.UNFINISHED)
+            folder = self._write(trial, winner, verdict.UNFINISHED)
         took_s = time.monotonic() - self._began
         say(f"After {took_s:.0f} s there is a usable winner in {folder.as_posix()}. Going on.")
 
     def _trials_for(self, finalists: Collection[Candidate]) -> Trials:
         return replace(self._trials, held_out=finalists if self._holds_out else ())
 
-    def _study(self, winner: Candidate) -> dict[str, Any]:
-        """A study of the start and the winner, to run on another machine."""
+    def _write(self, trial: Trial, winner: Candidate, changes: str) -> Path:
+        """With a study of the start and the winner, to run on another machine."""
         both = dict.fromkeys([self._space.start, winner], True)
         trials = self._trials_for(both if self._trials.measured else [winner])
-        return trials.study(both, winner) | {"name": f"{trials.name}-winner"}
+        study = trials.study(both, winner) | {"name": f"{trials.name}-winner"}
+        texts = {"changes.md": changes, "study.yaml": aliases.study_text(study, depth=3)}
+        return self._handover.write(trial.job(winner), trial.results[winner], winner, texts)
 
     def _tell(self, judged: dict[Candidate, Seen]) -> None:
         self._search.seen |= judged

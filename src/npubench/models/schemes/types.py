@@ -40,7 +40,7 @@ def overrides(graph: Graph, scheme: Scheme, rules: Rules, wide: Collection[str])
             own = _WIDER[own]
         elif node.name in wide:
             weights = "s8" if weights == "s4" else "s16"
-        if scheme.narrow_embeddings and node.name not in wide and is_table(graph, node):
+        if scheme.narrow_embeddings and is_table(graph, node):
             own = f"{own[0]}8"
         elif node.op_type in SAME_SCALE:
             own = written.get(node.input[0], own)

@@ -22,6 +22,7 @@ from npubench.models import runtime
 from npubench.models.graph import files, flow
 from npubench.models.graph.builder import Builder
 from npubench.models.graph.macs import node_macs
+from npubench.models.graph.tables import is_table
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array
 from npubench.models.schemes.catalog import bits
@@ -37,8 +38,8 @@ from npubench.worker.jobs import BuildJob, float_model
 
 # The gate must hold with the error 1 dB larger: a device adds its own, and so do 16 bits.
 _MARGIN = 10 ** (1 / 20)
-# A few labels that just hold say little of the next ones, so they must hold with twice the error.
-_MARGIN_FOR_COUNTS = 2.0
+# A few labels that just hold say little of the next ones, so those must hold with 12 dB more.
+_MARGIN_FOR_COUNTS = 4.0
 # Moving one more byte takes about as long as widening this many MACs does, by Qualcomm's estimates.
 _MACS_PER_VALUE = 32
 _PASSING_ON = SAME_SCALE - {"Gather"} | {QUANTIZE, DEQUANTIZE}
@@ -56,14 +57,18 @@ class _Site:
     high: float = np.inf
 
 
-def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]:
+def choose(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]:
     """`narrow` is `source` quantized, in the same folder. All layers, if no choice is enough."""
     if job.workload.uncompared:
         raise CellError("unsupported", f"No layers can be ranked. {job.workload.uncompared}")
     assert job.definition
     graph, original = Graph(files.read_model(narrow)), Graph(files.read_model(source))
     find = _activations if bits(job.definition.activations) == 8 else _second_operands
-    layers = _by_layer(find(graph, original), float_model(job.workload_folder))
+    sites = find(graph, original)
+    if job.definition.narrow_embeddings:
+        lookups = {node.name for node in original.operators if is_table(original, node)}
+        sites = (site for site in sites if lookups.isdisjoint(site.operators[:1]))
+    layers = _by_layer(sites, float_model(job.workload_folder))
     costs = [_cost(sites, graph, original) for sites in layers]
     with files.written_beside(_switched(graph, original, layers), narrow) as switched:
         session = runtime.open_dequantized(switched)
@@ -80,15 +85,16 @@ def fewest(job: BuildJob, model: Model, source: Path, narrow: Path) -> list[str]
         meter.add(answer(0, [layer]), unrounded_answer, real)
         return float(10 ** (-meter.result().least_snr_db / 10))
 
+    def meets(rounded: Collection[int]) -> bool:
+        samples = job.workload.tested()[: job.max_samples]
+        return _meets(job, (answer(sample, rounded) for sample in pulse.each(samples)))
+
+    if meets(range(len(layers))):
+        return []
     unrounded_answer = answer(0, ())
     worth = [error(layer) / costs[layer] for layer in pulse.each(range(len(layers)))]
     ranked = sorted(range(len(layers)), key=lambda layer: -worth[layer])
-    samples = job.workload.tested()[: job.max_samples]
-    count = bisect.bisect_left(
-        range(len(ranked)),
-        True,
-        key=lambda n: _meets(job, (answer(s, ranked[n:]) for s in pulse.each(samples))),
-    )
+    count = bisect.bisect_left(range(len(ranked)), True, lo=1, key=lambda n: meets(ranked[n:]))
     names = (name for i in ranked[:count] for site in layers[i] for name in site.operators)
     return list(dict.fromkeys(names))
 
@@ -104,16 +110,15 @@ def _cost(sites: Sequence[_Site], graph: Graph, original: Graph) -> float:
 def _meets(job: BuildJob, answers: Iterable[list[Array]]) -> bool:
     folder, meter, scores = job.workload_folder, ErrorMeter(job.workload.outputs), []
     scorer = Scorer(job.function, job.workload, folder) if job.function else None
-    task, counts = TaskMeter.of(job.workload, folder), job.workload.task != EMBEDDING
+    task = TaskMeter.of(job.workload, folder)
+    margin = _MARGIN if job.workload.task in (None, EMBEDDING) else _MARGIN_FOR_COUNTS
     for sample, outputs in enumerate(answers):
         outputs, expected, real = order.to_compare(folder, sample, outputs)
-        worse = _with_margin(outputs, expected, _MARGIN)
+        worse = _with_margin(outputs, expected, margin)
         meter.add(worse, expected, real)
         scores += [scorer.score(sample, worse)] if scorer else []
         if task:
-            task.add(
-                sample, _with_margin(outputs, expected, _MARGIN_FOR_COUNTS) if counts else worse
-            )
+            task.add(sample, worse)
     scored = task.result() if task else None
     score = statistics.fmean(scores) if scores else scored.score if scored else None
     return passes(replace(meter.result(), score=score, task=scored), job.gate)
