@@ -127,3 +127,15 @@ def test_schemes_that_share_a_folder_calibrate_once_and_get_the_same_model(own_f
     second = built("second", "u8_refined", shared)
     assert len(calls) == 1
     assert second == built("alone", "u8_refined", Shared())
+
+
+def test_a_widened_layer_is_judged_without_the_correction_of_its_bias(own_folder):
+    graph = """g (float[16, 64] x) => (float[16, 64] y) {
+        [rough] a = Gemm(x, w, b) [fine] c = Gemm(x, v, d) y = Add(a, c) }"""
+    weights = {"w": normal(64, 64), "v": normal(64, 64, seed=1) / 100}
+    model = save(own_folder / "m.onnx", parse(graph, **weights, b=normal(64), d=normal(64, seed=1)))
+    np.save("x.npy", 3 + normal(4, 16, 64))
+    mixed = {"name": "mixed", "base": "a16w8_refined", "wider": "auto"}
+    sweep = {"model": model, "inputs": "x.npy", "schemes": "mixed"}
+    view = run_plan(plan_of([sweep], schemes=[mixed], accuracy={"min_snr_db": 60}))
+    assert view.study.results[0].model.widened == ("rough",)

@@ -16,7 +16,7 @@ MARGIN_PCT = Timing().same_within_pct
 # generated workload depends far more on its scheme than a network's does.
 _HOPELESS, _HOPELESS_WITH_FORMS = 1.1, 4
 # A search for the layers to widen takes as long as this many builds.
-BUILDS_FOR_MIXED = 5
+BUILDS_FOR_MIXED = 3
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Search:
 
     def gains(self, before: Seen, after: Seen) -> bool:
         """Whether the difference is large enough to trust."""
+        if before.falls_back != after.falls_back and not self._measured:
+            return before.falls_back
         return beats(self._contender(after), self._contender(before), MARGIN_PCT)
 
     def time_of(self, seen: Seen) -> float | None:
@@ -236,7 +238,7 @@ class Search:
         if scheme not in wrong or any(is_no_finer(scheme, other) for other in finer):
             return 0
         if not quantizes(SCHEMES[best.scheme]):
-            return 0.3
+            return 0.2
         return 0 if self._is_wide(scheme) else 0.02
 
     def _why_not(self, scheme: str) -> str:

@@ -26,6 +26,7 @@ _CONFIRM_TIMING = {"rounds": 6}
 _FINALISTS = 3
 # The first winner waits for changes that promise this much, but only for this share of the budget.
 _LARGE_GAIN, _OPENING = 0.25, 0.125
+_QUICK = 0.025
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Tuner:
         while True:
             batch, leader = self._next_batch(), next(iter(self._search.ranked()), None)
             is_first = not self._proved()
-            if leader and leader not in self._proved() and (not batch or self._is_due(batch)):
+            if leader and self._is_worth_a_test(leader) and (not batch or self._is_due(batch)):
                 late_proofs += self._left_s() < 0
                 if late_proofs > _FINALISTS:
                     return
@@ -112,6 +113,14 @@ class Tuner:
                 self._screen([self._search.take(move) for move in batch])
             else:
                 return
+
+    def _is_worth_a_test(self, leader: Candidate) -> bool:
+        """One that is only plainer than the winner, and no faster, gets a test if that is quick."""
+        proved, seen = self._proved(), self._search.seen
+        if leader in proved:
+            return False
+        is_quick = self._usual_s("prove") < _QUICK * self._trials.budget_s
+        return not proved or is_quick or self._search.gains(seen[proved[0]], seen[leader])
 
     def _is_due(self, batch: Sequence[Move]) -> bool:
         """Whether the first winner is to be tested before these moves."""

@@ -17,6 +17,9 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.schemes import channels
 from npubench.models.schemes.types import Overrides
 
+# After its layer's name, the name of a bias that was corrected.
+CORRECTED = "/corrected_bias"
+
 
 def input_means(path: Path, feeds: Iterator[Feed]) -> dict[str, Array]:
     """For each layer by name, the mean of each channel that it reads."""
@@ -47,7 +50,7 @@ def correct(graph: Graph, path: Path, means: Mapping[str, Array], overrides: Ove
             shift = means[node.name] @ (error.T if attribute(node, "transB") else error)
         adder, position = place
         bias = graph.value(adder.input[position], folder) + shift.astype(np.float32)
-        adder.input[position] = name = f"{node.name}/corrected_bias"
+        adder.input[position] = name = f"{node.name}{CORRECTED}"
         graph.model.graph.initializer.append(onnx.numpy_helper.from_array(bias, name))
 
 

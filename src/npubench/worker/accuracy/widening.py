@@ -25,6 +25,7 @@ from npubench.models.graph.macs import node_macs
 from npubench.models.graph.tables import is_table
 from npubench.models.graph.view import DEQUANTIZE, QUANTIZE, Graph
 from npubench.models.runtime import Array
+from npubench.models.schemes.biases import CORRECTED
 from npubench.models.schemes.catalog import bits
 from npubench.models.schemes.types import PRODUCTS, SAME_SCALE, is_parameter
 from npubench.store.records import Model
@@ -149,9 +150,13 @@ def _activations(graph: Graph, original: Graph) -> Iterator[_Site]:
 
 
 def _second_operands(graph: Graph, original: Graph) -> Iterator[_Site]:
-    """Beside 16-bit activations, only these are narrow."""
-    operands = _operands(graph, original)
-    return (site for node, position, site in operands if node.op_type in PRODUCTS and position == 1)
+    """Beside 16-bit activations, only these are narrow. A bias may be corrected for them."""
+    for node, position, site in _operands(graph, original):
+        layer, is_corrected, _ = graph.source(site.rounded).partition(CORRECTED)
+        if is_corrected:
+            yield replace(site, operators=(layer,))
+        elif node.op_type in PRODUCTS and position == 1:
+            yield site
 
 
 def _operands(graph: Graph, original: Graph) -> Iterator[tuple[onnx.NodeProto, int, _Site]]:
@@ -193,5 +198,13 @@ def _switched(graph: Graph, original: Graph, layers: Sequence[list[_Site]]) -> o
                 weights.name = given = f"{site.rounded}/weights"
             rounded = graph.producer[site.rounded].output[0] = f"{site.rounded}/rounded"
             exact = builder.op("Clip", given, np.float32(site.low), np.float32(site.high))
-            builder.op("Where", switch, rounded, exact, outputs=[site.rounded])
+            # The CPU's Where takes longer over a layer's weights than the layer itself does.
+            on, off = _passing_on(rounded), _passing_on(exact)
+            builder.op("If", switch, outputs=[site.rounded], then_branch=on, else_branch=off)
     return graph.model
+
+
+def _passing_on(tensor: str) -> onnx.GraphProto:
+    body = Builder(onnx.GraphProto(name=tensor), f"{tensor}/")
+    body.output(body.op("Identity", tensor))
+    return body.graph
