@@ -111,8 +111,8 @@ def tune(name, folder, flags):
         gains += [f"{before:.3g} to {after:.3g}", before / after]
     first_s = next((at for at, text in said if "usable winner" in text), seconds)
     check = [sys.executable, Path(__file__).with_name("corpus_winner.py"), name, study / "winner"]
-    outside = subprocess.run(check, stdout=subprocess.PIPE, text=True, check=False).stdout
-    outside = outside.splitlines()[-1] if outside else "failed"
+    done = subprocess.run(check, capture_output=True, text=True, check=False)
+    outside = (done.stderr if done.returncode else done.stdout).strip().rpartition("\n")[2]
     print(f"From outside: {outside}", file=sys.stderr, flush=True)
     own = dict(zip(HEADER, line(name, winner, seconds), strict=True))
     return [(*map(own.get, OF_A_WINNER), *gains, round(first_s), round(seconds), outside)]

@@ -56,17 +56,17 @@ ON_CPU = (
         ("int16", ["int16xint8", "fp16"]),
     ],
 )
-def test_mixed_precision_is_predicted_between_its_ends_in_a_band_that_covers_both(precision, ends):
+def test_mixed_precision_is_predicted_as_its_slower_end_in_a_band_that_covers_both(precision, ends):
     mixed, *pure = (
         row_of(compiled(EMULATOR, basis=basis(), precision=own)) for own in (precision, *ends)
     )
     low, high = sorted(pure, key=lambda row: row.predicted_ms)
-    assert low.predicted_ms < mixed.predicted_ms < high.predicted_ms
+    assert low.predicted_ms < mixed.predicted_ms == high.predicted_ms
     assert (mixed.predicted_lo_ms, mixed.predicted_hi_ms) == (
         low.predicted_lo_ms,
         high.predicted_hi_ms,
     )
-    assert " and ".join(ends) in mixed.prediction_note
+    assert " or ".join(ends) in mixed.prediction_note
     assert pd.isna(low.prediction_note)
 
 

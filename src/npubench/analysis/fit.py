@@ -4,7 +4,6 @@ Its coefficients and limits are a vendor's own, in its fit.json.
 """
 
 import functools
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -107,11 +106,10 @@ class Fit:
         return [*ends] if set(ends) <= set(self.precisions) else [precision]
 
 
-def between(times: Sequence[Banded]) -> Banded:
-    """The middle of several predictions, in a band that covers all of theirs."""
-    values = [time.value for time in times]
+def covering(times: Sequence[Banded]) -> Banded:
+    """The slowest prediction, so that more bits never seem to gain, in a band that covers all."""
     low, high = (min(t.low or t.value for t in times), max(t.high or t.value for t in times))
-    return Banded(math.sqrt(min(values) * max(values)), low, high) if times[1:] else times[0]
+    return Banded(max(time.value for time in times), low, high)
 
 
 @functools.cache

@@ -89,7 +89,7 @@ def predicted(study: Study, result: Result, chip: str | None) -> Banded:
         raise Withheld(objection, objection)
     if chip is None:
         raise Withheld("this machine's chip is none that npubench knows", "unknown_chip")
-    return fit.between([fitted.predict(chip, basis, end) for end in ends])
+    return fit.covering([fitted.predict(chip, basis, end) for end in ends])
 
 
 def note(result: Result) -> str:
@@ -97,9 +97,9 @@ def note(result: Result) -> str:
     predictor, basis, notes = predictor_of(result), result.check.basis, []
     if predictor and (ends := fit.shipped(predictor).ends(result.check.precision))[1:]:
         notes.append(
-            "No network that computes in these types was validated. So the prediction lies between "
-            f"those that its estimate would give in {listing(map(str, ends))}, and its band "
-            "covers theirs."
+            "No network in these number formats was validated. So the prediction is the slowest "
+            f"that its estimate gives in {listing(map(str, ends), last='or')}, and the band "
+            "covers each of those."
         )
     if basis and basis.left_to_cpu:
         notes.append(

@@ -12,7 +12,7 @@ from npubench.analysis.words import counted, decibels, estimate, fraction, listi
 from npubench.backends.catalog import BACKENDS
 from npubench.importers.kinds import work_kind
 from npubench.models.rewrites.catalog import REWRITES
-from npubench.models.schemes.catalog import in_words
+from npubench.models.schemes.catalog import converts, in_words, scheme_of
 from npubench.store.records import Operator
 from npubench.store.results import Result, Study
 
@@ -125,7 +125,7 @@ class Card:
 
     def _set_up(self) -> Iterator[str]:
         cell, widened = self.winner.cell, self.winner.model.widened
-        yield f"{in_words(cell)}."
+        yield f"{in_words(cell)}." if converts(scheme_of(cell)) else "Its numbers are unchanged."
         if widened:
             yield f"{counted(len(widened), 'operator')} got more bits than that."
         yield from (
