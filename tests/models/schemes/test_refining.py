@@ -94,6 +94,15 @@ def test_headroom_holds_values_that_calibration_did_not_see_but_a_clip_still_cli
     assert gain_db(model, "headroom", (1, 2), "u8", **data) == 0
 
 
+def test_headroom_holds_a_score_of_the_sign_that_calibration_did_not_see():
+    graph = "g (float[1, 32] x) => (float[1, 1] y) { p = MatMul(x, w) y = Add(p, b) }"
+    model = parse(graph, w=np.ones((32, 1), "float32"), b=np.float32([-1]))
+    np.save("below.npy", -abs(normal(4, 1, 32)))
+    np.save("above.npy", abs(normal(4, 1, 32)))
+    data = {"inputs": "above.npy", "calibration": "below.npy"}
+    assert gain_db(model, "headroom", (1, 2), "a16w16", **data) > 50
+
+
 @needs_qnn
 def test_narrow_embeddings_halve_the_table_and_a_large_row_costs_the_others_nothing(own_folder):
     table = normal(8192, 64)

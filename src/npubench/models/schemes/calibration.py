@@ -5,10 +5,9 @@ Theirs load and copy all the weights, and search the whole graph for each tensor
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationMethod
 from onnxruntime.quantization.calibrate import (
@@ -38,15 +37,11 @@ def calibrate(path: Path, method: str, feeds: Iterator[Feed], scratch: Path) -> 
 
 
 def adjusted(
-    file: Path, headroom: Callable[[str], float], least_spans: Mapping[str, float], scratch: Path
+    file: Path, adjust: Callable[[str, Array, Array], tuple[Array, Array]], scratch: Path
 ) -> Path:
-    """The same ranges, each widened by its `headroom` and to any least span."""
-    ranges = {name: data.range_value for name, data in load_tensors_data(file).items()}
-    widened = {n: (low * headroom(n), high * headroom(n)) for n, (low, high) in ranges.items()}
-    for name in least_spans.keys() & widened.keys():
-        low, high = widened[name]
-        widened[name] = np.minimum(low, np.maximum(high, 0) - least_spans[name]), high
-    return _saved(widened, scratch / "ranges.json")
+    """Another file, with what `adjust` makes of each tensor's name and the ends of its range."""
+    ranges = load_tensors_data(file).items()
+    return _saved({n: adjust(n, *data.range_value) for n, data in ranges}, scratch / "ranges.json")
 
 
 def _saved(ranges: _Ranges, file: Path) -> Path:

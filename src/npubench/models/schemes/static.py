@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import tempfile
 import uuid
 from collections.abc import Collection, Mapping
@@ -26,6 +27,8 @@ from npubench.specs import Scheme
 
 # With a step of less than 2 ** -14, an NPU's 16-bit Log gives its lowest value for every input.
 _LEAST_LOG_SPAN = 4.5
+# Calibration sees few values of a tensor this small, such as a score, and may miss even their sign.
+_FEW = 4096
 _EQUALIZE, _EMBEDDINGS = "equalized", "scaled_rows"
 
 
@@ -129,15 +132,22 @@ def _ranges(
 ) -> Path:
     has_fixed_point_log = conversion.rules.fixed_scales and bits(scheme.activations) == 16
     logs = (node.output[0] for node in graph.nodes if node.op_type == "Log" and has_fixed_point_log)
-    # The quantizer drops a Clip, and lets the ends of its range do that work.
-    clipped = {node.output[0] for node in graph.nodes if node.op_type == "Clip"}
-
-    def headroom(name: str) -> float:
-        can_spare = name not in clipped and types.has_16_bits(name, scheme, overrides)
-        return conversion.headroom(name) * (scheme.headroom if can_spare else 1)
-
     least_spans = dict.fromkeys(logs, _LEAST_LOG_SPAN)
-    return calibration.adjusted(calibrated, headroom, least_spans, conversion.scratch)
+
+    def adjusted(name: str, low: Array, high: Array) -> tuple[Array, Array]:
+        factor, writer = conversion.headroom(name), graph.producer.get(name, onnx.NodeProto())
+        # The quantizer drops a Clip or a Relu, and lets the ends of its range do that work.
+        can_spare = writer.op_type != "Clip" and types.has_16_bits(name, scheme, overrides)
+        if can_spare and scheme.headroom > 1:
+            factor *= scheme.headroom
+            if writer.op_type != "Relu" and (graph.tensor(name).elements or math.inf) <= _FEW:
+                low, high = np.minimum(low, -high), np.maximum(high, -low)
+        low, high = low * factor, high * factor
+        if name in least_spans:
+            low = np.minimum(low, np.maximum(high, 0) - least_spans[name])
+        return low, high
+
+    return calibration.adjusted(calibrated, adjusted, conversion.scratch)
 
 
 def _write(

@@ -115,11 +115,11 @@ def _meets(job: BuildJob, answers: Iterable[list[Array]]) -> bool:
     margin = _MARGIN if job.workload.task in (None, EMBEDDING) else _MARGIN_FOR_COUNTS
     for sample, outputs in enumerate(answers):
         outputs, expected, real = order.to_compare(folder, sample, outputs)
-        worse = _with_margin(outputs, expected, margin)
+        worse = _with_margin(outputs, expected, _MARGIN)
         meter.add(worse, expected, real)
         scores += [scorer.score(sample, worse)] if scorer else []
         if task:
-            task.add(sample, worse)
+            task.add(sample, _with_margin(outputs, expected, margin))
     scored = task.result() if task else None
     score = statistics.fmean(scores) if scores else scored.score if scored else None
     return passes(replace(meter.result(), score=score, task=scored), job.gate)
