@@ -4,7 +4,7 @@
 
 The samples are none of the corpus's, and transformers prepares them. npubench does nothing here
 but import that library. The last line has the least cosine of any output, and for a head's scores
-how many of the highest are in the same place.
+how many of the highest are in the same place. For a single score it has the largest difference.
 """
 
 import runpy
@@ -63,7 +63,8 @@ def main(name, folder):
     kind = getattr(library, (config.architectures or [""])[0], None) if has_head else None
     kind = kind or (library.AutoModelForImageClassification if has_head else library.AutoModel)
     original, winner = kind.from_pretrained(source).eval(), program["load"]()
-    shapes, cosines, same = {n: shape for n, (_, shape) in program["INPUTS"].items()}, [], []
+    shapes = {n: shape for n, (_, shape) in program["INPUTS"].items()}
+    cosines, misses, same = [], [], []
     for sample in samples(library, source, shapes):
         feed = {n: np.asarray(sample[n], dtype) for n, (dtype, _) in program["INPUTS"].items()}
         with torch.no_grad():
@@ -73,13 +74,13 @@ def main(name, folder):
             if mask is not None and right.shape[:2] == mask.shape:
                 actual, right = actual[mask > 0], right[mask > 0]
             if right.size == 1:
-                cosines.append(1 - abs(actual / right - 1).item())
+                misses.append(abs(actual - right).item())
                 continue
             cosines.append((actual * right).sum() / np.linalg.norm(actual) / np.linalg.norm(right))
             if output.endswith("logits"):
                 same += np.ravel(actual.argmax(-1) == right.argmax(-1)).tolist()
-    measure = "least cosine" if right.size > 1 else "least 1 - relative error"
-    print(f"{measure} {min(cosines):.4f}" + (f", {sum(same)} of {len(same)} best" if same else ""))
+    found = f"least cosine {min(cosines):.4f}" if cosines else f"scores within {max(misses):.2f}"
+    print(found + (f", {sum(same)} of {len(same)} best" if same else ""))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from small_models import attention_layer
 from npubench.backends.catalog import BACKENDS
 from npubench.commands.tune import prospects
 from npubench.commands.tune.evidence import Seen
+from npubench.commands.tune.moves import Moves
 from npubench.commands.tune.search import Search
 from npubench.commands.tune.space import Candidate, Space
 from npubench.models.graph.view import Graph
@@ -23,7 +24,7 @@ def searched(judge, schemes, steps=999, **more):
     search = Search(space, measured=False)
     search.seen[space.start] = judge(space.start)
     for _ in range(steps):
-        if not (moves := search.moves()):
+        if not (moves := Moves(search).worthwhile()):
             break
         candidate = search.take(moves[0])
         search.seen[candidate] = judge(candidate)
@@ -46,7 +47,7 @@ def by_form(one):
 def test_the_search_goes_round_again_and_drops_losers():
     search = searched(by_form, ["fp32", "fp16", "u8_io", "w4", "dynamic"], forms=FORMS)
     assert search.ranked()[0] == Candidate("u8_io", "burst", {"form": "conv"})
-    assert search.moves() == []
+    assert Moves(search).worthwhile() == []
     schemes = [one.scheme for one in search.seen]
     assert schemes.count("w4") == schemes.count("dynamic") == 1
     assert all("weights" not in one.params for one in search.seen)
@@ -59,8 +60,8 @@ def test_the_likeliest_scheme_comes_first_and_spares_those_that_cannot_be_faster
     more = {"rewrites": REWRITES, "rewrite_gains": {"split_heads": 0.1}, "has_attention": True}
     search = searched(judge, EVERY, **more)
     assert schemes_in(search)[:2] == ["as_is", "a16w8_refined"]
-    assert {"fp16", "a16w16", "a16w8_per_channel", "w8"} <= set(search.ruled_out()["wide"])
-    assert {"u8", "s8", "a8w4"} <= set(search.ruled_out()["coarse"])
+    assert {"fp16", "a16w16", "a16w8_per_channel", "w8"} <= set(Moves(search).ruled_out()["wide"])
+    assert {"u8", "s8", "a8w4"} <= set(Moves(search).ruled_out()["coarse"])
     assert sum(bool(candidate.rewrites) for candidate in search.seen) == 1
 
 
@@ -110,10 +111,21 @@ def test_a_wrong_scheme_rules_out_coarser_ones_and_is_tried_in_mixed_precision()
 
     schemes = ["as_is", "u8_per_channel", "u8", "s8", "a16w8"]
     search = searched(judge, schemes, mixable=["u8_per_channel", "a16w8"])
-    assert search.ruled_out() == {"coarse": ["u8", "s8"]}
+    assert Moves(search).ruled_out() == {"coarse": ["u8", "s8"]}
     assert {one.scheme for one in search.seen if one.mixed} == {"u8_per_channel"}
     steps = [one.scheme_name for one in search.lineage(search.ranked()[0])]
     assert list(dict.fromkeys(steps)) == ["as_is", "a16w8", "u8_per_channel_mixed"]
+
+
+def test_a_likely_scheme_that_was_refused_is_tried_again_after_a_rewrite():
+    def judge(one):
+        if one.scheme == "as_is":
+            return Seen(ms=4 if one.rewrites else 9)
+        return Seen(ms=2) if one.rewrites else Seen(fault="failed")
+
+    more = {"rewrites": REWRITES, "rewrite_gains": {"conv_2d": 0.25}}
+    best = searched(judge, ["as_is", "a16w8_refined"], **more).ranked()[0]
+    assert (best.scheme, best.rewrites) == ("a16w8_refined", ("conv_2d",))
 
 
 def test_a_fallback_is_cured_first():

@@ -167,7 +167,7 @@ def test_the_report_leads_with_the_winner_and_losers_keep_only_their_records(own
     before = stored()
     assert sum(whole for _, whole in before.values()) == 1
     assert sum(json.loads(path.read_bytes())["discarded"] for path in before) >= 2
-    assert not list(Path("results/store/tmp").glob("shared/*"))
+    assert not list(Path("results/store/tmp").glob("shared*/*"))
     assert command(*line, "--scheme", "as_is,a16w8_refined,a16w4").stdout == done.stdout
     assert stored() == before
     # A step that needs a loser's files builds them again.

@@ -125,6 +125,15 @@ def test_the_next_best_takes_the_turn_of_one_that_is_wrong(tuned, measured, only
     assert tuned(behaves, measured=measured)[0].winner.scheme == "a16w8"
 
 
+def test_a_scheme_that_fails_on_the_held_out_samples_gets_no_second_try_in_another_form(tuned):
+    def behaves(candidate, how):
+        ms, snr_db = narrower_is_faster(candidate, how)
+        is_unlucky = candidate.scheme == "u8" and how.held_out and not candidate.options
+        return ms, 3 if is_unlucky else snr_db
+
+    assert tuned(behaves)[0].winner.scheme == "a16w8"
+
+
 def test_without_real_samples_no_quantized_set_up_is_tried(tuned):
     outcome, calls = tuned(narrower_is_faster, inputs=())
     assert outcome.winner.scheme == "as_is"

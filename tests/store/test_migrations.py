@@ -69,7 +69,7 @@ def test_an_old_record_of_another_shape_is_damaged(fields):
 def test_no_decision_rests_on_the_words_of_a_finding(monkeypatch):
     def decisions():
         view = View(study := read_export(HERE / "format-1-findings.zip"))
-        seen = [evidence.of_result(result, study.gate, runs=True) for result in study.results]
+        seen = [evidence.of_result(result, study, runs=True) for result in study.results]
         findings = view.findings[["kind", "rank", "cost_pct", "remedies"]].to_csv()
         return list(view.summary["status"]), findings, [replace(s, reason="") for s in seen]
 

@@ -105,7 +105,7 @@ def test_the_ranges_are_those_of_the_runtimes_own_calibrator(model, method, tmp_
     theirs = calibrate.create_calibrator(path, None, str(augmented), method)
     for feed in feeds:
         theirs.collect_data(type("Reader", (), {"get_next": [None, feed].pop}))
-    own = calibration.calibrate(path, method.name.lower(), iter(feeds), lambda _: 1.0, {})
+    own = calibration.calibrate(path, method.name.lower(), iter(feeds), tmp_path)
 
     def ends(ranges):
         return {name: np.ravel(tensor.range_value).tolist() for name, tensor in ranges.items()}

@@ -1,6 +1,7 @@
 """The models that a search has built. A loser's files are deleted, and its records are kept."""
 
 import shutil
+import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +27,8 @@ class _Item:
 class Stock:
     def __init__(self) -> None:
         self._items: list[_Item] = []
+        # What a stopped search left behind may have been chosen for another gate.
+        self._id = uuid.uuid4().hex[:8]
         # Another study may have built a model, and will want to find it again.
         self._built: set[str] = set()
 
@@ -45,7 +48,7 @@ class Stock:
             elif with_files is False and todo.get(entry.model) is Why.DISCARDED:
                 del todo[entry.model]
             key = keys.fingerprint(entry.workload, entry.cell.workload.rewrites)
-            shared[entry.model] = (store.scratch / "shared" / key).absolute()
+            shared[entry.model] = (store.scratch / f"shared-{self._id}" / key).absolute()
             for other in (i for i in self._items if i.candidate == candidate and entry.held_out):
                 if not other.held_out and other.model not in todo and _is_whole(store, other.model):
                     same_models[entry.model] = other.model

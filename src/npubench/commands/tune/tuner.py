@@ -12,12 +12,14 @@ from npubench.analysis.words import counted
 from npubench.commands.tune import verdict
 from npubench.commands.tune.evidence import Seen
 from npubench.commands.tune.handover import Handover
+from npubench.commands.tune.moves import Moves
 from npubench.commands.tune.offers import Offer, offers
 from npubench.commands.tune.search import BUILDS_FOR_MIXED, MARGIN_PCT, Move, Search
 from npubench.commands.tune.space import Candidate, Space
 from npubench.commands.tune.trial import Trial, Trials
 from npubench.console import say
 from npubench.errors import CellError
+from npubench.models.schemes.catalog import SCHEMES, quantizes
 from npubench.planning import aliases
 from npubench.worker.protocol import REPORTING
 from npubench.workflow import slots
@@ -52,6 +54,7 @@ class Tuner:
             space = space.in_float()
         self._space = space.knowing(prepared.model_file())
         self._search = Search(self._space, measured=trials.measured)
+        self._moves = Moves(self._search)
         # The seconds that each kind of step has taken.
         self._took_s: dict[str, list[float]] = {
             "build": [],
@@ -64,7 +67,7 @@ class Tuner:
         """Search, and confirm the winner. Raises CellError if there is nothing to recommend."""
         search, start = self._search, self._space.start
         self._explore()
-        left, left_s = search.moves(), self._left_s()
+        left, left_s = self._moves.worthwhile(), self._left_s()
         if not self._proved() and start in search.ranked():
             self._prove(start)
         winner = next(iter(self._proved()), None)
@@ -128,7 +131,9 @@ class Tuner:
             return False
         is_late = self._left_s() < (1 - _OPENING) * self._trials.budget_s
         tried_one = len(self._search.seen) > 1
-        return tried_one and (is_late or max(m.gain for m in self._search.moves()) < _LARGE_GAIN)
+        return tried_one and (
+            is_late or max(m.gain for m in self._moves.worthwhile()) < _LARGE_GAIN
+        )
 
     def _next_batch(self) -> list[Move]:
         """The best moves that there is time to try and then to test, to be run side by side."""
@@ -136,7 +141,7 @@ class Tuner:
         # A winner that is not yet known to be right is taken to need two compiles and a run.
         closing_s = (self._usual_s("prove") or 3 * compile_s) + self._usual_s("write", "compile")
         batch: list[Move] = []
-        for move in self._search.moves():
+        for move in self._moves.worthwhile():
             is_needed = move.axis == "cure" and self._left_s() > 0
             fits = move.builds * build_s + compile_s + closing_s < self._left_s()
             # The shorter of two builds would only wait for the longer.
@@ -186,6 +191,9 @@ class Tuner:
             return
         with self._timing("prove"):
             tested = final.judge([finalist], runs=True)[finalist]
+        if tested.fault == "wrong" and quantizes(SCHEMES[finalist.scheme]):
+            # With a try for each of its forms, one would pass by luck.
+            tested = replace(tested, by_scheme=True)
         self._tell({finalist: replace(tested, held_out=self._holds_out)})
 
     def _hand_over_early(self, winner: Candidate) -> None:

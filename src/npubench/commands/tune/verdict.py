@@ -11,6 +11,7 @@ from npubench.analysis.wording import catalog as wording
 from npubench.analysis.wording.accuracy import of_gate
 from npubench.analysis.words import counted, estimate, listing, number
 from npubench.commands.tune.evidence import Seen
+from npubench.commands.tune.moves import Moves
 from npubench.commands.tune.offers import Offer
 from npubench.commands.tune.search import Move, Search
 from npubench.commands.tune.space import Candidate
@@ -105,6 +106,12 @@ class Story:
     def _measured(self) -> bool:
         return self.result.cell.device.target.silicon
 
+    @property
+    def _has_narrow_tables(self) -> bool:
+        scheme = SCHEMES[self.winner.scheme]
+        is_narrow = scheme.narrow_embeddings or scheme.activations in ("u8", "s8")
+        return self.search.space.has_tables and is_narrow
+
     def _row(self, what: str, before: Seen | None, seen: Seen) -> dict[str, str]:
         times, _ = self._times(before, seen) if before else ([None, None], "")
         row = {"Measured ms": number(seen.ms)}
@@ -176,7 +183,7 @@ class Story:
             yield f"Quantizing is not worth it for speed: {own} ms {how}, against {other} in float."
             if self.winner == quantized:
                 yield "It still makes the file smaller. For a float winner, add `--scheme as_is`."
-        elif self.winner == quantized and search.space.has_tables and not self._measured:
+        elif self.winner == quantized and self._has_narrow_tables and not self._measured:
             yield (
                 "Part of the gain is less certain: the compiler counts reading a whole embedding "
                 "table in every run unless it has 8 bits, and a real chip may not need that time."
@@ -203,7 +210,7 @@ class Story:
             yield f"Tried {tried}. {rest} were too few to build and test another."
         if left:
             yield f"Not reached: {listing(left, 99)}. A larger --budget goes on from here."
-        for reason, schemes in self.search.ruled_out().items():
+        for reason, schemes in Moves(self.search).ruled_out().items():
             yield f"Not tried, {_NOT_TRIED[reason]}: {listing(schemes, 99)}."
 
     def _samples(self) -> Iterator[str]:

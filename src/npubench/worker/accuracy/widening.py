@@ -41,7 +41,7 @@ from npubench.worker.jobs import BuildJob, float_model
 _MARGIN = 10 ** (1 / 20)
 # A few labels that just hold say little of the next ones, so those must hold with 12 dB more.
 _MARGIN_FOR_COUNTS = 4.0
-# Moving one more byte takes about as long as widening this many MACs does, by Qualcomm's estimates.
+# Moving one more byte takes about as long as widening this many MACs does on an NPU.
 _MACS_PER_VALUE = 32
 _PASSING_ON = SAME_SCALE - {"Gather"} | {QUANTIZE, DEQUANTIZE}
 
