@@ -204,7 +204,8 @@ def test_tune_divides_the_photos_and_ships_none():
     printed = " ".join(done.stdout.split())
     assert done.returncode == 0, done.stderr
     assert "6 to calibrate on, 9 for the search, and 9 for the final test" in printed
-    assert "9 of 9 labels agree" in printed
+    assert "9 of 9 labels agree on the emulator" in printed
+    assert "labels agree emulated" not in printed
     assert "ratio of 20 dB and task agreement 0.99" in printed
     assert files_with("results/t", "private_", "data:image/jpeg") == []
     (folder,) = Path("results/store/workloads").iterdir()

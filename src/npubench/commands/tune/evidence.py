@@ -36,6 +36,8 @@ class Seen:
     on_cpu: tuple[str, ...] = ()
     # Whether the device, or its emulator, gave the answers. Otherwise the SNR is from the CPU.
     ran: bool = False
+    # Whether it gave only some of them, and the CPU the rest.
+    in_part: bool = False
     snr_db: float | None = None
     # How right it is, in a few words.
     answers: str = ""
@@ -92,6 +94,7 @@ def of_result(result: Result, study: Study, *, runs: bool) -> Seen:
         fault = "failed"
     fallen = [op for op in check.operators if op.on_cpu and result.cell.device.accelerator]
     time, own = predicted(study, result), result.model.accuracy
+    task = check.accuracy.task if check.accuracy else None
     return Seen(
         ms=latency.time_or_stand_in(result),
         predicted_ms=time.value if time else None,
@@ -102,6 +105,7 @@ def of_result(result: Result, study: Study, *, runs: bool) -> Seen:
         by_scheme=not check.accuracy or bool(check.cause) or not causes.by_device(result),
         on_cpu=tuple(f"{operator.op_type} '{operator.name}'" for operator in fallen),
         ran=check.accuracy is not None,
+        in_part=bool(task and task.on_device.samples < task.tally.samples),
         snr_db=check.accuracy.least_snr_db if check.accuracy else _schemes_own_db(result),
         answers=_answers(check.accuracy or (own if converts(scheme_of(result.cell)) else None)),
         rewrites_for_fallback=_for_fallback([operator.refusal for operator in fallen]),

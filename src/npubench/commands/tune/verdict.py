@@ -234,6 +234,8 @@ def _answers(seen: Seen, measured: bool) -> str:
     if seen.fault == "failed":
         return "no result"
     where = "on the CPU" if not seen.ran else "" if measured else "emulated"
+    if where and seen.in_part:
+        where = "on the emulator and the CPU"
     found = f"{seen.answers} {where}".strip() if seen.answers else "not run"
     marks: dict[str, object] = {seen.fault: seen.fault, "falls back": seen.falls_back}
     return ", ".join([found, *(mark for mark, applies in marks.items() if applies)])
