@@ -134,6 +134,17 @@ def test_a_mask_of_a_thousand_is_enough_to_spoil_8_bits():
     assert cause(finding, "name", "value") == ("mask_constant", "mask", pytest.approx(-1e3, abs=5))
 
 
+@pytest.mark.parametrize("body", ["y = Softplus(p)", "q = Add(p, c) y = Mul(q, s)"])
+def test_what_a_layer_computes_is_no_mask_however_far_below_zero(body):
+    graph = f"""g (float[64, 32] x) => (float[64, 32] z) {{
+        e = Sigmoid(x) p = MatMul(e, w) {body} z = Tanh(y) }}"""
+    w = normal(32, 32) / 6
+    w[:, 3] = -100
+    model = troubled.saved("deep", graph, w=w, c=normal(32), s=np.float32(0.9))
+    _, (finding,), _ = outcomes([{"model": model, "schemes": "u8_per_channel"}])
+    assert cause(finding, "where") == ("outlier_channel", "index 3 of the last axis")
+
+
 def test_outliers_are_told_apart_in_activations_and_in_weights():
     sweeps = [
         {"model": troubled.outlier_channel(), "schemes": ["u8_per_channel", "a16w16"]},

@@ -45,6 +45,8 @@ class _Seen:
     low: float
     high: float
     typical: float
+    # The lowest value that any of the model's products gives. A mask lies well below it.
+    computed_low: float = 0
 
     @property
     def steps(self) -> float:
@@ -54,7 +56,8 @@ class _Seen:
     def suspicion(self) -> str | None:
         encoding = self.rounding.encoding
         # The mask may have set the scale on another sample.
-        if is_masked(self.low, self.high) or is_masked(encoding.low, encoding.high):
+        spans = (self.low, self.high), (encoding.low, encoding.high)
+        if any(is_masked(low, high) and low < 2 * self.computed_low for low, high in spans):
             return "mask_constant"
         margin = (encoding.high - encoding.low) / 4
         if self.low < encoding.low - margin or self.high > encoding.high + margin:
@@ -155,7 +158,9 @@ def _look(graph: Graph, every: list[Rounding], path: Path, feed: Feed) -> list[_
         node = flow.origin(graph, rounding.tensor)
         typical = float(np.median(sizes)) if sizes.size else math.inf
         seen.append(_Seen(rounding, node.op_type if node else "", float(low), float(high), typical))
-    return seen
+    lows = (min(s.low, s.rounding.encoding.low) for s in seen if is_product(s.op_type))
+    computed_low = min(lows, default=0)
+    return [replace(tensor, computed_low=computed_low) for tensor in seen]
 
 
 def _explain(
