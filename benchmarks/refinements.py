@@ -3,16 +3,18 @@
     python benchmarks/refinements.py FOLDER
 
 FOLDER is from corpus.py. Each scheme is judged on the CPU, with exact arithmetic between its
-roundings. It takes about ten minutes.
+roundings. It takes about five minutes.
 """
 
 import os
 import sys
 
-from in_process import results_of, run_until
+from in_process import run_until
 from tabulate import tabulate
 
 from npubench.models.schemes.catalog import REFINED
+from npubench.store.records import Model
+from npubench.store.store import Store
 
 MODELS = {
     "timm/resnet18.a1_in1k": "photos",
@@ -35,7 +37,8 @@ def snrs(model: str, data: str, base: str) -> list[float]:
         "sweeps": [{"model": f"hf://{model}", "inputs": f"data/{data}", "schemes": names}],
         "devices": [{"backend": "cpu"}],
     }
-    return [result.model.least_snr_db for result in results_of(run_until("build", study)).results]
+    cells = run_until("build", study).cells
+    return [Store().read(entry.model, Model).least_snr_db for entry in cells]
 
 
 def main() -> None:

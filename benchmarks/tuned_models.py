@@ -2,7 +2,7 @@
 
 python benchmarks/tuned_models.py [--only NAME] [--folder FOLDER]
 
-Each of the three searches takes up to 10 minutes. It needs the program espeak-ng, and
+Each search takes up to 10 minutes. It needs the program espeak-ng, and
 `pip install ".[data]" librosa`.
 """
 
@@ -23,6 +23,7 @@ import numpy as np
 import onnxruntime as ort
 import pooled
 import real_model_files as files
+import soundfile
 from huggingface_hub import hf_hub_download
 
 # Model-written.
@@ -87,29 +88,24 @@ def minilm(folder: Path) -> None:
 def speech(sentences: Sequence[str], folder: Path) -> np.ndarray:
     """Whisper's log-mel features of 30 seconds, in which a synthetic voice reads the sentences."""
     subprocess.run(["espeak-ng", "-w", folder / "speech.wav", " ".join(sentences)], check=True)
-    sound = librosa.util.fix_length(librosa.load(folder / "speech.wav", sr=16000)[0], size=480000)
+    sound, rate = soundfile.read(folder / "speech.wav", dtype="float32")
+    sound = librosa.resample(sound, orig_sr=rate, target_sr=16000)
+    sound = librosa.util.fix_length(sound, size=480000)
     power = librosa.feature.melspectrogram(y=sound, sr=16000, n_fft=400, hop_length=160, n_mels=80)
     return 1 + librosa.power_to_db(power[:, :3000]) / 40
 
 
-def _whisper(folder: Path) -> str:
+def whisper(folder: Path) -> None:
     clips = [speech(SENTENCES[i : i + 1 + i % 7], folder) for i in range(0, 22, 3)]
     np.savez(folder / "calibration.npz", input_features=clips)
     np.savez(folder / "test.npz", input_features=[speech(SENTENCES[26:], folder)])
     sizes = "--dim batch_size=1 --dim feature_size=80 --dim encoder_sequence_length=3000"
-    return f"{real_models.WHISPER}/encoder_model.onnx {sizes} --outputs last_hidden_state {DATA}"
-
-
-def whisper_float(folder: Path) -> None:
-    tune(folder, "whisper-float", f"{_whisper(folder)} --scheme as_is --min-cosine 0.99")
-
-
-def whisper(folder: Path) -> None:
-    tune(folder, "whisper", f"{_whisper(folder)} --min-cosine 0.99")
+    line = f"{real_models.WHISPER}/encoder_model.onnx {sizes} --outputs last_hidden_state {DATA}"
+    tune(folder, "whisper", f"{line} --min-cosine 0.99")
 
 
 def main() -> None:
-    searches = {one.__name__: one for one in (minilm, whisper_float, whisper)}
+    searches = {one.__name__: one for one in (minilm, whisper)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=searches, action="append")
     parser.add_argument("--folder", type=Path, help="Keep the inputs and results here.")

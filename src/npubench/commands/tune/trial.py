@@ -152,7 +152,7 @@ class Trials:
             return self
         run_s = macs / EMULATED_MACS_PER_S
         say(
-            f"This model is large: each run on the emulator takes about {run_s / 60:.0f} minutes, "
+            f"This model is large: each run on the emulator may take {run_s / 60:.0f} minutes, "
             "and a winner needs two. So the search may overrun its budget. Smaller sizes (--dim) "
             "are quicker."
         )

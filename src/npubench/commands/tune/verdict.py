@@ -218,6 +218,9 @@ class Story:
         if not workload.quantized_reference:
             limits = of_gate(for_workload(workload, self.final.study.gate))
             yield f"The gate, which every winner must pass, is a signal-to-error ratio of {limits}."
+        task = result.check.accuracy.task if result.check.accuracy else None
+        if task and task.tally.near_ties:
+            yield "A near tie, where the original itself could hardly decide, counts as agreeing."
         if workload.preparation:
             yield wording.details(workload.preparation)
         failed = sum(seen.held_out and bool(seen.fault) for seen in self.search.seen.values())
