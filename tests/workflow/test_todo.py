@@ -81,12 +81,12 @@ def test_compile_only_runs_nothing_and_leaves_a_full_check_to_do():
 @needs_qnn
 @pytest.mark.slow
 def test_an_emulator_that_runs_out_of_time_keeps_its_placement_and_estimate(tmp_path):
-    # It compiles in a second or two, and the emulator needs several for each of the samples.
-    np.save("in.npy", normal(8, 2048, 256))
+    # It compiles in a second or two. Even on a fast machine, emulating all takes over a minute.
+    np.save("in.npy", normal(64, 2048, 256))
     graph = "g (float[2048, 256] x) => (float[2048, 256] y) {{ {} y = Identity(x24) }}"
     products = " ".join(f"x{n + 1} = MatMul(x{n or ''}, w)" for n in range(24))
     model = save(tmp_path / "m.onnx", parse(graph.format(products), w=normal(256, 256) / 16))
-    sweeps, every = [{"model": model, "inputs": "in.npy"}], {"max_samples": 8}
+    sweeps, every = [{"model": model, "inputs": "in.npy"}], {"max_samples": 64}
     plan = plan_of(sweeps, [NPU], accuracy=every, limits={"timeout_s": 12})
     if plan.cells[0].cell.device.target.silicon:
         pytest.skip("this machine has the chip")
