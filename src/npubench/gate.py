@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from npubench.finding import Finding
-from npubench.specs import Gate
+from npubench.specs import LEAST_TOKEN_AGREEMENT, Gate
 from npubench.store.records import Accuracy, OutputError, Workload
 from npubench.store.results import Result
 from npubench.tasks import LEAST_AGREEMENT, TASKS
@@ -54,6 +54,8 @@ def _for_task(gate: Gate, task: object) -> Gate:
 def for_workload(workload: Workload, gate: Gate) -> Gate:
     """One flipped rounding spreads, so a sound device also differs from a quantized reference."""
     gate = _for_task(gate, workload.task)
+    if workload.shows_quality and gate.min_top1_agreement is None:
+        gate = replace(gate, min_top1_agreement=LEAST_TOKEN_AGREEMENT)
     lower = replace(gate, min_snr_db=min(gate.min_snr_db, Gate.min_snr_db))
     return lower if workload.quantized_reference else gate
 

@@ -19,6 +19,8 @@ ALL_SAMPLES = 10**9
 FEW_SAMPLES = 8
 # The default gate of `bench` and `tune` for a user's model. docs/accuracy.md says why.
 SHIPPING_SNR_DB = 25.0
+# The default gate of a language model that reads a text. docs/llm.md says why.
+LEAST_TOKEN_AGREEMENT = 0.75
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ class Decoder:
 
     layers: int
     width: int
-    # Of the feed-forward network.
+    # Of the feed-forward network. With experts, of those that one token uses.
     hidden: int
     heads: int
     kv_heads: int
@@ -68,12 +70,36 @@ class Decoder:
     tied: bool = False
     norm_eps: float = 1e-6
     rope_theta: float = 10_000.0
-    rope_scaling: Mapping[str, float | str] = field(default_factory=dict)
+    rope_scaling: Mapping[str, float | str | tuple[float, ...]] = field(default_factory=dict)
     # The products that add a bias, and whether queries and keys have norms of their own.
     biased: tuple[str, ...] = ()
     qk_norm: bool = False
     first_token: int = 0
     longest_context: int | None = None
+    # Its `model_type`, which also tells how the weights are named.
+    family: str = ""
+    # The layers that attend only to the last `window` tokens, and any rotary base of their own.
+    local_layers: tuple[int, ...] = ()
+    window: int | None = None
+    local_rope_theta: float | None = None
+    # How many of a head's values are rotated, if not all, and what they are multiplied by.
+    rotary_size: int | None = None
+    rope_gain: float = 1.0
+    # Gemma's: GELU in place of SiLU, a norm after attention and after the feed-forward network,
+    # the number whose root divides the scores, and the soft limits of scores and logits.
+    gelu: bool = False
+    post_norms: bool = False
+    query_scalar: float | None = None
+    score_cap: float | None = None
+    logit_cap: float | None = None
+    # The rest differs only for models that are predicted, and can't be built for this reason.
+    why_not_built: str = ""
+    # Whether the feed-forward network has three matrices, and not two.
+    gated: bool = True
+    # As `hidden`, but of the experts that a token leaves out.
+    idle_hidden: int = 0
+    # Whether it is the language model inside a model for images or sound.
+    is_text_part: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +140,8 @@ class WorkloadSpec:
     decoder: Decoder | None = None
     weights: tuple[Path, ...] = ()
     tokenizer: Path | None = None
+    # Those that hold its chat template and its special tokens.
+    chat_files: tuple[Path, ...] = ()
     # Set by planning: a hash of the float model and its inputs, the same on any machine.
     digest: str = ""
 
@@ -135,7 +163,7 @@ class WorkloadSpec:
     @property
     def files(self) -> list[Path]:
         single = filter(None, [self.file, self.reference, self.tokenizer])
-        return [*single, *self.weights, *self.inputs, *self.calibration]
+        return [*single, *self.weights, *self.chat_files, *self.inputs, *self.calibration]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +183,9 @@ class Scheme:
     bias_correction: bool = False
     headroom: float = 1.0
     narrow_embeddings: bool = False
+    # None leaves it to the workload: GPTQ for a language model's 4 bits, and otherwise nearest.
+    rounding: str | None = None
+    wider_share: float = 0.0
     # For a scheme that is the user's own function. Its types are then `as_is`.
     function: UserFunction | None = None
 

@@ -39,6 +39,9 @@ class Runner:
     device_nodes: int = 0
     # ONNX Runtime's, for a caller whose inputs change from run to run. None for other runtimes.
     session: Any = None
+    # For such a caller, where the device shares memory with the host: from an array, an OrtValue
+    # of its shape and type in that memory, and a view of it.
+    shared_like: Callable[[Array], tuple[Any, Array]] | None = None
     # As `Check.library_bytes`.
     library_bytes: int = 0
     # Raises CellError if the device has not done as it was asked. Called before and after timing.

@@ -42,6 +42,11 @@ class Options:
     best: Mapping[str, str] = field(default_factory=dict)
     # Defaults for timed cells, which make loading quicker. A cold start goes without them.
     loading: Mapping[str, str] = field(default_factory=dict)
+    # Defaults for a scheme with weights in an NPU's blocks, and for a language model: anywhere,
+    # and on real hardware.
+    for_blocks: Mapping[str, str] = field(default_factory=dict)
+    generating: Mapping[str, str] = field(default_factory=dict)
+    generating_on_hardware: Mapping[str, str] = field(default_factory=dict)
     # The values that `tune` tries, of the option with the largest effect first.
     tuned: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # Those of them whose gain only real hardware can show.

@@ -10,7 +10,7 @@ from npubench.cli.flags import Words, listed, repeated
 from npubench.models.decoder.known import ARCHITECTURES
 
 # Each side's best forms: blocks of weights for ONNX Runtime's kernels, and integers for an NPU.
-_CPU_SCHEMES, _NPU_SCHEMES = ["w8", "w4"], ["a16w8_per_channel", "a16w4"]
+_CPU_SCHEMES, _NPU_SCHEMES = ["w8", "w4"], ["a16w8_per_channel", "a16w4_blocks"]
 # About two next tokens in three. The usual gate of 10 dB would fail most models in 4 bits.
 _MIN_SNR_DB = 8.0
 # An emulator takes minutes to compile and run even a small model.
@@ -103,6 +103,8 @@ def llm(
 
 
 def _usual_schemes(device: dict[str, Any], predict_only: bool) -> list[str]:
-    schemes = _NPU_SCHEMES if BACKENDS[device["backend"]].vendor else _CPU_SCHEMES
-    # Only 4 bits are predicted.
-    return schemes[-1:] if predict_only else schemes
+    from npubench.analysis.llm import fit
+
+    if not BACKENDS[device["backend"]].vendor:
+        return _CPU_SCHEMES[-1:] if predict_only else _CPU_SCHEMES
+    return [fit.SCHEME] if predict_only else _NPU_SCHEMES

@@ -168,7 +168,9 @@ class SchemeEntry(Section):
     activations: Axis[str] | None = _key("The type of the values that the model computes.")
     weights: Axis[str] | None = _key("The type of the products' weights.")
     per_channel: Axis[bool] | None = _key("A scale for each output channel of the weights.")
-    block_size: Axis[Count] | None = _key("A scale for this many weights, with fp32 activations.")
+    block_size: Axis[Count] | None = _key(
+        "A scale for this many weights, with fp32 activations, or with u16 ones and s4 weights."
+    )
     symmetric: Axis[bool] | None = _key("Centre every range on zero, as TensorRT needs.")
     calibration_method: Axis[str] | None = _key("How the activations' ranges are found.")
     edges: Axis[str] | None = _key("Whether the inputs and outputs are float or integer.")
@@ -181,6 +183,12 @@ class SchemeEntry(Section):
     )
     narrow_embeddings: Axis[bool] | None = _key(
         "Keep large embedding tables in 8 bits, with a scale for each row."
+    )
+    rounding: Axis[str] | None = _key(
+        "How weights are rounded. By default nearest, but gptq for a language model's 4 bits."
+    )
+    wider_share: Axis[Annotated[float, Field(ge=0, le=1)]] | None = _key(
+        "For a language model: the share of its layers' weights that stay in 8 bits."
     )
 
 

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,8 @@ class Task:
     emulates: bool = False
     # Whether each sign of progress from the worker starts the time limit again.
     is_extended: bool = True
+    # Gets what the worker says of its progress. Only on this machine.
+    hear: Callable[[str], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,8 @@ class Process:
             while word == protocol.ALIVE:
                 wait_s = timeout_s if is_extended else max(deadline - time.monotonic(), 0)
                 word, *rest = self._messages.get(timeout=min(wait_s, _LONGEST_WAIT_S))
+                if word == protocol.ALIVE and self._task.hear:
+                    self._task.hear(" ".join(rest))
         except queue.Empty:
             self._timed_out = True
             self._kill()

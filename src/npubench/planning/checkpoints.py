@@ -11,7 +11,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from npubench.errors import InputError, unknown
-from npubench.models.decoder.config import CONFIG_FILE, is_quantized, read_decoder
+from npubench.models.decoder.config import (
+    CONFIG_FILE,
+    FLOAT_TYPES,
+    GENERATION_FILE,
+    TEMPLATE_FILE,
+    TOKENIZER_CONFIG_FILE,
+    quantization_key,
+    read_decoder,
+)
 from npubench.models.decoder.known import ARCHITECTURES
 from npubench.paths import HUB_PREFIX
 from npubench.planning.hub import Repository
@@ -26,6 +34,8 @@ _WEIGHT_SUFFIXES = {
     *(".zip", ".tar", ".tgz", ".7z"),
 }
 _OTHER_TOKENIZERS = ("tokenizer.model", "vocab.json", "tekken.json", "tokenizer_config.json")
+# What the tools for GPTQ, AWQ and their like leave beside the weights.
+_QUANTIZERS_FILES = ("quantize_config.json", "quant_config.json", "hf_quant_config.json")
 _OR_SEEDED = "For the speed alone, use seeded weights (--seeded, or `weights: seeded`)."
 
 
@@ -39,6 +49,8 @@ class Checkpoint:
     place: Path | None = None
     # The names of its files, as in `onnx/model.onnx`. Offline, only of those that are cached.
     names: Callable[[], list[str]] = list
+    # The types of its tensors, where the Hub tells them.
+    weight_types: Callable[[], set[str]] = set
     # From the name of one of its files to that file, if it has one. It may download it.
     fetch: Callable[[str], Path | None] = lambda _: None
 
@@ -68,6 +80,7 @@ def _on_hub(address: str) -> Checkpoint:
         config,
         pinned.revision,
         names=functools.cache(lambda: pinned.names(config.parent)),
+        weight_types=pinned.weight_types,
         fetch=pinned.fetch_if_there,
     )
 
@@ -109,10 +122,9 @@ def weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
             f"{checkpoint.name} has an adapter ({_ADAPTER_FILE}), which npubench doesn't apply. "
             f"Merge it into the weights, and save those in another folder. {_OR_SEEDED}"
         )
-    if checkpoint.config and is_quantized(checkpoint.config):
+    if sign := _sign_of_quantization(checkpoint, names):
         raise InputError(
-            f"{checkpoint.name} is already quantized: its config has a quantization_config. "
-            f"Give the float model. {_OR_SEEDED}"
+            f"{checkpoint.name} is already quantized: {sign}. Give the float model. {_OR_SEEDED}"
         )
     if files := safetensors(names, checkpoint.fetch):
         return files
@@ -121,6 +133,16 @@ def weight_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
         f"{checkpoint.name} {has} no {WEIGHTS_FILE} or its shards beside the config. Only those "
         f"are read: save the float model with transformers' save_pretrained. {_OR_SEEDED}"
     )
+
+
+def _sign_of_quantization(checkpoint: Checkpoint, names: list[str]) -> str | None:
+    """From what can be had without the weights."""
+    if checkpoint.config and (key := quantization_key(checkpoint.config)):
+        return f"its config has a {key}"
+    if file := next((name for name in names if name in _QUANTIZERS_FILES), None):
+        return f"it has {file}"
+    narrow = sorted(checkpoint.weight_types() - {*FLOAT_TYPES})
+    return f"its weights include {narrow[0]}" if narrow else None
 
 
 def safetensors(names: list[str], fetch: Callable[[str], Path | None]) -> tuple[Path, ...]:
@@ -147,6 +169,12 @@ def _listed(index: Path) -> list[str]:
         return sorted({PurePath(name).name for name in files})
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{_INDEX_FILE} is damaged. Download it again.") from error
+
+
+def chat_files(checkpoint: Checkpoint) -> tuple[Path, ...]:
+    names = checkpoint.names()
+    own = (n for n in (TOKENIZER_CONFIG_FILE, TEMPLATE_FILE, GENERATION_FILE) if n in names)
+    return tuple(filter(None, map(checkpoint.fetch, own)))
 
 
 def tokenizer_file(checkpoint: Checkpoint) -> Path | None:

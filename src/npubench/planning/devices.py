@@ -9,10 +9,10 @@ from npubench.config import limits
 from npubench.config.document import Document, Key
 from npubench.config.schema import Config, DeviceEntry, Sweep, points
 from npubench.errors import InputError, choose
-from npubench.models.schemes.catalog import SCHEMES, precision
+from npubench.models.schemes.catalog import SCHEMES, has_npu_blocks, precision, scheme_of
 from npubench.planning import environments
 from npubench.privacy import redact_path
-from npubench.specs import Device, Host
+from npubench.specs import Cell, Device, Host
 from npubench.store import keys
 from npubench.store.records import Failure, Probe
 
@@ -122,9 +122,16 @@ def probed(variant: Variant, machines: environments.Environments, sweep: Sweep) 
     return Variant(there, variant.modes if has_modes else [None], probe.failure, timed)
 
 
-def in_cell(device: Device, mode: str | None, scenario: str | None) -> Device:
-    backend = BACKENDS[device.target.backend]
-    target = backend.in_mode(device.target, mode)
-    if scenario not in (None, "cold"):
-        target = target.with_defaults(backend.options.loading)
-    return replace(device, target=target)
+def in_cell(cell: Cell) -> Device:
+    """Its device, with the options that its mode, scenario, scheme and workload call for."""
+    backend = BACKENDS[cell.device.target.backend]
+    target, options = backend.in_mode(cell.device.target, cell.mode), backend.options
+    generates = cell.workload.kind.has_token_rates
+    for applies, defaults in (
+        (cell.scenario not in (None, "cold"), options.loading),
+        (has_npu_blocks(scheme_of(cell)), options.for_blocks),
+        (generates, options.generating),
+        (generates and target.silicon, options.generating_on_hardware),
+    ):
+        target = target.with_defaults(defaults) if applies else target
+    return replace(cell.device, target=target)

@@ -134,15 +134,15 @@ def _cells(
 ) -> Iterator[Cell]:
     name, definition = scheme
     for mode, scenario in product(variant.modes, scenarios if variant.is_timed else [None]):
-        device = devices.in_cell(variant.device, mode, scenario)
-        yield Cell(
+        cell = Cell(
             workload=spec,
             scheme=name,
             definition=definition,
-            device=device,
+            device=variant.device,
             mode=mode,
             scenario=scenario,
         )
+        yield replace(cell, device=devices.in_cell(cell))
 
 
 def _rank(axes: Axes) -> tuple[bool, ...]:

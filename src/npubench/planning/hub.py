@@ -1,11 +1,13 @@
 """Files from the Hugging Face Hub, as `owner/repo[@revision]/path/in/repo.onnx`."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
 
 from npubench.errors import CellError, InputError
 from npubench.paths import HUB_PREFIX
@@ -86,13 +88,23 @@ class Repository:
 
     def names(self, snapshot: Path) -> list[str]:
         """The repository's files. Without a network, those in `snapshot`, its cached folder."""
+        if listing := self._listing:
+            return [file.rfilename for file in listing.siblings or ()]
+        return [p.relative_to(snapshot).as_posix() for p in snapshot.rglob("*") if p.is_file()]
+
+    def weight_types(self) -> set[str]:
+        """Those in its safetensors files, as far as the Hub tells without a download."""
+        counted = getattr(self._listing, "safetensors", None)
+        return set(counted.parameters) if counted else set()
+
+    @functools.cached_property
+    def _listing(self) -> Any:
         from huggingface_hub import model_info
 
         with contextlib.suppress(Exception):
             if not is_offline():
-                listing = model_info(self.name, revision=self.revision, timeout=_LISTING_TIMEOUT_S)
-                return [file.rfilename for file in listing.siblings or ()]
-        return [p.relative_to(snapshot).as_posix() for p in snapshot.rglob("*") if p.is_file()]
+                return model_info(self.name, revision=self.revision, timeout=_LISTING_TIMEOUT_S)
+        return None
 
     def fetch_if_there(self, file: str) -> Path | None:
         """None only if the repository has no such file. A lost network is still an error."""

@@ -171,6 +171,7 @@ def redacted(index: Index) -> Index:
             file=spec.file and Path(spec.file.name),
             reference=spec.reference and Path(spec.reference.name),
             weights=tuple(Path(path.name) for path in spec.weights),
+            chat_files=tuple(Path(path.name) for path in spec.chat_files),
             tokenizer=spec.tokenizer and Path(spec.tokenizer.name),
             processor=spec.processor
             and replace(spec.processor, folder=None, model=None, function=None),

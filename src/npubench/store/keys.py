@@ -29,8 +29,8 @@ _PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL, _ADVICE_PROTOCOL = 2, 6, 6, 1
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 # So do these: for the way in which raw data is prepared, and in which a repository is exported.
 _RAW_PROTOCOL, _EXPORT_PROTOCOL = 1, 1
-# And this, for the way in which `wider: auto` chooses layers.
-WIDENING = 2
+# And these: for the way in which `wider: auto` chooses layers, and a language model is built.
+WIDENING, DECODERS = 2, 2
 
 
 def fingerprint(*parts: object) -> str:

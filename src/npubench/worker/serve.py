@@ -75,7 +75,7 @@ def serve(mode: str) -> NoReturn:
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000", encoding="ascii")
     inherited = set(sys.modules)
-    pulse.listeners.append(lambda: channel.tell(protocol.ALIVE))
+    pulse.listeners.append(lambda *words: channel.tell(protocol.ALIVE, *words))
     channel.tell(protocol.READY, os.getpid())
     if line := channel.listen():
         _work(Path(json.loads(line)))

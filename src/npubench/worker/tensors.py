@@ -10,7 +10,9 @@ from npubench.models.runtime import Array, Feed
 from npubench.models.tflite.encoding import Encoding
 from npubench.store.records import Crop, Port, Workload
 
-Role = Literal["inputs", "calibration", "reference", "real", "labels", "exact", "ranks", "answers"]
+Role = Literal[
+    "inputs", "calibration", "ranges", "reference", "real", "labels", "exact", "ranks", "answers"
+]
 
 
 def save(folder: Path, role: Role, index: int, arrays: Iterable[Array]) -> None:

@@ -1,6 +1,7 @@
 """What a step works with, whether a rule calls it, a command, or a user by hand."""
 
 import contextlib
+import functools
 import shutil
 import sys
 import traceback
@@ -76,6 +77,8 @@ class Context:
 
     def run(self, name: str, task: Task, host: Host = HERE) -> Record:
         """Have a worker make the record of this name. The caller then saves it."""
+        if not host.ssh:
+            task = replace(task, hear=functools.partial(self.progress.hear, name))
         with self.progress.running([name]):
             record, log = self.launcher.run(task, kind_of(name), host)
         self.log.write(log)

@@ -35,6 +35,7 @@ class Progress:
         # When each running step began, and its share of the time since. Overlapping steps split it.
         self._began: dict[str, float] = {}
         self._spent_s: dict[str, float] = defaultdict(float)
+        self._heard: dict[str, str] = {}
 
     @contextlib.contextmanager
     def running(self, names: Sequence[str]) -> Iterator[None]:
@@ -56,6 +57,10 @@ class Progress:
             with self._up_to_date():
                 self._began = {name: at for name, at in self._began.items() if name not in names}
 
+    def hear(self, name: str, words: str) -> None:
+        """What the worker for this record says that it is at, as in `layer 3 of 30`."""
+        self._heard[name] = words
+
     def tell(self) -> None:
         """Name the step that has been running for longest, unless there was a line just now."""
         with self._up_to_date():
@@ -63,7 +68,8 @@ class Progress:
                 name, began = next(iter(self._began.items()))
                 more = f" and {len(self._began) - 1} more" if len(self._began) > 1 else ""
                 age = f" ({self._now - began:.0f} s so far)" if self._now - began >= 1 else ""
-                self._line(f"{self._step(name)}{more}{age}")
+                place = f", {words}" if (words := self._heard.get(name)) else ""
+                self._line(f"{self._step(name)}{place}{more}{age}")
 
     def done(self, name: str, failure: str = "") -> None:
         # A study of operators looks for refusals, and its report lists them.

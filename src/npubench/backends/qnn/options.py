@@ -22,11 +22,13 @@ CONTEXT_CACHE = "context_cache"
 SHARED_MEMORY = "enable_htp_shared_memory_allocator"
 FINALIZATION = "htp_graph_finalization_optimization_mode"
 _OFFLOAD = "offload_graph_io_quantization"
+_BLOCKS = "enable_block_quant_weight_optimization"
 
 _RULES: dict[str, Rule] = {
     _OFFLOAD: switch,
     FINALIZATION: one_of("0", "1", "2", "3"),
     SHARED_MEMORY: switch,
+    _BLOCKS: switch,
     "vtcm_mb": count,
     CONTEXT_CACHE: switch,
     "rpc_control_latency": count,
@@ -65,6 +67,11 @@ OPTIONS = Options(
     # The provider's own default is 2. Qualcomm publishes its times for 3.
     best={FINALIZATION: "3"},
     loading={CONTEXT_CACHE: "1"},
+    # Without the first, blocks run in fp16. Without the second, many rows read the weights twice.
+    for_blocks={_BLOCKS: "1", FINALIZATION: "3"},
+    generating={FINALIZATION: "3"},
+    # Otherwise the NPU copies the whole cache for every token.
+    generating_on_hardware={SHARED_MEMORY: "1"},
     tuned={FINALIZATION: ("3",), _OFFLOAD: ("1",)},
     for_hardware=(_OFFLOAD,),
     short_names={FINALIZATION: "finalization", SHARED_MEMORY: "shared_memory", _OFFLOAD: "offload"},

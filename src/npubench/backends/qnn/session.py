@@ -16,7 +16,7 @@ from npubench.backends.backend import Runner
 from npubench.backends.qnn import messages
 from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.backends.qnn.options import CONTEXT_CACHE, SHARED_MEMORY
-from npubench.backends.qnn.shared_memory import SharedBuffers
+from npubench.backends.qnn.shared_memory import SharedBuffers, shared_like
 from npubench.backends.sessions import RECORD_PLACEMENT, nodes_on_device, runner_of, settings_code
 from npubench.errors import CellError
 from npubench.hardware import machine
@@ -152,7 +152,12 @@ def load(target: Target, mode: str, model: Path, feed: Feed) -> Runner:
         confirm=lambda: messages.require_mode(mode, native_log.since(start)),
     )
     if is_on(target, SHARED_MEMORY):
-        return replace(runner, bind=lambda: SharedBuffers(session, plugin()[0][0], feed).run)
+        device = plugin()[0][0]
+        return replace(
+            runner,
+            bind=lambda: SharedBuffers(session, device, feed).run,
+            shared_like=functools.partial(shared_like, session, device),
+        )
     return runner
 
 

@@ -1,5 +1,6 @@
 """Inputs and outputs in memory that the CPU and the NPU share. The NPU copies any others."""
 
+import ctypes
 import functools
 from typing import Any
 
@@ -13,9 +14,7 @@ class SharedBuffers:
     """One set of them, for a session that was opened with the shared allocator."""
 
     def __init__(self, session: ort.InferenceSession, device: Any, feed: Feed) -> None:
-        memory = device.memory_info(ort.OrtDeviceMemoryType.HOST_ACCESSIBLE)
-        if memory is None:
-            raise RuntimeError("the plugin offers no shared memory")
+        memory = _memory_of(device)
         self._binding = binding = session.io_binding()
         for name, array in feed.items():
             value = _like(array, session, memory)
@@ -29,6 +28,21 @@ class SharedBuffers:
 
     def outputs(self) -> list[Array]:
         return [value.numpy() for value in self._binding.get_outputs()]
+
+
+def shared_like(
+    session: ort.InferenceSession, device: Any, array: Array
+) -> tuple[ort.OrtValue, Array]:
+    """As `Runner.shared_like`. The view is good for as long as the value lives."""
+    value = _like(array, session, _memory_of(device))
+    data = (ctypes.c_byte * array.nbytes).from_address(value.data_ptr())
+    return value, np.frombuffer(memoryview(data), array.dtype).reshape(array.shape)
+
+
+def _memory_of(device: Any) -> Any:
+    if (memory := device.memory_info(ort.OrtDeviceMemoryType.HOST_ACCESSIBLE)) is None:
+        raise RuntimeError("the plugin offers no shared memory")
+    return memory
 
 
 def _like(array: Array, session: ort.InferenceSession, memory: Any) -> ort.OrtValue:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from npubench.models.decoder.sizes import Bits
-from npubench.models.schemes.catalog import INTEGERS, bits, quantizes
+from npubench.models.schemes.catalog import AUTO, GPTQ, INTEGERS, bits, quantizes
 from npubench.specs import Decoder, Scheme
 
 HEAD = "head"
@@ -17,26 +17,43 @@ def can_be_fused(decoder: Decoder, scheme: Scheme) -> bool:
 
 
 def adapted(scheme: Scheme) -> Scheme:
-    if scheme.activations not in INTEGERS:
-        return scheme
+    if quantizes(scheme) and bits(scheme.weights) == 4:
+        scheme = replace(scheme, rounding=scheme.rounding or GPTQ)
+    if _has_wider_head(scheme):
+        scheme = replace(scheme, wider=(*scheme.wider, HEAD))
     # With float edges, the device would quantize the whole cache again for every token.
-    wider = (*scheme.wider, HEAD) if _has_wider_head(scheme) else scheme.wider
-    return replace(scheme, edges="integer", wider=wider)
+    return replace(scheme, edges="integer") if scheme.activations in INTEGERS else scheme
 
 
-def stored_bits(scheme: Scheme, *, fused: bool = False) -> Bits:
+def is_layered(scheme: Scheme) -> bool:
+    """Whether its weights are rounded a layer at a time. Other schemes convert the whole model."""
+    has_own_scales = scheme.block_size or (scheme.per_channel and scheme.activations in INTEGERS)
+    return scheme.weights in ("s4", "s8") and bool(has_own_scales)
+
+
+def can_be_mixed(scheme: Scheme) -> bool:
+    """Whether the matrices that suffer most can be found, and kept in 8 bits."""
+    return is_layered(scheme) and scheme.weights == "s4" and bits(scheme.activations) > 8
+
+
+def stored_bits(scheme: Scheme, *, fused: bool = False, wider_share: float = 0) -> Bits:
     """Without any operators that `wider` or `keep_float` name."""
     if scheme.activations == "as_is":
         return Bits(32, 32, 32)
-    weights = bits(scheme.weights) + (32 / scheme.block_size if scheme.block_size else 0)
+    # An NPU keeps a block's scale in one byte, and has no blocks for 8 bits.
+    is_static = scheme.activations in INTEGERS
+    scales = (8 if is_static else 32) / scheme.block_size if scheme.block_size else 0
+    own, wider = bits(scheme.weights) + scales, 8 + (0 if is_static else scales)
     cache = 16 if scheme.activations == "fp16" else 32
-    if scheme.activations in INTEGERS:
+    if is_static:
         cache = max(bits(scheme.weights), 8)
     elif fused and quantizes(scheme):
         cache = 8
-    return Bits(weights, 8 if _has_wider_head(scheme) else weights, cache)
+    layers = own + (wider - own) * (wider_share or scheme.wider_share)
+    return Bits(layers, wider if _has_wider_head(scheme) else own, cache)
 
 
 def _has_wider_head(scheme: Scheme) -> bool:
     """As in the published models: the head suffers most from 4 bits."""
-    return scheme.weights == "s4" and scheme.activations in ("u16", "s16")
+    is_mixed = scheme.wider_share or AUTO in scheme.wider
+    return scheme.weights == "s4" and bool(scheme.activations in ("u16", "s16") or is_mixed)

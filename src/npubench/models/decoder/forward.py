@@ -1,14 +1,23 @@
 """The decoder in plain numpy, with no cache. It gives the right answers."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from npubench.models.decoder import sizes
 from npubench.models.decoder.rotary import angles
 from npubench.models.decoder.weights import Layer, Weights
 from npubench.models.runtime import Array
 from npubench.specs import Decoder
+
+# From the names of the matrices that share an input, and that input, to their joined outputs.
+Product = Callable[[tuple[str, ...], Array], Array]
+# Attention takes this many queries at a time, so that its memory grows only with the context.
+_QUERIES = 256
+_GELU_SLOPE = math.sqrt(2 / math.pi)
 
 
 @dataclass(frozen=True)
@@ -23,47 +32,134 @@ class Pass:
     score_span: float
 
 
-def forward(weights: Weights, tokens: Array) -> Pass:
-    decoder, x = weights.decoder, weights.embedding()[tokens]
-    turns = angles(decoder, len(tokens))
-    cos, sin = np.cos(turns).astype(np.float32), np.sin(turns).astype(np.float32)
-    future = np.triu(np.full((len(tokens),) * 2, -np.inf, np.float32), 1)
+@dataclass(frozen=True)
+class LayerPass:
+    # By passage, and then by token.
+    output: Array
+    # By passage, head and token.
+    keys: Array
+    values: Array
+    score_span: float
+
+
+def forward(weights: Weights, tokens: Array, wanted: Array | slice = slice(None)) -> Pass:
+    """Only the `wanted` tokens get logits."""
+    decoder, x = weights.decoder, weights.embedding()[tokens[None]]
     entries, peaks, span = [], [], 0.0
-    for layer in map(weights.layer, range(decoder.layers)):
-        normed = _norm(decoder, x, layer["attention_norm"])
-        q, k, v = (_heads(decoder, layer, name, normed) for name in "qkv")
-        q, k = _rotated(q, cos, sin), _rotated(k, cos, sin)
+    for index in range(decoder.layers):
+        done = through_layer(decoder, index, weights.layer(index), x)
+        x, (k,), (v,), span = done.output, done.keys, done.values, max(span, done.score_span)
         entries += [k[:, 0], v[:, 0]]
         peaks += [np.tile(np.hypot(*np.split(k, 2, axis=-1)).max(axis=1), 2), abs(v).max(axis=1)]
-        mixed = []
-        for head, query in enumerate(q):
-            shared = head * decoder.kv_heads // decoder.heads
-            scores = query @ k[shared].T / np.float32(math.sqrt(decoder.head_size))
-            span = max(span, float(np.ptp(scores)))
-            scores += future
-            shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-            mixed.append(shares @ v[shared] / shares.sum(axis=1, keepdims=True))
-        x = x + _linear(layer, "o", np.concatenate(mixed, axis=1))
-        normed = _norm(decoder, x, layer["mlp_norm"])
-        gate = _linear(layer, "gate", normed)
-        silu = gate * (1 + np.tanh(gate / 2)) / 2
-        x = x + _linear(layer, "down", silu * _linear(layer, "up", normed))
-    gain, head_matrix = weights.head()
-    return Pass(_norm(decoder, x, gain) @ head_matrix, np.stack(entries), np.stack(peaks), span)
+    return Pass(logits(weights, x[0, wanted]), np.stack(entries), np.stack(peaks), span)
 
 
-def _linear(layer: Layer, name: str, x: Array) -> Array:
-    return np.asarray(x @ layer[name] + layer.get(f"{name}_bias", 0))
+def last_logits(weights: Weights, texts: Sequence[Array]) -> Array:
+    """Those that follow each of several texts, for one reading of the weights."""
+    longest = max(map(len, texts))
+    x = weights.embedding()[np.stack([np.resize(tokens, longest) for tokens in texts])]
+    for index in range(weights.decoder.layers):
+        x = through_layer(weights.decoder, index, weights.layer(index), x).output
+    return logits(weights, np.stack([own[len(t) - 1] for own, t in zip(x, texts, strict=True)]))
 
 
-def _norm(decoder: Decoder, x: Array, gain: Array) -> Array:
+def logits(weights: Weights, x: Array) -> Array:
+    """`x` is what the last layer gives."""
+    gain, matrix = weights.head()
+    return _capped(norm(weights.decoder, x, gain) @ matrix, weights.decoder.logit_cap)
+
+
+def through_layer(
+    decoder: Decoder, index: int, layer: Layer, x: Array, product: Product | None = None
+) -> LayerPass:
+    """`x` is by passage and token. `product` takes the place of the layer's own matrices."""
+    multiply = product or functools.partial(exact_product, layer)
+
+    def linear(x: Array, *names: str) -> list[Array]:
+        ends = np.cumsum([sizes.products(decoder)[name][1] for name in names])
+        parts = zip(names, np.split(multiply(names, x), ends[:-1], axis=-1), strict=True)
+        return [y + layer[f"{n}_bias"] if n in decoder.biased else y for n, y in parts]
+
+    def added(name: str, inputs: Array) -> Array:
+        (y,) = linear(inputs, name)
+        return norm(decoder, y, layer[f"{name}_norm"]) if decoder.post_norms else y
+
+    is_local = index in decoder.local_layers
+    turns = angles(decoder, x.shape[1], local=is_local)
+    cos, sin = np.cos(turns).astype(np.float32), np.sin(turns).astype(np.float32)
+    qkv = zip("qkv", linear(norm(decoder, x, layer["attention_norm"]), *"qkv"), strict=True)
+    q, k, v = (_heads(decoder, layer, name, y) for name, y in qkv)
+    q, k = _rotated(q, cos, sin), _rotated(k, cos, sin)
+    mixed, span = _attention(decoder, q, k, v, decoder.window if is_local else None)
+    x = x + added("o", mixed)
+    gate, up = linear(norm(decoder, x, layer["mlp_norm"]), "gate", "up")
+    return LayerPass(x + added("down", _gated(decoder, gate, up)), k, v, span)
+
+
+def exact_product(layer: Layer, names: tuple[str, ...], x: Array) -> Array:
+    return times(x, joined(layer, names))
+
+
+def joined(layer: Layer, names: Sequence[str]) -> Array:
+    return np.concatenate([layer[name] for name in names], axis=1)
+
+
+def times(x: Array, matrix: Array) -> Array:
+    """As one product, where numpy would make one for each passage."""
+    return np.asarray(x.reshape(-1, len(matrix)) @ matrix).reshape(*x.shape[:-1], -1)
+
+
+def norm(decoder: Decoder, x: Array, gain: Array) -> Array:
     mean_square = np.mean(x * x, axis=-1, keepdims=True)
     return np.asarray(x / np.sqrt(mean_square + decoder.norm_eps) * gain)
 
 
-def _heads(decoder: Decoder, layer: Layer, name: str, x: Array) -> Array:
-    heads = _linear(layer, name, x).reshape(len(x), -1, decoder.head_size).swapaxes(0, 1)
-    return _norm(decoder, heads, layer[f"{name}_norm"]) if f"{name}_norm" in layer else heads
+def visible(queries: Array, keys: Array, window: int | None) -> Array:
+    """For the positions of some queries and keys, whether each query attends to each key."""
+    distance = queries[:, None] - keys
+    return np.asarray((distance >= 0) & (distance < (window or np.inf)))
+
+
+def _attention(
+    decoder: Decoder, q: Array, k: Array, v: Array, window: int | None
+) -> tuple[Array, float]:
+    """The mixed values by passage and token, and the most that two scores differ."""
+    passages, heads, length, size = q.shape
+    mixed, span = np.empty((passages, length, heads, size), np.float32), 0.0
+    q = q / np.float32(math.sqrt(size))
+    for first in range(0, length, _QUERIES):
+        end = min(first + _QUERIES, length)
+        is_seen = visible(np.arange(first, end), np.arange(end), window)
+        mask = np.where(is_seen, np.float32(0), np.float32(-np.inf))
+        for passage, head in np.ndindex(passages, heads):
+            shared = head * decoder.kv_heads // heads
+            scores = q[passage, head, first:end] @ k[passage, shared, :end].T
+            scores = _capped(scores, decoder.score_cap)
+            span = max(span, float(np.ptp(scores)))
+            scores += mask
+            shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+            total = shares.sum(axis=1, keepdims=True)
+            mixed[passage, first:end, head] = shares @ v[passage, shared, :end] / total
+    return mixed.reshape(passages, length, -1), span
+
+
+def _gated(decoder: Decoder, gate: Array, up: Array) -> Array:
+    """Either activation is the gate times (1 + tanh) / 2. In place, as these arrays are large."""
+    y = gate * (_GELU_SLOPE * (1 + 0.044715 * gate * gate) if decoder.gelu else 0.5)
+    np.tanh(y, out=y)
+    y += 1
+    for factor in (gate, up, np.float32(0.5)):
+        y *= factor
+    return y
+
+
+def _capped(x: Array, cap: float | None) -> Array:
+    return np.tanh(x / cap) * cap if cap else x
+
+
+def _heads(decoder: Decoder, layer: Layer, name: str, y: Array) -> Array:
+    heads = y.reshape(*y.shape[:2], -1, decoder.head_size).swapaxes(1, 2)
+    return norm(decoder, heads, layer[f"{name}_norm"]) if f"{name}_norm" in layer else heads
 
 
 def _rotated(x: Array, cos: Array, sin: Array) -> Array:

@@ -15,13 +15,14 @@ import numpy as np
 import onnx
 
 from npubench.models.decoder.forms import HEAD
-from npubench.models.decoder.generation import Start, cache_names
+from npubench.models.decoder.generation import Start, cache_names, reach, reaches
 from npubench.models.decoder.rotary import angles
-from npubench.models.decoder.weights import Layer, Weights
+from npubench.models.decoder.weights import Layer, Weights, scaled_heads
 from npubench.models.graph import files
 from npubench.models.graph.architecture import DECODER
 from npubench.models.graph.builder import Builder
 from npubench.models.runtime import Array
+from npubench.models.schemes import stored
 
 # The first with RMSNormalization. Spelled out, that norm's squares overflow fp16.
 _OPSET = 23
@@ -65,8 +66,7 @@ class _Form(ABC):
         return self.builder.op(op_type, *inputs, name=name, outputs=outputs, **attributes)
 
     @abstractmethod
-    def attention(self, layer: Layer, x: str, entries: slice) -> str:
-        """`entries` picks this layer's keys and values from `cache_names`."""
+    def attention(self, layer: Layer, x: str, index: int) -> str: ...
 
     def add(self, weights: Weights) -> None:
         decoder, builder, op = self.decoder, self.builder, self.op
@@ -75,14 +75,38 @@ class _Form(ABC):
         for index in range(decoder.layers):
             layer, self.scope = weights.layer(index), f"layers.{index}/"
             normed = self.norm("attention_norm", x, layer["attention_norm"])
-            mixed = self.attention(layer, normed, slice(2 * index, 2 * index + 2))
-            x = op("Add", "attended", x, self.linear(layer, mixed, "o"))
+            x = op(
+                "Add", "attended", x, self.added(layer, self.attention(layer, normed, index), "o")
+            )
             normed = self.norm("mlp_norm", x, layer["mlp_norm"])
             gate, up = (self.linear(layer, normed, name) for name in ("gate", "up"))
-            gated = op("Mul", "gated", op("Mul", "silu", gate, op("Sigmoid", "sigmoid", gate)), up)
-            x = op("Add", "out", x, self.linear(layer, gated, "down"))
+            gated = op("Mul", "gated", self.activated(gate), up)
+            x = op("Add", "out", x, self.added(layer, gated, "down"))
         (gain, matrix), self.scope = weights.head(), ""
-        op("MatMul", HEAD, self.norm("norm", self.before_head(x), gain), matrix, to=["logits"])
+        normed = self.norm("norm", self.before_head(x), gain)
+        if cap := decoder.logit_cap:
+            self.capped("logits", self.product(HEAD, normed, [matrix]), cap, to=["logits"])
+        else:
+            self.product(HEAD, normed, [matrix], to=["logits"])
+
+    def activated(self, gate: str) -> str:
+        if self.decoder.gelu:
+            return self.op("Gelu", "gelu", gate, approximate="tanh")
+        return self.op("Mul", "silu", gate, self.op("Sigmoid", "sigmoid", gate))
+
+    def capped(self, job: str, x: str, cap: float, to: Sequence[str] = ()) -> str:
+        squashed = self.op(
+            "Tanh", f"{job}_tanh", self.op("Mul", f"{job}_in", x, np.float32(1 / cap))
+        )
+        return self.op("Mul", f"{job}_capped", squashed, np.float32(cap), to=to)
+
+    def added(self, layer: Layer, x: str, name: str) -> str:
+        """What attention or the feed-forward network adds to the layer's input."""
+        y = self.linear(layer, x, name)
+        return self.norm(f"{name}_norm", y, layer[f"{name}_norm"]) if self.decoder.post_norms else y
+
+    def cache(self, side: str, index: int) -> list[str]:
+        return cache_names(self.decoder, side)[2 * index : 2 * index + 2]
 
     def before_head(self, x: str) -> str:
         return x
@@ -90,10 +114,15 @@ class _Form(ABC):
     def linear(self, layer: Layer, x: str, *names: str) -> str:
         """Several matrices are joined, so that one product does the work of all."""
         job = "_".join(names)
-        y = self.op("MatMul", job, x, np.concatenate([layer[name] for name in names], axis=1))
+        y = self.product(job, x, [layer[name] for name in names])
         if names[0] not in self.decoder.biased:
             return y
         return self.op("Add", f"{job}_bias", y, np.concatenate([layer[f"{n}_bias"] for n in names]))
+
+    def product(self, job: str, x: str, matrices: Sequence[Any], to: Sequence[str] = ()) -> str:
+        """The matrices are floats, or else rounded ones, which `weights.Layer` may hold instead."""
+        name = self.scope + job
+        return stored.add_product(self.builder, name, x, matrices, to[0] if to else f"{name}/out")
 
     def norm(self, job: str, x: str, gain: Array) -> str:
         return self.op("RMSNormalization", job, x, gain, epsilon=self.decoder.norm_eps)
@@ -112,34 +141,45 @@ class _Static(_Form):
 
     def __init__(self, builder: Builder, start: Start) -> None:
         super().__init__(builder, start)
-        for name in ("cos", "sin"):
-            builder.input(name, (1, "tokens", 1, self.decoder.head_size))
-        builder.input("mask", (1, 1, "rows", "span"))
+        self._ranges = start.channel_ranges
+        for own in reaches(self.decoder):
+            for name in ("cos", "sin"):
+                builder.input(own + name, (1, "tokens", 1, self.decoder.head_size))
+            builder.input(f"{own}mask", (1, 1, "rows", "span"))
 
-    def attention(self, layer: Layer, x: str, entries: slice) -> str:
+    def attention(self, layer: Layer, x: str, index: int) -> str:
         decoder, context, op = self.decoder, self.context, self.op
-        shared, size = decoder.kv_heads, decoder.head_size
-        keys, values = cache_names(decoder, "past")[entries]
-        self.builder.input(keys, (1, shared, size, context))
-        self.builder.input(values, (1, shared, context, size))
+        shared, size, own = decoder.kv_heads, decoder.head_size, reach(decoder, index)
+        # onnxruntime-genai gives keys and values one shape. The keys lie in it with their tokens
+        # last, as the product with the queries wants them. A Transpose would cost time.
+        keys, values = (
+            self.builder.input(name, (1, shared, context, size))
+            for name in self.cache("past", index)
+        )
+        keys = op("Reshape", "past_keys", keys, [1, shared, size, context])
         # From before their transposes, or the NPU refuses the last layer's when it is quantized.
         new_key, new_value = (
             self.builder.output(name, (1, "tokens", shared, size))
-            for name in cache_names(decoder, "new")[entries]
+            for name in self.cache("new", index)
         )
-        # Scaling the weights saves an operator, and keeps the scores small.
-        last = ["q_norm"] if "q_norm" in layer else ["q", "q_bias"]
-        layer = {**layer, **{n: layer[n] / math.sqrt(size) for n in last if n in layer}}
-        q = self._rotated("q", self.heads(layer, x, "q"))
-        k = self._rotated("k", self.heads(layer, x, "k"), to=[new_key])
+        # The cache has one scale for all channels of a layer's keys, so their ranges are evened
+        # out, and the queries make up for it. They also take the scores' own factor.
+        ranges = self._ranges[2 * index]
+        for_queries = ranges.repeat(decoder.heads // shared, axis=0) / math.sqrt(size)
+        layer = scaled_heads(scaled_heads(layer, "k", 1 / ranges), "q", for_queries)
+        q = self._rotated("q", own, self.heads(layer, x, "q"))
+        k = self._rotated("k", own, self.heads(layer, x, "k"), to=[new_key])
         k = op("Transpose", "key", k, perm=[0, 2, 3, 1])
         v = op("Transpose", "value", self.heads(layer, x, "v", to=[new_value]), perm=[0, 2, 1, 3])
         # The queries that share a key-value head become its rows, so the cache is never repeated.
         q = op("Transpose", "query", q, perm=[0, 2, 1, 3])
         q = op("Reshape", "query_rows", q, [1, shared, -1, size])
         # The scores are joined and not the keys, which would copy the cache.
-        scores = op("MatMul", "past_scores", q, keys), op("MatMul", "new_scores", q, k)
-        masked = op("Add", "masked", op("Concat", "scores", *scores, axis=3), "mask")
+        terms = op("MatMul", "past_scores", q, keys), op("MatMul", "new_scores", q, k)
+        scores = op("Concat", "scores", *terms, axis=3)
+        if cap := decoder.score_cap:
+            scores = self.capped("scores", scores, cap)
+        masked = op("Add", "masked", scores, f"{own}mask")
         shares = op("Softmax", "shares", masked, axis=3)
         past = op("Slice", "past_shares", shares, [0], [context], [3])
         new = op("Slice", "new_shares", shares, [context], [2 * context], [3])
@@ -150,14 +190,15 @@ class _Static(_Form):
         mixed = op("Transpose", "mixed_tokens", mixed, perm=[0, 2, 1, 3])
         return op("Reshape", "mixed_flat", mixed, [1, -1, decoder.heads * size])
 
-    def _rotated(self, name: str, x: str, to: Sequence[str] = ()) -> str:
+    def _rotated(self, name: str, own: str, x: str, to: Sequence[str] = ()) -> str:
         """The input `sin` has the sign that each half needs."""
         size, op = self.decoder.head_size, self.op
         first = op("Slice", f"{name}_first", x, [0], [size // 2], [3])
         second = op("Slice", f"{name}_second", x, [size // 2], [size], [3])
         swapped = op("Concat", f"{name}_swapped", second, first, axis=3)
-        terms = op("Mul", f"{name}_cos", x, "cos"), op("Mul", f"{name}_sin", swapped, "sin")
-        return op("Add", f"{name}_rotated", *terms, to=to)
+        straight = op("Mul", f"{name}_cos", x, f"{own}cos")
+        crossed = op("Mul", f"{name}_sin", swapped, f"{own}sin")
+        return op("Add", f"{name}_rotated", straight, crossed, to=to)
 
 
 class _Fused(_Form):
@@ -169,9 +210,10 @@ class _Fused(_Form):
     def __init__(self, builder: Builder, start: Start, narrow_cache: bool) -> None:
         super().__init__(builder, start)
         self._scales = start.cache_scales[:, None, :, None] if narrow_cache else None
-        turns = angles(self.decoder, self.context)
-        builder.constant("cos", np.cos(turns).astype(np.float32))
-        builder.constant("sin", np.sin(turns).astype(np.float32))
+        for own in reaches(self.decoder):
+            turns = angles(self.decoder, self.context, local=bool(own))
+            builder.constant(f"{own}cos", np.cos(turns).astype(np.float32))
+            builder.constant(f"{own}sin", np.sin(turns).astype(np.float32))
         builder.input("last_position", [1], "int32")
         builder.input("length", [], "int32")
         builder.input("wanted", ["wanted"], "int64")
@@ -179,12 +221,12 @@ class _Fused(_Form):
     def before_head(self, x: str) -> str:
         return self.op("Gather", "wanted_tokens", x, "wanted", axis=1)
 
-    def attention(self, layer: Layer, x: str, entries: slice) -> str:
-        decoder, builder = self.decoder, self.builder
+    def attention(self, layer: Layer, x: str, index: int) -> str:
+        decoder, builder, own = self.decoder, self.builder, reach(self.decoder, index)
         shape = 1, decoder.kv_heads, self.context, decoder.head_size
         dtype = "float32" if self._scales is None else "int8"
-        past = [builder.input(n, shape, dtype) for n in cache_names(decoder, "past")[entries]]
-        new = [builder.output(n, shape, dtype) for n in cache_names(decoder, "new")[entries]]
+        past = [builder.input(n, shape, dtype) for n in self.cache("past", index)]
+        new = [builder.output(n, shape, dtype) for n in self.cache("new", index)]
         if decoder.qk_norm:
             flat = (
                 self.op("Reshape", f"{n}_flat", self.heads(layer, x, n), [0, 0, -1]) for n in "qk"
@@ -192,11 +234,14 @@ class _Fused(_Form):
             qkv = [*flat, self.linear(layer, x, "v")]
         else:
             qkv = [self.linear(layer, x, "q", "k", "v"), "", ""]
-        inputs: list[str | Array] = [*qkv, *past, "last_position", "length", "cos", "sin"]
-        settings = {"num_heads": decoder.heads, "kv_num_heads": decoder.kv_heads, "do_rotary": 1}
+        inputs: list[str | Array] = [*qkv, *past, "last_position", "length"]
+        inputs += [f"{own}cos", f"{own}sin"]
+        settings: dict[str, Any] = {"num_heads": decoder.heads, "kv_num_heads": decoder.kv_heads}
+        settings |= {"do_rotary": 1, "softcap": float(decoder.score_cap or 0)}
+        settings |= {"local_window_size": decoder.window if own else -1}
         narrow = {}
         if self._scales is not None:
-            inputs += ["", "", "", *self._scales[entries]]
+            inputs += ["", "", "", *self._scales[2 * index : 2 * index + 2]]
             settings["kv_cache_bit_width"] = 8
             narrow = dict.fromkeys(("k_quant_type", "v_quant_type"), "PER_CHANNEL")
         outputs = [f"{self.scope}attention/out", *new]

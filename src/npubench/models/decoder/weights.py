@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  It gives numpy the bfloat16 that most checkpoints hold.
 import numpy as np
@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from npubench.errors import CellError
 from npubench.models.decoder import sizes
+from npubench.models.decoder.config import FLOAT_TYPES
 from npubench.models.formats import read_head
 from npubench.models.runtime import Array
 from npubench.specs import Decoder
@@ -19,13 +20,29 @@ from npubench.specs import Decoder
 # From a tensor's name in the checkpoint, and its shape there, to its values in float32.
 Source = Callable[[str, tuple[int, ...]], Array]
 # The matrices of `sizes.products`, with their inputs first; any biases, as in `q_bias`; and the
-# gains of the norms.
-Layer = Mapping[str, Array]
+# gains of the norms. For writing a graph, a matrix may be a `Rounded` one.
+Layer = Mapping[str, Any]
 
-_FLOATS = ("F64", "F32", "F16", "BF16")
 _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 # Older checkpoints store this table, which follows from the config.
 _DERIVED = "rotary_emb.inv_freq"
+# From our names to the checkpoint's.
+_TWO_NORMS = {"attention_norm": "input", "mlp_norm": "post_attention"}
+_FOUR_NORMS = {
+    "attention_norm": "input",
+    "o_norm": "post_attention",
+    "mlp_norm": "pre_feedforward",
+    "down_norm": "post_feedforward",
+}
+# From the checkpoint's names to the matrices that each holds.
+_MATRICES: dict[str, tuple[str, ...]] = {f"self_attn.{name}": (name,) for name in "qkvo"}
+_MATRICES |= {f"mlp.{name}": (name,) for name in ("gate", "up", "down")}
+_PHI_MATRICES = {
+    "self_attn.qkv": ("q", "k", "v"),
+    "self_attn.o": ("o",),
+    "mlp.gate_up": ("gate", "up"),
+    "mlp.down": ("down",),
+}
 
 
 @dataclass(frozen=True)
@@ -34,33 +51,69 @@ class Weights:
     source: Source
 
     def layer(self, index: int) -> Layer:
-        def read(name: str, *shape: int) -> Array:
-            return self.source(f"model.layers.{index}.{name}", shape)
-
-        decoder = self.decoder
+        """What sets a family apart is folded into the weights, where that is possible."""
+        decoder, stem = self.decoder, f"model.layers.{index}"
         tensors = {
-            "attention_norm": read("input_layernorm.weight", decoder.width),
-            "mlp_norm": read("post_attention_layernorm.weight", decoder.width),
+            name: self._gain(f"{stem}.{own}_layernorm", decoder.width)
+            for name, own in (_FOUR_NORMS if decoder.post_norms else _TWO_NORMS).items()
         }
-        for name, (rows, columns) in sizes.products(decoder).items():
-            stem = f"{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"
-            tensors[name] = read(f"{stem}.weight", columns, rows).T
-            if name in decoder.biased:
-                tensors[f"{name}_bias"] = read(f"{stem}.bias", columns)
+        shapes = sizes.products(decoder)
+        for own, names in (_PHI_MATRICES if decoder.family == "phi3" else _MATRICES).items():
+            ends = np.cumsum([shapes[name][1] for name in names]).tolist()
+            matrix = self.source(f"{stem}.{own}_proj.weight", (ends[-1], shapes[names[0]][0]))
+            tensors |= zip(names, np.split(matrix.T, ends[:-1], axis=1), strict=True)
+            if names[0] in decoder.biased:
+                tensors[f"{names[0]}_bias"] = self.source(f"{stem}.{own}_proj.bias", (ends[-1],))
         for name in ("q_norm", "k_norm") if decoder.qk_norm else ():
-            tensors[name] = read(f"self_attn.{name}.weight", decoder.head_size)
-        return tensors
+            tensors[name] = self._gain(f"{stem}.self_attn.{name}", decoder.head_size)
+        return _with_plain_attention(decoder, tensors)
 
     def embedding(self) -> Array:
-        return self._table(_EMBEDDING)
+        table = self._table(_EMBEDDING)
+        if self.decoder.family.startswith("gemma"):
+            table *= math.sqrt(self.decoder.width)
+        return table
 
     def head(self) -> tuple[Array, Array]:
         """The last norm's gain, and the matrix after it."""
         matrix = self._table(_EMBEDDING if self.decoder.tied else _HEAD)
-        return self.source("model.norm.weight", (self.decoder.width,)), matrix.T
+        return self._gain("model.norm", self.decoder.width), matrix.T
+
+    def _gain(self, name: str, size: int) -> Array:
+        # Gemma stores the difference from one.
+        return self.source(f"{name}.weight", (size,)) + self.decoder.family.startswith("gemma")
 
     def _table(self, name: str) -> Array:
         return self.source(name, (self.decoder.vocabulary, self.decoder.width))
+
+
+def scaled_heads(layer: Layer, name: str, factors: Array) -> Layer:
+    """The layer with its queries, keys or values multiplied, by head and channel.
+
+    After a norm, all heads must have the same factors.
+    """
+    if (norm := f"{name}_norm") in layer:
+        return {**layer, norm: layer[norm] * factors[0]}
+    own = (key for key in (name, f"{name}_bias") if key in layer)
+    return {**layer, **{key: layer[key] * factors.ravel() for key in own}}
+
+
+def _with_plain_attention(decoder: Decoder, layer: Layer) -> Layer:
+    """Each value is then paired with the one half a head away, and scores have the usual scale."""
+    size, rotated = decoder.head_size, decoder.rotary_size or decoder.head_size
+    if (rotated, decoder.rope_gain, decoder.query_scalar or size) == (size, 1, size):
+        return layer
+    gains = np.where(np.arange(size) < rotated, decoder.rope_gain, 1).astype(np.float32)
+    order = np.hstack([half.reshape(2, -1) for half in np.split(np.arange(size), [rotated])])
+    for name, heads, factor in (
+        ("q", decoder.heads, math.sqrt(size / (decoder.query_scalar or size))),
+        ("k", decoder.kv_heads, 1),
+    ):
+        layer = scaled_heads(layer, name, np.tile(gains * factor, (heads, 1)))
+        # Only Phi rotates a part, and it has neither biases nor norms here.
+        columns = (size * np.arange(heads)[:, None] + order.ravel()).ravel()
+        layer = {**layer, name: layer[name][:, columns]}
+    return layer
 
 
 def seeded(decoder: Decoder, seed: int) -> Weights:
@@ -69,7 +122,8 @@ def seeded(decoder: Decoder, seed: int) -> Weights:
     def draw(name: str, shape: tuple[int, ...]) -> Array:
         values = np.random.default_rng([seed, *name.encode()]).standard_normal(shape, np.float32)
         if len(shape) == 1:
-            return values / 10 + np.float32(name.endswith("norm.weight"))
+            is_gain = name.endswith("norm.weight") and not decoder.family.startswith("gemma")
+            return values / 10 + np.float32(is_gain)
         # All layers together add about as much as the embedding holds, so errors don't snowball.
         if "embed" not in name:
             adds = name.endswith(("o_proj.weight", "down_proj.weight"))
@@ -147,7 +201,8 @@ def _shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
 
     def note(name: str, shape: tuple[int, ...]) -> Array:
         shapes[name] = shape
-        return np.empty(0)
+        # With no rows, a matrix costs nothing to scale or to reorder.
+        return np.empty((shape[0], 0) if shape[1:] else shape, np.float32)
 
     weights = Weights(decoder, note)
     weights.embedding()
@@ -162,7 +217,7 @@ def _require(name: str, shape: tuple[int, ...], header: _Header | None) -> None:
         raise CellError(
             "failed", f"The safetensors files have no '{name}'. Give every file of the float model."
         )
-    if header.dtype not in _FLOATS:
+    if header.dtype not in FLOAT_TYPES:
         raise CellError(
             "unsupported",
             f"'{name}' is {header.dtype}, so the model is already quantized. Give the float model.",

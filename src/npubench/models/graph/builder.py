@@ -63,8 +63,12 @@ class Builder:
     def constant(self, name: str, values: ArrayLike) -> str:
         array = np.asarray(values, order="C")
         if self._weights_file and array.nbytes > INLINE_BYTES:
-            self._weights_file.seek(self.reserve(name, array.shape, array.dtype, array.nbytes))
-            self._weights_file.write(array.data)
+            # numpy gives a 4-bit integer a whole byte, and ONNX packs two in one.
+            is_packed = array.dtype.name.endswith("int4")
+            data = numpy_helper.from_array(array).raw_data if is_packed else array.data
+            size = memoryview(data).nbytes
+            self._weights_file.seek(self.reserve(name, array.shape, array.dtype, size))
+            self._weights_file.write(data)
         else:
             self.graph.initializer.append(numpy_helper.from_array(array, name))
         return name

@@ -37,6 +37,7 @@ class Conversion:
     # For `wider: auto`: from a float model and its quantized form, the operators to widen.
     widen: Callable[[Path, Path], Collection[str]] = lambda *_: ()
     # Whether the source was written for the schemes, and needs neither folding nor clamped masks.
+    # Its weights may then be rounded already, each behind a DequantizeLinear.
     is_ready: bool = False
     # For each tensor's name, the factor by which its calibrated range is widened.
     headroom: Callable[[str], float] = lambda _: 1.0
@@ -48,6 +49,13 @@ class Conversion:
             return self.source
         return simplify.simplified(self.source, self.scratch, disabled)
 
+    def round_again(self, scheme: Scheme, source: Path, samples: Samples) -> None:
+        """Where the scheme asks for more than the quantizer did in making `target` of `source`."""
+        if scheme.rounding == catalog.GPTQ or catalog.has_npu_blocks(scheme):
+            Function("npubench.models.schemes.rerounding:round_again")(
+                source, self.target, scheme, samples
+            )
+
 
 def apply_scheme(
     name: str, scheme: Scheme, graph: Graph, conversion: Conversion
@@ -57,7 +65,11 @@ def apply_scheme(
         samples = conversion.calibration()
         plugins.scheme(scheme.function, conversion.source, conversion.target, samples)
         return encodings(conversion.target)
-    if scheme.activations != "as_is":
+    chooses = catalog.AUTO in scheme.wider and scheme.activations == "fp32"
+    if scheme.wider_share or chooses:
+        key = "`wider: auto` with float activations" if chooses else "`wider_share`"
+        raise CellError("unsupported", f"{key} is for language models. Name the operators instead.")
+    if scheme.activations != "as_is" and not conversion.is_ready:
         _require_float32(name, graph)
     if catalog.quantizes(scheme):
         _require_products_in_reach(name, graph)

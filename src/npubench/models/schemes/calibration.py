@@ -19,6 +19,7 @@ from onnxruntime.quantization.calibrate import (
 
 from npubench.models.graph import files, shapes
 from npubench.models.graph.builder import Builder
+from npubench.models.graph.view import DEQUANTIZE
 from npubench.models.runtime import Array, Feed
 
 # With the usual 128 bins, the entropy method has only the whole range to choose from.
@@ -55,6 +56,10 @@ def _activations(model: onnx.ModelProto) -> dict[str, str]:
     tensors = shapes.listed(onnx.shape_inference.infer_shapes(model).graph)
     for constant in model.graph.initializer:
         del tensors[constant.name]
+    for node in model.graph.node:
+        # Weights that are rounded already.
+        if node.op_type == DEQUANTIZE:
+            del tensors[node.output[0]]
     names = (name for node in model.graph.node for name in (*node.input, *node.output))
     types = {name: tensors[name].dtype for name in names if name in tensors}
     return {name: dtype for name, dtype in types.items() if dtype in ("float32", "float16")}

@@ -8,6 +8,7 @@ from npubench.specs import Cell, Rules, Scheme
 
 # As the only word of `wider`: the layers that meet the gate at the least cost.
 AUTO = "auto"
+NEAREST, GPTQ = "nearest", "gptq"
 INTEGERS = ("u8", "s8", "u16", "s16")
 # The words that a field may hold.
 WORDS = {
@@ -15,7 +16,10 @@ WORDS = {
     "weights": ("fp32", "fp16", "u8", "s8", "s7", "s16", "u4", "s4"),
     "calibration_method": ("minmax", "percentile", "entropy"),
     "edges": ("float", "integer"),
+    "rounding": (NEAREST, GPTQ),
 }
+# The compiler takes larger ones too, but only these were seen to give right answers.
+_LARGEST_NPU_BLOCK = 128
 REFINED: dict[str, Any] = {
     "equalize": True,
     "bias_correction": True,
@@ -68,6 +72,13 @@ _PRESETS = {
     "a16w16": _preset("16-bit activations and weights", "u16", "s16"),
     "a16w4": _preset(
         "16-bit activations, 4-bit weights with a scale per channel", "u16", "s4", per_channel=True
+    ),
+    "a16w4_blocks": _preset(
+        "16-bit activations, 4-bit weights in blocks of 32, rounded by GPTQ",
+        *("u16", "s4"),
+        per_channel=True,
+        block_size=32,
+        rounding=GPTQ,
     ),
     "a8w4": _preset(
         "8-bit activations, 4-bit weights with a scale per channel", "u8", "s4", per_channel=True
@@ -151,7 +162,8 @@ def bits(word: str) -> int:
 
 def precision(scheme: Scheme) -> str | None:
     """What its products are meant to be computed in. None leaves it to the model."""
-    if scheme.activations == "as_is" or scheme.block_size or scheme.wider or scheme.keep_float:
+    is_mixed = scheme.wider or scheme.wider_share or scheme.keep_float
+    if scheme.activations == "as_is" or scheme.block_size or is_mixed:
         return None
     if not quantizes(scheme):
         return scheme.activations
@@ -167,6 +179,10 @@ def converts(scheme: Scheme) -> bool:
     return scheme.weights not in ("as_is", "fp32") or scheme.function is not None
 
 
+def has_npu_blocks(scheme: Scheme) -> bool:
+    return bool(scheme.block_size) and scheme.activations in INTEGERS
+
+
 def needs_weights(scheme: Scheme) -> bool:
     return scheme.per_channel or bool(scheme.block_size) or scheme.activations == "dynamic"
 
@@ -178,8 +194,9 @@ def require_possible(scheme: Scheme) -> None:
     if kind in INTEGERS:
         weights = ("u8", "s8", "s7", "s4", *(["s16"] if bits(kind) == 16 else []))
         takes = ("per_channel", "symmetric", "calibration_method", "edges", *places, *REFINED)
+        takes += ("block_size", "wider_share") if kind == "u16" else ()
     elif kind == "fp32" and scheme.block_size:
-        weights, takes = ("s4", "u4", "s8", "u8"), ("block_size", *places)
+        weights, takes = ("s4", "u4", "s8", "u8"), ("block_size", "wider_share", *places)
     elif kind == "dynamic":
         weights, takes = ("u8", "s8"), ("per_channel", *places)
     else:
@@ -189,9 +206,12 @@ def require_possible(scheme: Scheme) -> None:
         raise InputError(
             f"{kind} activations take {' or '.join(weights)} weights, not {scheme.weights}.{blocks}"
         )
+    takes += ("rounding",) if quantizes(scheme) else ()
     for key in (key for key in settings(scheme) if key not in ("activations", "weights", *takes)):
         raise InputError(f"`{key}` does not apply to {kind} activations.")
-    if AUTO in scheme.wider and (kind not in INTEGERS or len(scheme.wider) > 1):
+    _require_possible_rounding(scheme)
+    can_choose = kind in INTEGERS or (scheme.block_size and scheme.weights == "s4")
+    if AUTO in scheme.wider and (not can_choose or len(scheme.wider) > 1 or scheme.wider_share):
         raise InputError(f"`wider: {AUTO}` stands alone, and needs integer activations.")
     if scheme.wider and scheme.weights == "s16":
         raise InputError("no integers are wider than these. Use `keep_float`.")
@@ -199,3 +219,16 @@ def require_possible(scheme: Scheme) -> None:
         raise InputError("s7 weights are never symmetric. Use s8.")
     if (size := scheme.block_size) and (size < 16 or size & (size - 1)):
         raise InputError(f"block_size must be 16, 32 or a higher power of two, not {size}.")
+
+
+def _require_possible_rounding(scheme: Scheme) -> None:
+    if scheme.rounding == GPTQ and bits(scheme.weights) > 8:
+        raise InputError("`rounding: gptq` is for weights of 4 or 8 bits.")
+    if scheme.wider_share and scheme.weights != "s4":
+        raise InputError("`wider_share` is for s4 weights.")
+    if has_npu_blocks(scheme) and (scheme.weights != "s4" or not scheme.per_channel):
+        raise InputError("with integer activations, blocks need s4 weights and `per_channel`.")
+    if has_npu_blocks(scheme) and (scheme.block_size or 0) > _LARGEST_NPU_BLOCK:
+        raise InputError(f"with integer activations, block_size is at most {_LARGEST_NPU_BLOCK}.")
+    if scheme.bias_correction and (scheme.rounding == GPTQ or scheme.block_size):
+        raise InputError("`bias_correction` is for weights rounded to the nearest, with no blocks.")

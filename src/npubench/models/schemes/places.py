@@ -28,6 +28,20 @@ def named(graph: Graph, patterns: Sequence[str]) -> set[str]:
     return names
 
 
+def of_products(names: Sequence[str], patterns: Sequence[str], *, strict: bool) -> set[str]:
+    """As `named`, for the MatMuls of a graph that is yet to be written."""
+    nodes, chosen = [onnx.NodeProto(name=name, op_type="MatMul") for name in names], set[str]()
+    for pattern in patterns:
+        if not (own := {node.name for node in nodes if _matches(node, pattern)}) and strict:
+            raise CellError(
+                "unsupported",
+                f"The scheme names '{pattern}', and the model has no matrix of that name. They "
+                f"are named like {names[0]} and {names[-1]}.",
+            )
+        chosen |= own
+    return chosen
+
+
 def reading_casts(graph: Graph) -> set[str]:
     """The operators that get the floats which a Cast makes of wide integers, or pass those on."""
 

@@ -1,11 +1,14 @@
 """Static quantization to Q/DQ form, by ONNX Runtime's quantizer."""
 
+import contextlib
+import copy
 import functools
 import itertools
 import math
+import shutil
 import tempfile
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,7 @@ from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from npubench.models.graph import files, tables, tidy
-from npubench.models.graph.view import Graph
+from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Samples
 from npubench.models.schemes import biases, calibration, places, types
 from npubench.models.schemes.apply import Conversion
@@ -56,6 +59,7 @@ def quantize(conversion: Conversion, scheme: Scheme) -> None:
     else:
         wide = places.named(graph, scheme.wider)
     write(target, wide)
+    conversion.round_again(scheme, source, samples)
     # `files.read_model` would leave large tensors, such as scales per channel, in this file.
     model = onnx.load(target, load_external_data=False)
     if scheme.weights == "s7":
@@ -191,7 +195,11 @@ def _write(
     in_float = places.named(graph, scheme.keep_float)
     if not rules.quantizes_casts and bits(scheme.activations) == 8:
         in_float |= places.reading_casts(graph)
-    with files.written_beside(model, source) as path, indexed():
+    with (
+        _rounded_aside(model, source, target),
+        files.written_beside(model, source) as path,
+        indexed(),
+    ):
         quantize_static(
             path,
             target,
@@ -203,6 +211,28 @@ def _write(
             calibration_cache_path=ranges,
             extra_options=config.extra_options,
         )
+
+
+@contextlib.contextmanager
+def _rounded_aside(model: onnx.ModelProto, source: Path, target: Path) -> Iterator[None]:
+    """Hide the weights that are rounded already. The quantizer would load them, several times over.
+
+    Meanwhile they are inputs of the graph, which it leaves alone. Their file moves to the target.
+    """
+    body = model.graph
+    names = {name for node in body.node if node.op_type == DEQUANTIZE for name in node.input}
+    aside = [copy.deepcopy(tensor) for tensor in body.initializer if tensor.name in names]
+    tidy.keep(body.initializer, lambda tensor: tensor.name not in names)
+    body.input.extend(
+        onnx.helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in aside
+    )
+    yield
+    if aside:
+        written = onnx.load(target, load_external_data=False)
+        tidy.keep(written.graph.input, lambda value: value.name not in names)
+        written.graph.initializer.extend(aside)
+        files.write_model(written, target)
+        shutil.move(source.with_name(files.WEIGHTS_FILE), target.with_name(files.WEIGHTS_FILE))
 
 
 def _flatten_biases(model: onnx.ModelProto) -> None:
@@ -227,6 +257,6 @@ def _unshare_constants(model: onnx.ModelProto, wide: Collection[str]) -> None:
         copied |= shared.keys() & set(node.input)
         node.input[:] = [f"{name}/wider" if name in shared else name for name in node.input]
     for name in sorted(copied):
-        copy = body.initializer.add()
-        copy.CopyFrom(shared[name])
-        copy.name = f"{name}/wider"
+        wider = body.initializer.add()
+        wider.CopyFrom(shared[name])
+        wider.name = f"{name}/wider"

@@ -7,7 +7,7 @@ import onnx
 from onnxruntime.quantization import QuantType
 
 from npubench.models.graph.tables import is_table
-from npubench.models.graph.view import Graph, attribute
+from npubench.models.graph.view import DEQUANTIZE, Graph, attribute
 from npubench.models.schemes.catalog import bits
 from npubench.specs import Rules, Scheme
 
@@ -53,6 +53,8 @@ def overrides(graph: Graph, scheme: Scheme, rules: Rules, wide: Collection[str])
                 narrowed = second and node.op_type == "MatMul" and rules.narrow_live_operands
                 read = _live_operand(own, weights) if narrowed else own
                 readers.setdefault(name, {}).setdefault(read, set()).add(node.name)
+            elif name in graph.producer and graph.producer[name].op_type == DEQUANTIZE:
+                continue
             elif second:
                 settings[name] = [_weights(graph, node, scheme, rules, weights)]
             elif own != scheme.activations and not is_parameter(node, position):

@@ -11,11 +11,9 @@ from npubench.models.schemes import places
 from npubench.models.schemes.apply import Conversion
 from npubench.models.schemes.catalog import bits
 from npubench.models.schemes.indexing import indexed
+from npubench.models.schemes.stored import INT8_ACTIVATIONS
 from npubench.models.schemes.types import quant_type
 from npubench.specs import Scheme
-
-# MatMulNBits may round its activations to 8 bits, which is what makes it fast on a CPU.
-_INT8_ACTIVATIONS = 4
 
 
 @indexed()
@@ -33,6 +31,7 @@ def dynamic(conversion: Conversion, scheme: Scheme) -> None:
         nodes_to_exclude=_in_float(graph, scheme),
         use_external_data_format=True,
     )
+    conversion.round_again(scheme, source, conversion.calibration)
 
 
 @indexed()
@@ -44,7 +43,7 @@ def in_blocks(conversion: Conversion, scheme: Scheme) -> None:
         block_size=scheme.block_size,
         is_symmetric=scheme.weights.startswith("s"),
         nodes_to_exclude=_in_float(Graph(files.read_model(source)), scheme),
-        accuracy_level=_INT8_ACTIVATIONS,
+        accuracy_level=INT8_ACTIVATIONS,
     )
     quantizer.process()
     model = quantizer.model.model
@@ -55,6 +54,7 @@ def in_blocks(conversion: Conversion, scheme: Scheme) -> None:
             "a16w4 also covers Conv and Gemm.",
         )
     files.write_with_weights(model, conversion.target)
+    conversion.round_again(scheme, source, conversion.calibration)
 
 
 def _in_float(graph: Graph, scheme: Scheme) -> set[str]:

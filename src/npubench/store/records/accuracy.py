@@ -52,6 +52,11 @@ class Accuracy:
     # For a language model: the mean divergence from the float model in nats, over so many tokens.
     kl_divergence: float | None = None
     tokens: int | None = None
+    # On a text, of the device and of the float model.
+    perplexity: float | None = None
+    reference_perplexity: float | None = None
+    # The top-1 agreement at the end of the passages.
+    late_top1_agreement: float | None = None
     # It covers all samples, even where the measures above are of the few that an emulator ran.
     task: TaskScore | None = None
 

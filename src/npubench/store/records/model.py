@@ -28,6 +28,10 @@ class Model(Record):
     error_steps: tuple[ErrorStep, ...] = ()
     # The operators that `wider: auto` chose, the most harmful first.
     widened: tuple[str, ...] = ()
+    # For a language model: the share of its layers' weights that those have.
+    wider_share: float = 0.0
+    # Its answers to the workload's questions, in the scheme's own arithmetic on the CPU.
+    answers: dict[str, str] = field(default_factory=dict)
     # For a language model: one graph with ONNX Runtime's own attention, and not two static ones.
     fused: bool = False
     file_bytes: dict[str, int] = field(default_factory=dict)

@@ -82,6 +82,10 @@ class Workload(Record):
     quantized: bool = False
     # Whether its own arithmetic is the right answer even so, as a quantized operator's is.
     is_original: bool = False
+    # For a language model: whether it reads a text with its trained weights, and if so the float
+    # model's answers to a few questions.
+    shows_quality: bool = False
+    answers: dict[str, str] = field(default_factory=dict)
     # Whole sentences that a reader of its rows must know.
     remarks: tuple[str, ...] = ()
     # How `bound` and `after` changed the user's model.

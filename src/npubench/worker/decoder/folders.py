@@ -3,7 +3,16 @@
 from pathlib import Path
 
 from npubench.models.decoder import sizes
-from npubench.models.decoder.generation import Fused, Generation, Start, Static, Step
+from npubench.models.decoder.generation import (
+    Allocate,
+    Fused,
+    Generation,
+    Start,
+    Static,
+    Step,
+    own_memory,
+)
+from npubench.models.tflite.encoding import Encoding
 from npubench.specs import WorkloadSpec
 from npubench.store.records import Model
 from npubench.worker import tensors
@@ -21,8 +30,17 @@ def start(spec: WorkloadSpec, workload_folder: Path) -> Start:
     return Start.read(sizes.built(spec), sizes.window_of(spec), workload_folder)
 
 
-def generation(spec: WorkloadSpec, workload_folder: Path, model: Model, *steps: Step) -> Generation:
+def encodings(model: Model) -> dict[str, Encoding]:
+    return {port.name: tensors.encoding(port) for port in (*model.inputs, *model.outputs)}
+
+
+def generation(
+    spec: WorkloadSpec,
+    workload_folder: Path,
+    model: Model,
+    *steps: Step,
+    allocate: Allocate = own_memory,
+) -> Generation:
     """`steps` run the graphs of `graph_files`."""
-    encodings = {port.name: tensors.encoding(port) for port in (*model.inputs, *model.outputs)}
     form = Fused if model.fused else Static
-    return form(start(spec, workload_folder), encodings, prefill=steps[-1], decode=steps[0])
+    return form(start(spec, workload_folder), encodings(model), steps[-1], steps[0], allocate)

@@ -1,6 +1,6 @@
 """Load a decoder so that one timed run is a whole prompt, or one generated token."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,6 @@ import onnxruntime as ort
 from npubench.backends.backend import Call, Runner
 from npubench.backends.catalog import BACKENDS
 from npubench.config.scenarios import PREFILL
-from npubench.models import runtime
 from npubench.models.decoder import sizes
 from npubench.models.decoder.generation import Generation, Step
 from npubench.models.runtime import Array, Feed
@@ -24,8 +23,19 @@ def open_generation(checked: CheckJob, mode: str) -> tuple[Generation, Runner]:
     assert load
     paths = folders.graph_files(checked.model, checked.model_folder)
     runners = [load(checked.target, mode, path, {}) for path in paths]
-    steps = ((_in_place if checked.model.fused else _plain)(r.session) for r in runners)
-    loop = folders.generation(checked.spec, checked.workload_folder, checked.model, *steps)
+    shared, cache = runners[0].shared_like, dict[str, ort.OrtValue]()
+
+    def allocate(name: str, shape: tuple[int, ...], dtype: str) -> Array:
+        """In memory that the device shares, if it offers any. A step then copies none of it."""
+        array = np.empty(shape, dtype)
+        cache[name], view = (
+            shared(array) if shared else (ort.OrtValue.ortvalue_from_numpy(array), array)
+        )
+        return view
+
+    folder, model = checked.workload_folder, checked.model
+    steps = (_bound(runner.session, cache, in_place=model.fused) for runner in runners)
+    loop = folders.generation(checked.spec, folder, model, *steps, allocate=allocate)
     # The first one's `confirm` reads the log of them all.
     return loop, replace(runners[0], device_nodes=sum(r.device_nodes for r in runners))
 
@@ -58,28 +68,25 @@ def _load(job: RoundJob, passage: Array) -> Runner:
     return replace(runner, bind=(lambda: first_token) if job.scenario == PREFILL else generating)
 
 
-def _plain(session: ort.InferenceSession) -> Step:
-    return lambda feed: runtime.run_once(session, feed)
-
-
-def _in_place(session: ort.InferenceSession) -> Step:
-    """The cache is bound once, as both input and output, so that a step writes only what is new."""
-    binding, small = session.io_binding(), list[str]()
+def _bound(
+    session: ort.InferenceSession, cache: Mapping[str, ort.OrtValue], *, in_place: bool
+) -> Step:
+    """The cache is bound once. `in_place` binds it as the output too, so a step adds to it."""
+    binding, waiting = session.io_binding(), [cache]
+    outputs = ["logits"] if in_place else [output.name for output in session.get_outputs()]
 
     def step(feed: Feed) -> Sequence[Array]:
         # Anew, since a binding would hold on to the last logits and their shape.
-        binding.bind_output("logits")
-        if not small:
-            for name, array in feed.items():
-                if name.startswith("past_"):
-                    shared = ort.OrtValue.ortvalue_from_numpy(array)
-                    binding.bind_ortvalue_input(name, shared)
-                    binding.bind_ortvalue_output(name.replace("past_", "new_"), shared)
-                else:
-                    small.append(name)
-        for name in small:
+        for name in outputs:
+            binding.bind_output(name)
+        for name, value in waiting.pop().items() if waiting else ():
+            binding.bind_ortvalue_input(name, value)
+            if in_place:
+                binding.bind_ortvalue_output(name.replace("past_", "new_"), value)
+        for name in feed.keys() - cache.keys():
             binding.bind_cpu_input(name, feed[name])
         session.run_with_iobinding(binding)
-        return [binding.get_outputs_as_ortvaluevector()[0].numpy()]
+        values = binding.get_outputs_as_ortvaluevector()
+        return [values[index].numpy() for index in range(len(outputs))]
 
     return step
