@@ -66,7 +66,8 @@ class Start:
             # The heads share the gain that takes these factors.
             scales = np.broadcast_to(scales.max(axis=1, keepdims=True), scales.shape)
         usual = np.median(scales, axis=(1, 2), keepdims=True)
-        ranges = np.maximum(scales / usual, 1)
+        # A channel that calibration found quiet may not stay so.
+        ranges = np.maximum(scales / usual, 0.25)
         ranges[1::2] = 1
         return np.asarray(ranges)
 

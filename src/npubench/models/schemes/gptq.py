@@ -27,12 +27,14 @@ class Gptq:
     """For the matrices whose inputs have these moments."""
 
     def __init__(self, moments: Array) -> None:
-        self.energy = np.diag(moments).copy()
+        energy = np.diag(moments)
         # The strongest inputs come first, while the most rows are left to make up for them.
-        self._order = order = np.argsort(-self.energy, kind="stable")
+        self._order = order = np.argsort(-energy, kind="stable")
         backwards = moments[np.ix_(order[::-1], order[::-1])]
-        backwards[np.diag_indices(len(order))] += _DAMPING * (self.energy.mean() or 1)
+        backwards[np.diag_indices(len(order))] += _DAMPING * (energy.mean() or 1)
         lower = linalg.cholesky(backwards.T, lower=True, overwrite_a=True)
+        # What an error in each row costs, once the later rows have made up for it.
+        self.importance = np.square(np.diag(lower))[::-1][np.argsort(order)]
         # The share of each earlier row's error that each row takes on. This form needs no inverse.
         self._shares = np.ascontiguousarray((lower / np.diag(lower)).T[::-1, ::-1])
 

@@ -48,7 +48,7 @@ def round_again(source: Path, target: Path, scheme: Scheme, samples: Samples) ->
         gptq = Gptq(moments.pop(name)) if name in moments else None
         if has_npu_blocks(scheme) and _takes_blocks(graph, node, scheme):
             size = scheme.block_size or 0
-            grid = grids.symmetric(matrix, 4, size, gptq.energy if gptq else None, for_npu=True)
+            grid = grids.symmetric(matrix, 4, size, gptq.importance if gptq else None, for_npu=True)
             _set_blocks(written, name, grid)
         else:
             grid = _grid_of(written, name, scheme, len(matrix))

@@ -17,6 +17,7 @@ from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
 
 from npubench.models.graph import files, tables, tidy
+from npubench.models.graph.architecture import is_decoder
 from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Samples
 from npubench.models.schemes import biases, calibration, places, types
@@ -173,7 +174,9 @@ def _write(
     ranges = _ranges(conversion, scheme, graph, overrides, calibrated)
     # For a norm's gain. An NPU may refuse a signed one beside unsigned activations, and one of
     # 16 bits that is not symmetric.
-    others = "u16" if scheme.weights == "s16" else "u8" if scheme.activations[0] == "u" else "s8"
+    # A decoder's gains may span thirty times their usual size, which 8 bits would spoil.
+    is_fine = scheme.weights == "s16" or (is_decoder(graph) and scheme.activations == "u16")
+    others = "u16" if is_fine else "u8" if scheme.activations[0] == "u" else "s8"
     others = f"s{others[1:]}" if rules.signed_only else others
     config = get_qnn_qdq_config(
         model,

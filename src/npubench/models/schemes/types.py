@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from onnxruntime.quantization import QuantType
 
+from npubench.models.graph.architecture import is_decoder
 from npubench.models.graph.tables import is_table
 from npubench.models.graph.view import DEQUANTIZE, Graph, attribute
 from npubench.models.schemes.catalog import bits
@@ -42,6 +43,9 @@ def overrides(graph: Graph, scheme: Scheme, rules: Rules, wide: Collection[str])
             weights = "s8" if weights == "s4" else "s16"
         if scheme.narrow_embeddings and is_table(graph, node):
             own = f"{own[0]}8"
+        elif is_decoder(graph) and node.op_type == "Reshape" and node.input[0] in graph.inputs:
+            # The cache of keys, on its way to being a live operand.
+            own = _live_operand(own, weights) if rules.narrow_live_operands else own
         elif node.op_type in SAME_SCALE:
             own = written.get(node.input[0], own)
         written |= dict.fromkeys(node.output, own)

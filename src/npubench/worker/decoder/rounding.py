@@ -132,7 +132,7 @@ class Rounding:
     def _rounded(self, matrix: Array, width: int, gptq: Gptq | None) -> Rounded:
         def part(first: int) -> Rounded:
             own = np.ascontiguousarray(matrix[:, first : first + _COLUMNS])
-            block, importance = self._block(len(own), width), gptq.energy if gptq else None
+            block, importance = self._block(len(own), width), gptq.importance if gptq else None
             grid = grids.symmetric(own, width, block, importance, for_npu=self._for_npu)
             return gptq.rounded(own, grid) if gptq else grid.nearest(own)
 
