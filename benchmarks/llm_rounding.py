@@ -3,7 +3,7 @@
     python benchmarks/llm_rounding.py SCRATCH_FOLDER MODEL SCHEME[+SHARE]...
 
 MODEL is what `npubench llm` takes. `a16w4_blocks+0.25` keeps a quarter of the weights in 8 bits.
-Each step is the study's own, in a fresh process. A scheme with float activations gets the CPU's form.
+Each step is the study's own, in a fresh process. With float activations, it is the CPU's form.
 """
 
 import multiprocessing
@@ -73,7 +73,7 @@ def main(folder: str, model: str, *schemes: str) -> None:
         kept, divergence = built.accuracy.value("top1_agreement"), built.accuracy.kl_divergence
         print(
             f"{text}: quantizing takes {quantizing}, and with its check on the CPU {whole}. "
-            f"It keeps {kept:.1%} of {built.accuracy.tokens} next tokens, at a KL of {divergence:.3f}",
+            f"It keeps {kept:.1%} of {built.accuracy.tokens} next tokens (KL {divergence:.3f})",
             flush=True,
         )
 

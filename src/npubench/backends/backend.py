@@ -104,6 +104,9 @@ class Shipping:
     # A worker's job: from a target, a model and the path to write, it yields a `Precompiled`.
     precompile: Function | None = None
     precompiled_file: str = "context.onnx"
+    # For a language model, in a worker. From a target, a mode, its graphs by name and a folder: it
+    # compiles them there, adds chat.py, and gives their stages for onnxruntime-genai's config.
+    genai_stages: Function | None = None
     # The input types that the device narrows in silence, so that `load()` must check the values.
     narrowed_types: Mapping[str, str] = field(default_factory=dict)
 

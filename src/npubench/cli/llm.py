@@ -1,5 +1,6 @@
 """`npubench llm`: a study of a language model from the command line."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -7,11 +8,15 @@ import typer
 from npubench.backends.catalog import BACKENDS, USUAL_NPU
 from npubench.cli import flags
 from npubench.cli.flags import Words, listed, repeated
+from npubench.errors import InputError
+from npubench.models.decoder.forms import can_be_mixed
 from npubench.models.decoder.known import ARCHITECTURES
+from npubench.models.schemes.catalog import AUTO, SCHEMES
+from npubench.specs import LEAST_TOKEN_AGREEMENT
 
 # Each side's best forms: blocks of weights for ONNX Runtime's kernels, and integers for an NPU.
 _CPU_SCHEMES, _NPU_SCHEMES = ["w8", "w4"], ["a16w8_per_channel", "a16w4_blocks"]
-# About two next tokens in three. The usual gate of 10 dB would fail most models in 4 bits.
+# The agreement of tokens is the gate that counts. This one catches a wrong graph or position.
 _MIN_SNR_DB = 8.0
 # An emulator takes minutes to compile and run even a small model.
 _TIMEOUT_S = 1800.0
@@ -39,6 +44,19 @@ def llm(
     scheme: Annotated[
         Words, repeated("--scheme", "SCHEME", "[default: each device's best in 8 and 4 bits]")
     ] = None,
+    wider: Annotated[
+        Words,
+        repeated(
+            "--wider",
+            "SHARE",
+            "Keep the most sensitive matrices of a 4-bit scheme in 8 bits: a share of the "
+            "weights, such as 0.25, or auto for as few as the gate allows.",
+        ),
+    ] = None,
+    ship: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write the best NPU set-up for onnxruntime-genai."),
+    ] = None,
     mode: flags.Modes = None,
     layers: Annotated[
         int | None,
@@ -56,7 +74,13 @@ def llm(
         bool, typer.Option("--compile-only", help="Placement too, but no run.")
     ] = False,
     min_snr_db: Annotated[float, typer.Option(help="The gate on the logits.")] = _MIN_SNR_DB,
-    min_top1_agreement: flags.MinTop1 = None,
+    min_top1_agreement: Annotated[
+        float | None,
+        typer.Option(
+            help="The least share of next tokens that are the float model's. "
+            f"[default: {LEAST_TOKEN_AGREEMENT} on a text]"
+        ),
+    ] = None,
     rounds: flags.Rounds = None,
     timeout: Annotated[float, typer.Option(help="Seconds for any one step.")] = _TIMEOUT_S,
     name: flags.Name = None,
@@ -68,6 +92,7 @@ def llm(
     """
     from npubench.analysis.llm import fit
     from npubench.commands import folders
+    from npubench.commands import ship as shipping
     from npubench.commands.studies import run_study
     from npubench.execution.launcher import Launcher
 
@@ -82,11 +107,16 @@ def llm(
         "calibration": calibration,
     }
     by_schemes: dict[tuple[str, ...], list[str]] = {}
+    mixed: dict[str, dict[str, str]] = {}
     for entry in devices:
         schemes = listed(scheme) or _usual_schemes(entry, predict_only)
+        schemes = [own for base in schemes for own in _with_wider(base, listed(wider), mixed)]
         by_schemes.setdefault(tuple(schemes), []).append(entry["name"])
+    if wider and not mixed:
+        raise InputError("--wider needs a scheme with 4-bit weights, such as a16w4_blocks or w4.")
     study = {
         "sweeps": [common | {"schemes": list(s), "devices": own} for s, own in by_schemes.items()],
+        "schemes": list(mixed.values()) or None,
         "devices": devices,
         "timing": {"rounds": rounds},
         "limits": {"timeout_s": timeout},
@@ -98,8 +128,27 @@ def llm(
         "retry_failed": retry_failed or None,
     }
     name = name or folders.for_report(flags.folder_name("llm", models), study)
+    study = {"name": name, **study}
     with Launcher(workers=1) as launcher:
-        raise typer.Exit(run_study({"name": name, **study}, launcher, ["summary"]))
+        if ship:
+            shipping.require_possible(study, launcher, ship)
+        status = run_study(study, launcher, ["summary"])
+        # What was retried has been, and must count as stored.
+        raise typer.Exit(
+            shipping.ship(study | {"retry_failed": None}, launcher, ship) if ship else status
+        )
+
+
+def _with_wider(base: str, shares: list[str], entries: dict[str, dict[str, str]]) -> list[str]:
+    """The schemes that stand for a preset. Any new ones are added to `entries`."""
+    if not shares or base not in SCHEMES or not can_be_mixed(SCHEMES[base]):
+        return [base]
+    own = {
+        f"{base}+{share}": {"wider": AUTO} if share == AUTO else {"wider_share": share}
+        for share in map(str.lower, shares)
+    }
+    entries |= {name: {"name": name, "base": base, **keys} for name, keys in own.items()}
+    return list(own)
 
 
 def _usual_schemes(device: dict[str, Any], predict_only: bool) -> list[str]:

@@ -15,7 +15,7 @@ from npubench.specs import (
     UserFunction,
     WorkloadSpec,
 )
-from npubench.store.records import Model, Workload
+from npubench.store.records import Model, Record, Workload
 
 MODEL_FILE = "model.onnx"
 # Beside it, where another model gives the right answers.
@@ -33,6 +33,7 @@ PLACE = "npubench.worker.place:place_workload"
 SCORE = "npubench.worker.single_run:score_model"
 SIZES = "npubench.worker.raw.sizes:find_sizes"
 EXPORT = "npubench.worker.raw.export:export_model"
+SHIP = "npubench.worker.decoder.ship:ship_model"
 _UNNAMED = WorkloadSpec(name="")
 
 
@@ -114,6 +115,26 @@ class CheckJob:
     @property
     def model_file(self) -> Path:
         return (self.model_folder if self.model.converted else self.workload_folder) / MODEL_FILE
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShipJob:
+    """For a language model."""
+
+    checked: CheckJob
+    # Whole, since the folder gets its tokenizer.
+    spec: WorkloadSpec
+    mode: str | None
+    folder: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shipped(Record):
+    """The chat on which onnxruntime-genai agreed with our loop. It is never stored."""
+
+    answers: dict[str, str] = field(default_factory=dict)
+    tokens: int = 0
+    emulated: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

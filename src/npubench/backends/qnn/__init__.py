@@ -54,6 +54,7 @@ BACKEND = Backend(
         set_up=Function(f"{__name__}.session:program"),
         files=Function(f"{__name__}.winner:files"),
         precompile=Function(f"{__name__}.winner:precompile"),
+        genai_stages=Function(f"{__name__}.genai:stages"),
         narrowed_types={"int64": "int32"},
     ),
     vendor=Vendor(

@@ -27,8 +27,13 @@ def precompile(job: tuple[Target, Path, Path]) -> Iterator[Precompiled]:
     session.open_session(target, model, {}, entries=session.writing_context(context))
     if assigned(session.open_session(target, context, {}), on_cpu=True):
         raise CellError("failed", "The compiled model is not wholly on the NPU.")
+    yield Precompiled(made_for=chip_of(target) | versions(model.parent))
+
+
+def chip_of(target: Target) -> dict[str, str]:
+    """What a compile is for: the chip's title, and a pattern for its processor's name."""
     # A real chip compiles for itself, whatever the target calls it.
     name = machine.processor()
     chip = SNAPDRAGONS.get((identify(name, SNAPDRAGONS) if target.silicon else target.chip) or "")
     title, pattern = (chip.title, chip.pattern) if chip else (name, f"^{re.escape(name)}$")
-    yield Precompiled(made_for={"chip": title, "processor": pattern, **versions(model.parent)})
+    return {"chip": title, "processor": pattern}

@@ -1,6 +1,6 @@
 """A few generated answers, so that a reader sees what a share of changed tokens does to a text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -38,12 +38,14 @@ def of_loop(loop: Generation, spec: WorkloadSpec, workload: Workload) -> dict[st
     if not workload.answers:
         return {}
     chat = Chat(spec)
-    return {q: chat.answer(greedy(loop, chat.prompt([q]), _TOKENS)) for q in workload.answers}
+    return {q: chat.answer(greedy(loop, [chat.prompt([q])], _TOKENS)) for q in workload.answers}
 
 
-def greedy(loop: Generation, prompt: Array, count: int) -> Iterator[int]:
-    """The likeliest token each time. Each is computed only when it is asked for."""
+def greedy(loop: Generation, prompt: Sequence[Array], count: int) -> Iterator[int]:
+    """The likeliest tokens after the pieces of a prompt. Each is computed when it is asked for."""
     loop.length = 1
-    yield (token := int(loop.prefill(prompt).argmax()))
-    for _ in range(count - 1):
-        yield (token := int(loop.decode(token).argmax()))
+    logits = [loop.prefill(piece) for piece in prompt][-1]
+    for left in reversed(range(count)):
+        yield (token := int(logits.argmax()))
+        if left:
+            logits = loop.decode(token)
