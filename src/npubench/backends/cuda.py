@@ -37,7 +37,8 @@ def _probe(target: Target, scratch: Path) -> Probe:
         if not gpus:
             reason = f"There is no NVIDIA GPU with a working driver. {error}"
         elif index >= gpus:
-            reason = f"device_id is {index}, but this machine's GPUs are 0 to {gpus - 1}."
+            valid = "only GPU is 0" if gpus == 1 else f"GPUs are 0 to {gpus - 1}"
+            reason = f"device_id is {index}, but this machine's {valid}."
         else:
             raise
         raise CellError("unavailable", reason) from error

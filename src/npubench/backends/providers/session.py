@@ -25,6 +25,8 @@ from npubench.models import runtime
 from npubench.models.runtime import Feed
 from npubench.specs import Target
 
+# From the runtime's refusal to capture a graph, which names neither the option nor an operator.
+_NOT_WHOLE = "compute graph nodes have not been partitioned"
 _CHOOSE_DEVICE = """\
 listed = [device for device in ort.get_ep_devices() if device.ep_name == name]
 devices = [device for kind in {kinds!r} for device in listed if device.device.type.name == kind]
@@ -57,7 +59,16 @@ def open_session(
         options.add_provider(provider.name, provider.request.settings)
     if provider.known.behind:
         options.add_provider(provider.known.behind, _same_gpu(provider))
-    return runtime.open_session(model, options)
+    try:
+        return runtime.open_session(model, options)
+    except Exception as error:
+        if not provider.known.capture_option or _NOT_WHOLE not in str(error):
+            raise
+        raise CellError(
+            "unsupported",
+            "Graph capture needs the whole model on the GPU, and some operators fall back to the "
+            f"CPU. Set {provider.known.capture_option} to 0 to see which, and to time the model.",
+        ) from error
 
 
 def _same_gpu(provider: Provider) -> dict[str, str]:
