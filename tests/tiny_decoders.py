@@ -108,7 +108,9 @@ def tensors_of(config):
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
     rng, gain = np.random.default_rng(1), "gemma" not in family
     return {
-        name: (rng.standard_normal(shape) / 8 + ("norm" in name and gain)).astype(ml_dtypes.bfloat16)
+        name: (rng.standard_normal(shape) / 8 + ("norm" in name and gain)).astype(
+            ml_dtypes.bfloat16
+        )
         for name, shape in shapes.items()
     }
 
@@ -167,7 +169,9 @@ if __name__ == "__main__":
     for name in FAMILIES:
         with tempfile.TemporaryDirectory() as scratch:
             checkpoint = write_checkpoint(scratch, name)
-            network = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32, attn_implementation="eager")
+            network = AutoModelForCausalLM.from_pretrained(
+                checkpoint, dtype=torch.float32, attn_implementation="eager"
+            )
             logits = network(torch.tensor(TOKENS[None])).logits[0].detach().double().numpy()
         found[name] = logits[KEPT].round(5).ravel().tolist()
     lines = ",\n".join(f" {json.dumps(name)}: {json.dumps(own)}" for name, own in found.items())

@@ -55,7 +55,7 @@ def built(spec, scheme="fp32", fused=False, definition=None):
 
 
 def logits_of(folder):
-    return forward(prepare.read_weights(spec_of(folder)), TOKENS).logits
+    return forward(prepare.read_weights(spec_of(folder)), TOKENS)
 
 
 def loop_of(job):
@@ -65,7 +65,7 @@ def loop_of(job):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_reference_and_both_forms_give_the_logits_of_transformers(family):
     spec = spec_of(write_checkpoint("m", family))
-    right = forward(prepare.read_weights(spec), TOKENS).logits
+    right = forward(prepare.read_weights(spec), TOKENS)
     theirs = json.loads(LOGITS_FILE.read_text())[family]
     np.testing.assert_allclose(right[KEPT].ravel(), theirs, atol=1e-4)
     for fused in (False, True):
@@ -80,7 +80,7 @@ def test_greedy_tokens_are_those_of_the_model_without_a_cache(fused):
     spec = spec_of(write_checkpoint("m", "llama3"))
     weights, tokens = prepare.read_weights(spec), list(TOKENS[:12])
     while len(tokens) < 44:
-        tokens.append(forward(weights, np.array(tokens)).logits[-1].argmax())
+        tokens.append(forward(weights, np.array(tokens))[-1].argmax())
     loop = loop_of(built(spec, fused=fused))
     for _ in range(2):
         loop.length = 1

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from npubench.analysis.remedies import schemes
 from npubench.finding import Finding, Remedy
 from npubench.importers.kinds import work_kind
+from npubench.models.decoder.forms import can_be_mixed
 from npubench.models.schemes.catalog import bits, precision, quantizes, scheme_of
 from npubench.store.records import BROKEN_DB, ErrorStep, Operator, first_broken, first_grown
 from npubench.store.results import Result
@@ -123,8 +124,11 @@ def _of_decoder(result: Result, devices_own: bool) -> Finding:
         return Finding.of("rounding.token_activations", *schemes("a16w8_per_channel", "w8"))
     if bits(scheme.weights) > 4:
         return Finding.of("rounding.tokens", _in_float(result))
-    wider = "w8" if scheme.block_size else "a16w8_per_channel"
-    return Finding.of("weights.tokens", *schemes(wider))
+    if scheme.activations == "fp32":
+        return Finding.of("weights.tokens", *schemes("w8"), mixes=can_be_mixed(scheme))
+    finer = () if scheme.block_size else ("a16w4_blocks",)
+    remedies = schemes(*finer, "a16w8_per_channel")
+    return Finding.of("weights.tokens", *remedies, mixes=can_be_mixed(scheme))
 
 
 def _near_ties(result: Result) -> Finding | None:
@@ -166,7 +170,7 @@ def _finer_weights(result: Result) -> Finding:
     if _is_own(result):
         return Finding("own_weights")
     if bits(scheme.weights) == 4:
-        dynamic = ["dynamic"] if scheme.block_size else []
+        dynamic = ["dynamic"] if scheme.activations == "fp32" else []
         return Finding.of("4_bit_weights", *schemes(*dynamic, "a16w8_per_channel"))
     if bits(scheme.weights) >= 16:
         return _in_float(result)
@@ -180,7 +184,7 @@ def _rounding(result: Result) -> Finding:
     rounding = Finding.of("rounding", origin=_title(error_origin(result)))
     if result.cell.scheme == "fp16":
         return rounding.having(Finding.of("halves", *schemes("fp32")))
-    if result.cell.scheme in ("w4", "a16w4", "a16w8", "a16w8_per_channel"):
+    if result.cell.scheme in ("w4", "a16w4", "a16w4_blocks", "a16w8", "a16w8_per_channel"):
         return rounding.having(_finer_weights(result))
     return rounding.having(_more_bits(result))
 

@@ -239,7 +239,7 @@ SUMMARY = (
            noun="Published time"),
     Column("published_for", TEXT, "For its network", "The name of that network"),
     Column("rewrites", TEXT, "Rewrites", "What was changed in the graph before the scheme"),
-    Column("widened", TEXT, "", "The operators that `wider: auto` gave more bits"),
+    Column("widened", TEXT, "", "The operators that `wider: auto` or `wider_share` gave more bits"),
     Column("kl_divergence", NATS, "KL divergence",
            "How far a language model's next-token probabilities are from the float model's"),
     Column("task", TEXT, "", "What raw inputs were scored on, such as classification"),
@@ -420,6 +420,14 @@ LLM = (
            "The runtime that the predicted rates are for"),
     Column("unit", TEXT, "Unit", "The CPU, the GPU or the NPU"),
     Column("source", TEXT, "", "Who published it"),
+    Column("late_top1_agreement", NEAR_ONE, "Top-1, late",
+           "The top-1 agreement in the last chunks and steps of the context"),
+    Column("perplexity", REAL, "Perplexity", "On the text that the quality was judged on"),
+    Column("reference_perplexity", REAL, "In float", "The float model's, on the same tokens"),
+    Column("wider_share", REAL, "Share in 8 bits",
+           "The share of the layers' weights that were chosen to stay in 8 bits"),
+    Column("question", TEXT, "Question", "What the model was asked, through its chat template"),
+    Column("answer", TEXT, "Answer", "The start of its answer, with the likeliest token each time"),
 )  # fmt: skip
 COLUMNS = {column.name: column for column in (*SUMMARY, *OTHERS, *LLM)}
 AFTER_PARAMETERS = tuple(column.name for column in SUMMARY)

@@ -43,6 +43,8 @@ It is {scheme} ({summary}), with a context of {context:,} tokens.
 - An answer ends when the context is full. A prompt that doesn't fit raises an error.
 - Leave `max_length` as it is: it counts a prompt's padding, and so is far above the context.
   To limit an answer, stop your loop.
+- You may append the next turn to a generator whose answer has ended. If you cut an answer short,
+  make a new one: genai would leave out that answer's last token.
 - One sequence runs at a time, and `rewind_to` is not supported.
 """
 

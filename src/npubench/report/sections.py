@@ -67,6 +67,7 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
             *tables("task"),
             *_samples(view),
             *said("accuracy", "quality"),
+            *tables("llm_answers"),
             *shown("error"),
             *said("precision"),
             *tables("accuracy"),

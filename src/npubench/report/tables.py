@@ -23,6 +23,7 @@ from npubench.analysis.columns import (
     titled,
 )
 from npubench.analysis.llm import rates
+from npubench.analysis.llm.columns import ANSWERS
 from npubench.analysis.operator_support import IN_BITS, OF_QUANTIZED, has_floats
 from npubench.analysis.reasons import cause_of
 from npubench.analysis.view import View
@@ -53,12 +54,13 @@ _LLM: Shown = (
     ),
     *(kind + name for kind in ("", "extrapolated_", "predicted_") for name in _RATES),
     "predicted_runtime",
-    *("decode_verdict", "prefill_verdict", "top1_agreement", "kl_divergence", "memory_bytes"),
+    *("decode_verdict", "prefill_verdict", "top1_agreement", "late_top1_agreement"),
+    *("kl_divergence", "perplexity", "reference_perplexity", "wider_share", "memory_bytes"),
 )
 _LLM_CHIPS: Shown = (
     *("model", "context", "prompt_tokens", titled("chip", "Chip")),
     *(f"predicted_{name}" for name in _RATES),
-    *("memory_bytes", "prediction_reason"),
+    *("memory_bytes", "prediction_reason", "prediction_note"),
 )
 _PREDICTION = ("precision", *PREDICTED, "predicted_for", "prediction_reason", "prediction_note")
 _TASK = (
@@ -213,6 +215,11 @@ SHEETS = {
         "Predicted rates on each chip, which are not measurements: with {runtime}",
         lambda view: rates.across_chips(view.llm),
         _LLM_CHIPS,
+    ),
+    "llm_answers": Sheet(
+        "How answers begin, computed on the CPU in each scheme's own arithmetic",
+        lambda view: rates.answers(view.llm),
+        ANSWERS,
     ),
     "llm_imported": Sheet(
         "Rates that {publisher} published, which this study did not measure",

@@ -37,6 +37,7 @@ def closing(view: View, folder: Path) -> str:
     scores = [
         *correctness.task_scores(view, _MOST_MODELS + 1),
         " ".join(correctness.preparation(view)),
+        *_llm_answers(view),
     ]
     return closing_text(view, folder, tables, [*filter(None, scores), *learned, *notes], steps)
 
@@ -156,8 +157,18 @@ def _llm_rates(view: View) -> list[Table]:
         shown.append(titled(f"{kind}{phase}_tokens_per_s", title))
     # Seeded tokens give these no meaning.
     if any(result.cell.workload.tokenizer for result in built["result"]):
-        shown += ["top1_agreement", "kl_divergence"]
+        shown += ["top1_agreement", "kl_divergence", "perplexity", "reference_perplexity"]
+        shown.append("wider_share")
     return table("", built, shown, most=2 * _MOST_ROWS)
+
+
+def _llm_answers(view: View) -> Iterator[str]:
+    """To the first question. The report has the others."""
+    for (_, question), rows in list(
+        rates.answers(view.llm).groupby(["label", "question"], sort=False)
+    )[:1]:
+        yield f'Asked "{question}", it begins like this, in each scheme on the CPU:'
+        yield from (f"- {row.scheme}: {' '.join(row.answer.split())}" for row in rows.itertuples())
 
 
 def _llm_predictions(view: View) -> list[Table]:

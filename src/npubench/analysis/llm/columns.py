@@ -22,12 +22,14 @@ TABLE = (
     *("memory_bytes", "prefill_ceiling", "decode_ceiling", "ceiling_source", "decode_gb_per_s"),
     "estimate_ms",
     *("layers_built", *_as("extrapolated", RATES), *_as("extrapolated", _ENDS), "reason", "label"),
-    "predicted_runtime",
+    *("predicted_runtime", "prediction_note", "late_top1_agreement", "perplexity"),
+    *("reference_perplexity", "wider_share"),
 )
 OF_CHIPS = (
     *("model", "scheme", "chip", "context", *_as("predicted", RATES), *_as("predicted", _ENDS)),
-    *("prompt_tokens", "memory_bytes", "prediction_reason", "predicted_runtime"),
+    *("prompt_tokens", "memory_bytes", "prediction_reason", "predicted_runtime", "prediction_note"),
 )
+ANSWERS = ("label", "question", "scheme", "answer")
 IMPORTED = (
     *("model", "architecture", "parameters", "chip", "runtime", "unit", "precision", "context"),
     *(*_as("imported", RATES[:2]), "evidence", "source"),

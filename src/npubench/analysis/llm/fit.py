@@ -4,7 +4,8 @@ Its coefficients are a vendor's own, in its fit_llm.json.
 """
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from npubench.analysis.fit import ALL, Banded, ChipFit, Withheld
 from npubench.analysis.words import number, size
@@ -19,6 +20,8 @@ from npubench.store.store import adapter
 # The form of the models that were measured.
 SCHEME = "a16w4"
 BITS = forms.stored_bits(SCHEMES[SCHEME])
+# How the `model_type` of each measured model starts.
+_FAMILIES = ("llama", "qwen2", "qwen3")
 # How far beyond the measured models a size may lie and still get a prediction.
 _MARGIN = 1.5
 
@@ -35,6 +38,8 @@ class Fit:
     chips: dict[str, dict[str, ChipFit]]
 
     def require_validated(self, decoder: Decoder, context: int) -> None:
+        # A mixture of experts is as large as what one token reads. `beyond` tells of the rest.
+        decoder = replace(decoder, idle_hidden=0)
         # With no margin: a device's memory is not known, only that it held the published models.
         if (needed := sizes.memory_bytes(decoder, context, BITS)) > self.most_memory_bytes:
             raise Withheld(
@@ -84,6 +89,31 @@ def predict(chip: str, phase: str, decoder: Decoder, context: int) -> Banded:
     rate = 1000 * tokens_per_run(phase) / own.ms(terms(phase, decoder, context))
     band = own.bands[ALL]
     return Banded(rate, rate / band, rate * band)
+
+
+def beyond(chip: str, decoder: Decoder, context: int) -> Iterator[str]:
+    """The ways in which a predicted model differs from all that the fit was validated on."""
+    fit = shipped(maker(chip))
+    assert fit
+    if decoder.family and not decoder.family.startswith(_FAMILIES):
+        yield f"No model of the type {decoder.family} was validated, only Llama's and Qwen's."
+    if decoder.idle_hidden:
+        yield (
+            "No mixture of experts was validated. This assumes that a token costs only its own "
+            "experts, but a chunk of a prompt needs most of them, so prefill may be far slower."
+        )
+        if (needed := sizes.memory_bytes(decoder, context, BITS)) > fit.most_memory_bytes:
+            yield (
+                f"All experts together need {size(needed)}, which may not fit: the largest "
+                f"validated model needs {size(fit.most_memory_bytes)}."
+            )
+    if decoder.window and decoder.window < context:
+        yield (
+            f"It assumes that {len(decoder.local_layers)} layers read only their window of "
+            f"{decoder.window:,} tokens. A runtime that reads the whole cache is slower."
+        )
+    if decoder.is_text_part:
+        yield "It is for text alone: encoding an image or a sound takes time and memory besides."
 
 
 def terms(phase: str, decoder: Decoder, context: int) -> dict[str, float]:

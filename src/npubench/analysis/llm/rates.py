@@ -1,7 +1,7 @@
 """The frames of language models: the study's own rates, each chip's, and published ones."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pandas as pd
 
@@ -9,7 +9,7 @@ from npubench.analysis import prediction
 from npubench.analysis.details import Row, frame_of
 from npubench.analysis.fit import Banded, Withheld
 from npubench.analysis.llm import fit, limits, published
-from npubench.analysis.llm.columns import BANDS, IMPORTED, OF_CHIPS, RATES, TABLE
+from npubench.analysis.llm.columns import ANSWERS, BANDS, IMPORTED, OF_CHIPS, RATES, TABLE
 from npubench.analysis.words import missing, sentence
 from npubench.backends.catalog import maker
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
@@ -19,6 +19,7 @@ from npubench.specs import WorkloadSpec
 from npubench.store.results import Result, Study
 
 _SAME_ROW = ["label", "scheme", "device", "mode"]
+_OF_ACCURACY = ("late_top1_agreement", "perplexity", "reference_perplexity")
 _FROM_CELL = (*_SAME_ROW, "top1_agreement", "kl_divergence", "estimate_ms", "result")
 
 
@@ -42,6 +43,21 @@ def across_chips(rates: pd.DataFrame) -> pd.DataFrame:
     return frame_of(rows, OF_CHIPS)
 
 
+def answers(rates: pd.DataFrame) -> pd.DataFrame:
+    """Each question's answers: first the float model's, and then each scheme's."""
+    rows = [
+        {"label": label, "question": question, "scheme": scheme, "answer": own[question]}
+        for label, results in rates.groupby("label", sort=False)["result"]
+        for question in results.iloc[0].workload.answers
+        for scheme, own in {
+            "float": results.iloc[0].workload.answers,
+            **{r.cell.scheme: r.model.answers for r in results if r.model.answers},
+        }.items()
+        if question in own
+    ]
+    return frame_of(rows, ANSWERS)
+
+
 def imported(rates: pd.DataFrame) -> pd.DataFrame:
     """What their vendors measured on the study's chips."""
     rows = [
@@ -63,7 +79,7 @@ def chips_of(rates: pd.DataFrame) -> list[str]:
     return next(filter(None, fitted), own or usual)
 
 
-def predicted(spec: WorkloadSpec, chip: str) -> Row:
+def predicted(spec: WorkloadSpec, chip: str, *notes: str) -> Row:
     """For the vendor's runtime, which pads a prompt to its own chunk. Or why there is none."""
     assert spec.decoder
     window = sizes.window_of(spec)
@@ -73,6 +89,8 @@ def predicted(spec: WorkloadSpec, chip: str) -> Row:
         return {"prediction_reason": sentence(str(why))}
     return _columns("predicted_", rates, -(-window.prompt // sizes.CHUNK) * sizes.CHUNK) | {
         "predicted_for": chip,
+        "prediction_note": " ".join([*fit.beyond(chip, spec.decoder, window.context), *notes])
+        or None,
         "predicted_runtime": (about := published.about(chip)) and about.runtime,
     }
 
@@ -84,7 +102,7 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     assert spec.decoder
     # An NPU computes a float32 model in fp16, and stores it so.
     scheme = SCHEMES["fp16"] if result.check.precision == "fp16" else scheme_of(result.cell)
-    bits = forms.stored_bits(scheme, fused=result.model.fused)
+    bits = forms.stored_bits(scheme, fused=result.model.fused, wider_share=result.model.wider_share)
     window = sizes.window_of(spec)
     # The fused form reads only what is filled.
     cached = (window.prompt + window.context) // 2 if result.model.fused else window.context
@@ -96,6 +114,8 @@ def _row(study: Study, phases: pd.DataFrame, verdicts: pd.DataFrame) -> Row:
     row |= {
         "layers_built": None if result.check.predict_only else sizes.built(spec).layers,
         "tokens_compared": accuracy and accuracy.tokens,
+        **{name: accuracy and getattr(accuracy, name) for name in _OF_ACCURACY},
+        "wider_share": result.model.wider_share or None,
         "decode_ceiling": most.decode(spec.decoder, cached, bits),
         "prefill_ceiling": most.prefill(spec.decoder, window.prompt),
     }
@@ -153,8 +173,11 @@ def _prediction(result: Result) -> Row:
     spec, chip = result.cell.workload, prediction.own_chip(result)
     if chip is None:
         return {"prediction_reason": "Only a known chip's NPU is predicted."}
-    if (about := published.about(chip)) and forms.stored_bits(scheme_of(result.cell)) != fit.BITS:
+    scheme = scheme_of(result.cell)
+    bits = forms.stored_bits(replace(scheme, block_size=None), wider_share=result.model.wider_share)
+    if (about := published.about(chip)) and bits != fit.BITS:
         return {
             "prediction_reason": f"{about.publisher}'s measurements hold only for {fit.SCHEME}."
         }
-    return predicted(spec, chip)
+    notes = [f"It is for {fit.SCHEME}, and blocks may be slower."] if scheme.block_size else []
+    return predicted(spec, chip, *notes)

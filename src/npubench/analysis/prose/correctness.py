@@ -117,7 +117,8 @@ def judged_by(view: View, rows: pd.DataFrame) -> tuple[str, str]:
         limits = gate.for_workload(own[0], view.study.gate)
         return "the quantized file's own answer on the CPU", of_gate(limits)
     reference = "the float model, or a quantized file's own answer" if own else "the float model"
-    scored = (gate.for_workload(w, view.study.gate) for w in workloads if w.task and not own)
+    judged = (w for w in workloads if (w.task or w.shows_quality) and not own)
+    scored = (gate.for_workload(w, view.study.gate) for w in judged)
     return reference, of_gate(next(scored, view.study.gate))
 
 

@@ -55,7 +55,8 @@ def notes(view: View) -> Iterator[str]:
     for model in subjects(view)[:1]:
         others = view.llm[view.llm["layers_built"].isna()].drop(model.rows.index, errors="ignore")
         asked = (Subject(view, own) for _, own in others.groupby(["model", "context"], sort=False))
-        yield from list(filter(None, map(_no_prediction, asked)))[:MOST_WORKLOADS]
+        said = (_no_prediction(other) or _beyond(other) for other in asked)
+        yield from list(dict.fromkeys(filter(None, said)))[:MOST_WORKLOADS]
 
 
 def other_lessons(view: View) -> Iterator[Point]:
@@ -126,11 +127,12 @@ def _predicted(view: View, model: Subject) -> Iterator[str]:
         return
     assert model.about
     own = pd.Series(model.predicted | {"prompt_tokens": model.window.prompt})
-    yield (
+    rate = (
         f"With {model.about.title}, the NPU of a real {model.chip_title} is predicted to "
         f"generate {_rate(own, 'predicted_')} with {model.name} in 4 bits, at a context of "
         f"{model.window.context:,}. {model.about.caveat}"
     )
+    yield " ".join(filter(None, [rate, model.predicted["prediction_note"]]))
     memory = size(sizes.memory_bytes(model.decoder, model.window.context, fit.BITS))
     yield f"With 4-bit weights it needs {memory} of memory."
     yield from _prompt(own, "predicted_")
@@ -143,6 +145,11 @@ def _predicted(view: View, model: Subject) -> Iterator[str]:
 def _no_prediction(model: Subject) -> str | None:
     opening = f"No NPU rate is predicted for {model.name} at a context of {model.window.context:,}."
     return f"{opening} {why}" if (why := model.predicted.get("prediction_reason")) else None
+
+
+def _beyond(model: Subject) -> str | None:
+    note = model.predicted["prediction_note"]
+    return note and f"About the prediction for {model.name}: {note}"
 
 
 def _rate(row: Any, prefix: str) -> str:
@@ -179,6 +186,9 @@ def _agreements(view: View, rows: list[Any]) -> Iterator[str]:
         f"That is over {first.tokens_compared:,} tokens of {first.result.workload.inputs_from}. "
         f"The KL divergence from float, in the same order, is {divergences}."
     )
+    if not missing(first.reference_perplexity):
+        own = ", ".join(COLUMNS["perplexity"].cell(row) or "unknown" for row in rows)
+        yield f"The perplexity is {own}, against {number(first.reference_perplexity)} in float."
 
 
 def _caveat(row: Any) -> str:

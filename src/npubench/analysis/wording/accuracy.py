@@ -250,7 +250,11 @@ _CAUSES = {
         _TOKENS,
         "A language model needs more than 8 bits for activations.[ Use {schemes}.]",
     ),
-    "weights.tokens": (_TOKENS, "[Use 8-bit weights ({schemes}).]"),
+    "weights.tokens": (
+        _TOKENS,
+        "[Use finer weights ({schemes}).][{mixes?} To keep only the most sensitive matrices in 8 "
+        "bits, add `--wider auto`, or `wider: auto` to the scheme.]",
+    ),
 }
 WORDS: dict[str, str | tuple[str, str]] = {
     **_MISSES,

@@ -38,7 +38,7 @@ def load() -> tuple[Any, bool]:
     probe = [sys.executable, "-B", "-c", "import npu; print(npu.is_real())"]
     said = subprocess.run(probe, cwd=HERE, capture_output=True, text=True, errors="replace")
     if said.returncode:
-        raise RuntimeError(f"the NPU can't be used. {said.stderr.strip().splitlines()[-1:]}")
+        raise RuntimeError("".join(["the NPU can't be used. ", *said.stderr.splitlines()[-1:]]))
     is_real = said.stdout.split()[-1] == "True"
     if is_real and not re.search(made_for["processor"], npu.processor()):
         raise RuntimeError(
@@ -47,7 +47,20 @@ def load() -> tuple[Any, bool]:
     paths = npu.in_ascii({"plugin": qnn.get_library_path(), "folder": str(HERE)})
     npu.prefer_folder_of(paths["plugin"])
     genai.register_execution_provider_library(qnn.get_ep_name(), paths["plugin"])
+    if is_real:
+        try:
+            return genai.Model(with_shared_memory(genai.Config(paths["folder"]))), True
+        except RuntimeError as error:
+            print(f"Each token copies the cache, with no shared memory: {error}", file=sys.stderr)
     return genai.Model(paths["folder"]), is_real
+
+
+def with_shared_memory(config: Any) -> Any:
+    """The NPU then reads the cache in place. The file leaves this off, for the emulator's sake."""
+    options = {"provider_options": [{"QNN": {"enable_htp_shared_memory_allocator": "1"}}]}
+    stages = {name: {"session_options": options} for name in ("prefill", "decode")}
+    config.overlay(json.dumps({"model": {"decoder": {"pipeline": [stages]}}}))
+    return config
 
 
 class Conversation:

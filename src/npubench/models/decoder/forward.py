@@ -1,8 +1,9 @@
 """The decoder in plain numpy, with no cache. It gives the right answers."""
 
+import collections
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,9 +22,7 @@ _GELU_SLOPE = math.sqrt(2 / math.pi)
 
 
 @dataclass(frozen=True)
-class Pass:
-    # By token.
-    logits: Array
+class Extremes:
     # Each layer's keys and values for the first token, by head.
     first_entries: Array
     # The largest magnitude that each of those channels has, or has at any other position.
@@ -42,29 +41,41 @@ class LayerPass:
     score_span: float
 
 
-def forward(weights: Weights, tokens: Array, wanted: Array | slice = slice(None)) -> Pass:
-    """Only the `wanted` tokens get logits."""
-    decoder, x = weights.decoder, weights.embedding()[tokens[None]]
-    entries, peaks, span = [], [], 0.0
-    for index in range(decoder.layers):
-        done = through_layer(decoder, index, weights.layer(index), x)
-        x, (k,), (v,), span = done.output, done.keys, done.values, max(span, done.score_span)
-        entries += [k[:, 0], v[:, 0]]
-        peaks += [np.tile(np.hypot(*np.split(k, 2, axis=-1)).max(axis=1), 2), abs(v).max(axis=1)]
-    return Pass(logits(weights, x[0, wanted]), np.stack(entries), np.stack(peaks), span)
+def forward(weights: Weights, tokens: Array, wanted: Array | slice = slice(None)) -> Array:
+    """The logits that follow each of the `wanted` tokens."""
+    return _logits(weights, _last(_passes(weights, tokens[None]))[0, wanted])
 
 
 def last_logits(weights: Weights, texts: Sequence[Array]) -> Array:
     """Those that follow each of several texts, for one reading of the weights."""
-    longest = max(map(len, texts))
-    x = weights.embedding()[np.stack([np.resize(tokens, longest) for tokens in texts])]
+    lengths = np.array([len(tokens) for tokens in texts])
+    x = _last(_passes(weights, np.stack([np.resize(tokens, lengths.max()) for tokens in texts])))
+    return _logits(weights, x[np.arange(len(texts)), lengths - 1])
+
+
+def extremes(weights: Weights, passages: Array) -> Extremes:
+    """Each passage starts with the model's first token."""
+    entries, peaks, span = [], [], 0.0
+    for done in _passes(weights, passages):
+        k, v, span = done.keys, done.values, max(span, done.score_span)
+        entries += [k[0, :, 0].copy(), v[0, :, 0].copy()]
+        turning = np.hypot(*np.split(k, 2, axis=-1)).max(axis=(0, 2))
+        peaks += [np.tile(turning, 2), abs(v).max(axis=(0, 2))]
+    return Extremes(np.stack(entries), np.stack(peaks), span)
+
+
+def _passes(weights: Weights, passages: Array) -> Iterator[LayerPass]:
+    x = weights.embedding()[passages]
     for index in range(weights.decoder.layers):
-        x = through_layer(weights.decoder, index, weights.layer(index), x).output
-    return logits(weights, np.stack([own[len(t) - 1] for own, t in zip(x, texts, strict=True)]))
+        yield (done := through_layer(weights.decoder, index, weights.layer(index), x))
+        x = done.output
 
 
-def logits(weights: Weights, x: Array) -> Array:
-    """`x` is what the last layer gives."""
+def _last(passes: Iterator[LayerPass]) -> Array:
+    return collections.deque(passes, maxlen=1)[0].output
+
+
+def _logits(weights: Weights, x: Array) -> Array:
     gain, matrix = weights.head()
     return _capped(norm(weights.decoder, x, gain) @ matrix, weights.decoder.logit_cap)
 
@@ -97,16 +108,9 @@ def through_layer(
 
 
 def exact_product(layer: Layer, names: tuple[str, ...], x: Array) -> Array:
-    return times(x, joined(layer, names))
-
-
-def joined(layer: Layer, names: Sequence[str]) -> Array:
-    return np.concatenate([layer[name] for name in names], axis=1)
-
-
-def times(x: Array, matrix: Array) -> Array:
-    """As one product, where numpy would make one for each passage."""
-    return np.asarray(x.reshape(-1, len(matrix)) @ matrix).reshape(*x.shape[:-1], -1)
+    # As one product, where numpy would make one for each passage.
+    rows = x.reshape(-1, x.shape[-1])
+    return np.hstack([rows @ layer[name] for name in names]).reshape(*x.shape[:-1], -1)
 
 
 def norm(decoder: Decoder, x: Array, gain: Array) -> Array:

@@ -21,6 +21,7 @@ from npubench.models.decoder.weights import Layer, Weights, scaled_heads
 from npubench.models.graph import files
 from npubench.models.graph.architecture import DECODER
 from npubench.models.graph.builder import Builder
+from npubench.models.graph.view import DEQUANTIZE
 from npubench.models.runtime import Array
 from npubench.models.schemes import stored
 
@@ -35,6 +36,9 @@ def write_graph(
     with path.with_name(files.WEIGHTS_FILE).open("wb") as file:
         builder = Builder(onnx.GraphProto(name=DECODER), weights_file=file)
         (_Fused(builder, start, narrow_cache) if fused else _Static(builder, start)).add(weights)
+    # The runtime computes a node's operands from the last in the file to the first. In this order,
+    # it dequantizes each matrix just before its use, and not all of them at the start.
+    builder.graph.node.sort(key=lambda node: node.op_type != DEQUANTIZE)
     files.write_model(builder.model(_OPSET), path)
 
 

@@ -9,7 +9,7 @@ from npubench.errors import CellError
 from npubench.importers.text import open_text
 from npubench.models.decoder import sizes, texts
 from npubench.models.decoder.chat import Chat
-from npubench.models.decoder.forward import forward
+from npubench.models.decoder.forward import extremes, forward
 from npubench.models.decoder.generation import EMBEDDING_FILE, START_FILE
 from npubench.models.decoder.weights import Weights, seeded, stored
 from npubench.models.formats import read_head
@@ -22,7 +22,7 @@ from npubench.worker.decoder import answers
 from npubench.worker.jobs import PrepareJob
 
 # The first takes an emulator minutes, and gives an agreement of 90% to within 3 points.
-_TEST_TOKENS, _CALIBRATION_TOKENS = 400, 8192
+_TEST_TOKENS, _CALIBRATION_TOKENS = 400, 6144
 # Weights are rounded on passages of this length.
 _CALIBRATION_PASSAGE = 511
 # Ranges are found on fewer tokens, in passages that fill the context: a key changes with position.
@@ -63,10 +63,10 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
         judged = (run for run in window.runs(len(passage)) if run.is_judged)
         positions = np.concatenate([np.arange(run.first, run.end) for run in judged])
         right = forward(weights, np.insert(passage, 0, first), positions + 1)
-        if not np.isfinite(right.logits).all():
+        if not np.isfinite(right).all():
             raise CellError("failed", "The model gives NaN in float. Download its weights again.")
         tensors.save(job.folder, "inputs", index, [passage])
-        tensors.save(job.folder, "reference", index, [right.logits])
+        tensors.save(job.folder, "reference", index, [right])
     for index, passage in enumerate(calibration):
         tensors.save(job.folder, "calibration", index, [passage])
     for index, passage in enumerate(ranges):
@@ -85,15 +85,14 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
 
 
 def _write_start(weights: Weights, passages: Sequence[Array], folder: Path) -> None:
-    first = weights.decoder.first_token
-    seen = [forward(weights, np.insert(p, 0, first), slice(0)) for p in pulse.each(passages)]
-    peaks = np.max([one.peaks for one in seen], axis=0)
+    pulse.beat()
+    seen = extremes(weights, np.insert(np.stack(passages), 0, weights.decoder.first_token, axis=1))
     np.save(folder / EMBEDDING_FILE, weights.embedding())
     np.savez(
         folder / START_FILE,
-        first_entries=seen[0].first_entries,
-        cache_scales=np.maximum(peaks * _CACHE_HEADROOM / 127, np.finfo(np.float32).tiny),
-        hidden_score=np.float32(-max(one.score_span for one in seen) - _NEGLIGIBLE),
+        first_entries=seen.first_entries,
+        cache_scales=np.maximum(seen.peaks * _CACHE_HEADROOM / 127, np.finfo(np.float32).tiny),
+        hidden_score=np.float32(-seen.score_span - _NEGLIGIBLE),
     )
 
 

@@ -3,7 +3,9 @@
 Each finished layer is saved, so a build that was stopped goes on from there.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -26,7 +28,7 @@ from npubench.store import atomic
 from npubench.worker import pulse
 
 # Columns are rounded apart from each other. So many are one thread's task.
-_COLUMNS = 2048
+_COLUMNS = 512
 # The harm of rounding each matrix is measured on the start of a few passages.
 _TRIED_PASSAGES, _TRIED_TOKENS = 4, 128
 _STATE_FILE = "state.npz"
@@ -108,9 +110,8 @@ class Rounding:
             return forward.through_layer(decoder, index, layer, states[number], product).output
 
         outputs = list(self._map(run, range(len(states))))
-        groups = list(inputs)
-        in_order = ([x for _, x in sorted(inputs.pop(names).items())] for names in groups)
-        for names, gptq in zip(groups, list(self._map(self._gptq, in_order)), strict=True):
+        for names in list(inputs):
+            gptq = self._gptq([x for _, x in sorted(inputs.pop(names).items())])
             for name in names:
                 rounded = self._rounded(layer[name], self._bits, gptq)
                 changed = {**layer, name: rounded.values()} if self._is_mixed else None
@@ -122,7 +123,8 @@ class Rounding:
         if self._scheme.rounding != GPTQ:
             return None
         # Without the first token, which is computed ahead in float.
-        return Gptq(moments_of(np.concatenate([x[0, 1:] for x in inputs])))
+        rows = np.concatenate([x[0, 1:] for x in inputs])
+        return Gptq(functools.reduce(operator.iadd, self._map(moments_of, np.array_split(rows, 2))))
 
     def _block(self, rows: int, width: int) -> int:
         if self._for_npu:

@@ -17,8 +17,8 @@ from npubench.models import runtime
 from npubench.models.decoder import genai, sizes
 from npubench.models.decoder.chat import Chat
 from npubench.models.decoder.config import TEMPLATE_FILE, TOKENIZER_CONFIG_FILE
-from npubench.models.decoder.generation import Generation, cache_names
 from npubench.models.decoder.genai import STORED_LOGITS
+from npubench.models.decoder.generation import Generation, cache_names
 from npubench.models.graph import files, tidy
 from npubench.worker import pulse
 from npubench.worker.decoder import answers, folders, timing
