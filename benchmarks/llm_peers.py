@@ -1,12 +1,14 @@
-"""SmolLM2-135M: our decoder's answers against transformers, and its 4-bit speed against two peers.
+"""SmolLM2-135M: our decoder's answers against transformers, and its 4 bits against two peers.
 
-    pip install -e ".[export]" onnxruntime-genai gguf
+    pip install -e ".[export,genai]" gguf
     python benchmarks/llm_peers.py SCRATCH_FOLDER [CONTEXT]
 
 llama-bench and llama-quantize must be on the PATH. Each contestant runs in a fresh process for each
 round, in a new order, on all cores. All read the same prompt and then fill the same context.
 """
 
+import collections
+import functools
 import json
 import logging
 import os
@@ -20,13 +22,17 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+# Where it doesn't match PyTorch's build, transformers fails to import.
+sys.modules["torchvision"] = None
+
 import numpy as np
 
 from npubench.hardware import machine
+from npubench.models import runtime
 from npubench.models.decoder import sizes
 from npubench.models.decoder.config import read_decoder
 from npubench.specs import Target, WorkloadSpec
-from npubench.worker.decoder import timing
+from npubench.worker.decoder import folders, timing
 from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob
 
 SCRIPT = Path(__file__).resolve()
@@ -35,6 +41,7 @@ FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config
 QUESTION = "Why is the sky blue by day, and red at sunset?"
 ROUNDS, GREEDY_TOKENS = 15, 32
 CPU = Target(backend="cpu", silicon=True, options={"session.x64quantprecision": "1"})
+WORKLOADS = []
 
 
 def download(folder: Path) -> None:
@@ -52,14 +59,16 @@ def ours(scratch: Path, context: int, scheme: str, *, fused: bool) -> CheckJob:
         name="smollm2",
         decoder=read_decoder(scratch / "hub/config.json"),
         weights=(scratch / "hub/model.safetensors",),
+        tokenizer=scratch / "hub/tokenizer.json",
+        chat_files=(scratch / "hub/tokenizer_config.json",),
         params={"context": context, "chunk": sizes.CHUNK},
     )
     prepared, built = scratch / "workload", scratch / f"{scheme}-{fused}"
     for folder in (prepared, built):
         folder.mkdir(exist_ok=True)
-    for old in built.iterdir():
-        old.unlink()
-    (workload,) = prepare.prepare_workload(PrepareJob(spec=spec, folder=prepared))
+    if not WORKLOADS:
+        WORKLOADS.extend(prepare.prepare_workload(PrepareJob(spec=spec, folder=prepared)))
+    (workload,) = WORKLOADS
     common = {"workload": workload, "workload_folder": prepared, "spec": spec}
     model = next(build.build_model(BuildJob(scheme=scheme, folder=built, fused=fused, **common)))
     return CheckJob(target=CPU, model=model, model_folder=built, **common)
@@ -95,7 +104,9 @@ def compare_with_transformers(scratch: Path, context: int) -> None:
 
 
 def write_genai(scratch: Path) -> None:
-    builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", "int4", "-e", "cpu"]
+    program = "import runpy, sys; sys.modules['torchvision'] = None; "
+    program += "runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__')"
+    builder = [sys.executable, "-c", program, "-p", "int4", "-e", "cpu"]
     folders = ["-i", scratch / "hub", "-o", scratch / "genai", "-c", scratch / "cache"]
     subprocess.run(
         [*builder, *folders, "--extra_options", "hf_token=false"], check=True, capture_output=True
@@ -128,6 +139,47 @@ def write_gguf(scratch: Path) -> None:
     # --pure puts the head in 4 bits too, as the other two have it.
     files = [scratch / "float.gguf", scratch / "q4_0.gguf"]
     subprocess.run(["llama-quantize", "--pure", *files, "q4_0"], check=True, capture_output=True)
+
+
+def compare_agreement(scratch: Path, job: CheckJob) -> None:
+    """How often each 4-bit model chooses the float model's next token, on the study's own text."""
+    import onnxruntime_genai as genai
+
+    from npubench.models.decoder import forward, texts
+    from npubench.worker.decoder import prepare
+
+    tokens = texts.Tokenizer(job.spec.tokenizer, job.spec.decoder.vocabulary).encode(
+        texts.own_test()
+    )
+    (loop, _), theirs = timing.open_generation(job, "all"), genai.Model(str(scratch / "genai"))
+    same, weights = {"npubench": [], "onnxruntime-genai": []}, prepare.read_weights(job.spec)
+    for piece in texts.spread(len(tokens), 384, 8):
+        passage, loop.length = np.insert(tokens[piece], 0, job.spec.decoder.first_token), 1
+        right = forward.forward(weights, passage)[1:].argmax(axis=1)
+        own = np.concatenate([loop.read(chunk) for chunk in np.split(passage[1:], 3)])
+        generator = genai.Generator(theirs, genai.GeneratorParams(theirs))
+        generator.append_tokens(passage.astype(np.int32))
+        for name, logits in zip(same, (own, generator.get_output("logits")[0, 1:]), strict=True):
+            same[name].extend(logits.argmax(axis=1) == right)
+    for name, agrees in same.items():
+        print(f"{name:18} keeps {np.mean(agrees):.1%} of {len(agrees)} next tokens")
+
+
+def profile_prefill(job: CheckJob, window: sizes.Window) -> None:
+    """Each operator type's share of reading a prompt."""
+    options = runtime.session_options(CPU.options)
+    options.enable_profiling, options.intra_op_num_threads = True, machine.usable_cores()
+    session = runtime.open_session(job.model_file, options)
+    step = functools.partial(runtime.run_once, session)
+    loop = folders.generation(job.spec, job.workload_folder, job.model, step)
+    for _ in range(5):
+        loop.length = 1
+        loop.prefill(np.arange(window.prompt))
+    spent = collections.Counter()
+    for event in json.loads(Path(session.end_profiling()).read_bytes()):
+        if event["cat"] == "Node":
+            spent[event["args"]["op_name"]] += event["dur"]
+    print("Prefill:", *(f"{op} {us / spent.total():.0%};" for op, us in spent.most_common(4)))
 
 
 def time_ours(scratch: Path, window: sizes.Window) -> tuple[float, float]:
@@ -207,9 +259,10 @@ def main(folder: str, context: str = "512", contestant: str | None = None) -> No
     compare_with_transformers(scratch, window.context)
     write_genai(scratch)
     write_gguf(scratch)
-    (scratch / "ours.pickle").write_bytes(
-        pickle.dumps(ours(scratch, window.context, "w4", fused=True))
-    )
+    job = ours(scratch, window.context, "w4", fused=True)
+    (scratch / "ours.pickle").write_bytes(pickle.dumps(job))
+    compare_agreement(scratch, job)
+    profile_prefill(job, window)
     race(scratch, window)
 
 

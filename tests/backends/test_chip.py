@@ -231,14 +231,13 @@ def test_a_language_model_is_timed_although_only_one_graph_can_be_saved(pose):
 
 # The emulator has no shared allocator, so ordinary memory stands in.
 _SHARING = """
-from types import SimpleNamespace
-real = shared_memory.SharedBuffers.__init__
+real = shared_memory._like
 
-def made(self, own, _, feed):
-    real(self, own, SimpleNamespace(memory_info=lambda _: own.get_input_memory_infos()[0]), feed)
+def like(array, own, _):
     note("shared buffers")
+    return real(array, own, own.get_input_memory_infos()[0])
 
-shared_memory.SharedBuffers.__init__ = made
+shared_memory._like, shared_memory._memory_of = like, lambda _: None
 """
 
 
@@ -250,6 +249,20 @@ def test_shared_memory_is_timed_only_if_the_plugin_says_that_it_used_it(pose, lo
     (row,) = run_plan(plan, timed=True).summary.itertuples()
     assert (row.status, "still took ordinary buffers" in row.reason) == ("ok", not logged)
     assert ("measuring shared buffers" in noted()) == logged
+
+
+def test_a_language_model_is_timed_on_a_shared_cache_and_the_longest_compile(pose):
+    says = "session.messages.shares_every_buffer = lambda log: True"
+    noted = pose(opening=f"extra.pop({SHARED!r}, None)", more=_SHARING + says)
+    write_config("tiny")
+    sweep = {"llm": "tiny", "params": {"context": 32, "chunk": 8}, "schemes": "a16w4_blocks"}
+    rows = run_plan(plan_of([sweep], [NPU], timing=ONCE), timed=True).summary
+    assert (rows["latency_ms"] > 0).all(), list(rows["reason"])
+    assert {f"{SHARED}=1", "htp_graph_finalization_optimization_mode=3"} < {
+        *rows["options"][0].split()
+    }
+    # In each phase, the keys and the values of two layers.
+    assert noted().count("measuring shared buffers") == 2 * 4
 
 
 def test_the_npu_looks_for_its_code_beside_the_plugin_first(pose, monkeypatch):

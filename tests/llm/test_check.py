@@ -49,11 +49,13 @@ def test_a_builds_error_does_not_depend_on_a_limit_that_its_key_leaves_out():
     assert check_job("w8", max_samples=1).model.accuracy.tokens == 3 * 15
 
 
-def test_each_passage_restarts_the_time_limit_of_prepare_and_build(monkeypatch):
+def test_each_passage_and_layer_restarts_the_time_limit(monkeypatch):
     pulses = []
-    monkeypatch.setattr(pulse, "listeners", [lambda: pulses.append(None)])
-    check_job("w8")
-    assert len(pulses) == 2 * 3
+    monkeypatch.setattr(pulse, "listeners", [lambda *words: pulses.append(words)])
+    check_job("w4")
+    assert [words for words in pulses if words] == [("layer", n, "of", 2) for n in (1, 2)]
+    # For each of three passages: one in prepare, and one for each of the build's runs.
+    assert pulses.count(()) >= 3 * (1 + 6)
 
 
 def test_an_option_that_one_graph_drops_is_dropped_for_both(monkeypatch):

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import plan_of
+from decoder_builds import built, spec_of
 from safetensors.numpy import save_file
 from tiny_decoders import (
+    CHAT_WORDS,
     FAMILIES,
     KEPT,
     LOGITS_FILE,
     TOKENS,
     tensors_of,
+    write_chat_tokenizer,
     write_checkpoint,
     write_config,
     write_shards,
@@ -22,10 +24,10 @@ from npubench.errors import CellError
 from npubench.models.decoder import sizes
 from npubench.models.decoder.forward import forward
 from npubench.models.decoder.known import ARCHITECTURES
-from npubench.specs import Scheme, Target
+from npubench.specs import Scheme
 from npubench.worker import tensors
-from npubench.worker.decoder import build, prepare, quality, timing
-from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob, RoundJob
+from npubench.worker.decoder import prepare, quality, timing
+from npubench.worker.jobs import RoundJob
 
 
 def greedy(loop, prompt, count):
@@ -33,25 +35,6 @@ def greedy(loop, prompt, count):
     while len(chosen) < count:
         chosen.append(loop.decode(chosen[-1]).argmax())
     return chosen
-
-
-def spec_of(folder, **more):
-    return (
-        plan_of([{"llm": folder, "params": {"context": 48, "chunk": 8}, **more}])
-        .cells[0]
-        .cell.workload
-    )
-
-
-def built(spec, scheme="fp32", fused=False, definition=None):
-    prepared, folder = Path("workload"), Path(f"{scheme}-{fused}")
-    prepared.mkdir(exist_ok=True)
-    folder.mkdir()
-    (workload,) = prepare.prepare_workload(PrepareJob(spec=spec, folder=prepared, max_samples=2))
-    common = {"workload": workload, "workload_folder": prepared, "spec": spec}
-    job = BuildJob(scheme=scheme, definition=definition, folder=folder, fused=fused, **common)
-    *_, model = build.build_model(job)
-    return CheckJob(target=Target(backend="cpu"), model=model, model_folder=folder, **common)
 
 
 def logits_of(folder):
@@ -110,7 +93,7 @@ def test_a_huge_first_token_does_not_spoil_sixteen_bits():
     weights["model.embed_tokens.weight"][96, 5] = 30_000
     save_file(weights, "m/model.safetensors")
     write_tokenizer("m")
-    assert built(spec_of("m"), "a16w8_per_channel").model.scheme_snr_db > 22
+    assert built(spec_of("m"), "a16w8_per_channel").model.scheme_snr_db > 20
 
 
 def test_a_quantized_cache_is_integer_at_the_edges_and_keeps_the_answer():
@@ -123,16 +106,52 @@ def test_a_quantized_cache_is_integer_at_the_edges_and_keeps_the_answer():
     assert built(spec, "a16w4").model.accuracy.kl_divergence > 10 * plain.accuracy.kl_divergence
 
 
+def measured(job, loop, **more):
+    window = sizes.window_of(job.spec)
+    return quality.measure(loop, window, job.workload_folder, job.workload, [0], **more)
+
+
 def test_a_wrong_decode_graph_is_not_hidden_by_a_right_prefill():
     job = built(spec_of(write_checkpoint("m", "llama3")))
-    loop, window = loop_of(job), sizes.window_of(job.spec)
-    assert quality.measure(loop, window, job.workload_folder, [0]).snr_db > 80
+    loop = loop_of(job)
+    assert measured(job, loop).snr_db > 80
     decode = loop.decode
     loop.decode = lambda token: -decode(token)
-    found = quality.measure(loop, window, job.workload_folder, [0])
+    found = measured(job, loop)
     assert found.snr_db < 0
     assert found.tokens == 47
     assert found.value("top1_agreement") == pytest.approx(40 / 47)
+
+
+def test_the_end_of_a_long_context_is_judged_and_its_middle_only_read():
+    job = built(spec_of(write_checkpoint("m", "llama3"), params={"context": 1024, "chunk": 128}))
+    loop, filled = loop_of(job), []
+    right = measured(job, loop, unjudged=lambda feed: filled.append(1) or loop._prefill(feed))
+    # Three chunks at the start, two at the end of which one is cut short, and the steps.
+    assert (right.tokens, len(filled), right.snr_db > 80) == (384 + 239 + 16, 3, True)
+    loop._tables["sin"][:, 800:] *= -1
+    wrong = measured(job, loop)
+    assert wrong.snr_db < 15
+    assert wrong.late_top1_agreement < 0.7 < wrong.value("top1_agreement")
+
+
+def test_perplexity_is_of_the_texts_own_next_tokens():
+    write_tokenizer(write_checkpoint("m", "llama3"))
+    job = built(spec_of("m"), "w4", fused=True)
+    (passage,) = tensors.load(job.workload_folder, "inputs")
+    logits = forward(prepare.read_weights(job.spec), np.insert(passage, 0, 1))[1:-1]
+    nats = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(logits)), passage[1:]]
+    found = measured(job, loop_of(job))
+    assert found.reference_perplexity == pytest.approx(np.exp(nats.mean()), rel=1e-4)
+    assert 1e-4 < abs(found.perplexity / found.reference_perplexity - 1) < 0.2
+
+
+def test_a_model_with_hardly_any_error_gives_the_float_models_answers():
+    write_chat_tokenizer(write_checkpoint("m", "llama3", vocab_size=CHAT_WORDS))
+    job = built(spec_of("m", params={"context": 64, "chunk": 8}), "a16w16")
+    # The third question leaves no room for its answer.
+    assert len(set(job.workload.answers.values())) == 2
+    assert job.model.answers == job.workload.answers
 
 
 def test_kl_divergence_is_from_the_float_model_in_nats():

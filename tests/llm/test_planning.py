@@ -8,7 +8,13 @@ import pytest
 from helpers import CPU, TINY, plan_of
 from huggingface_hub.errors import EntryNotFoundError
 from offline_hub import offline_hub
-from tiny_decoders import write_checkpoint, write_config, write_shards, write_tokenizer
+from tiny_decoders import (
+    write_chat_tokenizer,
+    write_checkpoint,
+    write_config,
+    write_shards,
+    write_tokenizer,
+)
 
 from npubench.errors import InputError
 from npubench.planning.cost import preview
@@ -22,13 +28,9 @@ def spec_of(llm="m", **more):
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
-        (
-            {"model_type": "gemma2", "architectures": ["Gemma2ForCausalLM"]},
-            r"Gemma2ForCausalLM \(gemma2\)",
-        ),
-        ({"model_type": "qwen3_moe"}, "the architecture qwen3_moe is not supported"),
+        ({"model_type": "qwen3_moe"}, "qwen3_moe is not built.*--predict-only"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
-        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "rotary scaling 'yarn'"),
+        ({"rope_scaling": {"type": "novel", "factor": 4}}, "rotary scaling 'novel'"),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 4}}, "lacks its low_freq_factor"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"architectures": ["BitnetForCausalLM"]}, "BitnetForCausalLM"),
@@ -36,15 +38,12 @@ def spec_of(llm="m", **more):
         ({"is_causal": False}, "is_causal is false"),
         ({"rope_interleaved": True}, "rope_interleaved is true"),
         ({"residual_multiplier": 0.22}, "residual_multiplier is 0.22"),
-        ({"layer_types": ["full_attention", "linear_attention"]}, "layer_types.1"),
+        ({"layer_types": ["full_attention", "linear_attention"]}, "has linear_attention layers"),
         ({"rope_parameters": {"full_attention": {"rope_theta": 9}}}, "setting 'full_attention'"),
-        (
-            {"rope_parameters": {"rope_theta": 9}, "rope_scaling": {"type": "linear", "factor": 4}},
-            "rope_scaling and rope_parameters disagree",
-        ),
+        ({"kv_lora_rank": 16}, "a compressed cache"),
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
         ({"num_key_value_heads": 3}, "4 heads can't be shared among 3"),
-        ({"hidden_size": None}, "hidden_size: input should be"),
+        ({"hidden_size": None}, "hidden_size: field required"),
         ({"num_hidden_layers": 0}, "num_hidden_layers"),
     ],
 )
@@ -76,7 +75,7 @@ def test_a_config_that_cannot_be_built_is_refused_by_name(changes, said):
     ],
 )
 def test_a_mistake_in_the_sweep_is_named(sweep, said):
-    write_config("m", "mistral")
+    write_config("m", "mistral", max_position_embeddings=64)
     Path("f.py").write_text("def convert(model, samples): return model")
     with pytest.raises(InputError, match=said):
         spec_of(**sweep)
@@ -88,7 +87,7 @@ def test_a_key_that_is_left_out_means_what_it_does_to_transformers():
         del config[key]
     Path("m/config.json").write_text(json.dumps(config))
     decoder = spec_of().decoder
-    assert (decoder.first_token, decoder.kv_heads, decoder.longest_context) == (1, 8, 4096)
+    assert (decoder.first_token, decoder.kv_heads, decoder.window) == (1, 8, 4096)
 
 
 def test_a_config_may_be_saved_in_any_unicode_form():
@@ -127,6 +126,9 @@ def test_a_model_beyond_the_memory_is_built_in_part(monkeypatch):
     labels = dict.fromkeys(plan.labels.workload(entry.cell) for entry in plan.cells)
     assert list(labels) == ["llama3_8b layers=1", "smollm2_135m"]
     assert "layers" not in spec_of("llama3_8b", predict_only=True).params
+    # Only these are rounded a layer at a time.
+    assert "layers" not in spec_of("llama3_3b", schemes=["w4", "w8"]).params
+    assert "layers" in spec_of("llama3_3b", schemes=["w4", "dynamic"]).params
 
 
 @pytest.mark.parametrize(
@@ -168,6 +170,8 @@ def test_weights_in_another_form_do_not_become_seeded_ones(name):
         ("adapter_config.json", {}, "has an adapter"),
         ("tokenizer.model", {}, "has tokenizer.model, but no tokenizer.json"),
         ("README.md", {"quantization_config": {"quant_method": "bitnet"}}, "already quantized"),
+        ("README.md", {"quantization": {"bits": 4}}, "already quantized"),
+        ("quantize_config.json", {}, "already quantized"),
     ],
 )
 def test_no_part_of_a_checkpoint_is_left_out(name, changes, said):
@@ -192,7 +196,7 @@ def test_a_prediction_has_nothing_to_make():
 
 def test_an_index_to_publish_has_no_folder(tmp_path):
     write_checkpoint("private/m")
-    write_tokenizer("private/m")
+    write_chat_tokenizer("private/m")
     plan = plan_of([{"llm": str(tmp_path / "private/m")}])
     assert b"private" not in encoded(redacted(plan))
 
@@ -221,6 +225,15 @@ def hub(monkeypatch, tmp_path):
 )
 def test_no_weights_are_downloaded_that_are_not_used(hub, sweep):
     assert spec_of("hf://owner/repo", **sweep).name == "owner/repo"
+    assert hub == [("config.json", None)]
+
+
+def test_a_quantized_hub_model_is_refused_before_its_weights_are_downloaded(hub, monkeypatch):
+    listing = huggingface_hub.model_info("owner/repo")
+    listing.safetensors = SimpleNamespace(parameters={"F16": 9, "I32": 99})
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: listing)
+    with pytest.raises(InputError, match="already quantized: its weights include I32"):
+        spec_of("hf://owner/repo")
     assert hub == [("config.json", None)]
 
 

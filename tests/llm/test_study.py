@@ -36,7 +36,7 @@ def table(study, name="llm"):
 def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     write_tokenizer(write_checkpoint("my model", "qwen3"))
     Path("t.txt").write_text("It was a bright cold morning, and the NPU was idle. " * 2, "utf-16")
-    flags = "--context", 32, "--rounds", 2, "--text", "t.txt", "--min-snr-db", 12, "--name", "s"
+    flags = "--context", 32, "--rounds", 2, "--text", "t.txt", "--min-snr-db", 20, "--name", "s"
     done = command("llm", "my model", *flags)
     assert done.returncode == 0, done.stderr
     rows = {row["scheme"]: row for row in table("s")}
@@ -61,9 +61,10 @@ def test_the_command_times_the_cpu_and_checks_the_npu_on_text():
     assert [npu[name] for name in RATES] == ["", "", ""]
     assert not any(row["predicted_decode_tokens_per_s"] for row in rows.values())
     assert {row["cpu_ops"] for row in table("s", "placement")} == {"0"}
-    assert float(npu["top1_agreement"]) > 0.9 > float(rows["a16w4"]["top1_agreement"])
-    assert rows["a16w4"]["status"] == "inaccurate"
-    assert "Tried `--scheme a16w8_per_channel`" in rows["a16w4"]["reason"]
+    narrow = rows["a16w4_blocks"]
+    assert float(npu["top1_agreement"]) > 0.9 > float(narrow["top1_agreement"])
+    assert narrow["status"] == "inaccurate"
+    assert "Tried `--scheme a16w8_per_channel`" in narrow["reason"]
     assert "over 104 tokens of t.txt" in Path("results/s/report.md").read_text("utf-8")
     assert Path("results/s/figures/llm.png").exists()
 

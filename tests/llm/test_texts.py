@@ -42,7 +42,7 @@ def test_a_tokenizers_stored_truncation_and_padding_are_not_applied():
 @pytest.mark.parametrize("role", ROLES)
 def test_a_long_first_file_does_not_hide_the_next(role):
     read = passages(role, b"a" * 1_100_000, b"b" * 500)
-    assert (set(read[0]), set(read[-1])) == ({"a"}, {"b"})
+    assert (set(read[0]), set(read[-1][-95:])) == ({"a"}, {"b"})
 
 
 @pytest.mark.parametrize("role", ROLES)

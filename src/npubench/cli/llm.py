@@ -114,7 +114,7 @@ def llm(
         by_schemes.setdefault(tuple(schemes), []).append(entry["name"])
     if wider and not mixed:
         raise InputError("--wider needs a scheme with 4-bit weights, such as a16w4_blocks or w4.")
-    study = {
+    study: dict[str, Any] = {
         "sweeps": [common | {"schemes": list(s), "devices": own} for s, own in by_schemes.items()],
         "schemes": list(mixed.values()) or None,
         "devices": devices,

@@ -26,6 +26,8 @@ from npubench.store import atomic
 
 # QNN's encodings with a scale per tensor and per channel. The second has its axis in that place.
 _WITHOUT_WIDTH = (0, 1)
+# The one in blocks, which the provider gives only to 4-bit weights. It has a pointer in that place.
+_IN_BLOCKS = 5
 
 
 class Compilation:
@@ -183,6 +185,8 @@ def _dtype(tensor: dict[str, Any]) -> str:
     # Narrower integers travel in bytes. Their width is in the encoding, where the dump misreads
     # it as a float: the smallest 32-bit floats are whole multiples of 2**-149.
     parameters = tensor["quant_params"]
+    if parameters["encoding"] == _IN_BLOCKS:
+        return "int4"
     bits = (parameters["scale_offset"]["scale"] or 0) * 2.0**149
     if 0 < bits < 8 and parameters["encoding"] not in _WITHOUT_WIDTH:
         return f"int{bits:.0f}"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,13 @@ def stages(
     target: Target, mode: str | None, graphs: Mapping[str, Path], folder: Path
 ) -> list[dict[str, Any]]:
     """Compile each graph into the folder, and give its entry in genai_config.json."""
-    # Imported here, because it needs the plugin.
-    from npubench.backends.qnn.shipped import qnn
-
     for name, graph in graphs.items():
         # A side file has no size limit. genai loads both contexts into one, so their names differ.
         entries = {"ep.context_embed_mode": "0", "ep.context_node_name_prefix": name}
         entries = session.writing_context(folder / f"{name}.onnx") | entries
         if assigned(session.open_session(target, graph, {}, entries=entries), on_cpu=True):
             raise CellError("failed", f"The compiled {name} graph is not wholly on the NPU.")
-    made_for = winner.chip_of(target) | {"onnxruntime-qnn": qnn.__version__}
+    made_for = winner.chip_of(target) | {"onnxruntime-qnn": metadata.version("onnxruntime-qnn")}
     own = {"chat.py": Path(__file__).with_name("shipped_chat.py").read_bytes()}
     own["made_for.json"] = json.dumps(made_for, indent=2).encode()
     for name, content in (winner.files(target) | own).items():

@@ -151,7 +151,7 @@ class Pipeline:
         keys_at = op("Where", op("Less", keys, first), keys, context + start.window.chunk)
         distance = op("Sub", op("Unsqueeze", queries, [1]), op("Concat", keys_at, queries, axis=0))
         for own in reaches(self._decoder):
-            reach = op("Less", distance, self._decoder.window if own else context * 2)
+            reach = op("Less", distance, (own and self._decoder.window) or 2 * context)
             is_seen = _whole(builder, op("And", op("Greater", distance, -1), reach))
             added = self._encodings[f"{own}mask"].encode(np.array([start.hidden_score, 0]))
             mask = op("Gather", added, op("Unsqueeze", is_seen, [0, 1]))

@@ -202,7 +202,7 @@ def _shapes(decoder: Decoder) -> dict[str, tuple[int, ...]]:
     def note(name: str, shape: tuple[int, ...]) -> Array:
         shapes[name] = shape
         # With no rows, a matrix costs nothing to scale or to reorder.
-        return np.empty((shape[0], 0) if shape[1:] else shape, np.float32)
+        return np.zeros((shape[0], 0) if shape[1:] else shape, np.float32)
 
     weights = Weights(decoder, note)
     weights.embedding()

@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,11 @@ from npubench.models.graph.view import DEQUANTIZE, Graph
 from npubench.models.runtime import Array, Samples
 from npubench.models.schemes import biases, calibration, places, types
 from npubench.models.schemes.apply import Conversion
-from npubench.models.schemes.catalog import AUTO, bits
+from npubench.models.schemes.catalog import AUTO, bits, has_npu_blocks
 from npubench.models.schemes.edges import narrow_live_operands, strip_float_io
 from npubench.models.schemes.indexing import indexed
 from npubench.models.schemes.types import Overrides
+from npubench.models.shared import Shared
 from npubench.models.workloads import masks, seeded
 from npubench.specs import Scheme
 
@@ -37,8 +39,11 @@ _EQUALIZE, _EMBEDDINGS = "equalized", "scaled_rows"
 
 
 def quantize(conversion: Conversion, scheme: Scheme) -> None:
+    if has_npu_blocks(scheme):
+        # Its float model differs from that of the other schemes.
+        conversion = replace(conversion, shared=Shared())
     shared, target = conversion.shared, conversion.target
-    source, samples = _prepared(conversion)
+    source, samples = _prepared(conversion, has_npu_blocks(scheme))
     graph, edits = Graph(files.read_model(source)), []
     if scheme.narrow_embeddings and any(tables.is_table(graph, node) for node in graph.operators):
         edits.append(_EMBEDDINGS)
@@ -70,11 +75,14 @@ def quantize(conversion: Conversion, scheme: Scheme) -> None:
     files.write_model(model, target)
 
 
-def _prepared(conversion: Conversion) -> tuple[Path, Samples]:
+def _prepared(conversion: Conversion, in_blocks: bool) -> tuple[Path, Samples]:
     """The model with its masks clamped, and calibration inputs of which at least one is padded."""
     if conversion.is_ready:
         return conversion.source, conversion.calibration
-    source = conversion.shared.model("prepared", functools.partial(_clamped, conversion))
+    # The NPU has blocks only for a MatMul, so none may become a Gemm.
+    disabled = ["MatMulAddFusion"] if in_blocks else []
+    clamped = functools.partial(_clamped, conversion, disabled)
+    source = conversion.shared.model("prepared", clamped)
     graph = Graph(files.read_model(source))
     samples, floors = _with_padding(conversion, graph), _input_floors(graph)
     return source, lambda: (
@@ -90,8 +98,8 @@ def _with_padding(conversion: Conversion, graph: Graph) -> Samples:
     return lambda: itertools.chain(conversion.calibration(), [added] if added else [])
 
 
-def _clamped(conversion: Conversion) -> Path:
-    graph = Graph(files.read_model(source := conversion.simplified()))
+def _clamped(conversion: Conversion, disabled: list[str]) -> Path:
+    graph = Graph(files.read_model(source := conversion.simplified(*disabled)))
     if any(node.op_type in ("Softmax", "BiasSoftmax") for node in graph.nodes):
         # Imported here: onnx-ir is slow to load, and only a softmax has a mask.
         from npubench.models.rewrites.apply import rewrite
