@@ -22,9 +22,6 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
-# Where it doesn't match PyTorch's build, transformers fails to import.
-sys.modules["torchvision"] = None
-
 import numpy as np
 
 from npubench.hardware import machine
@@ -34,6 +31,7 @@ from npubench.models.decoder.config import read_decoder
 from npubench.specs import Target, WorkloadSpec
 from npubench.worker.decoder import folders, timing
 from npubench.worker.jobs import BuildJob, CheckJob, PrepareJob
+from npubench.worker.raw import libraries
 
 SCRIPT = Path(__file__).resolve()
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -75,6 +73,7 @@ def ours(scratch: Path, context: int, scheme: str, *, fused: bool) -> CheckJob:
 
 
 def compare_with_transformers(scratch: Path, context: int) -> None:
+    libraries.transformers()
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -104,6 +103,7 @@ def compare_with_transformers(scratch: Path, context: int) -> None:
 
 
 def write_genai(scratch: Path) -> None:
+    # Where torchvision doesn't match PyTorch's build, transformers fails to import it.
     program = "import runpy, sys; sys.modules['torchvision'] = None; "
     program += "runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__')"
     builder = [sys.executable, "-c", program, "-p", "int4", "-e", "cpu"]

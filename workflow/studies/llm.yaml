@@ -12,7 +12,7 @@ sweeps:
     devices: cpu
   - llm: smollm2_135m
     params: {context: [512, 2048]}
-    schemes: a16w4
+    schemes: a16w4_blocks
     devices: npu
   # Predicted for Qualcomm's GenieX, from their architectures alone.
   - llm: [llama3_8b, qwen3_4b]
@@ -21,7 +21,7 @@ sweeps:
     devices: npu
     predict_only: true
 
-# About two next tokens in three are then those of the float model.
+# This catches a wrong graph. On a text, three next tokens in four must also be the float model's.
 accuracy: {min_snr_db: 8}
 # The emulator takes minutes for one check.
 limits: {timeout_s: 1800}

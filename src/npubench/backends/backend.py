@@ -37,7 +37,7 @@ class Runner:
     copying: Call
     threads: int | None = None
     device_nodes: int = 0
-    # ONNX Runtime's, for a caller whose inputs change from run to run. None for other runtimes.
+    # ONNX Runtime's, for a caller whose inputs change from run to run. None where they can't.
     session: Any = None
     # For such a caller, where the device shares memory with the host: from an array, an OrtValue
     # of its shape and type in that memory, and a view of it.

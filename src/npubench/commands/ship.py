@@ -85,7 +85,7 @@ def ship(study: Study, launcher: Launcher, folder: Path) -> int:
     if not good:
         say("Nothing is shipped, since no set-up ran wholly on the NPU and passed the gate.")
         return 1
-    # Each token reads all of the weights, so the smallest model generates fastest.
+    # Memory decides which models a laptop holds, and how fast a large one generates.
     entry, result = min(good, key=lambda pair: pair[1].model.least_bytes or 0)
     say(f"Shipping {entry.cell.scheme}. On an emulator, that takes minutes.")
     with outputs.draft_in(folder.absolute().parent) as draft, steps.stopping_on_trouble(launcher):

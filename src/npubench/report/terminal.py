@@ -157,7 +157,12 @@ def _llm_rates(view: View) -> list[Table]:
         shown.append(titled(f"{kind}{phase}_tokens_per_s", title))
     # Seeded tokens give these no meaning.
     if any(result.cell.workload.tokenizer for result in built["result"]):
-        shown += ["top1_agreement", "kl_divergence", "perplexity", "reference_perplexity"]
+        shown += [
+            "top1_agreement",
+            titled("kl_divergence", "KL"),
+            "perplexity",
+            "reference_perplexity",
+        ]
         shown.append("wider_share")
     return table("", built, shown, most=2 * _MOST_ROWS)
 

@@ -95,6 +95,9 @@ def load(request_of: Requester, target: Target, mode: str, model: Path, feed: Fe
     runner = runner_of(session, feed, threads=threads, device_nodes=nodes_on_device(session))
     if confirm:
         runner = replace(runner, confirm=confirm)
+    if provider.request.is_on(provider.known.capture_option):
+        # A replay reads the buffers of the first run, whatever inputs a later one is given.
+        runner = replace(runner, session=None)
     if buffers := device_buffers(provider, session):
         return replace(runner, bind=lambda: buffers.bind(feed).run, copying=buffers.copying(feed))
     if any(map(off_host, (*session.get_input_memory_infos(), *session.get_output_memory_infos()))):

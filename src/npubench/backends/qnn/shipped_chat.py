@@ -89,7 +89,8 @@ class Conversation:
                 pieces.append(stream.decode(tokens[-1]))
                 yield pieces[-1]
         self.messages = [*messages, {"role": "assistant", "content": "".join(pieces)}]
-        self.last = {"text": text, "prompt": prompt.tolist(), "tokens": tokens}
+        self.last = {"messages": [message["content"] for message in messages], "text": text}
+        self.last |= {"prompt": prompt.tolist(), "tokens": tokens}
         self.last |= {"answer": "".join(pieces), "prefill_s": times[1] - began}
         self.last |= {"decode_s": times[-1] - times[1]}
 

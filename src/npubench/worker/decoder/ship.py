@@ -94,12 +94,11 @@ def _chatted(folder: Path) -> Iterator[dict[str, Any]]:
 def _require_same(job: ShipJob, chat: Chat, turns: Sequence[dict[str, Any]]) -> None:
     """Our loop runs the graphs that were checked, from their own files."""
     pulse.beat("chatting through our own loop")
-    modes, said = BACKENDS[job.checked.target.backend].modes, list[str]()
+    modes = BACKENDS[job.checked.target.backend].modes
     loop, _ = timing.open_generation(job.checked, job.mode or modes.names[0])
-    for message, turn in zip(_MESSAGES, pulse.each(turns), strict=True):
-        said.append(message)
+    for turn in pulse.each(turns):
         # A template that writes today's date differs for that reason alone.
-        if turn["text"] != chat.text(said) and "strftime_now" not in chat.template:
+        if turn["text"] != chat.text(turn["messages"]) and "strftime_now" not in chat.template:
             raise CellError("failed", "onnxruntime-genai reads the chat template in another way.")
         if turn["prompt"] != chat.tokenizer.encode(turn["text"]).tolist():
             raise CellError("failed", "onnxruntime-genai's tokenizer gives other tokens.")
@@ -110,7 +109,6 @@ def _require_same(job: ShipJob, chat: Chat, turns: Sequence[dict[str, Any]]) -> 
                 f"onnxruntime-genai answers {turn['answer']!r}, where the model that was checked "
                 f"answers {chat.answer(own)!r}.",
             )
-        said.append(turn["answer"])
 
 
 def _generated(loop: Generation, job: ShipJob, prompt: list[int], count: int) -> Iterator[int]:

@@ -9,6 +9,7 @@ import onnxruntime as ort
 from npubench.backends.backend import Call, Runner
 from npubench.backends.catalog import BACKENDS
 from npubench.config.scenarios import PREFILL
+from npubench.errors import CellError
 from npubench.models.decoder import sizes
 from npubench.models.decoder.generation import Generation, Step
 from npubench.models.runtime import Array, Feed
@@ -23,6 +24,9 @@ def open_generation(checked: CheckJob, mode: str) -> tuple[Generation, Runner]:
     assert load
     paths = folders.graph_files(checked.model, checked.model_folder)
     runners = [load(checked.target, mode, path, {}) for path in paths]
+    if runners[0].session is None:
+        reason = "A language model is timed only through ONNX Runtime, and without graph capture."
+        raise CellError("unsupported", reason)
     shared, cache = runners[0].shared_like, dict[str, ort.OrtValue]()
 
     def allocate(name: str, shape: tuple[int, ...], dtype: str) -> Array:
