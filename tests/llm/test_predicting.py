@@ -11,11 +11,13 @@ from npubench.models.decoder import sizes
 from npubench.models.decoder.config import read_decoder
 from npubench.report.terminal import closing
 
+UNTIED = {"tie_word_embeddings": False}
+
 
 def sized(layers, width, hidden, heads, kv_heads, words, **more):
     keys = "num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads"
     given = dict(zip(keys, (layers, width, hidden, heads), strict=True))
-    return given | {"num_key_value_heads": kv_heads, "vocab_size": words, **more}
+    return given | {"num_key_value_heads": kv_heads, "vocab_size": words, **UNTIED, **more}
 
 
 PHI2 = sized(32, 2560, 10_240, 32, 32, 51_200, model_type="phi", hidden_act="gelu_new")
@@ -29,7 +31,7 @@ GEMMA_TEXT = {"model_type": "gemma3_text", "hidden_size": 2560, "intermediate_si
 GEMMA_TEXT |= {"num_hidden_layers": 34, "sliding_window": 1024}
 GEMMA = {"architectures": ["Gemma3ForConditionalGeneration"], "text_config": GEMMA_TEXT}
 GPT2 = {"architectures": ["GPT2LMHeadModel"], "n_layer": 48, "n_embd": 1600, "n_head": 25}
-GPT2 |= {"vocab_size": 50_257, "activation_function": "gelu_new", "tie_word_embeddings": True}
+GPT2 |= {"vocab_size": 50_257, "activation_function": "gelu_new"}
 NOVEL_ROPE = sized(16, 2048, 8192, 32, 8, 128_256, model_type="llama", tie_word_embeddings=True)
 NOVEL_ROPE |= {"rope_scaling": {"rope_type": "novel"}}
 
@@ -61,6 +63,7 @@ def test_any_decoder_is_predicted_by_what_a_token_reads(config, billions, read, 
     assert list(view.llm["prediction_note"].fillna("").str.contains(note or ".")) == [bool(note)]
     printed = " ".join(closing(view, Path()).split())
     assert all(said in printed for said in view.llm["prediction_note"].dropna())
+    assert "drop --predict-only" not in printed
     with pytest.raises(InputError, match="can still be predicted"):
         plan_of([sweep])
 

@@ -78,8 +78,11 @@ def why_unchecked(result: Result, gate: Gate) -> Finding | None:
         return Finding.of("unchecked.own_reference", snr_db=snr_db)
     if check.accuracy:
         return gating.unmeasured(check.accuracy, gate) or _not_on_device(check)
-    if check.predict_only or check.compile_only:
-        return Finding("unchecked.predict_only" if check.predict_only else "unchecked.compile_only")
+    if check.predict_only:
+        why = getattr(result.cell.workload.decoder, "why_not_built", "")
+        return Finding.of("unchecked.predict_only", not_built=why or None)
+    if check.compile_only:
+        return Finding("unchecked.compile_only")
     if not check.failure:
         return Finding.of("stated", detail=check.uncompared) if check.uncompared else None
     late = Finding.of("unchecked.timed_out", limit_s=check.failure.timed_out_s)

@@ -79,7 +79,8 @@ _UNCHECKED = {
     ),
     "unchecked.predict_only": (
         "Nothing was built or run.",
-        "For a run, drop --predict-only, or the study's predict_only.",
+        "[It can only be predicted here: {not_built}"
+        "|For a run, drop --predict-only, or the study's predict_only.]",
     ),
     "unchecked.compile_only": ("The study only compiled, so no answer was compared.", TO_RUN_IT),
     "unchecked.no_emulator": (

@@ -101,7 +101,8 @@ def _decoder(whole: Any) -> Decoder:
         raise InputError("it names no model_type, so it is no Hugging Face model's config.")
     part = next((whole[key] for key in _TEXT_PARTS if isinstance(whole.get(key), dict)), None)
     family = families.family_of(part or whole)
-    given = families.DEFAULTS.get(family, {}) | (part or whole)
+    # Older releases of transformers saved this key only where it was false.
+    given = families.DEFAULTS.get(family, {"tie_word_embeddings": True}) | (part or whole)
     if "tie_word_embeddings" in whole:
         given["tie_word_embeddings"] = whole["tie_word_embeddings"]
     _require_plain_decoder(families.class_of(whole), family, given)
