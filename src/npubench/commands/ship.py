@@ -33,7 +33,7 @@ It is {scheme} ({summary}), with a context of {context:,} tokens.
 
 - It chose the float model's next token {kept:.1%} of the time ({evidence}, on {tokens:,} tokens).
 - {verified}
-- The graphs are compiled for that chip and that onnxruntime-qnn. They can't fall back to the CPU.
+- The graphs are compiled for that chip and those versions. They can't fall back to the CPU.
 - The model's own licence applies to its weights.
 
 ## In your own program

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from npubench.models.decoder import sizes
+from npubench.models.decoder.generation import visible
 from npubench.models.decoder.rotary import angles
 from npubench.models.decoder.weights import Layer, Weights
 from npubench.models.runtime import Array
@@ -116,12 +117,6 @@ def exact_product(layer: Layer, names: tuple[str, ...], x: Array) -> Array:
 def norm(decoder: Decoder, x: Array, gain: Array) -> Array:
     mean_square = np.mean(x * x, axis=-1, keepdims=True)
     return np.asarray(x / np.sqrt(mean_square + decoder.norm_eps) * gain)
-
-
-def visible(queries: Array, keys: Array, window: int | None) -> Array:
-    """For the positions of some queries and keys, whether each query attends to each key."""
-    distance = queries[:, None] - keys
-    return np.asarray((distance >= 0) & (distance < (window or np.inf)))
 
 
 def _attention(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from npubench.grouping import grouped
-from npubench.models.decoder.forward import visible
 from npubench.models.decoder.rotary import angles
 from npubench.models.decoder.sizes import Window
 from npubench.models.runtime import Array, Feed
@@ -33,6 +32,12 @@ def reach(decoder: Decoder, index: int) -> str:
 
 def reaches(decoder: Decoder) -> list[str]:
     return sorted({reach(decoder, index) for index in range(decoder.layers)})
+
+
+def visible(queries: Array, keys: Array, window: int | None) -> Array:
+    """For the positions of some queries and keys, whether each query attends to each key."""
+    distance = queries[:, None] - keys
+    return np.asarray((distance >= 0) & (distance < (window or np.inf)))
 
 
 def cache_names(decoder: Decoder, side: str) -> list[str]:
