@@ -45,6 +45,15 @@ def test_the_matrix_that_suffers_most_is_the_first_to_stay_in_eight_bits(base):
     assert mixed.scheme_snr_db > plain.scheme_snr_db + 6
 
 
+@pytest.mark.parametrize(("base", "weights"), [("w4", "u4"), ("a16w8", "u8")])
+def test_a_scheme_that_converts_the_whole_model_takes_gptq_too(base, weights):
+    spec = on_text()
+    nearest, gptq = (
+        in_scheme(spec, base, weights=weights, rounding=r) for r in ("nearest", "gptq")
+    )
+    assert gptq.accuracy.kl_divergence < nearest.accuracy.kl_divergence
+
+
 def test_auto_widens_only_as_far_as_the_gate_needs():
     spec = on_text()
     easy, hard = (

@@ -133,10 +133,10 @@ def llm(
         if ship:
             shipping.require_possible(study, launcher, ship)
         status = run_study(study, launcher, ["summary"])
-        # What was retried has been, and must count as stored.
-        raise typer.Exit(
-            shipping.ship(study | {"retry_failed": None}, launcher, ship) if ship else status
-        )
+        if ship:
+            # What was to be retried has been, and now counts as stored.
+            status = shipping.ship(study | {"retry_failed": None}, launcher, ship)
+    raise typer.Exit(status)
 
 
 def _with_wider(base: str, shares: list[str], entries: dict[str, dict[str, str]]) -> list[str]:

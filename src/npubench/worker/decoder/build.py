@@ -1,14 +1,13 @@
 """Write a decoder's graphs in one scheme, and find the error of the scheme alone."""
 
 import functools
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import onnx
+import onnxruntime as ort
 
 from npubench import gate
 from npubench.errors import CellError
@@ -74,7 +73,7 @@ def _layered(job: BuildJob, scheme: Scheme) -> Iterator[Model]:
             *_, model = _judged(job, scheme, model)
             if gate.passes(model.accuracy, gate.for_workload(job.workload, job.gate)):
                 break
-    shutil.rmtree(kept, ignore_errors=True)
+    rounding.discard()
     yield from [model] if is_auto else _judged(job, scheme, model)
 
 
@@ -95,15 +94,12 @@ def _written(job: BuildJob, scheme: Scheme, weights: Weights) -> Model:
     start, target = folders.start(job.spec, job.workload_folder), job.folder / MODEL_FILE
     for old in job.folder.iterdir():
         old.unlink()
-    converts = catalog.converts(scheme) and not (
-        scheme.activations == "fp32" and not scheme.block_size
-    )
+    # Float activations beside weights that are rounded already leave nothing to convert.
+    converts = scheme.activations not in ("as_is", "fp32") or scheme.block_size
+    narrow = catalog.quantizes(scheme)
     encodings: Encodings | None = None
     with tempfile.TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True) as scratch:
-        source, narrow = (
-            Path(scratch, MODEL_FILE) if converts else target,
-            catalog.quantizes(scheme),
-        )
+        source = Path(scratch, MODEL_FILE) if converts else target
         graphs.write_graph(weights, start, source, fused=job.fused, narrow_cache=narrow)
         if converts:
             conversion = Conversion(
@@ -140,7 +136,8 @@ def _calibration(job: BuildJob, source: Path) -> Iterator[Feed]:
         return runtime.run_once(session, feed)
 
     spec, folder = job.spec, job.workload_folder
-    loop = folders.generation(spec, folder, Model(fused=job.fused), step)
+    ports = describe(Graph(files.read_model(source)), (), {})
+    loop = folders.generation(spec, folder, replace(ports, fused=job.fused), step)
     chunk = sizes.window_of(spec).chunk
     for (passage,) in tensors.load_all(folder, "ranges"):
         loop.length = 1
@@ -166,6 +163,6 @@ def _judged(job: BuildJob, scheme: Scheme, model: Model) -> Iterator[Model]:
         yield replace(model, answers=answers.of_loop(loop, job.spec, job.workload))
 
 
-def _pulsing(session: Any, feed: Feed) -> Sequence[Array]:
+def _pulsing(session: ort.InferenceSession, feed: Feed) -> Sequence[Array]:
     pulse.beat()
     return runtime.run_once(session, feed)

@@ -6,6 +6,7 @@ Each finished layer is saved, so a build that was stopped goes on from there.
 import functools
 import math
 import operator
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -41,12 +42,13 @@ class Rounding:
         self._weights, self._scheme, self._folder = weights, scheme, folder
         self._decoder, self._bits = weights.decoder, bits(scheme.weights)
         self._is_mixed = bool(scheme.wider_share) or AUTO in scheme.wider
+        self._needs_text = scheme.rounding == GPTQ or self._is_mixed
         # Not numpy's own threads: those would leave all but the products on one core.
         self._map = ThreadPoolExecutor(machine.usable_cores()).map
 
     def calibrate(self, passages: Sequence[Array], *, with_head: bool) -> None:
         """Pass the passages through the float model, and round each layer on the way."""
-        if self._scheme.rounding != GPTQ and not self._is_mixed:
+        if not self._needs_text:
             return
         done, states = self._resumed(passages)
         for index in pulse.counted("layer", done, self._decoder.layers):
@@ -75,7 +77,7 @@ class Rounding:
         def pick(name: str, matrix: Array) -> Array | Rounded:
             if (width := widths[name]) is None:
                 return matrix
-            if width != self._bits or not self._file(name).exists():
+            if width != self._bits or not self._needs_text:
                 return self._rounded(matrix, width, None)
             with np.load(self._file(name)) as saved:
                 integers, scales, _ = saved.values()
@@ -83,6 +85,11 @@ class Rounding:
             return Rounded(integers, Grid(width, block, scales, for_npu=self._for_npu))
 
         return _Picked(self._decoder, self._weights.source, pick)
+
+    def discard(self) -> None:
+        # First, so that no later attempt takes what is left for finished layers.
+        (self._folder / _STATE_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     @property
     def _for_npu(self) -> bool:
@@ -176,11 +183,10 @@ class _Picked(Weights):
     pick: Callable[[str, Array], Any]
 
     def layer(self, index: int) -> Layer:
-        layer, names = super().layer(index), sizes.products(self.decoder)
-        return {
-            **layer,
-            **{n: self.pick(f"layers.{index}/{n}", layer[n]) for n in pulse.each(names)},
-        }
+        layer = dict(super().layer(index))
+        for name in pulse.each(sizes.products(self.decoder)):
+            layer[name] = self.pick(f"layers.{index}/{name}", layer[name])
+        return layer
 
     def head(self) -> tuple[Array, Any]:
         gain, matrix = super().head()

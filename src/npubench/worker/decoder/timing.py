@@ -75,18 +75,21 @@ def _load(job: RoundJob, passage: Array) -> Runner:
 def _bound(
     session: ort.InferenceSession, cache: Mapping[str, ort.OrtValue], *, in_place: bool
 ) -> Step:
-    """The cache is bound once. `in_place` binds it as the output too, so a step adds to it."""
-    binding, waiting = session.io_binding(), [cache]
+    """`in_place` binds the cache once, as both input and output, so that a step adds to it."""
+    binding, is_bound = session.io_binding(), False
     outputs = ["logits"] if in_place else [output.name for output in session.get_outputs()]
 
     def step(feed: Feed) -> Sequence[Array]:
+        nonlocal is_bound
         # Anew, since a binding would hold on to the last logits and their shape.
         for name in outputs:
             binding.bind_output(name)
-        for name, value in waiting.pop().items() if waiting else ():
+        # Otherwise in each step: a GPU gets its copy of an input when that is bound.
+        for name, value in () if is_bound else cache.items():
             binding.bind_ortvalue_input(name, value)
             if in_place:
                 binding.bind_ortvalue_output(name.replace("past_", "new_"), value)
+        is_bound = in_place
         for name in feed.keys() - cache.keys():
             binding.bind_cpu_input(name, feed[name])
         session.run_with_iobinding(binding)
