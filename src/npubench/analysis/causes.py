@@ -124,11 +124,11 @@ def _of_decoder(result: Result, devices_own: bool) -> Finding:
         return Finding.of("rounding.token_activations", *schemes("a16w8_per_channel", "w8"))
     if bits(scheme.weights) > 4:
         return Finding.of("rounding.tokens", _in_float(result))
-    if scheme.activations == "fp32":
-        return Finding.of("weights.tokens", *schemes("w8"), mixes=can_be_mixed(scheme))
-    finer = () if scheme.block_size else ("a16w4_blocks",)
-    remedies = schemes(*finer, "a16w8_per_channel")
-    return Finding.of("weights.tokens", *remedies, mixes=can_be_mixed(scheme))
+    finer = [] if scheme.block_size else ["a16w4_blocks"]
+    remedies = (
+        schemes("w8") if scheme.activations == "fp32" else schemes(*finer, "a16w8_per_channel")
+    )
+    return Finding.of("weights.tokens", *remedies, mixes=can_be_mixed(scheme) and not scheme.wider)
 
 
 def _near_ties(result: Result) -> Finding | None:

@@ -153,7 +153,8 @@ def main() -> int:
             print(error, file=sys.stderr)
             status = 1
             continue
-        print(json.dumps(conversation.last | {"emulated": not is_real}) if asked.json else "")
+        turn = conversation.last | {"emulated": not is_real}
+        print(json.dumps(turn) if asked.json else "", flush=True)
         print(conversation.rates(is_real=is_real), file=sys.stderr, flush=True)
     return status
 

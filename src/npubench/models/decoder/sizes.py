@@ -6,7 +6,7 @@ from npubench.specs import Decoder, WorkloadSpec
 
 CHUNK = 128
 _CHECKED_PROMPT, _CHECKED_STEPS = 384, 16
-# From the peaks in docs/performance.md.
+# From the peaks of models with 135 million to 3 billion weights.
 _BASE_BYTES, _WHOLE_BYTES_PER_WEIGHT, _LAYERED_BYTES_PER_WEIGHT = 1_500_000_000, 15, 2
 
 
