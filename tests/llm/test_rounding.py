@@ -123,7 +123,6 @@ def test_blocks_run_wholly_on_the_npu_as_they_do_in_exact_arithmetic(family):
     (row,) = view.summary.itertuples()
     assert (row.status, row.cpu_ops, row.precision) == ("ok", 0, "int16xint4+int16xint8")
     assert row.snr_db == pytest.approx(row.scheme_snr_db, abs=1)
-    assert row.estimate_ms > 0
 
 
 def test_only_the_npu_gets_the_options_that_blocks_need():

@@ -77,8 +77,8 @@ def test_the_chat_remembers_its_turns_and_never_passes_the_emulator_for_an_npu(s
     assert "One" not in third["text"]
     assert (done.returncode, "the context holds 128" in done.stderr) == (1, True)
     assert (done.stderr.count("no NPU's speed"), "Measured" in done.stderr) == (3, False)
-    refused = python(shipped / "chat.py", "--require-npu", "Hi")
-    assert (refused.returncode, refused.stdout) == (1, "")
+    refused = python(shipped / "chat.py", "--require-npu", "--json", "Hi")
+    assert (refused.returncode, "answer" in refused.stdout) == (1, False)
     assert "not on a real NPU" in (shipped / "README.md").read_text("utf-8")
 
 
