@@ -77,9 +77,9 @@ def can_be_fused(spec: WorkloadSpec, scheme: Scheme, backend: Backend) -> bool:
 def _specs(axes: Axes, checkpoint: Checkpoint, files: Files) -> Iterator[WorkloadSpec]:
     predict_only = bool(axes.sweep.predict_only)
     inputs, calibration = axes.files("inputs", ".txt"), axes.files("calibration", ".txt")
+    with axes.at("llm"):
+        _require_buildable(checkpoint, predict_only=predict_only)
     for point in axes.points(_PARAMETERS, _PARAMETERS, _parsed):
-        with axes.at("llm"):
-            _require_buildable(checkpoint, predict_only=predict_only)
         with axes.at("params"):
             params = _completed(checkpoint, point, axes)
         spec = WorkloadSpec(

@@ -31,6 +31,11 @@ def is_layered(scheme: Scheme) -> bool:
     return scheme.weights in ("s4", "s8") and bool(has_own_scales)
 
 
+def is_mixed(scheme: Scheme) -> bool:
+    """Whether it asks for the matrices that suffer most to be kept in 8 bits."""
+    return bool(scheme.wider_share) or AUTO in scheme.wider
+
+
 def can_be_mixed(scheme: Scheme) -> bool:
     """Whether the matrices that suffer most can be found, and kept in 8 bits."""
     return is_layered(scheme) and scheme.weights == "s4" and bits(scheme.activations) > 8
@@ -55,5 +60,4 @@ def stored_bits(scheme: Scheme, *, fused: bool = False, wider_share: float = 0) 
 
 def _has_wider_head(scheme: Scheme) -> bool:
     """As in the published models: the head suffers most from 4 bits."""
-    is_mixed = scheme.wider_share or AUTO in scheme.wider
-    return scheme.weights == "s4" and bool(scheme.activations in ("u16", "s16") or is_mixed)
+    return scheme.weights == "s4" and (scheme.activations in ("u16", "s16") or is_mixed(scheme))

@@ -5,7 +5,7 @@ this replaces the integers that they chose.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -114,22 +114,18 @@ def _grid_of(written: Graph, name: str, scheme: Scheme, rows: int) -> Grid:
     """The one that the quantizer chose."""
     width, signed = int(scheme.weights[1:]), scheme.weights[0] == "s"
     if scheme.activations != "fp32":
-        scales, zeros = (_read(written.stored, f"{name}_{n}") for n in ("scale", "zero_point"))
+        scales, zeros = (written.value(f"{name}_{n}") for n in ("scale", "zero_point"))
         return Grid(width, rows, scales.reshape(1, -1), zeros.reshape(1, -1).astype("f"), signed)
     size = scheme.block_size or rows
-    scales = _read(written.stored, f"{name}_scales").reshape(-1, -(-rows // size))
+    scales = written.value(f"{name}_scales").reshape(-1, -(-rows // size))
     # A block of zeros has the scale 0.
     scales = np.where(scales == 0, np.float32(grids.TINY), scales)
     if signed:
         return Grid(width, size, scales.T.copy())
-    zeros = _read(written.stored, f"{name}_zero_points").reshape(len(scales), -1)
+    zeros = written.value(f"{name}_zero_points").reshape(len(scales), -1)
     if width == 4:
         zeros = np.stack([zeros & 15, zeros >> 4], axis=2).reshape(len(scales), -1)
     return Grid(width, size, scales.T.copy(), zeros[:, : scales.shape[1]].T.astype("f"), signed)
-
-
-def _read(tensors: Mapping[str, onnx.TensorProto], name: str) -> Array:
-    return numpy_helper.to_array(tensors[name])
 
 
 def _set_blocks(written: Graph, name: str, grid: Grid) -> None:

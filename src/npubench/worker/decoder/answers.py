@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from npubench.models.decoder import sizes
 from npubench.models.decoder.chat import Chat
 from npubench.models.decoder.forward import last_logits
 from npubench.models.decoder.generation import Generation
@@ -23,9 +22,9 @@ _QUESTIONS = (
 _TOKENS = 20
 
 
-def of_float_model(weights: Weights, spec: WorkloadSpec) -> dict[str, str]:
+def of_float_model(weights: Weights, chat: Chat, context: int) -> dict[str, str]:
     """By question, for those that fit in the context."""
-    chat, room = Chat(spec), sizes.window_of(spec).context - 1 - _TOKENS
+    room = context - 1 - _TOKENS
     prompts = {q: p for q in _QUESTIONS if len(p := chat.prompt([q])) <= room}
     texts = [np.insert(prompt, 0, weights.decoder.first_token) for prompt in prompts.values()]
     for _ in pulse.each(range(_TOKENS if texts else 0)):

@@ -40,8 +40,7 @@ def build_model(job: BuildJob) -> Iterator[Model]:
     scheme = forms.adapted(job.definition or catalog.SCHEMES[job.scheme])
     if refined := [name for name in catalog.REFINED if name in catalog.settings(scheme)]:
         raise CellError("unsupported", f"A scheme with `{refined[0]}` is not for language models.")
-    is_mixed = scheme.wider_share or catalog.AUTO in scheme.wider
-    if is_mixed and not forms.can_be_mixed(scheme):
+    if forms.is_mixed(scheme) and not forms.can_be_mixed(scheme):
         raise CellError(
             "unsupported",
             "For a language model, `wider: auto` and `wider_share` need a scheme like "

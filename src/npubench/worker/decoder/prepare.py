@@ -79,7 +79,7 @@ def prepare_workload(job: PrepareJob) -> Iterator[Workload]:
         reference_from="numpy in float32",
         outputs=(Output(name="logits"),),
         shows_quality=chat is not None,
-        answers=answers.of_float_model(weights, spec) if chat else {},
+        answers=answers.of_float_model(weights, chat, window.context) if chat else {},
         remarks=tuple(_remarks(spec, 1 + len(tested[0]))),
     )
 

@@ -17,11 +17,11 @@ import numpy as np
 
 from npubench.hardware import machine
 from npubench.models.decoder import forward, sizes
-from npubench.models.decoder.forms import HEAD
+from npubench.models.decoder.forms import HEAD, is_mixed
 from npubench.models.decoder.weights import Layer, Weights
 from npubench.models.runtime import Array
 from npubench.models.schemes import grids
-from npubench.models.schemes.catalog import AUTO, GPTQ, INTEGERS, bits
+from npubench.models.schemes.catalog import GPTQ, INTEGERS, bits
 from npubench.models.schemes.gptq import Gptq, moments_of
 from npubench.models.schemes.grids import Grid, Rounded
 from npubench.specs import Decoder, Scheme
@@ -41,7 +41,7 @@ class Rounding:
     def __init__(self, weights: Weights, scheme: Scheme, folder: Path) -> None:
         self._weights, self._scheme, self._folder = weights, scheme, folder
         self._decoder, self._bits = weights.decoder, bits(scheme.weights)
-        self._is_mixed = bool(scheme.wider_share) or AUTO in scheme.wider
+        self._is_mixed = is_mixed(scheme)
         self._needs_text = scheme.rounding == GPTQ or self._is_mixed
         # Not numpy's own threads: those would leave all but the products on one core.
         self._map = ThreadPoolExecutor(machine.usable_cores()).map
