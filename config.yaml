@@ -71,9 +71,35 @@ imported:
     device: Surface Pro 11 CPU
     scheme: fp32
     latency_ms: 8.42
-  - {<<: *original, device: Surface Pro 11 NPU, chip: x_elite, scheme: u8, latency_ms: 30.63, mae: 0.0100}
-  - {<<: *original, device: Surface Pro 11 NPU, chip: x_elite, scheme: u8_io, latency_ms: 12.05, mae: 0.0060}
-  - {<<: *original, device: RTX 4080 Laptop GPU, scheme: fp32, latency_ms: 3.2}
+  - {<<: *original, device: RTX 4080 Laptop GPU, latency_ms: 3.2}
+  # The cycles and `accelerator_ms` are from its two profiles (commit 731401e, Apache-2.0).
+  - &on_npu
+    <<: *original
+    device: Surface Pro 11 NPU
+    chip: x_elite
+    scheme: u8
+    latency_ms: 30.63
+    mae: 0.0100
+    accelerator_ms: 26.024
+    cycles: {QuantizeLinear: 4830578, MatMul: 10958875, DequantizeLinear: 32129948, Output: 3197976}
+  - <<: *on_npu
+    scheme: u8_io
+    latency_ms: 12.05
+    mae: 0.0060
+    accelerator_ms: 10.353
+    cycles: {Input: 211078, MatMul: 10697422, Output: 7264887}
+    # Whisper's times are from the history of whisper_tiny_en/perf.yaml in qualcomm/ai-hub-models,
+    # at commits 8236c53f, 431126cc, 32cf0441 and f7a60c6e.
+    likely_cause: >-
+      The software of 2024 probably planned this product badly. Qualcomm's own published time
+      for Whisper-tiny's encoder, with the same model on the same chip, fell from 236 ms in
+      August 2024 to 149 in September, 96 in October and 51 in July 2025. ResNet-50's did not
+      change. Also, writing the 8-bit output took nine times as many cycles per byte as writing
+      the float one, which suggests that the NPU had to rearrange it. That year's compiler runs
+      only on a Snapdragon, so we could not test this.
+    how_to_check: >-
+      On a Snapdragon X Elite, run `npubench run original`. It times the same product with the
+      same settings in today's software, and its report says whether that is the cure.
 
 timing:
   rounds: 3 # fresh processes for each cell; more of them narrow the interval

@@ -10,6 +10,7 @@ only if FOLDER is new. Each winner is then checked from outside, by corpus_winne
 
 import csv
 import math
+import re
 import shlex
 import statistics
 import subprocess
@@ -20,22 +21,11 @@ from pathlib import Path
 import corpus_data
 from tabulate import tabulate
 
+from npubench.paths import ready_studies
 from npubench.planning import repositories
 
-CORPUS = (
-    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-    "distilbert/distilbert-base-cased-distilled-squad",
-    "dslim/bert-base-NER",
-    "cross-encoder/ms-marco-MiniLM-L6-v2",
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "sentence-transformers/all-mpnet-base-v2",
-    "timm/resnet18.a1_in1k",
-    "microsoft/resnet-50",
-    "google/vit-base-patch16-224",
-    "facebook/dinov2-small",
-    "facebook/detr-resnet-50",
-    "facebook/wav2vec2-base-960h",
-)
+GALLERY = ready_studies()["gallery"].read_text(encoding="utf-8")
+CORPUS = tuple(dict.fromkeys(re.findall(r"hf://([\w./-]+)", GALLERY)))
 BY_MEDIUM = {"image": "photos", "sound": "speech.csv", "text": "sentences.txt"}
 TEXTS_BY_TASK = {
     "classification": "reviews.csv",

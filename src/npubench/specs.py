@@ -279,6 +279,8 @@ class Device:
     settings: str = ""
     target: Target
     host: Host = HERE
+    # The releases of its backend's packages, if the study names any.
+    versions: Mapping[str, str] = field(default_factory=dict)
     # What the accelerator is called in "NPU operators = 4"; None for the CPU itself.
     accelerator: str | None = None
     # True for the CPU itself, and where the "accelerator" is a library for it.

@@ -9,6 +9,7 @@ import typer
 
 from calibration import compiling, decoders, fitting, networks, validation
 from calibration.compiled_twin import Twin
+from calibration.cross_checks import psnr
 from calibration.vendors import VENDORS
 from npubench.analysis import published
 from npubench.analysis.fit import Fit
@@ -69,6 +70,12 @@ def validate(context: typer.Context, twins: Path, measured: Path, table: Path, p
     rows.to_csv(table, index=False, lineterminator="\n", float_format="%.5g")
     text = validation.page_of(vendor, cases, rows)
     page.write_text(text, encoding="utf-8", newline="\n")
+
+
+@app.command("psnr")
+def emulate(data: Path, table: Path) -> None:
+    rows = pd.DataFrame(asdict(psnr.emulated(name, data)) for name in psnr.listed())
+    rows.to_csv(table, index=False, lineterminator="\n")
 
 
 @app.command()

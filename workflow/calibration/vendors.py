@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from npubench.analysis.fit import Fit
 from npubench.backends import intel, qnn
 from npubench.backends.backend import Backend
 from npubench.backends.vendor import Predictor, Vendor
@@ -32,6 +33,8 @@ class Calibration:
     detailed: tuple[str, ...]
     # For the page: what `float`, `w8a8` and so on mean, and what else a reader must know.
     notes: tuple[str, ...]
+    # From the fit to any further sections of the page.
+    more_sections: Callable[[Fit], list[str]] = lambda _: []
 
     @property
     def vendor(self) -> Vendor:
@@ -54,6 +57,7 @@ QUALCOMM = Calibration(
         "`w8a8` and `w8a16` are Qualcomm's names for 8-bit weights with 8-bit or 16-bit "
         "activations.",
     ),
+    more_sections=Function("calibration.cross_checks.page:sections"),
 )
 INTEL = Calibration(
     backend=intel.BACKEND,

@@ -78,7 +78,7 @@ rule plot:
 
 
 rule report:
-    """Write the report as HTML and Markdown, and the texts that end a run."""
+    """Write the report as HTML and Markdown, the gallery, and the texts that end a run."""
     input:
         plan=ancient(PLAN),
         records=RECORDS,
@@ -87,6 +87,7 @@ rule report:
     output:
         html=report(update(f"{FOLDER}/report.html"), category="Report"),
         markdown=update(f"{FOLDER}/report.md"),
+        gallery=update(f"{FOLDER}/gallery.html"),
         summary=update(f"{FOLDER}/summary.txt"),
         operators=update(f"{FOLDER}/operators.txt"),
         marker=touch(RUN.marker("done-report")),

@@ -355,6 +355,14 @@ OTHERS = (
     Column("cases_ok", COUNT, "Ok", "Of those, the ones that are ok as they are"),
     Column("cases_cured", COUNT, "Cured", "Of those, the ones that are ok after a rewrite"),
     Column("faulty_cases", TEXT, "Cases that are not ok", "Each of the others, and why"),
+    Column("spent_on", TEXT, "Spent on", "A part of a published time"),
+    Column("release", TEXT, "Release", "The version of the device's packages"),
+    Column("outcome", TEXT, "Against the release before",
+           "faster, slower, refused, wrong or cured, against the release listed before"),
+    Column("runs_on", TEXT, "Chip", "The chip, or else the device"),
+    Column("recipe", TEXT, "Best set-up", "The scheme, and any rewrite, form, option and mode"),
+    Column("checked_by", TEXT, "Placement and score",
+           "How those are known: the row's evidence, or assumed from another chip"),
 )  # fmt: skip
 
 

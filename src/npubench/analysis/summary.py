@@ -169,7 +169,7 @@ def _imported_row(item: Imported) -> dict[str, Any]:
     ms, macs = reading.latency_ms, reading.macs
     return {
         "workload": item.workload,
-        "label": " ".join([item.workload, *(f"{k}={v}" for k, v in item.params.items())]),
+        "label": item.label,
         "scheme": item.scheme,
         "device": item.device,
         "chip": item.chip,

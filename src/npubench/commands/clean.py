@@ -1,10 +1,11 @@
-"""Delete the models that no study needs. Measurements are never touched."""
+"""Delete the models and environments that no study needs. Measurements are never touched."""
 
 import contextlib
 import itertools
 import json
 from pathlib import Path
 
+from npubench.planning import installs
 from npubench.store.store import Store
 
 
@@ -14,9 +15,8 @@ def clean(store: Store, *, everything: bool, dry_run: bool) -> tuple[int, int]:
         return 0, 0
     store.lock()
     used = set() if everything else _used(store)
-    folders = [
-        f for kind in ("exports", "workloads", "models") for f in store.root.glob(f"{kind}/*")
-    ]
+    kinds = "exports", "workloads", "models", installs.FOLDER
+    folders = [folder for kind in kinds for folder in store.root.glob(f"{kind}/*")]
     if everything:
         folders.append(store.root / "samples")
     unused = [files for f in folders if f.name not in used and (files := _large_files(f))]

@@ -206,6 +206,10 @@ class DeviceEntry(Section):
         "Peaks by precision, as {fp32: 1300}, to fill peak_pct. By default the chip's.", {}
     )
     python: Text | None = _key("The interpreter that its workers run in.")
+    versions: dict[str, Axis[str]] | None = _key(
+        "Releases of the backend's packages, each installed in an environment of its own, as "
+        "{onnxruntime: [1.31.0, 1.32.0]}. A list is an axis."
+    )
     ssh: Text | None = _key("The machine that it is on, as ssh names it.")
     ssh_options: Axis[str] | None = _key("More arguments for ssh, such as [-p, 2222].")
     folder: Text | None = _key("Where that machine keeps what is sent to it.")
@@ -222,6 +226,12 @@ class ImportEntry(Section):
     latency_ms: Positive | None = _key("The published time.")
     macs: Count | None = _key("Multiply-adds in one run.")
     mae: Annotated[float, Field(ge=0)] | None = _key("The published mean absolute error.")
+    accelerator_ms: Positive | None = _key("The part of that time which a profile has on the chip.")
+    cycles: dict[Text, Size] | None = _key(
+        "That profile's cycles by operator type, with Input and Output for moving those."
+    )
+    likely_cause: str | None = _key("What may explain the time. The report calls it unproved.")
+    how_to_check: str | None = _key("How a reader can settle that.")
 
 
 class Timing(Section):

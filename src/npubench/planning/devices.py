@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from npubench.backends.catalog import BACKENDS, CHIPS
 from npubench.config import limits
@@ -10,7 +11,7 @@ from npubench.config.document import Document, Key
 from npubench.config.schema import Config, DeviceEntry, Sweep, points
 from npubench.errors import InputError, choose
 from npubench.models.schemes.catalog import SCHEMES, has_npu_blocks, precision, scheme_of
-from npubench.planning import environments
+from npubench.planning import environments, installs
 from npubench.privacy import redact_path
 from npubench.specs import Cell, Device, Host
 from npubench.store import keys
@@ -43,7 +44,11 @@ def by_name(config: Config, document: Document) -> dict[str, tuple[DeviceEntry, 
             peaks = {choose("precision", p, _PRECISIONS): g for p, g in entry.peak_gops.items()}
         with document.at(*(key if entry.python or not config.python else ["python"])):
             host = environments.host_of(entry, config.python, document.file)
-        settled = {"name": name, "backend": backend, "peak_gops": peaks}
+        with document.at(*key, "versions"):
+            if entry.versions and entry.ssh:
+                raise InputError("`versions` can't be installed over `ssh`. Name each `python`.")
+            versions = installs.validate(entry.versions or {}, BACKENDS[backend].packages)
+        settled = {"name": name, "backend": backend, "peak_gops": peaks, "versions": versions}
         named[name] = entry.model_copy(update=settled), host
         variants(*named[name], Sweep(), document, key)
     return named
@@ -61,9 +66,9 @@ def variants(
         except InputError as error:
             raise InputError(f"{error} (That is for the device '{entry.name}'.)") from error
     with document.at(*key):
-        chips = entry.chip or (None,)
+        chips, versions = entry.chip or (None,), entry.versions or {}
         for options in (entry.options, entry.options | sweep.options):
-            count = len(chips) * math.prod(map(len, options.values()))
+            count = len(chips) * math.prod(map(len, [*options.values(), *versions.values()]))
             limits.require(count, limits.MOST_CELLS, "its settings make {} devices", "List fewer.")
         own = [backend.validate(chips[0], options).options for options in points(entry.options)]
         targets = [
@@ -72,13 +77,14 @@ def variants(
             for options in points(entry.options | sweep.options)
         ]
     combinations = []
-    for target in targets:
+    for target, releases in product(targets, points(versions)):
         words = [str(entry.name), *([str(target.chip)] if len(entry.chip or ()) > 1 else [])]
         words += [
             f"{backend.options.short_names.get(name, name)}={_shown(value)}"
             for name, value in target.options.items()
             if any(options.get(name) != value for options in own)
         ]
+        words += [f"{name}={number}" for name, number in releases.items() if versions[name][1:]]
         accelerator = backend.accelerator(target)
         device = Device(
             name=" ".join(words),
@@ -86,6 +92,7 @@ def variants(
             settings=" ".join(words[1:]),
             target=backend.options.complete(target) if backend.options.complete else target,
             host=host,
+            versions=releases,
             accelerator=accelerator,
             on_cpu=accelerator is None or accelerator in backend.hardware.cpu_libraries,
             peak_gops=entry.peak_gops,
@@ -107,7 +114,8 @@ def probed(variant: Variant, machines: environments.Environments, sweep: Sweep) 
     if sweep.predict_only and device.target.chip:
         # A prediction needs only the chip's name, and no machine.
         return Variant(device, [None])
-    probe = machines.probe(device)
+    device, failure = machines.installed(device)
+    probe = Probe(failure=failure) if failure else machines.probe(device)
     asked = device.target.chip
     if probe.silicon and not probe.chip and asked and asked in device.name.lower():
         reason = f"This machine's chip is not known to be {asked}. Name no chip for the device."

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from npubench.backends.catalog import BACKENDS
 from npubench.config.schema import DeviceEntry
-from npubench.errors import InputError
+from npubench.errors import CellError, InputError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task, interpreter
 from npubench.paths import PYTHON_VARIABLE
+from npubench.planning import installs
 from npubench.specs import HERE, Device, Host
 from npubench.store import keys
 from npubench.store.records import Failure, Probe, Site
@@ -28,6 +29,18 @@ class Environments:
         self._store, self._launcher, self._cluster = store, launcher, cluster
         self._sites: dict[tuple[Host, str], Site] = {}
         self._probes: dict[str, Probe] = {}
+        self._failed_installs: dict[str, Failure] = {}
+
+    def installed(self, device: Device) -> tuple[Device, Failure | None]:
+        """The device in the environment that has its `versions`, or else why there is none."""
+        asked = repr((device.host, device.versions))
+        if device.versions and asked not in self._failed_installs:
+            try:
+                python = installs.python_for(device, self._store.root)
+                return replace(device, host=Host(python=python)), None
+            except CellError as error:
+                self._failed_installs[asked] = Failure(error.status, str(error))
+        return device, self._failed_installs.get(asked)
 
     def site(self, device: Device) -> Site:
         """A machine that can't be reached is as it last was, so that its results still show."""

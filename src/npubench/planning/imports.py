@@ -10,7 +10,9 @@ from npubench.config.document import Document
 from npubench.config.scenarios import PREFILL
 from npubench.config.schema import ImportEntry
 from npubench.errors import InputError, choose
+from npubench.importers.kinds import work_kind
 from npubench.planning import sources
+from npubench.store.records import OperatorCost
 from npubench.store.results import Imported, Reading, TokenRate
 
 _SUFFIXES = (".csv", ".json", ".jsonl", ".log", ".md", ".txt")
@@ -32,15 +34,34 @@ def read_imports(entries: Sequence[ImportEntry], document: Document) -> Iterator
                 chip=chip,
                 source=source,
                 mae=entry.mae,
+                likely_cause=entry.likely_cause or "",
+                how_to_check=entry.how_to_check or "",
                 reading=replace(reading, macs=entry.macs or reading.macs),
             )
 
 
+def _published(entry: ImportEntry, latency_ms: float) -> Reading:
+    if bool(entry.cycles) != bool(entry.accelerator_ms):
+        raise InputError("give a profile's `cycles` together with its `accelerator_ms`.")
+    if (entry.accelerator_ms or 0) > latency_ms:
+        raise InputError("`accelerator_ms` is a part of `latency_ms`, so it can't be longer.")
+    costs = tuple(
+        OperatorCost(name=name, op_type=name, kind=work_kind(name), cost=cycles)
+        for name, cycles in (entry.cycles or {}).items()
+    )
+    return Reading(
+        format="published",
+        latency_ms=latency_ms,
+        accelerator_ms=entry.accelerator_ms,
+        operators=costs,
+    )
+
+
 def _readings(entry: ImportEntry, document: Document) -> Iterator[tuple[str, Reading]]:
     if entry.file is None and entry.latency_ms and entry.source:
-        yield entry.source, Reading(format="published", latency_ms=entry.latency_ms)
+        yield entry.source, _published(entry, entry.latency_ms)
         return
-    if entry.file is None or entry.latency_ms:
+    if entry.file is None or entry.latency_ms or entry.cycles or entry.accelerator_ms:
         raise InputError("give either a `file`, or `latency_ms` with its `source`.")
     # Imported here, so that planning a study with no such file doesn't load the readers.
     from npubench.importers.formats import UnknownFormatError, read_file

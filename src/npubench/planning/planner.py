@@ -152,7 +152,8 @@ def _versions(used: Iterable[Device], environments: Environments) -> dict[str, s
     versions |= {name: machine.version(name) for name in ("npubench", *_BUILD_PACKAGES)}
     for device in {(d.family, d.host, d.target.backend): d for d in used}.values():
         site = environments.site(device)
-        prefix = "" if device.host == HERE else f"{device.family}: "
+        name = device.name if device.versions else device.family
+        prefix = "" if device.host == HERE else f"{name}: "
         own = {"python": site.python or None, **site.versions(device.target.backend)}
         versions |= {prefix + name: version for name, version in own.items()}
     return versions

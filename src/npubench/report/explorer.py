@@ -1,13 +1,16 @@
-"""The HTML report's table of every cell, and the details that each row opens."""
+"""A page's table to sort and search, and the details that each row opens."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from npubench.analysis.columns import CELL, CHECK_KEY, LATENCY, PREDICTED, Column
+import pandas as pd
+
+from npubench.analysis.columns import CELL, LATENCY, PREDICTED, Column
 from npubench.analysis.view import View
 from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import missing, text
-from npubench.report.blocks import table
+from npubench.report.blocks import Table, table
 from npubench.store.results import Result
 from npubench.store.samples import thinned
 
@@ -15,20 +18,32 @@ from npubench.store.samples import thinned
 _ALL_SAMPLES, _ALL_OPERATORS, _MOST_OPERATORS = 400_000, 60_000, 1000
 _NUMBERS = (*LATENCY, "gops", "peak_pct", *PREDICTED, "estimate_ms", "snr_db")
 _COLUMNS = (*CELL, "status", "evidence", "precision", *_NUMBERS)
+# What tells two checks apart. In a gallery the `label` doesn't.
+_CHECK = ["model", "device", "compile_mode"]
 
 
-def explorer(view: View) -> dict[str, Any]:
-    """The variables of the template."""
-    cells, checks = view.all_cells, view.all_checks
-    (shown,) = table("", cells, _COLUMNS, most=len(cells))
+def every_cell(view: View) -> dict[str, Any]:
+    return explorer(view, "Every cell", view.all_cells, _COLUMNS)
+
+
+def explorer(
+    view: View,
+    heading: str,
+    cells: pd.DataFrame,
+    columns: Sequence[str | Column],
+    choose: Column | None = None,
+) -> dict[str, Any]:
+    """The variables of the template. The column `choose` gets a menu of its values."""
+    checks = cells.drop_duplicates(_CHECK)
+    (shown,) = table("", cells, columns, most=len(cells)) or [Table("", (), ())]
     sort_keys = [[_sort_key(row, column) for column in shown.columns] for row in cells.itertuples()]
-    most_operators = min(max(_ALL_OPERATORS // len(checks), 5), _MOST_OPERATORS)
+    most_operators = min(max(_ALL_OPERATORS // max(len(checks), 1), 5), _MOST_OPERATORS)
     rounds = sum(len(result.rounds) for result in view.study.results)
     most_samples = max(_ALL_SAMPLES // max(rounds, 1), 5)
     findings = defaultdict(list)
     for row in view.findings.itertuples():
         findings[row.Index].append(wording.with_cost(row.finding, row.next_step))
-    cells = cells.assign(check=cells.groupby(CHECK_KEY, sort=False).ngroup())
+    cells = cells.assign(check=cells.groupby(_CHECK, sort=False).ngroup())
     opened = {
         "checks": [_operators(result, most_operators) for result in checks["result"]],
         "cells": [
@@ -43,7 +58,10 @@ def explorer(view: View) -> dict[str, Any]:
             for row in cells.itertuples()
         ],
     }
-    return {"cells": shown, "sort_keys": sort_keys, "opened": opened}
+    menu = None
+    if choose in shown.columns:
+        menu = {"column": shown.columns.index(choose), "values": cells[choose.name].unique()}
+    return dict(heading=heading, cells=shown, sort_keys=sort_keys, opened=opened, menu=menu)
 
 
 def _sort_key(row: Any, column: Column) -> float | None:

@@ -1,4 +1,4 @@
-"""report.html, report.md, and the text that closes a run."""
+"""report.html, report.md, gallery.html, and the text that closes a run."""
 
 import base64
 import json
@@ -11,9 +11,9 @@ import jinja2
 from npubench.analysis.prose import scope
 from npubench.analysis.view import View
 from npubench.paths import RESULTS
-from npubench.report import markup, operators, terminal
+from npubench.report import gallery, markup, operators, terminal
 from npubench.report.blocks import Page, Picture
-from npubench.report.explorer import explorer
+from npubench.report.explorer import every_cell
 from npubench.report.sections import sections
 from npubench.store.results import Study
 
@@ -54,8 +54,10 @@ def write_pages(study: Study, folder: Path, figures: Path | None = None) -> None
     }
     blocks = (block for own in words["sections"].values() for block in own)
     words["shows_page"] = any(isinstance(block, Page) for block in blocks)
+    html = templates.get_template("report.html.j2")
     texts = {
-        "report.html": templates.get_template("report.html.j2").render(words | explorer(view)),
+        "report.html": html.render(words | every_cell(view)),
+        "gallery.html": html.render(words | gallery.page(view)),
         "report.md": templates.get_template("report.md.j2").render(words),
         "summary.txt": closing(view, RESULTS / study.name),
         "operators.txt": terminal.operators(view),

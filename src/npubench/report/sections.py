@@ -5,10 +5,10 @@ from urllib.parse import quote
 
 from npubench.analysis import details, task_score
 from npubench.analysis.columns import CHECK_DEVICE
-from npubench.analysis.prose import advice, correctness, scope
+from npubench.analysis.prose import advice, correctness, imported_time, releases, scope
 from npubench.analysis.prose.headlines import headlines
 from npubench.analysis.prose.lessons import lessons
-from npubench.analysis.prose.point import point
+from npubench.analysis.prose.point import Point, point
 from npubench.analysis.prose.winner import Card, fallen
 from npubench.analysis.view import View
 from npubench.analysis.words import placement
@@ -34,6 +34,9 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
         sheets = (SHEETS[name] for name in names)
         return [t for own in sheets for t in own.tables(view, (own.report_rows or own.rows)(view))]
 
+    def listed(points: Sequence[Point], *, numbered: bool = False) -> list[Block]:
+        return [Items(points, numbered)] if points else []
+
     card = Card.of(view.study)
     # What is wrong with the set-ups that lost needs no repair.
     repairs = () if card and not fallen(card.winner) else advice.repairs(view)
@@ -47,8 +50,17 @@ def sections(view: View, pictures: Sequence[Picture]) -> dict[str, list[Block]]:
             ),
             *method.schemes(view),
         ],
-        "What was learned": [Items(learned, numbered=True)] if learned and not card else [],
-        "What to do next": [Items(steps, numbered=False)] if steps else [],
+        "What was learned": listed([] if card else learned, numbered=True),
+        "What to do next": listed(steps),
+        "Where did the published time go?": [
+            *shown("imported_time"),
+            *listed(imported_time.explained(view)),
+        ],
+        "What does each release change?": [
+            *shown("releases"),
+            *listed(releases.steps(view)),
+            *tables("releases"),
+        ],
         "How many tokens a second?": [
             *said("tokens"),
             *shown("llm"),

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.analysis import details, timeline
+from npubench.analysis import details, gallery, imported_time, releases, timeline
 from npubench.analysis.columns import (
     CELL,
     CELL_KEY,
@@ -301,6 +301,21 @@ SHEETS = {
         "Other people's results, which this study did not measure",
         lambda view: view.imported,
         ["imported_ms", "imported_gops", "estimate_ms", "mae", titled("reason", "Source")],
+    ),
+    "imported_time": Sheet(
+        "Where other people's times went, by their profiles",
+        lambda view: imported_time.frame(view.study),
+        ["label", "scheme", "device", "spent_on", replace(COLUMNS["imported_ms"], quantity=MS), "share_pct"],
+    ),
+    "releases": Sheet(
+        "Each release against the one before it",
+        releases.published,
+        [*CELL, *(name for name in releases.VALUES if name not in ("release", "reason"))],
+    ),
+    "gallery": Sheet(
+        "Each workload's best set-up on each chip",
+        lambda view: gallery.frame(view)[list(gallery.VALUES)],
+        gallery.VALUES,
     ),
     "parts": Sheet(
         "The compiler's estimate by part of the graph, which is not a measurement",

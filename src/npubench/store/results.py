@@ -93,6 +93,13 @@ class Imported:
     mae: float | None
     reading: Reading
     chip: str | None = None
+    # The study's own words on the time.
+    likely_cause: str = ""
+    how_to_check: str = ""
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.workload, *(f"{k}={v}" for k, v in self.params.items())])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,15 +183,14 @@ class Study:
         return {_without_set_up(own[0]): own for own in grouped(self.results, _without_set_up)}
 
     def basis_elsewhere(self, result: Result) -> PredictorInputs | None:
-        """From any device that compiled the same model with the same options."""
+        """From any device that compiled the same model with the same options and releases."""
         return self._bases.get(self._compile(result))
 
     def _compile(self, result: Result) -> str:
         device = result.cell.device
         options = device.target.without(device.traits.loading_options).options
-        return repr(
-            (self.labels.model(result.cell), device.target.backend, sorted(options.items()))
-        )
+        model = self.labels.model(result.cell)
+        return repr((model, device.target.backend, sorted(options.items()), device.versions))
 
     @functools.cached_property
     def _bases(self) -> dict[str, PredictorInputs]:

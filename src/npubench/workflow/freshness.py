@@ -20,7 +20,7 @@ from npubench.workflow.adapter import TIMESTAMP_FILE
 
 OUTPUTS = (
     *("summary.csv", "manifest.json", "reproduce.yaml", "tables", "profiles", "figures"),
-    *("report.html", "report.md", "summary.txt", "operators.txt"),
+    *("report.html", "report.md", "gallery.html", "summary.txt", "operators.txt"),
 )
 
 
@@ -64,6 +64,8 @@ def start_plan(plan: Plan, store: Store, log: Path) -> None:
     built = {Path(name).parent.name for entry in plan.cells for name in entry.untimed[:2]}
     specs = (entry.cell.workload for entry in plan.cells)
     built |= {spec.file.parent.name for spec in specs if spec.file and spec.export_snr_db}
+    hosts = (entry.cell.device.host for entry in plan.cells if entry.cell.device.versions)
+    built |= {Path(host.python).parents[1].name for host in hosts if host.python}
     atomic.write_bytes(marker(plan, "plan"), json.dumps(sorted(built)).encode())
     plan_file(plan.name).touch()
 

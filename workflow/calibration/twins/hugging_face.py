@@ -37,8 +37,11 @@ def text(model: str, **settings: Any) -> Twin:
 
 
 def masked_word(model: str, **settings: Any) -> Twin:
+    return best_word(network(model, {"tie_word_embeddings": False, **settings}))
+
+
+def best_word(net: Any) -> Twin:
     """Scores the whole vocabulary at each of 384 tokens, and then picks one token's best word."""
-    net = network(model, {"tie_word_embeddings": False, **settings})
 
     def forward(tokens: Tensor, mask: Tensor, index: Tensor) -> Tensor:
         return net(tokens, _additive(mask))[0][0].index_select(0, index).argmax(-1).int()
@@ -47,8 +50,10 @@ def masked_word(model: str, **settings: Any) -> Twin:
 
 
 def sentence(**settings: Any) -> Twin:
-    net = network("BertModel", settings)
+    return pooled(network("BertModel", settings))
 
+
+def pooled(net: Any) -> Twin:
     def forward(tokens: Tensor, mask: Tensor) -> Tensor:
         counted = mask.unsqueeze(-1)
         total = (net(tokens, _additive(mask))[0] * counted).sum(1)

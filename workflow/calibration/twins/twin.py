@@ -43,10 +43,13 @@ def export(build: Callable[[], Twin], model: Path, inputs: Path) -> None:
     torch.backends.mha.set_fastpath_enabled(False)
     twin = build().eval().requires_grad_(False)
     _as_if_trained(twin)
-    feed = tuple(twin.inputs.values())
-    names = list(twin.inputs)
-    torch.onnx.export(twin, feed, model, input_names=names, opset_version=_OPSET, dynamo=False)
+    write(twin, twin.inputs, model)
     np.savez(inputs, **{name: tensor.numpy() for name, tensor in twin.inputs.items()})
+
+
+def write(twin: Twin, sample: dict[str, Tensor], model: Path) -> None:
+    feed, names = tuple(sample.values()), list(sample)
+    torch.onnx.export(twin, feed, model, input_names=names, opset_version=_OPSET, dynamo=False)
 
 
 def _as_if_trained(twin: Twin) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from npubench.analysis.view import View
 from npubench.analysis.words import estimate, latency, listing, number
+from npubench.store.results import Imported
 
 # Work that differs by no more than this factor counts as the same.
 _SAME = 1.1
@@ -73,20 +74,19 @@ def shown_ms(step: Any) -> str:
     return latency(step) if pd.notna(step.latency_ms) else estimate(step.ms)
 
 
+def is_same_work(theirs: Imported, row: Any) -> bool:
+    own = row.result.cell.workload
+    if theirs.workload != own.name:
+        return False
+    if theirs.reading.macs and pd.notna(row.macs):
+        return bool(1 / _SAME <= row.macs / theirs.reading.macs <= _SAME)
+    return dict(theirs.params) == dict(own.params)
+
+
 def published(view: View) -> pd.DataFrame:
     """The imported times that are known to be for the same work as the ladder's first step."""
     first = view.ladder.iloc[0]
-    own = first["result"].cell.workload
-
-    def is_same(position: int) -> bool:
-        theirs = view.study.imported[position]
-        if theirs.workload != own.name:
-            return False
-        if theirs.reading.macs and pd.notna(first["macs"]):
-            return bool(1 / _SAME <= first["macs"] / theirs.reading.macs <= _SAME)
-        return dict(theirs.params) == dict(own.params)
-
-    same = [position for position in range(len(view.imported)) if is_same(position)]
+    same = [i for i, theirs in enumerate(view.study.imported) if is_same_work(theirs, first)]
     return view.imported.iloc[same].dropna(subset="imported_ms")
 
 
@@ -112,10 +112,25 @@ def evidence(climb: Climb) -> Iterator[str]:
         if factor <= 1 / _NOTABLE:
             loss = number(1 / factor, 2)
             yield f'The step "{step}" makes {climb.clock} {loss} times as long.'
+            yield from _spill_behind(climb, step)
     if best.step != climb.last.step:
         yield f"The last step ends at {shown_ms(climb.last)} ms."
     if pd.notna(best.demands) and climb.view.beats(best, climb.first):
         yield f"The best set-up asks the application for: {best.demands}."
+
+
+def _spill_behind(climb: Climb, step: str) -> Iterator[str]:
+    """Where a step that loses time also makes the compiler plan more spills."""
+    position = list(climb.steps["step"]).index(step)
+    pair = climb.steps.iloc[position - 1 : position + 1]
+    spilled = (pair["spill_bytes"] / 1e6).dropna().tolist()
+    moved = ((pair["read_bytes"] + pair["write_bytes"]) / 1e6).dropna().tolist()
+    if len(moved) == len(spilled) == 2 and spilled[1] > spilled[0] and moved[1] > _NOTABLE * moved[0]:
+        yield (
+            f"The compiler's plan shows why: it now spills {number(spilled[1])} MB from on-chip "
+            f"memory and reads them back. So a run moves {number(moved[1])} MB to and from main "
+            f"memory, in place of {number(moved[0])}."
+        )
 
 
 def on_a_chip(climb: Climb) -> Iterator[str]:

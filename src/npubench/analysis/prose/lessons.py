@@ -8,7 +8,7 @@ import pandas as pd
 from npubench import gate
 from npubench.analysis import ceilings, expectation, fallbacks
 from npubench.analysis.names import chip_title
-from npubench.analysis.prose import correctness, costs, estimates, ladder, llm, outlook, speed
+from npubench.analysis.prose import correctness, costs, estimates, imported_time, ladder, llm, outlook, releases, speed
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View
@@ -23,7 +23,9 @@ _Candidates = tuple[Callable[[View], Iterator[Point]], ...]
 def lessons(view: View) -> list[Point]:
     has_winner = view.study.is_search and view.single_runs["passes"].any()
     candidates = _OF_A_SEARCH if has_winner else _USUAL
-    return list(itertools.islice((lesson for find in candidates for lesson in find(view)), _MOST))
+    own = itertools.islice((lesson for find in candidates for lesson in find(view)), _MOST)
+    # A published time that the study accounts for is the question that it starts from.
+    return [*imported_time.lesson(view), *own]
 
 
 def _nothing(view: View) -> Iterator[Point]:
@@ -206,8 +208,8 @@ def _best_is_sound(view: View) -> Iterator[Point]:
 
 # In the order of their worth to a reader.
 _USUAL: _Candidates = (
-    *(_nothing, _ceilings, llm.rate_lessons, _wrong, _fallen, _too_slow, llm.other_lessons),
-    *(_sound, _verdict, _ladder, _predicted, _measured, _estimated),
+    *(_nothing, _ceilings, releases.lesson, llm.rate_lessons, _wrong, _fallen, _too_slow),
+    *(llm.other_lessons, _sound, _verdict, _ladder, _predicted, _measured, _estimated),
 )
 # A search is about its best set-up, and not about those that it dropped.
 _OF_A_SEARCH: _Candidates = (

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from npubench.analysis import expectation, prediction, words
+from npubench.analysis.imported_time import peak_gops
 from npubench.analysis.names import chip_title
 from npubench.analysis.prose.estimates import without
 from npubench.analysis.prose.speed import MOST_WORKLOADS
@@ -14,7 +15,6 @@ from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import band, listing, number, predicted
 from npubench.backends.catalog import CHIPS
 from npubench.finding import Finding
-from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.models.workloads.catalog import WORKLOADS
 
 
@@ -89,8 +89,7 @@ def share_of_peak(view: View, rows: pd.DataFrame) -> Iterator[str]:
 def published_share(view: View, chip: str) -> Iterator[str]:
     theirs = view.imported[view.imported["chip"] == chip].dropna(subset="imported_gops")
     for row in theirs.sort_values("imported_gops").tail(1).itertuples():
-        kind = precision(SCHEMES[row.scheme]) if row.scheme in SCHEMES else None
-        if peak := CHIPS[chip].peak_gops.get(kind or ""):
+        if peak := peak_gops(view.study.imported[row.Index - len(view.summary)]):
             what = WORKLOADS[row.workload].title if row.workload in WORKLOADS else row.workload
             share = number(100 * row.imported_gops / peak, 2)
             yield f"For comparison, others measured {share}% of that peak for {what}."

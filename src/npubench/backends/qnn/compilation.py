@@ -187,7 +187,8 @@ def _dtype(tensor: dict[str, Any]) -> str:
     parameters = tensor["quant_params"]
     if parameters["encoding"] == _IN_BLOCKS:
         return "int4"
-    bits = (parameters["scale_offset"]["scale"] or 0) * 2.0**149
+    # Newer plugins give no scale for a tensor that is not quantized.
+    bits = (parameters.get("scale_offset", {}).get("scale") or 0) * 2.0**149
     if 0 < bits < 8 and parameters["encoding"] not in _WITHOUT_WIDTH:
         return f"int{bits:.0f}"
     return "bool" if family == 5 else f"int{width:x}" if family < 5 else "?"

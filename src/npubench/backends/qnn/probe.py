@@ -30,7 +30,12 @@ def probe(target: Target, scratch: Path) -> Probe:
         compiled = Compilation(any_chip, path, origins, scratch / "probe")
         runtime.run_once(compiled.session, tiny.EIGHT_BIT.feed)
     except Exception as error:
-        raise CellError("unavailable", f"{runtime.plain_message(error)}.") from error
+        reason = f"{runtime.plain_message(error)}."
+        # So small a model is never the cause of a rejection.
+        if isinstance(error, CellError) and error.status == "unsupported":
+            said = runtime.plain_message(error.__cause__ or error)
+            reason = f"QNN can't start ({said}). Check that the plugin's release suits onnxruntime's."
+        raise CellError("unavailable", reason) from error
     if not compiled.on_npu:
         raise CellError("unavailable", "QNN starts, but leaves even an 8-bit Add to the CPU.")
     _KEPT_OPEN.append(compiled)

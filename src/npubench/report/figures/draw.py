@@ -14,6 +14,7 @@ from npubench.report.csv_files import write_csv
 from npubench.report.figures import (
     error,
     frontier,
+    imported_time,
     ladder,
     llm,
     operators,
@@ -21,6 +22,7 @@ from npubench.report.figures import (
     parts,
     predictions,
     ranking,
+    releases,
     roofline,
     scenarios,
     shares,
@@ -54,6 +56,8 @@ FIGURES: dict[str, Draw] = {
     "scenarios": scenarios.scenarios,
     "sustained": scenarios.sustained,
     "ladder": ladder.ladder,
+    "imported_time": imported_time.imported_time,
+    "releases": releases.releases,
     "roofline": roofline.roofline,
     "status": status.status,
 }

@@ -10,6 +10,7 @@ from npubench.analysis.names import chip_title
 from npubench.analysis.prose.ladder import claim, climb_of, published, shown_ms
 from npubench.analysis.summary import demands
 from npubench.analysis.view import View
+from npubench.analysis.words import number
 from npubench.backends.catalog import CHIPS
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
@@ -18,6 +19,7 @@ from npubench.report.figures.ticks import log_axis
 _MOST_IMPORTED, _ROOM_FOR_NOTES = 8, 0.8
 # A time is written after its interval, unless that reaches further than this factor.
 _FURTHEST = 2
+_NOTABLE_SPILL = 0.1
 
 
 def ladder(view: View) -> Drawn | None:
@@ -41,7 +43,9 @@ def ladder(view: View) -> Drawn | None:
     names = names.where(
         view.ladder.index.isin(view.credible(view.ladder).index), names + " (doubtful)"
     )
-    texts = [shown_ms(step) if pd.notna(step.ms) else "" for step in steps.itertuples()]
+    texts = [f"{shown_ms(step)} ms" for step in steps.itertuples()]
+    for step in (spilling := steps[_spills(steps)]).itertuples():
+        texts[step.Index] += f"\nspills {number(step.spill_bytes / 1e6)} MB"
     ends = steps["latency_hi_ms"].clip(upper=_FURTHEST * steps["ms"]).fillna(steps["ms"])
     chip, own = next(iter(known["estimate_for"].dropna()), None), known["chip"].iloc[0]
     heading = "Measured" if measured else f"Not measured: estimates for the {chip_title(chip)}"
@@ -53,6 +57,8 @@ def ladder(view: View) -> Drawn | None:
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
         caption += " Grey text is what a step newly asks of the application."
+    if len(spilling):
+        caption += " A spill is data that the compiler plans to put in main memory and read back."
     if not measured:
         caption += " Estimates rank set-ups but don't predict times."
         caption += " They don't change with the mode, or with where the buffers are kept."
@@ -60,7 +66,7 @@ def ladder(view: View) -> Drawn | None:
         theirs = imported["imported_ms"]
         axes[1].plot(theirs, range(len(imported)), **style.dot(style.MUTED, "D", measured=False))
         names = imported["device"] + ", " + imported["scheme"].fillna(imported["workload"])
-        texts = list(theirs.map(COLUMNS["imported_ms"].quantity.format))
+        texts = list(theirs.map(COLUMNS["imported_ms"].quantity.format) + " ms")
         heading = "Other people's measurements of the same work"
         style.head(axes[1], style.wrapped(heading, 1, 1.1), measured=False)
         _finish_rows(axes[1], list(names), theirs, texts, [[]] * len(imported))
@@ -76,14 +82,20 @@ def ladder(view: View) -> Drawn | None:
     times = pd.concat([known["ms"], imported["imported_ms"]]) if measured else known["ms"]
     left = times.min() / 1.5
     ax.hlines(known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1)
-    ax.set_xlim(left, max(times.max(), ends.max()) * 2.8)
+    ax.set_xlim(left, max(times.max(), ends.max()) * (4 if len(spilling) else 2.8))
     log_axis(ax, "x")
-    values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands"
+    values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands", "spill_bytes"
     data = style.data_of(pd.concat([steps, imported]), *values)
     title = "Fewer than two steps of the ladder can be compared"
     if climb := climb_of(view):
         title = claim(climb)
     return style.finish(figure, title, caption, data)
+
+
+def _spills(steps: pd.DataFrame) -> pd.Series:
+    """Where spills are a notable part of the memory traffic."""
+    traffic = steps["read_bytes"] + steps["write_bytes"]
+    return (steps["spill_bytes"] > _NOTABLE_SPILL * traffic).fillna(False)
 
 
 def _finish_rows(
@@ -97,7 +109,7 @@ def _finish_rows(
         asked.update(new)
         if pd.notna(ms):
             ax.annotate(
-                f"{texts[row]} ms",
+                texts[row],
                 (ms, row),
                 (9, 0),
                 textcoords="offset points",

@@ -1,6 +1,7 @@
 "use strict";
 const opened = JSON.parse(document.getElementById("opened").textContent);
 const table = document.getElementById("cells");
+const menu = document.getElementById("menu");
 const rows = [...table.tBodies[0].rows].map((element, position) => ({
   element,
   cell: opened.cells[position],
@@ -84,7 +85,8 @@ function toggle(row) {
 function filter() {
   const words = document.getElementById("filter").value.toLowerCase().split(/\s+/);
   for (const row of rows) {
-    row.element.hidden = !words.every((word) => row.words.includes(word));
+    const isChosen = !menu?.value || row.element.cells[menu.dataset.column].textContent === menu.value;
+    row.element.hidden = !isChosen || !words.every((word) => row.words.includes(word));
     if (row.inside) row.inside.hidden = row.element.hidden;
   }
   const shown = rows.filter((row) => !row.element.hidden).length;
@@ -113,6 +115,7 @@ for (const row of rows) {
   row.element.addEventListener("keydown", (event) => event.key === "Enter" && toggle(row));
 }
 document.getElementById("filter").addEventListener("input", filter);
+menu?.addEventListener("change", filter);
 filter();
 
 // Paper can't be clicked open.

@@ -1,0 +1,68 @@
+"""Where a published time went, from the figures of its profile.
+
+A profile gives each operator's share of the cycles, and the time on the accelerator. What the
+published time has beyond that is the host's.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import pandas as pd
+
+from npubench.analysis import details
+from npubench.backends.catalog import CHIPS
+from npubench.models.schemes.catalog import SCHEMES, precision
+from npubench.store.results import Imported, Study
+
+ARITHMETIC, HOST = "the arithmetic", "the host"
+CONVERTING, READING, WRITING = "converting floats", "reading the inputs", "writing the output"
+NAMES = ["label", "scheme", "device", "evidence", "spent_on", "imported_ms", "share_pct", "source"]
+
+
+@dataclass(frozen=True)
+class Account:
+    item: Imported
+    total_ms: float
+    # By what the time was spent on. They add up to the total.
+    ms: dict[str, float]
+
+
+def accounts(study: Study) -> list[Account]:
+    """The shortest time first. A profile's own time is no use: profiling lengthens it."""
+    stated = (item for item in study.imported if item.reading.format == "published")
+    return sorted(filter(None, map(_account, stated)), key=lambda account: account.total_ms)
+
+
+def frame(study: Study) -> pd.DataFrame:
+    rows = [
+        (item.label, item.scheme, item.device, "imported", what, ms, 100 * ms / total, item.source)
+        for item, total, spent in ((a.item, a.total_ms, a.ms) for a in accounts(study))
+        for what, ms in spent.items()
+    ]
+    return details.frame_of(rows, NAMES)
+
+
+def peak_gops(item: Imported) -> float | None:
+    kind = precision(SCHEMES[item.scheme]) if item.scheme in SCHEMES else None
+    return CHIPS[item.chip].peak_gops.get(kind or "") if item.chip in CHIPS else None
+
+
+def _account(item: Imported) -> Account | None:
+    reading = item.reading
+    cycles = sum(operator.cost for operator in reading.operators)
+    if not (cycles and reading.latency_ms and reading.accelerator_ms):
+        return None
+    computing = [operator.op_type for operator in reading.operators if operator.kind == "compute"]
+    operators = f"the {computing[0]}" if len(computing) == 1 else "the operators"
+    ms = defaultdict[str, float](float)
+    for operator in reading.operators:
+        moving = WRITING if operator.op_type == "Output" else READING
+        what = {"compute": operators, "conversion": CONVERTING}.get(operator.kind, moving)
+        ms[what] += reading.accelerator_ms * operator.cost / cycles
+    spent = {operators: ms[operators]}
+    if (peak := peak_gops(item)) and reading.macs:
+        least_ms = min(2e-6 * reading.macs / peak, spent[operators])
+        spent = {ARITHMETIC: least_ms, f"the rest of {operators}": spent[operators] - least_ms}
+    spent |= {what: ms[what] for what in (WRITING, CONVERTING, READING)}
+    spent[HOST] = reading.latency_ms - reading.accelerator_ms
+    return Account(item, reading.latency_ms, {what: own for what, own in spent.items() if own})

@@ -1,0 +1,82 @@
+"""A worker environment for each release of a backend's packages that a study asks for."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import filelock
+
+from npubench import privacy
+from npubench.console import say
+from npubench.errors import CellError, InputError, choose
+from npubench.execution.process import interpreter
+from npubench.hardware.machine import version
+from npubench.paths import HOME
+from npubench.planning import hub
+from npubench.specs import Device
+from npubench.store import keys
+
+FOLDER = "environments"
+# Written last, so that a folder without it is half made.
+_INSTALLED = "installed.txt"
+# A wheel runs no code as it is installed.
+_PIP = ("-m", "pip", "install", "--only-binary", ":all:", "--no-compile", "--no-input")
+
+
+def validate(asked: Mapping[str, Sequence[str]], packages: Sequence[str]) -> dict[str, list[str]]:
+    """Only releases of the backend's own packages, so that a shared study installs nothing else."""
+    for text in (text for own in asked.values() for text in own):
+        if not re.fullmatch(r"\d+(\.\d+)*((a|b|rc|\.post|\.dev)\d+)*", text):
+            raise InputError(f"'{text}' is no release's number, such as 2.7.0.")
+    return {
+        choose("package", name, packages): list(dict.fromkeys(own)) for name, own in asked.items()
+    }
+
+
+def python_for(device: Device, store_root: Path) -> str:
+    """The Python of the device's environment, which is made if need be. Raises CellError."""
+    base, requirements = device.host.python or sys.executable, _requirements(device)
+    folder = (store_root / FOLDER / keys.fingerprint(base, requirements)).absolute()
+    if python := _finished(folder):
+        return python
+    title = " and ".join(map(" ".join, device.versions.items()))
+    hub.require_online(f"an environment with {title}")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not _finished(folder):
+            say(f"Installing {title} in an environment of its own.")
+            shutil.rmtree(folder, ignore_errors=True)
+            _run(title, base, "-m", "venv", str(folder))
+            _run(title, str(interpreter(folder.name, folder.parent)), *_PIP, *requirements)
+            (folder / _INSTALLED).write_text("\n".join(requirements), encoding="utf-8")
+    return str(_finished(folder))
+
+
+def _finished(folder: Path) -> str | None:
+    return interpreter(folder.name, folder.parent) if (folder / _INSTALLED).exists() else None
+
+
+def _requirements(device: Device) -> list[str]:
+    """Those of any worker. The backend's other packages keep the versions that they have here."""
+    own = {name: version(name) for name in device.traits.packages} | dict(device.versions)
+    lines = (HOME / "envs/worker.txt").read_text(encoding="utf-8").splitlines()
+    usual = [line for line in lines if line[:1].isalpha() and line.partition("==")[0] not in own]
+    return [*usual, *(f"{name}=={number}" if number else name for name, number in own.items())]
+
+
+def _run(title: str, *command: str) -> None:
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", errors="replace", check=False
+    )
+    if done.returncode:
+        lines = (done.stdout + done.stderr).strip().splitlines() or [""]
+        said = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
+        cause = privacy.redact_files(said.removeprefix("ERROR: ").rstrip("."))
+        raise CellError(
+            "unavailable",
+            f"{title} can't be installed: {cause}. Check the network, and that this release has "
+            "a wheel for this machine.",
+        )

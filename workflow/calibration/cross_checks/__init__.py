@@ -1,0 +1,1 @@
+"""Tests against measurements that no fit has used: Qualcomm's errors, and Microsoft's times."""
