@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from calibration import fitting, networks, validation
 from calibration.compiled_twin import Twin
+from calibration.cross_checks import page as cross_checks
+from calibration.cross_checks.psnr import psnr_db
 from calibration.vendors import INTEL, QUALCOMM
 from helpers import ROOT
 
@@ -72,6 +74,8 @@ def test_the_manual_has_the_errors_of_the_shipped_data():
     manual = " ".join((ROOT / "docs/validation.md").read_text(encoding="utf-8").split())
     line = next(line for line in page.splitlines() if line.startswith("| Snapdragon X Elite"))
     assert " ".join(line.split()) in manual
+    for section in cross_checks.sections(fit.shipped(PREDICTOR)):
+        assert " ".join(section.split()) in manual
     given = rows.dropna(subset="predicted_ms")
     held = given["published_ms"].between(given["predicted_lo_ms"], given["predicted_hi_ms"])
     assert 0.85 <= held.mean() <= 0.95
@@ -79,6 +83,12 @@ def test_the_manual_has_the_errors_of_the_shipped_data():
         validation.errors_pct(rows, name).median() for name in ("macs_only_ms", "predicted_ms")
     )
     assert next(errors) > 3 * next(errors)
+
+
+def test_psnr_is_the_peak_of_all_right_answers_over_the_error_of_those_that_ran():
+    right = np.array([[1.0, 2.0], [-100.0, 0.0]])
+    assert psnr_db(right[:1] + 0.1, right) == pytest.approx(60)
+    assert psnr_db(right[:1], right) == np.inf
 
 
 def test_a_chip_with_few_measurements_gets_no_fit():

@@ -1,5 +1,6 @@
 import codecs
 import json
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -139,8 +140,10 @@ def test_yaml_anchors_share_settings():
 
 
 @needs_qnn
-@pytest.mark.parametrize("name", ready_studies())
-def test_every_ready_study_plans(name):
+# The gallery's models must be downloaded.
+@pytest.mark.parametrize("name", sorted(ready_studies().keys() - {"gallery"}))
+def test_every_ready_study_plans(name, monkeypatch):
+    monkeypatch.setattr("npubench.planning.installs.python_for", lambda *_: sys.executable)
     plan = plan_document(read_document(ready_studies()[name]))
     assert plan.name == name
     # Linux has Intel's compiler only with its toolkit.

@@ -44,7 +44,8 @@ def frame(study: Study) -> pd.DataFrame:
 
 def peak_gops(item: Imported) -> float | None:
     kind = precision(SCHEMES[item.scheme]) if item.scheme in SCHEMES else None
-    return CHIPS[item.chip].peak_gops.get(kind or "") if item.chip in CHIPS else None
+    chip = CHIPS.get(item.chip or "")
+    return chip.peak_gops.get(kind or "") if chip else None
 
 
 def _account(item: Imported) -> Account | None:

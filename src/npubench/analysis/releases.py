@@ -50,4 +50,6 @@ def _outcome(view: View, before: Any, after: Any) -> str | None:
         return now or (None if was == "wrong" and after.unchecked else "cured")
     if now or pd.isna(before.ms) or pd.isna(after.ms) or before.silicon != after.silicon:
         return None
-    return "faster" if view.beats(after, before) else "slower" if view.beats(before, after) else None
+    return (
+        "faster" if view.beats(after, before) else "slower" if view.beats(before, after) else None
+    )

@@ -23,6 +23,9 @@ _ESTIMATES = {
     "Simulated (Accelerator exec time us)": "estimate_us",
     "Simulated (Accelerator exec time us (lower estimate))": "estimate_lo_us",
     "Simulated (Accelerator exec time us (upper estimate))": "estimate_hi_us",
+    "Simulated (Accelerator exec cycles)": "estimate_cycles",
+    "Simulated (Accelerator exec cycles (lower estimate))": "estimate_lo_cycles",
+    "Simulated (Accelerator exec cycles (upper estimate))": "estimate_hi_cycles",
     "Missing Ops (Number of Ops with no Costs associated)": "missing_ops",
 }
 

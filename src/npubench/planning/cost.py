@@ -40,7 +40,7 @@ def preview(plan: Plan) -> str:
     if plan.downloads:
         files = "".join(f"  {address}\n" for address in plan.downloads)
         return (
-            f"A real run would first download or make these, with their weights:\n{files}"
+            f"A real run would first download or make these:\n{files}"
             "The study's cells are not known before that, so none is shown. To only get "
             "them, run the study with Snakemake's flag `--until plan`."
         )

@@ -59,9 +59,10 @@ def explorer(
         ],
     }
     menu = None
-    if choose in shown.columns:
+    if choose and choose in shown.columns:
         menu = {"column": shown.columns.index(choose), "values": cells[choose.name].unique()}
-    return dict(heading=heading, cells=shown, sort_keys=sort_keys, opened=opened, menu=menu)
+    controls = {"heading": heading, "menu": menu, "sort_keys": sort_keys}
+    return controls | {"cells": shown, "opened": opened}
 
 
 def _sort_key(row: Any, column: Column) -> float | None:

@@ -305,7 +305,14 @@ SHEETS = {
     "imported_time": Sheet(
         "Where other people's times went, by their profiles",
         lambda view: imported_time.frame(view.study),
-        ["label", "scheme", "device", "spent_on", replace(COLUMNS["imported_ms"], quantity=MS), "share_pct"],
+        [
+            "label",
+            "scheme",
+            "device",
+            "spent_on",
+            replace(COLUMNS["imported_ms"], quantity=MS),
+            "share_pct",
+        ],
     ),
     "releases": Sheet(
         "Each release against the one before it",

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,21 +21,23 @@ _LAPTOPS = ("x_elite", "x2_elite")
 # One network's times are of two groups if they lie further apart than this factor.
 _APART = 2
 _NEAR_DB = 6
+_SLOWER, _FASTER = "Neither: slower", "Neither: faster"
 
 _PSNR = """\
 ## The emulator's error against a real chip's
 
 Qualcomm publishes the PSNR of float models on a real Snapdragon 8 Elite: 20 log10 of the float
 answers' largest magnitude over the root mean square error. Higher is better, and 6 dB is a factor
-of two in the error. We ran the same networks on the emulator of compiler {compiler} for that chip,
+of two in the error. Above 0, the difference means that the emulator looks better than the chip.
+We ran the same networks on the emulator of compiler {compiler} for that chip,
 with the same first output, against PyTorch. **{summary}**
 
 {table}
 
-- **The inputs differ in every row.** Qualcomm's are from ImageNet, COCO, product reviews and
-  WikiText. Ours are 48 crops of ten photos, or 48 model-written sentences. The emulator ran the
-  first few, and the largest magnitude is that of all 48. More samples reach a larger one, which
-  favours Qualcomm's figure.
+- **The inputs differ in every row.** Qualcomm pools all its samples, from ImageNet, COCO, product
+  reviews and WikiText. Ours are 48 crops of ten photos, or 48 model-written sentences. The emulator
+  ran the first few, and the largest magnitude is that of all 48. More samples reach a larger one,
+  which favours Qualcomm's figure.
 - Qualcomm's graphs also pass through its own optimiser, and its compiler was 2.50.
 - This tests only fp16. Nothing here compares a quantized network's error with a chip's.
 - The figures are from the scorecard of qai-hub-models 0.65.0 (BSD-3-Clause), for ONNX Runtime."""
@@ -48,8 +51,8 @@ Microsoft publishes fp16 times on Qualcomm's NPU with winml-cli (commit 0c70a9b,
 
 - **Its files name no chip**, so both laptop chips are predicted. The two bands together span a
   factor of about {reach}, so lying in one of them is only weak support.
-- The same architecture with the same settings falls in two groups, up to {apart} times apart. So the
-  times come from two machines or two set-ups, and no file says which.
+- The same architecture with the same settings falls in two groups, up to {apart} times apart. So
+  the times come from two machines or two set-ups, and no file says which.
 - Each time is the least of a model's runs, as a prediction is a best case. Models of one
   architecture share a twin, which is not Microsoft's own export. Its compiler was older than ours.
 - These are {count} of the smaller architectures, chosen before any was predicted. Microsoft's rows
@@ -105,27 +108,25 @@ def _of_errors() -> str:
 
 
 def _of_times(fitted: Fit) -> str:
-    timed, lines, inside = _timed(), [], []
-    twins = published.read(FOLDER / "microsoft_twins.csv", Twin)
-    reaches, gaps = [], []
+    timed, twins = _timed(), published.read(FOLDER / "microsoft_twins.csv", Twin)
+    lines, verdicts, reaches, gaps = [], Counter[str](), [], []
     for twin in twins:
         times = [fitted.predict(chip, twin, twin.computed_in) for chip in _LAPTOPS]
         groups = list(_groups(row.min_ms for row in timed if row.network == twin.network))
         reaches.append(max(t.high or 0 for t in times) / min(t.low or math.inf for t in times))
         gaps.append(statistics.median(groups[-1]) / statistics.median(groups[0]))
         for group in groups:
-            chips = _holding(times, statistics.median(group))
-            inside.append(chips)
+            verdicts.update(own := _verdicts(times, statistics.median(group)))
             measured = span(number(group[0]), number(group[-1]))
             shown = (f"{predicted(t.value)} ({band(t.low, t.high)})" for t in times)
-            lines.append([twin.network, len(group), measured, *shown, listing(chips) or "Neither"])
+            lines.append([twin.network, len(group), measured, *shown, listing(own)])
     titles = [CHIPS[chip].title for chip in _LAPTOPS]
-    counts = [f"{sum(title in own for own in inside)} in that of the {title}" for title in titles]
+    inside = listing(f"{verdicts[title]} in the band of the {title}" for title in titles)
     summary = (
-        f"Of {len(inside)} groups of times, {inside.count([])} lie in neither chip's band, "
-        f"{listing(counts)}."
+        f"Of {len(lines)} groups of times, there are {inside}, and some are in both. "
+        f"{verdicts[_SLOWER]} are slower than both bands, and {verdicts[_FASTER]} faster."
     )
-    header = ["Network", "Models", "Measured by Microsoft, ms"]
+    header = ["Network", "Times", "Measured by Microsoft, ms"]
     header += [*(f"Predicted ms, {title}" for title in titles), "In the band of"]
     return _MICROSOFT.format(
         summary=summary,
@@ -146,6 +147,7 @@ def _groups(times_ms: Iterable[float]) -> Iterator[list[float]]:
     yield group
 
 
-def _holding(times: Sequence[Banded], ms: float) -> list[str]:
+def _verdicts(times: Sequence[Banded], ms: float) -> list[str]:
     pairs = zip(_LAPTOPS, times, strict=True)
-    return [CHIPS[chip].title for chip, t in pairs if (t.low or 0) <= ms <= (t.high or 0)]
+    inside = [CHIPS[chip].title for chip, t in pairs if (t.low or 0) <= ms <= (t.high or 0)]
+    return inside or [_SLOWER if ms > max(t.value for t in times) else _FASTER]

@@ -125,7 +125,11 @@ def _spill_behind(climb: Climb, step: str) -> Iterator[str]:
     pair = climb.steps.iloc[position - 1 : position + 1]
     spilled = (pair["spill_bytes"] / 1e6).dropna().tolist()
     moved = ((pair["read_bytes"] + pair["write_bytes"]) / 1e6).dropna().tolist()
-    if len(moved) == len(spilled) == 2 and spilled[1] > spilled[0] and moved[1] > _NOTABLE * moved[0]:
+    if (
+        len(moved) == len(spilled) == 2
+        and spilled[1] > spilled[0]
+        and moved[1] > _NOTABLE * moved[0]
+    ):
         yield (
             f"The compiler's plan shows why: it now spills {number(spilled[1])} MB from on-chip "
             f"memory and reads them back. So a run moves {number(moved[1])} MB to and from main "

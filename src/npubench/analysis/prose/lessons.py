@@ -8,7 +8,17 @@ import pandas as pd
 from npubench import gate
 from npubench.analysis import ceilings, expectation, fallbacks
 from npubench.analysis.names import chip_title
-from npubench.analysis.prose import correctness, costs, estimates, imported_time, ladder, llm, outlook, releases, speed
+from npubench.analysis.prose import (
+    correctness,
+    costs,
+    estimates,
+    imported_time,
+    ladder,
+    llm,
+    outlook,
+    releases,
+    speed,
+)
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.status import NO_RESULT
 from npubench.analysis.view import View

@@ -44,7 +44,10 @@ def lesson(view: View) -> Iterator[Point]:
     if not (cells := compared(view)).empty:
         timed = cells.groupby("release", sort=False)["ms"].count()
         untimed = listing(timed.index[timed == 0], _MOST_NAMED)
-        gap = untimed and f"There is no time or estimate from {untimed}, so only statuses count there."
+        gap = (
+            untimed
+            and f"There is no time or estimate from {untimed}, so only statuses count there."
+        )
         yield point(f"{claim(cells)}.", "Each release is compared with the one before it.", gap)
 
 

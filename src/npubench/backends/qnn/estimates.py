@@ -25,6 +25,9 @@ from npubench.store.records import Estimate, PredictorInputs
 _NAMED = 3
 # A tensor with no more values than this costs nothing to convert.
 _FEW = 8192
+# Plugins before 2.6 estimate only cycles. These clocks, by `soc_model`, are the ratios of cycles to
+# microseconds in the profiles of plugin 2.7.
+_CLOCK_MHZ = {52: 1498, 77: 1498, 62: 1287, 72: 1708}
 
 
 def as_published(target: Target) -> Target:
@@ -65,7 +68,12 @@ def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> Pred
 def of_profile(
     profile: qnn_csv.QnnProfile, target: Target, model: Path, graph: Graph, folder: Path
 ) -> PredictorInputs:
-    estimates = profile.estimates
+    clock_mhz = _CLOCK_MHZ[SNAPDRAGONS[target.chip or ""].soc_model]
+    estimates = {
+        name.replace("cycles", "us"): cycles // clock_mhz
+        for name, cycles in profile.estimates.items()
+        if name.endswith("cycles")
+    } | profile.estimates
     if not estimates.get("estimate_us"):
         return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
     origins = Origins(graph)

@@ -34,7 +34,9 @@ def probe(target: Target, scratch: Path) -> Probe:
         # So small a model is never the cause of a rejection.
         if isinstance(error, CellError) and error.status == "unsupported":
             said = runtime.plain_message(error.__cause__ or error)
-            reason = f"QNN can't start ({said}). Check that the plugin's release suits onnxruntime's."
+            reason = (
+                f"QNN can't start ({said}). Check that the plugin's release suits onnxruntime's."
+            )
         raise CellError("unavailable", reason) from error
     if not compiled.on_npu:
         raise CellError("unavailable", "QNN starts, but leaves even an 8-bit Add to the CPU.")

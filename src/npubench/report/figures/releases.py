@@ -36,8 +36,8 @@ def releases(view: View) -> Drawn | None:
         ax.text(row.x, row.y, _text(row, measured), va="center", ha="center", weight=weight)
     for change, (colour, marker) in _LOOKS.items():
         if not (own := cells[cells["outcome"] == change]).empty:
-            look = style.dot(colour, marker, measured=measured) | {"ms": 7}
-            ax.plot(own["x"] - 0.47, own["y"], **look)
+            look = style.dot(colour, marker, measured=measured)
+            ax.plot(own["x"] - 0.47, own["y"], ms=7, **look)
             legend.append(style.key(change, **look))
     places = firsts["family"] + " " + firsts["mode"].fillna("")
     style.name_rows(ax, style.row_names(view, firsts, places))
