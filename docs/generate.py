@@ -1,13 +1,23 @@
-"""Write the manual's two pages that come from the code: python docs/generate.py"""
+"""Write the manual's pages that come from the code: python docs/generate.py"""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import typer
 from pydantic.fields import FieldInfo
 
 from npubench.analysis import columns
 from npubench.analysis.columns import Column
+from npubench.backends.catalog import BACKENDS
+from npubench.cli.app import app
 from npubench.config.schema import Config, Section, section_in
+from npubench.models.rewrites.catalog import REWRITES
+from npubench.models.schemes.catalog import SCHEMES, SUMMARIES
+from npubench.models.tflite.operators.catalog import FORMS
+from npubench.models.workloads.catalog import WORKLOADS
+from npubench.paths import ready_studies
+from npubench.report.tables import SHEETS
 
 _MADE = "<!-- Written by docs/generate.py. To change it, edit {} and run that. -->"
 _KEYS = """\
@@ -38,7 +48,62 @@ def pages() -> dict[str, str]:
         ),
         *("## Language models", "In `llm.csv` and its relatives.", _columns(columns.LLM)),
     ]
-    return {"keys.md": "\n\n".join(keys) + "\n", "columns.md": "\n\n".join(listed) + "\n"}
+    parts = {
+        "keys.md": keys,
+        "columns.md": listed,
+        "commands.md": [_MADE.format("cli/"), "# Commands", *_commands()],
+        "catalog.md": [_MADE.format("the code's own lists"), "# Catalog", *_catalog()],
+    }
+    return {name: "\n\n".join(own) + "\n" for name, own in parts.items()}
+
+
+def _commands() -> Iterator[str]:
+    for name, command in typer.main.get_group(app).commands.items():
+        context = typer.Context(command, info_name=f"npubench {name}", terminal_width=100)
+        yield f"## {name}\n\n```text\n{command.get_help(context)}\n```"
+
+
+def _catalog() -> Iterator[str]:
+    def about(study: Path) -> str:
+        lines = study.read_text(encoding="utf-8").splitlines()
+        return " ".join(line[2:] for line in itertools.takewhile(lambda t: t[:1] == "#", lines))
+
+    def sizes(name: str) -> str:
+        return ", ".join(f"`{key}` {value}" for key, value in WORKLOADS[name].defaults.items())
+
+    vendors = {name: backend.vendor for name, backend in BACKENDS.items() if backend.vendor}
+    words = {"case": "the best case", "mode": "the mode that was measured"}
+    words |= {"publisher": "the vendor", "runtime": "the vendor's runtime"}
+    tables = {
+        "Ready studies": (
+            ("Name", "What it runs"),
+            ((name, about(path)) for name, path in ready_studies().items()),
+        ),
+        "Schemes": (
+            ("Name", "Activations", "Weights", "What it is"),
+            ((n, own.activations, own.weights, SUMMARIES[n]) for n, own in SCHEMES.items()),
+        ),
+        "Rewrites": (("Name", "What it gives"), ((n, own.summary) for n, own in REWRITES.items())),
+        "Workloads": (
+            ("Name", "What it is", "Parameters, with their defaults"),
+            (
+                (n, ": ".join(filter(None, (w.title, w.about))), sizes(n))
+                for n, w in WORKLOADS.items()
+            ),
+        ),
+        "Chips": (
+            ("Name", "Backend", "Chip", "Peak"),
+            (
+                (name, f"`{backend}`", chip.title, chip.peak_source)
+                for backend, vendor in vendors.items()
+                for name, chip in vendor.chips.items()
+            ),
+        ),
+        "Tables": (("Name", "Holds"), ((n, s.title.format_map(words)) for n, s in SHEETS.items())),
+    }
+    for title, (header, rows) in tables.items():
+        yield f"## {title}\n\n" + _table(header, ((f"`{name}`", *rest) for name, *rest in rows))
+    yield f"## Operators that convert to TFLite\n\n{', '.join(sorted(FORMS))}."
 
 
 def _sections(section: type[Section], path: str) -> Iterator[str]:

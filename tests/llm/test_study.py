@@ -252,7 +252,7 @@ def test_the_fit_and_its_errors_in_the_manual_come_from_the_published_rates():
     for chip, phases in again.chips.items():
         for phase, own in phases.items():
             assert own.coefficients == pytest.approx(shipped.chips[chip][phase].coefficients, 1e-2)
-    assert decoders.scores(PUBLISHED) in (ROOT / "docs/llm.md").read_text("utf-8")
+    assert decoders.scores(PUBLISHED) in (ROOT / "docs/validation.md").read_text("utf-8")
 
 
 def test_an_architecture_has_no_part_in_its_own_prediction():

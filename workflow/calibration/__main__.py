@@ -79,11 +79,10 @@ def emulate(data: Path, table: Path) -> None:
 
 
 @app.command()
-def llm(measured: Path, coefficients: Path, scores: Path) -> None:
+def llm(measured: Path, coefficients: Path) -> None:
     rows = published.read(measured, PublishedRates)
     found = decoders.fitted(rows)
     coefficients.write_bytes(adapter(type(found)).dump_json(found, indent=2) + b"\n")
-    scores.write_text(decoders.scores(rows), encoding="utf-8", newline="\n")
 
 
 @app.command()

@@ -8,6 +8,8 @@ from calibration import fitting, validation
 from npubench.analysis.fit import ALL, ChipFit
 from npubench.analysis.llm import fit
 from npubench.analysis.llm.published import LLAMA_CPP, PublishedRates
+from npubench.analysis.published import read
+from npubench.backends.qnn import PREDICTOR
 from npubench.backends.qnn.chips import SNAPDRAGONS
 from npubench.config.scenarios import DECODE, PHASES, PREFILL
 from npubench.grouping import grouped
@@ -15,6 +17,11 @@ from npubench.models.decoder import sizes
 from npubench.models.decoder.known import ARCHITECTURES
 
 Rows = Sequence[PublishedRates]
+_INTRODUCTION = """\
+These are the errors of the [predicted rates](llm.md#predicted-rates), as a median and a 90th
+percentile. Each published row is predicted with all models of its architecture left out. A band of
+1.30 runs from the prediction divided by 1.30 to the prediction times 1.30. The formula was chosen
+on these same rows, from about ten for each phase, so expect slightly larger errors."""
 
 
 def fitted(published: Rows) -> fit.Fit:
@@ -43,6 +50,11 @@ def left_out(rows: Rows, phase: str) -> dict[PublishedRates, float]:
     return ratios
 
 
+def sections(_: object) -> list[str]:
+    rows = read(PREDICTOR.folder / "published_llm.csv", PublishedRates)
+    return ["## Language models", _INTRODUCTION, scores(rows)]
+
+
 def scores(published: Rows) -> str:
     """The errors with whole architectures left out, as a Markdown table."""
 
@@ -59,7 +71,7 @@ def scores(published: Rows) -> str:
         return found
 
     header = ["Chip", "Architectures", "Rows", "Decode error", "Band", "Prefill error", "Band"]
-    return validation.table(header, (line(*pair) for pair in _by_chip(published).items())) + "\n"
+    return validation.table(header, (line(*pair) for pair in _by_chip(published).items()))
 
 
 def _by_chip(published: Rows) -> dict[str, Rows]:

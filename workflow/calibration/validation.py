@@ -73,7 +73,7 @@ def page(
         *("## With and without attention", _scores(detailed, ["design"])),
         f"## The largest misses on the {_title(vendor.detailed[0])}",
         _misses(first),
-        *vendor.more_sections(fitted),
+        *(section for more in vendor.more_sections for section in more(fitted)),
         "## Withheld",
         "These cases get no prediction when their family is left out. A case that only lies "
         "outside the\nrange of the other families is still in the shipped fit, and sets its "

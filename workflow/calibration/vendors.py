@@ -33,8 +33,8 @@ class Calibration:
     detailed: tuple[str, ...]
     # For the page: what `float`, `w8a8` and so on mean, and what else a reader must know.
     notes: tuple[str, ...]
-    # From the fit to any further sections of the page.
-    more_sections: Callable[[Fit], list[str]] = lambda _: []
+    # Each gives further sections of the page, from the fit.
+    more_sections: tuple[Callable[[Fit], list[str]], ...] = ()
 
     @property
     def vendor(self) -> Vendor:
@@ -57,7 +57,10 @@ QUALCOMM = Calibration(
         "`w8a8` and `w8a16` are Qualcomm's names for 8-bit weights with 8-bit or 16-bit "
         "activations.",
     ),
-    more_sections=Function("calibration.cross_checks.page:sections"),
+    more_sections=(
+        Function("calibration.cross_checks.page:sections"),
+        Function("calibration.decoders:sections"),
+    ),
 )
 INTEL = Calibration(
     backend=intel.BACKEND,

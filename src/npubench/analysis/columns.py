@@ -359,6 +359,7 @@ OTHERS = (
     Column("release", TEXT, "Release", "The version of the device's packages"),
     Column("outcome", TEXT, "Against the release before",
            "faster, slower, refused, wrong or cured, against the release listed before"),
+    Column("sizes", TEXT, "Sizes", "The workload's parameters, but for those that are 1"),
     Column("runs_on", TEXT, "Chip", "The chip, or else the device"),
     Column("recipe", TEXT, "Best set-up", "The scheme, and any rewrite, form, option and mode"),
     Column("checked_by", TEXT, "Placement and score",

@@ -14,7 +14,7 @@ from npubench.backends.catalog import CHIPS
 from npubench.store.labels import spelled
 
 VALUES = (
-    *("label", "runs_on", "recipe", "status", "checked_by", "device_ops", "cpu_ops"),
+    *("label", "sizes", "runs_on", "recipe", "status", "checked_by", "device_ops", "cpu_ops"),
     *("score_name", "score", "reference_score", "snr_db", *LATENCY, *PREDICTED),
 )
 _PREDICTION = [*PREDICTED, "prediction_reason", "prediction_note"]
@@ -30,11 +30,19 @@ def frame(view: View) -> pd.DataFrame:
 
 def _of_work(view: View, cells: pd.DataFrame) -> Iterator[pd.Series]:
     for _, rivals in cells.groupby(["family", "chip"], sort=False, dropna=False):
-        # A raw estimate overstates what integers gain, so predictions decide where they can.
-        usable = view.eligible(rivals)
-        predicted = usable["predicted_ms"].notna().all() and usable["latency_ms"].isna().all()
-        best = view.best(rivals, predicted=bool(predicted))
+        best = view.best(rivals, predicted=_is_only_predicted(view, rivals))
         yield _row(view, best, runs_on=_place(best), checked_by=best.evidence)
+    if not view.predictions.empty:
+        yield from _on_other_chips(view, cells)
+
+
+def _is_only_predicted(view: View, rivals: pd.DataFrame) -> bool:
+    """A raw estimate overstates what integers gain, so predictions decide where they can."""
+    untimed = rivals["latency_ms"].isna().all()
+    return bool(untimed and view.eligible(rivals)["predicted_ms"].notna().all())
+
+
+def _on_other_chips(view: View, cells: pd.DataFrame) -> Iterator[pd.Series]:
     others = view.predictions[view.predictions.index.isin(view.eligible(cells).index)]
     others = others[~others["chip"].isin([*cells["chip"], *cells["predicted_for"]])]
     for chip, times in others.dropna(subset="predicted_ms").groupby("chip", sort=False):
@@ -54,4 +62,6 @@ def _row(view: View, best: pd.Series, **changes: Any) -> pd.Series:
     set_up = {k: v for k, v in view.study.labels.settings(cell).items() if k in SET_UP}
     words = [cell.scheme, *spelled(set_up, bare=["rewrites"]), cell.device.settings]
     recipe = ", ".join(filter(None, [*words, cell.mode if pd.notna(best.latency_ms) else None]))
-    return pd.Series(dict(best) | changes | {"label": best.work, "recipe": recipe}, name=best.name)
+    sizes = {k: str(v) for k, v in cell.workload.params.items() if k not in SET_UP and v != 1}
+    named = {"label": best.work, "sizes": " ".join(spelled(sizes)), "recipe": recipe}
+    return pd.Series(best.to_dict() | changes | named, name=best.name)

@@ -63,7 +63,8 @@ MinSnr = Annotated[
     float | None,
     typer.Option(
         help=f"The gate: the least signal to error. [default: {SHIPPING_SNR_DB:g} for your own "
-        f"model; {Gate.min_snr_db:g} for a generated one, or beside a task or another gate]"
+        f"model; {Gate.min_snr_db:g} for a generated one, or beside another gate or a task; "
+        "20 for a task in tune]"
     ),
 ]
 MinCosine = Annotated[float | None, typer.Option(help="Gate on the mean cosine too.")]

@@ -47,7 +47,7 @@ def by_name(config: Config, document: Document) -> dict[str, tuple[DeviceEntry, 
         with document.at(*key, "versions"):
             if entry.versions and entry.ssh:
                 raise InputError("`versions` can't be installed over `ssh`. Name each `python`.")
-            versions = installs.validate(entry.versions or {}, BACKENDS[backend].packages)
+            versions = installs.validate(entry.versions or {}, BACKENDS[backend].traits.packages)
         settled = {"name": name, "backend": backend, "peak_gops": peaks, "versions": versions}
         named[name] = entry.model_copy(update=settled), host
         variants(*named[name], Sweep(), document, key)

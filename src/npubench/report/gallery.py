@@ -19,14 +19,16 @@ def _placement(row: Any) -> str:
 
 
 SHOWN = (
-    *(titled("label", "Model"), "runs_on", "recipe", "status"),
+    *(titled("label", "Model"), "runs_on", "recipe", "status", "checked_by"),
     replace(titled("device_ops", "Operators on the device"), row_format=_placement),
-    *("latency_ms", *PREDICTED, "score_name", "score", "reference_score", "snr_db", "checked_by"),
+    *("latency_ms", *PREDICTED, "score_name", "score", titled("reference_score", "In float")),
+    *("snr_db", "sizes"),
 )
 _HOW_TO_READ = (
     "Each row has the fastest set-up that the study tried and that passes the error gate, or else "
     "the nearest. Its score compares it with the float model, or with labels where the data has "
-    "them. Where a row says `assumed`, nothing was compiled for its chip: the placement and the "
+    "them. A generated network has random weights, and so no score. "
+    "In a row that is assumed, nothing was compiled for its chip: the placement and the "
     "score are another chip's, and only the prediction is its own. Such a chip has no row if no "
     "set-up that passes has a prediction for it."
 )

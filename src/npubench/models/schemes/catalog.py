@@ -95,6 +95,7 @@ _PRESETS = {
     ),
 }
 SCHEMES = {name: scheme for name, (_, scheme) in _PRESETS.items()}
+SUMMARIES = {name: summary for name, (summary, _) in _PRESETS.items()}
 # The fields of `Rules` that `replace_ops` reads.
 REPLACING_RULES = ("refused", "native", "refused_types")
 
@@ -128,7 +129,7 @@ def own_rules(cell: Cell) -> dict[str, object]:
 
 def summary_of(cell: Cell) -> str:
     if cell.definition is None:
-        return _PRESETS[cell.scheme][0]
+        return SUMMARIES[cell.scheme]
     if function := cell.definition.function:
         return f"What the function {function.name} in {function.file_name} makes of the model"
     return ", ".join(f"{key}={shown(value)}" for key, value in settings(cell.definition).items())
