@@ -6,6 +6,9 @@ It needs `pip install ".[export]" scikit-image scikit-learn` and espeak-ng, and 
 Each model gets one `npubench bench` line, or with --tune one `npubench tune` line. Only its task
 chooses its data. The seconds are of that line, without the download, and they are from nothing
 only if FOLDER is new. Each winner is then checked from outside, by corpus_winner.py.
+
+At 320 by 320 pixels DETR passes in mixed precision, but is then predicted at 8.2 ms, against 5.1 in
+float. With `--device intel` under wine, a line takes 2 to 4 minutes, and DETR's 9.
 """
 
 import csv

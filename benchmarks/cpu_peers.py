@@ -5,6 +5,8 @@ python benchmarks/cpu_peers.py
 
 Each program first tries every model that it can take, and keeps its fastest within the study's
 gate. Those then alternate, each round in a fresh process. The processor's limit needs gcc and x86.
+
+`u8s7_io` has not been tried on Arm.
 """
 
 import contextlib

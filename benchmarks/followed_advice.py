@@ -4,6 +4,9 @@ python benchmarks/followed_advice.py "a.onnx --inputs a.npz" "b.onnx --scheme u8
 
 Each argument is one `bench` on qnn. The advice is followed in an empty store, so that nothing comes
 from its trial. The time for trying is what a second `bench` adds to one with --advice-seconds 0.
+
+The manual's transformers came from PyTorch 2.13's default exporter, and Flan-T5 from the legacy
+one. Each had one to four samples of 32 or 64 tokens, and the audio was synthetic.
 """
 
 import csv

@@ -5,6 +5,10 @@
 
 llama-bench and llama-quantize must be on the PATH. Each contestant runs in a fresh process for each
 round, in a new order, on all cores. All read the same prompt and then fill the same context.
+
+Build llama.cpp for the machine: conda-forge's build is five to eight times slower than ours, and no
+fair peer. Against llama.cpp our weights were rounded to the nearest, which takes the same kernels.
+Attention takes 37% of our prefill and the matrices 60%, and other chunk sizes don't help.
 """
 
 import collections

@@ -3,6 +3,9 @@
     python benchmarks/corpus.py FOLDER OWNER/REPO -- --scheme $PWD/benchmarks/plain_w8a16.py:w8a16
 
 It has unsigned 8-bit weights with one scale each, unsigned 16-bit activations and min-max ranges.
+
+Beside its mask, MPNet has two channels of one layer's weights that reach 11.9, where the usual one
+reaches 0.21. So it needs a scale per channel.
 """
 
 import onnx

@@ -4,6 +4,8 @@ python benchmarks/tuned_models.py [--only NAME] [--folder FOLDER]
 
 Each search takes up to 10 minutes. It needs the program espeak-ng, and
 `pip install ".[data]" librosa`.
+
+Whisper is calibrated on 8 clips of a synthetic voice, so real speech may differ.
 """
 
 import argparse

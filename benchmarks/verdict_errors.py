@@ -4,6 +4,8 @@ Each trial is a new study of two identical CPU devices, with the real plan, work
 The first trials add a third device, which is secretly given a model with more of the same work.
 
 python benchmarks/verdict_errors.py [--trials 60] [--load] [--no-turns]
+
+The manual's loaded run also shared both cores with other jobs for much of its time.
 """
 
 import argparse

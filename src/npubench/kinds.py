@@ -14,10 +14,11 @@ from npubench.function import Function
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    """docs/architecture.md gives each function's arguments."""
+    """The planning functions run outside workers, so their modules import no runtime."""
 
     noun: str
     # The keys under which a sweep names such workloads, and the field that only their specs set.
+    # Keep that field in `WorkloadSpec.outline`, which is all that a check or a round gets.
     sweep_keys: tuple[str, ...]
     spec_field: str = ""
     # The keys that such a sweep may not have, each with what to tell the user.
@@ -32,17 +33,24 @@ class Kind:
     has_token_rates: bool = False
     # Whether remedies are tried on its faulty cells. Not where one check takes minutes.
     tries_advice: bool = True
-    # Planning.
+    # From its sweeps, the study's `Files`, its functions' file names and whether a device reads
+    # TFLite: each workload with its digest, after its sweep.
     expand: Function
+    # From a spec: the work and bytes for `npubench plan`; with the plan's files, a bound on a job's
+    # memory; and the time of an emulated check.
     size: Function
     memory_bytes: Function
     emulated_s: Callable[..., float] = lambda _: 0
+    # From a spec, a scheme and a backend: whether `build` writes a fused form, with its own key.
     can_be_fused: Callable[..., bool] = lambda *_: False
+    # The scheme as `build` applies it.
     adapt_scheme: Callable[..., Any] = lambda scheme: scheme
-    # Workers.
+    # In workers. From a `PrepareJob` and a `BuildJob`: ever fuller `Workload` and `Model` records.
     prepare: Function
     build: Function
+    # From a `CheckJob`: a `Driver`, which runs the samples and compares the answers.
     driver: Function
+    # From a `RoundJob`: a function that loads the model, in `load_ms`. It imports no graph code.
     loader: Function
 
 

@@ -18,6 +18,7 @@ ALL_SAMPLES = 10**9
 # A workload has at least this many if there are as many, so that lower limits share it.
 FEW_SAMPLES = 8
 # The default gate of `bench` and `tune` for a user's model. docs/accuracy.md says why.
+# No scheme was seen between 14 and 23 dB, so it is the next round figure on the safe side.
 SHIPPING_SNR_DB = 25.0
 # The default gate of a language model that reads a text. docs/llm.md says why.
 LEAST_TOKEN_AGREEMENT = 0.75

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 from made_up import CPU, EMULATOR, NPU, accuracy_of, basis, compiled, result, study
 
 from npubench.analysis import gallery
 from npubench.analysis.view import View
+from npubench.report.gallery import page
 
 
 def emulated(scheme, precision, ms, snr_db=30.0):
@@ -39,4 +42,24 @@ def test_a_measured_time_stays_with_the_chip_that_gave_it():
     rows = by_chip(result(NPU, 2.0, basis=basis()), result(CPU, 50, mode="all"))
     assert rows["latency_ms"].dropna().tolist() == [2.0, 50]
     assert rows.loc["Snapdragon X Elite", "recipe"] == "u8_io, burst"
-    assert rows.loc["QCS6490", "result"].rounds == ()
+
+
+def test_an_assumed_row_opens_to_nothing_that_was_measured():
+    opened = page(View(study(result(NPU, 20.0, basis=basis()))))["opened"]
+    own, assumed = opened["cells"][:2]
+    assert own["findings"] and own["rounds"]
+    assert (assumed["findings"], assumed["rounds"]) == ([], [])
+    shares = [opened["checks"][cell["check"]]["rows"][0][4] for cell in (own, assumed)]
+    assert shares == ["60.0", ""]
+
+
+def test_a_row_says_what_was_timed_and_where():
+    def timed(device, ms, scenario):
+        made = result(device, ms, basis=basis())
+        return replace(made, cell=replace(made.cell, scenario=scenario))
+
+    assert len(by_chip(timed(NPU, 3, "copied"), timed(NPU, 2, "back_to_back"))) == 12
+    laptops = [replace(NPU, name=name, family=name) for name in "ab"]
+    rows = by_chip(timed(laptops[0], 300, "cold"), timed(laptops[1], 200, "cold"))
+    assert rows.loc["Snapdragon X Elite (b)", "recipe"] == "u8_io, burst, cold"
+    assert by_chip(result(NPU, 0.001))["status"].tolist() == ["ok, but too fast to be true"]

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from made_up import EMULATOR, NPU, accuracy_of, basis, compiled, result, study
+from made_up import CPU, EMULATOR, NPU, accuracy_of, basis, compiled, result, study
 
 from npubench.analysis import releases
 from npubench.analysis.prose.releases import lesson, steps
@@ -59,6 +59,18 @@ def test_on_a_chip_the_rounds_decide_and_each_mode_is_compared_with_itself():
     ]
     assert outcomes(*cells) == ["", "", "faster", ""]
     assert "4.00 to 2.00 ms measured" in steps(View(study(*cells)))[0].text
+
+
+def test_a_time_too_fast_to_be_true_is_no_gain():
+    assert outcomes(result(at(NPU, "1"), 2.0), result(at(NPU, "2"), 0.001)) == ["", ""]
+
+
+def test_beside_measured_times_an_estimate_says_what_it_is():
+    cpus = [replace(CPU, name=n, family="cpu", versions={"onnxruntime": n}) for n in "12"]
+    timed = [result(device, 50, mode="all") for device in cpus]
+    (ax,) = figure(View(study(*timed, emulated("1", 2.0), emulated("2", 1.0)))).figure.axes
+    assert ["estimated" in text.get_text() for text in ax.texts] == [False, False, True, True]
+    assert [line.get_markerfacecolor() for line in ax.lines] == ["white"]
 
 
 def test_the_words_and_the_figure_name_only_the_package_that_varies():

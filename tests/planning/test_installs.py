@@ -1,5 +1,7 @@
 import sys
+from dataclasses import replace
 
+import made_up
 import pytest
 import yaml
 from helpers import CPU, NPU, TINY, command, needs_qnn, plan_of, rows_of
@@ -9,7 +11,9 @@ from npubench.commands.clean import clean
 from npubench.config.document import from_values
 from npubench.errors import InputError
 from npubench.execution.launcher import Launcher
+from npubench.planning import installs
 from npubench.planning.planner import plan_offline
+from npubench.specs import Traits
 from npubench.store.store import Store
 
 
@@ -20,28 +24,49 @@ from npubench.store.store import Store
         {"versions": {"onnxruntime": "1.0 --index-url x"}},
         {"versions": {"onnxruntime": "1.0 @ file:///x"}},
         {"versions": {"onnxruntime": "1.27.0"}, "ssh": "board"},
+        {"backend": "qnn", "versions": {"onnxruntime": ["1", "2"], "onnxruntime-qnn": ["1", "2"]}},
     ],
 )
 def test_only_a_release_of_the_backends_own_package_is_installed(more):
-    with pytest.raises(InputError, match=r"unknown package|no release's number|over `ssh`"):
+    with pytest.raises(
+        InputError, match=r"unknown package|no release's number|over `ssh`|one package only"
+    ):
         plan_of([TINY], [CPU | more])
     assert not (Store().root / "environments").exists()
 
 
-def test_a_dry_run_installs_nothing():
-    asked = {"sweeps": [TINY], "devices": [CPU | {"versions": {"onnxruntime": "1.27.0"}}]}
+def test_a_dry_run_names_every_environment_and_installs_none():
+    numbers = ["1.27.0", "1.28.0"]
+    asked = {"sweeps": [TINY], "devices": [CPU | {"versions": {"onnxruntime": numbers}}]}
     with Launcher() as launcher:
         plan = plan_offline(from_values(asked), Store(), launcher)
-    assert (plan.downloads, plan.cells) == (["an environment with onnxruntime 1.27.0"], [])
-    assert not (Store().root / "environments").exists()
+    assert plan.downloads == [f"an environment with onnxruntime {number}" for number in numbers]
+    assert (plan.cells, (Store().root / "environments").exists()) == ([], False)
 
 
-def test_a_release_that_cannot_be_installed_is_a_row_and_leaves_what_clean_deletes(monkeypatch):
+@pytest.mark.parametrize(
+    ("package", "runtimes"),
+    [
+        ("onnxruntime", ["onnxruntime"]),
+        ("onnxruntime-gpu", ["onnxruntime-gpu"]),
+        ("other", ["onnxruntime"]),
+    ],
+)
+def test_an_environment_gets_one_build_of_the_runtime_and_no_other_plugin(package, runtimes):
+    device = replace(made_up.CPU, traits=Traits(packages=(package,)), versions={package: "1.0"})
+    lines = installs.requirements_of(device)
+    assert f"{package}==1.0" in lines
+    assert [line.partition("==")[0] for line in lines if line.startswith("onnxr")] == runtimes
+
+
+def test_a_release_that_cannot_be_installed_is_a_row_without_pips_words(monkeypatch, capfd):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     old = {"name": "old", "backend": "cpu", "versions": {"onnxruntime": "0.0.1"}}
     here, absent = rows_of([TINY], [CPU, old])
     assert (here.status, absent.status) == ("ok", "unavailable")
-    assert absent.reason.startswith("onnxruntime 0.0.1 can't be installed: No matching")
+    assert absent.reason.startswith("onnxruntime 0.0.1 can't be installed")
+    assert "No matching" in capfd.readouterr().err
+    assert "No matching" not in absent.reason
     assert clean(Store(), everything=True, dry_run=False)[1] > 1e6
     assert not list(Store().root.glob("environments/*/pyvenv.cfg"))
 

@@ -72,6 +72,13 @@ def test_a_time_on_the_same_chip_settles_it(ms, verdict):
     assert (last.lead, verdict in last.text) == ("What this study measured.", True)
 
 
+def test_neither_a_saving_mode_nor_a_cold_start_decides_it():
+    slow, cold = result(NPU, 11, mode="power_saver"), result(NPU, 300)
+    cold = replace(cold, cell=replace(cold.cell, scenario="cold"))
+    assert "was not the limit" in explained(view_of(slow, result(NPU, 1.5)))[-1].text
+    assert explained(view_of(cold))[-1].lead == "How to settle it."
+
+
 def test_another_chip_or_size_settles_nothing():
     other = replace(NPU, name="other", target=replace(NPU.target, chip="8elite"))
     view = view_of(result(other, 1), result(NPU, 1, k=64))

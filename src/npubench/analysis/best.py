@@ -5,6 +5,8 @@
    set-up that is wholly on the device goes before an estimated one that falls back.
 3. Then the fastest wins. But a change that does nothing wins half of the time, so the plainest
    set-up that the fastest doesn't clearly beat is preferred.
+
+No chip has confirmed that a gain in an estimate as small as the margin is real.
 """
 
 import math

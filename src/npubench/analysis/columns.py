@@ -362,8 +362,8 @@ OTHERS = (
     Column("sizes", TEXT, "Sizes", "The workload's parameters, but for those that are 1"),
     Column("runs_on", TEXT, "Chip", "The chip, or else the device"),
     Column("recipe", TEXT, "Best set-up", "The scheme, and any rewrite, form, option and mode"),
-    Column("checked_by", TEXT, "Placement and score",
-           "How those are known: the row's evidence, or assumed from another chip"),
+    Column("checked_by", TEXT, "Evidence",
+           "How the placement is known: the row's evidence, or assumed from another chip"),
 )  # fmt: skip
 
 

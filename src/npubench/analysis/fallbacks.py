@@ -1,4 +1,7 @@
-"""The operators that fell back, grouped by their cause and weighed by their arithmetic."""
+"""The operators that fell back, grouped by their cause and weighed by their arithmetic.
+
+If shapes depend on the data, the MACs are those of the first sample.
+"""
 
 from collections.abc import Sequence
 from typing import Any

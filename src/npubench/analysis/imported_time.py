@@ -42,10 +42,9 @@ def frame(study: Study) -> pd.DataFrame:
     return details.frame_of(rows, NAMES)
 
 
-def peak_gops(item: Imported) -> float | None:
-    kind = precision(SCHEMES[item.scheme]) if item.scheme in SCHEMES else None
-    chip = CHIPS.get(item.chip or "")
-    return chip.peak_gops.get(kind or "") if chip else None
+def peak_gops(chip: str | None, scheme: str | None) -> float | None:
+    kind = precision(SCHEMES[scheme]) if scheme in SCHEMES else None
+    return CHIPS[chip].peak_gops.get(kind or "") if chip and chip in CHIPS else None
 
 
 def _account(item: Imported) -> Account | None:
@@ -57,12 +56,14 @@ def _account(item: Imported) -> Account | None:
     operators = f"the {computing[0]}" if len(computing) == 1 else "the operators"
     ms = defaultdict[str, float](float)
     for operator in reading.operators:
-        moving = WRITING if operator.op_type == "Output" else READING
+        moving = WRITING if operator.op_type in ("Output", "MemcpyToHost") else READING
         what = {"compute": operators, "conversion": CONVERTING}.get(operator.kind, moving)
         ms[what] += reading.accelerator_ms * operator.cost / cycles
     spent = {operators: ms[operators]}
-    if (peak := peak_gops(item)) and reading.macs:
-        least_ms = min(2e-6 * reading.macs / peak, spent[operators])
+    peak = peak_gops(item.chip, item.scheme)
+    least_ms = 2e-6 * reading.macs / peak if peak and reading.macs else 0
+    # Figures that beat the peak are wrong somewhere.
+    if 0 < least_ms <= spent[operators]:
         spent = {ARITHMETIC: least_ms, f"the rest of {operators}": spent[operators] - least_ms}
     spent |= {what: ms[what] for what in (WRITING, CONVERTING, READING)}
     spent[HOST] = reading.latency_ms - reading.accelerator_ms

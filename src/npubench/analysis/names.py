@@ -23,6 +23,10 @@ def chip_title(chip: Any) -> str:
     return CHIPS[chip].title if chip in CHIPS else "NPU"
 
 
+def imported_title(workload: str) -> str:
+    return WORKLOADS[workload].title if workload in WORKLOADS else workload
+
+
 class Names:
     """A `row` is of any frame that has the columns `label`, `scheme` and `device`."""
 

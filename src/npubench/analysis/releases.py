@@ -30,11 +30,15 @@ def frame(view: View) -> pd.DataFrame:
             for row, device in zip(cells.itertuples(), devices, strict=True)
         ],
         outcome=None,
+        before=None,
     )
     for _, own in cells[cells["status"] != "unavailable"].groupby("set_up"):
         rows = [row for _, row in own.iterrows()]
         for before, after in pairwise(rows):
-            cells.loc[after.name, "outcome"] = _outcome(view, before, after)
+            cells.loc[after.name, ["before", "outcome"]] = (
+                before.name,
+                _outcome(view, before, after),
+            )
     return cells
 
 
@@ -48,8 +52,9 @@ def _outcome(view: View, before: Any, after: Any) -> str | None:
     if was != now:
         # A wrong answer is not cured by going unchecked.
         return now or (None if was == "wrong" and after.unchecked else "cured")
-    if now or pd.isna(before.ms) or pd.isna(after.ms) or before.silicon != after.silicon:
+    doubted = any(view.contenders[row.name].too_fast for row in (before, after))
+    if now or doubted or pd.isna(before.ms) or pd.isna(after.ms) or before.silicon != after.silicon:
         return None
-    return (
-        "faster" if view.beats(after, before) else "slower" if view.beats(before, after) else None
-    )
+    if view.beats(after, before):
+        return "faster"
+    return "slower" if view.beats(before, after) else None

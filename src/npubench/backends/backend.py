@@ -54,7 +54,11 @@ class Examination(Protocol):
     def run(self, feed: Feed) -> list[Array]: ...
 
     def findings(self) -> Check:
-        """The results so far. Called after loading, and again after the last run."""
+        """The results so far. Called after loading, and again after the last run.
+
+        With no emulator the evidence stays `compiled`. A `Timeline` gives the tables, the figure
+        and the findings of a schedule.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +110,7 @@ class Shipping:
     precompiled_file: str = "context.onnx"
     # For a language model, in a worker. From a target, a mode, its graphs by name and a folder: it
     # compiles them there, adds chat.py, and gives their stages for onnxruntime-genai's config.
+    # Without it there is no `llm --ship`.
     genai_stages: Function | None = None
     # The input types that the device narrows in silence, so that `load()` must check the values.
     narrowed_types: Mapping[str, str] = field(default_factory=dict)

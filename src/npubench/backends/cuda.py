@@ -1,4 +1,8 @@
-"""NVIDIA's GPUs, through the CUDA provider of onnxruntime-gpu."""
+"""NVIDIA's GPUs, through the CUDA provider of onnxruntime-gpu.
+
+On an H100, a large MatMul with graph capture took as long as in PyTorch, so the timing does wait
+for the GPU.
+"""
 
 from pathlib import Path
 

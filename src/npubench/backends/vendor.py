@@ -122,11 +122,14 @@ class Vendor:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Matches the names of processors that have one of its NPUs, whose owners are then told of it.
     processors: str = ""
+    # How models are quantized, the highest rank, and what `replace_ops` replaces.
     rules: Rules = field(default_factory=Rules)
     # Matrix sizes that are no multiple of this waste part of the accelerator.
     tile: int | None = None
     estimate: Estimator | None = None
+    # A far slower model gets its slow operators named.
     usual_speed: UsualSpeed | None = None
+    # To make its fit, add the vendor to workflow/calibration/vendors.py.
     predictor: Predictor | None = None
     # What `doctor` tests on a real chip. Each is a worker's job, from a target to a `Tried`.
     self_tests: Mapping[str, Function] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from npubench.errors import CellError, InputError
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task, interpreter
 from npubench.paths import PYTHON_VARIABLE
-from npubench.planning import installs
+from npubench.planning import hub, installs
 from npubench.specs import HERE, Device, Host
 from npubench.store import keys
 from npubench.store.records import Failure, Probe, Site
@@ -40,7 +40,12 @@ class Environments:
                 return replace(device, host=Host(python=python)), None
             except CellError as error:
                 self._failed_installs[asked] = Failure(error.status, str(error))
-        return device, self._failed_installs.get(asked)
+            except hub.NotCachedError:
+                # A dry run goes on, so that it can name all that a real one would install.
+                self._failed_installs[asked] = Failure("unavailable", "It is not installed yet.")
+        failure = self._failed_installs.get(asked)
+        # The versions in the Python that it was to be made from are not this device's.
+        return (replace(device, host=HERE) if failure else device), failure
 
     def site(self, device: Device) -> Site:
         """A machine that can't be reached is as it last was, so that its results still show."""

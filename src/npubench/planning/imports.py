@@ -58,6 +58,8 @@ def _published(entry: ImportEntry, latency_ms: float) -> Reading:
 
 
 def _readings(entry: ImportEntry, document: Document) -> Iterator[tuple[str, Reading]]:
+    if (entry.likely_cause or entry.how_to_check) and not entry.cycles:
+        raise InputError("`likely_cause` and `how_to_check` are shown only with `cycles`.")
     if entry.file is None and entry.latency_ms and entry.source:
         yield entry.source, _published(entry, entry.latency_ms)
         return

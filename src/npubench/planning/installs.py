@@ -9,7 +9,6 @@ from pathlib import Path
 
 import filelock
 
-from npubench import privacy
 from npubench.console import say
 from npubench.errors import CellError, InputError, choose
 from npubench.execution.process import interpreter
@@ -22,6 +21,7 @@ from npubench.store import keys
 FOLDER = "environments"
 # Written last, so that a folder without it is half made.
 _INSTALLED = "installed.txt"
+_RUNTIME, _LAST_LINES = "onnxruntime", 3
 # A wheel runs no code as it is installed.
 _PIP = ("-m", "pip", "install", "--only-binary", ":all:", "--no-compile", "--no-input")
 
@@ -31,6 +31,10 @@ def validate(asked: Mapping[str, Sequence[str]], packages: Sequence[str]) -> dic
     for text in (text for own in asked.values() for text in own):
         if not re.fullmatch(r"\d+(\.\d+)*((a|b|rc|\.post|\.dev)\d+)*", text):
             raise InputError(f"'{text}' is no release's number, such as 2.7.0.")
+    if sum(len(set(own)) > 1 for own in asked.values()) > 1:
+        raise InputError(
+            "list several releases of one package only, so that a change has one cause."
+        )
     return {
         choose("package", name, packages): list(dict.fromkeys(own)) for name, own in asked.items()
     }
@@ -38,7 +42,7 @@ def validate(asked: Mapping[str, Sequence[str]], packages: Sequence[str]) -> dic
 
 def python_for(device: Device, store_root: Path) -> str:
     """The Python of the device's environment, which is made if need be. Raises CellError."""
-    base, requirements = device.host.python or sys.executable, _requirements(device)
+    base, requirements = device.host.python or sys.executable, requirements_of(device)
     folder = (store_root / FOLDER / keys.fingerprint(base, requirements)).absolute()
     if python := _finished(folder):
         return python
@@ -59,11 +63,18 @@ def _finished(folder: Path) -> str | None:
     return interpreter(folder.name, folder.parent) if (folder / _INSTALLED).exists() else None
 
 
-def _requirements(device: Device) -> list[str]:
+def requirements_of(device: Device) -> list[str]:
     """Those of any worker. The backend's other packages keep the versions that they have here."""
     own = {name: version(name) for name in device.traits.packages} | dict(device.versions)
     lines = (HOME / "envs/worker.txt").read_text(encoding="utf-8").splitlines()
-    usual = [line for line in lines if line[:1].isalpha() and line.partition("==")[0] not in own]
+    usual = {line: line.partition("==")[0] for line in lines if line[:1].isalpha()}
+    # A backend names its own build of the runtime, and any plugin. Two builds would clash.
+    has_runtime = any(name.startswith(_RUNTIME) for name in own)
+    usual = {
+        line: name
+        for line, name in usual.items()
+        if not name.startswith(_RUNTIME) or (name == _RUNTIME and not has_runtime)
+    }
     return [*usual, *(f"{name}=={number}" if number else name for name, number in own.items())]
 
 
@@ -72,11 +83,10 @@ def _run(title: str, *command: str) -> None:
         command, capture_output=True, encoding="utf-8", errors="replace", check=False
     )
     if done.returncode:
-        lines = (done.stdout + done.stderr).strip().splitlines() or [""]
-        said = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
-        cause = privacy.redact_files(said.removeprefix("ERROR: ").rstrip("."))
+        # Only to the terminal: pip's words may name a private index, and a row is published.
+        say("\n".join(done.stderr.strip().splitlines()[-_LAST_LINES:]))
         raise CellError(
             "unavailable",
-            f"{title} can't be installed: {cause}. Check the network, and that this release has "
-            "a wheel for this machine.",
+            f"{title} can't be installed, and the terminal has the cause. Check the network, and "
+            "that this release has a wheel for this machine.",
         )

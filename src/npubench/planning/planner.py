@@ -108,7 +108,9 @@ def plan_offline(document: Document, store: Store, launcher: Launcher, cluster: 
     """
     with hub.from_cache_only() as missing:
         with contextlib.suppress(hub.NotCachedError):
-            return make_plan(document, store, launcher, cluster)
+            plan = make_plan(document, store, launcher, cluster)
+            if not missing:
+                return plan
         config = parse_config(document)
         # Planning stopped at the first.
         for sweep in config.sweeps:

@@ -19,7 +19,7 @@ _ALL_SAMPLES, _ALL_OPERATORS, _MOST_OPERATORS = 400_000, 60_000, 1000
 _NUMBERS = (*LATENCY, "gops", "peak_pct", *PREDICTED, "estimate_ms", "snr_db")
 _COLUMNS = (*CELL, "status", "evidence", "precision", *_NUMBERS)
 # What tells two checks apart. In a gallery the `label` doesn't.
-_CHECK = ["model", "device", "compile_mode"]
+_CHECK = ["model", "device", "compile_mode", "evidence"]
 
 
 def every_cell(view: View) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def explorer(
     findings = defaultdict(list)
     for row in view.findings.itertuples():
         findings[row.Index].append(wording.with_cost(row.finding, row.next_step))
-    cells = cells.assign(check=cells.groupby(_CHECK, sort=False).ngroup())
+    cells = cells.assign(check=cells.groupby(_CHECK, sort=False, dropna=False).ngroup())
     opened = {
         "checks": [_operators(result, most_operators) for result in checks["result"]],
         "cells": [

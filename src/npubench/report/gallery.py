@@ -18,20 +18,27 @@ def _placement(row: Any) -> str:
     return f"{row.device_ops} of {row.device_ops + row.cpu_ops}"
 
 
-SHOWN = (
-    *(titled("label", "Model"), "runs_on", "recipe", "status", "checked_by"),
+_SHOWN = (
+    *(titled("label", "Model"), "runs_on", "recipe", "status"),
     replace(titled("device_ops", "Operators on the device"), row_format=_placement),
-    *("latency_ms", *PREDICTED, "score_name", "score", titled("reference_score", "In float")),
-    *("snr_db", "sizes"),
+    *("checked_by", "latency_ms", *PREDICTED, "score_name", "score"),
+    *(titled("reference_score", "In float"), "score_evidence", "snr_db", "sizes"),
 )
-_HOW_TO_READ = (
-    "Each row has the fastest set-up that the study tried and that passes the error gate, or else "
-    "the nearest. Its score compares it with the float model, or with labels where the data has "
-    "them. A generated network has random weights, and so no score. "
-    "In a row that is assumed, nothing was compiled for its chip: the placement and the "
+_BEST = (
+    "Each row has the fastest set-up that the study tried and that passes the error gate. If none "
+    "passes, its status says so."
+)
+_SCORES = (
+    "A score compares the answers with the float model's, or with labels where the data has them. "
+    "An emulator runs only a few samples, and the CPU runs the rest in the same number formats. A "
+    "generated network has random weights, and so no score."
+)
+_ASSUMED = (
+    "Where the evidence is assumed, nothing was compiled for that chip: the placement and the "
     "score are another chip's, and only the prediction is its own. Such a chip has no row if no "
     "set-up that passes has a prediction for it."
 )
+_ONLY_RATES = "Language models have rates and not one time, so they are only in the report."
 
 
 def page(view: View) -> dict[str, Any]:
@@ -41,11 +48,16 @@ def page(view: View) -> dict[str, Any]:
         " ".join(filter(None, map(text, (row.reason, row.prediction_reason, row.prediction_note))))
         for row in rows.itertuples()
     ]
-    known = [*scope.measured(view), outlook.conditions(view) if len(view.predictions) else ""]
-    models, places = counted(rows["label"].nunique(), "model"), list(rows["runs_on"].unique())
+    paragraphs = {
+        " ".join([*scope.measured(view), _BEST]): len(rows),
+        f"{outlook.conditions(view)} {_ASSUMED}": len(view.predictions),
+        _SCORES: rows["score"].count(),
+        _ONLY_RATES: len(view.llm),
+    }
+    models, chips = (rows[name].nunique() for name in ("label", "runs_on"))
     return {
-        "title": f"{models} on {counted(len(places), 'chip')}",
-        "sections": {"How to read it": [Paragraph(" ".join(known)), Paragraph(_HOW_TO_READ)]},
+        "title": f"{counted(models, 'model')} on {counted(chips, 'chip')}",
+        "sections": {"How to read it": [Paragraph(p) for p, count in paragraphs.items() if count]},
         "shows_page": False,
-        **explorer(view, "Best set-ups", rows, SHOWN, choose=COLUMNS["runs_on"]),
+        **explorer(view, "Best set-ups", rows, _SHOWN, choose=COLUMNS["runs_on"]),
     }

@@ -26,6 +26,7 @@ from npubench.specs import (
 # advice stores. That costs a user no timings.
 _PROBE_PROTOCOL, _BUILD_PROTOCOL, _CHECK_PROTOCOL, _ADVICE_PROTOCOL = 2, 6, 6, 1
 # These do: raise one when the model or input that is timed, its session or the timing changes.
+# Then let migrations/rounds.py copy what is still good from its old name.
 _TIMED_MODEL_PROTOCOL, _TIMED_SESSION_PROTOCOL, _TIMING_PROTOCOL = 1, 1, 2
 # So do these: for the way in which raw data is prepared, and in which a repository is exported.
 _RAW_PROTOCOL, _EXPORT_PROTOCOL = 1, 1

@@ -150,4 +150,5 @@ def _groups(times_ms: Iterable[float]) -> Iterator[list[float]]:
 def _verdicts(times: Sequence[Banded], ms: float) -> list[str]:
     pairs = zip(_LAPTOPS, times, strict=True)
     inside = [CHIPS[chip].title for chip, t in pairs if (t.low or 0) <= ms <= (t.high or 0)]
-    return inside or [_SLOWER if ms > max(t.value for t in times) else _FASTER]
+    beyond = {_SLOWER: all(ms > t.value for t in times), _FASTER: all(ms < t.value for t in times)}
+    return inside or [next((word for word, holds in beyond.items() if holds), "Neither: between")]

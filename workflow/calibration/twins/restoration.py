@@ -1,4 +1,7 @@
-"""Networks that denoise an image, or enlarge it four times."""
+"""Networks that denoise an image, or enlarge it four times.
+
+SRGAN's predictions are 2 to 3 times off, perhaps because its twin differs from Qualcomm's graph.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence

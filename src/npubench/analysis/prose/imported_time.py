@@ -6,12 +6,12 @@ import pandas as pd
 
 from npubench.analysis import imported_time
 from npubench.analysis.imported_time import ARITHMETIC, HOST, Account
-from npubench.analysis.names import chip_title
+from npubench.analysis.names import chip_title, imported_title
 from npubench.analysis.prose.ladder import is_same_work
 from npubench.analysis.prose.point import Point, point
 from npubench.analysis.view import View
 from npubench.analysis.words import capitalized, latency, listing, number
-from npubench.models.workloads.catalog import WORKLOADS
+from npubench.config.scenarios import BACK_TO_BACK
 from npubench.store.results import Imported
 
 # Two machines of one kind differ too, so only a larger factor says anything of the software.
@@ -21,7 +21,7 @@ _CLEAR_FACTOR = 2
 def claim(account: Account) -> str:
     """It is the figure's title too."""
     item, total = account.item, account.total_ms
-    what = WORKLOADS[item.workload].title if item.workload in WORKLOADS else item.workload
+    what = imported_title(item.workload)
     chip = f"a {chip_title(item.chip)}" if item.chip else item.device
     text = f"Others measured {total:g} ms for {what} on {chip}"
     if least := account.ms.get(ARITHMETIC):
@@ -64,12 +64,17 @@ def _spent(account: Account) -> str:
     return listing([*words, *(f"{number(ms, 2)} ms to {what}" for what, ms in others)], 6)
 
 
-def _known(view: View, account: Account) -> str:
-    item = account.item
+def set_up(view: View, item: Imported) -> str:
+    """Such as `in 8-bit integers throughout (u8_io)`."""
     cells = view.all_cells[view.all_cells["scheme"] == item.scheme]
-    scheme = view.names.explained_scheme(cells.iloc[0]) if len(cells) else f"in {item.scheme}"
-    opening = f"{capitalized(scheme)} it took" if item.scheme else f"On {item.device} it took"
-    return f"{opening} {account.total_ms:g} ms: {_spent(account)}."
+    if not cells.empty:
+        return view.names.explained_scheme(cells.iloc[0])
+    return f"in {item.scheme}" if item.scheme else f"on {item.device}"
+
+
+def _known(view: View, account: Account) -> str:
+    opening = capitalized(set_up(view, account.item))
+    return f"{opening} it took {account.total_ms:g} ms: {_spent(account)}."
 
 
 def _meanings(account: Account) -> Iterator[str]:
@@ -84,10 +89,8 @@ def _meanings(account: Account) -> Iterator[str]:
 
 
 def _measured_here(view: View, account: Account) -> str:
-    cells = _same_on_this_chip(view, account.item)
-    if cells.empty:
+    if (row := _same_on_this_chip(view, account.item)) is None:
         return ""
-    row = next(cells.itertuples())
     factor = account.total_ms / row.latency_ms
     here = f"Here {view.names.cell(row)} took {latency(row)} ms, against {account.total_ms:g}."
     if factor >= _CLEAR_FACTOR:
@@ -95,8 +98,15 @@ def _measured_here(view: View, account: Account) -> str:
     return f"{here} That is not {_CLEAR_FACTOR} times as fast, so this software is no cure."
 
 
-def _same_on_this_chip(view: View, item: Imported) -> pd.DataFrame:
-    """A ladder's steps first, since it starts from the published set-up."""
-    cells = pd.concat([view.ladder, view.swept]).dropna(subset="latency_ms")
-    cells = view.eligible(cells[(cells["chip"] == item.chip) & (cells["scheme"] == item.scheme)])
-    return cells.loc[[is_same_work(item, row) and not row.cpu_ops for row in cells.itertuples()]]
+def _same_on_this_chip(view: View, item: Imported) -> pd.Series | None:
+    """The first such step of a ladder, which starts from the published set-up, or else the best."""
+
+    def alike(cells: pd.DataFrame) -> pd.DataFrame:
+        cells = view.eligible(cells[cells["scenario"].isin((BACK_TO_BACK, "copied"))])
+        cells = cells[(cells["chip"] == item.chip) & (cells["scheme"] == item.scheme)]
+        cells = cells[cells["latency_ms"].notna() & ~cells["falls_back"]]
+        return cells.loc[[is_same_work(item, row) for row in cells.itertuples()]]
+
+    if not (steps := alike(view.ladder)).empty:
+        return steps.iloc[0]
+    return None if (swept := alike(view.swept)).empty else view.best(swept)

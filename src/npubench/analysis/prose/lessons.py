@@ -1,4 +1,4 @@
-"""The three things that a study teaches. Each candidate speaks only if it has the evidence."""
+"""What a study teaches, in a few points. Each candidate speaks only if it has the evidence."""
 
 import itertools
 from collections.abc import Callable, Iterator

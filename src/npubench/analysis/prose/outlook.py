@@ -6,7 +6,7 @@ import pandas as pd
 
 from npubench.analysis import expectation, prediction, words
 from npubench.analysis.imported_time import peak_gops
-from npubench.analysis.names import chip_title
+from npubench.analysis.names import chip_title, imported_title
 from npubench.analysis.prose.estimates import without
 from npubench.analysis.prose.speed import MOST_WORKLOADS
 from npubench.analysis.status import NO_RESULT
@@ -15,7 +15,6 @@ from npubench.analysis.wording import catalog as wording
 from npubench.analysis.words import band, listing, number, predicted
 from npubench.backends.catalog import CHIPS
 from npubench.finding import Finding
-from npubench.models.workloads.catalog import WORKLOADS
 
 
 def conditions(view: View) -> str:
@@ -89,9 +88,9 @@ def share_of_peak(view: View, rows: pd.DataFrame) -> Iterator[str]:
 def published_share(view: View, chip: str) -> Iterator[str]:
     theirs = view.imported[view.imported["chip"] == chip].dropna(subset="imported_gops")
     for row in theirs.sort_values("imported_gops").tail(1).itertuples():
-        if peak := peak_gops(view.study.imported[row.Index - len(view.summary)]):
-            what = WORKLOADS[row.workload].title if row.workload in WORKLOADS else row.workload
+        if peak := peak_gops(chip, row.scheme):
             share = number(100 * row.imported_gops / peak, 2)
+            what = imported_title(row.workload)
             yield f"For comparison, others measured {share}% of that peak for {what}."
 
 

@@ -36,7 +36,9 @@ def claim(cells: pd.DataFrame) -> str:
         return f"{over}, no model clearly changed in its status or its time"
     timed = changed[changed["outcome"].isin(("slower", "faster"))]
     tally = listing((f"{counts[c]} {_WORDS[c]}" for c in releases.CHANGES if c in counts), 5)
-    clock = ". The times are the compiler's estimates" if timed["latency_ms"].isna().any() else ""
+    estimated, clock = timed["latency_ms"].isna(), ""
+    if estimated.any():
+        clock = f". {'The' if estimated.all() else 'Some'} times are the compiler's estimates"
     return f"{over}, {out_of(changed['model'].nunique(), total, 'model')} changed: {tally}{clock}"
 
 
@@ -54,12 +56,11 @@ def lesson(view: View) -> Iterator[Point]:
 def steps(view: View) -> list[Point]:
     """One for each release after the first."""
     cells = compared(view)
-    cells = cells.assign(before=cells.index.to_series().groupby(cells["set_up"]).shift())
 
     def named(row: Any) -> str:
         if row.outcome not in ("slower", "faster"):
             return view.names.model(row)
-        span = f"{shown_ms(cells.loc[int(row.before)])} to {shown_ms(row)} ms"
+        span = f"{shown_ms(cells.loc[row.before])} to {shown_ms(row)} ms"
         kind = "estimated" if pd.isna(row.latency_ms) else "measured"
         return f"{view.names.model(row)} ({span} {kind})"
 

@@ -1,4 +1,8 @@
-"""How a model must be made for Intel's NPU, as the study `operators` finds it."""
+"""How a model must be made for Intel's NPU, as the study `operators` finds it.
+
+For the study of operators only the compiles ran under wine, since a process for each step would
+take hours there. DeformConv crashes the compiler until it is rewritten.
+"""
 
 from npubench.specs import Rules
 

@@ -1,4 +1,8 @@
-"""Qualcomm's chips, with a source for every peak rate."""
+"""Qualcomm's chips, with a source for every peak rate.
+
+A new chip's published times go in calibrated/published.csv. Qualcomm publishes no float times for
+the 7 Gen 4, the QCM6690 or the QCS6490.
+"""
 
 from dataclasses import dataclass
 
@@ -13,6 +17,8 @@ class Snapdragon(Chip):
     vtcm_mb: int
     # The chip whose cost model gives time estimates for this one: itself, or a near relative.
     estimated_as: str | None = None
+    # Plugins before 2.6 estimate only cycles. This is their ratio to microseconds in plugin 2.7.
+    clock_mhz: int | None = None
 
 
 SNAPDRAGONS = {
@@ -49,10 +55,20 @@ SNAPDRAGONS = {
     "qcm6690": Snapdragon(title="QCM6690", soc_model=78, vtcm_mb=2, pattern="QC[SM]6690"),
     "qcs8275": Snapdragon(title="QCS8275", soc_model=82, vtcm_mb=8, pattern="QCS8275|QCS8300"),
     "qcs9075": Snapdragon(
-        title="QCS9075", soc_model=77, vtcm_mb=8, pattern="QCS9075", estimated_as="qcs9075"
+        title="QCS9075",
+        soc_model=77,
+        vtcm_mb=8,
+        pattern="QCS9075",
+        estimated_as="qcs9075",
+        clock_mhz=1498,
     ),
     "sa8255": Snapdragon(
-        title="SA8255", soc_model=52, vtcm_mb=8, pattern="SA8255", estimated_as="sa8255"
+        title="SA8255",
+        soc_model=52,
+        vtcm_mb=8,
+        pattern="SA8255",
+        estimated_as="sa8255",
+        clock_mhz=1498,
     ),
     # To the compiler this is a QCS9075.
     "qcs9100": Snapdragon(
@@ -62,12 +78,23 @@ SNAPDRAGONS = {
         pattern="QCS9100",
         estimated_as="qcs9100",
         predicted_as="qcs9075",
+        clock_mhz=1498,
     ),
     "sa8540": Snapdragon(
-        title="SA8540", soc_model=62, vtcm_mb=8, pattern="SA8540", estimated_as="sa8540"
+        title="SA8540",
+        soc_model=62,
+        vtcm_mb=8,
+        pattern="SA8540",
+        estimated_as="sa8540",
+        clock_mhz=1287,
     ),
     "sa8797": Snapdragon(
-        title="SA8797", soc_model=72, vtcm_mb=16, pattern="SA8797", estimated_as="sa8797"
+        title="SA8797",
+        soc_model=72,
+        vtcm_mb=16,
+        pattern="SA8797",
+        estimated_as="sa8797",
+        clock_mhz=1708,
     ),
 }
 # The chip whose estimates predict the time on all the others.

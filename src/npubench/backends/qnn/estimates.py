@@ -25,9 +25,6 @@ from npubench.store.records import Estimate, PredictorInputs
 _NAMED = 3
 # A tensor with no more values than this costs nothing to convert.
 _FEW = 8192
-# Plugins before 2.6 estimate only cycles. These clocks, by `soc_model`, are the ratios of cycles to
-# microseconds in the profiles of plugin 2.7.
-_CLOCK_MHZ = {52: 1498, 77: 1498, 62: 1287, 72: 1708}
 
 
 def as_published(target: Target) -> Target:
@@ -68,12 +65,12 @@ def compile_for(target: Target, model: Path, graph: Graph, folder: Path) -> Pred
 def of_profile(
     profile: qnn_csv.QnnProfile, target: Target, model: Path, graph: Graph, folder: Path
 ) -> PredictorInputs:
-    clock_mhz = _CLOCK_MHZ[SNAPDRAGONS[target.chip or ""].soc_model]
-    estimates = {
-        name.replace("cycles", "us"): cycles // clock_mhz
-        for name, cycles in profile.estimates.items()
-        if name.endswith("cycles")
-    } | profile.estimates
+    estimates = profile.estimates
+    if mhz := SNAPDRAGONS[target.chip or ""].clock_mhz:
+        cycles = {name: count for name, count in estimates.items() if name.endswith("cycles")}
+        estimates = {
+            name.replace("cycles", "us"): n // mhz for name, n in cycles.items()
+        } | estimates
     if not estimates.get("estimate_us"):
         return PredictorInputs(withheld=Finding.of("no_estimate", windows=sys.platform == "win32"))
     origins = Origins(graph)

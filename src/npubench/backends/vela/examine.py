@@ -1,4 +1,8 @@
-"""Vela's placement, memory and estimate, and the answer of the file that it was given."""
+"""Vela's placement, memory and estimate, and the answer of the file that it was given.
+
+Operator counts are of Vela's own lowered operators. Our GB/s are decimal, while Vela prints binary
+ones.
+"""
 
 import contextlib
 import io

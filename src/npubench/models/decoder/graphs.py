@@ -2,6 +2,9 @@
 
 Either takes the embeddings of some tokens and gives their logits. The caller looks the embeddings
 up, since a compiler would plan to read the whole table, and keeps the cache. generation.py does so.
+
+The static form gives logits for every token of a prompt, as a vendor's own models do. The fused
+form keeps its 8-bit cache for prefill too, since a second graph would hold the weights twice.
 """
 
 import copy

@@ -3,6 +3,8 @@
 The NPU takes those only in a MatMulNBits with a 3-D input, whole blocks and no bias. What fits into
 one keeps its integers and its size. Any other weights become a float constant of the same values.
 This is part of `replace_ops`.
+
+An 8-bit MatMul or Gemm with a zero point for each channel gets float weights too.
 """
 
 import math

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from npubench.analysis import imported_time as parts
-from npubench.analysis.prose.imported_time import claim
+from npubench.analysis.prose.imported_time import claim, set_up
 from npubench.analysis.view import View
 from npubench.analysis.words import capitalized, listing, number
 from npubench.report.figures import style
@@ -14,7 +14,7 @@ _ARITHMETIC_COLOUR, _OTHER_COLOUR = "#D55E00", "#33415c"
 
 
 def imported_time(view: View) -> Drawn | None:
-    if not (accounts := parts.accounts(view.study))[:_MOST]:
+    if not (accounts := parts.accounts(view.study)):
         return None
     shown = accounts[:_MOST]
     ms = pd.DataFrame([account.ms for account in shown]).fillna(0)
@@ -27,10 +27,7 @@ def imported_time(view: View) -> Drawn | None:
         bars = ax.barh(range(len(own)), own, 0.65, fc="white", ec=colours, hatch="////")
         texts = [f"{number(part, 2)} ms" if part else "none" for part in own]
         ax.bar_label(bars, texts, padding=4)
-        item = account.item
-        cells = view.all_cells[view.all_cells["scheme"] == item.scheme]
-        name = view.names.explained_scheme(cells.iloc[0]) if len(cells) else item.scheme
-        heading = f"{account.total_ms:g} ms {name or f'on {item.device}'}"
+        heading = f"{account.total_ms:g} ms {set_up(view, account.item)}"
         style.head(ax, style.wrapped(heading, len(shown), 0.6), measured=False)
         ax.set(xlabel="Their ms per run", xlim=(0, 1.22 * ms.to_numpy().max()))
         style.name_rows(ax, list(map(capitalized, order)))

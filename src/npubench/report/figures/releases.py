@@ -8,6 +8,7 @@ from npubench.analysis.prose.ladder import shown_ms
 from npubench.analysis.prose.releases import claim, compared
 from npubench.analysis.releases import VALUES
 from npubench.analysis.view import View
+from npubench.analysis.words import listing
 from npubench.report.figures import style
 from npubench.report.figures.style import Drawn
 
@@ -35,14 +36,15 @@ def releases(view: View) -> Drawn | None:
         weight = "normal" if pd.isna(row.outcome) else "bold"
         ax.text(row.x, row.y, _text(row, measured), va="center", ha="center", weight=weight)
     for change, (colour, marker) in _LOOKS.items():
-        if not (own := cells[cells["outcome"] == change]).empty:
-            look = style.dot(colour, marker, measured=measured)
-            ax.plot(own["x"] - 0.47, own["y"], ms=7, **look)
-            legend.append(style.key(change, **look))
+        own = cells[cells["outcome"] == change]
+        for is_real, marked in own.groupby(own["evidence"] == "measured"):
+            look = style.dot(colour, marker, measured=is_real)
+            ax.plot(marked["x"] - 0.47, marked["y"], ms=7, **look)
+            legend.append(style.key(change if is_real else f"{change}, not measured", **look))
     places = firsts["family"] + " " + firsts["mode"].fillna("")
     style.name_rows(ax, style.row_names(view, firsts, places))
     ax.set_xticks(range(len(columns)), columns)
-    ax.set(xlim=(-0.6, len(columns) - 0.5), xlabel=style.shorten(cells["package"].iloc[0]))
+    ax.set(xlim=(-0.6, len(columns) - 0.5), xlabel=style.shorten(listing(cells["package"])))
     ax.grid(False)
     heading = "Measured ms per run" if measured else "Not measured: the compiler's estimates, in ms"
     style.head(ax, heading, measured=measured)
@@ -54,6 +56,8 @@ def releases(view: View) -> Drawn | None:
     return style.finish(figure, claim(every), caption, data, legend)
 
 
-def _text(row: Any, measured: bool) -> str:
-    has_time = pd.notna(row.latency_ms if measured else row.estimate_ms)
-    return shown_ms(row) if has_time and row.status in ("ok", "unchecked") else str(row.status)
+def _text(row: Any, among_measured: bool) -> str:
+    if pd.isna(row.ms) or row.status not in ("ok", "unchecked"):
+        return str(row.status)
+    is_odd = among_measured and pd.isna(row.latency_ms)
+    return f"{shown_ms(row)}\nestimated" if is_odd else shown_ms(row)

@@ -1,4 +1,10 @@
-"""Operators that a device refuses, replaced by equivalents that it takes."""
+"""Operators that a device refuses, replaced by equivalents that it takes.
+
+Not replaced: arithmetic on int8; IsInf, since an emulated NPU can't tell infinity from NaN; a
+scatter with a maximum, minimum or mean; RoiAlign with a maximum; and what ONNX Runtime's optimizer
+writes only for a GPU (GroupNorm, SkipGroupNorm, BiasAdd, BiasSplitGelu, BiasSoftmax, NhwcConv) or
+for x86. In a quantized file, most equivalents compute in floats between its own Q and DQ nodes.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence

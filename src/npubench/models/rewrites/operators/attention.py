@@ -1,4 +1,9 @@
-"""ONNX Runtime's fused attention, as the products and softmax that an exporter would write."""
+"""ONNX Runtime's fused attention, as the products and softmax that an exporter would write.
+
+Left as they are: an Attention with a cache, a MultiHeadAttention with packed queries, keys or
+values, and a GroupQueryAttention whose total length is not constant, or that has its own positions,
+a bias, sinks or norms. onnxruntime-genai's were tried only in a small decoder with seeded weights.
+"""
 
 from collections.abc import Container
 
