@@ -21,17 +21,18 @@ sweeps:
     params: {batch: 6, m: 1500, n: 1500, k: 256}
     devices: [npu]
     ladder:
-      - label: "The original: u8, float I/O"
+      - label: "The 30.63 ms case: float I/O"
         scheme: u8
         mode: sustained_high_performance
         options: {htp_graph_finalization_optimization_mode: 2, enable_htp_shared_memory_allocator: 0}
-      - {label: 8-bit inputs and outputs, scheme: u8_io}
-      - {label: Burst mode, mode: burst}
+      - {label: "The 12.05 ms case: 8-bit I/O", scheme: u8_io}
+      - {label: Burst mode (top clocks), mode: burst}
       - {label: Optimization level 3, options: {htp_graph_finalization_optimization_mode: 3}}
-      - {label: Shared buffers, options: {enable_htp_shared_memory_allocator: 1}}
+      - {label: Shared buffers (no copy), options: {enable_htp_shared_memory_allocator: 1}}
       - {label: Padded to multiples of 32, params: {pad: 32}}
       - {label: One product per head, params: {form: split}}
-      - {label: Constant weights, params: {weights: constant}}
+      # A loss by itself, but the next step needs it. In attention, B is not constant.
+      - {label: Constant B (for the next step), params: {weights: constant}}
       - {label: As 1x1 convolutions, params: {form: conv}}
 
   # Whole networks, to show what the same NPU does on ordinary models. Their times are predicted.
@@ -89,17 +90,18 @@ imported:
     accelerator_ms: 10.353
     cycles: {Input: 211078, MatMul: 10697422, Output: 7264887}
     # Whisper's times are from the history of whisper_tiny_en/perf.yaml in qualcomm/ai-hub-models,
-    # at commits 8236c53f, 431126cc, 32cf0441 and f7a60c6e.
+    # at commits 8236c53f, 431126cc and 32cf0441.
     likely_cause: >-
-      The software of 2024 probably planned this product badly. Qualcomm's own published time
+      The compiler of 2024 probably made slow code for this MatMul. Qualcomm's own published time
       for Whisper-tiny's encoder, with the same model on the same chip, fell from 236 ms in
-      August 2024 to 149 in September, 96 in October and 51 in July 2025. ResNet-50's did not
-      change. Also, writing the 8-bit output took nine times as many cycles per byte as writing
-      the float one, which suggests that the NPU had to rearrange it. That year's compiler runs
-      only on a Snapdragon, so we could not test this.
+      August 2024 to 149 in September and 96 in October, while ResNet-50's did not change. Also,
+      writing the 8-bit output took nine times as many cycles per byte as writing the float one,
+      which suggests that the NPU had to rearrange it. That year's compiler runs only on a
+      Snapdragon, so we could not test this.
     how_to_check: >-
-      On a Snapdragon X Elite, run `npubench run original`. It times the same product with the
-      same settings in today's software, and its report says whether that is the cure.
+      On a Snapdragon X Elite, run `npubench run original`. It times the same MatMul with the same
+      settings in today's software. If that takes under 6 ms, the old software was the main
+      cause. If it still takes about 12 ms, it was not.
 
 timing:
   rounds: 3 # fresh processes for each cell; more of them narrow the interval

@@ -33,7 +33,7 @@ def test_the_published_times_are_divided_without_a_remainder():
             "the rest of the MatMul": 5.940,
             "writing the output": 4.139,
             "reading the inputs": 0.120,
-            "the host": 1.697,
+            "overhead on the host CPU": 1.697,
         },
         abs=0.001,
     )
@@ -88,7 +88,10 @@ def test_another_chip_or_size_settles_nothing():
 def test_without_a_peak_there_is_no_share_for_the_arithmetic():
     entry = {"source": "a paper", "latency_ms": 4, "accelerator_ms": 3, "cycles": {"Conv": 5}}
     view = view_of(compiled(EMULATOR), entries=[entry])
-    assert imported_time.accounts(view.study)[0].ms == {"the Conv": 3, "the host": 1}
+    assert imported_time.accounts(view.study)[0].ms == {
+        "the Conv": 3,
+        "overhead on the host CPU": 1,
+    }
     assert figure(view).title.startswith("Others measured 4 ms")
 
 

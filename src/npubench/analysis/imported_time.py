@@ -14,7 +14,8 @@ from npubench.backends.catalog import CHIPS
 from npubench.models.schemes.catalog import SCHEMES, precision
 from npubench.store.results import Imported, Study
 
-ARITHMETIC, HOST = "the arithmetic", "the host"
+ARITHMETIC, HOST = "the arithmetic", "overhead on the host CPU"
+REST = "the rest of"
 CONVERTING, READING, WRITING = "converting floats", "reading the inputs", "writing the output"
 NAMES = ["label", "scheme", "device", "evidence", "spent_on", "imported_ms", "share_pct", "source"]
 
@@ -64,7 +65,7 @@ def _account(item: Imported) -> Account | None:
     least_ms = 2e-6 * reading.macs / peak if peak and reading.macs else 0
     # Figures that beat the peak are wrong somewhere.
     if 0 < least_ms <= spent[operators]:
-        spent = {ARITHMETIC: least_ms, f"the rest of {operators}": spent[operators] - least_ms}
+        spent = {ARITHMETIC: least_ms, f"{REST} {operators}": spent[operators] - least_ms}
     spent |= {what: ms[what] for what in (WRITING, CONVERTING, READING)}
     spent[HOST] = reading.latency_ms - reading.accelerator_ms
     return Account(item, reading.latency_ms, {what: own for what, own in spent.items() if own})

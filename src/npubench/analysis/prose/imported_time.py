@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from npubench.analysis import imported_time
-from npubench.analysis.imported_time import ARITHMETIC, HOST, Account
+from npubench.analysis.imported_time import ARITHMETIC, HOST, REST, Account
 from npubench.analysis.names import chip_title, imported_title
 from npubench.analysis.prose.ladder import is_same_work
 from npubench.analysis.prose.point import Point, point
@@ -26,7 +26,9 @@ def claim(account: Account) -> str:
     text = f"Others measured {total:g} ms for {what} on {chip}"
     if least := account.ms.get(ARITHMETIC):
         share = f"{number(100 * least / total, 2)}% of that"
-        text += f". At its advertised peak the arithmetic takes {share}, or {number(least, 2)} ms"
+        text += (
+            f". At its advertised peak the arithmetic would take {share}, or {number(least, 2)} ms"
+        )
     return text
 
 
@@ -45,6 +47,7 @@ def explained(view: View) -> list[Point]:
         point(
             "What is known.",
             f"{claim(first)}.",
+            f"That is for {item.label}." if (item := first.item).params else "",
             (_known(view, account) for account in accounts),
             _meanings(first),
             f"The figures are from {listing(item.source.rstrip('.') for item in items)}.",
@@ -79,12 +82,12 @@ def _known(view: View, account: Account) -> str:
 
 def _meanings(account: Account) -> Iterator[str]:
     for what in account.ms:
-        if what.startswith("the rest of"):
+        if what.startswith(REST):
             yield f'The profile does not show what the chip did in "{what}".'
     if HOST in account.ms:
         yield (
-            "The host is the CPU, which calls the accelerator and copies the buffers. Its part is "
-            "rough, since the profile and the published time are of different runs."
+            "The host CPU calls the accelerator and copies the buffers. Its part is rough, since "
+            "the profile and the published time are of different runs."
         )
 
 

@@ -45,7 +45,7 @@ def ladder(view: View) -> Drawn | None:
     )
     texts = [f"{shown_ms(step)} ms" for step in steps.itertuples()]
     for step in (spilling := steps[_spills(steps)]).itertuples():
-        texts[step.Index] += f"\nspills {number(step.spill_bytes / 1e6)} MB"
+        texts[step.Index] += f", spills {number(step.spill_bytes / 1e6)} MB"
     ends = steps["latency_hi_ms"].clip(upper=_FURTHEST * steps["ms"]).fillna(steps["ms"])
     chip, own = next(iter(known["estimate_for"].dropna()), None), known["chip"].iloc[0]
     heading = "Measured" if measured else f"Not measured: estimates for the {chip_title(chip)}"
@@ -53,7 +53,7 @@ def ladder(view: View) -> Drawn | None:
         heading += f", which stands in for the {chip_title(own)}"
     style.head(ax, style.wrapped(heading, 1, 1.1), measured=measured)
     _finish_rows(ax, list(names), ends, texts, list(map(demands, steps["result"])))
-    ax.set_xlabel("Measured ms per run" if measured else "Estimated ms per run")
+    ax.set_xlabel(f"{'Measured' if measured else 'Estimated'} ms per run (log scale)")
     caption = "Each step keeps the changes above it."
     if style.room() >= _ROOM_FOR_NOTES:
         caption += " Grey text is what a step newly asks of the application."
@@ -82,7 +82,7 @@ def ladder(view: View) -> Drawn | None:
     times = pd.concat([known["ms"], imported["imported_ms"]]) if measured else known["ms"]
     left = times.min() / 1.5
     ax.hlines(known.index, left, known["ms"], colour, "-" if measured else "--", zorder=1, lw=1)
-    ax.set_xlim(left, max(times.max(), ends.max()) * (4 if len(spilling) else 2.8))
+    ax.set_xlim(left, max(times.max(), ends.max()) * (30 if len(spilling) else 2.8))
     log_axis(ax, "x")
     values = "step", *LATENCY, "estimate_ms", "imported_ms", "demands", "spill_bytes"
     data = style.data_of(pd.concat([steps, imported]), *values)
