@@ -17,12 +17,14 @@ import yaml
 from helpers import NPU, ROOT, TINY, command, needs_qnn, plan_of, rows_of, run_plan
 from tiny_decoders import write_config
 
+from npubench.analysis.prose.imported_time import explained
 from npubench.backends.qnn import messages
 from npubench.backends.qnn.options import MODES
 from npubench.backends.qnn.probe import real_chip
 from npubench.errors import CellError
 from npubench.hardware import drivers
 from npubench.hardware.drivers import Driver
+from npubench.paths import ready_studies
 from npubench.store.records import Check, Traffic
 from npubench.store.store import Store
 
@@ -101,6 +103,18 @@ def test_each_mode_of_the_default_study_reaches_its_timed_session(pose):
     assert not {"burst", "sustained_high_performance"} <= set(npu["modes"])
     # One compile serves the check and all ten rounds.
     assert sum("model.onnx" in line for line in sessions()) == 1
+
+
+def test_on_a_chip_the_study_of_the_original_times_its_set_up_and_gives_a_verdict(pose):
+    pose(more="from npubench.hardware import machine; machine.processor = lambda: 'X1E80100'")
+    config = yaml.safe_load(ready_studies()["original"].read_bytes())
+    config["sweeps"][0]["params"] = TINY["params"]
+    config["imported"][0] |= {"params": TINY["params"], "macs": None}
+    view = run_plan(plan_of(**config, timing=ONCE), timed=True)
+    first = view.ladder.iloc[0]
+    assert (first["mode"], first.scenario) == ("sustained_high_performance", "copied")
+    assert view.ladder["latency_ms"].count() == 3
+    assert "sustained_high_performance" in explained(view)[-1].text
 
 
 def test_a_cold_start_still_compiles(pose):

@@ -23,7 +23,7 @@ FOLDER = "environments"
 _INSTALLED = "installed.txt"
 _RUNTIME, _LAST_LINES = "onnxruntime", 3
 # A wheel runs no code as it is installed.
-_PIP = ("-m", "pip", "install", "--only-binary", ":all:", "--no-compile", "--no-input")
+_PIP = ("pip", "install", "--only-binary", ":all:", "--no-compile", "--no-input")
 
 
 def validate(asked: Mapping[str, Sequence[str]], packages: Sequence[str]) -> dict[str, list[str]]:
@@ -53,7 +53,7 @@ def python_for(device: Device, store_root: Path) -> str:
         if not _finished(folder):
             say(f"Installing {title} in an environment of its own.")
             shutil.rmtree(folder, ignore_errors=True)
-            _run(title, base, "-m", "venv", str(folder))
+            _run(title, base, "venv", str(folder))
             _run(title, str(interpreter(folder.name, folder.parent)), *_PIP, *requirements)
             (folder / _INSTALLED).write_text("\n".join(requirements), encoding="utf-8")
     return str(_finished(folder))
@@ -67,18 +67,15 @@ def requirements_of(device: Device) -> list[str]:
     """Those of any worker. The backend's other packages keep the versions that they have here."""
     own = {name: version(name) for name in device.traits.packages} | dict(device.versions)
     lines = (HOME / "envs/worker.txt").read_text(encoding="utf-8").splitlines()
-    usual = {line: line.partition("==")[0] for line in lines if line[:1].isalpha()}
-    # A backend names its own build of the runtime, and any plugin. Two builds would clash.
-    has_runtime = any(name.startswith(_RUNTIME) for name in own)
-    usual = {
-        line: name
-        for line, name in usual.items()
-        if not name.startswith(_RUNTIME) or (name == _RUNTIME and not has_runtime)
-    }
+    # Two builds of the runtime would clash, and another backend's plugin may not install.
+    unwanted = _RUNTIME if any(name.startswith(_RUNTIME) for name in own) else f"{_RUNTIME}-"
+    usual = [line for line in lines if line[:1].isalpha() and not line.startswith(unwanted)]
     return [*usual, *(f"{name}=={number}" if number else name for name, number in own.items())]
 
 
-def _run(title: str, *command: str) -> None:
+def _run(title: str, python: str, *arguments: str) -> None:
+    # Isolated, so that no file in the working directory or on PYTHONPATH is taken for a package.
+    command = [python, "-I", "-m", *arguments]
     done = subprocess.run(
         command, capture_output=True, encoding="utf-8", errors="replace", check=False
     )

@@ -322,7 +322,7 @@ SHEETS = {
     "gallery": Sheet(
         "Each workload's best set-up on each chip",
         lambda view: gallery.frame(view)[list(gallery.VALUES)],
-        gallery.VALUES,
+        [name for name in gallery.VALUES if name != "device_samples"],
     ),
     "parts": Sheet(
         "The compiler's estimate by part of the graph, which is not a measurement",

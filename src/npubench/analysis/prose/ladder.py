@@ -133,7 +133,8 @@ def _spill_behind(climb: Climb, step: str) -> Iterator[str]:
         yield (
             f"The compiler's plan shows why: it now spills {number(spilled[1])} MB from on-chip "
             f"memory and reads them back. So a run moves {number(moved[1])} MB to and from main "
-            f"memory, in place of {number(moved[0])} MB. The compiler doesn't say why it chose that."
+            f"memory, in place of {number(moved[0])} MB. "
+            "The compiler doesn't say why it chose that plan."
         )
 
 
