@@ -26,7 +26,7 @@ sweeps:
         mode: sustained_high_performance
         options: {htp_graph_finalization_optimization_mode: 2, enable_htp_shared_memory_allocator: 0}
       - {label: "The 12.05 ms case: 8-bit I/O", scheme: u8_io}
-      - {label: Burst mode (top clocks), mode: burst}
+      - {label: Burst mode (polls for the result), mode: burst}
       - {label: Optimization level 3, options: {htp_graph_finalization_optimization_mode: 3}}
       - {label: Shared buffers (no copy), options: {enable_htp_shared_memory_allocator: 1}}
       - {label: Padded to multiples of 32, params: {pad: 32}}

@@ -34,3 +34,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_the_readme_leads_to_every_page():
     linked = set(re.findall(r"docs/([\w-]+\.md)", PAGES[0].read_text("utf-8")))
     assert linked == {page.name for page in PAGES[1:]}
+
+
+def test_the_written_pages_stay_short():
+    generated = ("catalog", "columns", "commands", "keys", "operators", "validation")
+    written = (page for page in PAGES if not page.name.startswith(generated))
+    assert sum(len(page.read_text("utf-8").split()) for page in written) <= 24_000

@@ -1,4 +1,5 @@
 name: matmul
+kind: comparison
 sweeps:
 - workload: [matmul]
   params:
@@ -25,21 +26,21 @@ sweeps:
     k: ['256']
   devices: [npu]
   ladder:
-  - label: 'The original: u8, float I/O'
+  - label: 'The 30.63 ms case: float I/O'
     scheme: u8
     mode: sustained_high_performance
     options: {htp_graph_finalization_optimization_mode: '2', enable_htp_shared_memory_allocator: '0'}
-  - {label: 8-bit inputs and outputs, scheme: u8_io}
-  - {label: Burst mode, mode: burst}
+  - {label: 'The 12.05 ms case: 8-bit I/O', scheme: u8_io}
+  - {label: Burst mode (polls for the result), mode: burst}
   - label: Optimization level 3
     options: {htp_graph_finalization_optimization_mode: '3'}
-  - label: Shared buffers
+  - label: Shared buffers (no copy)
     options: {enable_htp_shared_memory_allocator: '1'}
   - label: Padded to multiples of 32
     params: {pad: '32'}
   - label: One product per head
     params: {form: split}
-  - label: Constant weights
+  - label: Constant B (for the next step)
     params: {weights: constant}
   - label: As 1x1 convolutions
     params: {form: conv}
@@ -70,12 +71,22 @@ imported:
 - source: usefulsensors/qc_npu_benchmark, October 2024
   workload: matmul
   params: {batch: '6', m: '1500', n: '1500', k: '256'}
+  device: RTX 4080 Laptop GPU
+  scheme: fp32
+  latency_ms: 3.2
+  macs: 3456000000
+- source: usefulsensors/qc_npu_benchmark, October 2024
+  workload: matmul
+  params: {batch: '6', m: '1500', n: '1500', k: '256'}
   device: Surface Pro 11 NPU
   chip: x_elite
   scheme: u8
   latency_ms: 30.63
   macs: 3456000000
   mae: 0.01
+  accelerator_ms: 26.024
+  cycles: {QuantizeLinear: 4830578, MatMul: 10958875, DequantizeLinear: 32129948,
+    Output: 3197976}
 - source: usefulsensors/qc_npu_benchmark, October 2024
   workload: matmul
   params: {batch: '6', m: '1500', n: '1500', k: '256'}
@@ -85,13 +96,19 @@ imported:
   latency_ms: 12.05
   macs: 3456000000
   mae: 0.006
-- source: usefulsensors/qc_npu_benchmark, October 2024
-  workload: matmul
-  params: {batch: '6', m: '1500', n: '1500', k: '256'}
-  device: RTX 4080 Laptop GPU
-  scheme: fp32
-  latency_ms: 3.2
-  macs: 3456000000
+  accelerator_ms: 10.353
+  cycles: {Input: 211078, MatMul: 10697422, Output: 7264887}
+  likely_cause: The compiler of 2024 probably made slow code for this MatMul. Qualcomm's
+    own published time for Whisper-tiny's encoder, with the same model on the same
+    chip, fell from 236 ms in August 2024 to 149 in September and 96 in October, while
+    ResNet-50's did not change. Also, writing the 8-bit output took nine times as
+    many cycles per byte as writing the float one, which suggests that the NPU had
+    to rearrange it. That year's compiler runs only on a Snapdragon, so we could not
+    test this.
+  how_to_check: On a Snapdragon X Elite, run `npubench run original`. It times the
+    same MatMul with the same settings in today's software. If that takes under 6
+    ms, the old software was the main cause. If it still takes about 12 ms, it was
+    not.
 timing: {rounds: 3, max_warmup_seconds: 0.25, noise_pct: 0.5, min_seconds: 0.25, max_seconds: 0.25,
   turns: true, same_within_pct: 3.0}
 accuracy: {min_snr_db: 10.0}
@@ -105,6 +122,7 @@ report:
   formats: [png, svg, pdf]
   dpi: 150
   names: false
+  samples: false
 compile_only: false
 predict_only: false
 strict: false
