@@ -20,6 +20,9 @@ FEW_SAMPLES = 8
 # The default gate of `bench` and `tune` for a user's model. docs/accuracy.md says why.
 # No scheme was seen between 14 and 23 dB, so it is the next round figure on the safe side.
 SHIPPING_SNR_DB = 25.0
+# `tune`'s default beside a task. A search keeps the roughest set-up that passes, and on some dozens
+# of samples a broken one may give the same labels by luck. So the error must be small too.
+TUNING_TASK_SNR_DB = 20.0
 # The default gate of a language model that reads a text. docs/llm.md says why.
 LEAST_TOKEN_AGREEMENT = 0.75
 

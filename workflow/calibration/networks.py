@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import yaml
 
 from npubench.models.graph import files, tidy
@@ -51,14 +52,20 @@ def write_twin(network: Network, folder: Path) -> None:
     )
 
 
+def write_float(source: Path, folder: Path) -> onnx.ModelProto:
+    """Copy a model to `folder`, with a name on every node, which the compiler's findings need."""
+    model = files.read_model(source)
+    files.copy_weights(model, source, folder)
+    tidy.name_nodes(model)
+    files.write_model(model, folder / MODEL_FILE)
+    return model
+
+
 def write_model(network: Network, twin: Path, precision: str, folder: Path, rules: Rules) -> None:
     """As the vendors measure it: a scale for each channel, and integer inputs and outputs."""
     folder.mkdir(parents=True, exist_ok=True)
     if (activations := PRECISIONS[precision]) is None:
-        model = files.read_model(twin / MODEL_FILE)
-        files.copy_weights(model, twin / MODEL_FILE, folder)
-        tidy.name_nodes(model)
-        files.write_model(model, folder / MODEL_FILE)
+        write_float(twin / MODEL_FILE, folder)
         return
     feed = dict(np.load(twin / _INPUTS_FILE))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -35,11 +35,12 @@ def accounts(study: Study) -> list[Account]:
 
 
 def frame(study: Study) -> pd.DataFrame:
-    rows = [
-        (item.label, item.scheme, item.device, "imported", what, ms, 100 * ms / total, item.source)
-        for item, total, spent in ((a.item, a.total_ms, a.ms) for a in accounts(study))
-        for what, ms in spent.items()
-    ]
+    rows = []
+    for account in accounts(study):
+        item = account.item
+        case = (item.label, item.scheme, item.device, "imported")
+        for what, ms in account.ms.items():
+            rows.append((*case, what, ms, 100 * ms / account.total_ms, item.source))
     return details.frame_of(rows, NAMES)
 
 

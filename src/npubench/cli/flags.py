@@ -12,7 +12,7 @@ from npubench.console import say
 from npubench.errors import InputError, choose, unknown
 from npubench.models.workloads.catalog import OPERATOR, WORKLOADS
 from npubench.paths import HUB_PREFIX, names_function
-from npubench.specs import SHIPPING_SNR_DB, Gate
+from npubench.specs import SHIPPING_SNR_DB, TUNING_TASK_SNR_DB, Gate
 from npubench.tasks import LEAST_AGREEMENT, NO_TASK, TASKS
 
 Words = list[str] | None
@@ -64,7 +64,7 @@ MinSnr = Annotated[
     typer.Option(
         help=f"The gate: the least signal to error. [default: {SHIPPING_SNR_DB:g} for your own "
         f"model; {Gate.min_snr_db:g} for a generated one, or beside another gate or a task; "
-        "20 for a task in tune]"
+        f"{TUNING_TASK_SNR_DB:g} for a task in tune]"
     ),
 ]
 MinCosine = Annotated[float | None, typer.Option(help="Gate on the mean cosine too.")]

@@ -11,10 +11,7 @@ from npubench.errors import CellError, InputError, choose
 from npubench.models.rewrites.catalog import REWRITES
 from npubench.models.schemes.catalog import SCHEMES
 from npubench.models.workloads.catalog import WORKLOADS
-
-# A search keeps the roughest set-up that passes, and on some dozens of samples a broken one may
-# give the same labels by luck. So the error must be small too.
-_LEAST_SNR_DB_WITH_A_TASK = 20.0
+from npubench.specs import TUNING_TASK_SNR_DB
 
 
 def tune(
@@ -103,7 +100,7 @@ def tune(
         raise InputError("tune takes one model, with one value of each dimension.")
     prepared_by = plan.cells[0].cell.workload.processor
     if prepared_by and prepared_by.task and accuracy.keys().isdisjoint(vars(Gate())):
-        accuracy["min_snr_db"] = _LEAST_SNR_DB_WITH_A_TASK
+        accuracy["min_snr_db"] = TUNING_TASK_SNR_DB
     # A float model is the same in both, and only `as_is` takes one that is already quantized.
     plain, twin = ("as_is", "fp32") if "model" in base else ("fp32", "as_is")
     every = [word for word in dict.fromkeys([plain, *LIKELY_SCHEMES, *SCHEMES]) if word != twin]

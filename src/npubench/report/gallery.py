@@ -1,7 +1,10 @@
 """gallery.html: each workload's best set-up on each chip, as one table to sort and search."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from npubench.analysis import gallery
 from npubench.analysis.columns import COLUMNS, PREDICTED, titled
@@ -41,6 +44,17 @@ _ASSUMED = (
 _ONLY_RATES = "Language models have rates and not one time, so they are only in the report."
 
 
+def _guide(view: View, rows: pd.DataFrame) -> Iterator[str]:
+    if len(rows):
+        yield " ".join([*scope.measured(view), _BEST])
+    if len(view.predictions):
+        yield f"{outlook.conditions(view)} {_ASSUMED}"
+    if rows["score"].count():
+        yield _SCORES
+    if len(view.llm):
+        yield _ONLY_RATES
+
+
 def page(view: View) -> dict[str, Any]:
     """The variables of the report's template."""
     rows = gallery.frame(view)
@@ -48,16 +62,10 @@ def page(view: View) -> dict[str, Any]:
         " ".join(filter(None, map(text, (row.reason, row.prediction_reason, row.prediction_note))))
         for row in rows.itertuples()
     ]
-    paragraphs = {
-        " ".join([*scope.measured(view), _BEST]): len(rows),
-        f"{outlook.conditions(view)} {_ASSUMED}": len(view.predictions),
-        _SCORES: rows["score"].count(),
-        _ONLY_RATES: len(view.llm),
-    }
     models, chips = (rows[name].nunique() for name in ("label", "runs_on"))
     return {
         "title": f"{counted(models, 'model')} on {counted(chips, 'chip')}",
-        "sections": {"How to read it": [Paragraph(p) for p, count in paragraphs.items() if count]},
+        "sections": {"How to read it": list(map(Paragraph, _guide(view, rows)))},
         "shows_page": False,
         **explorer(view, "Best set-ups", rows, _SHOWN, choose=COLUMNS["runs_on"]),
     }

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import yaml
 
+from calibration.networks import MODEL_FILE, write_float
 from calibration.vendors import QUALCOMM
 from npubench.execution.launcher import Launcher
 from npubench.execution.process import Task
-from npubench.models.graph import files, tidy
 from npubench.models.graph.view import Graph
 from npubench.models.runtime import Array, Feed
 from npubench.store.records import Check
@@ -67,11 +67,9 @@ def emulated(name: str, data: Path) -> Emulated:
 def run(job: tuple[Path, list[Feed], Path]) -> Iterator[Check]:
     """Runs in a worker."""
     path, feeds, answers = job
-    backend, model = QUALCOMM.backend, files.read_model(path)
-    files.copy_weights(model, path, Path.cwd())
-    tidy.name_nodes(model)
-    files.write_model(model, named := Path.cwd() / path.name)
+    backend, folder = QUALCOMM.backend, Path.cwd()
+    graph = Graph(write_float(path, folder))
     target = replace(QUALCOMM.as_published(backend.validate(None, {})), chip=_CHIP)
-    examination = backend.examine(target, named, Graph(model), Path.cwd())
+    examination = backend.examine(target, folder / MODEL_FILE, graph, folder)
     np.save(answers, np.stack([examination.run(feed)[0] for feed in feeds]))
     yield examination.findings()
