@@ -24,6 +24,6 @@ devices:
     options: {htp_graph_finalization_optimization_mode: 3}
     versions:
       onnxruntime-qnn: [2.3.0, 2.4.0, 2.5.0, 2.6.0, 2.7.0, 2.9.0]
-      # Plugin 2.3.0 doesn't start in 1.29 or later. Without it, drop this line: a newer model may
-      # need a newer runtime.
+      # Plugin 2.3.0 doesn't start in ONNX Runtime 1.29 or later. If you take 2.3.0 off the list,
+      # delete the next line too, since a newer model may need a newer ONNX Runtime.
       onnxruntime: 1.27.0

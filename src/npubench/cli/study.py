@@ -70,7 +70,7 @@ def clean(
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", "-n", help="Only say how much.")] = False,
 ) -> None:
-    """Delete the built models that no study in results/ uses. Measurements always stay."""
+    """Delete built models and environments that no study in results/ uses. Measurements stay."""
     from npubench.commands.clean import clean
     from npubench.store.store import Store
 

@@ -121,10 +121,10 @@ def _of_times(fitted: Fit) -> str:
             shown = (f"{predicted(t.value)} ({band(t.low, t.high)})" for t in times)
             lines.append([twin.network, len(group), measured, *shown, listing(own)])
     titles = [CHIPS[chip].title for chip in _LAPTOPS]
-    inside = listing(f"{verdicts[title]} in the band of the {title}" for title in titles)
+    inside = listing(f"{verdicts[title]} are in the band of the {title}" for title in titles)
     summary = (
-        f"Of {len(lines)} groups of times, there are {inside}, and some are in both. "
-        f"{verdicts[_SLOWER]} are slower than both bands, and {verdicts[_FASTER]} faster."
+        f"Of {len(lines)} groups of times, {inside}. Some are in both. "
+        f"{verdicts[_SLOWER]} are slower than both bands, and {verdicts[_FASTER]} are faster."
     )
     header = ["Network", "Times", "Measured by Microsoft, ms"]
     header += [*(f"Predicted ms, {title}" for title in titles), "In the band of"]
